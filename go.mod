@@ -1,0 +1,3 @@
+module github.com/gaojian/gaojian
+
+go 1.26.0
