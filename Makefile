@@ -1,0 +1,3 @@
+.PHONY: generate
+generate: ## Regenerate code from the proto files
+	scripts/proto.sh
