@@ -1,3 +1,53 @@
-.PHONY: generate
-generate: ## Regenerate code from the proto files
-	scripts/proto.sh
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+# The modules that hold Go code. The others under tools/ only pin versions.
+TESTED := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+MODULES := $(TESTED) tools
+each = for module in $(1); do (cd $$module && echo "== $$module" && $(2)); done
+
+# Go builds each tool once and keeps it in its own cache, outside the checkout.
+GOLANGCI = "$$(go -C '$(CURDIR)/tools/lint' tool -n golangci-lint)"
+BUF = "$$(go -C tools/lint tool -n buf)"
+
+ENGINES = eval "$$(scripts/services.sh env)"
+AGAINST ?= main
+BENCH ?= .
+
+.PHONY: help build generate fmt lint tidy breaking test services services-stop bench
+
+help: ## List the chores
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/gaojian
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/gaojian
+
+generate: ## Regenerate the Go code and the OpenAPI document from the protos
+	scripts/proto.sh generate
+
+fmt: ## Format Go and proto files
+	@$(call each,$(MODULES),$(GOLANGCI) fmt)
+	$(BUF) format --write
+
+lint: ## Check layers, formatting, go vet and golangci-lint
+	scripts/layers.sh
+	$(BUF) format --diff --exit-code
+	@$(call each,$(MODULES),go vet ./... && $(GOLANGCI) run)
+
+tidy: ## Tidy every go.mod
+	@$(call each,$(MODULES) tools/lint tools/vitess,go mod tidy $(TIDYFLAGS))
+
+breaking: ## Check the protos for changes that break the commit AGAINST (main)
+	scripts/proto.sh breaking $(AGAINST)
+
+test: ## Run the tests, on the real engines too if they are running
+	@$(ENGINES); $(call each,$(TESTED),go test $(TESTFLAGS) ./...)
+
+services: ## Install and start MySQL and OpenSearch on loopback
+	scripts/services.sh start
+
+services-stop: ## Stop them
+	scripts/services.sh stop
+
+bench: ## Run the Go benchmarks that match BENCH (all)
+	@$(ENGINES); $(call each,$(TESTED),go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem ./...)

@@ -1,20 +1,44 @@
 #!/usr/bin/env bash
-# Regenerates the Go code beside every proto file, and the OpenAPI document.
+# The chores on proto files.
+#
+#   proto.sh generate      write the Go code beside every proto, and the OpenAPI document
+#   proto.sh breaking REF  fail if the protos are incompatible with those of a git commit
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export LC_ALL=C
 
-tool() { go -C tools tool -n "$1"; }
-plugin() { "$(tool protogen)" -plugin "$(tool "protoc-gen-$1")" -opt "$2" "${@:3}"; }
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 
-protos=($(find api events -name '*.proto' | sort))
-api=(api/v1/*.proto)
+protogen=$(go -C tools tool -n protogen)
+protos() { find api events -name '*.proto' | sort; }
 
-config=$(mktemp)
-trap 'rm -f "$config"' EXIT
-sed "s|file: ANY_FILE|file: ${api[0]}|" tools/openapi.yaml >"$config"
+# plugin NAME OPTIONS FILE...
+plugin() {
+	local path
+	path=$(go -C tools tool -n "protoc-gen-$1")
+	"$protogen" -plugin "$path" -opt "$2" "${@:3}" >>"$scratch/written"
+}
 
-plugin go paths=source_relative "${protos[@]}"
-plugin go-grpc paths=source_relative "${api[@]}"
-plugin grpc-gateway paths=source_relative "${api[@]}"
-plugin openapiv2 "allow_merge=true,merge_file_name=api/v1/openapi,json_names_for_fields=false,openapi_naming_strategy=simple,openapi_configuration=$config" "${api[@]}"
+generate() {
+	local api=(api/v1/*.proto)
+	sed "s|file: ANY_FILE|file: ${api[0]}|" tools/openapi.yaml >"$scratch/openapi.yaml"
+	plugin go paths=source_relative $(protos)
+	plugin go-grpc paths=source_relative "${api[@]}"
+	plugin grpc-gateway paths=source_relative "${api[@]}"
+	plugin openapiv2 "allow_merge=true,merge_file_name=api/v1/openapi,json_names_for_fields=false,openapi_naming_strategy=simple,openapi_configuration=$scratch/openapi.yaml" "${api[@]}"
+	# What was not just written came from a proto or a service that is gone.
+	find api events \( -name '*.pb.go' -o -name '*.pb.gw.go' \) | sort | comm -23 - <(sort "$scratch/written") | xargs -r rm
+}
+
+breaking() {
+	git archive "$1" api events | tar -x -C "$scratch"
+	(cd "$scratch" && "$protogen" $(protos)) >"$scratch/old.binpb"
+	"$protogen" $(protos) >"$scratch/new.binpb"
+	"$(go -C tools/lint tool -n buf)" breaking "$scratch/new.binpb" --against "$scratch/old.binpb" --config buf.yaml
+}
+
+case ${1:-}:$# in
+generate:1 | breaking:2) "$@" ;;
+*) echo 'usage: proto.sh generate | breaking REF' >&2 && exit 2 ;;
+esac

@@ -1,5 +1,6 @@
 // Protogen stands in for protoc. It compiles proto files below the current
-// directory and either runs one plugin on them or writes their descriptor set.
+// directory. With a plugin, it runs that on them and prints the names of the
+// files written; without one, it prints their descriptor set.
 //
 // Imports under google/ come from descriptors linked into this program, so the
 // repository needs neither copies of those files nor a schema registry.
@@ -125,6 +126,7 @@ func generate(ctx context.Context, plugin string, request *pluginpb.CodeGenerato
 		if err := os.WriteFile(file.GetName(), []byte(file.GetContent()), 0o644); err != nil { //nolint:gosec // Source files are not secret.
 			return err
 		}
+		fmt.Println(file.GetName())
 	}
 	return nil
 }
