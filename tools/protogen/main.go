@@ -109,7 +109,7 @@ func generate(ctx context.Context, plugin string, request *pluginpb.CodeGenerato
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, plugin) //nolint:gosec // Running the plugin that the caller names is the job.
+	cmd := exec.CommandContext(ctx, plugin)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(in), os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
