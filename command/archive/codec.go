@@ -1,0 +1,121 @@
+package archive
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Archive is a State with its texts.
+type Archive struct {
+	AID idgen.AID
+	State
+	Content     *events.Content // of the working revision
+	LiveContent *events.Content // nil if no revision is live
+	Reasons     Reasons
+}
+
+// Reasons is what staff told the creator.
+type Reasons struct{ Reject, Lock string }
+
+// Load joins s with the texts that it names. One that is missing is an error.
+func Load(aid idgen.AID, s State, texts events.Texts) (Archive, error) {
+	for _, at := range s.Texts() {
+		if texts[at] == nil {
+			return Archive{}, fmt.Errorf("archive %d lacks its text at position %d", aid, at)
+		}
+	}
+	a := Archive{AID: aid, State: s, Reasons: Reasons{Reject: string(texts[s.RejectReason]), Lock: string(texts[s.LockReason])}}
+	var err error
+	if s.Live.Exists() {
+		a.LiveContent, err = DecodeContent(texts[s.Live.Text])
+		a.Content = a.LiveContent
+	}
+	if s.Pending.Exists() && err == nil {
+		a.Content, err = DecodeContent(texts[s.Pending.Text])
+	}
+	if err != nil {
+		return Archive{}, fmt.Errorf("archive %d: %w", aid, err)
+	}
+	return a, nil
+}
+
+// Decode is Load for a stored snapshot. An empty one is an archive that does not exist.
+func Decode(aid idgen.AID, snapshot []byte, texts events.Texts) (Archive, error) {
+	s, err := DecodeState(snapshot)
+	if err != nil {
+		return Archive{}, fmt.Errorf("archive %d: %w", aid, err)
+	}
+	return Load(aid, s, texts)
+}
+
+// DecodeContent reads the text of a revision.
+func DecodeContent(text []byte) (*events.Content, error) {
+	content := new(events.Content)
+	if err := proto.Unmarshal(text, content); err != nil {
+		return nil, fmt.Errorf("decode the content: %w", err)
+	}
+	return content, nil
+}
+
+// DecodeState reads a stored snapshot.
+func DecodeState(snapshot []byte) (State, error) {
+	var facts events.Facts
+	if err := proto.Unmarshal(snapshot, &facts); err != nil {
+		return State{}, fmt.Errorf("decode the snapshot: %w", err)
+	}
+	return StateOf(&facts), nil
+}
+
+// StateOf converts stored facts.
+func StateOf(f *events.Facts) State {
+	return State{
+		MID:          idgen.MID(f.GetMid()),
+		Channel:      f.GetChannel(),
+		Version:      events.Version(f.GetVersion()),
+		LastRevision: f.GetLastRevision(),
+		Live:         Revision{Number: f.GetLiveRevision(), Text: events.Position(f.GetLiveText())},
+		Pending:      Revision{Number: f.GetPendingRevision(), Text: events.Position(f.GetPendingText())},
+		Progress:     f.GetProgress(),
+		Private:      f.GetPrivate(),
+		Locked:       f.GetLocked(),
+		TrashedAt:    events.Time(f.GetTrashedAt()),
+		Pristine:     f.GetPristine(),
+		CreatedAt:    events.Time(f.GetCreatedAt()),
+		UpdatedAt:    events.Time(f.GetUpdatedAt()),
+		PublishedAt:  events.Time(f.GetPublishedAt()),
+		PublishAt:    events.Time(f.GetPublishAt()),
+		RejectReason: events.Position(f.GetRejectReason()),
+		LockReason:   events.Position(f.GetLockReason()),
+		ShownVersion: events.Version(f.GetShownVersion()),
+	}
+}
+
+// Facts returns s in its stored form.
+func (s State) Facts() *events.Facts {
+	return &events.Facts{
+		Mid:             int64(s.MID),
+		Channel:         s.Channel,
+		Version:         int64(s.Version),
+		LastRevision:    s.LastRevision,
+		LiveRevision:    s.Live.Number,
+		LiveText:        int64(s.Live.Text),
+		PendingRevision: s.Pending.Number,
+		PendingText:     int64(s.Pending.Text),
+		Progress:        s.Progress,
+		Private:         s.Private,
+		Locked:          s.Locked,
+		TrashedAt:       int64(s.TrashedAt),
+		Pristine:        s.Pristine,
+		CreatedAt:       int64(s.CreatedAt),
+		UpdatedAt:       int64(s.UpdatedAt),
+		PublishedAt:     int64(s.PublishedAt),
+		PublishAt:       int64(s.PublishAt),
+		RejectReason:    int64(s.RejectReason),
+		LockReason:      int64(s.LockReason),
+		ShownVersion:    int64(s.ShownVersion),
+	}
+}

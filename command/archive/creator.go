@@ -1,0 +1,158 @@
+package archive
+
+import (
+	"slices"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// Submit creates an archive and sends it to review.
+type Submit struct {
+	MID     idgen.MID
+	Channel string
+	Draft
+}
+
+// Validate implements Command.
+func (c Submit) Validate() error {
+	var bad fault.Fields
+	checkOwner(&bad, c.MID, c.Channel)
+	c.check(&bad, Editable, submitting)
+	return bad.Err()
+}
+
+func (c Submit) decide(d *Decision) error {
+	if d.Exists() {
+		return ErrAIDTaken
+	}
+	content := c.over(nil, Editable)
+	content.Parts = numberParts(c.Parts, nil, d.given.CIDs)
+	d.emitWith(&events.Event_Submitted{Submitted: &events.Submitted{
+		Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt),
+	}}, content, "")
+	return nil
+}
+
+// Edit changes the masked fields. New content becomes the pending revision and
+// goes to review; visibility and schedule act at once.
+type Edit struct {
+	Draft
+	Mask             []Field
+	ExpectedRevision *int32
+}
+
+// Validate implements Command.
+func (c Edit) Validate() error {
+	var bad fault.Fields
+	if len(c.Mask) == 0 {
+		bad.Add("update_mask", "is empty; give at least one field to change")
+	}
+	for _, field := range c.Mask {
+		if !slices.Contains(Editable, field) {
+			bad.Add(string(field), "is not a field that can be edited")
+		}
+	}
+	c.check(&bad, c.Mask, editing)
+	return bad.Err()
+}
+
+func (c Edit) decide(d *Decision) error {
+	if d.Trashed() {
+		return ErrTrashed
+	}
+	if err := d.expect(c.ExpectedRevision); err != nil {
+		return err
+	}
+
+	content := c.over(d.Content, c.Mask)
+	if slices.Contains(c.Mask, FieldParts) {
+		var err error
+		if content.Parts, err = editParts(c.Parts, d.Content.GetParts(), d.given.CIDs); err != nil {
+			return err
+		}
+	}
+	if fields := Diff(d.Content, content); len(fields) > 0 {
+		d.emitWith(&events.Event_Edited{Edited: &events.Edited{Fields: fields}}, content, "")
+	}
+
+	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private {
+		d.emit(&events.Event_VisibilityChanged{VisibilityChanged: &events.VisibilityChanged{Private: c.private()}})
+	}
+
+	if slices.Contains(c.Mask, FieldPublishAt) && c.PublishAt != d.PublishAt {
+		switch {
+		case d.Pending.Exists():
+			d.emit(&events.Event_Rescheduled{Rescheduled: &events.Rescheduled{PublishAt: int64(c.PublishAt)}})
+			d.releaseIfDue()
+		case c.PublishAt > d.given.Now:
+			return fault.New(fault.Precondition, "NOTHING_TO_SCHEDULE",
+				"the archive is already open and has no pending edit; make it private to hide it")
+		}
+	}
+	return nil
+}
+
+func (f Draft) private() bool { return f.Visibility == apiv1.Visibility_VISIBILITY_PRIVATE }
+
+// Discard drops the pending revision and goes back to the live one.
+type Discard struct{ ExpectedRevision *int32 }
+
+// Validate implements Command.
+func (Discard) Validate() error { return nil }
+
+func (c Discard) decide(d *Decision) error {
+	if d.Trashed() {
+		return ErrTrashed
+	}
+	if err := d.expect(c.ExpectedRevision); err != nil {
+		return err
+	}
+	if !d.Live.Exists() {
+		return fault.New(fault.Precondition, "NO_LIVE_REVISION",
+			"the archive has no approved revision to go back to; edit or delete it instead")
+	}
+	if d.Pending.Exists() {
+		d.emit(&events.Event_EditDiscarded{EditDiscarded: &events.EditDiscarded{}})
+	}
+	return nil
+}
+
+// Delete moves an archive to the trash.
+type Delete struct{}
+
+// Validate implements Command.
+func (Delete) Validate() error { return nil }
+
+func (Delete) decide(d *Decision) error {
+	if !d.Trashed() {
+		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{}})
+	}
+	return nil
+}
+
+// Restore takes an archive out of the trash, to where it stood before.
+type Restore struct{}
+
+// Validate implements Command.
+func (Restore) Validate() error { return nil }
+
+func (Restore) decide(d *Decision) error {
+	if d.Trashed() {
+		d.emit(&events.Event_Restored{Restored: &events.Restored{}})
+	}
+	return nil
+}
+
+// Wake does whatever has fallen due. Sent early or twice, it does nothing.
+type Wake struct{}
+
+// Validate implements Command.
+func (Wake) Validate() error { return nil }
+
+func (Wake) decide(d *Decision) error {
+	d.releaseIfDue()
+	return nil
+}

@@ -1,0 +1,146 @@
+package archive
+
+import (
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// Command is a request to change one archive.
+type Command interface {
+	// Validate names every field that is wrong whatever the archive's state.
+	Validate() error
+	decide(d *Decision) error
+}
+
+// Given is what a decision takes from the world.
+type Given struct {
+	Era  events.Era
+	Next events.Position // where the first event will stand
+	Now  events.Time
+	CIDs []idgen.CID // CIDsWanted unused ones
+}
+
+// Step is one decided event, with the text that it brings, if any.
+type Step struct {
+	Entry   events.Entry // without payload, actor, origin and trace
+	Event   *events.Event
+	Content *events.Content
+	Reason  string
+}
+
+// Decision is the outcome of a command. With no steps, there was nothing to change.
+type Decision struct {
+	Archive // once the steps are applied
+	Steps   []Step
+	given   Given
+}
+
+// The refusals that callers tell apart.
+var (
+	ErrNotFound = fault.New(fault.NotFound, "ARCHIVE_NOT_FOUND", "there is no such archive")
+	ErrAIDTaken = fault.New(fault.Conflict, "AID_TAKEN", "the aid belongs to another creator's archive")
+	ErrTrashed  = fault.New(fault.Precondition, "ARCHIVE_DELETED", "the archive is in the trash; restore it first")
+)
+
+// Decide returns the events by which a valid command changes a, or its refusal.
+func Decide(a Archive, cmd Command, given Given) (Decision, error) {
+	switch cmd.(type) {
+	case Submit, Import:
+	default:
+		if !a.Exists() {
+			return Decision{}, ErrNotFound
+		}
+	}
+	d := Decision{Archive: a, given: given}
+	if err := cmd.decide(&d); err != nil {
+		return Decision{}, err
+	}
+	return d, nil
+}
+
+// CIDsWanted returns the most cids that deciding cmd can use.
+func CIDsWanted(cmd Command) int {
+	var parts []PartInput
+	switch c := cmd.(type) {
+	case Submit:
+		parts = c.Parts
+	case Edit:
+		parts = c.Parts
+	case Import:
+		parts = c.Parts
+	}
+	wanted := 0
+	for _, part := range parts {
+		if part.CID == 0 {
+			wanted++
+		}
+	}
+	return wanted
+}
+
+func (d *Decision) nextEntry() events.Entry {
+	return events.Entry{
+		Position: d.given.Next + events.Position(len(d.Steps)),
+		Kind:     events.KindArchive,
+		AID:      d.AID,
+		Version:  d.Version.Next(d.given.Era),
+		Time:     d.given.Now,
+	}
+}
+
+// emit applies a change that brings no text.
+func (d *Decision) emit(change events.Change) { d.emitWith(change, nil, "") }
+
+// emitWith applies a change whose text is the content or the reason.
+func (d *Decision) emitWith(change events.Change, content *events.Content, reason string) {
+	entry, before := d.nextEntry(), d.Archive
+	d.State = Evolve(d.State, entry, change)
+	d.Steps = append(d.Steps, Step{
+		Entry:   entry,
+		Event:   &events.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), Change: change},
+		Content: content,
+		Reason:  reason,
+	})
+
+	// Every text that the new state names is this step's or one that the old state named.
+	contents := func(text events.Position) *events.Content {
+		switch text {
+		case 0:
+			return nil
+		case entry.Position:
+			return content
+		case before.Live.Text:
+			return before.LiveContent
+		default:
+			return before.Content
+		}
+	}
+	reasons := func(text events.Position, old string) string {
+		switch text {
+		case 0:
+			return ""
+		case entry.Position:
+			return reason
+		default:
+			return old
+		}
+	}
+	d.Content, d.LiveContent = contents(d.Working().Text), contents(d.Live.Text)
+	d.Reasons = Reasons{Reject: reasons(d.RejectReason, d.Reasons.Reject), Lock: reasons(d.LockReason, d.Reasons.Lock)}
+}
+
+// expect refuses a command that was made with another revision in view.
+func (d *Decision) expect(revision *int32) error {
+	if revision == nil || *revision == d.Working().Number {
+		return nil
+	}
+	return fault.New(fault.Conflict, "STALE_REVISION",
+		"the archive is at revision %d, not %d; read it again", d.Working().Number, *revision)
+}
+
+func (d *Decision) releaseIfDue() {
+	if d.Progress == events.Progress_PROGRESS_SCHEDULED && d.PublishAt <= d.given.Now {
+		d.emit(&events.Event_Released{Released: &events.Released{}})
+	}
+}

@@ -1,0 +1,86 @@
+package archive
+
+import (
+	"slices"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+)
+
+// Field is the API's name for something that a creator sets.
+type Field string
+
+// The fields.
+const (
+	FieldTitle       Field = "title"
+	FieldDescription Field = "description"
+	FieldTags        Field = "tags"
+	FieldCategory    Field = "category_id"
+	FieldCover       Field = "cover_url"
+	FieldCopyright   Field = "copyright"
+	FieldSource      Field = "source"
+	FieldParts       Field = "parts"
+	FieldVisibility  Field = "visibility"
+	FieldPublishAt   Field = "publish_at"
+)
+
+// Editable is every Field.
+var Editable = []Field{
+	FieldTitle, FieldDescription, FieldTags, FieldCategory, FieldCover,
+	FieldCopyright, FieldSource, FieldParts, FieldVisibility, FieldPublishAt,
+}
+
+// Draft holds a value for each Field.
+type Draft struct {
+	Title       string
+	Description string
+	Tags        []string
+	CategoryID  int32
+	CoverURL    string
+	Copyright   apiv1.Copyright
+	Source      string
+	Parts       []PartInput
+	Visibility  apiv1.Visibility
+	PublishAt   events.Time
+}
+
+// over returns a copy of base with the masked content fields taken from f.
+// Parts need cids, so they are left as base has them.
+func (f Draft) over(base *events.Content, mask []Field) *events.Content {
+	return &events.Content{
+		Title:       pick(mask, FieldTitle, f.Title, base.GetTitle()),
+		Description: pick(mask, FieldDescription, f.Description, base.GetDescription()),
+		Tags:        pick(mask, FieldTags, f.Tags, base.GetTags()),
+		CategoryId:  pick(mask, FieldCategory, f.CategoryID, base.GetCategoryId()),
+		CoverUrl:    pick(mask, FieldCover, f.CoverURL, base.GetCoverUrl()),
+		Copyright:   pick(mask, FieldCopyright, int32(f.Copyright), base.GetCopyright()),
+		Source:      pick(mask, FieldSource, f.Source, base.GetSource()),
+		Parts:       base.GetParts(),
+	}
+}
+
+func pick[T any](mask []Field, field Field, masked, otherwise T) T {
+	if slices.Contains(mask, field) {
+		return masked
+	}
+	return otherwise
+}
+
+// Diff names the fields in which two contents differ. Either may be nil.
+func Diff(a, b *events.Content) []string {
+	var fields []string
+	note := func(field Field, same bool) {
+		if !same {
+			fields = append(fields, string(field))
+		}
+	}
+	note(FieldTitle, a.GetTitle() == b.GetTitle())
+	note(FieldDescription, a.GetDescription() == b.GetDescription())
+	note(FieldTags, slices.Equal(a.GetTags(), b.GetTags()))
+	note(FieldCategory, a.GetCategoryId() == b.GetCategoryId())
+	note(FieldCover, a.GetCoverUrl() == b.GetCoverUrl())
+	note(FieldCopyright, a.GetCopyright() == b.GetCopyright())
+	note(FieldSource, a.GetSource() == b.GetSource())
+	note(FieldParts, slices.EqualFunc(a.GetParts(), b.GetParts(), samePart))
+	return fields
+}

@@ -1,0 +1,102 @@
+package archive
+
+import (
+	"cmp"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Evolve returns s after the change that the entry holds. It reads only the
+// change, never the facts recorded beside it, so a replay can check those.
+func Evolve(s State, at events.Entry, change events.Change) State {
+	shown := s.Shown()
+	s.Version, s.UpdatedAt, s.Pristine = at.Version, at.Time, false
+
+	switch c := change.(type) {
+	case *events.Event_Submitted:
+		s.MID, s.Channel, s.CreatedAt = idgen.MID(c.Submitted.GetMid()), c.Submitted.GetChannel(), at.Time
+		s.Private, s.PublishAt = c.Submitted.GetPrivate(), events.Time(c.Submitted.GetPublishAt())
+		s.revise(at.Position)
+	case *events.Event_Imported:
+		s.adopt(at, c.Imported)
+	case *events.Event_Edited:
+		s.revise(at.Position)
+	case *events.Event_EditDiscarded:
+		s.dropPending()
+	case *events.Event_Approved:
+		s.Progress = events.Progress_PROGRESS_SCHEDULED
+		if s.PublishAt <= at.Time {
+			s.goLive()
+		}
+	case *events.Event_Rejected:
+		s.Progress, s.RejectReason = events.Progress_PROGRESS_REJECTED, reasonOf(at, c.Rejected.GetExplained())
+	case *events.Event_Released:
+		s.goLive()
+	case *events.Event_Rescheduled:
+		s.PublishAt = events.Time(c.Rescheduled.GetPublishAt())
+	case *events.Event_VisibilityChanged:
+		s.Private = c.VisibilityChanged.GetPrivate()
+	case *events.Event_Locked:
+		s.Locked, s.LockReason = true, reasonOf(at, c.Locked.GetExplained())
+	case *events.Event_Unlocked:
+		s.Locked, s.LockReason = false, 0
+	case *events.Event_Deleted:
+		s.TrashedAt = at.Time
+	case *events.Event_Restored:
+		s.TrashedAt = 0
+	}
+
+	if s.Shown() != 0 && s.PublishedAt == 0 {
+		s.PublishedAt = at.Time
+	}
+	if s.Shown() != shown || s.Pristine && shown != 0 {
+		s.ShownVersion = s.Version
+	}
+	return s
+}
+
+func reasonOf(at events.Entry, explained bool) events.Position {
+	if explained {
+		return at.Position
+	}
+	return 0
+}
+
+func (s *State) revise(text events.Position) {
+	s.LastRevision++
+	s.Pending = Revision{Number: s.LastRevision, Text: text}
+	s.Progress, s.RejectReason = events.Progress_PROGRESS_IN_REVIEW, 0
+}
+
+func (s *State) goLive() {
+	s.Live = s.Pending
+	s.dropPending()
+}
+
+func (s *State) dropPending() {
+	s.Pending, s.Progress, s.RejectReason, s.PublishAt = Revision{}, events.Progress_PROGRESS_NONE, 0, 0
+}
+
+// adopt gives s the standing of an imported row. A row has one content, so it
+// is either live or pending, and no earlier revision stays in view beside it.
+func (s *State) adopt(at events.Entry, row *events.Imported) {
+	if len(row.GetFields()) > 0 {
+		s.revise(at.Position)
+	}
+	s.Live, s.Pending = Revision{}, s.Working()
+	s.Progress, s.PublishAt = row.GetProgress(), events.Time(row.GetPublishAt())
+	if s.Progress == events.Progress_PROGRESS_NONE {
+		s.goLive()
+	}
+
+	s.MID, s.Channel, s.Pristine = idgen.MID(row.GetMid()), row.GetChannel(), true
+	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
+	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
+	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
+	if row.GetTrashed() {
+		s.TrashedAt = cmp.Or(s.TrashedAt, at.Time)
+	} else {
+		s.TrashedAt = 0
+	}
+}

@@ -1,0 +1,99 @@
+package archive
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// PartInput is a part as a caller gives it. In an edit, what is left out stays
+// as the part had it.
+type PartInput struct {
+	CID      idgen.CID
+	Filename string
+	Title    *string
+	Duration *int32
+}
+
+func (p PartInput) over(base *events.Part, cid idgen.CID) *events.Part {
+	part := &events.Part{
+		Cid:             int64(cid),
+		Filename:        cmp.Or(p.Filename, base.GetFilename()),
+		Title:           base.GetTitle(),
+		DurationSeconds: base.GetDurationSeconds(),
+	}
+	if p.Title != nil {
+		part.Title = *p.Title
+	}
+	if p.Duration != nil {
+		part.DurationSeconds = *p.Duration
+	}
+	return part
+}
+
+// numberParts builds parts that stand on their own. One without a cid takes
+// that of the old part in its place, so importing a row again changes nothing.
+func numberParts(inputs []PartInput, old []*events.Part, fresh []idgen.CID) []*events.Part {
+	named := namedCIDs(inputs)
+	parts := make([]*events.Part, len(inputs))
+	for i, input := range inputs {
+		cid := input.CID
+		if cid == 0 && i < len(old) && !named[idgen.CID(old[i].GetCid())] {
+			cid = idgen.CID(old[i].GetCid())
+		}
+		if cid == 0 {
+			cid, fresh = fresh[0], fresh[1:]
+		}
+		parts[i] = input.over(nil, cid)
+	}
+	return parts
+}
+
+// editParts builds the new list of parts. Each input finds its old part by cid,
+// or failing that by filename, and is otherwise new.
+func editParts(inputs []PartInput, old []*events.Part, fresh []idgen.CID) ([]*events.Part, error) {
+	named := namedCIDs(inputs)
+	byCID := make(map[idgen.CID]*events.Part, len(old))
+	byFile := make(map[string][]*events.Part, len(old))
+	for _, part := range old {
+		cid := idgen.CID(part.GetCid())
+		byCID[cid] = part
+		if !named[cid] {
+			byFile[part.GetFilename()] = append(byFile[part.GetFilename()], part)
+		}
+	}
+
+	var bad fault.Fields
+	parts := make([]*events.Part, len(inputs))
+	for i, input := range inputs {
+		switch same := byFile[input.Filename]; {
+		case input.CID != 0 && byCID[input.CID] == nil:
+			bad.Add(fmt.Sprintf("parts[%d].cid", i), "is not a part of this archive; leave it out for a new part")
+		case input.CID != 0:
+			parts[i] = input.over(byCID[input.CID], input.CID)
+		case len(same) > 0:
+			parts[i], byFile[input.Filename] = input.over(same[0], idgen.CID(same[0].GetCid())), same[1:]
+		default:
+			parts[i], fresh = input.over(nil, fresh[0]), fresh[1:]
+		}
+	}
+	return parts, bad.Err()
+}
+
+func namedCIDs(inputs []PartInput) map[idgen.CID]bool {
+	named := map[idgen.CID]bool{}
+	for _, input := range inputs {
+		if input.CID != 0 {
+			named[input.CID] = true
+		}
+	}
+	return named
+}
+
+func samePart(a, b *events.Part) bool {
+	return a.GetCid() == b.GetCid() && a.GetFilename() == b.GetFilename() &&
+		a.GetTitle() == b.GetTitle() && a.GetDurationSeconds() == b.GetDurationSeconds()
+}

@@ -1,0 +1,82 @@
+package archive
+
+import (
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// Review gives the verdict on the pending revision. A verdict is final, so that
+// of two reviewers who disagree, the second is told rather than obeyed.
+type Review struct {
+	Revision int32
+	Verdict  apiv1.Verdict
+	Reason   string
+}
+
+// Validate implements Command.
+func (c Review) Validate() error {
+	var bad fault.Fields
+	if c.Revision < 1 {
+		bad.Add("revision", "is required: name the revision that was reviewed")
+	}
+	if c.Verdict != apiv1.Verdict_VERDICT_APPROVE && c.Verdict != apiv1.Verdict_VERDICT_REJECT {
+		bad.Add("verdict", "must be VERDICT_APPROVE or VERDICT_REJECT")
+	}
+	checkText(&bad, "reason", c.Reason, MaxReason)
+	return bad.Err()
+}
+
+func (c Review) decide(d *Decision) error {
+	if err := d.expect(&c.Revision); err != nil {
+		return err
+	}
+	if d.Trashed() {
+		return ErrTrashed
+	}
+	reject := c.Verdict == apiv1.Verdict_VERDICT_REJECT
+	switch {
+	case d.Progress != events.Progress_PROGRESS_IN_REVIEW:
+		if rejected := d.Progress == events.Progress_PROGRESS_REJECTED; rejected != reject {
+			return fault.New(fault.Conflict, "ALREADY_REVIEWED",
+				"revision %d already has the opposite verdict; an approved archive can be locked, and a rejected one edited", c.Revision)
+		}
+	case reject:
+		d.emitWith(&events.Event_Rejected{Rejected: &events.Rejected{Explained: c.Reason != ""}}, nil, c.Reason)
+	default:
+		d.emitWith(&events.Event_Approved{Approved: &events.Approved{}}, nil, c.Reason)
+	}
+	return nil
+}
+
+// Lock takes an archive away from viewers, or gives its lock another reason.
+type Lock struct{ Reason string }
+
+// Validate implements Command.
+func (c Lock) Validate() error { return validateReason(c.Reason) }
+
+func (c Lock) decide(d *Decision) error {
+	if !d.Locked || c.Reason != "" && c.Reason != d.Reasons.Lock {
+		d.emitWith(&events.Event_Locked{Locked: &events.Locked{Explained: c.Reason != ""}}, nil, c.Reason)
+	}
+	return nil
+}
+
+// Unlock lifts a lock. Nothing else does.
+type Unlock struct{ Reason string }
+
+// Validate implements Command.
+func (c Unlock) Validate() error { return validateReason(c.Reason) }
+
+func (c Unlock) decide(d *Decision) error {
+	if d.Locked {
+		d.emitWith(&events.Event_Unlocked{Unlocked: &events.Unlocked{}}, nil, c.Reason)
+	}
+	return nil
+}
+
+func validateReason(reason string) error {
+	var bad fault.Fields
+	checkText(&bad, "reason", reason, MaxReason)
+	return bad.Err()
+}

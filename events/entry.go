@@ -1,0 +1,120 @@
+// Package events is the vocabulary of the shards' logs: entries, their stored
+// payloads, and the cursors that point into them.
+//
+// Each shard's log has positions 1, 2, 3… in commit order, and an entry never
+// changes. Stored events are private; topics are the contract with other teams.
+package events
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gaojian/gaojian/idgen"
+)
+
+type (
+	// Position is an entry's place in its shard's log. It also names the entry's text.
+	Position int64
+	// Era counts the times that a shard has lost history, from zero.
+	Era int64
+	// Version numbers a stream's entries. Its high bits are the era.
+	Version int64
+	// Actor is who caused an entry, such as "creator:1001".
+	Actor string
+	// Trace is the W3C traceparent of the call that caused an entry.
+	Trace string
+)
+
+const eraShift = 40
+
+// Floor is the number that every version and sequence made in the era exceeds.
+func (e Era) Floor() int64 { return int64(e) << eraShift }
+
+// Next returns the version after v. One made in a later era exceeds all that an
+// earlier era can have made, even those that were lost.
+func (v Version) Next(era Era) Version { return max(v, Version(era.Floor())) + 1 }
+
+// Kind tells an archive's streams apart.
+type Kind uint8
+
+// KindArchive is the stream of content and lifecycle changes. Its payload is an Event.
+const KindArchive Kind = 1
+
+// Origin is the way by which a change came in.
+type Origin uint8
+
+// The origins. Their numbers are stored.
+const (
+	OriginAPI    Origin = 1
+	OriginImport Origin = 2
+	OriginTimer  Origin = 3
+)
+
+// Time is microseconds since the Unix epoch. Zero means none.
+type Time int64
+
+// TimeOf converts t.
+func TimeOf(t time.Time) Time { return Time(t.UnixMicro()) }
+
+// TimeOfProto converts t, which may be nil.
+func TimeOfProto(t *timestamppb.Timestamp) Time {
+	if t == nil {
+		return 0
+	}
+	return TimeOf(t.AsTime())
+}
+
+// Std returns t in UTC.
+func (t Time) Std() time.Time { return time.UnixMicro(int64(t)).UTC() }
+
+// Add returns t moved by d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d.Microseconds()) }
+
+// Proto returns t as a message, or nil for none.
+func (t Time) Proto() *timestamppb.Timestamp {
+	if t == 0 {
+		return nil
+	}
+	return timestamppb.New(t.Std())
+}
+
+// Entry is one row of a shard's log.
+type Entry struct {
+	Position Position
+	Kind     Kind
+	AID      idgen.AID
+	Version  Version
+	Time     Time
+	Actor    Actor
+	Origin   Origin
+	Trace    Trace
+	Payload  []byte
+}
+
+// Texts holds free text by the position of the entry that brought it.
+type Texts map[Position][]byte
+
+// Event decodes the payload of an entry of KindArchive. A change that this
+// version does not know is an error, so that no reader skips it.
+func (e Entry) Event() (*Event, error) {
+	event := new(Event)
+	if err := proto.Unmarshal(e.Payload, event); err != nil {
+		return nil, fmt.Errorf("decode the event at position %d: %w", e.Position, err)
+	}
+	if event.GetChange() == nil {
+		return nil, fmt.Errorf("the event at position %d is of an unknown type; a newer version may have written it", e.Position)
+	}
+	return event, nil
+}
+
+// Change is any of the changes that an Event can hold.
+type Change = isEvent_Change
+
+// Type returns the name of the event's change, such as "edit_discarded".
+func (x *Event) Type() string {
+	message := x.ProtoReflect()
+	return string(message.WhichOneof(message.Descriptor().Oneofs().ByName("change")).Name())
+}
