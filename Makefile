@@ -27,11 +27,11 @@ generate: ## Regenerate the Go code and the OpenAPI document from the protos
 
 fmt: ## Format Go and proto files
 	@$(call each,$(MODULES),$(GOLANGCI) fmt)
-	$(BUF) format --write
+	@$(BUF) format --write
 
 lint: ## Check layers, formatting, go vet and golangci-lint
 	scripts/layers.sh
-	$(BUF) format --diff --exit-code
+	@$(BUF) format --diff --exit-code
 	@$(call each,$(MODULES),go vet ./... && $(GOLANGCI) run)
 
 tidy: ## Tidy every go.mod
