@@ -99,7 +99,11 @@ func (r *Keyring) Issue(p Principal, ttl time.Duration) (string, error) {
 	key := keys[len(keys)-1]
 	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, claims)
 	token.Header["kid"] = key.ID
-	return token.SignedString(key.private())
+	signed, err := token.SignedString(key.private())
+	if len(signed) > MaxTokenBytes {
+		return "", fault.BadField("topics", "make the token longer than %d bytes", MaxTokenBytes)
+	}
+	return signed, err
 }
 
 // Keys lists the ring's keys, oldest first.

@@ -57,7 +57,6 @@ const (
 	MaxSubjectBytes = 200 // leaves room in an actor for two roles and a mid
 	MaxChannelBytes = 64
 
-	maxTopics     = 32
 	maxTopicBytes = 100
 )
 
@@ -135,12 +134,8 @@ func (p Principal) validate() error {
 	}
 	checkName(&bad, "subject", p.Subject, MaxSubjectBytes)
 	checkName(&bad, "channel", p.Channel, MaxChannelBytes)
-	if len(p.Topics) > maxTopics {
-		bad.Add("topics", "must number at most %d", maxTopics)
-	} else {
-		for _, topic := range p.Topics {
-			checkName(&bad, "topics", topic, maxTopicBytes)
-		}
+	for _, topic := range p.Topics {
+		checkName(&bad, "topics", topic, maxTopicBytes)
 	}
 	return bad.Err()
 }
