@@ -1,0 +1,167 @@
+package rowfile
+
+import (
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+)
+
+// Field names something that a row can give, such as "title" or "counts.view".
+type Field string
+
+// Fields returns every field.
+func Fields() []Field {
+	names := make([]Field, len(fields))
+	for i, f := range fields {
+		names[i] = f.name
+	}
+	return names
+}
+
+// kind says what a field's parser is given.
+type kind uint8
+
+const (
+	kindText   kind = iota // the cell exactly
+	kindList               // the cell exactly, or a JSON array
+	kindValue              // the trimmed cell, unless it is a mark for "none"
+	kindID                 // as kindValue; several columns may give it if they agree
+	kindAccess             // the trimmed cell; every column that gives it is heard
+)
+
+type field struct {
+	name    Field
+	kind    kind
+	aliases string // other names of its column, normalized
+	parse   func(d *draft, text string) error
+}
+
+var fields = []*field{
+	{"aid", kindID, "avid av av号 稿件id 稿件号", (*draft).setAID},
+	{"bvid", kindID, "bv bv号", (*draft).setAID},
+	{"mid", kindValue, "uid ownermid creatorid authorid uploaderid upmid up主id up主uid up主mid 作者id 作者uid 用户id", into(parseMID, func(d *draft) *int64 { return &d.row.Mid })},
+	{"title", kindText, "videotitle 标题 视频标题 稿件标题 视频名称 標題", into(verbatim, func(d *draft) *string { return &d.row.Title })},
+	{"description", kindText, "desc 简介 视频简介 稿件简介 描述 视频描述 簡介", into(verbatim, func(d *draft) *string { return &d.row.Description })},
+	{"tags", kindList, "tag 标签 视频标签 標籤", into(parseTags, func(d *draft) *[]string { return &d.row.Tags })},
+	{"category_id", kindValue, "tid typeid 分区id 分类id", into(parseCategory, func(d *draft) *int32 { return &d.row.CategoryId })},
+	{"cover_url", kindValue, "cover pic 封面 封面链接 封面地址 封面url 视频封面", into(parseCover, func(d *draft) *string { return &d.row.CoverUrl })},
+	{"copyright", kindValue, "版权", into(copyrights.parse, func(d *draft) *apiv1.Copyright { return &d.row.Copyright })},
+	{"source", kindText, "转载来源", into(verbatim, func(d *draft) *string { return &d.row.Source })},
+	{"channel", kindText, "投稿渠道", into(verbatim, func(d *draft) *string { return &d.row.Channel })},
+	{"parts", kindList, "", into(parseParts, func(d *draft) *[]*apiv1.Part { return &d.row.Parts })},
+	{"duration_seconds", kindValue, "duration length 时长 视频时长 时长秒 時長", (*draft).setDuration},
+	{"state", kindAccess, "status archivestate archivestatus videostatus reviewstatus publishstatus 状态 稿件状态 审核状态 发布状态 视频状态 狀態", func(d *draft, text string) error { return states.agree(&d.row.State, text) }},
+	{"visibility", kindAccess, "privacy privacystatus 可见性 可见范围 可见状态 公开状态 公开范围 谁可以看 权限 观看权限 隐私 隐私设置 可見性 可見範圍", func(d *draft, text string) error { return visibilities.agree(&d.row.Visibility, text) }},
+	{"created_at", kindValue, "created ctime createtime createdtime 创建时间 投稿时间 上传时间", moment(func(d *draft) **timestamppb.Timestamp { return &d.row.CreatedAt })},
+	{"published_at", kindValue, "pubdate pubtime publishdate publisheddate 发布时间 发布日期 發布時間", moment(func(d *draft) **timestamppb.Timestamp { return &d.row.PublishedAt })},
+	{"publish_at", kindValue, "定时发布 定时发布时间", moment(func(d *draft) **timestamppb.Timestamp { return &d.row.PublishAt })},
+	counter("view", "play plays", "播放 观看", func(c *apiv1.Counts) *int64 { return &c.View }),
+	counter("like", "", "点赞", func(c *apiv1.Counts) *int64 { return &c.Like }),
+	counter("coin", "", "投币 硬币", func(c *apiv1.Counts) *int64 { return &c.Coin }),
+	counter("favorite", "collect favourites", "收藏", func(c *apiv1.Counts) *int64 { return &c.Favorite }),
+	counter("share", "", "分享 转发", func(c *apiv1.Counts) *int64 { return &c.Share }),
+	counter("reply", "replies comment comments commentcount 评论数 评论量", "", func(c *apiv1.Counts) *int64 { return &c.Reply }),
+	counter("danmaku", "videoreview", "弹幕", func(c *apiv1.Counts) *int64 { return &c.Danmaku }),
+}
+
+func into[T any](parse func(string) (T, error), place func(*draft) *T) func(*draft, string) error {
+	return func(d *draft, text string) (err error) {
+		*place(d), err = parse(text)
+		return err
+	}
+}
+
+func verbatim(text string) (string, error) { return text, nil }
+
+func moment(place func(*draft) **timestamppb.Timestamp) func(*draft, string) error {
+	return func(d *draft, text string) (err error) {
+		*place(d), err = d.clock.timestamp(text)
+		return err
+	}
+}
+
+func counter(name, aliases, chineseStems string, place func(*apiv1.Counts) *int64) *field {
+	all := []string{aliases, name, name + "s", name + "count", "stat" + name}
+	for stem := range strings.FieldsSeq(chineseStems) {
+		all = append(all, stem, stem+"量", stem+"数", stem+"次数")
+	}
+	return &field{Field("counts." + name), kindValue, strings.Join(all, " "), into(parseCount, func(d *draft) *int64 {
+		if d.row.Counts == nil {
+			d.row.Counts = new(apiv1.Counts)
+		}
+		return place(d.row.Counts)
+	})}
+}
+
+// rank says how surely a column's name means a field. Only the surest columns feed it.
+type rank uint8
+
+const (
+	byLink rank = iota + 1 // a page address, which holds the id
+	byAlias
+	byName
+	byOption
+)
+
+type match struct {
+	field int // index in fields
+	rank  rank
+}
+
+// flag is a yes-or-no column that stands for a state or a visibility.
+type flag struct {
+	field   Field
+	yes, no string
+}
+
+var (
+	flags = spellings(map[flag]string{
+		{"visibility", "public", "private"}: "public ispublic visible isvisible 公开 是否公开 是否可见",
+		{"visibility", "private", "public"}: "private isprivate hidden ishidden isonlyself 私密 是否私密 是否隐藏 仅自己可见",
+		{"state", "deleted", ""}:            "deleted isdeleted 已删除 是否删除",
+		{"state", "locked", ""}:             "locked islocked 已锁定 是否锁定",
+	})
+	matches = indexFields()
+)
+
+func indexFields() map[string]match {
+	index := map[string]match{}
+	for i, f := range fields {
+		index[normalize(string(f.name))] = match{i, byName}
+		for alias := range strings.FieldsSeq(f.aliases) {
+			index[alias] = match{i, byAlias}
+		}
+	}
+	for name, f := range flags {
+		index[name] = match{index[string(f.field)].field, byAlias}
+	}
+	for name := range strings.FieldsSeq("url link videourl 链接 视频链接 视频地址 网址") {
+		index[name] = match{index["bvid"].field, byLink}
+	}
+	return index
+}
+
+// spellings inverts a table of meanings and their space-separated words.
+func spellings[T comparable](table map[T]string) map[string]T {
+	index := map[string]T{}
+	for meaning, words := range table {
+		for word := range strings.FieldsSeq(words) {
+			index[word] = meaning
+		}
+	}
+	return index
+}
+
+// normalize drops what people vary in a name: case, width, spacing and punctuation.
+func normalize(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, norm.NFKC.String(name))
+}
