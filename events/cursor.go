@@ -20,6 +20,11 @@ type Mark struct {
 	Check uint32
 }
 
+// Includes reports whether m is at or past another mark of its shard.
+func (m Mark) Includes(other Mark) bool {
+	return m.Era > other.Era || m.Era == other.Era && m.Position >= other.Position
+}
+
 // Check is a fingerprint of the entry that is never zero.
 func (e Entry) Check() uint32 {
 	var buf [24]byte
@@ -32,6 +37,19 @@ func (e Entry) Check() uint32 {
 // Cursor is a point in the logs of some shards. Its text is what callers know
 // as a consistency token or an event cursor.
 type Cursor []Mark
+
+// Cover returns c, moved forward if need be so that it includes m. It may reuse c's memory.
+func (c Cursor) Cover(m Mark) Cursor {
+	for i, have := range c {
+		if have.Shard == m.Shard {
+			if !have.Includes(m) {
+				c[i] = m
+			}
+			return c
+		}
+	}
+	return append(c, m)
+}
 
 // ErrBadCursor is the fault for text that Cursor.String did not write.
 var ErrBadCursor = fault.New(fault.Invalid, "INVALID_CURSOR", "the token or cursor is damaged; pass it exactly as it was given")

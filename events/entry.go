@@ -59,10 +59,13 @@ type Time int64
 // TimeOf converts t.
 func TimeOf(t time.Time) Time { return Time(t.UnixMicro()) }
 
-// TimeOfProto converts t, which may be nil.
+// TimeOfProto converts t, which may be nil. One that is not valid becomes negative.
 func TimeOfProto(t *timestamppb.Timestamp) Time {
-	if t == nil {
+	switch {
+	case t == nil:
 		return 0
+	case !t.IsValid():
+		return -1
 	}
 	return TimeOf(t.AsTime())
 }

@@ -3,8 +3,11 @@ package archive
 import (
 	"slices"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 )
 
 // Field is the API's name for something that a creator sets.
@@ -42,6 +45,39 @@ type Draft struct {
 	Parts       []PartInput
 	Visibility  apiv1.Visibility
 	PublishAt   events.Time
+}
+
+// DraftMessage is any API message that carries a draft's fields.
+type DraftMessage interface {
+	GetTitle() string
+	GetDescription() string
+	GetTags() []string
+	GetCategoryId() int32
+	GetCoverUrl() string
+	GetCopyright() apiv1.Copyright
+	GetSource() string
+	GetVisibility() apiv1.Visibility
+	GetPublishAt() *timestamppb.Timestamp
+}
+
+// DraftOf returns the draft that m and its parts spell.
+func DraftOf(m DraftMessage, parts ...*apiv1.PartInput) Draft {
+	f := Draft{
+		Title:       m.GetTitle(),
+		Description: m.GetDescription(),
+		Tags:        m.GetTags(),
+		CategoryID:  m.GetCategoryId(),
+		CoverURL:    m.GetCoverUrl(),
+		Copyright:   m.GetCopyright(),
+		Source:      m.GetSource(),
+		Visibility:  m.GetVisibility(),
+		PublishAt:   events.TimeOfProto(m.GetPublishAt()),
+		Parts:       make([]PartInput, len(parts)),
+	}
+	for i, p := range parts {
+		f.Parts[i] = PartInput{CID: idgen.CID(p.GetCid()), Filename: p.GetFilename(), Title: p.Title, Duration: p.DurationSeconds}
+	}
+	return f
 }
 
 // over returns a copy of base with the masked content fields taken from f.

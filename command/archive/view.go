@@ -96,3 +96,19 @@ func CountsOf(c *apiv1.Counts) events.Counts {
 		events.Danmaku:  c.GetDanmaku(),
 	}
 }
+
+// ChangedFields names the fields of a creator's that an event changed.
+func ChangedFields(event *events.Event) []string {
+	switch c := event.GetChange().(type) {
+	case *events.Event_Edited:
+		return c.Edited.GetFields()
+	case *events.Event_Imported:
+		return c.Imported.GetFields()
+	case *events.Event_VisibilityChanged:
+		return []string{string(FieldVisibility)}
+	case *events.Event_Rescheduled:
+		return []string{string(FieldPublishAt)}
+	default:
+		return nil
+	}
+}

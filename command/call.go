@@ -1,0 +1,82 @@
+package command
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// MaxRequestID is the most bytes in a request id.
+const MaxRequestID = 128
+
+// Call says who gives a command, and how to know it again.
+type Call struct {
+	Actor  events.Actor
+	Origin events.Origin
+	Trace  events.Trace
+	// Owner, unless zero, makes other creators' archives look absent.
+	Owner idgen.MID
+
+	RequestID string
+	// Body is what a retry under RequestID must repeat.
+	Body proto.Message
+	// DryRun decides, and stores nothing.
+	DryRun bool
+}
+
+func (c Call) validate(cmd archive.Command) error {
+	err := cmd.Validate()
+	if len(c.RequestID) <= MaxRequestID {
+		return err
+	}
+	var bad fault.Fields
+	if err != nil {
+		bad = fault.From(err).Fields
+	}
+	bad.Add("request_id", "has %d bytes; the most is %d", len(c.RequestID), MaxRequestID)
+	return bad.Err()
+}
+
+// request returns the identity of the call's effect on a target: an aid, or a
+// negated mid for a submit.
+//
+// An API call with no request id gets a random one, so that the store can still
+// resolve a commit whose reply was lost. Imports and timers are safe to repeat as they are.
+func (c Call) request(target int64) (r dbproxy.Request) {
+	switch {
+	case c.DryRun, c.RequestID == "" && c.Origin != events.OriginAPI:
+	case c.RequestID == "":
+		_, _ = rand.Read(r.Key[:]) // It never fails.
+	default:
+		r = NewRequest(c.Actor, target, c.RequestID, c.Body)
+	}
+	return r
+}
+
+// NewRequest returns the identity of an actor's request with that id and body.
+func NewRequest(actor events.Actor, target int64, id string, body proto.Message) dbproxy.Request {
+	key := binary.AppendVarint(make([]byte, 0, 128), target)
+	key = binary.AppendUvarint(key, uint64(len(actor)))
+	key = append(append(key, actor...), id...)
+
+	// A message that arrived through the API can be marshalled again.
+	digest, _ := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(proto.MessageName(body)+"\x00"), body)
+	return dbproxy.Request{Key: hash(key), Digest: hash(digest)}
+}
+
+func hash(data []byte) dbproxy.Hash {
+	sum := sha256.Sum256(data)
+	return dbproxy.Hash(sum[:len(dbproxy.Hash{})])
+}
+
+func pickShard(key dbproxy.Hash, shards int) idgen.Shard {
+	return idgen.Shard(binary.BigEndian.Uint64(key[:]) % uint64(shards))
+}

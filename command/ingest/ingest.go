@@ -1,0 +1,132 @@
+// Package ingest loads archives that were made elsewhere, through the ordinary write loop.
+//
+// Loading is safe to repeat: a row names its archive by its aid, or else by an
+// aid derived from the row, and one that would change nothing stores nothing.
+package ingest
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// MaxRows is the most rows in one call.
+const MaxRows = 1000
+
+// Load imports rows, and returns a result for each and a cursor that covers them.
+// Of several rows for one archive, the last that is valid counts. A bad row is
+// refused in its result; an error means an outage, and that the call should be repeated.
+func Load(ctx context.Context, commands *command.Service, call command.Call, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, events.Cursor, error) {
+	if len(rows) > MaxRows {
+		return nil, nil, fault.BadField("rows", "has %d rows; the most is %d", len(rows), MaxRows)
+	}
+	results := make([]*apiv1.ImportResult, len(rows))
+	var (
+		orders []command.Order
+		owners []*apiv1.ImportResult
+	)
+	type identity struct {
+		aid idgen.AID
+		mid int64
+	}
+	placed := make(map[identity]int, len(rows))
+	for i, row := range rows {
+		order, err := Order(call, row)
+		results[i] = &apiv1.ImportResult{Aid: int64(order.AID), Outcome: apiv1.ImportOutcome_IMPORT_OUTCOME_UNCHANGED}
+		id := identity{order.AID, row.GetMid()}
+		if earlier, repeated := placed[id]; err != nil {
+			refuse(results[i], err)
+		} else if repeated {
+			orders[earlier], owners[earlier] = order, results[i]
+		} else {
+			placed[id] = len(orders)
+			orders, owners = append(orders, order), append(owners, results[i])
+		}
+	}
+
+	var cursor events.Cursor
+	for i, result := range commands.ExecuteAll(ctx, orders) {
+		switch {
+		case errors.Is(result.Err, archive.ErrChangedHere):
+			owners[i].Outcome = apiv1.ImportOutcome_IMPORT_OUTCOME_KEPT
+		case errors.Is(result.Err, archive.ErrAIDTaken):
+			refuse(owners[i], result.Err)
+		case result.Err != nil:
+			return nil, nil, result.Err
+		case result.Created:
+			owners[i].Outcome = apiv1.ImportOutcome_IMPORT_OUTCOME_CREATED
+		case result.Changed:
+			owners[i].Outcome = apiv1.ImportOutcome_IMPORT_OUTCOME_UPDATED
+		}
+		if result.Err == nil {
+			cursor = cursor.Cover(result.Mark)
+		}
+	}
+	return results, cursor, nil
+}
+
+func refuse(result *apiv1.ImportResult, err error) {
+	result.Outcome, result.Cause = apiv1.ImportOutcome_IMPORT_OUTCOME_REFUSED, fault.From(err).Message
+}
+
+// Order returns the order that imports a row, or a fault naming every bad field.
+func Order(call command.Call, row *apiv1.ImportRow) (command.Order, error) {
+	cmd := archive.Import{
+		MID:         idgen.MID(row.GetMid()),
+		Channel:     row.GetChannel(),
+		State:       row.GetState(),
+		CreatedAt:   events.TimeOfProto(row.GetCreatedAt()),
+		PublishedAt: events.TimeOfProto(row.GetPublishedAt()),
+		Draft:       archive.DraftOf(row),
+	}
+	for _, part := range row.GetParts() {
+		cmd.Parts = append(cmd.Parts, archive.PartInput{
+			CID: idgen.CID(part.GetCid()), Filename: part.GetFilename(), Title: &part.Title, Duration: &part.DurationSeconds,
+		})
+	}
+	order := command.Order{Call: call, AID: idgen.AID(row.GetAid()), Command: cmd}
+
+	var bad fault.Fields
+	if err := cmd.Validate(); err != nil {
+		bad = fault.From(err).Fields
+	}
+	if order.AID == 0 {
+		order.AID = deriveAID(row)
+	} else if !order.AID.Valid() {
+		bad.Add("aid", "must be from 1 to %d", idgen.MaxAID)
+	}
+	if row.GetCounts() != nil {
+		order.Counts = new(archive.CountsOf(row.GetCounts()))
+		for counter, count := range order.Counts {
+			if count < 0 {
+				bad.Add("counts."+events.Counter(counter).String(), "must not be negative")
+			}
+		}
+	}
+	return order, bad.Err()
+}
+
+// deriveAID names a row that has no aid by what it says, leaving out what
+// changes over an archive's life: its state, visibility and counts. The result
+// is in the upper half of the aids, which the generator reaches in 2046. The
+// encoding is part of the storage format.
+func deriveAID(row *apiv1.ImportRow) idgen.AID {
+	h := sha256.New()
+	// Writing to a hash never fails.
+	_, _ = fmt.Fprintf(h, "%d %+q %+q %+q %d %+q %+q %d %d", row.GetMid(), row.GetTitle(), row.GetDescription(), row.GetTags(),
+		row.GetCategoryId(), row.GetCoverUrl(), row.GetSource(), events.TimeOfProto(row.GetCreatedAt()), events.TimeOfProto(row.GetPublishedAt()))
+	for _, part := range row.GetParts() {
+		_, _ = fmt.Fprintf(h, " %d %+q %+q %d", part.GetCid(), part.GetFilename(), part.GetTitle(), part.GetDurationSeconds())
+	}
+	const upperHalf = 1 << 50
+	return idgen.AID(upperHalf | binary.BigEndian.Uint64(h.Sum(nil))%upperHalf)
+}

@@ -1,0 +1,137 @@
+// Package command is the write loop: load an archive, decide, append.
+//
+// Every change to an archive goes through it, whether from the API, an import or
+// a timer. Deciding happens inside the shard's group commit, on state read under
+// its lock, so there are no conflicts to retry. A call that succeeds is durable,
+// and takes effect once for each request id.
+package command
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Service executes commands.
+type Service struct {
+	store *dbproxy.Store
+	aids  *idgen.Pool
+	cids  []*idgen.Generator // shared out among the shards
+}
+
+// New returns a service that writes to store.
+func New(store *dbproxy.Store) *Service {
+	ctl := store.Control()
+	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs), ctl.Shards())}
+	for range min(ctl.Shards(), cidGenerators) {
+		s.cids = append(s.cids, ctl.IDs(control.CIDs))
+	}
+	return s
+}
+
+// An archive has one aid and often several cids.
+const cidGenerators = 2
+
+// Order is a command for one archive.
+type Order struct {
+	Call
+	AID     idgen.AID
+	Command archive.Command
+	// Counts, for an Import, become the totals unless interactions have been merged into them.
+	Counts *events.Counts
+}
+
+// Result is how an order ended. If Err is set, nothing else is.
+type Result struct {
+	archive.Archive
+	Counts  events.Counts
+	Mark    events.Mark // a read model that has reached it shows this archive
+	Created bool
+	Changed bool // false if there was nothing to change, or the reply is from a receipt
+	Err     error
+}
+
+// Submit creates an archive. The call's request id picks the shard, so that a
+// retry meets the first attempt's receipt.
+func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) Result {
+	if err := call.validate(submit); err != nil {
+		return Result{Err: err}
+	}
+	request := call.request(int64(-submit.MID))
+	shard := s.store.Shards()[pickShard(request.Key, len(s.store.Shards()))]
+	for {
+		aid, err := s.aids.Take(ctx, shard.Number())
+		if err != nil {
+			return Result{Err: err}
+		}
+		result := s.run(ctx, shard, &work{Order: Order{Call: call, AID: aid, Command: submit}, request: request})[0]
+		if !errors.Is(result.Err, archive.ErrAIDTaken) { // by an import
+			return result
+		}
+	}
+}
+
+// Execute carries out an order for an archive that the caller names.
+func (s *Service) Execute(ctx context.Context, order Order) Result {
+	return s.ExecuteAll(ctx, []Order{order})[0]
+}
+
+// ExecuteAll carries out orders, each on its own merits, and those for one
+// archive in turn. The shards work at the same time, and commit once each.
+func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
+	results := make([]Result, len(orders))
+	byShard := map[*dbproxy.Shard][]*work{}
+	for i, order := range orders {
+		if results[i].Err = order.validate(order.Command); results[i].Err == nil {
+			shard := s.store.ShardOf(order.AID)
+			byShard[shard] = append(byShard[shard], &work{Order: order, request: order.request(int64(order.AID)), index: i})
+		}
+	}
+
+	runShard := func(shard *dbproxy.Shard, works []*work) {
+		for i, result := range s.run(ctx, shard, works...) {
+			results[works[i].index] = result
+		}
+	}
+	var running sync.WaitGroup
+	for shard, works := range byShard {
+		if len(byShard) == 1 {
+			runShard(shard, works)
+		} else {
+			running.Go(func() { runShard(shard, works) })
+		}
+	}
+	running.Wait()
+	return results
+}
+
+func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work) []Result {
+	results := make([]Result, len(works))
+	writes := make([]dbproxy.Write, len(works))
+	for i, w := range works {
+		if err := w.takeCIDs(ctx, s.cids[int(shard.Number())%len(s.cids)]); err != nil {
+			for i := range results {
+				results[i].Err = err
+			}
+			return results
+		}
+		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, Decide: w.decide}
+	}
+	for i, outcome := range shard.Write(ctx, writes...) {
+		switch {
+		case outcome.Err != nil:
+			results[i].Err = outcome.Err
+		case outcome.Replayed:
+			results[i] = replay(ctx, shard, outcome.Result)
+		default:
+			results[i] = works[i].result
+		}
+	}
+	return results
+}

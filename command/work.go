@@ -1,0 +1,125 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// work is an order on its way through a shard.
+type work struct {
+	Order
+	index   int // among the caller's orders
+	request dbproxy.Request
+	cids    []idgen.CID
+	result  Result // of the last decide
+}
+
+// takeCIDs gets the ids that deciding may need, since under the head lock is no place to wait for them.
+func (w *work) takeCIDs(ctx context.Context, generator *idgen.Generator) error {
+	w.cids = make([]idgen.CID, archive.CIDsWanted(w.Command))
+	for i := range w.cids {
+		id, err := generator.Next(ctx)
+		if err != nil {
+			return err
+		}
+		w.cids[i] = idgen.CID(id)
+	}
+	return nil
+}
+
+func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change, error) {
+	before, err := archive.Decode(record.AID, record.State, record.Texts)
+	if err != nil {
+		return dbproxy.Change{}, err
+	}
+	if _, submitting := w.Command.(archive.Submit); w.Owner != 0 && before.MID != w.Owner && !submitting {
+		return dbproxy.Change{}, archive.ErrNotFound
+	}
+	decision, err := archive.Decide(before, w.Command, archive.Given{Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids})
+	if err != nil {
+		return dbproxy.Change{}, err
+	}
+
+	steps := events.Position(len(decision.Steps))
+	w.result = Result{
+		Archive: decision.Archive,
+		Counts:  record.Totals.Counts,
+		Mark:    head.Mark(record.Position),
+		Created: !before.Exists(),
+		Changed: steps > 0,
+	}
+	totals := record.Totals
+	recount := w.Counts != nil && *w.Counts != totals.Counts && (totals.Imported || totals.Sequence == 0)
+	if recount {
+		w.result.Counts, w.result.Changed = *w.Counts, true
+	}
+	if w.DryRun {
+		return dbproxy.Change{}, nil
+	}
+	if steps > 0 {
+		w.result.Mark.Position = head.Position + steps
+	}
+
+	change, err := w.encode(decision)
+	if recount {
+		change.ImportedCounts = w.Counts
+	}
+	return change, err
+}
+
+func (w *work) encode(decision archive.Decision) (change dbproxy.Change, err error) {
+	marshal := func(m proto.Message) []byte {
+		encoded, failed := proto.Marshal(m)
+		err = errors.Join(err, failed)
+		return encoded
+	}
+
+	change.Texts = make(events.Texts, 1)
+	for _, step := range decision.Steps {
+		entry := step.Entry
+		entry.Actor, entry.Origin, entry.Trace, entry.Payload = w.Actor, w.Origin, w.Trace, marshal(step.Event)
+		change.Entries = append(change.Entries, entry)
+		if step.Content != nil {
+			change.Texts[entry.Position] = marshal(step.Content)
+		} else if step.Reason != "" {
+			change.Texts[entry.Position] = []byte(step.Reason)
+		}
+	}
+	change.Snapshot = dbproxy.Snapshot{State: marshal(decision.Facts()), Refs: decision.Texts(), Due: decision.Due()}
+	if w.request != (dbproxy.Request{}) {
+		mark := w.result.Mark
+		change.Result = marshal(&events.Receipt{Aid: int64(w.AID), Era: int64(mark.Era), Position: int64(mark.Position), Facts: change.Snapshot.State})
+	}
+	return change, err
+}
+
+// replay answers a retry with the archive as the first attempt left it, and its present counts.
+func replay(ctx context.Context, shard *dbproxy.Shard, stored []byte) Result {
+	var receipt events.Receipt
+	if err := proto.Unmarshal(stored, &receipt); err != nil {
+		return Result{Err: fmt.Errorf("decode a receipt: %w", err)}
+	}
+	aid := idgen.AID(receipt.GetAid())
+	state, err := archive.DecodeState(receipt.GetFacts())
+	if err != nil {
+		return Result{Err: err}
+	}
+	record, _, err := shard.Record(ctx, aid)
+	if err != nil {
+		return Result{Err: err}
+	}
+	then, err := loadState(ctx, shard, aid, state)
+	if err != nil {
+		return Result{Err: err}
+	}
+	mark := events.Mark{Shard: shard.Number(), Era: events.Era(receipt.GetEra()), Position: events.Position(receipt.GetPosition())}
+	return Result{Archive: then, Counts: record.Totals.Counts, Mark: mark}
+}

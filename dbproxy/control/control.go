@@ -1,0 +1,140 @@
+// Package control is the small database that all instances share: the shard
+// map, the id blocks and the leases.
+//
+// It holds no passwords. Every time in it is the database's own, so an instance
+// with a wrong clock misleads nobody.
+package control
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/schema"
+)
+
+// DefaultShards is the number of logical shards of a new store.
+const DefaultShards = 8
+
+const (
+	maxShards = 256
+	patience  = 3 * time.Second // for a write that meets an outage
+)
+
+// Config locates a store, and shapes it if it is new.
+type Config struct {
+	URL sqldb.URL
+	// Shards is the number of logical shards. Zero means whatever the store has.
+	Shards int
+	// Servers take a new store's shards in turn; with none, they lie beside the
+	// control database. They also supply the passwords that the shard map lacks.
+	Servers []sqldb.URL
+}
+
+// StoreID tells one store's databases from another's.
+type StoreID string
+
+// Control is an open control database.
+type Control struct {
+	db      *sqldb.DB
+	config  Config
+	id      StoreID
+	shards  int
+	created bool
+}
+
+var storeTable = sqldb.NewTable("store", "one", "id, shards, created")
+
+// Open opens the control database, first making it and its shard map if need be.
+func Open(ctx context.Context, config Config) (*Control, error) {
+	if config.Shards < 0 || config.Shards > maxShards {
+		return nil, fault.BadField("shards", "must be from 1 to %d", maxShards)
+	}
+	db, err := sqldb.Open(ctx, config.URL, sqldb.Options{Create: true, Readers: 2})
+	if err != nil {
+		return nil, err
+	}
+	c := &Control{db: db, config: config}
+	if err := c.load(ctx); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return c, nil
+}
+
+func (c *Control) load(ctx context.Context) error {
+	if err := c.db.Migrate(ctx, schema.Control, 0); err != nil {
+		return err
+	}
+	read := sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created), "SELECT id, shards, created FROM store")
+	if err := c.db.Read(ctx, read); err != nil {
+		return err
+	}
+	if c.id == "" {
+		// A duplicate means that another instance has just done the same.
+		if err := c.write(ctx, c.found); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
+			return err
+		}
+		if err := c.db.Read(ctx, read); err != nil {
+			return err
+		}
+	}
+	if c.config.Shards != 0 && c.config.Shards != c.shards {
+		return fault.New(fault.Precondition, "SHARD_COUNT_FIXED",
+			"the store has %d logical shards, not %d; the count is fixed when a store is created", c.shards, c.config.Shards)
+	}
+	return nil
+}
+
+func (c *Control) found(tx *sqldb.Tx) error {
+	shards, servers := cmp.Or(c.config.Shards, DefaultShards), c.config.Servers
+	if len(servers) == 0 {
+		servers = []sqldb.URL{c.config.URL}
+	}
+	tx.Insert(storeTable, 1, rand.Text(), shards, false)
+	for shard := range shards {
+		place := servers[shard%len(servers)].Sibling(fmt.Sprintf("shard_%d", shard))
+		tx.Insert(placementsTable, shard, c.config.URL.RefTo(place), 1)
+	}
+	for _, space := range []IDSpace{AIDs, CIDs} {
+		for node := range idgen.Nodes {
+			tx.Insert(nodesTable, space, node, 0)
+		}
+	}
+	return nil
+}
+
+func (c *Control) write(ctx context.Context, fn func(*sqldb.Tx) error) error {
+	return sqldb.Retry(ctx, patience, func() error { return c.db.Write(ctx, fn) })
+}
+
+// ID returns the store's identity.
+func (c *Control) ID() StoreID { return c.id }
+
+// Shards returns the number of logical shards.
+func (c *Control) Shards() int { return c.shards }
+
+// URL returns where the control database is.
+func (c *Control) URL() sqldb.URL { return c.config.URL }
+
+// Created reports whether every shard has been made. From then on, one that is
+// absent has been lost, and making it again would hide that.
+func (c *Control) Created() bool { return c.created }
+
+// MarkCreated records that every shard has been made.
+func (c *Control) MarkCreated(ctx context.Context) error {
+	err := c.write(ctx, func(tx *sqldb.Tx) error {
+		tx.Queue("UPDATE store SET created = 1 WHERE one = 1")
+		return nil
+	})
+	c.created = err == nil
+	return err
+}
+
+// Close closes the database.
+func (c *Control) Close() error { return c.db.Close() }

@@ -1,0 +1,207 @@
+package control
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+// Token rises each time that a lease is taken. A paused holder can outlive its
+// lease, so work that must not overlap checks the token, or a compare-and-swap
+// of its own, where it commits.
+type Token int64
+
+// LeaseTTL is how long a dead holder's leases stay taken.
+const LeaseTTL = 3 * time.Second
+
+const leaseBeat = LeaseTTL / 6
+
+var leasesTable = sqldb.NewTable("leases", "name", "holder, token, expires")
+
+// Leases takes and keeps leases for one instance, all in one transaction a beat.
+type Leases struct {
+	control *Control
+	holder  string
+	log     *slog.Logger
+	wake    chan struct{}
+
+	mu     sync.Mutex
+	claims map[string]*claim
+}
+
+// claim is one wanted lease.
+type claim struct {
+	granted chan Token // buffered; receives once
+	token   Token      // zero while not held
+	expiry  *time.Timer
+	lose    context.CancelFunc
+}
+
+// Leases returns the keeper of an instance's leases, which works while Run runs.
+// An instance that restarts under the same holder name gets its leases back at once.
+func (c *Control) Leases(holder string, log *slog.Logger) *Leases {
+	return &Leases{control: c, holder: holder, log: log, wake: make(chan struct{}, 1), claims: map[string]*claim{}}
+}
+
+// Hold waits for the named lease and runs work, whose context ends if the lease
+// is lost; then it waits and runs work again. It returns when work returns with
+// the lease still held, or when ctx ends. One call at a time may name a lease.
+func (l *Leases) Hold(ctx context.Context, name string, work func(context.Context, Token) error) error {
+	for ctx.Err() == nil {
+		held, lose := context.WithCancel(ctx)
+		c := &claim{granted: make(chan Token, 1), lose: lose}
+		l.set(name, c)
+		var err error
+		select {
+		case token := <-c.granted:
+			err = work(held, token)
+		case <-held.Done():
+		}
+		lost := held.Err() != nil
+		lose()
+		l.set(name, nil)
+		if !lost {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *Leases) set(name string, c *claim) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c != nil {
+		l.claims[name] = c
+	} else {
+		if old := l.claims[name]; old != nil && old.expiry != nil {
+			old.expiry.Stop()
+		}
+		delete(l.claims, name)
+	}
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run takes, renews and releases leases until ctx ends, and then releases them all.
+func (l *Leases) Run(ctx context.Context) error {
+	beat := time.NewTicker(leaseBeat)
+	defer beat.Stop()
+	failing := false
+	for {
+		select {
+		case <-ctx.Done():
+			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			if _, err := l.settle(last, nil); err != nil {
+				l.log.Warn("leases were not released and will expire", "error", err)
+			}
+			return nil
+		case <-beat.C:
+		case <-l.wake:
+		}
+		err := l.beat(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			l.log.Warn("leases cannot be renewed", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+func (l *Leases) beat(ctx context.Context) error {
+	l.mu.Lock()
+	wanted, claims := make(map[string]Token, len(l.claims)), make(map[string]*claim, len(l.claims))
+	for name, c := range l.claims {
+		wanted[name], claims[name] = c.token, c
+	}
+	l.mu.Unlock()
+
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, LeaseTTL)
+	defer cancel()
+	held, err := l.settle(ctx, wanted)
+	if err != nil {
+		return err
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	left := LeaseTTL - time.Since(began)
+	for name, c := range claims {
+		switch token := held[name]; {
+		case c.token == 0 && token != 0:
+			c.token, c.expiry = token, time.AfterFunc(left, c.lose)
+			c.granted <- token
+		case c.token != 0 && token == c.token:
+			c.expiry.Reset(left)
+		case c.token != 0:
+			c.lose()
+		}
+	}
+	return nil
+}
+
+// settle renews the wanted leases that it has tokens for, takes those that are
+// free, and releases the holder's others. It returns those now held.
+func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[string]Token, err error) {
+	db := l.control.db
+	err = db.Write(ctx, func(tx *sqldb.Tx) error {
+		var now events.Time
+		rows := map[string]Lease{}
+		// The store's one row serves as the lock: locking absent leases would take gap locks.
+		if err := tx.Read(ctx,
+			sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now()+" FROM store WHERE one = 1"+db.ForUpdate()),
+			selectLeases(func(lease Lease) { rows[lease.Name] = lease }),
+		); err != nil {
+			return err
+		}
+		if now == 0 {
+			return errors.New("the control database has lost its store row")
+		}
+
+		held = map[string]Token{}
+		for name, token := range wanted {
+			row := rows[name]
+			switch mine := row.Holder == l.holder; {
+			case token != 0 && mine && row.Token == token:
+				held[name] = token
+			case token == 0 && (mine || row.Expires <= now):
+				held[name] = row.Token + 1
+			default:
+				continue
+			}
+			tx.Upsert(leasesTable, name, l.holder, held[name], now.Add(LeaseTTL))
+		}
+		for name, row := range rows {
+			if _, keep := wanted[name]; !keep && row.Holder == l.holder && row.Expires > now {
+				tx.Upsert(leasesTable, name, l.holder, row.Token, 0)
+			}
+		}
+		return nil
+	})
+	return held, err
+}
+
+// Lease is the last grant of a named lease.
+type Lease struct {
+	Name    string
+	Holder  string
+	Token   Token
+	Expires events.Time
+}
+
+func selectLeases(each func(Lease)) sqldb.Query {
+	return sqldb.Select(func(rows *sql.Rows) error {
+		var l Lease
+		err := rows.Scan(&l.Name, &l.Holder, &l.Token, &l.Expires)
+		each(l)
+		return err
+	}, "SELECT name, holder, token, expires FROM leases")
+}

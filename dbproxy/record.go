@@ -1,0 +1,183 @@
+package dbproxy
+
+import (
+	"context"
+	"database/sql"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+// Snapshot is the small row that stands for an archive's whole log.
+type Snapshot struct {
+	State []byte
+	Refs  []events.Position // the texts to read with it
+	Due   events.Time       // when its timer fires; zero for none
+}
+
+// Totals is an archive's merged interactions.
+type Totals struct {
+	Counts   events.Counts
+	Imported bool     // no interaction has been merged since an import set them
+	Sequence Sequence // of their last change; zero if there are none
+}
+
+// Record is an archive as of one moment. For one that does not exist, only AID is set.
+type Record struct {
+	AID      idgen.AID
+	Position events.Position // of its last entry
+	Snapshot
+	Totals Totals
+	Texts  events.Texts // those of Refs, and perhaps others
+}
+
+// Exists reports whether the archive is stored.
+func (r Record) Exists() bool { return r.Position != 0 }
+
+// Record reads one archive.
+func (s *Shard) Record(ctx context.Context, aid idgen.AID) (Record, Head, error) {
+	records, head, err := s.Records(ctx, []idgen.AID{aid})
+	if len(records) == 0 {
+		return Record{AID: aid}, head, err
+	}
+	return records[0], head, err
+}
+
+// Records reads those of the archives that exist, in order of aid.
+func (s *Shard) Records(ctx context.Context, aids []idgen.AID) ([]Record, Head, error) {
+	return s.records(ctx, "s.aid IN ? ORDER BY s.aid", sqldb.List(aids))
+}
+
+// Scan reads up to limit archives that follow an aid, in order of aid.
+func (s *Shard) Scan(ctx context.Context, after idgen.AID, limit int) ([]Record, Head, error) {
+	return s.records(ctx, "s.aid > ? ORDER BY s.aid LIMIT ?", after, limit)
+}
+
+func (s *Shard) records(ctx context.Context, where string, args ...any) (records []Record, head Head, err error) {
+	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		records = nil
+		texts := events.Texts{}
+		var refs []events.Position
+		collect := func(r Record) {
+			r.Texts = texts
+			records, refs = append(records, r), append(refs, r.Refs...)
+		}
+		if err := db.Read(ctx, s.selectRecords(collect, where, args...)); err != nil {
+			return err
+		}
+		return db.Read(ctx, s.selectTexts(texts, refs), head)
+	})
+	return records, head, err
+}
+
+// selectRecords reads snapshots and totals in one statement, and so as of one
+// moment. Their texts never change, and can be read afterwards.
+func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqldb.Query {
+	return sqldb.Select(func(rows *sql.Rows) error {
+		var (
+			r      Record
+			refs   []byte
+			totals [2 + len(r.Totals.Counts)]sql.NullInt64
+		)
+		err := rows.Scan(&r.AID, &r.Position, &r.Due, &refs, &r.State,
+			&totals[0], &totals[1], &totals[2], &totals[3], &totals[4], &totals[5], &totals[6], &totals[7], &totals[8])
+		if err != nil {
+			return err
+		}
+		r.Totals.Sequence, r.Totals.Imported = Sequence(totals[0].Int64), totals[1].Int64 != 0
+		for i := range r.Totals.Counts {
+			r.Totals.Counts[i] = totals[2+i].Int64
+		}
+		if r.Refs, err = decodeRefs(refs); err != nil {
+			return fmt.Errorf("archive %d: %w", r.AID, err)
+		}
+		each(r)
+		return nil
+	}, "SELECT s.aid, s.position, s.due, s.refs, s.state,"+
+		" t.seq, t.imported, t.views, t.likes, t.coins, t.favorites, t.shares, t.replies, t.danmakus"+
+		" FROM snapshots s LEFT JOIN totals t ON t.shard = s.shard AND t.aid = s.aid"+
+		" WHERE s.shard = ? AND "+where, append([]any{s.number}, args...)...)
+}
+
+func (t *txn) putSnapshot(r *Record) {
+	refs := []byte{}
+	for _, ref := range r.Refs {
+		refs = binary.AppendUvarint(refs, uint64(ref))
+	}
+	t.Upsert(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, refs, r.State)
+}
+
+func decodeRefs(encoded []byte) (refs []events.Position, err error) {
+	for len(encoded) > 0 {
+		ref, size := binary.Uvarint(encoded)
+		if size <= 0 {
+			return nil, fmt.Errorf("its snapshot's refs %x are damaged", encoded)
+		}
+		refs, encoded = append(refs, events.Position(ref)), encoded[size:]
+	}
+	return refs, nil
+}
+
+func (t *txn) putTotals(aid idgen.AID, totals Totals) {
+	c := totals.Counts
+	t.Upsert(totalsTable, t.head.Shard, aid, totals.Sequence, totals.Imported, c[0], c[1], c[2], c[3], c[4], c[5], c[6])
+}
+
+// Texts reads those of the texts that exist.
+func (s *Shard) Texts(ctx context.Context, positions []events.Position) (events.Texts, error) {
+	texts := make(events.Texts, len(positions))
+	if len(positions) == 0 {
+		return texts, nil
+	}
+	_, err := s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		return db.Read(ctx, s.selectTexts(texts, positions), head)
+	})
+	return texts, err
+}
+
+func (s *Shard) selectTexts(into events.Texts, positions []events.Position) sqldb.Query {
+	return sqldb.Select(func(rows *sql.Rows) error {
+		var (
+			position int64
+			body     []byte
+		)
+		err := rows.Scan(&position, &body)
+		into[events.Position(position)] = body
+		return err
+	}, "SELECT position, body FROM texts WHERE shard = ? AND position IN ?", s.number, sqldb.List(positions))
+}
+
+// Due returns up to limit archives whose timers have fired, the earliest first.
+func (s *Shard) Due(ctx context.Context, limit int) (aids []idgen.AID, err error) {
+	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		aids = nil
+		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+			aids = append(aids, 0)
+			return rows.Scan(&aids[len(aids)-1])
+		}, "SELECT aid FROM snapshots WHERE shard = ? AND due > 0 AND due <= "+db.Now()+" ORDER BY due LIMIT ?", s.number, limit), head)
+	})
+	return aids, err
+}
+
+// TotalsChange says that an archive's totals last changed at Sequence.
+type TotalsChange struct {
+	AID      idgen.AID
+	Sequence Sequence
+}
+
+// ChangedTotals returns up to limit archives whose totals changed after a sequence, in that order.
+func (s *Shard) ChangedTotals(ctx context.Context, after Sequence, limit int) (changes []TotalsChange, head Head, err error) {
+	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		changes = nil
+		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+			var c TotalsChange
+			err := rows.Scan(&c.AID, &c.Sequence)
+			changes = append(changes, c)
+			return err
+		}, "SELECT aid, seq FROM totals WHERE shard = ? AND seq > ? ORDER BY seq LIMIT ?", s.number, after, limit), head)
+	})
+	return changes, head, err
+}

@@ -1,0 +1,254 @@
+package dbproxy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/schema"
+)
+
+const (
+	// A call waits this long for a cut-over to end, looking every fencePoll.
+	fencePatience = 15 * time.Second
+	fencePoll     = 2 * time.Millisecond
+	// A call that meets an outage is tried again for this long.
+	outagePatience = 2 * time.Second
+)
+
+// ErrFenced is the fault for a shard whose cut-over outlasted a call's patience.
+var ErrFenced = fault.New(fault.Unavailable, "SHARD_FENCED", "the archive's shard is being moved; try again")
+
+// Shard is one logical shard, wherever it is at the moment.
+type Shard struct {
+	number  idgen.Shard
+	control *control.Control
+	log     *slog.Logger
+	metrics shardMetrics
+
+	site     atomic.Pointer[site]
+	locating chan struct{} // a lock, held while site is replaced
+	retiring sync.WaitGroup
+
+	queue   chan *pending
+	queued  atomic.Int64 // writes in queue
+	stopped chan struct{}
+	commits atomic.Pointer[chan struct{}]
+}
+
+// site is the copy of a shard that the map named when it was last read.
+type site struct {
+	control.Placement
+	db    *sqldb.DB
+	inUse sync.RWMutex // calls share it, so that db is closed only after them
+}
+
+func newShard(number idgen.Shard, ctl *control.Control, log *slog.Logger, m metrics) *Shard {
+	s := &Shard{
+		number:   number,
+		control:  ctl,
+		log:      log.With("shard", number),
+		metrics:  m.of(number),
+		locating: make(chan struct{}, 1),
+		queue:    make(chan *pending, maxQueued),
+		stopped:  make(chan struct{}),
+	}
+	s.commits.Store(new(make(chan struct{})))
+	return s
+}
+
+// Number returns which shard this is.
+func (s *Shard) Number() idgen.Shard { return s.number }
+
+// Committed returns a channel that is closed when this instance next changes the
+// shard. Take it before reading. Other instances' changes must be polled for.
+func (s *Shard) Committed() <-chan struct{} { return *s.commits.Load() }
+
+// connect reads the shard map and, if the shard is not where it was, opens its new place.
+func (s *Shard) connect(ctx context.Context, create bool) error {
+	select {
+	case s.locating <- struct{}{}:
+		defer func() { <-s.locating }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	placement, err := s.control.Placement(ctx, s.number)
+	if err != nil {
+		return err
+	}
+	old := s.site.Load()
+	if old != nil && old.Generation == placement.Generation {
+		return nil
+	}
+
+	db, err := sqldb.Open(ctx, placement.URL, sqldb.Options{Create: create})
+	if err != nil {
+		return err
+	}
+	if err := s.prepare(ctx, db, placement, create); err != nil {
+		return errors.Join(err, db.Close())
+	}
+	s.site.Store(&site{Placement: placement, db: db})
+	if old != nil {
+		s.log.Info("the shard has moved", "to", placement.URL.String(), "generation", placement.Generation)
+		s.retiring.Go(func() { _ = old.close() })
+	}
+	return nil
+}
+
+// prepare makes sure that db has the present schema and holds this shard of this store.
+func (s *Shard) prepare(ctx context.Context, db *sqldb.DB, placement control.Placement, create bool) error {
+	if !create {
+		if version, err := db.SchemaVersion(ctx, schema.Shard, int(s.number)); err != nil {
+			return err
+		} else if version == 0 {
+			return s.errLost(placement)
+		}
+	}
+	if err := db.Migrate(ctx, schema.Shard, int(s.number)); err != nil {
+		return err
+	}
+	if create {
+		err := db.Write(ctx, func(tx *sqldb.Tx) error {
+			tx.Insert(headTable, s.number, s.control.ID(), placement.Generation, Unfenced, 0, 0, 0)
+			return nil
+		})
+		if err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
+			return err
+		}
+	}
+	var head Head
+	switch err := db.Read(ctx, selectHead(db, s.number, &head, "")); {
+	case err != nil:
+		return err
+	case head.Store == "":
+		return s.errLost(placement)
+	case head.Store != s.control.ID():
+		return fault.New(fault.Precondition, "FOREIGN_SHARD",
+			"%s belongs to another store; was this store's control database lost or replaced?", placement.URL)
+	}
+	return nil
+}
+
+func (s *Shard) errLost(placement control.Placement) error {
+	return sqldb.ErrMissing.Because(errors.New(placement.URL.String() + " does not hold the shard; restore it from a backup"))
+}
+
+func (s *Shard) disconnect() error {
+	s.retiring.Wait()
+	if at := s.site.Load(); at != nil {
+		return at.close()
+	}
+	return nil
+}
+
+func (at *site) close() error {
+	at.inUse.Lock() // for good: a late call fails to share it, and looks again
+	return at.db.Close()
+}
+
+// admits reports whether the copy, whose head this is, is the shard's open home.
+func (s *Shard) admits(at *site, head Head) bool {
+	return head.Fence == Unfenced && head.Generation == at.Generation && head.Store == s.control.ID()
+}
+
+// on runs call at the shard's place. Where call finds a fence or fails, it asks
+// the map again: it follows a move at once, waits out a cut-over, and retries
+// through a short outage. So call must be safe to repeat.
+func (s *Shard) on(ctx context.Context, call func(*site) error) error {
+	began := time.Now()
+	for wait := fencePoll; ; {
+		at := s.site.Load()
+		err := error(sqldb.ErrUnavailable)
+		if at != nil && at.inUse.TryRLock() {
+			err = call(at)
+			at.inUse.RUnlock()
+		}
+		if err == nil || ctx.Err() != nil || errors.Is(err, sqldb.ErrDuplicate) {
+			return err
+		}
+		lookup := s.connect(ctx, false)
+		if s.site.Load() != at {
+			continue
+		}
+		if at == nil {
+			err = lookup
+		}
+
+		switch waited := time.Since(began); {
+		case errors.Is(err, ErrFenced) && waited < fencePatience:
+			wait = min(fencePoll+waited/20, 50*time.Millisecond)
+		case errors.Is(err, sqldb.ErrUnavailable) && waited < outagePatience:
+			wait = min(2*wait, 250*time.Millisecond)
+		default:
+			return err
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// view runs reads, and returns the head as it was once they were done. Rows
+// read are no newer than that head; whether they are older is for the caller to mind.
+func (s *Shard) view(ctx context.Context, reads func(db *sqldb.DB, head sqldb.Query) error) (head Head, err error) {
+	err = s.on(ctx, func(at *site) error {
+		if err := reads(at.db, selectHead(at.db, s.number, &head, "")); err != nil {
+			return err
+		}
+		if s.admits(at, head) {
+			return nil
+		}
+		// A fenced copy is whole for as long as the map still names it.
+		now, err := s.control.Placement(ctx, s.number)
+		if err == nil && (head.Fence != Fenced || now.Generation != at.Generation || head.Generation != at.Generation) {
+			return ErrFenced
+		}
+		return err
+	})
+	return head, err
+}
+
+// txn is a write transaction that holds the head lock.
+type txn struct {
+	*sqldb.Tx
+	head Head // what the transaction makes of it is stored at the commit
+}
+
+// transact locks the head, runs the first queries in the same round trip, and
+// then body. All of it may run more than once, even after it has committed.
+func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body func(*txn) error) error {
+	return s.on(ctx, func(at *site) error {
+		var before, after Head
+		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
+			lock := selectHead(at.db, s.number, &before, at.db.ForUpdate())
+			if err := tx.Read(ctx, append([]sqldb.Query{lock}, first()...)...); err != nil {
+				return err
+			}
+			if !s.admits(at, before) {
+				return ErrFenced
+			}
+			t := &txn{Tx: tx, head: before}
+			if err := body(t); err != nil {
+				return err
+			}
+			if after = t.head; after != before {
+				tx.Queue("UPDATE head SET position = ?, seq = ? WHERE shard = ?", after.Position, after.Sequence, s.number)
+			}
+			return nil
+		})
+		if err == nil && after != before {
+			close(*s.commits.Swap(new(make(chan struct{}))))
+		}
+		return err
+	})
+}

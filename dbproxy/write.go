@@ -1,0 +1,160 @@
+package dbproxy
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// Write is a wish to change one archive.
+type Write struct {
+	AID     idgen.AID // zero for a write that only journals
+	Request Request
+	// Decide says what to store, given the head and the record as the writes
+	// before it left them. Its first entry stands at head.Position+1. It runs under
+	// the head lock and perhaps more than once, so it must be quick and pure.
+	Decide func(head Head, record Record) (Change, error)
+}
+
+// Change is what a write stores.
+type Change struct {
+	Entries  []events.Entry
+	Texts    events.Texts // by the positions of Entries
+	Snapshot Snapshot     // stored if there are entries
+	// ImportedCounts, if not nil, replace the archive's totals.
+	ImportedCounts *events.Counts
+	// Journal, if not nil, is kept until it is merged into the totals.
+	Journal []byte
+	// Result is kept in the receipt, for a retry.
+	Result []byte
+}
+
+// Outcome is how a write ended.
+type Outcome struct {
+	Result []byte
+	// Replayed means that Result is from a receipt, and that whatever Decide
+	// returned was not stored this time.
+	Replayed bool
+	Err      error
+}
+
+const (
+	maxQueued = 8192 // writes that wait for one shard
+	maxBatch  = 1024 // a batch takes no more from the queue once it has this many
+
+	commitTimeout = fencePatience + 5*time.Second
+)
+
+// The ways in which a write can fail without reaching its shard.
+var (
+	ErrOverloaded = &fault.Error{Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
+		Message: "too many writes are waiting; try again shortly"}
+	ErrClosed = fault.New(fault.Unavailable, "SHUTTING_DOWN", "the server is shutting down; try again")
+)
+
+// pending is the writes of one call, which commit together.
+type pending struct {
+	ctx      context.Context //nolint:containedctx // It travels with the call through the queue.
+	writes   []Write
+	outcomes []Outcome
+	done     chan struct{}
+}
+
+// Write applies writes in order, and returns once they are durable. Each succeeds
+// or fails alone. After an Unavailable fault or the end of ctx a write may still
+// have been stored, and sending it again with the same Request finds out.
+func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
+	if s.queued.Add(int64(len(writes))) > maxQueued {
+		s.queued.Add(-int64(len(writes)))
+		s.metrics.shed.Add(float64(len(writes)))
+		return failAll(len(writes), ErrOverloaded)
+	}
+	if len(writes) == 0 {
+		return nil
+	}
+	p := &pending{ctx: ctx, writes: writes, outcomes: make([]Outcome, len(writes)), done: make(chan struct{})}
+	s.queue <- p // it has room for maxQueued
+	select {
+	case <-p.done:
+		return p.outcomes
+	case <-ctx.Done():
+		return failAll(len(writes), ctx.Err())
+	case <-s.stopped:
+		return failAll(len(writes), ErrClosed)
+	}
+}
+
+func failAll(n int, err error) []Outcome {
+	outcomes := make([]Outcome, n)
+	for i := range outcomes {
+		outcomes[i].Err = err
+	}
+	return outcomes
+}
+
+// serveWrites is the group commit: whatever queued up during one commit makes
+// the next, so a lone write never waits and a crowd shares one sync.
+func (s *Shard) serveWrites(ctx context.Context) {
+	defer close(s.stopped)
+	for {
+		var calls []*pending
+		select {
+		case p := <-s.queue:
+			calls = append(calls, p)
+		case <-ctx.Done():
+			return
+		}
+		size := len(calls[0].writes)
+		for size < maxBatch && len(s.queue) > 0 {
+			p := <-s.queue
+			calls, size = append(calls, p), size+len(p.writes)
+		}
+		s.metrics.queued.Set(float64(s.queued.Add(-int64(size))))
+
+		jobs := make([]job, 0, size)
+		for _, p := range calls {
+			for i := range p.writes {
+				if p.outcomes[i].Err = p.ctx.Err(); p.outcomes[i].Err == nil {
+					jobs = append(jobs, job{Write: &p.writes[i], outcome: &p.outcomes[i]})
+				}
+			}
+		}
+		s.commit(ctx, jobs)
+		for _, p := range calls {
+			close(p.done)
+		}
+	}
+}
+
+// commit stores jobs in one transaction. If the database refuses it, the halves
+// are tried apart until the write that is to blame fails alone.
+func (s *Shard) commit(life context.Context, jobs []job) {
+	if len(jobs) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(life, commitTimeout)
+	defer cancel()
+	began := time.Now()
+	b := &batch{shard: s, jobs: jobs}
+	err := s.transact(ctx, b.load, func(t *txn) error { return b.apply(ctx, t) })
+
+	switch {
+	case err == nil:
+		s.metrics.committed(len(jobs), time.Since(began))
+		return
+	case life.Err() != nil:
+		err = ErrClosed
+	case errors.Is(err, errBatchTooLarge), len(jobs) > 1 && fault.From(err).Code != fault.Unavailable && ctx.Err() == nil:
+		s.commit(life, jobs[:len(jobs)/2])
+		s.commit(life, jobs[len(jobs)/2:])
+		return
+	}
+	s.metrics.failed.Inc()
+	for _, j := range jobs {
+		*j.outcome = Outcome{Err: err}
+	}
+}

@@ -1,0 +1,103 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/go-sql-driver/mysql"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// The classes of database error. Any other is a bug or damage.
+var (
+	// ErrUnavailable may pass by itself. A transaction that ends with it may have committed.
+	ErrUnavailable = fault.New(fault.Unavailable, "STORE_UNAVAILABLE", "the database is not available; try again")
+	ErrMissing     = fault.New(fault.Unavailable, "STORE_MISSING", "the database does not exist")
+	ErrDenied      = fault.New(fault.Unavailable, "STORE_DENIED", "the database refused the user or the password")
+	ErrDuplicate   = errors.New("a row with that key exists")
+)
+
+var mysqlClasses = map[uint16]error{
+	1062: ErrDuplicate,
+	1049: ErrMissing,
+	1044: ErrDenied,      // to the database
+	1045: ErrDenied,      // to the server
+	1021: ErrUnavailable, // disk full
+	1030: ErrUnavailable, // storage engine error
+	1040: ErrUnavailable, // too many connections
+	1053: ErrUnavailable, // shutting down
+	1114: ErrUnavailable, // table full
+	1180: ErrUnavailable, // error during commit
+	1203: ErrUnavailable, // too many connections for the user
+	1205: ErrUnavailable, // lock wait timeout
+	1213: ErrUnavailable, // deadlock
+	1317: ErrUnavailable, // query interrupted
+	1927: ErrUnavailable, // connection killed
+	2006: ErrUnavailable, // a proxy lost its server
+	2013: ErrUnavailable, // the same, during a query
+	4031: ErrUnavailable, // idle session ended
+}
+
+// classify wraps a driver's error in its class.
+func classify(err error) error {
+	if _, done := errors.AsType[*fault.Error](err); done || err == nil {
+		return err
+	}
+	switch class := classOf(err).(type) { //nolint:errorlint // A class is never wrapped.
+	case nil:
+		return err
+	case *fault.Error:
+		return class.Because(err)
+	default:
+		return errors.Join(class, err)
+	}
+}
+
+func classOf(err error) error {
+	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		return mysqlClasses[e.Number]
+	}
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		switch e.Code() {
+		case sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UNIQUE:
+			return ErrDuplicate
+		}
+		switch e.Code() & 0xff {
+		case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL,
+			sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_INTERRUPT, sqlite3.SQLITE_PROTOCOL:
+			return ErrUnavailable
+		}
+		return nil
+	}
+	for _, lost := range []error{mysql.ErrInvalidConn, driver.ErrBadConn, sql.ErrConnDone, io.EOF, io.ErrUnexpectedEOF} {
+		if errors.Is(err, lost) {
+			return ErrUnavailable
+		}
+	}
+	if _, ok := errors.AsType[net.Error](err); ok {
+		return ErrUnavailable
+	}
+	return nil
+}
+
+// Retry calls fn again while it fails with ErrUnavailable, for as long as patience lasts.
+func Retry(ctx context.Context, patience time.Duration, fn func() error) error {
+	waits := &backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: 250 * time.Millisecond}
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := fn()
+		if err != nil && !errors.Is(err, ErrUnavailable) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(patience))
+	return err
+}

@@ -1,0 +1,31 @@
+-- One row, which says what this store is.
+CREATE TABLE IF NOT EXISTS store (
+  one     TINYINT       NOT NULL,
+  id      VARBINARY(32) NOT NULL,
+  shards  SMALLINT      NOT NULL,
+  created TINYINT       NOT NULL, -- 1 once every shard exists, after which none is made anew
+  PRIMARY KEY (one)
+);
+
+-- The shard map.
+CREATE TABLE IF NOT EXISTS placements (
+  shard      SMALLINT        NOT NULL,
+  place      VARBINARY(2048) NOT NULL, -- a URL with no password, or the name of a database beside this one
+  generation BIGINT          NOT NULL,
+  PRIMARY KEY (shard)
+);
+
+CREATE TABLE IF NOT EXISTS id_nodes (
+  space      VARBINARY(16) NOT NULL,
+  node       SMALLINT      NOT NULL,
+  high_water BIGINT        NOT NULL, -- the tick at which the node's last lease ends
+  PRIMARY KEY (space, node)
+);
+
+CREATE TABLE IF NOT EXISTS leases (
+  name    VARBINARY(255) NOT NULL,
+  holder  VARBINARY(255) NOT NULL,
+  token   BIGINT         NOT NULL, -- rises each time the lease is taken
+  expires BIGINT         NOT NULL,
+  PRIMARY KEY (name)
+);

@@ -1,0 +1,30 @@
+-- The MySQL file of the same name explains the columns.
+CREATE TABLE IF NOT EXISTS store (
+  one     INTEGER NOT NULL,
+  id      TEXT    NOT NULL,
+  shards  INTEGER NOT NULL,
+  created INTEGER NOT NULL,
+  PRIMARY KEY (one)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS placements (
+  shard      INTEGER NOT NULL,
+  place      TEXT    NOT NULL,
+  generation INTEGER NOT NULL,
+  PRIMARY KEY (shard)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS id_nodes (
+  space      TEXT    NOT NULL,
+  node       INTEGER NOT NULL,
+  high_water INTEGER NOT NULL,
+  PRIMARY KEY (space, node)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS leases (
+  name    TEXT    NOT NULL,
+  holder  TEXT    NOT NULL,
+  token   INTEGER NOT NULL,
+  expires INTEGER NOT NULL,
+  PRIMARY KEY (name)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,60 @@
+// Package schema holds the DDL of every database, as numbered steps.
+//
+// PART/ENGINE/NNNN_name.sql takes a part from version NNNN-1 to NNNN. A released
+// step never changes, and every statement can run twice, since MySQL's DDL is
+// not transactional. Keys are binary and times are microseconds since the Unix
+// epoch, so that no collation or time zone has a say.
+package schema
+
+import (
+	"embed"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+)
+
+//go:embed */*/*.sql
+var files embed.FS
+
+// Part is a set of tables that is versioned as one.
+type Part string
+
+// The parts of the system of record. Read models name their own directories.
+const (
+	Control Part = "control"
+	Shard   Part = "shard"
+)
+
+// Versions makes the table that records each part's version, on any engine.
+const Versions = `CREATE TABLE IF NOT EXISTS schema_versions (
+  shard   SMALLINT    NOT NULL,
+  part    VARCHAR(32) NOT NULL,
+  version INT         NOT NULL,
+  PRIMARY KEY (shard, part)
+)`
+
+// Step takes a part to Version from the version before.
+type Step struct {
+	Version    int
+	Statements []string
+}
+
+var comments = regexp.MustCompile(`(?m)\s*--.*$`)
+
+// Steps returns the part's steps for the engine "mysql" or "sqlite", oldest first.
+func (p Part) Steps(engine string) []Step {
+	// Reading embedded files by a well-formed pattern cannot fail.
+	names, _ := fs.Glob(files, path.Join(string(p), engine, "*.sql"))
+	steps := make([]Step, len(names))
+	for i, name := range names {
+		text, _ := files.ReadFile(name)
+		steps[i].Version = i + 1
+		for statement := range strings.SplitSeq(comments.ReplaceAllString(string(text), ""), ";") {
+			if statement = strings.TrimSpace(statement); statement != "" {
+				steps[i].Statements = append(steps[i].Statements, statement)
+			}
+		}
+	}
+	return steps
+}

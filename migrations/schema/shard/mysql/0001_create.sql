@@ -1,0 +1,81 @@
+-- Every write transaction locks its shard's head row first.
+CREATE TABLE IF NOT EXISTS head (
+  shard      SMALLINT      NOT NULL,
+  store      VARBINARY(32) NOT NULL, -- the store that the shard belongs to
+  generation BIGINT        NOT NULL, -- of the shard map entry that this copy serves
+  fence      TINYINT       NOT NULL, -- 0 open, 1 fenced, 2 retired, 3 standby
+  era        BIGINT        NOT NULL,
+  position   BIGINT        NOT NULL, -- the last in the log
+  seq        BIGINT        NOT NULL, -- the last given to a row outside the log
+  PRIMARY KEY (shard)
+);
+
+CREATE TABLE IF NOT EXISTS log (
+  shard    SMALLINT       NOT NULL,
+  position BIGINT         NOT NULL,
+  kind     TINYINT        NOT NULL,
+  aid      BIGINT         NOT NULL,
+  version  BIGINT         NOT NULL,
+  time     BIGINT         NOT NULL,
+  actor    VARBINARY(255) NOT NULL,
+  origin   TINYINT        NOT NULL,
+  trace    VARBINARY(64)  NOT NULL,
+  payload  MEDIUMBLOB     NOT NULL,
+  PRIMARY KEY (shard, position),
+  UNIQUE KEY log_stream (shard, aid, kind, version)
+);
+
+-- Contents and reasons, by the position of the entry that brought them.
+CREATE TABLE IF NOT EXISTS texts (
+  shard    SMALLINT   NOT NULL,
+  position BIGINT     NOT NULL,
+  body     MEDIUMBLOB NOT NULL,
+  PRIMARY KEY (shard, position)
+);
+
+CREATE TABLE IF NOT EXISTS snapshots (
+  shard    SMALLINT       NOT NULL,
+  aid      BIGINT         NOT NULL,
+  position BIGINT         NOT NULL, -- of the archive's last entry
+  due      BIGINT         NOT NULL, -- when its timer fires, or 0
+  refs     VARBINARY(255) NOT NULL, -- the positions of its texts, as varints
+  state    MEDIUMBLOB     NOT NULL,
+  PRIMARY KEY (shard, aid),
+  KEY snapshots_due (shard, due)
+);
+
+CREATE TABLE IF NOT EXISTS receipts (
+  shard   SMALLINT      NOT NULL,
+  seq     BIGINT        NOT NULL,
+  request VARBINARY(16) NOT NULL, -- a hash of actor, target and request id
+  digest  VARBINARY(16) NOT NULL, -- of the request's body
+  time    BIGINT        NOT NULL,
+  result  MEDIUMBLOB    NOT NULL,
+  PRIMARY KEY (shard, seq),
+  UNIQUE KEY receipts_request (shard, request)
+);
+
+-- Signed interaction totals.
+CREATE TABLE IF NOT EXISTS totals (
+  shard     SMALLINT NOT NULL,
+  aid       BIGINT   NOT NULL,
+  seq       BIGINT   NOT NULL, -- of the row's last change
+  imported  TINYINT  NOT NULL, -- 1 while they are as an import set them
+  views     BIGINT   NOT NULL,
+  likes     BIGINT   NOT NULL,
+  coins     BIGINT   NOT NULL,
+  favorites BIGINT   NOT NULL,
+  shares    BIGINT   NOT NULL,
+  replies   BIGINT   NOT NULL,
+  danmakus  BIGINT   NOT NULL,
+  PRIMARY KEY (shard, aid),
+  KEY totals_seq (shard, seq)
+);
+
+-- Acknowledged interactions that wait to be merged into the totals.
+CREATE TABLE IF NOT EXISTS journal (
+  shard  SMALLINT   NOT NULL,
+  seq    BIGINT     NOT NULL,
+  deltas MEDIUMBLOB NOT NULL,
+  PRIMARY KEY (shard, seq)
+);
