@@ -1,6 +1,7 @@
 package rowfile
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -55,7 +56,7 @@ var fields = []*field{
 	{"parts", kindList, "", into(parseParts, func(d *draft) *[]*apiv1.Part { return &d.row.Parts })},
 	{"duration_seconds", kindValue, "duration length 时长 视频时长 时长秒 時長", (*draft).setDuration},
 	{"state", kindAccess, "status archivestate archivestatus videostatus reviewstatus publishstatus 状态 稿件状态 审核状态 发布状态 视频状态 狀態", func(d *draft, text string) error { return states.agree(&d.row.State, text) }},
-	{"visibility", kindAccess, "privacy privacystatus 可见性 可见范围 可见状态 公开状态 公开范围 谁可以看 权限 观看权限 隐私 隐私设置 可見性 可見範圍", func(d *draft, text string) error { return visibilities.agree(&d.row.Visibility, text) }},
+	{"visibility", kindAccess, "可见状态 公开状态 公开范围 谁可以看 权限 观看权限 隐私 隐私设置 可見性 可見範圍", func(d *draft, text string) error { return visibilities.agree(&d.row.Visibility, text) }},
 	{"created_at", kindValue, "created ctime createtime createdtime 创建时间 投稿时间 上传时间", moment(func(d *draft) **timestamppb.Timestamp { return &d.row.CreatedAt })},
 	{"published_at", kindValue, "pubdate pubtime publishdate publisheddate 发布时间 发布日期 發布時間", moment(func(d *draft) **timestamppb.Timestamp { return &d.row.PublishedAt })},
 	{"publish_at", kindValue, "定时发布 定时发布时间", moment(func(d *draft) **timestamppb.Timestamp { return &d.row.PublishAt })},
@@ -143,6 +144,24 @@ func indexFields() map[string]match {
 		index[name] = match{index["bvid"].field, byLink}
 	}
 	return index
+}
+
+// matchName finds the field that a normalized name means. To overlook a state
+// or a visibility would publish an archive, so part of a name is enough for them.
+func matchName(key string) (match, bool) {
+	if m, ok := matches[key]; ok {
+		return m, true
+	}
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(key, word) })
+	}
+	switch {
+	case has("visibility", "privacy", "可见性", "可见范围", "是否公开"):
+		return match{matches["visibility"].field, byAlias}, true
+	case has("状态") && has("state", "status", "稿件", "审核", "当前"):
+		return match{matches["state"].field, byAlias}, true
+	}
+	return match{}, false
 }
 
 // spellings inverts a table of meanings and their space-separated words.

@@ -1,11 +1,14 @@
 package rowfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
 // maxNesting is how deep objects are searched for columns, or for the array of rows.
@@ -40,13 +43,16 @@ func openJSON(w *window, l *layout) (source, error) {
 		first = first[:n]
 	}
 	if at := j.findRows(first); at >= 0 {
+		if err := j.checkWrapper(first); err != nil {
+			return nil, err
+		}
 		j.inArray, j.opening = true, w.skip(at+1)
 	} else {
 		j.byLine = !strings.Contains(first, w.newline) || checkJSON(first) != nil
 	}
-	names := j.sampleNames()
+	names, problem := j.sampleNames()
 	if names == nil {
-		return j, nil
+		return j, problem
 	}
 	return j, l.bind(names)
 }
@@ -109,17 +115,20 @@ func flatten(object, prefix string, depth int, visit func(name, value string) bo
 }
 
 // sampleNames stands in for a header: the columns of the rows at hand.
-func (j *jsonRows) sampleNames() []string {
+// Its error is the fault of the first bad one.
+func (j *jsonRows) sampleNames() (names []string, problem error) {
 	ahead := *j
 	ahead.window = j.head()
-	var names []string
 	seen := map[string]bool{}
 	for {
-		_, text, err := ahead.nextValue()
+		line, text, err := ahead.nextValue()
 		if err != nil {
-			return names // a fault is reported when reading reaches it
+			return names, problem // err is reported if reading reaches it
 		}
-		if checkRow(text) != nil {
+		if err := checkRow(text); err != nil {
+			if problem == nil {
+				problem = badFile("line %d: %v", line, err)
+			}
 			continue
 		}
 		flatten(text, "", maxNesting, func(name, value string) bool {
@@ -204,11 +213,24 @@ func (j *jsonRows) finishArray() error {
 		if _, fit := j.bestArray(wrapper, maxNesting); fit >= completeFit {
 			return badFile("the file holds a second array of archives, which was not read; put each array in a file of its own")
 		}
-		for m := range members(wrapper) {
-			if len(j.layout.candidates(normalize(m.name))) > 0 {
-				j.layout.ignore(m.name + " (outside the array)")
+	}
+	return cmp.Or(j.checkWrapper(wrapper), io.EOF)
+}
+
+// checkWrapper refuses a state or a visibility that is given once for all the
+// rows. Other words there, such as "status": "ok", are not about archives.
+func (j *jsonRows) checkWrapper(wrapper string) error {
+	if wrapper[0] != '{' {
+		return nil
+	}
+	for m := range members(wrapper) {
+		key, text := normalize(m.name), scalar(m.value)
+		for _, match := range j.layout.candidates(key) {
+			f, d := fields[match.field], &draft{layout: j.layout, row: new(apiv1.ImportRow)}
+			if f.kind == kindAccess && d.fill(match.field, cell{column: &column{flag: flags[key]}, text: text}) == nil && d.given != 0 {
+				return badFile("%s stands outside the array of rows; move it into each row, or give --set %s=VALUE", excerpt(m.name), f.name)
 			}
 		}
 	}
-	return io.EOF
+	return nil
 }

@@ -91,7 +91,7 @@ func columnKey(name string) string { return cmp.Or(normalize(name), strings.Trim
 // candidates returns the fields that a column could feed.
 func (l *layout) candidates(key string) []match {
 	found := l.mapped[key]
-	m, ok := matches[key]
+	m, ok := matchName(key)
 	if !ok || l.surest[m.field] == byOption {
 		return found
 	}
@@ -174,13 +174,11 @@ func (l *layout) column(name string) *column {
 	if len(l.columns) < maxColumns {
 		l.columns[name] = c
 		if len(c.fields) == 0 && c.key != "" && c.key != exportMarkKey {
-			l.ignore(c.name)
+			l.ignored = append(l.ignored, c.name)
 		}
 	}
 	return c
 }
-
-func (l *layout) ignore(name string) { l.ignored = append(l.ignored, name) }
 
 func listNames(names []string) string {
 	const most = 60

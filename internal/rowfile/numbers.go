@@ -137,7 +137,7 @@ func roundsTo(id int64, text string) bool {
 	}
 	shown, _ := strconv.ParseFloat(m[1]+"."+m[2]+"e"+m[3], 64)
 	exponent, _ := strconv.Atoi(m[3])
-	return math.Abs(float64(id)-shown) < math.Pow10(exponent-len(m[2]))
+	return cutFrom(idgen.AID(shown), idgen.AID(id)) || math.Abs(float64(id)-shown) <= math.Pow10(exponent-len(m[2]))/2
 }
 
 // parseAID reads an aid, a bvid or a page's address. Zero is no aid.

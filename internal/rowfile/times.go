@@ -24,7 +24,7 @@ var (
 		`(?: ?([ap])\.?m\b\.?)?(?: ?(z\b|utc|gmt))?(?: ?([+-])(\d\d?)(?::?(\d\d))?\b(?: [a-z]{3,4}$| \(.*\)$)?)?`)
 	compactTime  = regexp.MustCompile(`^((?:19|20)\d{6})T?(\d\d)(\d\d)(\d\d)?(Z|[+-]\d{4})?$`)
 	chineseClock = regexp.MustCompile(`(\d+)[时時点](\d+)分?(?:(\d+)秒)?`)
-	dateNoise    = regexp.MustCompile(`(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(星期|周).|(st|nd|rd|th)\b|\bat\b`)
+	dateNoise    = regexp.MustCompile(`(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(星期|周).|(?P<day>\d)(st|nd|rd|th)\b|\bat\b`)
 	dateWord     = regexp.MustCompile(`[^-/.,\s年月日号]+`)
 	zoneName     = regexp.MustCompile(`\b[A-Z]{1,3}T\b`)
 	dottedDate   = regexp.MustCompile(`^\d\d?\. ?\d\d?\. ?\d{4}\b`)
@@ -114,7 +114,7 @@ func (c clock) fromNumber(integer, fraction string) (time.Time, error) {
 }
 
 func parseDate(text string) (time.Time, error) {
-	words := strings.Join(dateWord.FindAllString(dateNoise.ReplaceAllString(text, " "), -1), " ")
+	words := strings.Join(dateWord.FindAllString(dateNoise.ReplaceAllString(text, "$day "), -1), " ")
 	words = strings.Replace(words, "Sept ", "Sep ", 1)
 	for _, layout := range dateLayouts {
 		if day, err := time.Parse(layout, words); err == nil {

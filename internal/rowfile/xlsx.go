@@ -1,10 +1,13 @@
 package rowfile
 
 import (
+	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"regexp"
-	"strings"
+	"slices"
 
 	"github.com/xuri/excelize/v2"
 )
@@ -15,25 +18,31 @@ const (
 	maxUnpackedBytes = 4 << 30
 )
 
-// misleading matches stored numbers that only their display explains: a
-// duration kept as a part of a day, and an id that may have been cut to 15 digits.
-var misleading = regexp.MustCompile(`^(0\.\d+|\d(\.\d+)?[eE]-\d+|\d{15,}0)$`)
+var (
+	// dayFraction matches how a duration such as 2:24 is stored.
+	dayFraction = regexp.MustCompile(`^(\d{1,4}\.\d+|\d(\.\d+)?[eE]-\d+)$`)
+	errMerged   = errors.New("the state or visibility is a cell merged with the row above; unmerge it, and fill in every row")
+)
 
 type workbook struct {
+	packed  []byte
 	file    *excelize.File
 	cursors []*excelize.Rows
 }
 
 func openWorkbook(input io.Reader) (*workbook, error) {
-	limited := &io.LimitedReader{R: input, N: maxWorkbookBytes + 1}
-	file, err := excelize.OpenReader(limited, excelize.Options{UnzipSizeLimit: maxUnpackedBytes})
-	switch {
-	case err == nil:
-		return &workbook{file: file}, nil
-	case limited.N == 0:
+	packed, err := io.ReadAll(io.LimitReader(input, maxWorkbookBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(packed) > maxWorkbookBytes {
 		return nil, badFile("the workbook is larger than %d MiB; save it as CSV", maxWorkbookBytes>>20)
 	}
-	return nil, badWorkbook(err)
+	file, err := excelize.OpenReader(bytes.NewReader(packed), excelize.Options{UnzipSizeLimit: maxUnpackedBytes})
+	if err != nil {
+		return nil, badWorkbook(err)
+	}
+	return &workbook{packed: packed, file: file}, nil
 }
 
 func badWorkbook(err error) error {
@@ -61,7 +70,27 @@ func (b *workbook) table(l *layout) (source, error) {
 	if props, err := b.file.GetWorkbookProps(); err == nil && props.Date1904 != nil {
 		l.clock.from1904 = *props.Date1904
 	}
-	return newTable(&sheet{book: b, name: chosen}, best, l)
+	s := &sheet{book: b, name: chosen}
+	for i, name := range best.names {
+		for _, m := range l.candidates(columnKey(name)) {
+			switch f := fields[m.field]; {
+			case f.kind == kindText || f.kind == kindList:
+				s.texts = append(s.texts, i)
+			case f.kind == kindID || f.name == "mid":
+				s.ids = append(s.ids, i)
+			case f.kind == kindAccess:
+				s.access = append(s.access, i)
+			case f.name == "duration_seconds":
+				s.durations = append(s.durations, i)
+			}
+		}
+	}
+	var err error
+	if s.survey, err = surveyWorkbook(b.packed, s.access); err != nil {
+		return nil, err
+	}
+	b.packed = nil
+	return newTable(s, best, l)
 }
 
 func (b *workbook) Close() error {
@@ -78,6 +107,9 @@ type sheet struct {
 	book          *workbook
 	name          string
 	stored, shown cursor
+	survey        *survey
+
+	texts, ids, access, durations []int // columns, by what they feed
 }
 
 type cursor struct {
@@ -90,21 +122,32 @@ func (s *sheet) nextRow() (gridRow, error) {
 	if err != nil {
 		return gridRow{}, err
 	}
+	row := gridRow{line: s.stored.line, cells: cells, sparse: true}
 	var shown []string
 	for i, text := range cells {
-		if !misleading.MatchString(text) {
+		if slices.Contains(s.ids, i) && s.survey.longNumbers[text] {
+			// Spelled as a rounded id, it is refused or recovered as one.
+			cells[i] = fmt.Sprintf("%c.%sE+%d", text[0], text[1:15], len(text)-1)
+		}
+		// A title that Excel took for a date means what it shows, and so does a duration.
+		if !(slices.Contains(s.texts, i) && number.MatchString(text) || slices.Contains(s.durations, i) && dayFraction.MatchString(text)) {
 			continue
 		}
 		if shown == nil {
-			if shown, err = s.read(&s.shown, s.stored.line, excelize.Options{}); err != nil {
+			if shown, err = s.read(&s.shown, row.line, excelize.Options{}); err != nil {
 				return gridRow{}, err
 			}
 		}
-		if i < len(shown) && strings.ContainsAny(shown[i], ":E") {
+		if i < len(shown) {
 			cells[i] = shown[i]
 		}
 	}
-	return gridRow{line: s.stored.line, cells: cells, sparse: true}, nil
+	for _, i := range s.access {
+		if (i >= len(cells) || cells[i] == "") && s.survey.merged[place{i, row.line}] {
+			row.err = errMerged
+		}
+	}
+	return row, nil
 }
 
 func (s *sheet) read(c *cursor, line int, opts excelize.Options) (cells []string, err error) {
