@@ -1,0 +1,56 @@
+package ingest_test
+
+import (
+	"testing"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+var call = command.Call{Actor: "admin:1", Origin: events.OriginImport}
+
+func TestLoad(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		s := command.New(dbproxytest.Open(t, u))
+		load := func(row *apiv1.ImportRow, want string) {
+			t.Helper()
+			results, _, err := ingest.Load(t.Context(), s, call, []*apiv1.ImportRow{row})
+			testenv.OK(t, err)
+			testenv.Equal(t, "outcome", results[0].GetOutcome().String(), "IMPORT_OUTCOME_"+want)
+		}
+		row := &apiv1.ImportRow{Aid: 170001, Mid: 7, Title: "old", Counts: &apiv1.Counts{View: 5}}
+		load(row, "CREATED")
+		load(row, "UNCHANGED")
+		row.Counts.View = 6
+		load(row, "UPDATED")
+		row.Title = "new"
+		load(row, "UPDATED")
+		load(&apiv1.ImportRow{Aid: 170001, Mid: 8, Title: "another creator's"}, "REFUSED")
+		load(&apiv1.ImportRow{Aid: 2, Mid: 7}, "REFUSED")
+
+		testenv.OK(t, s.Execute(t.Context(), command.Order{Call: call, AID: 170001, Command: archive.Lock{}}).Err)
+		row.Title = "newer"
+		load(row, "KEPT")
+		a, counts, err := s.Get(t.Context(), 7, 170001)
+		testenv.OK(t, err)
+		testenv.Equal(t, "title", a.Content.GetTitle(), "new")
+		testenv.Equal(t, "locked", a.Locked, true)
+		testenv.Equal(t, "views", counts[events.View], 6)
+
+		unnamed := &apiv1.ImportRow{Mid: 7, Title: "no aid"}
+		load(unnamed, "CREATED")
+		load(unnamed, "UNCHANGED")
+	})
+}
+
+func TestDerivedAIDIsFrozen(t *testing.T) {
+	order, err := ingest.Order(call, &apiv1.ImportRow{Mid: 7, Title: "稿", Tags: []string{"a"}})
+	testenv.OK(t, err)
+	testenv.Equal(t, "aid", order.AID, 2051176328240951)
+}

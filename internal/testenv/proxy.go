@@ -1,0 +1,136 @@
+package testenv
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+// Proxy relays loopback connections to a test server, and fails on demand.
+type Proxy struct {
+	listener net.Listener
+	target   string
+	relays   sync.WaitGroup
+
+	loseCommit atomic.Bool
+	lost       atomic.Int64
+	delay      atomic.Int64
+
+	mu  sync.Mutex
+	up  context.Context //nolint:containedctx // It ends every open connection at a cut.
+	cut context.CancelFunc
+}
+
+// NewProxy relays to the host and port of a test server until the test ends.
+func NewProxy(t testing.TB, target string) *Proxy {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	OK(t, err)
+	p := &Proxy{listener: listener, target: target}
+	p.Mend()
+	p.relays.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			p.relays.Go(func() { p.relay(client) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		p.Cut()
+		p.relays.Wait()
+	})
+	return p
+}
+
+// ProxiedMySQL returns the URL of a new database on the first test server, by way of a proxy.
+func ProxiedMySQL(t testing.TB) (sqldb.URL, *Proxy) {
+	t.Helper()
+	u, err := url.Parse(MySQLText(t, MySQLVar))
+	OK(t, err)
+	p := NewProxy(t, u.Host)
+	u.Host = p.Addr()
+	return parse(t, u.String()), p
+}
+
+// Addr returns the host and port to connect to.
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// LoseNextCommit lets the server run the next MySQL script that ends in COMMIT,
+// and then ends the connection with no reply. It cannot see into TLS.
+func (p *Proxy) LoseNextCommit() { p.loseCommit.Store(true) }
+
+// LostCommits returns how many replies have been withheld.
+func (p *Proxy) LostCommits() int { return int(p.lost.Load()) }
+
+// Delay holds back whatever clients send for d.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
+
+// Cut ends every connection, and every new one until Mend.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cut()
+}
+
+// Mend undoes Cut.
+func (p *Proxy) Mend() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.up == nil || p.up.Err() != nil {
+		p.up, p.cut = context.WithCancel(context.Background())
+	}
+}
+
+func (p *Proxy) relay(client net.Conn) {
+	defer client.Close()
+	p.mu.Lock()
+	ctx, end := context.WithCancel(p.up)
+	p.mu.Unlock()
+	defer end()
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+
+	var doomed atomic.Bool
+	p.relays.Go(func() {
+		defer end()
+		pump(server, client, func(data []byte) bool {
+			if bytes.HasSuffix(data, []byte("COMMIT")) && p.loseCommit.CompareAndSwap(true, false) {
+				// COM_QUIT: the server hangs up once it has run the whole script.
+				doomed.Store(true)
+				p.lost.Add(1)
+				_, _ = server.Write(append(data, 1, 0, 0, 0, 1))
+				return false
+			}
+			time.Sleep(time.Duration(p.delay.Load()))
+			return true
+		})
+	})
+	p.relays.Go(func() {
+		defer end()
+		pump(client, server, func([]byte) bool { return !doomed.Load() })
+	})
+	<-ctx.Done()
+}
+
+// pump copies the chunks that pass, until either side fails.
+func pump(to, from net.Conn, pass func([]byte) bool) {
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buf)
+		if err == nil && pass(buf[:n]) {
+			_, err = to.Write(buf[:n])
+		}
+		if err != nil {
+			return
+		}
+	}
+}
