@@ -32,6 +32,7 @@ type Store struct {
 	shards  []*Shard
 	stop    context.CancelFunc
 	workers sync.WaitGroup
+	closing sync.Once
 }
 
 // Open opens every shard, making them if the store is new, and starts their
@@ -81,10 +82,14 @@ func (s *Store) Shards() []*Shard { return s.shards }
 func (s *Store) ShardOf(aid idgen.AID) *Shard { return s.shards[aid.Shard(len(s.shards))] }
 
 // Close fails the writes that still wait, and closes the shards' databases.
-func (s *Store) Close() error {
-	s.stop()
-	s.workers.Wait()
-	return s.disconnect()
+// Later calls do nothing.
+func (s *Store) Close() (err error) {
+	s.closing.Do(func() {
+		s.stop()
+		s.workers.Wait()
+		err = s.disconnect()
+	})
+	return err
 }
 
 func (s *Store) disconnect() error {

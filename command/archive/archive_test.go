@@ -1,0 +1,56 @@
+package archive
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Random lives must reach every change, replay to the decided state, and keep their locks.
+func TestRandomLives(t *testing.T) {
+	random, seen := rand.New(rand.NewPCG(1, 2)), map[string]bool{}
+	for range 300 {
+		var (
+			a        Archive
+			replayed State
+		)
+		given := Given{Next: 1, CIDs: []idgen.CID{1}}
+		for range 40 {
+			given.Now++
+			draft := Draft{
+				Title: string('a' + random.Int32N(3)), Parts: []PartInput{{Filename: "f"}},
+				Visibility: apiv1.Visibility(1 + random.IntN(2)), PublishAt: given.Now + events.Time(random.IntN(4)),
+			}
+			commands := []Command{
+				Submit{MID: 1, Draft: draft}, Import{MID: 1, Draft: draft}, Edit{Draft: draft, Mask: Editable},
+				Review{Revision: a.Working().Number, Verdict: apiv1.Verdict(1 + random.IntN(2))},
+				Discard{}, Delete{}, Restore{}, Wake{}, Lock{Reason: "why"}, Unlock{},
+			}
+			cmd := commands[random.IntN(len(commands))]
+			d, err := Decide(a, cmd, given)
+			if err != nil {
+				continue
+			}
+			for _, step := range d.Steps {
+				replayed, seen[step.Event.Type()] = Evolve(replayed, step.Entry, step.Event.GetChange()), true
+				given.Next++
+			}
+			if replayed != d.State || StateOf(d.Facts()) != d.State {
+				t.Fatalf("%T decided %+v, which replays or decodes as another state", cmd, d.State)
+			}
+			if _, unlock := cmd.(Unlock); a.Locked && !unlock && (!d.Locked || d.PublicView() != nil) {
+				t.Fatalf("%T undid a lock", cmd)
+			}
+			a = d.Archive
+		}
+	}
+	changes := new(events.Event).ProtoReflect().Descriptor().Oneofs().ByName("change").Fields()
+	for i := range changes.Len() {
+		if name := string(changes.Get(i).Name()); !seen[name] {
+			t.Errorf("no command decided %s", name)
+		}
+	}
+}
