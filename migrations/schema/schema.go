@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"strings"
 )
 
 //go:embed */*/*.sql
@@ -40,7 +39,11 @@ type Step struct {
 	Statements []string
 }
 
-var comments = regexp.MustCompile(`(?m)\s*--.*$`)
+var (
+	comment = regexp.MustCompile(`(?m)\s*--.*$`)
+	// A statement ends with a semicolon at the end of a line that is not indented.
+	statement = regexp.MustCompile(`(?ms)^((?:\S[^\n]*)|(?:\S.*?\n\S[^\n]*));$`)
+)
 
 // Steps returns the part's steps for the engine "mysql" or "sqlite", oldest first.
 func (p Part) Steps(engine string) []Step {
@@ -50,10 +53,8 @@ func (p Part) Steps(engine string) []Step {
 	for i, name := range names {
 		text, _ := files.ReadFile(name)
 		steps[i].Version = i + 1
-		for statement := range strings.SplitSeq(comments.ReplaceAllString(string(text), ""), ";") {
-			if statement = strings.TrimSpace(statement); statement != "" {
-				steps[i].Statements = append(steps[i].Statements, statement)
-			}
+		for _, match := range statement.FindAllStringSubmatch(comment.ReplaceAllString(string(text), ""), -1) {
+			steps[i].Statements = append(steps[i].Statements, match[1])
 		}
 	}
 	return steps

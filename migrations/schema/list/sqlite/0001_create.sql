@@ -1,0 +1,64 @@
+-- As in the public part.
+CREATE TABLE IF NOT EXISTS checkpoints (
+  shard       INTEGER NOT NULL PRIMARY KEY,
+  turn        INTEGER NOT NULL,
+  refill      INTEGER NOT NULL,
+  store       TEXT    NOT NULL,
+  era         INTEGER NOT NULL,
+  position    INTEGER NOT NULL,
+  fingerprint INTEGER NOT NULL,
+  totals      INTEGER NOT NULL,
+  fresh       INTEGER NOT NULL
+) STRICT;
+
+-- What a list filters and sorts by. One creator's rows lie together, in the default order.
+CREATE TABLE IF NOT EXISTS list_rows (
+  mid          INTEGER NOT NULL,
+  created_at   INTEGER NOT NULL,
+  aid          INTEGER NOT NULL,
+  shard        INTEGER NOT NULL,
+  tab          INTEGER NOT NULL,
+  visibility   INTEGER NOT NULL,
+  category_id  INTEGER NOT NULL,
+  published_at INTEGER NOT NULL,
+  "view"       INTEGER NOT NULL,
+  "like"       INTEGER NOT NULL,
+  coin         INTEGER NOT NULL,
+  favorite     INTEGER NOT NULL,
+  share        INTEGER NOT NULL,
+  reply        INTEGER NOT NULL,
+  danmaku      INTEGER NOT NULL,
+  search       TEXT    NOT NULL, -- the folded title and tags, a line each
+  PRIMARY KEY (mid, created_at, aid)
+) STRICT, WITHOUT ROWID;
+CREATE UNIQUE INDEX IF NOT EXISTS list_rows_aid ON list_rows (shard, aid);
+CREATE INDEX IF NOT EXISTS list_rows_tab ON list_rows (mid, tab, created_at, aid);
+
+-- What a list returns, apart from the rows so that scanning those stays cheap.
+CREATE TABLE IF NOT EXISTS list_docs (
+  aid INTEGER NOT NULL PRIMARY KEY,
+  doc BLOB    NOT NULL -- a gaojian.v1.Archive
+) STRICT;
+
+-- The size of each tab, so that an unfiltered list costs the same for any creator.
+CREATE TABLE IF NOT EXISTS list_tabs (
+  mid  INTEGER NOT NULL,
+  tab  INTEGER NOT NULL,
+  size INTEGER NOT NULL,
+  PRIMARY KEY (mid, tab)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER IF NOT EXISTS list_rows_inserted AFTER INSERT ON list_rows BEGIN
+  INSERT INTO list_tabs VALUES (new.mid, new.tab, 1) ON CONFLICT DO UPDATE SET size = size + 1;
+END;
+
+CREATE TRIGGER IF NOT EXISTS list_rows_moved AFTER UPDATE OF mid, tab ON list_rows
+WHEN new.tab != old.tab OR new.mid != old.mid BEGIN
+  UPDATE list_tabs SET size = size - 1 WHERE mid = old.mid AND tab = old.tab;
+  INSERT INTO list_tabs VALUES (new.mid, new.tab, 1) ON CONFLICT DO UPDATE SET size = size + 1;
+END;
+
+CREATE TRIGGER IF NOT EXISTS list_rows_deleted AFTER DELETE ON list_rows BEGIN
+  UPDATE list_tabs SET size = size - 1 WHERE mid = old.mid AND tab = old.tab;
+  DELETE FROM list_docs WHERE aid = old.aid;
+END;

@@ -1,0 +1,113 @@
+package list
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+// conditions is a WHERE clause in the making.
+type conditions struct {
+	sql  []string
+	args []any
+}
+
+func (c *conditions) add(sql string, args ...any) {
+	c.sql, c.args = append(c.sql, sql), append(c.args, args...)
+}
+
+func (c *conditions) String() string { return strings.Join(c.sql, " AND ") }
+
+// where matches terms as plain substrings of one creator's rows. A full-text
+// index would take a run of Chinese for one word, or ignore short terms.
+func (f Filter) where() (*conditions, error) {
+	c := new(conditions)
+	c.add("mid = ?", f.MID)
+	if f.CategoryID != 0 {
+		c.add("category_id = ?", f.CategoryID)
+	}
+	if f.Visibility != apiv1.Visibility_VISIBILITY_UNSPECIFIED {
+		c.add("visibility = ?", f.Visibility)
+	}
+	if f.CreatedAfter != 0 {
+		c.add("created_at >= ?", f.CreatedAfter)
+	}
+	if f.CreatedBefore != 0 {
+		c.add("created_at < ?", f.CreatedBefore)
+	}
+	switch len(f.Terms) {
+	case 0:
+	case 1:
+		c.add("(aid = ? OR instr(search, ?))", f.AID, f.Terms[0])
+	default:
+		others, err := json.Marshal(f.Terms[1:])
+		if err != nil {
+			return nil, err
+		}
+		c.add("instr(search, ?) AND NOT EXISTS (SELECT 1 FROM json_each(?) WHERE NOT instr(search, value))", f.Terms[0], string(others))
+	}
+	return c, nil
+}
+
+// Search implements Engine.
+func (e *Embedded) Search(ctx context.Context, q Query) (Page, error) {
+	where, err := q.where()
+	if err != nil {
+		return Page{}, err
+	}
+	page := Page{Sizes: map[apiv1.Tab]int{}}
+	sizes := "SELECT tab, COUNT(*) FROM list_rows WHERE " + where.String() + " GROUP BY +tab"
+	if len(where.sql) == 1 {
+		sizes = "SELECT tab, size FROM list_tabs WHERE mid = ?"
+	}
+	countTabs := sqldb.Select(func(rows *sql.Rows) error {
+		var (
+			tab  apiv1.Tab
+			size int
+		)
+		err := rows.Scan(&tab, &size)
+		page.Sizes[tab] = size
+		return err
+	}, sizes, where.args...)
+
+	pageSQL := q.pageSQL(where)
+	readPage := sqldb.Select(func(rows *sql.Rows) error {
+		var doc sql.RawBytes
+		if err := rows.Scan(&doc); err != nil {
+			return err
+		}
+		page.Archives = append(page.Archives, new(apiv1.Archive))
+		return proto.Unmarshal(doc, page.Archives[len(page.Archives)-1])
+	}, pageSQL, where.args...)
+
+	err = e.DB.Read(ctx, countTabs, readPage)
+	return page, err
+}
+
+// pageSQL adds the page's own conditions to where, and returns its statement.
+// Documents are fetched only for the rows that survive the limit.
+func (q Query) pageSQL(where *conditions) string {
+	direction, beyond := "ASC", ">"
+	if q.Descending {
+		direction, beyond = "DESC", "<"
+	}
+	if q.Tab == apiv1.Tab_TAB_ALL {
+		where.add("tab != ?", apiv1.Tab_TAB_TRASH)
+	} else {
+		where.add("tab = ?", q.Tab)
+	}
+	if q.After != nil {
+		where.add(fmt.Sprintf("(%q, aid) %s (?, ?)", q.Key, beyond), q.After.Value, q.After.AID)
+	}
+	where.args = append(where.args, q.Limit)
+	order := fmt.Sprintf("ORDER BY place %[1]s, aid %[1]s", direction)
+	return fmt.Sprintf("SELECT doc FROM (SELECT %q AS place, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs USING (aid) %s",
+		q.Key, where, order, order)
+}

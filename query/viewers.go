@@ -1,0 +1,88 @@
+package query
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/projections/public"
+)
+
+// MaxBatchGet is the most ids in one batch.
+const MaxBatchGet = 100
+
+// An idle C side confirms its freshness about once a second.
+const staleAfter = 2 * time.Second
+
+// Viewers serves the C side.
+type Viewers struct{ cache *public.Cache }
+
+// NewViewers returns the C side behind a cache.
+func NewViewers(cache *public.Cache) *Viewers { return &Viewers{cache: cache} }
+
+// Staleness returns the age of the C side's answers if it has fallen behind, and otherwise zero.
+func (v *Viewers) Staleness() time.Duration {
+	if age, _ := v.cache.Age(); age > staleAfter {
+		return age
+	}
+	return 0
+}
+
+// Get returns the public archive that an aid or a bvid names.
+func (v *Viewers) Get(ctx context.Context, id string) (*apiv1.PublicArchive, error) {
+	aid, err := idgen.Parse(id)
+	if err != nil {
+		return nil, err
+	}
+	found, err := v.cache.Get(ctx, aid)
+	if err != nil {
+		return nil, err
+	}
+	if found[0] == nil {
+		return nil, archive.ErrNotFound
+	}
+	return found[0], nil
+}
+
+// BatchGet returns the public archives among ids, each of which may be several apart by commas.
+func (v *Viewers) BatchGet(ctx context.Context, given []string) (*apiv1.BatchGetPublicArchivesResponse, error) {
+	var (
+		ids  []string
+		aids []idgen.AID
+		bad  fault.Fields
+	)
+	for _, several := range given {
+		for id := range strings.FieldsFuncSeq(several, func(r rune) bool { return r == ',' || r == ' ' }) {
+			if len(ids) == MaxBatchGet {
+				return nil, fault.BadField("ids", "has more than %d ids", MaxBatchGet)
+			}
+			aid, err := idgen.Parse(id)
+			if err != nil {
+				bad.Add(fmt.Sprintf("ids[%d]", len(ids)), "is neither an aid nor a bvid")
+			}
+			ids, aids = append(ids, id), append(aids, aid)
+		}
+	}
+	if err := bad.Err(); err != nil {
+		return nil, err
+	}
+
+	found, err := v.cache.Get(ctx, aids...)
+	if err != nil {
+		return nil, err
+	}
+	resp := &apiv1.BatchGetPublicArchivesResponse{Archives: make([]*apiv1.PublicArchive, 0, len(found))}
+	for i, a := range found {
+		if a == nil {
+			resp.MissingIds = append(resp.MissingIds, ids[i])
+		} else {
+			resp.Archives = append(resp.Archives, a)
+		}
+	}
+	return resp, nil
+}
