@@ -6,12 +6,12 @@ cd "$(dirname "$0")/.."
 
 # Lowest first. Test support is on top, where no product code can import it;
 # a package whose name ends in "test" is above even that.
-layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault
+layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault internal/diff
 api/client events/subscriber command/flow internal/auth internal/sqldb
 command/archive dbproxy/control
-dbproxy events/topics internal/job internal/rowfile
+dbproxy events/topics events/broker internal/job internal/rowfile
 command projections projections/list projections/public projections/counts projections/stats
-query projections/elastic events/relay command/ingest migrations
+query events/feed projections/elastic events/relay command/ingest migrations migrations/backup migrations/rollout migrations/inspect projections/rebuild
 migrations/legacy internal/verify
 api web
 internal/app

@@ -1,0 +1,48 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const checkTimeout = time.Second
+
+// Check tells whether one dependency answers.
+type Check struct {
+	Name  string
+	Probe func(context.Context) error
+}
+
+// ready reports each dependency. An instance is ready while any of them answers:
+// all instances share them, so taking this one away for a single sick shard would
+// only take the healthy ones from its callers too.
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), checkTimeout)
+	defer cancel()
+	errs := make([]error, len(s.config.Checks))
+	var probes sync.WaitGroup
+	for i, check := range s.config.Checks {
+		probes.Go(func() { errs[i] = check.Probe(ctx) })
+	}
+	probes.Wait()
+
+	report := struct {
+		Ready  bool              `json:"ready"`
+		Checks map[string]string `json:"checks"`
+	}{Ready: len(errs) == 0, Checks: map[string]string{}}
+	for i, check := range s.config.Checks {
+		if errs[i] == nil {
+			report.Ready, report.Checks[check.Name] = true, "OK"
+		} else {
+			report.Checks[check.Name] = string(faultOf(errs[i]).Reason)
+		}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	if report.Ready = report.Ready && s.draining.Err() == nil; !report.Ready {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	_ = json.NewEncoder(w).Encode(report) // It fails only if the caller has gone.
+}

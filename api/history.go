@@ -1,0 +1,72 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/query"
+)
+
+func (a *archives) GetArchive(ctx context.Context, req *apiv1.GetArchiveRequest) (*apiv1.Archive, error) {
+	aid, err := idgen.Parse(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	var (
+		found  archive.Archive
+		counts events.Counts
+	)
+	if version := events.Version(req.GetVersion()); version == 0 {
+		found, counts, err = a.commands.Get(ctx, owner(ctx), aid)
+	} else {
+		found, counts, err = a.commands.GetAt(ctx, owner(ctx), aid, version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return found.OwnerView(counts), nil
+}
+
+func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryRequest) (*apiv1.ListHistoryResponse, error) {
+	aid, err := idgen.Parse(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	var bad fault.Fields
+	size := query.PageSize(&bad, req.GetPageSize(), query.MaxPageSize, query.MaxPageSize)
+	after, err := strconv.ParseUint(cmp.Or(req.GetPageToken(), "0"), 10, 63)
+	if err != nil {
+		bad.Add("page_token", "is damaged; start again without it")
+	}
+	if err := bad.Err(); err != nil {
+		return nil, err
+	}
+
+	history, err := a.commands.History(ctx, owner(ctx), aid, events.Version(after), size+1)
+	if err != nil {
+		return nil, err
+	}
+	resp := new(apiv1.ListHistoryResponse)
+	if len(history) > size {
+		history, resp.NextPageToken = history[:size], strconv.FormatInt(int64(history[size-1].Version), 10)
+	}
+	for _, h := range history {
+		resp.Events = append(resp.Events, &apiv1.HistoryEvent{
+			Version:       int64(h.Version),
+			Type:          h.Type,
+			Time:          h.Time.Proto(),
+			Actor:         string(h.Actor),
+			Revision:      h.After.Working().Number,
+			State:         h.After.Status(),
+			ChangedFields: h.Fields,
+			Reason:        h.Reason,
+		})
+	}
+	return resp, nil
+}

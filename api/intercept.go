@@ -1,0 +1,143 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// callTimeout bounds a unary call, whatever deadline its caller sets.
+const callTimeout = time.Minute
+
+// method is one call of one service.
+type method struct {
+	name    string
+	access  Access
+	impl    any
+	handler grpc.MethodHandler // nil for a stream
+
+	seconds   prometheus.Observer
+	succeeded prometheus.Counter
+	calls     *prometheus.CounterVec
+}
+
+type metrics struct {
+	seconds *prometheus.HistogramVec
+	calls   *prometheus.CounterVec
+}
+
+func newMetrics(registry prometheus.Registerer) metrics {
+	auto := promauto.With(registry)
+	return metrics{
+		seconds: auto.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "gaojian_api_call_seconds", Help: "Time that each API call took.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
+		}, []string{"method"}),
+		calls: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "gaojian_api_calls_total", Help: "API calls, by their gRPC status code.",
+		}, []string{"method", "code"}),
+	}
+}
+
+func (s *Server) addMethods(service Service, m metrics) {
+	add := func(name string, handler grpc.MethodHandler) {
+		s.methods["/"+service.Desc.ServiceName+"/"+name] = &method{
+			name: name, access: service.Access[name], impl: service.Impl, handler: handler,
+			seconds: m.seconds.WithLabelValues(name), succeeded: m.calls.WithLabelValues(name, "OK"), calls: m.calls,
+		}
+	}
+	for _, unary := range service.Desc.Methods {
+		add(unary.MethodName, unary.Handler)
+	}
+	for _, stream := range service.Desc.Streams {
+		add(stream.StreamName, nil)
+	}
+}
+
+func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+	err = s.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		reply, err = handler(ctx, req)
+		return err
+	})
+	return reply, err
+}
+
+func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return s.call(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+		ctx, cancel := s.untilDraining(ctx)
+		defer cancel()
+		return handler(impl, streamWith{ServerStream: stream, ctx: ctx})
+	})
+}
+
+// untilDraining returns a context that also ends when the server starts to shut down.
+func (s *Server) untilDraining(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.draining, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+type streamWith struct {
+	grpc.ServerStream
+	ctx context.Context //nolint:containedctx // gRPC's streams carry theirs.
+}
+
+func (s streamWith) Context() context.Context { return s.ctx }
+
+// call is the way in for every call.
+func (s *Server) call(ctx context.Context, fullMethod string, handle func(context.Context) error) (err error) {
+	m := s.methods[fullMethod]
+	if m == nil {
+		if strings.HasPrefix(fullMethod, "/grpc.") { // health and reflection
+			return handle(ctx)
+		}
+		return statusOf(fmt.Errorf("%s has no access rule", fullMethod)).Err()
+	}
+
+	began := time.Now()
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+		m.seconds.Observe(time.Since(began).Seconds())
+		if err == nil {
+			m.succeeded.Inc()
+			return
+		}
+		st := s.explain(ctx, m, err)
+		m.calls.WithLabelValues(m.name, st.Code().String()).Inc()
+		err = st.Err()
+	}()
+
+	admitted, err := s.admit(ctx, m.access)
+	if err != nil {
+		return err
+	}
+	return handle(admitted)
+}
+
+// explain logs what the caller cannot be told, and returns what they can.
+func (s *Server) explain(ctx context.Context, m *method, err error) *status.Status {
+	if ctx.Err() != nil {
+		return status.FromContextError(ctx.Err())
+	}
+	switch f := faultOf(err); f.Code {
+	case fault.Internal:
+		s.config.Log.Error("a call failed", "method", m.name, "error", err)
+	case fault.Unavailable:
+		s.outages.Do(func() { s.config.Log.Warn("calls are failing", "method", m.name, "reason", f.Reason, "error", err) })
+	default:
+	}
+	return statusOf(err)
+}

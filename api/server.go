@@ -1,0 +1,195 @@
+// Package api is the front door: gRPC, and REST through grpc-gateway.
+//
+// Every call takes the same way in, whatever its transport: it is authenticated,
+// checked against its service's table of roles, given a deadline and measured.
+// A method that the table does not name is refused. This is also the one place
+// where a fault becomes a status code.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime"
+	"strings"
+	"time"
+
+	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+// MaxBody is the most bytes in a request.
+const MaxBody = 4 << 20
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	maxHeader     = 64 << 10
+	maxStreams    = 4096 // calls at once on one connection
+	flowWindow    = 1 << 20
+)
+
+// Service is a gRPC service with its REST routes and its access rules.
+type Service struct {
+	Desc   *grpc.ServiceDesc
+	Impl   any // grpc checks it against Desc
+	Routes func(context.Context, *gateway.ServeMux, grpc.ClientConnInterface) error
+	Access map[string]Access // by method name
+}
+
+// routes adapts a service's generated functions to Service.Routes.
+func routes[Client any](
+	register func(context.Context, *gateway.ServeMux, Client) error, newClient func(grpc.ClientConnInterface) Client,
+) func(context.Context, *gateway.ServeMux, grpc.ClientConnInterface) error {
+	return func(ctx context.Context, mux *gateway.ServeMux, conn grpc.ClientConnInterface) error {
+		return register(ctx, mux, newClient(conn))
+	}
+}
+
+// Config is what a Server needs besides its services.
+type Config struct {
+	Verifier *auth.Verifier
+	Log      *slog.Logger
+	Metrics  *prometheus.Registry
+	TLS      *tls.Config // nil for plain text
+	Checks   []Check
+}
+
+// Server serves the API.
+type Server struct {
+	config  Config
+	methods map[string]*method // by full name
+	health  *health.Server
+	mux     *http.ServeMux
+	outages rate.Sometimes // keeps an outage from flooding the log
+
+	grpc *grpc.Server
+	http *http.Server
+	// The HTTP port speaks gRPC too, so that one address is all a client needs.
+	// It has a server of its own, because one that serves HTTP cannot be drained.
+	grpcOverHTTP *grpc.Server
+
+	draining context.Context //nolint:containedctx // It ends long calls at shutdown.
+	drain    context.CancelFunc
+}
+
+// NewServer returns a server for the services.
+func NewServer(ctx context.Context, config Config, services ...Service) (*Server, error) {
+	s := &Server{config: config, methods: map[string]*method{}, health: health.NewServer(), mux: http.NewServeMux()}
+	s.outages.Interval = 5 * time.Second
+	s.draining, s.drain = context.WithCancel(context.WithoutCancel(ctx))
+
+	common := []grpc.ServerOption{
+		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.MaxRecvMsgSize(MaxBody),
+	}
+	native := append([]grpc.ServerOption{
+		grpc.ConnectionTimeout(headerTimeout), grpc.MaxHeaderListSize(maxHeader), grpc.MaxConcurrentStreams(maxStreams),
+		// Fixed windows spare a ping for each round trip, and workers keep their grown stacks.
+		grpc.StaticConnWindowSize(4 * flowWindow), grpc.StaticStreamWindowSize(flowWindow),
+		grpc.NumStreamWorkers(uint32(128 * runtime.GOMAXPROCS(0))),
+	}, common...)
+	if config.TLS != nil {
+		native = append(native, grpc.Creds(credentials.NewTLS(config.TLS)))
+	}
+	s.grpc, s.grpcOverHTTP = grpc.NewServer(native...), grpc.NewServer(common...)
+
+	metrics, rest := newMetrics(config.Metrics), newGateway()
+	for _, service := range services {
+		s.addMethods(service, metrics)
+		if err := service.Routes(ctx, rest, s.Conn()); err != nil {
+			return nil, err
+		}
+	}
+	for _, server := range []*grpc.Server{s.grpc, s.grpcOverHTTP} {
+		for _, service := range services {
+			server.RegisterService(service.Desc, service.Impl)
+		}
+		grpc_health_v1.RegisterHealthServer(server, s.health)
+		reflection.Register(server)
+	}
+
+	s.mux.Handle("/v1/", guardREST(rest))
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
+	s.mux.HandleFunc("GET /readyz", s.ready)
+	s.mux.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
+	s.mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(apiv1.OpenAPI)
+	})
+
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.route),
+		TLSConfig:         config.TLS.Clone(),
+		Protocols:         new(http.Protocols),
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeader,
+		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
+	}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetHTTP2(true)
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	return s, nil
+}
+
+// Handle adds pages beside the API. Call it before Serve.
+func (s *Server) Handle(pattern string, handler http.Handler) { s.mux.Handle(pattern, handler) }
+
+func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+		s.grpcOverHTTP.ServeHTTP(w, r)
+		return
+	}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	s.mux.ServeHTTP(w, r)
+}
+
+// Serve serves on both listeners until ctx ends. Then it takes no new calls, and
+// gives those under way the grace period to finish.
+func (s *Server) Serve(ctx context.Context, httpListener, grpcListener net.Listener, grace time.Duration) error {
+	serving, ctx := errgroup.WithContext(ctx)
+	serving.Go(func() error { return ignore(s.grpc.Serve(grpcListener), grpc.ErrServerStopped) })
+	serving.Go(func() error {
+		if s.config.TLS != nil {
+			return ignore(s.http.ServeTLS(httpListener, "", ""), http.ErrServerClosed)
+		}
+		return ignore(s.http.Serve(httpListener), http.ErrServerClosed)
+	})
+	<-ctx.Done()
+
+	s.drain()
+	s.health.Shutdown()
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	context.AfterFunc(deadline, s.grpc.Stop)
+	serving.Go(func() error {
+		s.grpc.GracefulStop()
+		return nil
+	})
+	if s.http.Shutdown(deadline) != nil {
+		_ = s.http.Close() // Shutdown has closed the listener already.
+	}
+	s.grpcOverHTTP.Stop()
+	return serving.Wait()
+}
+
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}

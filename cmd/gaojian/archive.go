@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+
+	"google.golang.org/grpc"
+
+	"github.com/gaojian/gaojian/api/client"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+type archiveCmd struct {
+	Submit  submitCmd  `cmd:"" help:"Submit an archive."`
+	Edit    editCmd    `cmd:"" help:"Change some of an archive's fields."`
+	Discard discardCmd `cmd:"" help:"Drop an edit that is not live yet."`
+	Delete  deleteCmd  `cmd:"" help:"Move an archive to the trash."`
+	Restore untrashCmd `cmd:"" help:"Take an archive out of the trash."`
+	Approve approveCmd `cmd:"" help:"Approve a revision."`
+	Reject  rejectCmd  `cmd:"" help:"Turn a revision down."`
+	Lock    lockCmd    `cmd:"" help:"Take an archive away from viewers."`
+	Unlock  unlockCmd  `cmd:"" help:"Lift a lock."`
+	Get     getCmd     `cmd:"" help:"Show an archive."`
+	History historyCmd `cmd:"" help:"Show what happened to an archive."`
+	List    listCmd    `cmd:"" help:"List a creator's archives."`
+}
+
+// mutation is the flags of every command that changes an archive.
+type mutation struct {
+	remote
+	output
+	RequestID string `name:"request-id" placeholder:"ID" help:"Makes running the command again harmless."`
+}
+
+// target is a mutation of an archive that exists.
+type target struct {
+	mutation
+	ID string `arg:"" help:"An aid or a bvid."`
+}
+
+// requestID is never empty, so that the command can retry by itself.
+func (m mutation) requestID() string { return cmp.Or(m.RequestID, rand.Text()) }
+
+// archiveCall is a method of the archive service, as a method expression gives it.
+type archiveCall[Request any] func(apiv1.ArchiveServiceClient, context.Context, Request, ...grpc.CallOption) (*apiv1.ArchiveChange, error)
+
+// mutate makes a change and prints the archive. It acts for a creator if mid is
+// not zero, which with the local key means as a gateway, so that history shows who really did it.
+func mutate[Request any](e *env, m mutation, mid int64, call archiveCall[Request], req Request) error {
+	role, ctx := auth.Admin, context.Context(e)
+	if mid != 0 {
+		role, ctx = auth.Gateway, client.ActingFor(ctx, mid)
+	}
+	conn, err := m.dial(e, role)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	change, err := retrying(ctx, func(ctx context.Context, req Request, options ...grpc.CallOption) (*apiv1.ArchiveChange, error) {
+		return call(apiv1.NewArchiveServiceClient(conn), ctx, req, options...)
+	}, req)
+	if err != nil {
+		return err
+	}
+	if m.JSON {
+		return e.printJSON(change)
+	}
+	return printArchive(e, change.GetArchive())
+}
+
+type discardCmd struct{ target }
+
+func (c *discardCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.DiscardEdit, &apiv1.DiscardEditRequest{Id: c.ID, RequestId: c.requestID()})
+}
+
+type deleteCmd struct{ target }
+
+func (c *deleteCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.DeleteArchive, &apiv1.DeleteArchiveRequest{Id: c.ID, RequestId: c.requestID()})
+}
+
+type untrashCmd struct{ target }
+
+func (c *untrashCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.RestoreArchive, &apiv1.RestoreArchiveRequest{Id: c.ID, RequestId: c.requestID()})
+}
+
+// reasoned is a mutation by staff, who say why.
+type reasoned struct {
+	target
+	Reason string `help:"What to tell the creator."`
+}
+
+type verdict struct {
+	reasoned
+	Revision int32 `required:"" help:"The revision that was reviewed."`
+}
+
+func (c *verdict) give(e *env, verdict apiv1.Verdict) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.ReviewArchive,
+		&apiv1.ReviewArchiveRequest{Id: c.ID, RequestId: c.requestID(), Revision: c.Revision, Verdict: verdict, Reason: c.Reason})
+}
+
+type approveCmd struct{ verdict }
+
+func (c *approveCmd) Run(e *env) error { return c.give(e, apiv1.Verdict_VERDICT_APPROVE) }
+
+type rejectCmd struct{ verdict }
+
+func (c *rejectCmd) Run(e *env) error { return c.give(e, apiv1.Verdict_VERDICT_REJECT) }
+
+type lockCmd struct{ reasoned }
+
+func (c *lockCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.LockArchive, &apiv1.LockArchiveRequest{Id: c.ID, RequestId: c.requestID(), Reason: c.Reason})
+}
+
+type unlockCmd struct{ reasoned }
+
+func (c *unlockCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.UnlockArchive, &apiv1.UnlockArchiveRequest{Id: c.ID, RequestId: c.requestID(), Reason: c.Reason})
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+)
+
+// fields is the flags for what a creator sets. One that is not given is nil.
+type fields struct {
+	Title       *string  `help:"The title."`
+	Description *string  `help:"The description."`
+	Tags        []string `name:"tag" sep:"none" help:"A tag. May repeat; an empty one clears them."`
+	Category    *int32   `name:"category-id" help:"The category."`
+	CoverURL    *string  `name:"cover-url" help:"The cover's URL."`
+	Copyright   *string  `enum:"original,repost" help:"original or repost."`
+	Source      *string  `help:"Where a repost comes from."`
+	Visibility  *string  `enum:"public,private" help:"public or private."`
+	PublishAt   *string  `placeholder:"TIME" help:"Open no sooner than this RFC 3339 time; empty for no schedule."`
+}
+
+// partFlags is apart from fields because only one archive can have those parts.
+type partFlags struct {
+	Parts []string `name:"part" sep:"none" placeholder:"FILENAME" help:"A part's file, in order. May repeat. In an edit, cid:N keeps a part and cid:N=FILENAME gives it another file."`
+}
+
+// changes returns the fields that were given, and their names.
+func (f fields) changes(parts partFlags) (*apiv1.ArchiveChanges, *fieldmaskpb.FieldMask, error) {
+	c, mask := new(apiv1.ArchiveChanges), new(fieldmaskpb.FieldMask)
+	given := func(name string, set bool) bool {
+		if set {
+			mask.Paths = append(mask.Paths, name)
+		}
+		return set
+	}
+	if given("title", f.Title != nil) {
+		c.Title = *f.Title
+	}
+	if given("description", f.Description != nil) {
+		c.Description = *f.Description
+	}
+	if given("tags", f.Tags != nil) && strings.Join(f.Tags, "") != "" {
+		c.Tags = f.Tags
+	}
+	if given("category_id", f.Category != nil) {
+		c.CategoryId = *f.Category
+	}
+	if given("cover_url", f.CoverURL != nil) {
+		c.CoverUrl = *f.CoverURL
+	}
+	if given("copyright", f.Copyright != nil) {
+		c.Copyright = enumOf[apiv1.Copyright](apiv1.Copyright_value, "COPYRIGHT_", *f.Copyright)
+	}
+	if given("source", f.Source != nil) {
+		c.Source = *f.Source
+	}
+	if given("visibility", f.Visibility != nil) {
+		c.Visibility = enumOf[apiv1.Visibility](apiv1.Visibility_value, "VISIBILITY_", *f.Visibility)
+	}
+	if given("publish_at", f.PublishAt != nil) && *f.PublishAt != "" {
+		at, err := time.Parse(time.RFC3339, *f.PublishAt)
+		if err != nil {
+			return nil, nil, errors.New("--publish-at must be a time with its zone, such as 2030-01-02T20:00:00+08:00")
+		}
+		c.PublishAt = timestamppb.New(at)
+	}
+	given("parts", parts.Parts != nil)
+	for _, spec := range parts.Parts {
+		part := &apiv1.PartInput{Filename: spec}
+		if kept, ok := strings.CutPrefix(spec, "cid:"); ok {
+			var err error
+			kept, part.Filename, _ = strings.Cut(kept, "=")
+			if part.Cid, err = strconv.ParseInt(kept, 10, 64); err != nil {
+				return nil, nil, fmt.Errorf("--part %q does not name a cid", spec)
+			}
+		}
+		c.Parts = append(c.Parts, part)
+	}
+	return c, mask, nil
+}
+
+// enumOf returns the value that a flag's word names, or zero for none.
+func enumOf[Enum ~int32](values map[string]int32, prefix, word string) Enum {
+	return Enum(values[prefix+strings.ToUpper(strings.ReplaceAll(word, "-", "_"))])
+}
+
+type submitCmd struct {
+	mutation
+	fields
+	partFlags
+	MID int64 `name:"mid" help:"The creator, unless --token is a creator's."`
+}
+
+func (c *submitCmd) Run(e *env) error {
+	if c.MID == 0 && c.Token == "" {
+		return errors.New("say whose archive it is with --mid")
+	}
+	f, _, err := c.changes(c.partFlags)
+	if err != nil {
+		return err
+	}
+	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.SubmitArchive, &apiv1.SubmitArchiveRequest{
+		RequestId: c.requestID(), Title: f.GetTitle(), Description: f.GetDescription(), Tags: f.GetTags(), CategoryId: f.GetCategoryId(),
+		CoverUrl: f.GetCoverUrl(), Copyright: f.GetCopyright(), Source: f.GetSource(), Parts: f.GetParts(),
+		Visibility: f.GetVisibility(), PublishAt: f.GetPublishAt(),
+	})
+}
+
+type editCmd struct {
+	target
+	fields
+	partFlags
+	MID              int64  `name:"mid" help:"The creator for whom a gateway's --token acts."`
+	ExpectedRevision *int32 `help:"Refuse the edit unless this is the archive's revision."`
+}
+
+func (c *editCmd) Run(e *env) error {
+	changes, mask, err := c.changes(c.partFlags)
+	if err != nil {
+		return err
+	}
+	if c.MID == 0 && c.Token == "" {
+		err := c.asAdmin(e, func(conn *grpc.ClientConn) error {
+			archive, err := apiv1.NewArchiveServiceClient(conn).GetArchive(e, &apiv1.GetArchiveRequest{Id: c.ID})
+			c.MID = archive.GetMid()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.EditArchive,
+		&apiv1.EditArchiveRequest{Id: c.ID, RequestId: c.requestID(), Changes: changes, UpdateMask: mask, ExpectedRevision: c.ExpectedRevision})
+}

@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	_ "time/tzdata" // --timezone must work where the system has no zone files
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/api"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/rowfile"
+)
+
+type importCmd struct {
+	remote
+	output
+	File     string                   `arg:"" help:"The file, or - for standard input."`
+	Map      map[rowfile.Field]string `mapsep:"none" placeholder:"FIELD=COLUMN" help:"Take a field from a column. May repeat."`
+	Set      map[rowfile.Field]string `mapsep:"none" placeholder:"FIELD=VALUE" help:"Give a field one value in every row. May repeat."`
+	Timezone string                   `default:"UTC" placeholder:"ZONE" help:"The zone of times that name none, such as Asia/Shanghai (default: ${default})."`
+	Encoding string                   `placeholder:"NAME" help:"The text's encoding, such as gbk, if not UTF-8."`
+	DryRun   bool                     `help:"Report what would happen, and store nothing. With no server running, only check the rows."`
+}
+
+// A batch leaves room in the request for its framing.
+const maxBatchBytes = api.MaxBody - 64<<10
+
+// rowBatch is consecutive rows of the file, good and bad.
+type rowBatch []rowfile.Row
+
+type importReport struct {
+	DryRun    bool     `json:"dry_run"`
+	Rows      int      `json:"rows"`
+	Created   int      `json:"created"`
+	Updated   int      `json:"updated"`
+	Unchanged int      `json:"unchanged"`
+	Kept      int      `json:"kept"`
+	Refused   int      `json:"refused"`
+	BadRows   []badRow `json:"bad_rows"`
+	Ignored   []string `json:"ignored_columns"`
+}
+
+type badRow struct {
+	Line  int    `json:"line"`
+	Cause string `json:"cause"`
+}
+
+// loader sends rows, and returns a result for each.
+type loader func(context.Context, []*apiv1.ImportRow) ([]*apiv1.ImportResult, error)
+
+func (c *importCmd) Run(e *env) error {
+	zone, err := time.LoadLocation(c.Timezone)
+	if err != nil {
+		return fmt.Errorf("--timezone: %w; give a name such as Asia/Shanghai", err)
+	}
+	file, err := rowfile.Open(c.File, rowfile.Options{Map: c.Map, Set: c.Set, Timezone: zone, Encoding: c.Encoding})
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	load := loader(checkRows)
+	if conn, err := c.dial(e, auth.Admin); err == nil {
+		defer conn.Close()
+		load = func(ctx context.Context, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, error) {
+			resp, err := retrying(ctx, apiv1.NewImportServiceClient(conn).ImportArchives, &apiv1.ImportArchivesRequest{Rows: rows, DryRun: c.DryRun})
+			return resp.GetResults(), err
+		}
+	} else if !c.DryRun || !errors.Is(err, app.ErrNotRunning) {
+		return err
+	}
+
+	report := importReport{DryRun: c.DryRun, BadRows: []badRow{}}
+	err = c.pump(e, file, load, &report)
+	report.Ignored = append([]string{}, file.Ignored()...)
+	if err := errors.Join(err, c.print(e, report)); err != nil {
+		return err
+	}
+	if report.Refused > 0 {
+		return errReported
+	}
+	return nil
+}
+
+// pump reads one batch while it sends the one before. Batches go in order, so
+// that the last row for an archive wins.
+func (c *importCmd) pump(e *env, file *rowfile.Reader, load loader, report *importReport) error {
+	bar := e.progress(file.Size(), "importing", progressbar.OptionShowBytes(true))
+	defer bar.Close()
+	batches := make(chan rowBatch, 1)
+	sending, ctx := errgroup.WithContext(e)
+	sending.Go(func() error {
+		for batch := range batches {
+			if err := batch.send(ctx, load, report, func(bad badRow) {
+				if c.JSON && len(report.BadRows) < maxListed {
+					report.BadRows = append(report.BadRows, bad)
+					return
+				}
+				_ = bar.Clear()
+				fmt.Fprintf(e.stderr, "line %d: %s\n", bad.Line, printable(bad.Cause))
+			}); err != nil {
+				return fmt.Errorf("stopped at line %d, and can be run again: %w", batch[0].Line, err)
+			}
+			_ = bar.Set64(file.BytesRead())
+		}
+		return nil
+	})
+	// What was read before a fault in the file is still sent.
+	err := readBatches(ctx, file, batches)
+	close(batches)
+	if sendErr := sending.Wait(); sendErr != nil {
+		return sendErr
+	}
+	return err
+}
+
+func readBatches(ctx context.Context, file *rowfile.Reader, batches chan<- rowBatch) error {
+	var (
+		batch rowBatch
+		bytes int
+	)
+	flush := func() {
+		if len(batch) > 0 {
+			select {
+			case batches <- batch:
+			case <-ctx.Done():
+			}
+		}
+		batch, bytes = nil, 0
+	}
+	defer flush()
+	for ctx.Err() == nil {
+		row, err := file.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		size := proto.Size(row.Archive)
+		if row.Err == nil && size > maxBatchBytes {
+			row.Err, size = fmt.Errorf("the row is larger than %d MiB", api.MaxBody>>20), 0
+		}
+		if len(batch) == ingest.MaxRows || bytes+size > maxBatchBytes {
+			flush()
+		}
+		batch, bytes = append(batch, row), bytes+size
+	}
+	return ctx.Err()
+}
+
+func (b rowBatch) send(ctx context.Context, load loader, report *importReport, refuse func(badRow)) error {
+	var good []*apiv1.ImportRow
+	for _, row := range b {
+		if row.Err == nil {
+			good = append(good, row.Archive)
+		}
+	}
+	results, err := load(ctx, good)
+	if err != nil {
+		return err
+	} else if len(results) != len(good) {
+		return fmt.Errorf("the server answered %d of %d rows", len(results), len(good))
+	}
+
+	for _, row := range b {
+		result := &apiv1.ImportResult{}
+		if report.Rows++; row.Err != nil {
+			result.Cause = row.Err.Error()
+		} else {
+			result, results = results[0], results[1:]
+		}
+		switch result.GetOutcome() {
+		case apiv1.ImportOutcome_IMPORT_OUTCOME_CREATED:
+			report.Created++
+		case apiv1.ImportOutcome_IMPORT_OUTCOME_UPDATED:
+			report.Updated++
+		case apiv1.ImportOutcome_IMPORT_OUTCOME_UNCHANGED:
+			report.Unchanged++
+		case apiv1.ImportOutcome_IMPORT_OUTCOME_KEPT:
+			report.Kept++
+		default:
+			report.Refused++
+			refuse(badRow{Line: row.Line, Cause: result.GetCause()})
+		}
+	}
+	return nil
+}
+
+// checkRows stands in for a server with an empty store.
+func checkRows(_ context.Context, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, error) {
+	results := make([]*apiv1.ImportResult, len(rows))
+	for i, row := range rows {
+		results[i] = &apiv1.ImportResult{Outcome: apiv1.ImportOutcome_IMPORT_OUTCOME_CREATED}
+		if _, err := ingest.Order(command.Call{}, row); err != nil {
+			results[i] = &apiv1.ImportResult{Outcome: apiv1.ImportOutcome_IMPORT_OUTCOME_REFUSED, Cause: err.Error()}
+		}
+	}
+	return results, nil
+}
+
+func (c *importCmd) print(e *env, r importReport) error {
+	if c.JSON {
+		return e.printJSON(r)
+	}
+	if len(r.Ignored) > 0 {
+		e.printf("Columns that feed no field (see --map): %s\n", printable(strings.Join(r.Ignored, ", ")))
+	}
+	if r.DryRun {
+		e.printf("Dry run; nothing was stored. ")
+	}
+	e.printf("%d rows: %d created, %d updated, %d unchanged, %d kept as changed here, %d refused.\n", r.Rows, r.Created, r.Updated, r.Unchanged, r.Kept, r.Refused)
+	return nil
+}

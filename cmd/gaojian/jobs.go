@@ -1,0 +1,146 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+)
+
+type jobsCmd struct {
+	List     jobsListCmd     `cmd:"" default:"withargs" help:"List the jobs."`
+	Watch    jobsWatchCmd    `cmd:"" help:"Follow a job until it ends."`
+	Pause    jobsPauseCmd    `cmd:"" help:"Make a job stand still."`
+	Resume   jobsResumeCmd   `cmd:"" help:"Let a paused job go on."`
+	Throttle jobsThrottleCmd `cmd:"" help:"Change a job's rate."`
+	Cancel   jobsCancelCmd   `cmd:"" help:"Stop a job, and undo what it has begun."`
+}
+
+type jobsListCmd struct {
+	remote
+	output
+}
+
+func (c *jobsListCmd) Run(e *env) error {
+	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
+		resp, err := apiv1.NewJobServiceClient(conn).ListJobs(e, new(apiv1.ListJobsRequest))
+		if err != nil {
+			return err
+		} else if c.JSON {
+			return e.printJSON(resp)
+		}
+		return printJobs(e, resp.GetJobs()...)
+	})
+}
+
+func printJobs(e *env, jobs ...*apiv1.Job) error {
+	t := e.table("JOB", "STATUS", "PHASE", "PROGRESS", "STARTED", "PROBLEM")
+	for _, j := range jobs {
+		t.row(j.GetName(), strings.TrimPrefix(word(j.GetStatus()), "status "), j.GetPhase(), jobProgress(j), localTime(j.GetStartedAt()), j.GetProblem())
+	}
+	return t.Flush()
+}
+
+func jobProgress(j *apiv1.Job) string {
+	text := fmt.Sprint(j.GetDone())
+	if j.GetTotal() > 0 {
+		text += fmt.Sprintf(" of %d", j.GetTotal())
+	}
+	if j.GetTimeLeft() != nil {
+		text += fmt.Sprintf(", %s left", j.GetTimeLeft().AsDuration().Round(time.Second))
+	}
+	return text
+}
+
+type namedJob struct {
+	remote
+	output
+	Name string `arg:"" help:"The job's name."`
+}
+
+func (c *namedJob) show(e *env, j *apiv1.Job) error {
+	if c.JSON {
+		return e.printJSON(j)
+	}
+	return printJobs(e, j)
+}
+
+func (c *namedJob) steer(e *env, req *apiv1.SteerJobRequest) error {
+	req.Name = c.Name
+	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
+		j, err := apiv1.NewJobServiceClient(conn).SteerJob(e, req)
+		if err != nil {
+			return err
+		}
+		return c.show(e, j)
+	})
+}
+
+type jobsPauseCmd struct{ namedJob }
+
+func (c *jobsPauseCmd) Run(e *env) error {
+	return c.steer(e, &apiv1.SteerJobRequest{Paused: new(true)})
+}
+
+type jobsResumeCmd struct{ namedJob }
+
+func (c *jobsResumeCmd) Run(e *env) error {
+	return c.steer(e, &apiv1.SteerJobRequest{Paused: new(false)})
+}
+
+type jobsCancelCmd struct{ namedJob }
+
+func (c *jobsCancelCmd) Run(e *env) error { return c.steer(e, &apiv1.SteerJobRequest{Cancel: true}) }
+
+type jobsThrottleCmd struct {
+	namedJob
+	Rate int64 `arg:"" help:"The most rows a second; 0 for no limit."`
+}
+
+func (c *jobsThrottleCmd) Run(e *env) error { return c.steer(e, &apiv1.SteerJobRequest{Rate: &c.Rate}) }
+
+type jobsWatchCmd struct{ namedJob }
+
+func (c *jobsWatchCmd) Run(e *env) error {
+	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
+		j, err := watchJob(e, conn, c.Name, nil)
+		if err != nil {
+			return err
+		}
+		return c.show(e, j)
+	})
+}
+
+const jobPoll = 100 * time.Millisecond
+
+// watchJob shows a job's progress until it is done or, if enough is not nil, that
+// says so. A job that fails or is cancelled is an error. The job itself goes on if the command is interrupted.
+func watchJob(e *env, conn *grpc.ClientConn, name string, enough func(*apiv1.Job) bool) (*apiv1.Job, error) {
+	bar := e.progress(-1, name)
+	defer bar.Close()
+	for problem := ""; ; {
+		j, err := retrying(e, apiv1.NewJobServiceClient(conn).GetJob, &apiv1.GetJobRequest{Name: name})
+		switch {
+		case e.Err() != nil:
+			return nil, fmt.Errorf("no longer watching; the job goes on, and `gaojian jobs cancel %s` stops it", name)
+		case err != nil:
+			return nil, err
+		case j.GetStatus() == apiv1.JobStatus_JOB_STATUS_FAILED:
+			return j, fmt.Errorf("%s failed: %s", name, j.GetProblem())
+		case j.GetStatus() == apiv1.JobStatus_JOB_STATUS_CANCELLED:
+			return j, fmt.Errorf("%s was cancelled", name)
+		case j.GetStatus() == apiv1.JobStatus_JOB_STATUS_DONE, enough != nil && enough(j):
+			return j, nil
+		case j.GetProblem() != problem && j.GetProblem() != "":
+			_ = bar.Clear()
+			fmt.Fprintf(e.stderr, "%s is retrying: %s\n", name, printable(j.GetProblem()))
+		}
+		problem = j.GetProblem()
+		bar.Describe(fmt.Sprintf("%s: %s: %s", name, j.GetPhase(), jobProgress(j)))
+		_ = bar.Set64(j.GetDone())
+		time.Sleep(jobPoll)
+	}
+}

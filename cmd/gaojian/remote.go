@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/gaojian/gaojian/api/client"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+// remote is the flags of every command that talks to a server.
+type remote struct {
+	Server string `placeholder:"ADDRESS" help:"The server's HTTP or gRPC address. By default, the one running on --data."`
+	Token  string `help:"A bearer token. By default, one made with the key in --data."`
+	CA     string `name:"ca" placeholder:"FILE" type:"existingfile" help:"PEM certificates to trust, in place of the system's."`
+}
+
+const (
+	localTokenTTL  = 24 * time.Hour
+	connectTimeout = 10 * time.Second
+	retryPatience  = 30 * time.Second
+)
+
+// asAdmin connects and runs a command that needs an admin's token.
+func (r remote) asAdmin(e *env, command func(*grpc.ClientConn) error) error {
+	conn, err := r.dial(e, auth.Admin)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return command(conn)
+}
+
+// dial connects to the server. Without --token, calls are made in the given role.
+func (r remote) dial(e *env, role auth.Role) (conn *grpc.ClientConn, err error) {
+	address, options := r.Server, client.Options{Token: r.Token}
+	if address == "" {
+		local, err := app.FindServer(e.dataDir)
+		if err != nil {
+			return nil, err
+		}
+		if address = local.GRPC; local.Certificate != "" {
+			if options.TLS, err = trustLocal(local.Certificate); err != nil {
+				return nil, err
+			}
+		}
+		if options.Token == "" {
+			if options.Token, err = e.localToken(role); err != nil {
+				return nil, err
+			}
+		}
+	} else if r.Token == "" {
+		// A token made here must not go to a server that the flag merely names.
+		return nil, errors.New("--server needs --token; `gaojian token` makes one")
+	} else if r.CA != "" {
+		if options.TLS, _, err = trust(r.CA); err != nil {
+			return nil, err
+		}
+	}
+
+	if conn, err = client.Dial(address, options); err != nil {
+		return nil, err
+	}
+	// Later calls are retried through an outage, so a wrong address must fail here.
+	ctx, cancel := context.WithTimeout(e, connectTimeout)
+	defer cancel()
+	if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest)); err != nil {
+		return nil, errors.Join(fmt.Errorf("no server answers at %s: %w", address, err), conn.Close())
+	}
+	return conn, nil
+}
+
+func (e *env) localToken(role auth.Role) (string, error) {
+	ring, err := auth.OpenKeyring(e.dataDir)
+	if err != nil {
+		return "", err
+	}
+	return ring.Issue(auth.Principal{Role: role, Subject: "cli", Channel: "cli"}, localTokenTTL)
+}
+
+func trust(file string) (*tls.Config, []byte, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	config := &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	if !config.RootCAs.AppendCertsFromPEM(text) {
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate", file)
+	}
+	return config, text, nil
+}
+
+// trustLocal trusts the local server's own certificate, under a name that it bears.
+func trustLocal(file string) (*tls.Config, error) {
+	config, text, err := trust(file)
+	if err != nil {
+		return nil, err
+	}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil {
+			if len(leaf.DNSNames) > 0 {
+				config.ServerName = strings.Replace(leaf.DNSNames[0], "*", "any", 1)
+			} else if len(leaf.IPAddresses) > 0 {
+				config.ServerName = leaf.IPAddresses[0].String()
+			}
+			break
+		}
+	}
+	return config, nil
+}
+
+// retrying makes a call that is safe to repeat, again and again while the server is unavailable.
+func retrying[Request, Reply any](ctx context.Context, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), req Request) (Reply, error) {
+	return backoff.Retry(ctx, func() (Reply, error) {
+		reply, err := call(ctx, req)
+		if err != nil && status.Code(err) != codes.Unavailable {
+			err = backoff.Permanent(err)
+		}
+		return reply, err
+	}, backoff.WithMaxElapsedTime(retryPatience))
+}

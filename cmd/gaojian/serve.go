@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/gaojian/gaojian/internal/app"
+)
+
+type serveCmd struct {
+	app.Config `embed:""`
+
+	Demo      bool       `help:"Fill an empty store with sample archives, and print what to try."`
+	LogLevel  slog.Level `default:"info" help:"debug, info, warn or error."`
+	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
+}
+
+func (c *serveCmd) Run(e *env) error {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	log := slog.New(slog.NewTextHandler(e.stderr, options))
+	if c.LogFormat == "json" {
+		log = slog.New(slog.NewJSONHandler(e.stderr, options))
+	}
+
+	c.DataDir = e.dataDir
+	instance, err := app.Open(e, c.Config, log)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(e)
+	defer stop()
+	if c.Demo {
+		if err = showDemo(e, instance); err != nil {
+			stop()
+		}
+	}
+	return errors.Join(err, instance.Run(ctx))
+}

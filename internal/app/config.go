@@ -1,0 +1,14 @@
+package app
+
+// Config is how a server is set up. Its tags make the flags of `gaojian serve`.
+type Config struct {
+	DataDir string `kong:"-"`
+
+	FrontConfig    `embed:"" group:"Network"`
+	AuthConfig     `embed:"" group:"Outside token issuer"`
+	StoreConfig    `embed:"" group:"Store"`
+	WriteConfig    `embed:"" group:"Production"`
+	ReadConfig     `embed:"" group:"Read models"`
+	CountingConfig `embed:"" group:"Read models"`
+	TopicsConfig   `embed:"" group:"Topics"`
+}

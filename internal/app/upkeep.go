@@ -1,0 +1,7 @@
+package app
+
+import "context"
+
+type Upkeep struct{}
+
+func (a *App) openUpkeep(context.Context) error { return nil }
