@@ -130,7 +130,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work)
 		case outcome.Replayed:
 			results[i] = replay(ctx, shard, outcome.Result)
 		default:
-			results[i] = works[i].result
+			results[i] = works[i].result //nolint:gosec // Write returns one outcome for each work.
 		}
 	}
 	return results

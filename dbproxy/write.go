@@ -51,8 +51,10 @@ const (
 
 // The ways in which a write can fail without reaching its shard.
 var (
-	ErrOverloaded = &fault.Error{Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
-		Message: "too many writes are waiting; try again shortly"}
+	ErrOverloaded = &fault.Error{
+		Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
+		Message: "too many writes are waiting; try again shortly",
+	}
 	ErrClosed = fault.New(fault.Unavailable, "SHUTTING_DOWN", "the server is shutting down; try again")
 )
 

@@ -25,9 +25,16 @@ func TestRandomLives(t *testing.T) {
 				Visibility: apiv1.Visibility(1 + random.IntN(2)), PublishAt: given.Now + events.Time(random.IntN(4)),
 			}
 			commands := []Command{
-				Submit{MID: 1, Draft: draft}, Import{MID: 1, Draft: draft}, Edit{Draft: draft, Mask: Editable},
+				Submit{MID: 1, Draft: draft},
+				Import{MID: 1, Draft: draft},
+				Edit{Draft: draft, Mask: Editable},
 				Review{Revision: a.Working().Number, Verdict: apiv1.Verdict(1 + random.IntN(2))},
-				Discard{}, Delete{}, Restore{}, Wake{}, Lock{Reason: "why"}, Unlock{},
+				Discard{},
+				Delete{},
+				Restore{},
+				Wake{},
+				Lock{Reason: "why"},
+				Unlock{},
 			}
 			cmd := commands[random.IntN(len(commands))]
 			d, err := Decide(a, cmd, given)

@@ -69,7 +69,7 @@ func (u URL) MySQLConfig() (*mysql.Config, error) {
 	options := u.public.Query()
 	config.TLSConfig = options.Get("tls")
 	if file := options.Get("tls-ca"); file != "" {
-		pem, err := os.ReadFile(file) //nolint:gosec // The operator names the file.
+		pem, err := os.ReadFile(file)
 		if err != nil {
 			return nil, fmt.Errorf("read tls-ca: %w", err)
 		}

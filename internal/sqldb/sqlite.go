@@ -85,7 +85,7 @@ func ensureFile(file string, create bool) error {
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(file, os.O_CREATE|os.O_EXCL, 0o600) //nolint:gosec // The operator names the file.
+	f, err := os.OpenFile(file, os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	} else if err != nil {
