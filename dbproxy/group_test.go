@@ -1,0 +1,56 @@
+package dbproxy
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// It is not parallel, so that it can look for goroutines that outlive the store.
+func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	ctl, err := control.Open(t.Context(), control.Config{URL: testenv.SQLite(t), Shards: 1})
+	testenv.OK(t, err)
+	defer ctl.Close()
+	store, err := Open(t.Context(), ctl, testenv.Logger(t), nil)
+	testenv.OK(t, err)
+	defer store.Close()
+	shard := store.Shards()[0]
+
+	var callers sync.WaitGroup
+	holding, release := make(chan struct{}), make(chan struct{})
+	callers.Go(func() {
+		shard.Write(t.Context(), Write{Decide: func(Head, Record) (Change, error) {
+			close(holding)
+			<-release
+			return Change{}, nil
+		}})
+	})
+	<-holding
+
+	const crowd = 100
+	commits := map[events.Time]int{} // the writes of one transaction see one time
+	for range crowd {
+		callers.Go(func() {
+			shard.Write(t.Context(), Write{Decide: func(head Head, _ Record) (Change, error) {
+				commits[head.Now]++
+				return Change{}, nil
+			}})
+		})
+	}
+	testenv.Eventually(t, func() error {
+		if len(shard.queue) < crowd {
+			return errors.New("the crowd has not all queued")
+		}
+		return nil
+	})
+	close(release)
+	callers.Wait()
+	testenv.Equal(t, "transactions", len(commits), 1)
+}
