@@ -29,6 +29,7 @@ func Archives(commands *command.Service) Service {
 			"DiscardEdit":    ownersOrAdmin,
 			"DeleteArchive":  ownersOrAdmin,
 			"RestoreArchive": ownersOrAdmin,
+			"PurgeArchive":   ownersOrAdmin,
 			"ReviewArchive":  staff,
 			"LockArchive":    staff,
 			"UnlockArchive":  staff,
@@ -88,6 +89,10 @@ func (a *archives) DeleteArchive(ctx context.Context, req *apiv1.DeleteArchiveRe
 
 func (a *archives) RestoreArchive(ctx context.Context, req *apiv1.RestoreArchiveRequest) (*apiv1.ArchiveChange, error) {
 	return execute(ctx, a.commands, &req.Id, req, archive.Restore{})
+}
+
+func (a *archives) PurgeArchive(ctx context.Context, req *apiv1.PurgeArchiveRequest) (*apiv1.ArchiveChange, error) {
+	return execute(ctx, a.commands, &req.Id, req, archive.Purge{})
 }
 
 func (a *archives) ReviewArchive(ctx context.Context, req *apiv1.ReviewArchiveRequest) (*apiv1.ArchiveChange, error) {

@@ -18,7 +18,7 @@ func (s *Service) Get(ctx context.Context, owner idgen.MID, aid idgen.AID) (arch
 		return archive.Archive{}, events.Counts{}, err
 	}
 	a, err := archive.Decode(aid, record.State, record.Texts)
-	if err == nil && (!a.Exists() || owner != 0 && a.MID != owner) {
+	if err == nil && (!a.Exists() || a.Purged || owner != 0 && a.MID != owner) {
 		return archive.Archive{}, events.Counts{}, archive.ErrNotFound
 	}
 	return a, record.Totals.Counts, err
@@ -46,12 +46,24 @@ func (s *Service) GetAt(ctx context.Context, owner idgen.MID, aid idgen.AID, ver
 	return then, counts, err
 }
 
+// loadState joins an earlier state with its texts, unless a purge has erased them.
 func loadState(ctx context.Context, shard *dbproxy.Shard, aid idgen.AID, state archive.State) (archive.Archive, error) {
 	texts, err := shard.Texts(ctx, state.Texts())
 	if err != nil {
 		return archive.Archive{}, err
 	}
-	return archive.Load(aid, state, texts)
+	a, lacking := archive.Load(aid, state, texts)
+	if lacking == nil {
+		return a, nil
+	}
+	record, _, err := shard.Record(ctx, aid)
+	if err != nil {
+		return a, err
+	}
+	if now, err := archive.DecodeState(record.State); err == nil && now.Purged {
+		return a, archive.ErrNotFound
+	}
+	return a, lacking
 }
 
 // Happening is one entry of an archive's history.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -23,14 +24,25 @@ type Service struct {
 	store *dbproxy.Store
 	aids  *idgen.Pool
 	cids  []*idgen.Generator // shared out among the shards
+
+	trashLife time.Duration
 }
 
+// Option changes a default of New.
+type Option func(*Service)
+
+// WithTrashLife has the trash purge an archive that long after it was deleted.
+func WithTrashLife(life time.Duration) Option { return func(s *Service) { s.trashLife = life } }
+
 // New returns a service that writes to store.
-func New(store *dbproxy.Store) *Service {
+func New(store *dbproxy.Store, options ...Option) *Service {
 	ctl := store.Control()
 	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs), ctl.Shards())}
 	for range min(ctl.Shards(), cidGenerators) {
 		s.cids = append(s.cids, ctl.IDs(control.CIDs))
+	}
+	for _, option := range options {
+		option(s)
 	}
 	return s
 }
@@ -121,6 +133,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work)
 			}
 			return results
 		}
+		w.service = s
 		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, Decide: w.decide}
 	}
 	for i, outcome := range shard.Write(ctx, writes...) {

@@ -50,7 +50,9 @@ func (s *Service) wakeDue(ctx context.Context, shard *dbproxy.Shard) (more bool,
 		orders[i] = Order{Call: Call{Actor: "timer", Origin: events.OriginTimer}, AID: aid, Command: archive.Wake{}}
 	}
 	for _, result := range s.ExecuteAll(ctx, orders) {
-		err = errors.Join(err, result.Err)
+		if !errors.Is(result.Err, archive.ErrNotFound) { // purged meanwhile
+			err = errors.Join(err, result.Err)
+		}
 	}
 	return len(aids) == timerBatch, err
 }

@@ -16,6 +16,7 @@ import (
 // work is an order on its way through a shard.
 type work struct {
 	Order
+	service *Service
 	index   int // among the caller's orders
 	request dbproxy.Request
 	cids    []idgen.CID
@@ -43,7 +44,9 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	if _, submitting := w.Command.(archive.Submit); w.Owner != 0 && before.MID != w.Owner && !submitting {
 		return dbproxy.Change{}, archive.ErrNotFound
 	}
-	decision, err := archive.Decide(before, w.Command, archive.Given{Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids})
+	decision, err := archive.Decide(before, w.Command, archive.Given{
+		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife,
+	})
 	if err != nil {
 		return dbproxy.Change{}, err
 	}
@@ -93,6 +96,11 @@ func (w *work) encode(decision archive.Decision) (change dbproxy.Change, err err
 			change.Texts[entry.Position] = []byte(step.Reason)
 		}
 	}
+	if decision.Purged {
+		last := change.Entries[len(change.Entries)-1]
+		last.Position, last.Kind, last.Payload = last.Position+1, events.KindPurge, []byte{}
+		change.Entries, w.result.Mark.Position = append(change.Entries, last), last.Position
+	}
 	change.Snapshot = dbproxy.Snapshot{State: marshal(decision.Facts()), Refs: decision.Texts(), Due: decision.Due()}
 	if w.request != (dbproxy.Request{}) {
 		mark := w.result.Mark
@@ -101,7 +109,8 @@ func (w *work) encode(decision archive.Decision) (change dbproxy.Change, err err
 	return change, err
 }
 
-// replay answers a retry with the archive as the first attempt left it, and its present counts.
+// replay answers a retry with the archive as the first attempt left it, and its
+// present counts. Once the archive is purged, only the purge can be answered.
 func replay(ctx context.Context, shard *dbproxy.Shard, stored []byte) Result {
 	var receipt events.Receipt
 	if err := proto.Unmarshal(stored, &receipt); err != nil {

@@ -86,6 +86,13 @@ func (b *batch) apply(ctx context.Context, t *txn) error {
 		}
 	}
 	b.store(t, before)
+	for _, e := range b.entries {
+		if e.Kind == events.KindPurge {
+			if err := eraseTexts(ctx, t.Tx, t.head.Shard, e.AID); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -56,7 +57,27 @@ func (s *Shard) Scan(ctx context.Context, after idgen.AID, limit int) ([]Record,
 	return s.records(ctx, "s.aid > ? ORDER BY s.aid LIMIT ?", after, limit)
 }
 
-func (s *Shard) records(ctx context.Context, where string, args ...any) (records []Record, head Head, err error) {
+// records reads again for as long as purges come between the snapshots and their texts.
+func (s *Shard) records(ctx context.Context, where string, args ...any) ([]Record, Head, error) {
+	var lacking []events.Position
+	for {
+		records, head, err := s.readRecords(ctx, where, args...)
+		before := lacking
+		lacking = nil
+		for _, r := range records {
+			for _, ref := range r.Refs {
+				if r.Texts[ref] == nil {
+					lacking = append(lacking, ref)
+				}
+			}
+		}
+		if err != nil || lacking == nil || slices.Equal(lacking, before) {
+			return records, head, err
+		}
+	}
+}
+
+func (s *Shard) readRecords(ctx context.Context, where string, args ...any) (records []Record, head Head, err error) {
 	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		records = nil
 		texts := events.Texts{}
@@ -74,7 +95,7 @@ func (s *Shard) records(ctx context.Context, where string, args ...any) (records
 }
 
 // selectRecords reads snapshots and totals in one statement, and so as of one
-// moment. Their texts never change, and can be read afterwards.
+// moment. Their texts change only by a purge, and can be read afterwards.
 func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {
 		var (

@@ -40,8 +40,16 @@ func (v Version) Next(era Era) Version { return max(v, Version(era.Floor())) + 1
 // Kind tells an archive's streams apart.
 type Kind uint8
 
-// KindArchive is the stream of content and lifecycle changes. Its payload is an Event.
-const KindArchive Kind = 1
+// The kinds. Their numbers are stored.
+const (
+	// KindArchive is the stream of content and lifecycle changes. Its payload is an Event.
+	KindArchive Kind = 1
+	// KindStep is the progress of production. Its payload is a StepEvent.
+	KindStep Kind = 2
+	// KindPurge is an archive's last entry, and has no payload. It tells whoever
+	// stores or copies the log to erase the archive's texts.
+	KindPurge Kind = 3
+)
 
 // Origin is the way by which a change came in.
 type Origin uint8
@@ -68,6 +76,14 @@ func TimeOfProto(t *timestamppb.Timestamp) Time {
 		return -1
 	}
 	return TimeOf(t.AsTime())
+}
+
+// Earliest returns the earlier of two times, either of which may be none.
+func Earliest(a, b Time) Time {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
 }
 
 // Std returns t in UTC.

@@ -101,6 +101,7 @@ type Event struct {
 	//	*Event_Unlocked
 	//	*Event_Deleted
 	//	*Event_Restored
+	//	*Event_Purged
 	Change        isEvent_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -274,6 +275,15 @@ func (x *Event) GetRestored() *Restored {
 	return nil
 }
 
+func (x *Event) GetPurged() *Purged {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Purged); ok {
+			return x.Purged
+		}
+	}
+	return nil
+}
+
 type isEvent_Change interface {
 	isEvent_Change()
 }
@@ -330,6 +340,10 @@ type Event_Restored struct {
 	Restored *Restored `protobuf:"bytes,15,opt,name=restored,proto3,oneof"`
 }
 
+type Event_Purged struct {
+	Purged *Purged `protobuf:"bytes,16,opt,name=purged,proto3,oneof"`
+}
+
 func (*Event_Submitted) isEvent_Change() {}
 
 func (*Event_Imported) isEvent_Change() {}
@@ -355,6 +369,8 @@ func (*Event_Unlocked) isEvent_Change() {}
 func (*Event_Deleted) isEvent_Change() {}
 
 func (*Event_Restored) isEvent_Change() {}
+
+func (*Event_Purged) isEvent_Change() {}
 
 // The entry's text is the first revision.
 type Submitted struct {
@@ -440,6 +456,7 @@ type Imported struct {
 	CreatedAt     int64    `protobuf:"varint,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	PublishedAt   int64    `protobuf:"varint,9,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
 	PublishAt     int64    `protobuf:"varint,10,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	PurgeAt       int64    `protobuf:"varint,11,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +557,13 @@ func (x *Imported) GetPublishedAt() int64 {
 func (x *Imported) GetPublishAt() int64 {
 	if x != nil {
 		return x.PublishAt
+	}
+	return 0
+}
+
+func (x *Imported) GetPurgeAt() int64 {
+	if x != nil {
+		return x.PurgeAt
 	}
 	return 0
 }
@@ -917,6 +941,7 @@ func (*Unlocked) Descriptor() ([]byte, []int) {
 
 type Deleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	PurgeAt       int64                  `protobuf:"varint,1,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -949,6 +974,13 @@ func (x *Deleted) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Deleted.ProtoReflect.Descriptor instead.
 func (*Deleted) Descriptor() ([]byte, []int) {
 	return file_events_events_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Deleted) GetPurgeAt() int64 {
+	if x != nil {
+		return x.PurgeAt
+	}
+	return 0
 }
 
 type Restored struct {
@@ -987,6 +1019,43 @@ func (*Restored) Descriptor() ([]byte, []int) {
 	return file_events_events_proto_rawDescGZIP(), []int{13}
 }
 
+// Every text of the archive was erased. An entry of the purge kind follows.
+type Purged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Purged) Reset() {
+	*x = Purged{}
+	mi := &file_events_events_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Purged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Purged) ProtoMessage() {}
+
+func (x *Purged) ProtoReflect() protoreflect.Message {
+	mi := &file_events_events_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Purged.ProtoReflect.Descriptor instead.
+func (*Purged) Descriptor() ([]byte, []int) {
+	return file_events_events_proto_rawDescGZIP(), []int{14}
+}
+
 // Facts is an archive without its texts, which it names by log position.
 type Facts struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -1010,13 +1079,15 @@ type Facts struct {
 	RejectReason    int64                  `protobuf:"varint,18,opt,name=reject_reason,json=rejectReason,proto3" json:"reject_reason,omitempty"`
 	LockReason      int64                  `protobuf:"varint,19,opt,name=lock_reason,json=lockReason,proto3" json:"lock_reason,omitempty"`
 	ShownVersion    int64                  `protobuf:"varint,20,opt,name=shown_version,json=shownVersion,proto3" json:"shown_version,omitempty"`
+	PurgeAt         int64                  `protobuf:"varint,21,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
+	Purged          bool                   `protobuf:"varint,22,opt,name=purged,proto3" json:"purged,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_events_events_proto_msgTypes[14]
+	mi := &file_events_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1099,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[14]
+	mi := &file_events_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1112,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{14}
+	return file_events_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Facts) GetMid() int64 {
@@ -1184,6 +1255,20 @@ func (x *Facts) GetShownVersion() int64 {
 	return 0
 }
 
+func (x *Facts) GetPurgeAt() int64 {
+	if x != nil {
+		return x.PurgeAt
+	}
+	return 0
+}
+
+func (x *Facts) GetPurged() bool {
+	if x != nil {
+		return x.Purged
+	}
+	return false
+}
+
 // Content is the text of one revision.
 type Content struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1202,7 +1287,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_events_events_proto_msgTypes[15]
+	mi := &file_events_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1299,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[15]
+	mi := &file_events_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1312,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{15}
+	return file_events_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Content) GetTitle() string {
@@ -1298,7 +1383,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_events_events_proto_msgTypes[16]
+	mi := &file_events_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1395,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[16]
+	mi := &file_events_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1408,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{16}
+	return file_events_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Part) GetCid() int64 {
@@ -1368,7 +1453,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_events_events_proto_msgTypes[17]
+	mi := &file_events_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1465,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[17]
+	mi := &file_events_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1478,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{17}
+	return file_events_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Receipt) GetAid() int64 {
@@ -1428,7 +1513,7 @@ var File_events_events_proto protoreflect.FileDescriptor
 
 const file_events_events_proto_rawDesc = "" +
 	"\n" +
-	"\x13events/events.proto\x12\x0egaojian.events\"\xe2\x06\n" +
+	"\x13events/events.proto\x12\x0egaojian.events\"\x94\a\n" +
 	"\x05Event\x12+\n" +
 	"\x05after\x18\x01 \x01(\v2\x15.gaojian.events.FactsR\x05after\x12!\n" +
 	"\fshown_before\x18\x02 \x01(\x03R\vshownBefore\x129\n" +
@@ -1445,14 +1530,15 @@ const file_events_events_proto_rawDesc = "" +
 	"\x06locked\x18\f \x01(\v2\x16.gaojian.events.LockedH\x00R\x06locked\x126\n" +
 	"\bunlocked\x18\r \x01(\v2\x18.gaojian.events.UnlockedH\x00R\bunlocked\x123\n" +
 	"\adeleted\x18\x0e \x01(\v2\x17.gaojian.events.DeletedH\x00R\adeleted\x126\n" +
-	"\brestored\x18\x0f \x01(\v2\x18.gaojian.events.RestoredH\x00R\brestoredB\b\n" +
+	"\brestored\x18\x0f \x01(\v2\x18.gaojian.events.RestoredH\x00R\brestored\x120\n" +
+	"\x06purged\x18\x10 \x01(\v2\x16.gaojian.events.PurgedH\x00R\x06purgedB\b\n" +
 	"\x06change\"p\n" +
 	"\tSubmitted\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
 	"\aprivate\x18\x03 \x01(\bR\aprivate\x12\x1d\n" +
 	"\n" +
-	"publish_at\x18\x04 \x01(\x03R\tpublishAt\"\xb1\x02\n" +
+	"publish_at\x18\x04 \x01(\x03R\tpublishAt\"\xcc\x02\n" +
 	"\bImported\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x16\n" +
@@ -1466,7 +1552,8 @@ const file_events_events_proto_rawDesc = "" +
 	"\fpublished_at\x18\t \x01(\x03R\vpublishedAt\x12\x1d\n" +
 	"\n" +
 	"publish_at\x18\n" +
-	" \x01(\x03R\tpublishAt\" \n" +
+	" \x01(\x03R\tpublishAt\x12\x19\n" +
+	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\" \n" +
 	"\x06Edited\x12\x16\n" +
 	"\x06fields\x18\x01 \x03(\tR\x06fields\"\x0f\n" +
 	"\rEditDiscarded\"\n" +
@@ -1484,10 +1571,12 @@ const file_events_events_proto_rawDesc = "" +
 	"\x06Locked\x12\x1c\n" +
 	"\texplained\x18\x01 \x01(\bR\texplained\"\n" +
 	"\n" +
-	"\bUnlocked\"\t\n" +
-	"\aDeleted\"\n" +
+	"\bUnlocked\"$\n" +
+	"\aDeleted\x12\x19\n" +
+	"\bpurge_at\x18\x01 \x01(\x03R\apurgeAt\"\n" +
 	"\n" +
-	"\bRestored\"\x90\x05\n" +
+	"\bRestored\"\b\n" +
+	"\x06Purged\"\xc3\x05\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -1514,7 +1603,9 @@ const file_events_events_proto_rawDesc = "" +
 	"\rreject_reason\x18\x12 \x01(\x03R\frejectReason\x12\x1f\n" +
 	"\vlock_reason\x18\x13 \x01(\x03R\n" +
 	"lockReason\x12#\n" +
-	"\rshown_version\x18\x14 \x01(\x03R\fshownVersion\"\xf5\x01\n" +
+	"\rshown_version\x18\x14 \x01(\x03R\fshownVersion\x12\x19\n" +
+	"\bpurge_at\x18\x15 \x01(\x03R\apurgeAt\x12\x16\n" +
+	"\x06purged\x18\x16 \x01(\bR\x06purged\"\xf5\x01\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -1554,7 +1645,7 @@ func file_events_events_proto_rawDescGZIP() []byte {
 }
 
 var file_events_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_events_events_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_events_events_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_events_events_proto_goTypes = []any{
 	(Progress)(0),             // 0: gaojian.events.Progress
 	(*Event)(nil),             // 1: gaojian.events.Event
@@ -1571,13 +1662,14 @@ var file_events_events_proto_goTypes = []any{
 	(*Unlocked)(nil),          // 12: gaojian.events.Unlocked
 	(*Deleted)(nil),           // 13: gaojian.events.Deleted
 	(*Restored)(nil),          // 14: gaojian.events.Restored
-	(*Facts)(nil),             // 15: gaojian.events.Facts
-	(*Content)(nil),           // 16: gaojian.events.Content
-	(*Part)(nil),              // 17: gaojian.events.Part
-	(*Receipt)(nil),           // 18: gaojian.events.Receipt
+	(*Purged)(nil),            // 15: gaojian.events.Purged
+	(*Facts)(nil),             // 16: gaojian.events.Facts
+	(*Content)(nil),           // 17: gaojian.events.Content
+	(*Part)(nil),              // 18: gaojian.events.Part
+	(*Receipt)(nil),           // 19: gaojian.events.Receipt
 }
 var file_events_events_proto_depIdxs = []int32{
-	15, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
+	16, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
 	2,  // 1: gaojian.events.Event.submitted:type_name -> gaojian.events.Submitted
 	3,  // 2: gaojian.events.Event.imported:type_name -> gaojian.events.Imported
 	4,  // 3: gaojian.events.Event.edited:type_name -> gaojian.events.Edited
@@ -1591,14 +1683,15 @@ var file_events_events_proto_depIdxs = []int32{
 	12, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
 	13, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
 	14, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
-	0,  // 14: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
-	0,  // 15: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
-	17, // 16: gaojian.events.Content.parts:type_name -> gaojian.events.Part
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
+	0,  // 15: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
+	0,  // 16: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
+	18, // 17: gaojian.events.Content.parts:type_name -> gaojian.events.Part
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_events_events_proto_init() }
@@ -1620,6 +1713,7 @@ func file_events_events_proto_init() {
 		(*Event_Unlocked)(nil),
 		(*Event_Deleted)(nil),
 		(*Event_Restored)(nil),
+		(*Event_Purged)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1627,7 +1721,7 @@ func file_events_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_events_proto_rawDesc), len(file_events_events_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

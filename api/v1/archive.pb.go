@@ -238,7 +238,9 @@ type Archive struct {
 	// Why the pending revision was turned down.
 	RejectReason string `protobuf:"bytes,24,opt,name=reject_reason,json=rejectReason,proto3" json:"reject_reason,omitempty"`
 	// Why the archive is locked.
-	LockReason    string `protobuf:"bytes,25,opt,name=lock_reason,json=lockReason,proto3" json:"lock_reason,omitempty"`
+	LockReason string `protobuf:"bytes,25,opt,name=lock_reason,json=lockReason,proto3" json:"lock_reason,omitempty"`
+	// When the trash will purge it.
+	PurgeAt       *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +450,13 @@ func (x *Archive) GetLockReason() string {
 	return ""
 }
 
+func (x *Archive) GetPurgeAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PurgeAt
+	}
+	return nil
+}
+
 // One video of an archive.
 type Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -617,7 +626,7 @@ var File_api_v1_archive_proto protoreflect.FileDescriptor
 const file_api_v1_archive_proto_rawDesc = "" +
 	"\n" +
 	"\x14api/v1/archive.proto\x12\n" +
-	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\a\n" +
+	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xea\a\n" +
 	"\aArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -652,7 +661,8 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"deleted_at\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\tdeletedAt\x12#\n" +
 	"\rreject_reason\x18\x18 \x01(\tR\frejectReason\x12\x1f\n" +
 	"\vlock_reason\x18\x19 \x01(\tR\n" +
-	"lockReason\"u\n" +
+	"lockReason\x125\n" +
+	"\bpurge_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\apurgeAt\"u\n" +
 	"\x04Part\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
@@ -721,11 +731,12 @@ var file_api_v1_archive_proto_depIdxs = []int32{
 	6,  // 7: gaojian.v1.Archive.updated_at:type_name -> google.protobuf.Timestamp
 	6,  // 8: gaojian.v1.Archive.published_at:type_name -> google.protobuf.Timestamp
 	6,  // 9: gaojian.v1.Archive.deleted_at:type_name -> google.protobuf.Timestamp
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 10: gaojian.v1.Archive.purge_at:type_name -> google.protobuf.Timestamp
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_archive_proto_init() }

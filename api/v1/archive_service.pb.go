@@ -752,6 +752,58 @@ func (x *RestoreArchiveRequest) GetRequestId() string {
 	return ""
 }
 
+type PurgeArchiveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RequestId     string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeArchiveRequest) Reset() {
+	*x = PurgeArchiveRequest{}
+	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeArchiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeArchiveRequest) ProtoMessage() {}
+
+func (x *PurgeArchiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeArchiveRequest.ProtoReflect.Descriptor instead.
+func (*PurgeArchiveRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PurgeArchiveRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PurgeArchiveRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
 type ReviewArchiveRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -767,7 +819,7 @@ type ReviewArchiveRequest struct {
 
 func (x *ReviewArchiveRequest) Reset() {
 	*x = ReviewArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	mi := &file_api_v1_archive_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +831,7 @@ func (x *ReviewArchiveRequest) String() string {
 func (*ReviewArchiveRequest) ProtoMessage() {}
 
 func (x *ReviewArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	mi := &file_api_v1_archive_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +844,7 @@ func (x *ReviewArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewArchiveRequest.ProtoReflect.Descriptor instead.
 func (*ReviewArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReviewArchiveRequest) GetId() string {
@@ -842,7 +894,7 @@ type LockArchiveRequest struct {
 
 func (x *LockArchiveRequest) Reset() {
 	*x = LockArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[10]
+	mi := &file_api_v1_archive_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +906,7 @@ func (x *LockArchiveRequest) String() string {
 func (*LockArchiveRequest) ProtoMessage() {}
 
 func (x *LockArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[10]
+	mi := &file_api_v1_archive_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +919,7 @@ func (x *LockArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockArchiveRequest.ProtoReflect.Descriptor instead.
 func (*LockArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{10}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LockArchiveRequest) GetId() string {
@@ -903,7 +955,7 @@ type UnlockArchiveRequest struct {
 
 func (x *UnlockArchiveRequest) Reset() {
 	*x = UnlockArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[11]
+	mi := &file_api_v1_archive_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +967,7 @@ func (x *UnlockArchiveRequest) String() string {
 func (*UnlockArchiveRequest) ProtoMessage() {}
 
 func (x *UnlockArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[11]
+	mi := &file_api_v1_archive_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +980,7 @@ func (x *UnlockArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockArchiveRequest.ProtoReflect.Descriptor instead.
 func (*UnlockArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{11}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UnlockArchiveRequest) GetId() string {
@@ -964,7 +1016,7 @@ type ListHistoryRequest struct {
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[12]
+	mi := &file_api_v1_archive_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1028,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[12]
+	mi := &file_api_v1_archive_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1041,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{12}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListHistoryRequest) GetId() string {
@@ -1024,7 +1076,7 @@ type ListHistoryResponse struct {
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[13]
+	mi := &file_api_v1_archive_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1088,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[13]
+	mi := &file_api_v1_archive_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1101,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{13}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListHistoryResponse) GetEvents() []*HistoryEvent {
@@ -1089,7 +1141,7 @@ type HistoryEvent struct {
 
 func (x *HistoryEvent) Reset() {
 	*x = HistoryEvent{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[14]
+	mi := &file_api_v1_archive_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1153,7 @@ func (x *HistoryEvent) String() string {
 func (*HistoryEvent) ProtoMessage() {}
 
 func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[14]
+	mi := &file_api_v1_archive_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1166,7 @@ func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEvent.ProtoReflect.Descriptor instead.
 func (*HistoryEvent) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{14}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *HistoryEvent) GetVersion() int64 {
@@ -1250,6 +1302,10 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\x15RestoreArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\"D\n" +
+	"\x13PurgeArchiveRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
+	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\"\xa8\x01\n" +
 	"\x14ReviewArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
@@ -1288,7 +1344,7 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fVERDICT_APPROVE\x10\x01\x12\x12\n" +
-	"\x0eVERDICT_REJECT\x10\x022\xdb\b\n" +
+	"\x0eVERDICT_REJECT\x10\x022\xcb\t\n" +
 	"\x0eArchiveService\x12e\n" +
 	"\rSubmitArchive\x12 .gaojian.v1.SubmitArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/archives\x12[\n" +
 	"\n" +
@@ -1296,7 +1352,8 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\vEditArchive\x12\x1e.gaojian.v1.EditArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\achanges2\x11/v1/archives/{id}\x12r\n" +
 	"\vDiscardEdit\x12\x1e.gaojian.v1.DiscardEditRequest\x1a\x19.gaojian.v1.ArchiveChange\"(\x82\xd3\xe4\x93\x02\":\x01*\"\x1d/v1/archives/{id}:discardEdit\x12g\n" +
 	"\rDeleteArchive\x12 .gaojian.v1.DeleteArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/archives/{id}\x12t\n" +
-	"\x0eRestoreArchive\x12!.gaojian.v1.RestoreArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/archives/{id}:restore\x12q\n" +
+	"\x0eRestoreArchive\x12!.gaojian.v1.RestoreArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/archives/{id}:restore\x12n\n" +
+	"\fPurgeArchive\x12\x1f.gaojian.v1.PurgeArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/archives/{id}:purge\x12q\n" +
 	"\rReviewArchive\x12 .gaojian.v1.ReviewArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/archives/{id}:review\x12k\n" +
 	"\vLockArchive\x12\x1e.gaojian.v1.LockArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/archives/{id}:lock\x12q\n" +
 	"\rUnlockArchive\x12 .gaojian.v1.UnlockArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/archives/{id}:unlock\x12q\n" +
@@ -1315,7 +1372,7 @@ func file_api_v1_archive_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_archive_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_archive_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_api_v1_archive_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_api_v1_archive_service_proto_goTypes = []any{
 	(Verdict)(0),                  // 0: gaojian.v1.Verdict
 	(*ArchiveChange)(nil),         // 1: gaojian.v1.ArchiveChange
@@ -1327,57 +1384,60 @@ var file_api_v1_archive_service_proto_goTypes = []any{
 	(*DiscardEditRequest)(nil),    // 7: gaojian.v1.DiscardEditRequest
 	(*DeleteArchiveRequest)(nil),  // 8: gaojian.v1.DeleteArchiveRequest
 	(*RestoreArchiveRequest)(nil), // 9: gaojian.v1.RestoreArchiveRequest
-	(*ReviewArchiveRequest)(nil),  // 10: gaojian.v1.ReviewArchiveRequest
-	(*LockArchiveRequest)(nil),    // 11: gaojian.v1.LockArchiveRequest
-	(*UnlockArchiveRequest)(nil),  // 12: gaojian.v1.UnlockArchiveRequest
-	(*ListHistoryRequest)(nil),    // 13: gaojian.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),   // 14: gaojian.v1.ListHistoryResponse
-	(*HistoryEvent)(nil),          // 15: gaojian.v1.HistoryEvent
-	(*Archive)(nil),               // 16: gaojian.v1.Archive
-	(Copyright)(0),                // 17: gaojian.v1.Copyright
-	(Visibility)(0),               // 18: gaojian.v1.Visibility
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil), // 20: google.protobuf.FieldMask
-	(State)(0),                    // 21: gaojian.v1.State
+	(*PurgeArchiveRequest)(nil),   // 10: gaojian.v1.PurgeArchiveRequest
+	(*ReviewArchiveRequest)(nil),  // 11: gaojian.v1.ReviewArchiveRequest
+	(*LockArchiveRequest)(nil),    // 12: gaojian.v1.LockArchiveRequest
+	(*UnlockArchiveRequest)(nil),  // 13: gaojian.v1.UnlockArchiveRequest
+	(*ListHistoryRequest)(nil),    // 14: gaojian.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),   // 15: gaojian.v1.ListHistoryResponse
+	(*HistoryEvent)(nil),          // 16: gaojian.v1.HistoryEvent
+	(*Archive)(nil),               // 17: gaojian.v1.Archive
+	(Copyright)(0),                // 18: gaojian.v1.Copyright
+	(Visibility)(0),               // 19: gaojian.v1.Visibility
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*fieldmaskpb.FieldMask)(nil), // 21: google.protobuf.FieldMask
+	(State)(0),                    // 22: gaojian.v1.State
 }
 var file_api_v1_archive_service_proto_depIdxs = []int32{
-	16, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
-	17, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
+	17, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
+	18, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
 	2,  // 2: gaojian.v1.SubmitArchiveRequest.parts:type_name -> gaojian.v1.PartInput
-	18, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
-	19, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
-	17, // 5: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
+	19, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
+	20, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
+	18, // 5: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
 	2,  // 6: gaojian.v1.ArchiveChanges.parts:type_name -> gaojian.v1.PartInput
-	18, // 7: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
-	19, // 8: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
+	19, // 7: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
+	20, // 8: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
 	5,  // 9: gaojian.v1.EditArchiveRequest.changes:type_name -> gaojian.v1.ArchiveChanges
-	20, // 10: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
+	21, // 10: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
 	0,  // 11: gaojian.v1.ReviewArchiveRequest.verdict:type_name -> gaojian.v1.Verdict
-	15, // 12: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
-	19, // 13: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
-	21, // 14: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
+	16, // 12: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
+	20, // 13: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
+	22, // 14: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
 	3,  // 15: gaojian.v1.ArchiveService.SubmitArchive:input_type -> gaojian.v1.SubmitArchiveRequest
 	4,  // 16: gaojian.v1.ArchiveService.GetArchive:input_type -> gaojian.v1.GetArchiveRequest
 	6,  // 17: gaojian.v1.ArchiveService.EditArchive:input_type -> gaojian.v1.EditArchiveRequest
 	7,  // 18: gaojian.v1.ArchiveService.DiscardEdit:input_type -> gaojian.v1.DiscardEditRequest
 	8,  // 19: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
 	9,  // 20: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
-	10, // 21: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
-	11, // 22: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
-	12, // 23: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
-	13, // 24: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
-	1,  // 25: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
-	16, // 26: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
-	1,  // 27: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 28: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
-	1,  // 29: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 30: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 31: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 32: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 33: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
-	14, // 34: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
-	25, // [25:35] is the sub-list for method output_type
-	15, // [15:25] is the sub-list for method input_type
+	10, // 21: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
+	11, // 22: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
+	12, // 23: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
+	13, // 24: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
+	14, // 25: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
+	1,  // 26: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	17, // 27: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
+	1,  // 28: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 29: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
+	1,  // 30: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 31: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 32: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 33: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 34: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 35: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
+	15, // 36: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
+	26, // [26:37] is the sub-list for method output_type
+	15, // [15:26] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -1398,7 +1458,7 @@ func file_api_v1_archive_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_archive_service_proto_rawDesc), len(file_api_v1_archive_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

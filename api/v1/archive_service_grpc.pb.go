@@ -25,6 +25,7 @@ const (
 	ArchiveService_DiscardEdit_FullMethodName    = "/gaojian.v1.ArchiveService/DiscardEdit"
 	ArchiveService_DeleteArchive_FullMethodName  = "/gaojian.v1.ArchiveService/DeleteArchive"
 	ArchiveService_RestoreArchive_FullMethodName = "/gaojian.v1.ArchiveService/RestoreArchive"
+	ArchiveService_PurgeArchive_FullMethodName   = "/gaojian.v1.ArchiveService/PurgeArchive"
 	ArchiveService_ReviewArchive_FullMethodName  = "/gaojian.v1.ArchiveService/ReviewArchive"
 	ArchiveService_LockArchive_FullMethodName    = "/gaojian.v1.ArchiveService/LockArchive"
 	ArchiveService_UnlockArchive_FullMethodName  = "/gaojian.v1.ArchiveService/UnlockArchive"
@@ -54,6 +55,9 @@ type ArchiveServiceClient interface {
 	DeleteArchive(ctx context.Context, in *DeleteArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Takes an archive out of the trash. For its owner and admins.
 	RestoreArchive(ctx context.Context, in *RestoreArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
+	// Erases an archive that is in the trash, for good. The reply has no content,
+	// and from then on the archive is absent to everyone. For its owner and admins.
+	PurgeArchive(ctx context.Context, in *PurgeArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Gives the verdict on the pending revision. For staff.
 	ReviewArchive(ctx context.Context, in *ReviewArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Takes an archive away from viewers until it is unlocked. For staff.
@@ -132,6 +136,16 @@ func (c *archiveServiceClient) RestoreArchive(ctx context.Context, in *RestoreAr
 	return out, nil
 }
 
+func (c *archiveServiceClient) PurgeArchive(ctx context.Context, in *PurgeArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ArchiveChange)
+	err := c.cc.Invoke(ctx, ArchiveService_PurgeArchive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *archiveServiceClient) ReviewArchive(ctx context.Context, in *ReviewArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ArchiveChange)
@@ -195,6 +209,9 @@ type ArchiveServiceServer interface {
 	DeleteArchive(context.Context, *DeleteArchiveRequest) (*ArchiveChange, error)
 	// Takes an archive out of the trash. For its owner and admins.
 	RestoreArchive(context.Context, *RestoreArchiveRequest) (*ArchiveChange, error)
+	// Erases an archive that is in the trash, for good. The reply has no content,
+	// and from then on the archive is absent to everyone. For its owner and admins.
+	PurgeArchive(context.Context, *PurgeArchiveRequest) (*ArchiveChange, error)
 	// Gives the verdict on the pending revision. For staff.
 	ReviewArchive(context.Context, *ReviewArchiveRequest) (*ArchiveChange, error)
 	// Takes an archive away from viewers until it is unlocked. For staff.
@@ -230,6 +247,9 @@ func (UnimplementedArchiveServiceServer) DeleteArchive(context.Context, *DeleteA
 }
 func (UnimplementedArchiveServiceServer) RestoreArchive(context.Context, *RestoreArchiveRequest) (*ArchiveChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreArchive not implemented")
+}
+func (UnimplementedArchiveServiceServer) PurgeArchive(context.Context, *PurgeArchiveRequest) (*ArchiveChange, error) {
+	return nil, status.Error(codes.Unimplemented, "method PurgeArchive not implemented")
 }
 func (UnimplementedArchiveServiceServer) ReviewArchive(context.Context, *ReviewArchiveRequest) (*ArchiveChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReviewArchive not implemented")
@@ -372,6 +392,24 @@ func _ArchiveService_RestoreArchive_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ArchiveService_PurgeArchive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeArchiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ArchiveServiceServer).PurgeArchive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ArchiveService_PurgeArchive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ArchiveServiceServer).PurgeArchive(ctx, req.(*PurgeArchiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ArchiveService_ReviewArchive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ReviewArchiveRequest)
 	if err := dec(in); err != nil {
@@ -474,6 +512,10 @@ var ArchiveService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RestoreArchive",
 			Handler:    _ArchiveService_RestoreArchive_Handler,
+		},
+		{
+			MethodName: "PurgeArchive",
+			Handler:    _ArchiveService_PurgeArchive_Handler,
 		},
 		{
 			MethodName: "ReviewArchive",

@@ -32,6 +32,7 @@ func TestRandomLives(t *testing.T) {
 				Discard{},
 				Delete{},
 				Restore{},
+				Purge{},
 				Wake{},
 				Lock{Reason: "why"},
 				Unlock{},

@@ -128,7 +128,7 @@ func (Delete) Validate() error { return nil }
 
 func (Delete) decide(d *Decision) error {
 	if !d.Trashed() {
-		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{}})
+		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(d.given.purgeAt())}})
 	}
 	return nil
 }
@@ -146,6 +146,21 @@ func (Restore) decide(d *Decision) error {
 	return nil
 }
 
+// Purge erases an archive for good. Only one in the trash can be purged, so no
+// single mistaken call destroys anything.
+type Purge struct{}
+
+// Validate implements Command.
+func (Purge) Validate() error { return nil }
+
+func (Purge) decide(d *Decision) error {
+	if !d.Trashed() {
+		return fault.New(fault.Precondition, "NOT_IN_TRASH", "only an archive in the trash can be purged; delete it first")
+	}
+	d.emit(&events.Event_Purged{Purged: &events.Purged{}})
+	return nil
+}
+
 // Wake does whatever has fallen due. Sent early or twice, it does nothing.
 type Wake struct{}
 
@@ -153,6 +168,9 @@ type Wake struct{}
 func (Wake) Validate() error { return nil }
 
 func (Wake) decide(d *Decision) error {
+	if d.PurgeAt != 0 && d.PurgeAt <= d.given.Now {
+		return Purge{}.decide(d)
+	}
 	d.releaseIfDue()
 	return nil
 }

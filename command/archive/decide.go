@@ -1,6 +1,8 @@
 package archive
 
 import (
+	"time"
+
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -19,6 +21,15 @@ type Given struct {
 	Next events.Position // where the first event will stand
 	Now  events.Time
 	CIDs []idgen.CID // CIDsWanted unused ones
+	// TrashLife is how long the trash keeps an archive. Zero means for ever.
+	TrashLife time.Duration
+}
+
+func (g Given) purgeAt() events.Time {
+	if g.TrashLife == 0 {
+		return 0
+	}
+	return g.Now.Add(g.TrashLife)
 }
 
 // Step is one decided event, with the text that it brings, if any.
@@ -48,7 +59,7 @@ func Decide(a Archive, cmd Command, given Given) (Decision, error) {
 	switch cmd.(type) {
 	case Submit, Import:
 	default:
-		if !a.Exists() {
+		if !a.Exists() || a.Purged {
 			return Decision{}, ErrNotFound
 		}
 	}

@@ -42,9 +42,12 @@ func Evolve(s State, at events.Entry, change events.Change) State {
 	case *events.Event_Unlocked:
 		s.Locked, s.LockReason = false, 0
 	case *events.Event_Deleted:
-		s.TrashedAt = at.Time
+		s.TrashedAt, s.PurgeAt = at.Time, events.Time(c.Deleted.GetPurgeAt())
 	case *events.Event_Restored:
-		s.TrashedAt = 0
+		s.TrashedAt, s.PurgeAt = 0, 0
+	case *events.Event_Purged:
+		s.dropPending()
+		s.Purged, s.PurgeAt, s.Live, s.LockReason = true, 0, Revision{}, 0
 	}
 
 	if s.Shown() != 0 && s.PublishedAt == 0 {
@@ -94,9 +97,9 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
 	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
 	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
-	if row.GetTrashed() {
-		s.TrashedAt = cmp.Or(s.TrashedAt, at.Time)
-	} else {
-		s.TrashedAt = 0
+	if !row.GetTrashed() {
+		s.TrashedAt, s.PurgeAt = 0, 0
+	} else if !s.Trashed() {
+		s.TrashedAt, s.PurgeAt = at.Time, events.Time(row.GetPurgeAt())
 	}
 }

@@ -61,6 +61,9 @@ func (c Import) decide(d *Decision) error {
 		PublishedAt: int64(c.PublishedAt),
 		PublishAt:   int64(c.PublishAt),
 	}}
+	if change.Imported.GetTrashed() {
+		change.Imported.PurgeAt = int64(d.given.purgeAt())
+	}
 	if len(change.Imported.GetFields()) == 0 {
 		content = nil
 		after := Evolve(d.State, d.nextEntry(), change)

@@ -36,7 +36,9 @@ type State struct {
 	Private   bool
 	Locked    bool
 	TrashedAt events.Time
-	Pristine  bool // nothing but imports has touched it
+	PurgeAt   events.Time // when the trash purges it; zero for never
+	Purged    bool        // it keeps its aid, names no texts and is absent to everyone
+	Pristine  bool        // nothing but imports has touched it
 
 	CreatedAt   events.Time
 	UpdatedAt   events.Time
@@ -73,9 +75,9 @@ func (s State) Shown() events.Position {
 // Due returns when the archive next needs a Wake, or zero for never.
 func (s State) Due() events.Time {
 	if s.Progress == events.Progress_PROGRESS_SCHEDULED {
-		return s.PublishAt
+		return events.Earliest(s.PublishAt, s.PurgeAt)
 	}
-	return 0
+	return s.PurgeAt
 }
 
 // Texts returns the positions of the texts that Load needs.

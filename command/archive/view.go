@@ -32,6 +32,7 @@ func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
 		UpdatedAt:    a.UpdatedAt.Proto(),
 		PublishedAt:  a.PublishedAt.Proto(),
 		DeletedAt:    a.TrashedAt.Proto(),
+		PurgeAt:      a.PurgeAt.Proto(),
 		RejectReason: a.Reasons.Reject,
 		LockReason:   a.Reasons.Lock,
 	}

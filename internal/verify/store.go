@@ -52,31 +52,56 @@ func (c *check) log(ctx context.Context, after events.Position) (last events.Pos
 	if err != nil {
 		return 0, false, err
 	}
+	// Read after the texts, so that a purge that erased one is seen.
+	purged, err := c.haveSnapshots(ctx, aids)
+	if err != nil {
+		return 0, false, err
+	}
 	for _, entry := range entries {
-		if _, has := slices.BinarySearch(contents, entry.Position); has {
+		if _, has := slices.BinarySearch(contents, entry.Position); has && !purged[entry.AID] {
 			if _, err := archive.DecodeContent(texts[entry.Position]); err != nil || texts[entry.Position] == nil {
 				c.report(subjectLog, entry.AID, apiv1.Problem_PROBLEM_DAMAGED, fmt.Sprintf("the content at position %d is missing or unreadable", entry.Position))
 			}
 		}
 	}
-	return last, more, c.haveSnapshots(ctx, aids)
+	return last, more, c.erased(ctx, entries, purged)
 }
 
-func (c *check) haveSnapshots(ctx context.Context, aids []idgen.AID) error {
+// erased checks that the entries of purged archives have no text.
+func (c *check) erased(ctx context.Context, entries []events.Entry, purged map[idgen.AID]bool) error {
+	var positions []events.Position
+	for _, entry := range entries {
+		if purged[entry.AID] {
+			positions = append(positions, entry.Position)
+		}
+	}
+	texts, err := c.shard.Texts(ctx, positions)
+	for _, entry := range entries {
+		if texts[entry.Position] != nil {
+			c.report(subjectLog, entry.AID, apiv1.Problem_PROBLEM_EXTRA, fmt.Sprintf("the text at position %d outlived its archive's purge", entry.Position))
+		}
+	}
+	return err
+}
+
+// haveSnapshots checks that the archives have snapshots, and returns those that are purged.
+func (c *check) haveSnapshots(ctx context.Context, aids []idgen.AID) (purged map[idgen.AID]bool, err error) {
 	slices.Sort(aids)
 	aids = slices.Compact(aids)
 	records, _, err := c.shard.Records(ctx, aids)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	purged = map[idgen.AID]bool{}
 	for _, aid := range aids {
 		if len(records) > 0 && records[0].AID == aid {
-			records = records[1:]
+			state, _ := archive.DecodeState(records[0].State) // One that is damaged is reported with its archive.
+			purged[aid], records = state.Purged, records[1:]
 		} else {
 			c.report(subjectSnapshot, aid, apiv1.Problem_PROBLEM_MISSING, "")
 		}
 	}
-	return nil
+	return purged, nil
 }
 
 // snapshots replays each record's log. It returns the records that agree with it, and the aids of the others.
