@@ -48,6 +48,8 @@ type site struct {
 	control.Placement
 	db    *sqldb.DB
 	inUse sync.RWMutex // calls share it, so that db is closed only after them
+
+	fencedAt atomic.Pointer[time.Time] // when a call first found it fenced
 }
 
 func newShard(number idgen.Shard, ctl *control.Control, log *slog.Logger, m metrics) *Shard {
@@ -180,6 +182,8 @@ func (s *Shard) on(ctx context.Context, call func(*site) error) error {
 		}
 		if at == nil {
 			err = lookup
+		} else if errors.Is(err, ErrFenced) && lookup == nil && s.mend(ctx, at) {
+			continue
 		}
 
 		switch waited := time.Since(began); {

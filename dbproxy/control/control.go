@@ -99,7 +99,7 @@ func (c *Control) found(tx *sqldb.Tx) error {
 	tx.Insert(storeTable, 1, rand.Text(), shards, false)
 	for shard := range shards {
 		place := servers[shard%len(servers)].Sibling(fmt.Sprintf("shard_%d", shard))
-		tx.Insert(placementsTable, shard, c.config.URL.RefTo(place), 1)
+		tx.Insert(placementsTable, shard, c.config.URL.RefTo(place), 1, 1)
 	}
 	for _, space := range []IDSpace{AIDs, CIDs} {
 		for node := range idgen.Nodes {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// Generation rises each time that a shard changes its place.
+// Generation rises each time that a shard changes its place or is opened again.
 type Generation int64
 
 // Placement is one entry of the shard map.
@@ -18,7 +19,7 @@ type Placement struct {
 	Generation Generation
 }
 
-var placementsTable = sqldb.NewTable("placements", "shard", "place, generation")
+var placementsTable = sqldb.NewTable("placements", "shard", "place, generation, claim")
 
 // Placement returns where a shard is now.
 func (c *Control) Placement(ctx context.Context, shard idgen.Shard) (Placement, error) {
@@ -40,4 +41,57 @@ func (c *Control) Placement(ctx context.Context, shard idgen.Shard) (Placement, 
 func (c *Control) Resolve(ref sqldb.Ref) (sqldb.URL, error) {
 	u, err := c.config.URL.Resolve(ref)
 	return u.WithPasswordFrom(c.config.URL).WithPasswordFrom(c.config.Servers...), err
+}
+
+// RefTo returns how the control database stores a URL.
+func (c *Control) RefTo(u sqldb.URL) sqldb.Ref { return c.config.URL.RefTo(u) }
+
+// Claim is the sole right to give a shard a new place, until another claim is
+// made or the shard is reopened.
+type Claim struct {
+	From Placement
+	// Generation is the one that the shard will have there.
+	Generation Generation
+}
+
+// ErrClaimLost refuses a switch whose claim has been overtaken.
+var ErrClaimLost = fault.New(fault.Unavailable, "CLAIM_LOST", "the cut-over was called off")
+
+// Claim voids every earlier claim to a shard, and returns a new one.
+func (c *Control) Claim(ctx context.Context, shard idgen.Shard) (Claim, error) {
+	claim := Claim{From: Placement{Shard: shard}}
+	var ref sqldb.Ref
+	err := c.write(ctx, func(tx *sqldb.Tx) error {
+		tx.Queue("UPDATE placements SET claim = claim + 1 WHERE shard = ?", shard)
+		return tx.Read(ctx, sqldb.Select(sqldb.Into(&ref, &claim.From.Generation, &claim.Generation),
+			"SELECT place, generation, claim FROM placements WHERE shard = ?", shard))
+	})
+	if err == nil {
+		claim.From.URL, err = c.Resolve(ref)
+	}
+	return claim, err
+}
+
+// Switch is the cut-over: it names a shard's new place, where a standby with the
+// claim's generation must be complete. The old place must be fenced or lost.
+// Whichever instance next calls on the shard opens the standby.
+func (c *Control) Switch(ctx context.Context, claim Claim, to sqldb.URL) error {
+	return c.write(ctx, func(tx *sqldb.Tx) error {
+		matched, err := tx.Exec(ctx, "UPDATE placements SET place = ?, generation = claim WHERE shard = ? AND claim = ? AND generation IN (?, ?)",
+			c.RefTo(to), claim.From.Shard, claim.Generation, claim.From.Generation, claim.Generation)
+		if err == nil && matched == 0 {
+			return ErrClaimLost
+		}
+		return err
+	})
+}
+
+// Reopen calls off any cut-over of a shard that is fenced in a generation, by
+// giving it a new one in the same place. It does nothing if Switch came first.
+func (c *Control) Reopen(ctx context.Context, shard idgen.Shard, fenced Generation) error {
+	return c.write(ctx, func(tx *sqldb.Tx) error {
+		// The engines agree on this order of assignments only.
+		tx.Queue("UPDATE placements SET generation = claim + 1, claim = claim + 1 WHERE shard = ? AND generation = ?", shard, fenced)
+		return nil
+	})
 }

@@ -12,6 +12,7 @@ CREATE TABLE IF NOT EXISTS placements (
   shard      SMALLINT        NOT NULL,
   place      VARBINARY(2048) NOT NULL, -- a URL with no password, or the name of a database beside this one
   generation BIGINT          NOT NULL,
+  claim      BIGINT          NOT NULL, -- the last generation handed out; only it can become the next
   PRIMARY KEY (shard)
 );
 

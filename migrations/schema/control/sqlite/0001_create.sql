@@ -11,6 +11,7 @@ CREATE TABLE IF NOT EXISTS placements (
   shard      INTEGER NOT NULL,
   place      TEXT    NOT NULL,
   generation INTEGER NOT NULL,
+  claim      INTEGER NOT NULL,
   PRIMARY KEY (shard)
 ) STRICT, WITHOUT ROWID;
 

@@ -1,0 +1,233 @@
+package dbproxy
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+// A page has at most so many rows, which is well within what vtgate returns,
+// and takes no further key once it has so many bytes.
+const (
+	firstPageRows = 500
+	maxPageRows   = 4000
+	maxPageBytes  = 4 << 20
+)
+
+// Point is a moment in a shard's history.
+type Point struct {
+	Position events.Position `json:"position"`
+	Sequence Sequence        `json:"sequence"`
+}
+
+// Point returns the moment at which the head was read.
+func (h Head) Point() Point { return Point{Position: h.Position, Sequence: h.Sequence} }
+
+// Bulk returns the part of the table to read for a copy that starts at a point.
+// What is read may be newer than that, so the changes since the point must follow.
+func (t Table) Bulk(at Point) Patch {
+	part := Patch{Table: t, After: MinKey, Through: MaxKey}
+	switch registry[t].tailing {
+	case byPosition:
+		part.Through = Key(at.Position)
+	case asQueue:
+		part.Through = Key(at.Sequence)
+	case byArchive, bySequence:
+	}
+	return part
+}
+
+// Read reads the rows of a part of a table, as patches that together cover it
+// exactly, in order. Each is as of a moment of its own.
+func (c *Copy) Read(ctx context.Context, part Patch, each func(Patch) error) error {
+	l, err := part.Table.layout()
+	if err != nil {
+		return err
+	}
+	for limit := firstPageRows; ; {
+		page := part
+		page.Rows, page.Keys = nil, part.Keys[:min(len(part.Keys), limit)]
+		size, full := 0, false
+		err := c.db.Read(ctx, l.selectRows(func(row Row) {
+			if full = full || size >= maxPageBytes && row.Key() != page.Rows[len(page.Rows)-1].Key(); !full {
+				page.Rows, size = append(page.Rows, row), size+len(row)
+			}
+		}, c.shard, page, limit+1))
+		if err != nil {
+			return err
+		}
+		if n := len(page.Rows); n > limit { // The last key may have more rows.
+			last := page.Rows[n-1].Key()
+			page.Rows, full = slices.DeleteFunc(page.Rows, func(row Row) bool { return row.Key() == last }), true
+			if len(page.Rows) == 0 {
+				limit *= 2
+				continue
+			}
+		}
+		if full {
+			page.Through = page.Rows[len(page.Rows)-1].Key()
+			if beyond := slices.IndexFunc(page.Keys, func(key Key) bool { return key > page.Through }); beyond >= 0 {
+				page.Keys = page.Keys[:beyond]
+			}
+		}
+		if err := each(page); err != nil {
+			return err
+		}
+		if part.After, part.Keys = page.Through, part.Keys[len(page.Keys):]; len(part.Keys) == 0 && (len(page.Keys) > 0 || !full) {
+			return nil
+		}
+		limit = max(1, min(maxPageRows, len(page.Rows)*maxPageBytes/2/max(size, 1)), limit/8)
+	}
+}
+
+// Changes reads what changed after since and through until, as patches to apply
+// in order. With each comes the point that is reached once it has been applied;
+// until is reached after them all.
+//
+// Rows may be newer than until, unless writes are held off meanwhile, as by
+// Shard.Hold or a fence. A copy that is patched under that condition is exact.
+func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch, Point) error) error {
+	emit := func(p Patch) error { return each(p, since) }
+	if until.Position > since.Position {
+		log := Patch{Table: Table(logTable.Name), After: Key(since.Position), Through: Key(until.Position)}
+		err := c.Read(ctx, log, func(page Patch) error {
+			if err := c.readWithEntries(ctx, page, emit); err != nil {
+				return err
+			}
+			since.Position = events.Position(page.Through)
+			return emit(page)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, table := range tablesTailed(asQueue) {
+		if err := c.readQueue(ctx, table, since.Sequence, until.Sequence, emit); err != nil {
+			return err
+		}
+	}
+	if until.Sequence > since.Sequence {
+		for _, table := range tablesTailed(bySequence) {
+			if err := c.readSequenced(ctx, table, since.Sequence, emit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// readWithEntries reads the rows of other tables that changed with a page of the log.
+func (c *Copy) readWithEntries(ctx context.Context, page Patch, each func(Patch) error) error {
+	aids, purged, err := archivesOf(page)
+	if err != nil {
+		return err
+	}
+	var parts []Patch
+	for _, table := range tablesTailed(byPosition) {
+		if table != page.Table {
+			parts = append(parts, Patch{Table: table, After: page.After, Through: page.Through})
+		}
+	}
+	for _, table := range tablesTailed(byArchive) {
+		if len(aids) > 0 {
+			parts = append(parts, Patch{Table: table, Keys: aids})
+		}
+	}
+	for _, part := range parts {
+		if err := c.Read(ctx, part, each); err != nil {
+			return err
+		}
+	}
+	for _, aid := range purged {
+		if err := c.readPurge(ctx, aid, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// archivesOf returns the archives that have entries in a page of the log, and those purged there.
+func archivesOf(page Patch) (aids []Key, purged []idgen.AID, err error) {
+	log := registry[page.Table]
+	kind, aid, payload := slices.Index(log.columns, "kind"), slices.Index(log.columns, "aid"), slices.Index(log.columns, "payload")
+	var values []any
+	for _, row := range page.Rows {
+		if values, err = log.values(values[:0], row); err != nil {
+			return nil, nil, err
+		}
+		aids = append(aids, Key(values[aid].(int64)))
+		if values[kind] != int64(events.KindArchive) {
+			continue
+		}
+		// An entry that cannot be decoded is copied as it is, and might be a purge.
+		event, err := events.Entry{Payload: values[payload].([]byte)}.Event()
+		if err != nil || event.Type() == "purged" {
+			purged = append(purged, idgen.AID(aids[len(aids)-1]))
+		}
+	}
+	slices.Sort(aids)
+	return slices.Compact(aids), purged, nil
+}
+
+// readPurge reads what is left of an archive's texts.
+func (c *Copy) readPurge(ctx context.Context, aid idgen.AID, each func(Patch) error) error {
+	for after, more := Key(0), true; more; {
+		texts := Patch{Table: Table(textsTable.Name)}
+		// Adding zero keeps the planner from walking the whole log for its order.
+		err := c.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+			err := rows.Scan(&after)
+			texts.Keys = append(texts.Keys, after)
+			return err
+		}, "SELECT position FROM log WHERE shard = ? AND aid = ? AND position + 0 > ? ORDER BY position + 0 LIMIT ?", c.shard, aid, after, maxPageRows))
+		if err != nil || len(texts.Keys) == 0 {
+			return err
+		}
+		if err := c.Read(ctx, texts, each); err != nil {
+			return err
+		}
+		more = len(texts.Keys) == maxPageRows
+	}
+	return nil
+}
+
+// readQueue gives the trim first, since a new row may reuse a trimmed one's unique value.
+func (c *Copy) readQueue(ctx context.Context, table Table, since, until Sequence, each func(Patch) error) error {
+	lowest := MaxKey
+	err := c.db.Read(ctx, sqldb.Select(sqldb.Into(&lowest), fmt.Sprintf("SELECT seq FROM %s WHERE shard = ? ORDER BY seq LIMIT 1", table), c.shard))
+	if err != nil {
+		return err
+	}
+	trim := Patch{Table: table, After: MinKey, Through: min(lowest-1, Key(until))}
+	fresh := Patch{Table: table, After: max(Key(since), trim.Through), Through: Key(until)}
+	if err := each(trim); err != nil || fresh.After >= fresh.Through {
+		return err
+	}
+	return c.Read(ctx, fresh, each)
+}
+
+// readSequenced reads on to the newest change: stopping at a sequence would miss a row that has changed again.
+func (c *Copy) readSequenced(ctx context.Context, table Table, since Sequence, each func(Patch) error) error {
+	query := fmt.Sprintf("SELECT %s, seq FROM %s WHERE shard = ? AND seq > ? ORDER BY seq LIMIT ?", registry[table].key(), table)
+	for more := true; more; {
+		part := Patch{Table: table}
+		err := c.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+			part.Keys = append(part.Keys, 0)
+			return rows.Scan(&part.Keys[len(part.Keys)-1], &since)
+		}, query, c.shard, since, maxPageRows))
+		if err != nil || len(part.Keys) == 0 {
+			return err
+		}
+		more = len(part.Keys) == maxPageRows
+		slices.Sort(part.Keys)
+		part.Keys = slices.Compact(part.Keys)
+		if err := c.Read(ctx, part, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package dbproxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy/control"
+)
+
+// FenceLimit is how long a write waits at a fence before it calls the cut-over off.
+//
+// A fence is final for its generation. A copy opens only in a later one, and only
+// once the shard map names it with that. So whoever acts on an old reading of
+// the map finds a head that has gone past it, and changes nothing.
+const FenceLimit = 2 * time.Second
+
+// Hold keeps writes waiting while read runs, so that it sees the shard as of its
+// head. It may run more than once.
+func (s *Shard) Hold(ctx context.Context, read func(Head) error) error {
+	return s.transact(ctx, noQueries, func(t *txn) error { return read(t.head) })
+}
+
+// Fence waits for the write in progress, stops all later ones, and returns the
+// final head of a generation. Control.Switch or Control.Reopen should follow at once.
+func (s *Shard) Fence(ctx context.Context, generation control.Generation) (head Head, err error) {
+	err = s.transact(ctx, noQueries, func(t *txn) error {
+		if head = t.head; head.Generation != generation {
+			return control.ErrClaimLost
+		}
+		t.Queue("UPDATE head SET fence = ? WHERE shard = ?", Fenced, s.number)
+		return nil
+	})
+	return head, err
+}
+
+// Settle returns the head of the shard's home once that takes writes, ending
+// whatever cut-over was left unfinished.
+func (s *Shard) Settle(ctx context.Context) (head Head, err error) {
+	err = s.Hold(ctx, func(h Head) error {
+		head = h
+		return nil
+	})
+	return head, err
+}
+
+// mend takes a site that refuses calls one step toward taking them, if one is
+// due, and reports whether it did. It needs no mover, which may be dead.
+func (s *Shard) mend(ctx context.Context, at *site) bool {
+	if !at.inUse.TryRLock() {
+		return false
+	}
+	defer at.inUse.RUnlock()
+	home := Copy{db: at.db, shard: s.number}
+	head, err := home.Head(ctx)
+	switch {
+	case err != nil || head.Store != s.control.ID():
+		return false
+	case s.admits(at, head):
+		return true
+	case at.awaits(head):
+		_, err = home.SetHead(ctx, func(h *Head) error {
+			if at.awaits(*h) {
+				h.Generation, h.Fence = at.Generation, Unfenced
+			}
+			return nil
+		})
+		return err == nil
+	case head.Fence == Fenced && head.Generation == at.Generation:
+		at.fencedAt.CompareAndSwap(nil, new(time.Now()))
+		if time.Since(*at.fencedAt.Load()) > FenceLimit && s.control.Reopen(ctx, s.number, at.Generation) == nil {
+			s.log.Warn("a cut-over took too long and was called off")
+		}
+	}
+	return false
+}
+
+// awaits reports whether the map has chosen the copy with this head, which has yet to open.
+func (at *site) awaits(head Head) bool {
+	return head.Fence == Standby && head.Generation == at.Generation || head.Fence == Fenced && head.Generation < at.Generation
+}
