@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// engine returns the value of a variable that names a server, such as testenv.SearchVar.
+func engine(variable string) (string, error) {
+	if value := os.Getenv(variable); value != "" {
+		return value, nil
+	}
+	return "", fmt.Errorf("%s is not set; start the engines as docs/development.md says", variable)
+}
+
+// database is a MySQL database's URL, with its password.
+type database string
+
+// newDatabase makes an empty database on the first test server.
+func (r *run) newDatabase(ctx context.Context) (database, error) {
+	return r.newDatabaseOn(ctx, testenv.MySQLVar)
+}
+
+// newDatabaseOn makes an empty database. It and its siblings are dropped when the run ends.
+func (r *run) newDatabaseOn(ctx context.Context, variable string) (database, error) {
+	address, err := engine(variable)
+	if err != nil {
+		return "", err
+	}
+	server, err := url.Parse(address)
+	if err != nil {
+		return "", fmt.Errorf("%s is not a URL", variable)
+	}
+	named := func(name string) database {
+		server.Path = "/" + name
+		return database(server.String())
+	}
+	catalog, err := named("information_schema").open(2)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", variable, err)
+	}
+	name := "bench" + strings.ToLower(rand.Text()[:12])
+	if _, err := catalog.ExecContext(ctx, "CREATE DATABASE "+name+" CHARACTER SET utf8mb4"); err != nil {
+		return "", errors.Join(fmt.Errorf("%s: %w", variable, err), catalog.Close())
+	}
+	r.cleanup(func(ctx context.Context) error { return errors.Join(dropAll(ctx, catalog, name), catalog.Close()) })
+	return named(name), nil
+}
+
+func dropAll(ctx context.Context, catalog *sql.DB, prefix string) error {
+	for {
+		var name string
+		err := catalog.QueryRowContext(ctx, "SELECT schema_name FROM schemata WHERE schema_name LIKE ? LIMIT 1", prefix+"%").Scan(&name)
+		if errors.Is(err, sql.ErrNoRows) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if _, err := catalog.ExecContext(ctx, "DROP DATABASE `"+name+"`"); err != nil {
+			return err
+		}
+	}
+}
+
+// open returns a pool that keeps its connections, and spends no round trip on preparing a statement.
+func (d database) open(connections int) (*sql.DB, error) {
+	u, err := sqldb.ParseURL(string(d))
+	if err != nil {
+		return nil, err
+	}
+	config, err := u.MySQLConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.InterpolateParams, config.ReadTimeout, config.WriteTimeout = true, 0, 0
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db, nil
+}
