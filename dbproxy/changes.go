@@ -28,16 +28,19 @@ type Point struct {
 // Point returns the moment at which the head was read.
 func (h Head) Point() Point { return Point{Position: h.Position, Sequence: h.Sequence} }
 
+// Whole returns the part that is all of the table.
+func (t Table) Whole() Patch { return Patch{Table: t, After: MinKey, Through: MaxKey} }
+
 // Bulk returns the part of the table to read for a copy that starts at a point.
 // What is read may be newer than that, so the changes since the point must follow.
 func (t Table) Bulk(at Point) Patch {
-	part := Patch{Table: t, After: MinKey, Through: MaxKey}
+	part := t.Whole()
 	switch registry[t].tailing {
 	case byPosition:
 		part.Through = Key(at.Position)
 	case asQueue:
 		part.Through = Key(at.Sequence)
-	case byArchive, bySequence:
+	case byArchive, bySequence, single:
 	}
 	return part
 }
@@ -117,6 +120,11 @@ func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch,
 				return err
 			}
 		}
+		for _, table := range tablesTailed(single) {
+			if err := c.Read(ctx, table.Whole(), emit); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -154,20 +162,15 @@ func (c *Copy) readWithEntries(ctx context.Context, page Patch, each func(Patch)
 // archivesOf returns the archives that have entries in a page of the log, and those purged there.
 func archivesOf(page Patch) (aids []Key, purged []idgen.AID, err error) {
 	log := registry[page.Table]
-	kind, aid, payload := slices.Index(log.columns, "kind"), slices.Index(log.columns, "aid"), slices.Index(log.columns, "payload")
+	kindAt, aidAt := slices.Index(log.columns, "kind"), slices.Index(log.columns, "aid")
 	var values []any
 	for _, row := range page.Rows {
 		if values, err = log.values(values[:0], row); err != nil {
 			return nil, nil, err
 		}
-		aids = append(aids, Key(values[aid].(int64)))
-		if values[kind] != int64(events.KindArchive) {
-			continue
-		}
-		// An entry that cannot be decoded is copied as it is, and might be a purge.
-		event, err := events.Entry{Payload: values[payload].([]byte)}.Event()
-		if err != nil || event.Type() == "purged" {
-			purged = append(purged, idgen.AID(aids[len(aids)-1]))
+		aid := values[aidAt].(int64)
+		if aids = append(aids, Key(aid)); values[kindAt] == int64(events.KindPurge) {
+			purged = append(purged, idgen.AID(aid))
 		}
 	}
 	slices.Sort(aids)

@@ -180,7 +180,7 @@ func (f Filling) put(ctx context.Context, tx *sqldb.Tx, patches ...Patch) error 
 func (f Filling) Clear(ctx context.Context) error {
 	var all []Patch
 	for _, table := range Tables() {
-		all = append(all, Patch{Table: table, After: MinKey, Through: MaxKey})
+		all = append(all, table.Whole())
 	}
 	return f.Apply(ctx, Point{}, all...)
 }
