@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -55,7 +57,29 @@ func (r *run) newDatabaseOn(ctx context.Context, variable string) (database, err
 		return "", errors.Join(fmt.Errorf("%s: %w", variable, err), catalog.Close())
 	}
 	r.cleanup(func(ctx context.Context) error { return errors.Join(dropAll(ctx, catalog, name), catalog.Close()) })
+	if variable == testenv.MySQLVar {
+		r.mysqlPID = localPID(ctx, catalog)
+	}
 	return named(name), nil
+}
+
+// localPID returns the server's process id, or zero if that cannot be read here.
+func localPID(ctx context.Context, db *sql.DB) int {
+	var file string
+	_ = db.QueryRowContext(ctx, "SELECT @@pid_file").Scan(&file)
+	text, _ := os.ReadFile(file)
+	pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return pid
+}
+
+// measureMySQL adds to work's sample the CPU time that MySQL took meanwhile.
+func (r *run) measureMySQL(work func() (sample, error)) (sample, error) {
+	before, _ := usage(r.mysqlPID)
+	measured, err := work()
+	if after, _ := usage(r.mysqlPID); measured.ops > 0 {
+		measured.mysqlCPU = (after - before) / time.Duration(measured.ops)
+	}
+	return measured, err
 }
 
 func dropAll(ctx context.Context, catalog *sql.DB, prefix string) error {

@@ -17,6 +17,7 @@ type sample struct {
 	p50, p99 time.Duration
 	longest  time.Duration
 	cpu      time.Duration // of the server's process, for each operation
+	mysqlCPU time.Duration // likewise, whoever caused it
 	peak     uint64        // the server's most resident bytes
 	extra    map[string]float64
 }
@@ -38,6 +39,7 @@ type detail struct {
 	P50   float64            `json:"p50_ms,omitzero"`
 	P99   float64            `json:"p99_ms,omitzero"`
 	CPU   float64            `json:"cpu_us_per_op,omitzero"`
+	MySQL float64            `json:"mysql_cpu_us_per_op,omitzero"`
 	Peak  float64            `json:"peak_mib,omitzero"`
 	Extra map[string]float64 `json:"extra,omitempty"`
 }
@@ -69,7 +71,8 @@ func detailOf(samples []sample) detail {
 	d := detail{
 		P50:   median(samples, func(s sample) float64 { return milliseconds(s.p50) }),
 		P99:   median(samples, func(s sample) float64 { return milliseconds(s.p99) }),
-		CPU:   median(samples, func(s sample) float64 { return float64(s.cpu) / float64(time.Microsecond) }),
+		CPU:   median(samples, func(s sample) float64 { return 1000 * milliseconds(s.cpu) }),
+		MySQL: median(samples, func(s sample) float64 { return 1000 * milliseconds(s.mysqlCPU) }),
 		Extra: map[string]float64{},
 	}
 	for _, s := range samples {
@@ -103,7 +106,8 @@ func (r result) text() string {
 }
 
 func (d detail) String() string {
-	text := fmt.Sprintf("p50 %s ms, p99 %s ms, CPU %s µs/op, peak %s MiB", figure(d.P50), figure(d.P99), figure(d.CPU), figure(d.Peak))
+	text := fmt.Sprintf("p50 %s ms, p99 %s ms, CPU %s µs/op and %s in MySQL, peak %s MiB",
+		figure(d.P50), figure(d.P99), figure(d.CPU), figure(d.MySQL), figure(d.Peak))
 	for _, name := range slices.Sorted(maps.Keys(d.Extra)) {
 		text += ", " + figure(d.Extra[name]) + " " + name
 	}

@@ -35,6 +35,7 @@ type run struct {
 	options
 	name     string
 	corpus   corpus
+	mysqlPID int // zero unless the server is on this machine
 	serial   atomic.Int64
 	checks   []func(context.Context) error
 	cleanups []func(context.Context) error

@@ -143,7 +143,7 @@ func (s *server) measure(ctx context.Context, work func() (sample, error)) (_ sa
 		defer func() { err = errors.Join(err, s.do(ctx, "stop-profile", path)) }()
 	}
 	before, _ := usage(s.process.Process.Pid)
-	measured, err := work()
+	measured, err := s.run.measureMySQL(work)
 	after, peak := usage(s.process.Process.Pid)
 	if measured.peak = peak; measured.ops > 0 {
 		measured.cpu = (after - before) / time.Duration(measured.ops)

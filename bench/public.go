@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/api"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+)
+
+func init() {
+	register(scenario{name: "public-get", unit: "gets/s", target: 0.7, prepare: preparePublicGets})
+}
+
+const publicCallers = 256
+
+func preparePublicGets(ctx context.Context, r *run) (ours, baseline side, err error) {
+	archives := sized(r, 1_000_000, 20_000)
+	g, typical, err := r.startFilled(ctx, r.corpus, archives)
+	if err != nil {
+		return nil, nil, err
+	}
+	encoded, err := proto.Marshal(typical)
+	if err != nil {
+		return nil, nil, err
+	}
+	limit, err := readyProgram.start(ctx, r, encoded)
+	if err != nil {
+		return nil, nil, err
+	}
+	popular := newZipf(archives)
+	_, err = r.repeat(ctx, publicCallers, archives/2, publicGets(g.server, r.corpus, popular)) // fills the cache
+	return r.saturate(g.server, publicCallers, publicGets(g.server, r.corpus, popular)),
+		r.saturate(limit, publicCallers, publicGets(limit, r.corpus, popular)), err
+}
+
+func publicGets(s *server, c corpus, popular zipf) operation {
+	return func(ctx context.Context, random *rand.Rand) error {
+		_, err := apiv1.NewPublicServiceClient(s.conn).GetPublicArchive(ctx, &apiv1.GetPublicArchiveRequest{Id: c.id(popular.draw(random))})
+		return err
+	}
+}
+
+// startFilled starts our server on archives that its read models have caught up
+// with, and a cache that holds a tenth of them. It also returns a sample as viewers get it.
+func (r *run) startFilled(ctx context.Context, c corpus, archives int) (*gaojian, *apiv1.BatchGetPublicArchivesResponse, error) {
+	g, err := r.startGaojian(ctx, setup{})
+	if err != nil {
+		return nil, nil, err
+	}
+	r.logf("loading %d archives", archives)
+	if err := g.load(ctx, c.rows(archives)); err != nil {
+		return nil, nil, err
+	}
+	if err := g.catchUp(ctx); err != nil {
+		return nil, nil, err
+	}
+	req := new(apiv1.BatchGetPublicArchivesRequest)
+	for i := range 100 {
+		req.Ids = append(req.Ids, c.id(i))
+	}
+	typical, err := apiv1.NewPublicServiceClient(g.conn).BatchGetPublicArchives(ctx, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	const overhead = 600 // what the cache charges an entry beyond its encoding
+	entry := proto.Size(typical)/len(req.GetIds()) + overhead
+	g.Flags = []string{fmt.Sprint("--cache-mib=", max(1, archives/10*entry>>20))}
+	return g, typical, g.restart(ctx)
+}
+
+// readyProgram is the limit of the front: it looks nothing up.
+var readyProgram = newProgram("ready", func(ctx context.Context, h host, encoded []byte) error {
+	var typical apiv1.BatchGetPublicArchivesResponse
+	if err := proto.Unmarshal(encoded, &typical); err != nil {
+		return err
+	}
+	service := api.Public(nil)
+	service.Impl = readyArchives{ready: typical.GetArchives()}
+	return h.serve(ctx, service)
+})
+
+type readyArchives struct {
+	apiv1.UnimplementedPublicServiceServer
+	ready []*apiv1.PublicArchive
+}
+
+func (a readyArchives) GetPublicArchive(context.Context, *apiv1.GetPublicArchiveRequest) (*apiv1.PublicArchive, error) {
+	return a.ready[rand.IntN(len(a.ready))], nil
+}
