@@ -15,11 +15,11 @@ query events/feed projections/elastic events/relay command/ingest migrations mig
 migrations/legacy internal/verify
 api web
 internal/app
-cmd/gaojian
+cmd/gaojian docs/examples/consumer
 internal/testenv'
 
 # The imports allowed within a layer, as "importer imported".
-allowed='^((idgen|events) (internal/fault|idgen)|projections/(list|public|counts|stats) projections)$'
+allowed='^((idgen|events) (internal/fault|idgen)|projections/(list|public|counts|stats) projections|events/relay events/feed)$'
 
 go list -f '{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}' ./... |
 	layers=$layers awk -v module="$(go list -m)/" -v allowed="$allowed" '
