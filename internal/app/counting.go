@@ -1,9 +1,34 @@
 package app
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"time"
 
-type CountingConfig struct{}
+	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/projections/counts"
+)
 
-type Counting struct{}
+// CountingConfig shapes how interactions become totals.
+type CountingConfig struct {
+	MergeWindow time.Duration `default:"5s" help:"The least time between two changes of an archive's counts."`
+}
 
-func (a *App) openCounting(context.Context) error { return nil }
+// Counting is what takes in interactions.
+type Counting struct {
+	Counts *counts.Service
+}
+
+// A shorter window would only keep idle shards busy.
+const minMergeWindow = 10 * time.Millisecond
+
+func (a *App) openCounting(context.Context) error {
+	window := a.Config.MergeWindow
+	if window < minMergeWindow {
+		return fmt.Errorf("--merge-window is %v; it must be at least %v", window, minMergeWindow)
+	}
+	a.Counts = counts.New(a.Store, a.Log, a.Metrics)
+	a.addService(api.Interactions(a.Counts))
+	a.addTask("merge", func(ctx context.Context) error { return a.Counts.Merge(ctx, window, a.Leases) })
+	return nil
+}

@@ -1,0 +1,113 @@
+package counts_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// traffic is a repeatable series of batches, a few of whose aids name no archive.
+type traffic struct{ batches, size, archives, kills int }
+
+func (tr traffic) batch(n int) *apiv1.RecordInteractionsRequest {
+	random := rand.New(rand.NewPCG(5, uint64(n)))
+	popular := rand.NewZipf(random, 1.01, 1, uint64(tr.archives+tr.archives/10))
+	req := batch(fmt.Sprint("batch-", n))
+	for range tr.size {
+		req.Interactions = append(req.Interactions, one(idgen.AID(popular.Uint64()+1), apiv1.Kind(1+random.IntN(7)), random.Int64N(6)-2))
+	}
+	return req
+}
+
+// send has each batch acknowledged, and every third one twice.
+func (tr traffic) send(ctx context.Context, api apiv1.InteractionServiceClient, next, acknowledged *atomic.Int64) {
+	for n := int(next.Add(1)); n <= tr.batches; n = int(next.Add(1)) {
+		req, times := tr.batch(n), 1
+		if n%3 == 0 {
+			times = 2
+		}
+		for times > 0 && ctx.Err() == nil {
+			if _, err := api.RecordInteractions(ctx, req, grpc.WaitForReady(true)); err == nil {
+				times--
+			}
+		}
+		acknowledged.Add(1)
+	}
+}
+
+func (tr traffic) totals() map[idgen.AID]events.Counts {
+	totals := map[idgen.AID]events.Counts{}
+	for n := 1; n <= tr.batches; n++ {
+		for _, in := range tr.batch(n).GetInteractions() {
+			counts := totals[idgen.AID(in.GetAid())]
+			counts[in.GetKind()-1] += in.GetDelta()
+			totals[idgen.AID(in.GetAid())] = counts
+		}
+	}
+	return totals
+}
+
+func TestTotalsAreExactThroughKills(t *testing.T) {
+	tr := traffic{batches: 1000, size: 100, archives: 1000, kills: 3}
+	if os.Getenv("GAOJIAN_TEST_LONG") != "" {
+		tr = traffic{batches: 20_000, size: 500, archives: 5000, kills: 12}
+	}
+	testenv.EachEngine(t, tr.run)
+}
+
+func (tr traffic) run(t *testing.T, u sqldb.URL) {
+	p := apptest.Spawn(t, u, "--shards=2", "--merge-window=50ms")
+	load(t, p.Client, tr.archives)
+	store, ctx := dbproxytest.Open(t, u), p.As(auth.Service)
+	var (
+		senders            sync.WaitGroup
+		next, acknowledged atomic.Int64
+		largest            int64
+	)
+	t.Cleanup(senders.Wait)
+	for range 16 {
+		senders.Go(func() { tr.send(ctx, apiv1.NewInteractionServiceClient(p.Conn), &next, &acknowledged) })
+	}
+
+	for life := 1; life <= tr.kills+1; life++ {
+		testenv.Eventually(t, func() error {
+			largest = max(largest, backlog(t, store))
+			if done := int(acknowledged.Load()); done < life*tr.batches/(tr.kills+1) {
+				return fmt.Errorf("only %d batches are acknowledged", done)
+			}
+			return nil
+		})
+		if life <= tr.kills {
+			p.Restart()
+		}
+	}
+	drain(t, store)
+	t.Logf("%d interactions, %d kills; the journal held at most %d of %d entries", tr.batches*tr.size, tr.kills, largest, 2*tr.batches)
+
+	want, archives := tr.totals(), 0
+	for _, shard := range store.Shards() {
+		records, _, err := shard.Scan(t.Context(), 0, tr.archives)
+		testenv.OK(t, err)
+		for _, record := range records {
+			testenv.Equal(t, "totals of "+record.AID.String(), record.Totals.Counts, want[record.AID])
+		}
+		archives += len(records)
+	}
+	testenv.Equal(t, "archives", archives, tr.archives)
+	p.Verify()
+}
