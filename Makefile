@@ -22,15 +22,16 @@ help: ## List the chores
 build: ## Build bin/gaojian
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/gaojian
 
-generate: ## Regenerate the Go code and the OpenAPI document from the protos
+generate: ## Regenerate the Go code and the OpenAPI and AsyncAPI documents from the protos
 	scripts/proto.sh generate
 
 fmt: ## Format Go and proto files
 	@$(call each,$(MODULES),$(GOLANGCI) fmt)
 	@$(BUF) format --write
 
-lint: ## Check layers, formatting, go vet and golangci-lint
+lint: ## Check layers, the topics' contract, formatting, go vet and golangci-lint
 	scripts/layers.sh
+	scripts/proto.sh contract
 	@$(BUF) format --diff --exit-code
 	@$(call each,$(MODULES),go vet ./... && $(GOLANGCI) run)
 

@@ -1,0 +1,135 @@
+// Package feed reads the topics from the shards' logs: by shard for the relay,
+// and across them under one cursor for callers with no broker client.
+//
+// It keeps nothing for a reader, so a slow one costs the others nothing. A cursor
+// that cannot be honoured is an error, and nothing is ever skipped.
+package feed
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// Now is the cursor text that stands for the present end of a topic.
+const Now = "now"
+
+var watchPace = projections.Pace{Poll: 200 * time.Millisecond, Linger: 10 * time.Millisecond}
+
+// Feed serves the topics of a store.
+type Feed struct {
+	store   *dbproxy.Store
+	waiting atomic.Int64
+	changed atomic.Pointer[chan struct{}] // closed when any shard changes
+}
+
+// New returns a feed, whose readers are woken while Run runs.
+func New(store *dbproxy.Store) *Feed {
+	f := &Feed{store: store}
+	f.changed.Store(new(make(chan struct{})))
+	return f
+}
+
+// Run watches the shards for all who wait, so that idle readers put no load on them.
+func (f *Feed) Run(ctx context.Context, log *slog.Logger) error {
+	var shards sync.WaitGroup
+	for _, shard := range f.store.Shards() {
+		var seen Place
+		shards.Go(func() {
+			projections.Follow(ctx, shard, watchPace, log.With("follower", "feed"), func(ctx context.Context) (bool, error) {
+				if f.waiting.Load() == 0 {
+					return false, nil
+				}
+				head, err := shard.Head(ctx)
+				if now := (Place{Mark: head.Mark(head.Position), Totals: head.Sequence}); err == nil && now != seen {
+					seen = now
+					close(*f.changed.Swap(new(make(chan struct{}))))
+				}
+				return false, err
+			})
+		})
+	}
+	shards.Wait()
+	return nil
+}
+
+// Open returns the cursor that a caller's text stands for. Empty is the beginning.
+func (f *Feed) Open(ctx context.Context, topic topicv1.Topic, text string) (c Cursor, err error) {
+	shards := f.store.Shards()
+	if text != "" && text != Now {
+		return ParseCursor(topic, text, len(shards))
+	}
+	c = Cursor{Topic: topic, Places: make([]Place, len(shards))}
+	for i, shard := range shards {
+		if text == Now {
+			c.Places[i], err = End(ctx, shard)
+		} else {
+			c.Places[i], err = Since(ctx, shard, topic, 0)
+		}
+		if err != nil {
+			return Cursor{}, err
+		}
+	}
+	return c, nil
+}
+
+// Next returns up to limit events and moves the cursor past them. If there are
+// none it waits for one, until the wait is over or ctx ends.
+func (f *Feed) Next(ctx context.Context, c *Cursor, limit int, wait time.Duration) ([]topicv1.Event, error) {
+	if wait <= 0 {
+		return f.next(ctx, c, limit)
+	}
+	f.waiting.Add(1)
+	defer f.waiting.Add(-1)
+	over := time.After(wait)
+	for {
+		changed := *f.changed.Load()
+		if found, err := f.next(ctx, c, limit); err != nil || len(found) > 0 {
+			return found, err
+		}
+		select {
+		case <-changed:
+		case <-over:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, nil
+		}
+	}
+}
+
+// next gives the shards a turn each, and more until it finds an event or all are
+// at their ends. A shard that fails is an error only once the others have no news.
+func (f *Feed) next(ctx context.Context, c *Cursor, limit int) (found []topicv1.Event, failure error) {
+	done, bytes := make([]bool, len(f.store.Shards())), 0
+	for left := len(c.Places); left > 0 && len(found) < limit && bytes < pageBytes; {
+		place := c.Places[0]
+		if !done[place.Shard] {
+			page, err := Read(ctx, f.store.Shards()[place.Shard], c.Topic, place, limit-len(found))
+			if Lost(err) {
+				return nil, err
+			} else if err != nil {
+				failure = err
+			} else {
+				for _, event := range page.Events {
+					found = append(found, event.Event)
+				}
+				place, bytes = page.Next, bytes+page.bytes
+			}
+			if done[place.Shard] = err != nil || !page.More || len(found) > 0; done[place.Shard] {
+				left--
+			}
+		}
+		c.Places = append(slices.Delete(c.Places, 0, 1), place)
+	}
+	if len(found) > 0 {
+		return found, nil
+	}
+	return nil, failure
+}

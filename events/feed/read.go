@@ -1,0 +1,198 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/topics"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections"
+)
+
+const (
+	// A page ends with the event that takes it past this, so it fits gRPC's usual 4 MiB.
+	pageBytes = 512 << 10
+	// Texts can be megabytes each, so a few are read before many are.
+	firstTexts = 32
+	// minEntries is the least of the log to read at once, since a topic may skip most of it.
+	minEntries = 64
+)
+
+// Page is a run of one shard's part of a topic.
+type Page struct {
+	Events []Event
+	// Erased are the archives whose earlier events a holder of the topic must drop.
+	Erased []Erasure
+	Next   Place
+	More   bool // the shard may have more at once
+
+	bytes int
+}
+
+// Event is an event with the place that it follows.
+type Event struct {
+	topicv1.Event
+	After Place
+}
+
+// Erasure withdraws an archive's events.
+type Erasure struct {
+	AID    idgen.AID
+	Except string // the id of the event that announces it
+}
+
+func (p *Page) add(event topicv1.Event) {
+	p.Events, p.bytes = append(p.Events, Event{Event: event, After: p.Next}), p.bytes+proto.Size(event.Data)
+}
+
+// Read returns up to limit of the topic's events that follow a place. The page
+// may be empty though there is More. A place that the shard's history no longer
+// leads on from is projections.ErrNewEra or projections.ErrHistoryLost.
+func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from Place, limit int) (Page, error) {
+	log, err := projections.ReadLog(ctx, shard, from.Mark, max(limit, minEntries))
+	if err != nil {
+		return Page{}, err
+	}
+	// Even at position zero: a snapshot may have shown what the earlier era lost.
+	if log.Head.Era != from.Era {
+		return Page{}, projections.ErrNewEra
+	}
+	changes := make([]topics.Change, len(log.Entries))
+	for i, entry := range log.Entries {
+		if changes[i], err = topics.Decode(from.Mark, entry); err != nil {
+			return Page{}, err
+		}
+	}
+
+	page := Page{Next: from}
+	if topic == topicv1.CountsTopic {
+		err = page.addCounts(ctx, shard, log.Head, changes, limit)
+	} else {
+		err = page.addChanges(ctx, shard, topic, changes, limit)
+	}
+	page.More = page.More || page.Next.Position < log.Head.Position
+	return page, err
+}
+
+func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, limit int) error {
+	var texts events.Texts
+	loaded, chunk := 0, firstTexts
+	for i, c := range changes {
+		if c.On(topic) {
+			if len(p.Events) == limit || p.bytes >= pageBytes {
+				return nil
+			}
+			var err error
+			if i >= loaded {
+				if p.bytes > 0 {
+					chunk = min(4*chunk, 1+(pageBytes-p.bytes)*len(p.Events)/p.bytes)
+				}
+				var n int
+				if texts, n, err = readTexts(ctx, shard, topic, changes[i:], min(chunk, limit-len(p.Events))); err != nil {
+					return err
+				}
+				loaded = i + n
+			}
+			event, err := render(ctx, shard, topic, c, texts)
+			if err != nil {
+				return err
+			}
+			if p.add(event); c.Purges() {
+				p.Erased = append(p.Erased, Erasure{AID: c.AID, Except: event.ID})
+			}
+		}
+		p.Next.Mark = c.Mark
+	}
+	return nil
+}
+
+// readTexts reads the texts of the topic's next few events, and says how many changes that covers.
+func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, few int) (_ events.Texts, covered int, err error) {
+	var positions []events.Position
+	for ; covered < len(changes) && few > 0; covered++ {
+		if c := changes[covered]; c.On(topic) {
+			positions, few = append(positions, c.Texts(topic)...), few-1
+		}
+	}
+	slices.Sort(positions)
+	texts, err := shard.Texts(ctx, slices.Compact(positions))
+	return texts, covered, err
+}
+
+// render tells a purge from damage, which must stop the topic and not pass for one.
+func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c topics.Change, texts events.Texts) (topicv1.Event, error) {
+	if c.Lacks(topic, texts) {
+		record, _, err := shard.Record(ctx, c.AID)
+		if err != nil {
+			return topicv1.Event{}, err
+		}
+		if now, err := archive.DecodeState(record.State); err != nil || now.Exists() {
+			return topicv1.Event{}, fmt.Errorf("shard %d lacks a text of its entry at position %d", shard.Number(), c.Position)
+		}
+	}
+	return c.Event(topic, texts)
+}
+
+// addCounts adds the present totals of archives that opened or whose totals changed.
+func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy.Head, changes []topics.Change, limit int) error {
+	if head.Sequence < p.Next.Totals {
+		return projections.ErrHistoryLost
+	}
+	next := p.Next
+	var aids []idgen.AID
+	for _, c := range changes {
+		if c.Toggles() {
+			if len(aids) == limit {
+				break
+			}
+			aids = append(aids, c.AID)
+		}
+		next.Mark = c.Mark
+	}
+	toggled := len(aids)
+	if room := limit - len(aids); room > 0 && next.Totals < head.Sequence {
+		totals, _, err := shard.ChangedTotals(ctx, next.Totals, room)
+		if err != nil {
+			return err
+		}
+		for _, t := range totals {
+			aids, next.Totals = append(aids, t.AID), t.Sequence
+		}
+		if len(totals) < room {
+			next.Totals = max(next.Totals, head.Sequence)
+		}
+	}
+
+	if len(aids) > 0 {
+		records, _, err := shard.Records(ctx, aids)
+		if err != nil {
+			return err
+		}
+		for _, r := range records {
+			switch state, err := archive.DecodeState(r.State); {
+			case err != nil:
+				return err
+			case r.Totals.Sequence == 0:
+			case state.Shown() != 0:
+				p.add(topics.Counted(head.Shard, r.AID, state, r.Totals.Counts, int64(r.Totals.Sequence), head.Now))
+			case slices.Contains(aids[:toggled], r.AID):
+				p.Erased = append(p.Erased, Erasure{AID: r.AID})
+			}
+		}
+	}
+	p.Next, p.More = next, next.Totals < head.Sequence
+	return nil
+}
+
+// Lost reports whether err says that a place is no longer in its shard's history.
+func Lost(err error) bool {
+	return errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost)
+}

@@ -1,0 +1,51 @@
+package topics
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/topicv1"
+)
+
+func (c Change) production(texts events.Texts) (kind topicv1.Type, _ proto.Message, err error) {
+	a, purged := archive.Archive{AID: c.AID, State: c.after}, c.Purges() || c.Lacks(topicv1.ProductionTopic, texts)
+	if !purged {
+		if a, err = archive.Load(c.AID, c.after, texts); err != nil {
+			return "", nil, err
+		}
+	}
+	v := a.OwnerView(events.Counts{})
+	data := &topicv1.ProductionArchive{
+		Aid: v.GetAid(), Bvid: v.GetBvid(), Mid: v.GetMid(), Version: v.GetVersion(), Channel: v.GetChannel(),
+		State: topicv1.State(v.GetState()), Revision: v.GetRevision(), LiveRevision: v.GetLiveRevision(),
+		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
+		CoverUrl: v.GetCoverUrl(), Copyright: topicv1.Copyright(v.GetCopyright()), Source: v.GetSource(),
+		Private: a.Private, PublishAt: v.GetPublishAt(), CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(),
+		RejectReason: v.GetRejectReason(), LockReason: v.GetLockReason(),
+		Cause: causeOf(c.event), Actor: string(c.Actor), ChangedFields: archive.ChangedFields(c.event), Purged: purged,
+	}
+	for _, p := range v.GetParts() {
+		data.Parts = append(data.Parts, &topicv1.ProductionPart{
+			Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds(),
+		})
+	}
+	return productionType(data.GetCause()), data, nil
+}
+
+func productionType(cause topicv1.Cause) topicv1.Type {
+	switch cause {
+	case topicv1.Cause_CAUSE_SUBMIT:
+		return topicv1.TypeSubmitted
+	case topicv1.Cause_CAUSE_IMPORT:
+		return topicv1.TypeImported
+	case topicv1.Cause_CAUSE_EDIT, topicv1.Cause_CAUSE_DISCARD_EDIT, topicv1.Cause_CAUSE_RESCHEDULE, topicv1.Cause_CAUSE_VISIBILITY:
+		return topicv1.TypeEdited
+	case topicv1.Cause_CAUSE_APPROVAL, topicv1.Cause_CAUSE_REJECTION:
+		return topicv1.TypeReviewed
+	case topicv1.Cause_CAUSE_PURGE:
+		return topicv1.TypePurged
+	default:
+		return topicv1.TypeStateChanged
+	}
+}

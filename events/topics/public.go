@@ -1,0 +1,74 @@
+package topics
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+func (c Change) public(texts events.Texts) (topicv1.Type, proto.Message, error) {
+	cause, purged := causeOf(c.event), c.Lacks(topicv1.PublicTopic, texts)
+	if purged {
+		cause = topicv1.Cause_CAUSE_PURGE
+	}
+	if purged || c.after.Shown() == 0 {
+		return topicv1.TypeClosed, &topicv1.ClosedArchive{
+			Aid: int64(c.AID), Bvid: c.AID.BVID(), Mid: int64(c.after.MID), Version: int64(c.Version), Cause: cause,
+		}, nil
+	}
+
+	content, err := archive.DecodeContent(texts[c.after.Shown()])
+	if err != nil {
+		return "", nil, err
+	}
+	data := publicArchive(archive.Archive{AID: c.AID, State: c.after, LiveContent: content}, cause)
+	if c.event.GetShownBefore() == 0 {
+		data.FirstOpen = c.after.PublishedAt == c.Time && cause != topicv1.Cause_CAUSE_IMPORT
+		return topicv1.TypeOpened, data, nil
+	}
+	before, err := archive.DecodeContent(texts[events.Position(c.event.GetShownBefore())])
+	if err != nil {
+		return "", nil, err
+	}
+	data.ChangedFields = archive.Diff(shownOf(before), shownOf(content))
+	return topicv1.TypeUpdated, data, nil
+}
+
+// shownOf blanks the filenames, so that a change to them alone is not named.
+func shownOf(content *events.Content) *events.Content {
+	for _, part := range content.GetParts() {
+		part.Filename = ""
+	}
+	return content
+}
+
+// Snapshot returns the event that stands for an open archive in a snapshot.
+func Snapshot(shard idgen.Shard, a archive.Archive) topicv1.Event {
+	id := fmt.Sprintf("snapshot-%d-%d", a.AID, a.ShownVersion)
+	// The time of its last change would tell of unapproved edits.
+	event := newEvent(topicv1.PublicTopic, topicv1.TypeOpened, id, shard, a.PublishedAt, publicArchive(a, topicv1.Cause_CAUSE_SNAPSHOT))
+	event.Subject = a.AID.String()
+	return event
+}
+
+func publicArchive(a archive.Archive, cause topicv1.Cause) *topicv1.PublicArchive {
+	v := a.PublicView()
+	data := &topicv1.PublicArchive{
+		Aid: v.GetAid(), Bvid: v.GetBvid(), Mid: v.GetMid(), Version: v.GetVersion(),
+		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
+		CoverUrl: v.GetCoverUrl(), Copyright: topicv1.Copyright(v.GetCopyright()), Source: v.GetSource(),
+		PublishedAt: v.GetPublishedAt(), Cause: cause,
+	}
+	for _, p := range v.GetParts() {
+		data.Parts = append(data.Parts, &topicv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()})
+	}
+	return data
+}
+
+// Toggles reports whether the change opens or closes its archive.
+func (c Change) Toggles() bool { return (c.event.GetShownBefore() == 0) != (c.after.Shown() == 0) }

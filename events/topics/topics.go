@@ -1,0 +1,153 @@
+// Package topics says what each topic tells of a change. It is pure.
+//
+// An event is made from one log entry and the texts that it names, never from an
+// archive's present state. So a position reads the same on every replay, until a
+// purge takes its texts away. The public topic is made from archive.PublicView
+// alone, and is handed no text but the approved one.
+package topics
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Change is a decoded entry of a shard's log.
+type Change struct {
+	events.Entry
+	// Mark is the point just after the entry.
+	Mark events.Mark
+
+	event *events.Event // nil for an entry that no topic tells of
+	after archive.State
+}
+
+// Decode reads an entry of the log that a mark is in.
+func Decode(log events.Mark, entry events.Entry) (c Change, err error) {
+	log.Position, log.Check = entry.Position, entry.Check()
+	c = Change{Entry: entry, Mark: log}
+	if entry.Kind == events.KindArchive {
+		c.event, err = entry.Event()
+		c.after = archive.StateOf(c.event.GetAfter())
+	}
+	return c, err
+}
+
+// On reports whether the public or the production topic tells of the change.
+func (c Change) On(topic topicv1.Topic) bool {
+	if c.event == nil {
+		return false
+	}
+	// A purge is news to everyone who may hold a copy.
+	return topic == topicv1.ProductionTopic || c.after.ShownVersion == c.Version || c.Purges() && c.after.ShownVersion != 0
+}
+
+// Purges reports whether the change erases its archive.
+func (c Change) Purges() bool { return causeOf(c.event) == topicv1.Cause_CAUSE_PURGE }
+
+// Texts returns the positions of the texts that the topic's event is made from.
+func (c Change) Texts(topic topicv1.Topic) []events.Position {
+	switch shown, before := c.after.Shown(), events.Position(c.event.GetShownBefore()); {
+	case topic == topicv1.ProductionTopic:
+		return c.after.Texts()
+	case shown == 0:
+		return nil
+	case before == 0:
+		return []events.Position{shown}
+	default:
+		return []events.Position{shown, before}
+	}
+}
+
+// Lacks reports whether a text that the topic's event needs is missing.
+func (c Change) Lacks(topic topicv1.Topic, texts events.Texts) bool {
+	return slices.ContainsFunc(c.Texts(topic), func(at events.Position) bool { return texts[at] == nil })
+}
+
+// Event returns what a topic that the change is On says of it. Texts that it
+// Lacks are taken to be purged, so the caller makes sure that they are.
+func (c Change) Event(topic topicv1.Topic, texts events.Texts) (topicv1.Event, error) {
+	render := c.public
+	if topic == topicv1.ProductionTopic {
+		render = c.production
+	}
+	kind, data, err := render(texts)
+	if err != nil {
+		return topicv1.Event{}, fmt.Errorf("shard %d, position %d: %w", c.Mark.Shard, c.Position, err)
+	}
+	event := newEvent(topic, kind, ID(c.Mark), c.Mark.Shard, c.Time, data)
+	event.Subject, event.TraceParent = c.AID.String(), string(c.Trace)
+	return event, nil
+}
+
+// ID returns the id of the events at a mark. The check tells them from those of
+// a history that was lost.
+func ID(m events.Mark) string {
+	return fmt.Sprintf("%d-%d-%d-%08x", m.Shard, m.Era, m.Position, m.Check)
+}
+
+// Resync tells subscribers that a shard's log no longer leads on from the lost mark.
+func Resync(topic topicv1.Topic, lost events.Mark, era events.Era, now events.Time) topicv1.Event {
+	id := fmt.Sprintf("resync-%d-%s", era, ID(lost))
+	return newEvent(topic, topicv1.TypeResync, id, lost.Shard, now, &topicv1.Resync{Partition: int32(lost.Shard), Era: int64(era)})
+}
+
+// Counted returns the counts topic's event for the totals of a public archive.
+func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals events.Counts, version int64, now events.Time) topicv1.Event {
+	c := archive.CountsView(totals)
+	// Unchanged totals are news again when their archive reopens.
+	id := fmt.Sprintf("%d-%d-%d", aid, version, s.ShownVersion)
+	event := newEvent(topicv1.CountsTopic, topicv1.TypeCounted, id, shard, now, &topicv1.Counts{
+		Aid: int64(aid), Bvid: aid.BVID(), Mid: int64(s.MID), Version: version,
+		View: c.GetView(), Like: c.GetLike(), Coin: c.GetCoin(), Favorite: c.GetFavorite(),
+		Share: c.GetShare(), Reply: c.GetReply(), Danmaku: c.GetDanmaku(),
+	})
+	event.Subject = aid.String()
+	return event
+}
+
+func newEvent(topic topicv1.Topic, kind topicv1.Type, id string, shard idgen.Shard, at events.Time, data proto.Message) topicv1.Event {
+	return topicv1.Event{
+		Attributes: topicv1.Attributes{ID: id, Source: topic.Source(), Type: kind, Time: at.Std(), Partition: int(shard)},
+		Data:       data,
+	}
+}
+
+func causeOf(event *events.Event) topicv1.Cause {
+	switch event.GetChange().(type) {
+	case *events.Event_Submitted:
+		return topicv1.Cause_CAUSE_SUBMIT
+	case *events.Event_Imported:
+		return topicv1.Cause_CAUSE_IMPORT
+	case *events.Event_Edited:
+		return topicv1.Cause_CAUSE_EDIT
+	case *events.Event_EditDiscarded:
+		return topicv1.Cause_CAUSE_DISCARD_EDIT
+	case *events.Event_Approved:
+		return topicv1.Cause_CAUSE_APPROVAL
+	case *events.Event_Rejected:
+		return topicv1.Cause_CAUSE_REJECTION
+	case *events.Event_Released:
+		return topicv1.Cause_CAUSE_SCHEDULE
+	case *events.Event_Rescheduled:
+		return topicv1.Cause_CAUSE_RESCHEDULE
+	case *events.Event_VisibilityChanged:
+		return topicv1.Cause_CAUSE_VISIBILITY
+	case *events.Event_Locked:
+		return topicv1.Cause_CAUSE_LOCK
+	case *events.Event_Unlocked:
+		return topicv1.Cause_CAUSE_UNLOCK
+	case *events.Event_Deleted:
+		return topicv1.Cause_CAUSE_DELETE
+	case *events.Event_Restored:
+		return topicv1.Cause_CAUSE_RESTORE
+	default:
+		return topicv1.Cause_CAUSE_UNSPECIFIED
+	}
+}

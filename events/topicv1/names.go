@@ -1,0 +1,102 @@
+package topicv1
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Headers of messages on the broker, and the metadata of its streams.
+const (
+	TypeHeader  = "Gaojian-Type"  // the event's type, so that a filter need not parse it
+	IDHeader    = "Gaojian-Id"    // the event's id
+	ErrorHeader = "Gaojian-Error" // why a message was parked
+	// PartitionsKey, in a stream's metadata, is its number of partitions.
+	PartitionsKey = "gaojian.partitions"
+)
+
+// Namespace begins every subject and stream name, so that deployments can share
+// a broker. The zero value means "gaojian".
+type Namespace string
+
+var (
+	namespaceSyntax = regexp.MustCompile(`^[a-z0-9-]{0,32}$`)
+	groupSyntax     = regexp.MustCompile(`^[\w%-]+(\+[\w-]+)?$`)
+	notInGroup      = regexp.MustCompile(`[^\w-]`)
+)
+
+// Validate reports a namespace that the broker cannot hold.
+func (n Namespace) Validate() error {
+	if !namespaceSyntax.MatchString(string(n)) {
+		return fmt.Errorf("the prefix %q must be at most 32 small letters, digits and hyphens", string(n))
+	}
+	return nil
+}
+
+func (n Namespace) String() string { return cmp.Or(string(n), "gaojian") }
+
+// Stream names the topic's stream, such as GAOJIAN_ARCHIVE_PUBLIC_V1.
+func (n Namespace) Stream(t Topic) string { return strings.ToUpper(n.String() + "_" + t.token()) }
+
+// Subject begins the topic's subjects. For interactions it is the whole subject.
+func (n Namespace) Subject(t Topic) string { return n.String() + "." + string(t) }
+
+// Partition returns the subject of an archive's events. The aid may be "*".
+func (n Namespace) Partition(t Topic, partition int, aid string) string {
+	return n.Subject(t) + "." + strconv.Itoa(partition) + "." + aid
+}
+
+// ParkingStream names the stream of parked messages and of those being replayed.
+func (n Namespace) ParkingStream() string { return n.Stream("parked") }
+
+// Parked returns the subject on which a group parks an archive's events. The group and the aid may be "*".
+func (n Namespace) Parked(t Topic, g Group, aid string) string { return n.aside("parked", t, g, aid) }
+
+// Replayed is like Parked, for messages that the group is to try again.
+func (n Namespace) Replayed(t Topic, g Group, aid string) string { return n.aside("replay", t, g, aid) }
+
+func (n Namespace) aside(why string, t Topic, g Group, aid string) string {
+	return strings.Join([]string{n.String(), why, t.token(), string(g), aid}, ".")
+}
+
+// Names of streams and consumers cannot hold dots.
+func (t Topic) token() string { return strings.ReplaceAll(string(t), ".", "_") }
+
+// Group is a set of processes that share a topic's events and one place in it.
+// Its name is that of its owner, alone or with a suffix: "search", "search+backfill".
+type Group string
+
+const maxGroup = 160
+
+// GroupOf returns the group that is named after a token's subject.
+func GroupOf(subject string) Group {
+	return Group(notInGroup.ReplaceAllStringFunc(subject, func(c string) string { return fmt.Sprintf("%%%X", c) }))
+}
+
+// Validate reports a name that is not a group's.
+func (g Group) Validate() error {
+	if len(g) > maxGroup || !groupSyntax.MatchString(string(g)) {
+		return fmt.Errorf("the group %q must be NAME or NAME+SUFFIX, in at most %d letters, digits, hyphens and underscores", string(g), maxGroup)
+	}
+	return nil
+}
+
+// OwnedBy reports whether the group belongs to a token's subject.
+func (g Group) OwnedBy(subject string) bool {
+	owner, _, _ := strings.Cut(string(g), "+")
+	return Group(owner) == GroupOf(subject)
+}
+
+// Consumer names the group's JetStream consumer of one partition.
+func (g Group) Consumer(partition int) string { return string(g) + "~" + strconv.Itoa(partition) }
+
+// ReplayConsumer names the group's consumer of replayed messages.
+func (g Group) ReplayConsumer(t Topic) string { return string(g) + "~" + t.token() }
+
+// GroupOfConsumer returns the group that a consumer is part of.
+func GroupOfConsumer(name string) Group {
+	group, _, _ := strings.Cut(name, "~")
+	return Group(group)
+}
