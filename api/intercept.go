@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"strings"
@@ -9,8 +10,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -24,6 +29,8 @@ type method struct {
 	access  Access
 	impl    any
 	handler grpc.MethodHandler // nil for a stream
+	request protoreflect.MessageType
+	body    string // what a REST body holds: wholeRequest, one field, or nothing
 
 	seconds   prometheus.Observer
 	succeeded prometheus.Counter
@@ -48,19 +55,34 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 }
 
-func (s *Server) addMethods(service Service, m metrics) {
-	add := func(name string, handler grpc.MethodHandler) {
+func (s *Server) addMethods(service Service, m metrics) error {
+	add := func(name string, handler grpc.MethodHandler) error {
+		request, body, err := describe(service.Desc.ServiceName, name)
 		s.methods["/"+service.Desc.ServiceName+"/"+name] = &method{
-			name: name, access: service.Access[name], impl: service.Impl, handler: handler,
+			name: name, access: service.Access[name], impl: service.Impl, handler: handler, request: request, body: body,
 			seconds: m.seconds.WithLabelValues(name), succeeded: m.calls.WithLabelValues(name, "OK"), calls: m.calls,
 		}
+		return err
 	}
+	var errs []error
 	for _, unary := range service.Desc.Methods {
-		add(unary.MethodName, unary.Handler)
+		errs = append(errs, add(unary.MethodName, unary.Handler))
 	}
 	for _, stream := range service.Desc.Streams {
-		add(stream.StreamName, nil)
+		errs = append(errs, add(stream.StreamName, nil))
 	}
+	return errors.Join(errs...)
+}
+
+// describe returns a method's request type, and what of it a REST body holds.
+func describe(service, name string) (request protoreflect.MessageType, body string, err error) {
+	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
+	if err != nil {
+		return nil, "", err
+	}
+	desc := found.(protoreflect.MethodDescriptor)
+	request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
+	return request, proto.GetExtension(desc.Options(), annotations.E_Http).(*annotations.HttpRule).GetBody(), err
 }
 
 func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -24,13 +25,13 @@ func (c localConn) Invoke(ctx context.Context, fullMethod string, request, reply
 	if m == nil || m.handler == nil || !isMessage {
 		return status.Errorf(codes.Unimplemented, "unknown method %s", fullMethod)
 	}
-	if err := finishRESTRequest(ctx, req); err != nil {
-		return statusOf(err).Err()
-	}
-
 	var headers gateway.ServerTransportStream
-	sent, _ := metadata.FromOutgoingContext(ctx)
-	ctx = grpc.NewContextWithServerTransportStream(metadata.NewIncomingContext(ctx, sent), &headers)
+	ctx = grpc.NewContextWithServerTransportStream(incoming(ctx), &headers)
+	if call := restCallOf(ctx); call != nil {
+		if err := call.finish(m, req); err != nil {
+			return c.server.call(ctx, fullMethod, func(context.Context) error { return cmp.Or(call.diagnose(m), err) })
+		}
+	}
 	answer, err := m.handler(m.impl, ctx, func(into any) error { return copyMessage(into, req) }, c.server.unary)
 	for _, option := range options {
 		if wanted, ok := option.(grpc.HeaderCallOption); ok {
@@ -41,6 +42,12 @@ func (c localConn) Invoke(ctx context.Context, fullMethod string, request, reply
 		return err
 	}
 	return copyMessage(reply, answer)
+}
+
+// incoming turns a caller's metadata into what a handler would have received.
+func incoming(ctx context.Context) context.Context {
+	sent, _ := metadata.FromOutgoingContext(ctx)
+	return metadata.NewIncomingContext(ctx, sent)
 }
 
 func copyMessage(to, from any) error {

@@ -2,14 +2,13 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"math"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,8 +18,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -29,6 +26,7 @@ import (
 const (
 	bodyTimeout = 30 * time.Second
 	maxNesting  = 16
+	maxMessage  = 300 // characters of a parser's complaint, which quotes the request
 )
 
 var errBodyTooLarge = fault.New(fault.TooLarge, "BODY_TOO_LARGE", "the request body is larger than %d MiB", MaxBody>>20)
@@ -38,11 +36,15 @@ var restJSON = &gateway.JSONPb{
 	UnmarshalOptions: protojson.UnmarshalOptions{RecursionLimit: maxNesting},
 }
 
-func newGateway() *gateway.ServeMux {
+func (s *Server) newGateway() *gateway.ServeMux {
 	return gateway.NewServeMux(
 		gateway.WithMarshalerOption(gateway.MIMEWildcard, restJSON),
-		gateway.WithErrorHandler(func(_ context.Context, _ *gateway.ServeMux, _ gateway.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
-			writeStatus(w, err)
+		gateway.WithErrorHandler(s.restError),
+		gateway.WithMiddlewares(func(next gateway.HandlerFunc) gateway.HandlerFunc {
+			return func(w http.ResponseWriter, r *http.Request, path map[string]string) {
+				restCallOf(r.Context()).path = path
+				next(w, r, path)
+			}
 		}),
 		gateway.WithRoutingErrorHandler(func(_ context.Context, _ *gateway.ServeMux, _ gateway.Marshaler, w http.ResponseWriter, _ *http.Request, code int) {
 			noRoute := fault.New(fault.NotFound, "NO_SUCH_ROUTE", "no call has that method and path; /openapi.json lists them")
@@ -57,16 +59,7 @@ func newGateway() *gateway.ServeMux {
 	)
 }
 
-// restCall is what grpc-gateway may ignore of a request.
-type restCall struct {
-	method string
-	query  url.Values
-	body   []byte
-}
-
-type restCallKey struct{}
-
-// guardREST bounds a request's body in size and time, and keeps it for finishRESTRequest.
+// guardREST bounds a request's body in size and time, and keeps the request as it was sent.
 func guardREST(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call, err := readCall(w, r)
@@ -74,7 +67,7 @@ func guardREST(next http.Handler) http.Handler {
 			writeStatus(w, statusOf(err).Err())
 			return
 		}
-		r = r.WithContext(context.WithValue(r.Context(), restCallKey{}, call))
+		r = r.WithContext(context.WithValue(r.Context(), restCallKey{}, &call))
 		r.Body = io.NopCloser(bytes.NewReader(call.body))
 		r.Header.Del("Content-Type") // A body is JSON even if curl calls it a form.
 		next.ServeHTTP(w, r)
@@ -82,7 +75,6 @@ func guardREST(next http.Handler) http.Handler {
 }
 
 func readCall(w http.ResponseWriter, r *http.Request) (call restCall, err error) {
-	call.method = r.Method
 	if call.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 		return call, malformed("the query string cannot be read: " + err.Error())
 	}
@@ -105,54 +97,22 @@ func readCall(w http.ResponseWriter, r *http.Request) (call restCall, err error)
 }
 
 func malformed(message string) error {
-	return fault.New(fault.Invalid, "MALFORMED_REQUEST", "%s", strings.ToValidUTF8(message, "\uFFFD"))
+	return fault.New(fault.Invalid, "MALFORMED_REQUEST", "%s", excerpt(message, maxMessage))
 }
 
-// finishRESTRequest makes sure that nothing a REST caller sent is dropped in
-// silence, as grpc-gateway drops unknown parameters, a POST's query and a
-// DELETE's body. A request id counts in either place.
-func finishRESTRequest(ctx context.Context, req proto.Message) error {
-	call, isREST := ctx.Value(restCallKey{}).(restCall)
-	if !isREST {
-		return nil
-	}
-	message := req.ProtoReflect()
-	fields := message.Descriptor().Fields()
-	requestID := fields.ByName("request_id")
-	var ids []string
-
-	var bad fault.Fields
-	for _, name := range slices.Sorted(maps.Keys(call.query)) {
-		field := fields.ByName(protoreflect.Name(name))
-		if field == nil {
-			field = fields.ByJSONName(name)
-		}
-		switch {
-		case field == nil:
-			bad.Add(strings.ToValidUTF8(name, "\uFFFD"), "is not a parameter of this call")
-		case field == requestID:
-			ids = call.query[name]
-		case call.method == http.MethodPost:
-			bad.Add(name, "belongs in the body")
+// restError answers a call that failed. If grpc-gateway could not read it, the
+// call still goes in the usual way, so that a caller hears of a bad token first.
+func (s *Server) restError(ctx context.Context, _ *gateway.ServeMux, _ gateway.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
+	if st := status.Convert(err); st.Code() == codes.InvalidArgument && len(st.Details()) == 0 {
+		unreadable := malformed(st.Message())
+		err = statusOf(unreadable).Err()
+		if name, routed := gateway.RPCMethod(ctx); routed {
+			err = s.call(incoming(ctx), name, func(context.Context) error {
+				return cmp.Or(restCallOf(ctx).diagnose(s.methods[name]), unreadable)
+			})
 		}
 	}
-
-	if call.method == http.MethodDelete && len(bytes.TrimSpace(call.body)) > 0 {
-		body := message.New()
-		if err := restJSON.UnmarshalOptions.Unmarshal(call.body, body.Interface()); err != nil {
-			return malformed(err.Error())
-		}
-		if requestID != nil && body.Has(requestID) {
-			ids = append(ids, body.Get(requestID).String())
-		}
-	}
-	for _, id := range ids {
-		if message.Has(requestID) && message.Get(requestID).String() != id {
-			bad.Add("request_id", "is given twice, with different values")
-		}
-		message.Set(requestID, protoreflect.ValueOfString(id))
-	}
-	return bad.Err()
+	writeStatus(w, err)
 }
 
 // writeStatus sends an error as a google.rpc.Status.
@@ -162,9 +122,6 @@ func writeStatus(w http.ResponseWriter, err error) {
 		code, err = routing.HTTPStatus, routing.Err
 	}
 	st := status.Convert(err)
-	if st.Code() == codes.InvalidArgument && len(st.Details()) == 0 { // from grpc-gateway's own parsing
-		st = statusOf(malformed(st.Message()))
-	}
 	if code == 0 {
 		code = gateway.HTTPStatusFromCode(st.Code())
 	}

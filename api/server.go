@@ -107,9 +107,11 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	}
 	s.grpc, s.grpcOverHTTP = grpc.NewServer(native...), grpc.NewServer(common...)
 
-	metrics, rest := newMetrics(config.Metrics), newGateway()
+	metrics, rest := newMetrics(config.Metrics), s.newGateway()
 	for _, service := range services {
-		s.addMethods(service, metrics)
+		if err := s.addMethods(service, metrics); err != nil {
+			return nil, err
+		}
 		if err := service.Routes(ctx, rest, s.Conn()); err != nil {
 			return nil, err
 		}
