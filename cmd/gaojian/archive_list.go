@@ -58,14 +58,15 @@ type listCmd struct {
 	remote
 	output
 	filter
-	OrderBy string `placeholder:"ORDER" help:"Such as \"view desc\"; the newest come first by default."`
-	Limit   uint   `default:"20" help:"The most to show; 0 for all."`
+	OrderBy string   `placeholder:"ORDER" help:"Such as \"view desc\"; the newest come first by default."`
+	Limit   uint     `default:"20" help:"The most to show; 0 for all."`
+	Tokens  []string `name:"consistency-token" placeholder:"TOKEN" help:"The token of a write that the list must include. May repeat."`
 }
 
 func (c *listCmd) Run(e *env) error {
 	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
 		req, all := c.request(), new(apiv1.ListArchivesResponse)
-		req.OrderBy = c.OrderBy
+		req.OrderBy, req.ConsistencyToken = c.OrderBy, c.Tokens
 		for page, err := range pages(e, conn, req) {
 			if err != nil {
 				return err

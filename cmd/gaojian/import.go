@@ -5,18 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 	_ "time/tzdata" // --timezone must work where the system has no zone files
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/api"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/rowfile"
@@ -59,6 +62,37 @@ type badRow struct {
 // loader sends rows, and returns a result for each.
 type loader func(context.Context, []*apiv1.ImportRow) ([]*apiv1.ImportResult, error)
 
+// destination is the server that takes the rows.
+type destination struct {
+	conn    *grpc.ClientConn
+	dryRun  bool
+	written events.Cursor
+}
+
+func (d *destination) load(ctx context.Context, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, error) {
+	resp, err := retrying(ctx, apiv1.NewImportServiceClient(d.conn).ImportArchives, &apiv1.ImportArchivesRequest{Rows: rows, DryRun: d.dryRun})
+	if err != nil || d.dryRun {
+		return resp.GetResults(), err
+	}
+	cursor, err := events.ParseCursor(resp.GetConsistencyToken(), math.MaxInt16)
+	for _, mark := range cursor {
+		d.written = d.written.Cover(mark)
+	}
+	return resp.GetResults(), err
+}
+
+// awaitList lets the next command see the rows. Any creator's list will do, since
+// a token waits on its shards. The rows are stored whether or not the list is up.
+func (d *destination) awaitList(e *env) {
+	if len(d.written) == 0 || e.Err() != nil {
+		return
+	}
+	req := &apiv1.ListArchivesRequest{Mid: 1, PageSize: 1, ConsistencyToken: []string{d.written.String()}}
+	if _, err := retrying(e, apiv1.NewListServiceClient(d.conn).ListArchives, req); err != nil {
+		fmt.Fprintln(e.stderr, "The rows are stored, but creators' lists do not show them all yet:", printable(explain(err)))
+	}
+}
+
 func (c *importCmd) Run(e *env) error {
 	zone, err := time.LoadLocation(c.Timezone)
 	if err != nil {
@@ -73,10 +107,9 @@ func (c *importCmd) Run(e *env) error {
 	load := loader(checkRows)
 	if conn, err := c.dial(e, auth.Admin); err == nil {
 		defer conn.Close()
-		load = func(ctx context.Context, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, error) {
-			resp, err := retrying(ctx, apiv1.NewImportServiceClient(conn).ImportArchives, &apiv1.ImportArchivesRequest{Rows: rows, DryRun: c.DryRun})
-			return resp.GetResults(), err
-		}
+		to := &destination{conn: conn, dryRun: c.DryRun}
+		defer to.awaitList(e)
+		load = to.load
 	} else if !c.DryRun || !errors.Is(err, app.ErrNotRunning) {
 		return err
 	}
