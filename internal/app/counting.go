@@ -29,6 +29,7 @@ func (a *App) openCounting(context.Context) error {
 	}
 	a.Counts = counts.New(a.Store, a.Log, a.Metrics)
 	a.addService(api.Interactions(a.Counts))
+	a.addService(api.Bulk(a.Commands, a.Log))
 	a.addTask("merge", func(ctx context.Context) error { return a.Counts.Merge(ctx, window, a.Leases) })
 	return nil
 }

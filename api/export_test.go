@@ -1,0 +1,184 @@
+package api_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gaojian/gaojian/api"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// everyStanding takes open archives through each mix of the facts that decide what viewers see.
+func (r bulkRig) everyStanding() (ids []string) {
+	t, owner, staff := r.t, r.owner(), r.As(auth.Admin)
+	ok := func(change *apiv1.ArchiveChange, err error) {
+		testenv.OK(t, err)
+		r.awaitList(change.GetConsistencyToken())
+	}
+	for _, content := range []string{"open", "edited", "edit rejected", "edit scheduled", "never approved", "scheduled"} {
+		for facts := range 8 {
+			row := bulkRow(int64(len(ids)+1), "a|b", "稿件")
+			row.Title, row.Counts, row.Parts = `=SUM(1,"2")`, &apiv1.Counts{View: 5}, []*apiv1.Part{{Filename: "a.mp4"}}
+			tomorrow := timestamppb.New(time.Now().Add(24 * time.Hour))
+			if content == "never approved" {
+				row.State = apiv1.State_STATE_IN_REVIEW
+			} else if content == "scheduled" {
+				row.PublishAt = tomorrow
+			}
+			loaded, err := r.Imports.ImportArchives(staff, &apiv1.ImportArchivesRequest{Rows: []*apiv1.ImportRow{row}})
+			testenv.OK(t, err)
+			id := fmt.Sprint(row.GetAid())
+			ids = append(ids, id)
+
+			if strings.HasPrefix(content, "edit") {
+				ok(r.Archives.EditArchive(owner, &apiv1.EditArchiveRequest{Id: id, Changes: &apiv1.ArchiveChanges{Title: "unapproved", PublishAt: tomorrow}}))
+			}
+			if verdict, given := map[string]apiv1.Verdict{"edit rejected": apiv1.Verdict_VERDICT_REJECT, "edit scheduled": apiv1.Verdict_VERDICT_APPROVE}[content]; given {
+				testenv.Eventually(t, func() error { // production comes before review
+					_, err := r.Archives.ReviewArchive(staff, &apiv1.ReviewArchiveRequest{Id: id, Revision: 2, Verdict: verdict, Reason: "because"})
+					return err
+				})
+			}
+			if facts&1 != 0 {
+				ok(r.Archives.EditArchive(owner, &apiv1.EditArchiveRequest{Id: id, Changes: &apiv1.ArchiveChanges{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}}))
+			}
+			if facts&2 != 0 {
+				ok(r.Archives.LockArchive(staff, &apiv1.LockArchiveRequest{Id: id, Reason: "because"}))
+			}
+			if facts&4 != 0 {
+				ok(r.Archives.DeleteArchive(owner, &apiv1.DeleteArchiveRequest{Id: id}))
+			}
+			r.awaitList(loaded.GetConsistencyToken())
+		}
+	}
+	return ids
+}
+
+// shown returns the title that viewers get, from the shard itself.
+func (r bulkRig) shown(id string) string {
+	r.t.Helper()
+	aid, err := idgen.Parse(id)
+	testenv.OK(r.t, err)
+	a, _, err := r.Commands.Get(r.t.Context(), 0, aid)
+	testenv.OK(r.t, err)
+	return a.PublicView().GetTitle()
+}
+
+func TestExportComesBackNoMorePublic(t *testing.T) {
+	t.Parallel()
+	source := newBulkRig(t)
+	ids := source.everyStanding()
+	for _, format := range []string{"csv", "jsonl"} {
+		copied := newBulkRig(t)
+		for _, tab := range []string{"all", "trash"} {
+			file := filepath.Join(t.TempDir(), "export."+format)
+			source.CLI("export", "7", "--tab", tab, "--output", file)
+			copied.CLI("import", file)
+		}
+		for _, id := range ids {
+			was, is := source.get(id), copied.get(id)
+			kept := func(a *apiv1.Archive) *apiv1.Archive {
+				return &apiv1.Archive{
+					Mid: a.GetMid(), Title: a.GetTitle(), Description: a.GetDescription(), Tags: a.GetTags(), Parts: a.GetParts(),
+					Visibility: a.GetVisibility(), Counts: a.GetCounts(), CreatedAt: a.GetCreatedAt(), PublishedAt: a.GetPublishedAt(),
+				}
+			}
+			if !proto.Equal(kept(was), kept(is)) {
+				t.Errorf("%s: %v came back as %v", format, was, is)
+			}
+			wantState, wantShown := was.GetState(), ""
+			switch wantState {
+			case apiv1.State_STATE_OPEN:
+				wantShown = source.shown(id)
+			case apiv1.State_STATE_SCHEDULED, apiv1.State_STATE_PROCESSING:
+				wantState = apiv1.State_STATE_IN_REVIEW
+			default:
+			}
+			testenv.Equal(t, format+" state of "+id, is.GetState(), wantState)
+			testenv.Equal(t, format+" title shown of "+id, copied.shown(id), wantShown)
+
+			// Nor does a hidden archive hold anything that counts as approved.
+			testenv.Equal(t, format+" approval of "+id, is.GetLiveRevision() != 0, wantState == apiv1.State_STATE_OPEN)
+		}
+	}
+}
+
+func TestDownloadIsTheListUnderItsRules(t *testing.T) {
+	t.Parallel()
+	var rows []*apiv1.ImportRow
+	for aid := range int64(250) {
+		rows = append(rows, bulkRow(aid+1, []string{"odd", "even"}[aid%2]))
+	}
+	r := newBulkRig(t, rows...)
+	owner, gate := r.Token(auth.Principal{Role: auth.Creator, MID: bulkOwner}), r.Token(auth.Principal{Role: auth.Gateway})
+
+	whole := r.REST(gate, "GET /v1/creators/7/archives.csv", "", "Gaojian-Mid: 7")
+	testenv.Equal(t, "lines", strings.Count(whole.Body, "\n"), 251)
+	testenv.Equal(t, "disposition", whole.Header.Get("Content-Disposition"), `attachment; filename="archives-7.csv"`)
+	testenv.Equal(t, "the same as the command's", whole.Body == r.CLI("export", "7"), true)
+	testenv.Equal(t, "filtered lines", strings.Count(r.REST(owner, "GET /v1/creators/7/archives.jsonl?query=odd", "").Body, "\n"), 125)
+
+	for _, refused := range []struct {
+		token, path string
+		status      int
+	}{
+		{"", "7/archives.csv", http.StatusUnauthorized},
+		{owner, "8/archives.csv", http.StatusForbidden},
+		{r.Token(auth.Principal{Role: auth.Service}), "7/archives.jsonl", http.StatusForbidden},
+		{owner, "x/archives.csv", http.StatusBadRequest},
+		{owner, "7/archives.csv?tabb=TAB_TRASH", http.StatusBadRequest},
+		{owner, "7/archives.csv?order_by=view", http.StatusBadRequest},
+	} {
+		testenv.Equal(t, refused.path, r.REST(refused.token, "GET /v1/creators/"+refused.path, "").Status, refused.status)
+	}
+
+	file := filepath.Join(t.TempDir(), "earlier.csv")
+	testenv.OK(t, os.WriteFile(file, []byte("earlier"), 0o600))
+	testenv.Equal(t, "exit status", r.TryCLI("export", "8", "--token", owner, "-o", file).Status, 1)
+	text, err := os.ReadFile(file)
+	testenv.OK(t, err)
+	testenv.Equal(t, "the file after a failed export", string(text), "earlier")
+}
+
+// failingList answers a list's first page, and no other.
+type failingList struct{ grpc.ClientConnInterface }
+
+func (failingList) Invoke(_ context.Context, _ string, req, reply any, _ ...grpc.CallOption) error {
+	if req.(*apiv1.ListArchivesRequest).GetPageToken() != "" {
+		return io.ErrClosedPipe
+	}
+	page := reply.(*apiv1.ListArchivesResponse)
+	page.NextPageToken, page.Archives = "more", []*apiv1.Archive{{Aid: 1, State: apiv1.State_STATE_OPEN, Description: strings.Repeat("x", 20_000)}}
+	return nil
+}
+
+func TestADownloadCutShortDoesNotLookWhole(t *testing.T) {
+	t.Parallel()
+	mux := gateway.NewServeMux()
+	testenv.OK(t, api.Bulk(nil, nil).Routes(t.Context(), mux, failingList{}))
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/v1/creators/7/archives.csv", nil)
+	testenv.OK(t, err)
+	resp, err := server.Client().Do(req)
+	testenv.OK(t, err)
+	defer resp.Body.Close()
+	_, err = io.ReadAll(resp.Body)
+	testenv.Is(t, err, io.ErrUnexpectedEOF)
+}
