@@ -21,6 +21,7 @@ import (
 type Access struct {
 	Anyone bool // with or without a token
 	Roles  []auth.Role
+	Waits  bool // a long poll, whose context ends when the server starts to shut down
 }
 
 func only(roles ...auth.Role) Access { return Access{Roles: roles} }

@@ -89,6 +89,10 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 	err = s.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
+		if m := s.methods[info.FullMethod]; m != nil && m.access.Waits {
+			ctx, cancel = s.untilDraining(ctx)
+			defer cancel()
+		}
 		reply, err = handler(ctx, req)
 		return err
 	})

@@ -161,10 +161,10 @@ func (s scripted) GetPublicArchive(ctx context.Context, req *apiv1.GetPublicArch
 }
 
 // serveScripted serves until stop is called, which returns once the server has.
-func serveScripted(t *testing.T, grace time.Duration, do func(context.Context, string) error) (address app.Address, stop func() error) {
+func serveScripted(t *testing.T, grace time.Duration, waits bool, do func(context.Context, string) error) (address app.Address, stop func() error) {
 	t.Helper()
 	server, err := api.NewServer(t.Context(), api.Config{Log: testenv.Logger(t), Metrics: prometheus.NewRegistry()}, api.Service{
-		Desc: &apiv1.PublicService_ServiceDesc, Impl: scripted{do: do}, Access: map[string]api.Access{"GetPublicArchive": {Anyone: true}},
+		Desc: &apiv1.PublicService_ServiceDesc, Impl: scripted{do: do}, Access: map[string]api.Access{"GetPublicArchive": {Anyone: true, Waits: waits}},
 		Routes: func(ctx context.Context, mux *gateway.ServeMux, conn grpc.ClientConnInterface) error {
 			return apiv1.RegisterPublicServiceHandlerClient(ctx, mux, apiv1.NewPublicServiceClient(conn))
 		},
@@ -186,7 +186,7 @@ func serveScripted(t *testing.T, grace time.Duration, do func(context.Context, s
 func TestFaultsBecomeStatusesAndHideTheirCauses(t *testing.T) {
 	t.Parallel()
 	secret := errors.New("hunter2")
-	address, _ := serveScripted(t, time.Second, func(_ context.Context, id string) error {
+	address, _ := serveScripted(t, time.Second, false, func(_ context.Context, id string) error {
 		switch id {
 		case "limited":
 			return &fault.Error{Code: fault.RateLimited, Reason: "SLOW_DOWN", RetryAfter: 1500 * time.Millisecond}
@@ -233,10 +233,10 @@ func callEveryWay(t *testing.T, address app.Address) <-chan error {
 
 func TestShutdownFinishesCallsUnderWayWithinItsGrace(t *testing.T) {
 	t.Parallel()
-	for name, grace := range map[string]time.Duration{"finished": time.Minute, "cut short": time.Millisecond} {
+	for name, grace := range map[string]time.Duration{"finished": time.Hour, "long poll": time.Hour, "cut short": time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
 			entered, release := make(chan struct{}, 3), make(chan struct{})
-			address, stop := serveScripted(t, grace, func(ctx context.Context, _ string) error {
+			address, stop := serveScripted(t, grace, name == "long poll", func(ctx context.Context, _ string) error {
 				entered <- struct{}{}
 				select {
 				case <-release:
