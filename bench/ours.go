@@ -82,11 +82,11 @@ func catchUp(ctx context.Context, instance *app.App, _ string) error {
 		}
 		for _, model := range []projections.Model{instance.List, instance.Public} {
 			for {
-				at, err := model.Checkpoint(ctx, shard.Number())
+				at, err := projections.CheckpointOf(ctx, model, shard.Number())
 				if err != nil {
 					return err
 				}
-				if at.Position >= head.Position {
+				if at.Full() && at.Position >= head.Position && projections.Serving(ctx, model) == nil {
 					break
 				}
 				if err := sleep(ctx, 10*time.Millisecond); err != nil {

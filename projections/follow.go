@@ -58,3 +58,12 @@ func Follow(ctx context.Context, shard *dbproxy.Shard, pace Pace, log *slog.Logg
 		}
 	}
 }
+
+// sleep waits for d, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}

@@ -4,10 +4,17 @@
 // archive is then read whole, as of one moment, and written whole. So applying a
 // batch twice is harmless, and a model is never older than its checkpoint.
 // A runner skips nothing: when it cannot go on it says so, and keeps trying.
+//
+// A model's documents belong to a build. A new build is filled from the snapshots
+// while it follows the logs, and readers get it only once it is full and at least
+// as new as anything that they have seen. Until there is such a build, they get ErrFilling.
 package projections
 
 import (
 	"context"
+	"math"
+	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -28,7 +35,7 @@ const (
 	Public Name = "public"
 )
 
-// Model is a read model: a document for each archive, and a checkpoint for each shard.
+// Model is a read model. Each of its builds has a document for each archive, and a checkpoint for each shard.
 type Model interface {
 	Name() Name
 	// Wants reports whether an event can change its archive's document.
@@ -36,43 +43,88 @@ type Model interface {
 	// Render returns the document that the model holds for an item, or nil if it holds none.
 	Render(Item) proto.Message
 
-	// Checkpoint returns a shard's checkpoint; for a new model, only its shard is set.
-	Checkpoint(context.Context, idgen.Shard) (Checkpoint, error)
-	// Apply stores a batch's items and its checkpoint, or fails with ErrOvertaken.
+	// Builds says which build has which role. A model that was lost has none.
+	Builds(context.Context) (Builds, error)
+	// Arrange changes the roles, or fails with ErrOvertaken if they are no longer from.
+	// One call either adds an empty build in a vacant role, or moves and removes builds.
+	Arrange(ctx context.Context, from, to Builds) error
+	// Sweep erases some of what no build with a role needs, and reports whether any is left.
+	Sweep(context.Context) (more bool, err error)
+
+	Checkpoints(context.Context, Build) (Checkpoints, error)
+	// Apply stores a batch's items and its checkpoint. It fails with ErrOvertaken if
+	// the checkpoint's turn has been taken, or its build is neither current nor next.
 	Apply(context.Context, Batch) error
-	// Clear removes some of a shard's documents, under the same condition as
-	// Apply, and reports whether any may be left.
-	Clear(context.Context, Batch) (more bool, err error)
-	// Scan returns up to limit of a shard's documents that follow an aid, in order of aid.
-	Scan(ctx context.Context, shard idgen.Shard, after idgen.AID, limit int) ([]Document, error)
+	// Scan returns up to limit of the documents that follow an aid, in order of aid,
+	// from a checkpoint's build and shard. They include whatever the checkpoint does.
+	Scan(ctx context.Context, at Checkpoint, after idgen.AID, limit int) ([]Document, error)
 }
 
-// ErrOvertaken refuses a batch because the checkpoint is no longer the one that it started from.
-var ErrOvertaken = fault.New(fault.Conflict, "CHECKPOINT_OVERTAKEN", "the read model was changed by another process meanwhile")
+// The faults of read models.
+var (
+	ErrOvertaken = fault.New(fault.Conflict, "CHECKPOINT_OVERTAKEN", "the read model was changed by another process meanwhile")
+	ErrFilling   = &fault.Error{
+		Code: fault.Unavailable, Reason: "READ_MODEL_FILLING", RetryAfter: time.Second,
+		Message: "the read model is new or was lost, and is being filled; try again shortly",
+	}
+)
 
-// Turn counts the commits to one shard of a model.
+// Turn counts the commits to one shard of a build.
 type Turn int64
 
-// Checkpoint is how much of one shard a model includes.
+// Checkpoint is how much of one shard a build includes.
 type Checkpoint struct {
 	events.Mark
+	Build  Build
 	Totals dbproxy.Sequence
-	Store  control.StoreID // empty until the first batch, and while the shard is being cleared
+	Store  control.StoreID // empty until the first batch
 	Fresh  events.Time     // every change before this time is included
 	Turn   Turn
-	Refill Turn // when documents were last cleared
+	// The checkpoint speaks only for the archives up to Filled. It took Copied of them from snapshots.
+	Filled idgen.AID
+	Copied int64
 }
 
-// Covers reports whether the model must already show an item as it is.
+// Full reports whether the checkpoint speaks for every archive of its shard.
+func (c Checkpoint) Full() bool { return c.Filled == idgen.MaxAID }
+
+// Covers reports whether the build must already show an item as it is.
 func (c Checkpoint) Covers(item Item) bool {
-	return c.Position >= item.Position && c.Totals >= item.Totals.Sequence
+	return item.AID <= c.Filled && c.Position >= item.Position && c.Totals >= item.Totals.Sequence
+}
+
+// Checkpoints are one build's, by shard. A shard that was never projected is absent.
+type Checkpoints map[idgen.Shard]Checkpoint
+
+// Include reports whether everything up to a cursor is included.
+func (all Checkpoints) Include(cursor events.Cursor) bool {
+	return !slices.ContainsFunc(cursor, func(m events.Mark) bool { return !all[m.Shard].Full() || !all[m.Shard].Includes(m) })
+}
+
+// CheckpointOf returns a shard's checkpoint in the current build. Its Build is zero if there is none.
+func CheckpointOf(ctx context.Context, model Model, shard idgen.Shard) (Checkpoint, error) {
+	builds, err := model.Builds(ctx)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	return checkpointIn(ctx, model, builds.Current, shard)
+}
+
+func checkpointIn(ctx context.Context, model Model, build Build, shard idgen.Shard) (at Checkpoint, err error) {
+	if build != 0 {
+		var all Checkpoints
+		all, err = model.Checkpoints(ctx, build)
+		at = all[shard]
+	}
+	at.Build, at.Shard = build, shard
+	return at, err
 }
 
 // Batch is one step of a model on one shard.
 type Batch struct {
 	// Checkpoint is the one to store, if the model's Turn is still one less.
 	Checkpoint
-	Items []Item // one whose archive does not exist removes its document
+	Items []Item // one that renders to nothing removes its document
 }
 
 // Next returns a batch that follows c without moving it.
@@ -87,6 +139,12 @@ type Item struct {
 	Totals   dbproxy.Totals
 	Position events.Position
 }
+
+// Gone reports whether no read model may hold any of the item's text.
+func (i Item) Gone() bool { return !i.Exists() || i.Purged }
+
+// Stamp rises with every change to the archive or to its totals.
+func (i Item) Stamp() int64 { return int64(i.Version) + int64(i.Totals.Sequence) }
 
 // ItemOf decodes a record.
 func ItemOf(record dbproxy.Record) (Item, error) {
@@ -103,7 +161,11 @@ func ReadItems(ctx context.Context, shard *dbproxy.Shard, aids []idgen.AID) ([]I
 	if err != nil {
 		return nil, err
 	}
-	items := make([]Item, len(records))
+	return itemsOf(records)
+}
+
+func itemsOf(records []dbproxy.Record) (items []Item, err error) {
+	items = make([]Item, len(records))
 	for i, record := range records {
 		if items[i], err = ItemOf(record); err != nil {
 			return nil, err
@@ -118,4 +180,16 @@ type Document struct {
 	View proto.Message
 	// Damage names what the model keeps beside View, such as sort keys, that disagrees with it.
 	Damage []string
+	// Stamp is the item's, in a model that refuses to replace a document with an older one.
+	Stamp int64
+}
+
+// Unreplaceable is the Stamp of a document that no write would replace, such as one in the wrong place.
+const Unreplaceable = math.MaxInt64
+
+// Evicter is a model in which a wrong document can stand in the way of the right one.
+type Evicter interface {
+	// Evict deletes the archives' documents, whatever their stamps. For a moment
+	// afterwards a write of one may be ignored, so check that it applied.
+	Evict(context.Context, Build, []idgen.AID) error
 }

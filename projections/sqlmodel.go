@@ -4,82 +4,179 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"sync/atomic"
 
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
-// ClearChunk is how many documents one Clear should remove.
-const ClearChunk = 5000
+const sweepChunk = 2000
 
-var checkpointsTable = sqldb.NewTable("checkpoints", "shard", "turn, refill, store, era, position, fingerprint, totals, fresh")
+var checkpointsTable = sqldb.NewTable("checkpoints", "build, shard", "turn, filled, copied, store, era, position, fingerprint, totals, fresh")
 
-// SQLModel is what the models in an SQL database share: checkpoints that commit with their rows.
+// SQLModel is what the models in an SQL database share: their builds, and checkpoints that commit with their rows.
 type SQLModel struct {
-	DB      *sqldb.DB
-	commits atomic.Pointer[chan struct{}]
+	database
+	documents *sqldb.Table // has the columns build, shard and aid
+	served    atomic.Int32 // a guess, which every use checks
+	erased    atomic.Bool  // SQLite's log may still hold text that was purged
+	commits   atomic.Pointer[chan struct{}]
 }
 
 // OpenSQLModel opens a model's database, making it if need be.
-func OpenSQLModel(ctx context.Context, u sqldb.URL, name Name, options sqldb.Options) (*SQLModel, error) {
+func OpenSQLModel(ctx context.Context, u sqldb.URL, name Name, documents *sqldb.Table, options sqldb.Options) (*SQLModel, error) {
 	options.Create, options.Derived = true, true
-	db, err := sqldb.Open(ctx, u, options)
-	if err != nil {
+	m := &SQLModel{database: database{url: u, part: schema.Part(name), options: options}, documents: documents}
+	if err := m.open(ctx); err != nil {
 		return nil, err
 	}
-	if err := db.Migrate(ctx, schema.Part(name), 0); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	m := &SQLModel{DB: db}
+	m.now = m.db.Now()
 	m.commits.Store(new(make(chan struct{})))
 	return m, nil
 }
 
-// Close closes the database.
-func (m *SQLModel) Close() error { return m.DB.Close() }
-
 // Committed returns a channel that is closed when this instance next changes the model.
 func (m *SQLModel) Committed() <-chan struct{} { return *m.commits.Load() }
 
-// Checkpoint implements Model.
-func (m *SQLModel) Checkpoint(ctx context.Context, shard idgen.Shard) (Checkpoint, error) {
-	all := map[idgen.Shard]Checkpoint{shard: {Mark: events.Mark{Shard: shard}}}
-	err := m.DB.Read(ctx, SelectCheckpoints(all))
-	return all[shard], err
-}
-
-// SelectCheckpoints reads every stored checkpoint.
-func SelectCheckpoints(into map[idgen.Shard]Checkpoint) sqldb.Query {
-	return sqldb.Select(func(rows *sql.Rows) error {
-		var c Checkpoint
-		err := rows.Scan(&c.Shard, &c.Turn, &c.Refill, &c.Store, &c.Era, &c.Position, &c.Check, &c.Totals, &c.Fresh)
-		into[c.Shard] = c
-		return err
-	}, "SELECT shard, turn, refill, store, era, position, fingerprint, totals, fresh FROM checkpoints")
-}
-
-// Commit stores a checkpoint together with what write does, unless its turn has been taken.
-func (m *SQLModel) Commit(ctx context.Context, c Checkpoint, write func(*sqldb.Tx) error) error {
-	err := m.DB.Write(ctx, func(tx *sqldb.Tx) error {
-		if c.Turn == 1 {
-			tx.Insert(checkpointsTable, c.Shard, 0, 0, "", 0, 0, 0, 0, 0)
-		}
-		matched, err := tx.Exec(ctx,
-			"UPDATE checkpoints SET turn = ?, refill = ?, store = ?, era = ?, position = ?, fingerprint = ?, totals = ?, fresh = ? WHERE shard = ? AND turn = ?",
-			c.Turn, c.Refill, c.Store, c.Era, c.Position, c.Check, c.Totals, c.Fresh, c.Shard, c.Turn-1)
-		switch {
-		case errors.Is(err, sqldb.ErrDuplicate), err == nil && matched == 0:
-			return ErrOvertaken
-		case err != nil:
-			return err
-		}
-		return write(tx)
-	})
+func (m *SQLModel) change(ctx context.Context, write func(*sqldb.Tx) error) error {
+	err := m.Write(ctx, write)
 	if err == nil {
 		close(*m.commits.Swap(new(make(chan struct{}))))
+	}
+	return err
+}
+
+// Builds implements Model.
+func (m *SQLModel) Builds(ctx context.Context) (b Builds, err error) {
+	err = m.heal(ctx, sqldb.Select(sqldb.Into(&b.Served, &b.Current, &b.Next), "SELECT served_build, current_build, next_build FROM builds"))
+	return b, err
+}
+
+// Arrange implements Model.
+func (m *SQLModel) Arrange(ctx context.Context, from, to Builds) error {
+	return m.change(ctx, func(tx *sqldb.Tx) error {
+		return overtakenUnless(tx.Exec(ctx,
+			"UPDATE builds SET served_build = ?, current_build = ?, next_build = ? WHERE one = 1 AND served_build = ? AND current_build = ? AND next_build = ?",
+			to.Served, to.Current, to.Next, from.Served, from.Current, from.Next))
+	})
+}
+
+func overtakenUnless(matched int64, err error) error {
+	if errors.Is(err, sqldb.ErrDuplicate) || err == nil && matched == 0 {
+		return ErrOvertaken
+	}
+	return err
+}
+
+// ReadServed runs queries on the served build, and again if that changed meanwhile. If none is served, it fails with ErrFilling.
+func (m *SQLModel) ReadServed(ctx context.Context, queries func(Build) []sqldb.Query) error {
+	for guess := Build(m.served.Load()); ; {
+		var served Build
+		if err := m.Read(ctx, append(queries(guess), sqldb.Select(sqldb.Into(&served), "SELECT served_build FROM builds"))...); err != nil {
+			return err
+		}
+		switch served {
+		case 0:
+			return ErrFilling
+		case guess:
+			return nil
+		}
+		guess = served
+		m.served.Store(int32(served))
+	}
+}
+
+// Checkpoints implements Model.
+func (m *SQLModel) Checkpoints(ctx context.Context, build Build) (all Checkpoints, err error) {
+	err = m.Read(ctx, SelectCheckpoints(build, &all))
+	return all, err
+}
+
+// SelectCheckpoints reads a build's checkpoints.
+func SelectCheckpoints(build Build, into *Checkpoints) sqldb.Query {
+	*into = Checkpoints{}
+	return sqldb.Select(func(rows *sql.Rows) error {
+		c := Checkpoint{Build: build}
+		err := rows.Scan(&c.Shard, &c.Turn, &c.Filled, &c.Copied, &c.Store, &c.Era, &c.Position, &c.Check, &c.Totals, &c.Fresh)
+		(*into)[c.Shard] = c
+		return err
+	}, "SELECT shard, turn, filled, copied, store, era, position, fingerprint, totals, fresh FROM checkpoints WHERE build = ?", build)
+}
+
+// SelectAIDs runs a query whose one column is an aid.
+func SelectAIDs(into *[]idgen.AID, query string, args ...any) sqldb.Query {
+	return sqldb.Select(func(rows *sql.Rows) error {
+		var aid int64
+		err := rows.Scan(&aid)
+		*into = append(*into, idgen.AID(aid))
+		return err
+	}, query, args...)
+}
+
+// Commit stores a batch's checkpoint together with the rows that write queues, on the terms of Model.Apply.
+func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx)) error {
+	err := m.change(ctx, func(tx *sqldb.Tx) error {
+		c := batch.Checkpoint
+		if c.Turn == 1 {
+			tx.Insert(checkpointsTable, c.Build, c.Shard, 0, 0, 0, "", 0, 0, 0, 0, 0)
+		}
+		err := overtakenUnless(tx.Exec(ctx,
+			"UPDATE checkpoints SET turn = ?, filled = ?, copied = ?, store = ?, era = ?, position = ?, fingerprint = ?, totals = ?, fresh = ?"+
+				" WHERE build = ? AND shard = ? AND turn = ? AND EXISTS (SELECT 1 FROM builds WHERE one = 1 AND ? IN (current_build, next_build))",
+			c.Turn, c.Filled, c.Copied, c.Store, c.Era, c.Position, c.Check, c.Totals, c.Fresh, c.Build, c.Shard, c.Turn-1, c.Build))
+		if err == nil {
+			write(tx)
+		}
+		return err
+	})
+	if slices.ContainsFunc(batch.Items, Item.Gone) {
+		m.erased.Store(true)
+	}
+	return err
+}
+
+// Sweep implements Model. A checkpoint goes last, as the record that there are rows.
+func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
+	var (
+		build Build
+		shard idgen.Shard
+		aids  []idgen.AID
+	)
+	err = m.Read(ctx, sqldb.Select(sqldb.Into(&build, &shard),
+		"SELECT build, shard FROM checkpoints, builds WHERE build NOT IN (served_build, current_build, next_build) LIMIT 1"))
+	if err != nil {
+		return false, err
+	} else if build == 0 {
+		return false, m.emptyLog(ctx)
+	}
+
+	rows := " FROM " + m.documents.Name + " WHERE build = ? AND shard = ?"
+	if err := m.Read(ctx, SelectAIDs(&aids, "SELECT aid"+rows+" LIMIT ?", build, shard, sweepChunk)); err != nil {
+		return false, err
+	}
+	defer m.erased.Store(true)
+	return true, m.Write(ctx, func(tx *sqldb.Tx) error {
+		if len(aids) > 0 {
+			tx.Queue("DELETE"+rows+" AND aid IN ?", build, shard, sqldb.List(aids))
+		}
+		if len(aids) < sweepChunk {
+			tx.Queue("DELETE FROM checkpoints WHERE build = ? AND shard = ?", build, shard)
+		}
+		return nil
+	})
+}
+
+// emptyLog truncates SQLite's write-ahead log if it may hold erased text.
+func (m *SQLModel) emptyLog(ctx context.Context) error {
+	if !m.erased.Swap(false) || m.url.Engine() != sqldb.SQLite {
+		return nil
+	}
+	var busy, pages int
+	err := m.Read(ctx, sqldb.Select(sqldb.Into(&busy, &pages, &pages), "PRAGMA wal_checkpoint(TRUNCATE)"))
+	if err != nil || busy != 0 {
+		m.erased.Store(true)
 	}
 	return err
 }

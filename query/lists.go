@@ -39,6 +39,7 @@ var ErrListBehind = &fault.Error{
 type Lists struct {
 	engine list.Engine
 	shards int
+	grace  grace
 }
 
 // NewLists returns the lists of a store with that many shards.
@@ -51,13 +52,16 @@ func (l *Lists) List(ctx context.Context, req *apiv1.ListArchivesRequest) (*apiv
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	if err := l.await(ctx, cursor); err != nil {
-		return nil, err
-	}
 
 	size := q.Limit
 	q.Limit++ // to learn whether there is a next page
-	page, err := l.engine.Search(ctx, q)
+	var page list.Page
+	err := l.grace.read(ctx, func() (err error) {
+		if err = l.await(ctx, cursor); err == nil {
+			page, err = l.engine.Search(ctx, q)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +168,7 @@ func parseFilter(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Filter 
 		bad.Add("query", "must be text of at most %d characters", MaxQuery)
 		return f
 	}
-	if f.Terms = list.Terms(text); len(f.Terms) == 1 {
+	if f.Terms = list.Terms(text); len(strings.Fields(text)) == 1 {
 		// A bvid's case matters, so it is read before folding.
 		f.AID, _ = idgen.Parse(strings.TrimSpace(text))
 	}

@@ -20,7 +20,10 @@ const MaxBatchGet = 100
 const staleAfter = 2 * time.Second
 
 // Viewers serves the C side.
-type Viewers struct{ cache *public.Cache }
+type Viewers struct {
+	cache *public.Cache
+	grace grace
+}
 
 // NewViewers returns the C side behind a cache.
 func NewViewers(cache *public.Cache) *Viewers { return &Viewers{cache: cache} }
@@ -33,13 +36,21 @@ func (v *Viewers) Staleness() time.Duration {
 	return 0
 }
 
+func (v *Viewers) get(ctx context.Context, aids ...idgen.AID) (found []*apiv1.PublicArchive, err error) {
+	err = v.grace.read(ctx, func() error {
+		found, err = v.cache.Get(ctx, aids...)
+		return err
+	})
+	return found, err
+}
+
 // Get returns the public archive that an aid or a bvid names.
 func (v *Viewers) Get(ctx context.Context, id string) (*apiv1.PublicArchive, error) {
 	aid, err := idgen.Parse(id)
 	if err != nil {
 		return nil, err
 	}
-	found, err := v.cache.Get(ctx, aid)
+	found, err := v.get(ctx, aid)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +83,7 @@ func (v *Viewers) BatchGet(ctx context.Context, given []string) (*apiv1.BatchGet
 		return nil, err
 	}
 
-	found, err := v.cache.Get(ctx, aids...)
+	found, err := v.get(ctx, aids...)
 	if err != nil {
 		return nil, err
 	}

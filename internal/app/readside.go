@@ -3,23 +3,38 @@ package app
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/verify"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/elastic"
 	"github.com/gaojian/gaojian/projections/list"
 	"github.com/gaojian/gaojian/projections/public"
+	"github.com/gaojian/gaojian/projections/rebuild"
 	"github.com/gaojian/gaojian/query"
 )
 
 // ReadConfig shapes the read models.
 type ReadConfig struct {
-	PublicStore sqldb.URL `placeholder:"URL" help:"The C side's database. By default, one beside the control database."`
-	CacheMiB    int       `name:"cache-mib" default:"256" help:"Memory for the C side's cache."`
+	Search       string        `placeholder:"URL" help:"Elasticsearch or OpenSearch for creators' lists, such as https://user:password@host:9200. By default, SQLite in the data directory."`
+	SearchAPIKey string        `name:"search-api-key" placeholder:"KEY" help:"An encoded API key, in place of a user and a password."`
+	SearchCA     string        `name:"search-ca" placeholder:"FILE" help:"PEM certificates to trust for --search, in place of the system's."`
+	SearchShards int           `default:"8" help:"The number of shards of each new search index; 120 suits a billion archives."`
+	PublicStore  sqldb.URL     `placeholder:"URL" help:"The C side's database. By default, one beside the control database."`
+	CacheMiB     int           `name:"cache-mib" default:"256" help:"Memory for the C side's cache."`
+	VerifyEvery  time.Duration `default:"1h" help:"The rest before each background pass that verifies and repairs; 0 for no passes."`
+	VerifyRate   int           `default:"1000" help:"Archives and log entries that a background pass checks a second."`
 	// NoProjectors leaves the read models to other instances.
 	NoProjectors bool `kong:"-"`
 }
@@ -28,43 +43,103 @@ type ReadConfig struct {
 type ReadSide struct {
 	List   list.Engine
 	Public *public.Model
+	// Lags shows its followers in `gaojian status` and in the metrics.
+	Lags *projections.Monitor
 }
 
-// A creator waits for the list, so it lingers less than the C side does.
+// A creator waits for the list, so it lingers less than the C side does. A search cluster likes fewer, larger writes.
 var (
 	listPace   = projections.Pace{Poll: 100 * time.Millisecond, Linger: 15 * time.Millisecond}
+	searchPace = projections.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
 	publicPace = projections.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
 )
 
-func (a *App) openReadSide(ctx context.Context) (err error) {
-	if a.List, err = list.OpenEmbedded(ctx, sqldb.FileURL(a.dataFile("list.db"))); err != nil {
+func (a *App) openReadSide(ctx context.Context) error {
+	lists, err := a.openLists(ctx)
+	if err != nil {
 		return err
 	}
-	a.onClose(a.List.Close)
-	a.project(projections.Runner{Model: a.List, Pace: listPace})
-	a.addService(api.Lists(query.NewLists(a.List, len(a.Store.Shards()))))
+	viewers, err := a.openPublic(ctx)
+	if err != nil {
+		return err
+	}
+	directory, err := a.directoryID()
+	if err != nil {
+		return err
+	}
 
-	if err := a.openPublic(ctx); err != nil {
-		return err
+	a.Lags = projections.NewMonitor(a.Store)
+	a.Metrics.MustRegister(a.Lags)
+	rebuilders := map[projections.Name]*rebuild.Rebuilder{}
+	var shared, local []projections.Model
+	for _, runner := range []*projections.Runner{lists, viewers} {
+		model, owner := runner.Model, ""
+		if runner.Leases != nil {
+			shared = append(shared, model)
+		} else {
+			local, owner = append(local, model), directory
+		}
+		rebuilders[model.Name()] = rebuild.New(a.Jobs, a.Store, model, owner, a.Log)
+		a.Lags.Add(runner.Follower())
+		a.project(string(model.Name())+" projector", runner.Run)
+		a.addCheck(string(model.Name()), func(ctx context.Context) error { return projections.Serving(ctx, model) })
 	}
+	a.addService(api.ReadModels(a.Lags, rebuilders))
 	a.addService(api.Verification(verify.New(a.Store, a.List, a.Public)))
-	return nil
+	return a.openPatrol(shared, local)
 }
 
-func (a *App) openPublic(ctx context.Context) (err error) {
-	if a.Public, err = public.Open(ctx, cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))); err != nil {
-		return err
-	}
-	a.onClose(a.Public.Close)
-	runner := projections.Runner{Model: a.Public, Pace: publicPace}
-	if a.Public.DB.URL().Engine() != sqldb.SQLite {
+// runner returns a model's runner; one that instances share works under leases.
+func (a *App) runner(model projections.Model, pace projections.Pace, shared bool) *projections.Runner {
+	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Log: a.Log}
+	if shared {
 		runner.Leases = a.Leases
 	}
-	a.project(runner)
-	a.addCheck("public", func(ctx context.Context) error {
-		_, err := a.Public.Checkpoint(ctx, 0)
-		return err
-	})
+	return runner
+}
+
+func (a *App) project(name string, run func(context.Context) error) {
+	if !a.Config.NoProjectors {
+		a.addTask(name, run)
+	}
+}
+
+func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
+	file, searching := sqldb.FileURL(a.dataFile("list.db")), a.Config.Search != ""
+	if searching {
+		config := elastic.Config{URL: a.Config.Search, APIKey: a.Config.SearchAPIKey, CA: a.Config.SearchCA, Shards: a.Config.SearchShards}
+		engine, err := elastic.Open(config, a.Store.Control().ID(), len(a.Store.Shards()))
+		if err != nil {
+			return nil, err
+		}
+		a.List = engine
+	}
+	if _, err := os.Stat(file.File()); err == nil || !searching {
+		embedded, err := list.OpenEmbedded(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		if searching {
+			handover := list.NewHandover(embedded, a.List)
+			a.List = handover
+			a.project("list handover", func(ctx context.Context) error { return handover.Run(ctx, a.runner(embedded, listPace, false)) })
+		} else {
+			a.List = embedded
+		}
+	}
+	a.onClose(a.List.Close)
+	a.addService(api.Lists(query.NewLists(a.List, len(a.Store.Shards()))))
+	if searching {
+		return a.runner(a.List, searchPace, true), nil
+	}
+	return a.runner(a.List, listPace, false), nil
+}
+
+func (a *App) openPublic(ctx context.Context) (_ *projections.Runner, err error) {
+	if a.Public, err = public.Open(ctx, cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))); err != nil {
+		return nil, err
+	}
+	a.onClose(a.Public.Close)
 
 	cache := public.NewCache(a.Public, len(a.Store.Shards()), uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
 	a.addTask("public cache", cache.Run)
@@ -75,12 +150,36 @@ func (a *App) openPublic(ctx context.Context) (err error) {
 		age, _ := cache.Age()
 		return age.Seconds()
 	}))
-	return nil
+	return a.runner(a.Public, publicPace, a.Public.URL().Engine() != sqldb.SQLite), nil
 }
 
-func (a *App) project(runner projections.Runner) {
-	if !a.Config.NoProjectors {
-		runner.Store, runner.Log = a.Store, a.Log
-		a.addTask(string(runner.Model.Name())+" projector", runner.Run)
+// directoryID names the data directory among those of a store's instances, wherever it is moved.
+func (a *App) directoryID() (string, error) {
+	file := a.dataFile("directory.id")
+	id, err := os.ReadFile(file) //nolint:gosec // It is in the data directory.
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
+		id = []byte(strings.ToLower(rand.Text()[:8]))
+		err = os.WriteFile(file, id, 0o600)
 	}
+	return strings.TrimSpace(string(id)), err
+}
+
+func (a *App) openPatrol(shared, local []projections.Model) error {
+	if a.Config.VerifyEvery <= 0 {
+		return nil
+	} else if a.Config.VerifyRate < 1 {
+		return fault.BadField("verify-rate", "must be at least 1; --verify-every=0 turns the passes off")
+	}
+	patrol := verify.NewPatrol(a.Config.VerifyRate, a.Config.VerifyEvery, a.Log, a.Metrics)
+	a.project("shared verification", func(ctx context.Context) error {
+		return a.Leases.Hold(ctx, "verify", func(ctx context.Context, _ control.Token) error {
+			return patrol.Run(ctx, verify.New(a.Store, shared...), verify.Shared)
+		})
+	})
+	if len(local) > 0 {
+		a.project("local verification", func(ctx context.Context) error {
+			return patrol.Run(ctx, verify.NewForModels(a.Store, local...), verify.Local)
+		})
+	}
+	return nil
 }

@@ -29,12 +29,22 @@ type scan struct {
 	docs  []projections.Document
 }
 
+// scan reads again if a rebuild has swapped the build meanwhile, since the old one is being erased.
 func (c *check) scan(ctx context.Context, model projections.Model, after idgen.AID, limit int) (s scan, err error) {
-	s.model = model
-	if s.at, err = model.Checkpoint(ctx, c.shard.Number()); err == nil {
-		s.docs, err = model.Scan(ctx, c.shard.Number(), after, limit)
+	for s.model = model; ; {
+		s.at, err = projections.CheckpointOf(ctx, model, c.shard.Number())
+		if s.docs = nil; err == nil && s.at.Build != 0 {
+			s.docs, err = model.Scan(ctx, s.at, after, limit)
+		}
+		if errors.Is(err, projections.ErrOvertaken) {
+			continue
+		} else if err != nil {
+			return s, err
+		}
+		if builds, err := model.Builds(ctx); err != nil || builds.Current == s.at.Build {
+			return s, err
+		}
 	}
-	return s, err
 }
 
 func (s scan) within(last idgen.AID, unsound map[idgen.AID]bool) scan {
@@ -47,6 +57,8 @@ type mismatch struct {
 	item    projections.Item
 	problem apiv1.Problem
 	fields  []string
+	// inTheWay marks a document that claims to be newer than its archive, so that no write would replace it.
+	inTheWay bool
 }
 
 // compare returns the mismatches that the checkpoint vouches for, and those that may be lag.
@@ -55,7 +67,7 @@ func (s scan) compare(items []projections.Item) (wrong, lagging []mismatch) {
 		if item == nil {
 			item = &projections.Item{Archive: archive.Archive{AID: doc.AID}}
 		}
-		m := mismatch{item: *item}
+		m := mismatch{item: *item, inTheWay: doc != nil && doc.Stamp > item.Stamp()}
 		switch want := s.model.Render(*item); {
 		case want == nil && doc == nil:
 			continue
@@ -65,7 +77,10 @@ func (s scan) compare(items []projections.Item) (wrong, lagging []mismatch) {
 			m.problem = apiv1.Problem_PROBLEM_MISSING
 		default:
 			if m.problem, m.fields = apiv1.Problem_PROBLEM_DIFFERS, append(differing(want, doc.View), doc.Damage...); len(m.fields) == 0 {
-				continue
+				if !m.inTheWay {
+					continue
+				}
+				m.fields = []string{"external version"}
 			}
 		}
 		if s.at.Covers(*item) {
@@ -82,86 +97,83 @@ func (s scan) compare(items []projections.Item) (wrong, lagging []mismatch) {
 func (c *check) model(ctx context.Context, s scan, items []projections.Item) error {
 	wrong, lagging := s.compare(items)
 	if len(lagging) > 0 {
-		if caughtUp, err := c.await(ctx, s.model, lagging); err != nil {
-			return err
-		} else if !caughtUp {
-			lagging = nil
-		}
-	}
-	for _, m := range lagging {
-		again, err := c.scan(ctx, s.model, m.item.AID-1, 1)
+		caughtUp, err := c.await(ctx, s.model, lagging)
 		if err != nil {
 			return err
 		}
-		now, err := projections.ReadItems(ctx, c.shard, []idgen.AID{m.item.AID})
-		if err != nil {
-			return err
+		if caughtUp {
+			stillWrong, stillLagging, err := c.lookAgain(ctx, s.model, lagging)
+			if err != nil {
+				return err
+			}
+			wrong, c.InFlux = append(wrong, stillWrong...), c.InFlux+int32(len(stillLagging))
 		}
-		stillWrong, stillLagging := again.within(m.item.AID, nil).compare(now)
-		wrong, c.InFlux = append(wrong, stillWrong...), c.InFlux+int32(len(stillLagging))
 	}
 
-	if c.repair && len(wrong) > 0 {
-		if err := c.mend(ctx, s.model, wrong); err != nil {
+	left := wrong
+	if c.repair {
+		var err error
+		if left, err = c.mend(ctx, s.model, wrong); err != nil {
 			return err
 		}
 	}
+	unrepaired := aidsOf(left)
 	for _, m := range wrong {
-		c.report(string(s.model.Name()), m.item.AID, m.problem, "", m.fields...).Repaired = c.repair
+		_, stays := slices.BinarySearch(unrepaired, m.item.AID)
+		c.report(string(s.model.Name()), m.item.AID, m.problem, "", m.fields...).Repaired = !stays
 	}
 	return nil
+}
+
+// lookAgain compares the mismatches' archives anew.
+func (c *check) lookAgain(ctx context.Context, model projections.Model, mismatches []mismatch) (wrong, lagging []mismatch, err error) {
+	aids := aidsOf(mismatches)
+	var all scan
+	for after, more := aids[0]-1, true; more; {
+		s, err := c.scan(ctx, model, after, archivePage)
+		if err != nil {
+			return nil, nil, err
+		}
+		if all.model == nil {
+			all.model, all.at = model, s.at
+		}
+		if more = len(s.docs) == archivePage; more {
+			after = s.docs[archivePage-1].AID
+			more = after < aids[len(aids)-1]
+		}
+		all.docs = append(all.docs, slices.DeleteFunc(s.docs, func(d projections.Document) bool {
+			_, wanted := slices.BinarySearch(aids, d.AID)
+			return !wanted
+		})...)
+	}
+	items, err := c.itemsOf(ctx, mismatches)
+	if err != nil {
+		return nil, nil, err
+	}
+	wrong, lagging = all.compare(items)
+	return wrong, lagging, nil
 }
 
 // await waits for as long as the model makes progress toward including the mismatches.
 func (c *check) await(ctx context.Context, model projections.Model, mismatches []mismatch) (bool, error) {
 	var last projections.Checkpoint
 	for moved := time.Now(); time.Since(moved) < stallAfter; {
-		at, err := model.Checkpoint(ctx, c.shard.Number())
+		at, err := projections.CheckpointOf(ctx, model, c.shard.Number())
 		if err != nil {
 			return false, err
 		}
 		if !slices.ContainsFunc(mismatches, func(m mismatch) bool { return !at.Covers(m.item) }) {
 			return true, nil
 		}
-		if at.Mark != last.Mark || at.Totals != last.Totals {
+		if at.Mark != last.Mark || at.Totals != last.Totals || at.Filled != last.Filled {
 			last, moved = at, time.Now()
 		}
-		select {
-		case <-time.After(catchUpPoll):
-		case <-ctx.Done():
-			return false, ctx.Err()
+		if err := pause(ctx, catchUpPoll); err != nil {
+			return false, err
 		}
 	}
 	c.report(string(model.Name()), 0, apiv1.Problem_PROBLEM_STALLED, fmt.Sprintf("its checkpoint has stood at position %d for %s", last.Position, stallAfter))
 	return false, nil
-}
-
-// mend writes the documents anew. It takes a turn as the projector does, and reads
-// the archives after the checkpoint, so it cannot put back an older state.
-func (c *check) mend(ctx context.Context, model projections.Model, wrong []mismatch) error {
-	aids := make([]idgen.AID, len(wrong))
-	for i, m := range wrong {
-		aids[i] = m.item.AID
-	}
-	for ctx.Err() == nil {
-		at, err := model.Checkpoint(ctx, c.shard.Number())
-		if err != nil {
-			return err
-		}
-		items, err := projections.ReadItems(ctx, c.shard, aids)
-		if err != nil {
-			return err
-		}
-		for _, aid := range aids {
-			if !slices.ContainsFunc(items, func(i projections.Item) bool { return i.AID == aid }) {
-				items = append(items, projections.Item{Archive: archive.Archive{AID: aid}})
-			}
-		}
-		if err := model.Apply(ctx, at.Next(items...)); !errors.Is(err, projections.ErrOvertaken) {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // differing names the fields in which two messages of one type differ.

@@ -31,8 +31,9 @@ const (
 
 // Verifier checks one store and its read models.
 type Verifier struct {
-	store  *dbproxy.Store
-	models []projections.Model
+	store      *dbproxy.Store
+	models     []projections.Model
+	onlyModels bool
 }
 
 // New returns a verifier. Something else must be running the models' projectors.
@@ -40,20 +41,44 @@ func New(store *dbproxy.Store, models ...projections.Model) *Verifier {
 	return &Verifier{store: store, models: models}
 }
 
-// place is where a page starts.
-type place struct {
-	shard    idgen.Shard
-	archives bool // or else the log
-	after    int64
+// NewForModels returns a verifier that takes the snapshots on trust, and checks only the models.
+func NewForModels(store *dbproxy.Store, models ...projections.Model) *Verifier {
+	return &Verifier{store: store, models: models, onlyModels: true}
 }
 
-const placeFormat = "%d-%t-%d"
+// phase is a part of the work on a shard.
+type phase int
+
+const (
+	alongLog phase = iota
+	alongAIDs
+	alongCreators // belongs to no shard, and is done with the last
+)
+
+// place is where a page starts.
+type place struct {
+	shard idgen.Shard
+	phase phase
+	after int64
+}
+
+const placeFormat = "%d-%d-%d"
+
+func (v *Verifier) startOf(shard idgen.Shard) place {
+	if v.onlyModels {
+		return place{shard: shard, phase: alongAIDs}
+	}
+	return place{shard: shard}
+}
+
+func (v *Verifier) done(at place) bool { return int(at.shard) >= len(v.store.Shards()) }
 
 // check is the work on one page.
 type check struct {
 	*apiv1.VerifyResponse
-	shard  *dbproxy.Shard
-	repair bool
+	shard      *dbproxy.Shard
+	repair     bool
+	onlyModels bool
 }
 
 func (c *check) report(subject string, aid idgen.AID, problem apiv1.Problem, detail string, fields ...string) *apiv1.Finding {
@@ -64,36 +89,49 @@ func (c *check) report(subject string, aid idgen.AID, problem apiv1.Problem, det
 
 // Page checks the page that the request's token names.
 func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.VerifyResponse, error) {
-	shards := v.store.Shards()
-	var at place
+	at := v.startOf(0)
 	if token := req.GetPageToken(); token != "" {
-		if _, err := fmt.Sscanf(token, placeFormat, &at.shard, &at.archives, &at.after); err != nil || at.shard < 0 || int(at.shard) >= len(shards) {
+		_, err := fmt.Sscanf(token, placeFormat, &at.shard, &at.phase, &at.after)
+		if err != nil || at.shard < 0 || v.done(at) || at.phase < alongLog || at.phase > alongCreators || at.after < 0 {
 			return nil, fault.BadField("page_token", "is damaged; start again without it")
 		}
 	}
-	c := &check{VerifyResponse: new(apiv1.VerifyResponse), shard: shards[at.shard], repair: req.GetRepair()}
+	page, next, err := v.check(ctx, at, req.GetRepair())
+	if err != nil {
+		return nil, err
+	}
+	if !v.done(next) {
+		page.NextPageToken = fmt.Sprintf(placeFormat, next.shard, next.phase, next.after)
+	}
+	return page, nil
+}
 
-	if at.archives {
-		last, err := c.archives(ctx, v.models, idgen.AID(at.after))
-		if err != nil {
-			return nil, err
-		}
-		if at.after = int64(last); last == idgen.MaxAID {
-			at = place{shard: at.shard + 1}
-		}
-	} else {
+// check checks one page, and returns where the next starts.
+func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.VerifyResponse, place, error) {
+	c := &check{VerifyResponse: new(apiv1.VerifyResponse), shard: v.store.Shards()[at.shard], repair: repair, onlyModels: v.onlyModels}
+	following := v.startOf(at.shard + 1)
+	switch at.phase {
+	case alongLog:
 		last, more, err := c.log(ctx, events.Position(at.after))
-		if err != nil {
-			return nil, err
-		}
 		if at.after = int64(last); !more {
-			at = place{shard: at.shard, archives: true}
+			at = place{shard: at.shard, phase: alongAIDs}
 		}
+		return c.VerifyResponse, at, err
+	case alongAIDs:
+		last, err := c.archives(ctx, v.models, idgen.AID(at.after))
+		if at.after = int64(last); last == idgen.MaxAID && v.done(following) {
+			at = place{shard: at.shard, phase: alongCreators}
+		} else if last == idgen.MaxAID {
+			at = following
+		}
+		return c.VerifyResponse, at, err
+	default:
+		last, err := c.sizes(ctx, v.models, idgen.MID(at.after))
+		if at.after = int64(last); last == 0 {
+			at = following
+		}
+		return c.VerifyResponse, at, err
 	}
-	if int(at.shard) < len(shards) {
-		c.NextPageToken = fmt.Sprintf(placeFormat, at.shard, at.archives, at.after)
-	}
-	return c.VerifyResponse, nil
 }
 
 // archives checks the archives that follow an aid, and returns the last aid that the page covers.
@@ -122,7 +160,7 @@ func (c *check) archives(ctx context.Context, models []projections.Model, after 
 	}
 	c.Archives = int32(len(records))
 
-	items, unsound, err := c.snapshots(ctx, records)
+	items, unsound, err := c.items(ctx, records)
 	if err != nil {
 		return 0, err
 	}
@@ -132,4 +170,20 @@ func (c *check) archives(ctx context.Context, models []projections.Model, after 
 		}
 	}
 	return last, nil
+}
+
+// items returns the records that models can be held to, and the aids of the others.
+func (c *check) items(ctx context.Context, records []dbproxy.Record) (items []projections.Item, unsound map[idgen.AID]bool, err error) {
+	if !c.onlyModels {
+		return c.snapshots(ctx, records)
+	}
+	unsound = map[idgen.AID]bool{}
+	for _, record := range records {
+		if item, damage := projections.ItemOf(record); damage == nil {
+			items = append(items, item)
+		} else {
+			unsound[record.AID] = true
+		}
+	}
+	return items, unsound, nil
 }

@@ -3,12 +3,10 @@ package list
 import (
 	"context"
 	"database/sql"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -26,13 +24,13 @@ var _ Engine = (*Embedded)(nil)
 const rowColumns = `mid, created_at, tab, visibility, category_id, published_at, "view", "like", coin, favorite, share, reply, danmaku, search`
 
 var (
-	rowsTable = sqldb.NewTable("list_rows", "shard, aid", rowColumns)
-	docsTable = sqldb.NewTable("list_docs", "aid", "doc")
+	rowsTable = sqldb.NewTable("list_rows", "build, shard, aid", rowColumns)
+	docsTable = sqldb.NewTable("list_docs", "build, aid", "doc")
 )
 
 // OpenEmbedded opens the lists in an SQLite file, making it if need be.
 func OpenEmbedded(ctx context.Context, file sqldb.URL) (*Embedded, error) {
-	model, err := projections.OpenSQLModel(ctx, file, projections.List, sqldb.Options{Readers: 8})
+	model, err := projections.OpenSQLModel(ctx, file, projections.List, rowsTable, sqldb.Options{Readers: 8})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +46,7 @@ func (e *Embedded) Apply(ctx context.Context, batch projections.Batch) error {
 		gone []idgen.AID
 	)
 	for _, item := range batch.Items {
-		if !item.Exists() {
+		if item.Gone() {
 			gone = append(gone, item.AID)
 			continue
 		}
@@ -60,55 +58,35 @@ func (e *Embedded) Apply(ctx context.Context, batch projections.Batch) error {
 		rows, docs = append(rows, RowOf(view)), append(docs, doc)
 	}
 
-	return e.Commit(ctx, batch.Checkpoint, func(tx *sqldb.Tx) error {
+	return e.Commit(ctx, batch, func(tx *sqldb.Tx) {
 		for _, r := range rows {
 			c := r.Counts
-			tx.Upsert(rowsTable, batch.Shard, r.AID, r.MID, r.CreatedAt, r.Tab, r.Visibility, r.CategoryID, r.PublishedAt,
+			tx.Upsert(rowsTable, batch.Build, batch.Shard, r.AID, r.MID, r.CreatedAt, r.Tab, r.Visibility, r.CategoryID, r.PublishedAt,
 				c[0], c[1], c[2], c[3], c[4], c[5], c[6], r.Search)
 		}
 		for i, r := range rows {
-			tx.Upsert(docsTable, r.AID, docs[i])
+			tx.Upsert(docsTable, batch.Build, r.AID, docs[i])
 		}
 		if len(gone) > 0 {
-			tx.Queue("DELETE FROM list_rows WHERE shard = ? AND aid IN ?", batch.Shard, sqldb.List(gone))
+			tx.Queue("DELETE FROM list_rows WHERE build = ? AND shard = ? AND aid IN ?", batch.Build, batch.Shard, sqldb.List(gone))
 		}
-		return nil
 	})
-}
-
-// Clear implements projections.Model.
-func (e *Embedded) Clear(ctx context.Context, batch projections.Batch) (more bool, err error) {
-	err = e.Commit(ctx, batch.Checkpoint, func(tx *sqldb.Tx) error {
-		cleared, err := tx.Exec(ctx, "DELETE FROM list_rows WHERE shard = ? AND aid IN (SELECT aid FROM list_rows WHERE shard = ? LIMIT ?)",
-			batch.Shard, batch.Shard, projections.ClearChunk)
-		more = cleared == projections.ClearChunk
-		return err
-	})
-	return more, err
 }
 
 // Scan implements projections.Model.
-func (e *Embedded) Scan(ctx context.Context, shard idgen.Shard, after idgen.AID, limit int) (docs []projections.Document, err error) {
-	err = e.DB.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+func (e *Embedded) Scan(ctx context.Context, at projections.Checkpoint, after idgen.AID, limit int) (docs []projections.Document, err error) {
+	err = e.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 		var (
 			r   Row
 			doc []byte
 			c   = &r.Counts
 		)
-		if err := rows.Scan(&r.AID, &r.MID, &r.CreatedAt, &r.Tab, &r.Visibility, &r.CategoryID, &r.PublishedAt,
-			&c[0], &c[1], &c[2], &c[3], &c[4], &c[5], &c[6], &r.Search, &doc); err != nil {
-			return err
-		}
-		view := new(apiv1.Archive)
-		found := projections.Document{AID: r.AID, View: view}
-		if proto.Unmarshal(doc, view) != nil {
-			found.Damage = []string{"encoding"}
-		} else if RowOf(view) != r {
-			found.Damage = []string{"sort and search keys"}
-		}
-		docs = append(docs, found)
-		return nil
-	}, "SELECT aid, "+rowColumns+", doc FROM list_rows LEFT JOIN list_docs USING (aid) WHERE shard = ? AND aid > ? ORDER BY aid LIMIT ?", shard, after, limit))
+		err := rows.Scan(&r.AID, &r.MID, &r.CreatedAt, &r.Tab, &r.Visibility, &r.CategoryID, &r.PublishedAt,
+			&c[0], &c[1], &c[2], &c[3], &c[4], &c[5], &c[6], &r.Search, &doc)
+		docs = append(docs, r.Document(doc))
+		return err
+	}, "SELECT aid, "+rowColumns+", doc FROM list_rows LEFT JOIN list_docs USING (build, aid) WHERE build = ? AND shard = ? AND aid > ? ORDER BY aid LIMIT ?",
+		at.Build, at.Shard, after, limit))
 	return docs, err
 }
 
@@ -117,12 +95,12 @@ func (e *Embedded) Await(ctx context.Context, cursor events.Cursor) error {
 	const poll = 50 * time.Millisecond // for another process that shares the file
 	for {
 		committed := e.Committed()
-		at := map[idgen.Shard]projections.Checkpoint{}
-		if err := e.DB.Read(ctx, projections.SelectCheckpoints(at)); err != nil {
+		var at projections.Checkpoints
+		err := e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+			return []sqldb.Query{projections.SelectCheckpoints(build, &at)}
+		})
+		if err != nil || at.Include(cursor) {
 			return err
-		}
-		if !slices.ContainsFunc(cursor, func(m events.Mark) bool { return !at[m.Shard].Includes(m) }) {
-			return nil
 		}
 		select {
 		case <-committed:

@@ -7,6 +7,7 @@ package list
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/cases"
@@ -24,6 +25,7 @@ type Engine interface {
 	projections.Model
 	// Await returns once Search includes everything up to the cursor, or when ctx ends.
 	Await(context.Context, events.Cursor) error
+	// Search answers from the served build, or fails with projections.ErrFilling.
 	Search(context.Context, Query) (Page, error)
 	Close() error
 }
@@ -32,7 +34,7 @@ type Engine interface {
 type Filter struct {
 	MID           idgen.MID
 	Terms         []string  // folded; each must occur in the title or in one tag
-	AID           idgen.AID // matches in place of Terms
+	AID           idgen.AID // matches in place of a single term
 	CategoryID    int32
 	Visibility    apiv1.Visibility
 	CreatedAfter  events.Time // inclusive
@@ -86,8 +88,10 @@ func Fold(text string) string {
 	return norm.NFKC.String(cases.Fold().String(norm.NFKC.String(text)))
 }
 
-// Terms splits a query into folded terms.
-func Terms(query string) []string { return strings.Fields(Fold(query)) }
+// Terms splits a query into distinct folded terms.
+func Terms(query string) []string {
+	return slices.Compact(slices.Sorted(strings.FieldsSeq(Fold(query))))
+}
 
 // Base is the part of a projections.Model that is the same on every engine.
 type Base struct{}
@@ -100,7 +104,7 @@ func (Base) Wants(*events.Event) bool { return true }
 
 // Render implements projections.Model.
 func (Base) Render(item projections.Item) proto.Message {
-	if !item.Exists() {
+	if item.Gone() {
 		return nil
 	}
 	return item.OwnerView(item.Totals.Counts)

@@ -11,6 +11,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/projections"
 )
 
 // conditions is a WHERE clause in the making.
@@ -27,9 +28,9 @@ func (c *conditions) String() string { return strings.Join(c.sql, " AND ") }
 
 // where matches terms as plain substrings of one creator's rows. A full-text
 // index would take a run of Chinese for one word, or ignore short terms.
-func (f Filter) where() (*conditions, error) {
+func (f Filter) where(build projections.Build) *conditions {
 	c := new(conditions)
-	c.add("mid = ?", f.MID)
+	c.add("build = ? AND mid = ?", build, f.MID)
 	if f.CategoryID != 0 {
 		c.add("category_id = ?", f.CategoryID)
 	}
@@ -47,27 +48,15 @@ func (f Filter) where() (*conditions, error) {
 	case 1:
 		c.add("(aid = ? OR instr(search, ?))", f.AID, f.Terms[0])
 	default:
-		others, err := json.Marshal(f.Terms[1:])
-		if err != nil {
-			return nil, err
-		}
+		others, _ := json.Marshal(f.Terms[1:]) // Strings always encode.
 		c.add("instr(search, ?) AND NOT EXISTS (SELECT 1 FROM json_each(?) WHERE NOT instr(search, value))", f.Terms[0], string(others))
 	}
-	return c, nil
+	return c
 }
 
 // Search implements Engine.
-func (e *Embedded) Search(ctx context.Context, q Query) (Page, error) {
-	where, err := q.where()
-	if err != nil {
-		return Page{}, err
-	}
-	page := Page{Sizes: map[apiv1.Tab]int{}}
-	sizes := "SELECT tab, COUNT(*) FROM list_rows WHERE " + where.String() + " GROUP BY +tab"
-	if len(where.sql) == 1 {
-		sizes = "SELECT tab, size FROM list_tabs WHERE mid = ?"
-	}
-	countTabs := sqldb.Select(func(rows *sql.Rows) error {
+func (e *Embedded) Search(ctx context.Context, q Query) (page Page, err error) {
+	readSize := func(rows *sql.Rows) error {
 		var (
 			tab  apiv1.Tab
 			size int
@@ -75,25 +64,36 @@ func (e *Embedded) Search(ctx context.Context, q Query) (Page, error) {
 		err := rows.Scan(&tab, &size)
 		page.Sizes[tab] = size
 		return err
-	}, sizes, where.args...)
-
-	pageSQL := q.pageSQL(where)
-	readPage := sqldb.Select(func(rows *sql.Rows) error {
+	}
+	readArchive := func(rows *sql.Rows) error {
 		var doc sql.RawBytes
 		if err := rows.Scan(&doc); err != nil {
 			return err
 		}
 		page.Archives = append(page.Archives, new(apiv1.Archive))
 		return proto.Unmarshal(doc, page.Archives[len(page.Archives)-1])
-	}, pageSQL, where.args...)
-
-	err = e.DB.Read(ctx, countTabs, readPage)
+	}
+	err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+		page = Page{Sizes: map[apiv1.Tab]int{}}
+		sizes, sizesArgs := q.sizesSQL(build)
+		archives, archivesArgs := q.pageSQL(build)
+		return []sqldb.Query{sqldb.Select(readSize, sizes, sizesArgs...), sqldb.Select(readArchive, archives, archivesArgs...)}
+	})
 	return page, err
 }
 
-// pageSQL adds the page's own conditions to where, and returns its statement.
-// Documents are fetched only for the rows that survive the limit.
-func (q Query) pageSQL(where *conditions) string {
+func (f Filter) sizesSQL(build projections.Build) (string, []any) {
+	where := f.where(build)
+	if len(where.sql) == 1 {
+		return "SELECT tab, size FROM list_tabs WHERE " + where.String(), where.args
+	}
+	// The plus keeps the planner on the creator's rows, which lie together.
+	return "SELECT tab, COUNT(*) FROM list_rows WHERE " + where.String() + " GROUP BY +tab", where.args
+}
+
+// pageSQL fetches documents only for the rows that survive the limit.
+func (q Query) pageSQL(build projections.Build) (string, []any) {
+	where := q.where(build)
 	direction, beyond := "ASC", ">"
 	if q.Descending {
 		direction, beyond = "DESC", "<"
@@ -106,8 +106,7 @@ func (q Query) pageSQL(where *conditions) string {
 	if q.After != nil {
 		where.add(fmt.Sprintf("(%q, aid) %s (?, ?)", q.Key, beyond), q.After.Value, q.After.AID)
 	}
-	where.args = append(where.args, q.Limit)
 	order := fmt.Sprintf("ORDER BY place %[1]s, aid %[1]s", direction)
-	return fmt.Sprintf("SELECT doc FROM (SELECT %q AS place, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs USING (aid) %s",
-		q.Key, where, order, order)
+	return fmt.Sprintf("SELECT doc FROM (SELECT %q AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs USING (build, aid) %s",
+		q.Key, where, order, order), append(where.args, q.Limit)
 }

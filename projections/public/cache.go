@@ -45,7 +45,7 @@ type Cache struct {
 	// Loads share filling and invalidation takes it whole, so a load that read
 	// before a change cannot store its result after that change's invalidation.
 	filling sync.RWMutex
-	seen    map[idgen.Shard]projections.Checkpoint
+	seen    projections.Checkpoints
 	fresh   atomic.Pointer[time.Time]
 }
 
@@ -157,15 +157,19 @@ func (c *Cache) load(ctx context.Context, aids []idgen.AID) (map[idgen.AID]entry
 	c.filling.RLock()
 	defer c.filling.RUnlock()
 
-	found := make(map[idgen.AID]entry, len(aids))
-	err := c.model.DB.Read(ctx, selectDocs(func(aid idgen.AID, doc []byte) error {
+	var found map[idgen.AID]entry
+	decode := func(aid idgen.AID, doc []byte) error {
 		e := entry{archive: new(apiv1.PublicArchive), size: uint32(len(doc))}
 		if err := proto.Unmarshal(doc, e.archive); err != nil {
 			return fmt.Errorf("decode public archive %d: %w", aid, err)
 		}
 		found[aid] = e
 		return nil
-	}, "aid IN ?", sqldb.List(aids)))
+	}
+	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+		found = make(map[idgen.AID]entry, len(aids))
+		return []sqldb.Query{selectDocs(decode, "build = ? AND aid IN ?", build, sqldb.List(aids))}
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package public
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/gaojian/gaojian/events"
@@ -18,7 +19,7 @@ const (
 )
 
 // Age returns how old the cache's answers can be: every change made before that
-// is in them. It reports false until each shard has been projected at all.
+// is in them. It reports false while no build is served.
 func (c *Cache) Age() (time.Duration, bool) {
 	fresh := c.fresh.Load()
 	if fresh == nil {
@@ -48,10 +49,20 @@ func (c *Cache) follow(ctx context.Context) {
 func (c *Cache) invalidate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	db, asked := c.model.DB, time.Now()
-	checkpoints := map[idgen.Shard]projections.Checkpoint{}
-	var now events.Time
-	if err := db.Read(ctx, projections.SelectCheckpoints(checkpoints), sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now())); err != nil {
+	var (
+		asked       = time.Now()
+		checkpoints projections.Checkpoints
+		now         events.Time
+	)
+	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+		return []sqldb.Query{projections.SelectCheckpoints(build, &checkpoints), c.model.SelectNow(&now)}
+	})
+	if errors.Is(err, projections.ErrFilling) {
+		c.drop(nil, true)
+		c.seen = nil
+		c.fresh.Store(nil)
+		return nil
+	} else if err != nil {
 		return err
 	}
 
@@ -61,14 +72,15 @@ func (c *Cache) invalidate(ctx context.Context) error {
 	for shard := range idgen.Shard(c.shards) {
 		at, seen := checkpoints[shard], c.seen[shard]
 		oldest = min(oldest, at.Fresh)
-		if at.Turn < seen.Turn || at.Refill != seen.Refill {
+		if at.Turn < seen.Turn || at.Build != seen.Build {
 			everything = true
 		} else if at.Turn > seen.Turn {
-			queries = append(queries, selectAIDs(&changed[shard], "shard = ? AND turn > ? LIMIT ?", shard, seen.Turn, maxInvalidations))
+			queries = append(queries, projections.SelectAIDs(&changed[shard],
+				"SELECT aid FROM public_archives WHERE build = ? AND shard = ? AND turn > ? LIMIT ?", at.Build, shard, seen.Turn, maxInvalidations))
 		}
 	}
 	if !everything {
-		if err := db.Read(ctx, queries...); err != nil {
+		if err := c.model.Read(ctx, queries...); err != nil {
 			return err
 		}
 	}

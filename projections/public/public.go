@@ -25,11 +25,11 @@ type Model struct{ *projections.SQLModel }
 
 var _ projections.Model = (*Model)(nil)
 
-var archivesTable = sqldb.NewTable("public_archives", "aid", "shard, turn, doc")
+var archivesTable = sqldb.NewTable("public_archives", "build, aid", "shard, turn, doc")
 
 // Open opens the C side's database, making it if need be.
 func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
-	model, err := projections.OpenSQLModel(ctx, u, projections.Public, sqldb.Options{Readers: loaders + 2, Writers: 4})
+	model, err := projections.OpenSQLModel(ctx, u, projections.Public, archivesTable, sqldb.Options{Readers: loaders + 2, Writers: 4})
 	if err != nil {
 		return nil, err
 	}
@@ -41,13 +41,14 @@ func (*Model) Name() projections.Name { return projections.Public }
 
 // Wants implements projections.Model.
 func (*Model) Wants(event *events.Event) bool {
-	return event.GetAfter().GetShownVersion() == event.GetAfter().GetVersion()
+	// A purged archive closed earlier, but SQLite's log may still hold its text.
+	return event.GetAfter().GetShownVersion() == event.GetAfter().GetVersion() || event.GetPurged() != nil
 }
 
 // Render implements projections.Model.
 func (*Model) Render(item projections.Item) proto.Message {
 	view := item.PublicView()
-	if view == nil {
+	if view == nil || item.Gone() {
 		return nil
 	}
 	view.Counts = archive.CountsView(item.Totals.Counts)
@@ -64,37 +65,23 @@ func (m *Model) Apply(ctx context.Context, batch projections.Batch) error {
 			return err
 		}
 	}
-	return m.Commit(ctx, batch.Checkpoint, func(tx *sqldb.Tx) error {
+	return m.Commit(ctx, batch, func(tx *sqldb.Tx) {
 		for i, item := range batch.Items {
-			tx.Upsert(archivesTable, item.AID, batch.Shard, batch.Turn, docs[i])
+			tx.Upsert(archivesTable, batch.Build, item.AID, batch.Shard, batch.Turn, docs[i])
 		}
-		return nil
 	})
-}
-
-// Clear implements projections.Model.
-func (m *Model) Clear(ctx context.Context, batch projections.Batch) (more bool, err error) {
-	err = m.Commit(ctx, batch.Checkpoint, func(tx *sqldb.Tx) error {
-		var aids []idgen.AID
-		err := tx.Read(ctx, selectAIDs(&aids, "shard = ? LIMIT ?", batch.Shard, projections.ClearChunk))
-		if more = len(aids) == projections.ClearChunk; len(aids) > 0 {
-			tx.Queue("DELETE FROM public_archives WHERE aid IN ?", sqldb.List(aids))
-		}
-		return err
-	})
-	return more, err
 }
 
 // Scan implements projections.Model.
-func (m *Model) Scan(ctx context.Context, shard idgen.Shard, after idgen.AID, limit int) (docs []projections.Document, err error) {
-	err = m.DB.Read(ctx, selectDocs(func(aid idgen.AID, doc []byte) error {
+func (m *Model) Scan(ctx context.Context, at projections.Checkpoint, after idgen.AID, limit int) (docs []projections.Document, err error) {
+	err = m.Read(ctx, selectDocs(func(aid idgen.AID, doc []byte) error {
 		found := projections.Document{AID: aid, View: new(apiv1.PublicArchive)}
 		if proto.Unmarshal(doc, found.View) != nil {
 			found.Damage = []string{"encoding"}
 		}
 		docs = append(docs, found)
 		return nil
-	}, "shard = ? AND aid > ? ORDER BY aid LIMIT ?", shard, after, limit))
+	}, "build = ? AND shard = ? AND aid > ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, limit))
 	return docs, err
 }
 
@@ -110,13 +97,4 @@ func selectDocs(each func(idgen.AID, []byte) error, where string, args ...any) s
 		}
 		return each(idgen.AID(aid), doc)
 	}, "SELECT aid, doc FROM public_archives WHERE LENGTH(doc) > 0 AND "+where, args...)
-}
-
-func selectAIDs(into *[]idgen.AID, where string, args ...any) sqldb.Query {
-	return sqldb.Select(func(rows *sql.Rows) error {
-		var aid int64
-		err := rows.Scan(&aid)
-		*into = append(*into, idgen.AID(aid))
-		return err
-	}, "SELECT aid FROM public_archives WHERE "+where, args...)
 }

@@ -1,0 +1,56 @@
+package elastic
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections/list"
+)
+
+// Tombstone is all that stays of a purged archive. It names no creator, so no list has it.
+type Tombstone struct {
+	AID   idgen.AID   `json:"aid"`
+	Shard idgen.Shard `json:"shard"`
+}
+
+// Document is an archive in an index: a list.Row, and the archive itself.
+type Document struct {
+	Tombstone
+	MID         idgen.MID        `json:"mid"`
+	Tab         apiv1.Tab        `json:"tab"`
+	Visibility  apiv1.Visibility `json:"visibility"`
+	CategoryID  int32            `json:"category_id"`
+	CreatedAt   events.Time      `json:"created_at"`
+	PublishedAt events.Time      `json:"published_at"`
+	View        int64            `json:"view"`
+	Like        int64            `json:"like"`
+	Coin        int64            `json:"coin"`
+	Favorite    int64            `json:"favorite"`
+	Share       int64            `json:"share"`
+	Reply       int64            `json:"reply"`
+	Danmaku     int64            `json:"danmaku"`
+	Search      string           `json:"search"`
+	Archive     []byte           `json:"archive"` // a gaojian.v1.Archive
+}
+
+// DocumentOf returns the document of an archive that lies on a shard of the store.
+func DocumentOf(view *apiv1.Archive, shard idgen.Shard) (Document, error) {
+	encoded, err := proto.Marshal(view)
+	r := list.RowOf(view)
+	return Document{
+		Tombstone: Tombstone{AID: r.AID, Shard: shard},
+		MID:       r.MID, Tab: r.Tab, Visibility: r.Visibility, CategoryID: r.CategoryID, CreatedAt: r.CreatedAt, PublishedAt: r.PublishedAt,
+		View: r.Counts[events.View], Like: r.Counts[events.Like], Coin: r.Counts[events.Coin], Favorite: r.Counts[events.Favorite],
+		Share: r.Counts[events.Share], Reply: r.Counts[events.Reply], Danmaku: r.Counts[events.Danmaku],
+		Search: r.Search, Archive: encoded,
+	}, err
+}
+
+func (d Document) row() list.Row {
+	return list.Row{
+		AID: d.AID, MID: d.MID, Tab: d.Tab, Visibility: d.Visibility, CategoryID: d.CategoryID, CreatedAt: d.CreatedAt, PublishedAt: d.PublishedAt,
+		Counts: events.Counts{d.View, d.Like, d.Coin, d.Favorite, d.Share, d.Reply, d.Danmaku}, Search: d.Search,
+	}
+}

@@ -1,0 +1,62 @@
+package elastic
+
+import (
+	"context"
+	"encoding/json"
+
+	es "github.com/olivere/elastic/v7"
+
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// Scan implements projections.Model. It leaves tombstones out.
+func (e *Engine) Scan(ctx context.Context, at projections.Checkpoint, after idgen.AID, limit int) (docs []projections.Document, err error) {
+	if err := e.refresh(ctx, at.Build); err != nil {
+		return nil, err
+	}
+	for len(docs) < limit {
+		query := es.NewBoolQuery().Filter(es.NewTermQuery("shard", at.Shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after}}})
+		// One more than is wanted shows whether the last has a double.
+		wanted := limit - len(docs) + 1
+		result, err := e.search(ctx, e.client.Search(e.index(at.Build)).Query(query).Sort("aid", true).Size(wanted).Version(true).TrackTotalHits(false))
+		if err != nil {
+			return nil, err
+		}
+		for _, hit := range result.Hits.Hits {
+			doc := documentOf(hit)
+			if doc.AID == after {
+				docs[len(docs)-1].Damage, docs[len(docs)-1].Stamp = []string{"routing"}, projections.Unreplaceable
+			} else {
+				docs, after = append(docs, doc), doc.AID
+			}
+		}
+		if len(result.Hits.Hits) < wanted {
+			break
+		}
+	}
+	return docs[:min(len(docs), limit)], nil
+}
+
+func documentOf(hit *es.SearchHit) projections.Document {
+	var stored Document
+	unreadable := json.Unmarshal(hit.Source, &stored) != nil
+	if sorted, ok := hit.Sort[0].(float64); ok {
+		stored.AID = idgen.AID(sorted) // exact, as an aid is below 2^53
+	}
+	doc := stored.row().Document(stored.Archive)
+	doc.Stamp = *hit.Version
+	if unreadable {
+		doc.Damage = []string{"encoding"}
+	}
+	if hit.Id != decimal(stored.AID) || hit.Routing != decimal(stored.MID) {
+		doc.Damage, doc.Stamp = append(doc.Damage, "routing"), projections.Unreplaceable
+	}
+	return doc
+}
+
+// Evict implements projections.Evicter.
+func (e *Engine) Evict(ctx context.Context, build projections.Build, aids []idgen.AID) error {
+	_, err := e.client.DeleteByQuery(e.index(build)).Query(object{"terms": object{"aid": aids}}).ProceedOnVersionConflict().Do(ctx)
+	return classify(err)
+}

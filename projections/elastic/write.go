@@ -1,0 +1,174 @@
+package elastic
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	es "github.com/olivere/elastic/v7"
+
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections"
+)
+
+const (
+	bulkBytes = 5 << 20
+	// bulkPatience is how long documents that were turned away for now are sent again.
+	bulkPatience      = 5 * time.Second
+	checkpointRouting = "checkpoint"
+)
+
+// put is the two lines that index one document. The client's own request cannot demand an alias.
+type put [2]string
+
+func (p put) String() string            { return p[0] }
+func (p put) Source() ([]string, error) { return p[:], nil }
+
+func newPut[Source any](id, routing, versionType string, version int64, source Source) (put, error) {
+	body, err := json.Marshal(source)
+	return put{
+		fmt.Sprintf(`{"index":{"_id":%q,"routing":%q,"version_type":%q,"version":%d,"require_alias":true}}`, id, routing, versionType, version),
+		string(body),
+	}, err
+}
+
+func decimal[N ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// putItem accepts an equal version, so that a repair applies.
+func putItem(item projections.Item, shard idgen.Shard) (put, error) {
+	id, routing := decimal(item.AID), decimal(item.MID)
+	if item.Gone() {
+		return newPut(id, routing, "external_gte", item.Stamp(), Tombstone{AID: item.AID, Shard: shard})
+	}
+	doc, err := DocumentOf(item.OwnerView(item.Totals.Counts), shard)
+	if err != nil {
+		return put{}, err
+	}
+	return newPut(id, routing, "external_gte", item.Stamp(), doc)
+}
+
+type checkpointDocument struct {
+	Checkpoint projections.Checkpoint `json:"checkpoint"`
+}
+
+func checkpointID(shard idgen.Shard) string { return fmt.Sprintf("checkpoint-%d", shard) }
+
+// Apply implements projections.Model. The checkpoint goes last and alone. Documents
+// that were written without it do no harm, as their versions keep them in order.
+func (e *Engine) Apply(ctx context.Context, batch projections.Batch) error {
+	var (
+		puts []put
+		size int
+	)
+	for i, item := range batch.Items {
+		if item.Exists() {
+			p, err := putItem(item, batch.Shard)
+			if err != nil {
+				return err
+			}
+			puts, size = append(puts, p), size+len(p[1])
+		}
+		if size >= bulkBytes || i == len(batch.Items)-1 && size > 0 {
+			// A conflict means that a newer document is there already.
+			if _, err := e.bulk(ctx, batch.Build, puts); err != nil {
+				return err
+			}
+			puts, size = nil, 0
+		}
+	}
+
+	// The turn is the version, which the cluster accepts only once.
+	p, err := newPut(checkpointID(batch.Shard), checkpointRouting, "external", int64(batch.Turn), checkpointDocument{batch.Checkpoint})
+	if err != nil {
+		return err
+	}
+	conflict, err := e.bulk(ctx, batch.Build, []put{p})
+	if conflict {
+		return projections.ErrOvertaken
+	}
+	return err
+}
+
+// bulk returns once every document is stored or has met a conflict, and reports whether any did.
+func (e *Engine) bulk(ctx context.Context, build projections.Build, puts []put) (conflict bool, err error) {
+	waits := &backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: time.Second}
+	_, err = backoff.Retry(ctx, func() (done struct{}, err error) {
+		request := e.client.Bulk().Index(e.inlet(build)).FilterPath("items.*.status", "items.*.error")
+		for _, p := range puts {
+			request.Add(p)
+		}
+		reply, err := request.Do(ctx)
+		if err != nil {
+			return done, backoff.Permanent(classify(err))
+		} else if len(reply.Items) != len(puts) {
+			return done, backoff.Permanent(unavailable("could answer only in part", nil))
+		}
+
+		var again []put
+		for i, item := range reply.Items {
+			switch outcome := outcomeOf(item["index"], puts[i]); {
+			case outcome == nil:
+			case errors.Is(outcome, errConflict):
+				conflict = true
+			case errors.Is(outcome, ErrUnavailable):
+				again, err = append(again, puts[i]), outcome
+			default:
+				return done, backoff.Permanent(outcome)
+			}
+		}
+		puts = again
+		return done, err
+	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(bulkPatience))
+	return conflict, err
+}
+
+var errConflict = errors.New("version conflict")
+
+func outcomeOf(item *es.BulkResponseItem, p put) error {
+	switch {
+	case item == nil:
+		return unavailable("could answer only in part", nil)
+	case item.Status == http.StatusOK, item.Status == http.StatusCreated:
+		return nil
+	case item.Status == http.StatusConflict:
+		return errConflict
+	case item.Status == http.StatusBadRequest:
+		// Sending it again would not help, and leaving it out would lose it: the shard stops here.
+		return fmt.Errorf("the search cluster refuses the document %s: %w", p, &es.Error{Status: item.Status, Details: item.Error})
+	default:
+		return classify(&es.Error{Status: item.Status, Details: item.Error})
+	}
+}
+
+// Checkpoints implements projections.Model.
+func (e *Engine) Checkpoints(ctx context.Context, build projections.Build) (projections.Checkpoints, error) {
+	request := e.client.Mget()
+	for shard := range idgen.Shard(e.storeShards) {
+		request.Add(es.NewMultiGetItem().Index(e.index(build)).Id(checkpointID(shard)).Routing(checkpointRouting))
+	}
+	reply, err := request.Do(ctx)
+	if err != nil {
+		return nil, classify(err)
+	}
+	all := projections.Checkpoints{}
+	for _, doc := range reply.Docs {
+		if doc.Error != nil {
+			return nil, classify(&es.Error{Status: http.StatusServiceUnavailable, Details: doc.Error})
+		}
+		if doc.Found {
+			var stored checkpointDocument
+			if err := json.Unmarshal(doc.Source, &stored); err != nil {
+				return nil, fmt.Errorf("decode %s: %w", doc.Id, err)
+			}
+			// An index that was copied or restored has another build's name in it, and may have other versions.
+			stored.Checkpoint.Build, stored.Checkpoint.Turn = build, projections.Turn(*doc.Version)
+			all[stored.Checkpoint.Shard] = stored.Checkpoint
+		}
+	}
+	return all, nil
+}

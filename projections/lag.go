@@ -1,0 +1,120 @@
+package projections
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+const measureTimeout = 3 * time.Second
+
+// Follower is anything that reads the shards' logs in order.
+type Follower struct {
+	Name string
+	// Reached returns how far it has read a shard's log, or nil if that is unknown,
+	// and what holds it up, if anything. It may return both.
+	Reached func(context.Context, idgen.Shard) (*events.Mark, error)
+}
+
+// Lag is how far one follower is behind one shard.
+type Lag struct {
+	Follower string
+	Shard    idgen.Shard
+	Known    bool // whether Entries and Age are
+	Entries  int64
+	Age      time.Duration // of the oldest entry that it has not read
+	Problem  error
+}
+
+// Monitor measures the lag of followers, for operators and as a prometheus.Collector.
+type Monitor struct {
+	store     *dbproxy.Store
+	followers []Follower
+
+	mu      sync.Mutex // makes scrapes share a measurement, since anyone may ask for one
+	scraped time.Time
+	lags    []Lag
+}
+
+// NewMonitor returns a monitor with no followers.
+func NewMonitor(store *dbproxy.Store) *Monitor { return &Monitor{store: store} }
+
+// Add adds a follower. Call it before the monitor is used.
+func (m *Monitor) Add(follower Follower) { m.followers = append(m.followers, follower) }
+
+// Measure returns the lag of each follower on each shard.
+func (m *Monitor) Measure(ctx context.Context) []Lag {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
+	defer cancel()
+	shards := m.store.Shards()
+	lags := make([]Lag, len(m.followers)*len(shards))
+	var measuring sync.WaitGroup
+	for i := range lags {
+		measuring.Go(func() { lags[i] = measure(ctx, m.followers[i/len(shards)], shards[i%len(shards)]) })
+	}
+	measuring.Wait()
+	return lags
+}
+
+func measure(ctx context.Context, follower Follower, shard *dbproxy.Shard) Lag {
+	lag := Lag{Follower: follower.Name, Shard: shard.Number()}
+	var at *events.Mark
+	if at, lag.Problem = follower.Reached(ctx, lag.Shard); at == nil {
+		return lag
+	}
+	unread, err := ReadLog(ctx, shard, *at, 1)
+	if err != nil {
+		lag.Problem = err
+		return lag
+	}
+	if lag.Known = true; len(unread.Entries) > 0 {
+		lag.Entries = int64(unread.Head.Position - at.Position)
+		lag.Age = max(unread.Head.Now.Std().Sub(unread.Entries[0].Time.Std()), 0)
+	}
+	return lag
+}
+
+var (
+	lagLabels  = []string{"follower", "shard"}
+	lagEntries = prometheus.NewDesc("gaojian_follower_lag_entries", "Log entries that a follower has yet to read.", lagLabels, nil)
+	lagSeconds = prometheus.NewDesc("gaojian_follower_lag_seconds", "The age of the oldest log entry that a follower has yet to read.", lagLabels, nil)
+	lagHealthy = prometheus.NewDesc("gaojian_follower_healthy", "1 unless a follower is failing or filling.", lagLabels, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (*Monitor) Describe(to chan<- *prometheus.Desc) {
+	to <- lagEntries
+	to <- lagSeconds
+	to <- lagHealthy
+}
+
+// Collect implements prometheus.Collector.
+func (m *Monitor) Collect(to chan<- prometheus.Metric) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.scraped) > time.Second {
+		m.lags = m.Measure(context.Background())
+		m.scraped = time.Now()
+	}
+	for _, lag := range m.lags {
+		gauge := func(desc *prometheus.Desc, value float64) {
+			to <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, lag.Follower, strconv.Itoa(int(lag.Shard)))
+		}
+		if lag.Known {
+			gauge(lagEntries, float64(lag.Entries))
+			gauge(lagSeconds, lag.Age.Seconds())
+		}
+		if lag.Problem == nil {
+			gauge(lagHealthy, 1)
+		} else {
+			gauge(lagHealthy, 0)
+		}
+	}
+}
