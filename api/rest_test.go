@@ -148,7 +148,8 @@ func TestRESTRefusals(t *testing.T) {
 		{owner, "PUT /v1/archives/ID", draft, 405, "NO_SUCH_ROUTE", ""},
 	} {
 		t.Run(fmt.Sprintf("%s %.40s", c.request, c.body), func(t *testing.T) {
-			reply := s.REST(c.token, strings.Replace(c.request, "ID", bvid, 1), c.body)
+			// With Expect, an early refusal does not race with the upload.
+			reply := s.REST(c.token, strings.Replace(c.request, "ID", bvid, 1), c.body, "Expect: 100-continue")
 			err := errorOf(t, reply)
 			if reply.Status != c.status || client.Reason(err) != c.reason || badFields(err) != c.fields {
 				t.Errorf("got %d %s [%s], want %d %s [%s]: %v", reply.Status, client.Reason(err), badFields(err), c.status, c.reason, c.fields, err)

@@ -18,6 +18,7 @@ type archiveCmd struct {
 	Discard discardCmd `cmd:"" help:"Drop an edit that is not live yet."`
 	Delete  deleteCmd  `cmd:"" help:"Move an archive to the trash."`
 	Restore untrashCmd `cmd:"" help:"Take an archive out of the trash."`
+	Purge   purgeCmd   `cmd:"" help:"Erase an archive that is in the trash, for good."`
 	Approve approveCmd `cmd:"" help:"Approve a revision."`
 	Reject  rejectCmd  `cmd:"" help:"Turn a revision down."`
 	Lock    lockCmd    `cmd:"" help:"Take an archive away from viewers."`
@@ -86,6 +87,12 @@ type untrashCmd struct{ target }
 
 func (c *untrashCmd) Run(e *env) error {
 	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.RestoreArchive, &apiv1.RestoreArchiveRequest{Id: c.ID, RequestId: c.requestID()})
+}
+
+type purgeCmd struct{ target }
+
+func (c *purgeCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.PurgeArchive, &apiv1.PurgeArchiveRequest{Id: c.ID, RequestId: c.requestID()})
 }
 
 // reasoned is a mutation by staff, who say why.

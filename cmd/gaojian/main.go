@@ -65,7 +65,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(stderr, "gaojian: %s (see --help)\n", urlPassword.ReplaceAllString(err.Error(), "$1…@"))
+		fmt.Fprintf(stderr, "gaojian: %s (see --help)\n", withoutSecrets(err.Error()))
 		return 2
 	}
 
@@ -78,8 +78,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	return 1
 }
 
-// Kong's errors quote the arguments and variables that they are about.
-var urlPassword = regexp.MustCompile(`(://[^:/\s]*:)\S*@`)
+var (
+	variableValue = regexp.MustCompile(`(?s)(\(from envar \w+)=".*"\)`)
+	urlPassword   = regexp.MustCompile(`(://[^:/\s]*:)\S*@`)
+)
+
+// withoutSecrets censors Kong's errors, which quote the arguments and variables that they are about.
+func withoutSecrets(text string) string {
+	return urlPassword.ReplaceAllString(variableValue.ReplaceAllString(text, "$1)"), "$1…@")
+}
 
 // explain leaves gRPC's framing out of an error's text.
 func explain(err error) string {
