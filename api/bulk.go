@@ -66,11 +66,14 @@ func (b *bulk) BatchEditArchives(ctx context.Context, req *apiv1.BatchEditArchiv
 // changesSpelled names the members of a REST body's changes. Once decoded, one
 // that clears its field looks as if it were absent.
 func changesSpelled(ctx context.Context) (paths []string) {
-	call, _ := ctx.Value(restCallKey{}).(restCall)
+	call := restCallOf(ctx)
+	if call == nil {
+		return nil
+	}
 	var body struct {
 		Changes map[string]json.RawMessage `json:"changes"`
 	}
-	_ = json.Unmarshal(call.body, &body) // It has been decoded once already, or there is none.
+	_ = json.Unmarshal(call.body, &body) // It has been decoded once already.
 	fields := new(apiv1.ArchiveChanges).ProtoReflect().Descriptor().Fields()
 	for name := range body.Changes {
 		if field := cmp.Or(fields.ByName(protoreflect.Name(name)), fields.ByJSONName(name)); field != nil {
