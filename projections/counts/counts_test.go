@@ -159,7 +159,9 @@ func TestOnlyOneBodyWinsABatchID(t *testing.T) {
 				errs    [2]error
 			)
 			for side, s := range instances {
-				senders.Go(func() { errs[side] = s.Counts.Record(t.Context(), "", batch(fmt.Sprint(i), view(onShard(idgen.Shard(side))))) })
+				senders.Go(func() {
+					errs[side] = s.Counts.Record(t.Context(), "", batch(fmt.Sprint(i), view(onShard(idgen.Shard(side)))))
+				})
 			}
 			senders.Wait()
 			winner := 0

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -22,7 +23,10 @@ import (
 )
 
 // traffic is a repeatable series of batches, a few of whose aids name no archive.
-type traffic struct{ batches, size, archives, kills int }
+type traffic struct {
+	batches, size, archives, kills int
+	window                         time.Duration
+}
 
 func (tr traffic) batch(n int) *apiv1.RecordInteractionsRequest {
 	random := rand.New(rand.NewPCG(5, uint64(n)))
@@ -63,15 +67,15 @@ func (tr traffic) totals() map[idgen.AID]events.Counts {
 }
 
 func TestTotalsAreExactThroughKills(t *testing.T) {
-	tr := traffic{batches: 1000, size: 100, archives: 1000, kills: 3}
+	tr := traffic{batches: 1000, size: 100, archives: 1000, kills: 3, window: 50 * time.Millisecond}
 	if os.Getenv("GAOJIAN_TEST_LONG") != "" {
-		tr = traffic{batches: 20_000, size: 500, archives: 5000, kills: 12}
+		tr = traffic{batches: 10_000, size: 1000, archives: 5000, kills: 12, window: time.Second}
 	}
 	testenv.EachEngine(t, tr.run)
 }
 
 func (tr traffic) run(t *testing.T, u sqldb.URL) {
-	p := apptest.Spawn(t, u, "--shards=2", "--merge-window=50ms")
+	p := apptest.Spawn(t, u, "--shards=2", "--merge-window="+tr.window.String())
 	load(t, p.Client, tr.archives)
 	store, ctx := dbproxytest.Open(t, u), p.As(auth.Service)
 	var (
@@ -85,13 +89,16 @@ func (tr traffic) run(t *testing.T, u sqldb.URL) {
 	}
 
 	for life := 1; life <= tr.kills+1; life++ {
-		testenv.Eventually(t, func() error {
+		// Only a stall fails the test, however slow the machine is.
+		for seen := acknowledged.Load(); int(seen) < life*tr.batches/(tr.kills+1); seen = acknowledged.Load() {
+			testenv.Eventually(t, func() error {
+				if now := acknowledged.Load(); now == seen && int(now) < tr.batches {
+					return fmt.Errorf("stalled after %d batches", seen)
+				}
+				return nil
+			})
 			largest = max(largest, backlog(t, store))
-			if done := int(acknowledged.Load()); done < life*tr.batches/(tr.kills+1) {
-				return fmt.Errorf("only %d batches are acknowledged", done)
-			}
-			return nil
-		})
+		}
 		if life <= tr.kills {
 			p.Restart()
 		}
