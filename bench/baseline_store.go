@@ -49,11 +49,20 @@ var baselineTables = []string{
 		aid BIGINT PRIMARY KEY, facts BLOB NOT NULL, content MEDIUMBLOB NOT NULL, live_content MEDIUMBLOB, reject_reason TEXT NOT NULL)`,
 }
 
+const (
+	insertRequest = "INSERT INTO requests VALUES (?, ?, ?)"
+	selectRequest = "SELECT digest, aid FROM requests WHERE request = ?"
+	selectArchive = "SELECT aid, facts, content, live_content, reject_reason FROM archives WHERE aid = ? FOR UPDATE"
+	insertArchive = "INSERT INTO archives (facts, content, live_content, reject_reason, aid) VALUES (?, ?, ?, ?, ?)"
+	updateArchive = "UPDATE archives SET facts = ?, content = ?, live_content = ?, reject_reason = ? WHERE aid = ?"
+)
+
 // baselineStore is the conventional design: a transaction for each command, which
 // stores the request's key, the archive's state and a message in an outbox. It
 // decides with Gaojian's own rules, so that only the storage differs.
 type baselineStore struct {
 	db         *sql.DB
+	prepared   statements
 	aids, cids *idgen.Generator
 	// decorate wraps each transaction's publisher, as Watermill's forwarder needs.
 	decorate func(message.Publisher) message.Publisher
@@ -73,11 +82,16 @@ func openBaseline(ctx context.Context, at database) (*baselineStore, error) {
 			return nil, errors.Join(err, db.Close())
 		}
 	}
+	publish, _ := outboxSchema.InsertQuery(wsql.InsertQueryParams{Topic: outboxTopic, Msgs: []*message.Message{message.NewMessage("", nil)}})
+	prepared, err := prepareAll(ctx, db, insertRequest, selectRequest, selectArchive, insertArchive, updateArchive, publish.Query)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	soleNode := func(context.Context) (idgen.Block, error) {
 		return idgen.Block{From: idgen.TickAt(time.Now()), Until: idgen.TickAt(time.Now().Add(24 * time.Hour))}, nil
 	}
 	return &baselineStore{
-		db: db, aids: idgen.NewGenerator(soleNode), cids: idgen.NewGenerator(soleNode),
+		db: db, prepared: prepared, aids: idgen.NewGenerator(soleNode), cids: idgen.NewGenerator(soleNode),
 		decorate: func(p message.Publisher) message.Publisher { return p },
 	}, nil
 }
@@ -97,14 +111,14 @@ func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, ca
 
 	// Watching a context costs database/sql and the driver a goroutine's wake for each statement.
 	ctx = context.WithoutCancel(ctx)
-	tx, err := b.db.BeginTx(ctx, nil)
+	tx, err := b.prepared.begin(ctx, b.db)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = tx.Rollback() }()
 
 	// The key goes first, so that the archive's row is locked for as short a time as can be.
-	_, err = tx.ExecContext(ctx, "INSERT INTO requests VALUES (?, ?, ?)", request.Key[:], request.Digest[:], aid)
+	_, err = tx.ExecContext(ctx, insertRequest, request.Key[:], request.Digest[:], aid)
 	if errors.Is(err, &mysql.MySQLError{Number: 1062}) {
 		return replay(ctx, tx, request)
 	} else if err != nil {
@@ -135,12 +149,12 @@ func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, ca
 }
 
 // replay answers a retry with the archive as it is now.
-func replay(ctx context.Context, tx *sql.Tx, request dbproxy.Request) (*apiv1.Archive, error) {
+func replay(ctx context.Context, tx preparedTx, request dbproxy.Request) (*apiv1.Archive, error) {
 	var (
 		digest []byte
 		aid    idgen.AID
 	)
-	if err := tx.QueryRowContext(ctx, "SELECT digest, aid FROM requests WHERE request = ?", request.Key[:]).Scan(&digest, &aid); err != nil {
+	if err := tx.QueryRowContext(ctx, selectRequest, request.Key[:]).Scan(&digest, &aid); err != nil {
 		return nil, err
 	}
 	if !bytes.Equal(digest, request.Digest[:]) {
@@ -153,9 +167,9 @@ func replay(ctx context.Context, tx *sql.Tx, request dbproxy.Request) (*apiv1.Ar
 	return a.OwnerView(events.Counts{}), nil
 }
 
-func lockArchive(ctx context.Context, tx *sql.Tx, aid idgen.AID) (a archive.Archive, err error) {
+func lockArchive(ctx context.Context, tx preparedTx, aid idgen.AID) (a archive.Archive, err error) {
 	var facts, content, live []byte
-	err = tx.QueryRowContext(ctx, "SELECT aid, facts, content, live_content, reject_reason FROM archives WHERE aid = ? FOR UPDATE", aid).
+	err = tx.QueryRowContext(ctx, selectArchive, aid).
 		Scan(&a.AID, &facts, &content, &live, &a.Reasons.Reject)
 	if errors.Is(err, sql.ErrNoRows) {
 		return a, archive.ErrNotFound
@@ -173,7 +187,7 @@ func lockArchive(ctx context.Context, tx *sql.Tx, aid idgen.AID) (a archive.Arch
 	return a, err
 }
 
-func saveArchive(ctx context.Context, tx *sql.Tx, a archive.Archive, exists bool) (err error) {
+func saveArchive(ctx context.Context, tx preparedTx, a archive.Archive, exists bool) (err error) {
 	marshal := func(m proto.Message) []byte {
 		encoded, failed := proto.Marshal(m)
 		err = errors.Join(err, failed)
@@ -187,20 +201,20 @@ func saveArchive(ctx context.Context, tx *sql.Tx, a archive.Archive, exists bool
 	if err != nil {
 		return err
 	}
-	statement := "INSERT INTO archives (facts, content, live_content, reject_reason, aid) VALUES (?, ?, ?, ?, ?)"
+	statement := insertArchive
 	if exists {
-		statement = "UPDATE archives SET facts = ?, content = ?, live_content = ?, reject_reason = ? WHERE aid = ?"
+		statement = updateArchive
 	}
 	_, err = tx.ExecContext(ctx, statement, facts, content, live, a.Reasons.Reject, a.AID)
 	return err
 }
 
-func (b *baselineStore) publish(tx *sql.Tx, view *apiv1.Archive) error {
+func (b *baselineStore) publish(tx preparedTx, view *apiv1.Archive) error {
 	payload, err := proto.Marshal(view)
 	if err != nil {
 		return err
 	}
-	outbox, err := wsql.NewPublisher(wsql.TxFromStdSQL(tx), wsql.PublisherConfig{SchemaAdapter: outboxSchema}, nil)
+	outbox, err := wsql.NewPublisher(outboxTx{wsql.TxFromStdSQL(tx.Tx), tx}, wsql.PublisherConfig{SchemaAdapter: outboxSchema}, nil)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -50,6 +51,7 @@ func main() {
 		runProgram(name)
 		return
 	}
+	debug.SetGCPercent(400) // The callers share the machine with what they measure.
 	var o options
 	cli := kong.Parse(&o, kong.Name("bench"), kong.Vars{"scenarios": strings.Join(scenarioNames(), ", ")})
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
