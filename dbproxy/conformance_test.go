@@ -17,7 +17,13 @@ import (
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
-var engines = map[string]func(testing.TB) sqldb.URL{"sqlite": testenv.SQLite, "mysql": testenv.MySQL}
+var engines = map[string]func(testing.TB) control.Config{
+	"sqlite": func(t testing.TB) control.Config { return control.Config{URL: testenv.SQLite(t), Shards: 1} },
+	"mysql":  func(t testing.TB) control.Config { return control.Config{URL: testenv.MySQL(t), Shards: 1} },
+	"vitess": func(t testing.TB) control.Config {
+		return control.Config{URL: testenv.SQLite(t), Shards: 1, Servers: []sqldb.URL{testenv.Vitess(t)}}
+	},
+}
 
 // rig is one shard as two instances see it, and its database.
 type rig struct {
@@ -26,12 +32,14 @@ type rig struct {
 }
 
 func TestConformance(t *testing.T) {
-	for engine, place := range engines {
+	for engine, layout := range engines {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
-			config := control.Config{URL: place(t), Shards: 1}
+			config := layout(t)
 			first, second := dbproxytest.OpenConfig(t, config), dbproxytest.OpenConfig(t, config)
-			db, err := sqldb.Open(t.Context(), config.URL.Sibling("shard_0"), sqldb.Options{})
+			place, err := first.Control().Placement(t.Context(), 0)
+			testenv.OK(t, err)
+			db, err := sqldb.Open(t.Context(), place.URL, sqldb.Options{})
 			testenv.OK(t, err)
 			testenv.Close(t, db)
 			r := rig{first.Shards()[0], second.Shards()[0], db}
@@ -57,7 +65,7 @@ func bump(aid idgen.AID) dbproxy.Write {
 
 func (r rig) exec(t *testing.T, statement string) {
 	t.Helper()
-	testenv.OK(t, r.db.Write(t.Context(), func(tx *sqldb.Tx) error { tx.Queue(statement); return nil }))
+	testenv.OK(t, r.db.Write(t.Context(), func(tx *sqldb.Tx) error { tx.Queue(statement + " WHERE shard = 0"); return nil }))
 }
 
 func (r rig) gapFree(t *testing.T) {

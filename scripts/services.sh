@@ -2,23 +2,23 @@
 # Installs and runs, on loopback, the real engines that the tests use.
 set -euo pipefail
 
-usage='usage: services.sh start|stop|env [mysql] [mysql2] [opensearch]
-       services.sh install [mysql] [opensearch] [vitess]
+usage='usage: services.sh start|stop|env|install [mysql] [mysql2] [opensearch] [vitess]
 
   start    install what is missing, start it and wait until it answers
-  stop     stop it and keep its data
+  stop     stop it and keep its data, except for Vitess, which starts empty
   env      print the exports that point the tests at what is running
   install  only install
 
-With no names, a command covers mysql, mysql2 and opensearch.
+With no names, a command covers all four.
 GAOJIAN_SERVICES_DIR moves the files, and GAOJIAN_SERVICES_PORT the first port.'
 
 repo=$(cd "$(dirname "$0")/.." && pwd)
 # Not under $HOME: the servers refuse to run as root, and no other user may enter root's home.
 dir=$(realpath -m "${GAOJIAN_SERVICES_DIR:-/var/tmp/gaojian-services-$UID}")
 first_port=${GAOJIAN_SERVICES_PORT:-23300}
-declare -A port=([mysql]=$first_port [mysql2]=$((first_port + 1)) [opensearch]=$((first_port + 2)))
+declare -A port=([mysql]=$first_port [mysql2]=$((first_port + 1)) [opensearch]=$((first_port + 2)) [vitess]=$((first_port + 7)))
 opensearch_transport_port=$((first_port + 3))
+vitess_first_port=$((first_port + 4)) # vttestserver takes four, and vtgate has the last
 
 mysql_root=$dir/engines/mysql-8.4
 opensearch_root=$dir/engines/opensearch-3.5.0
@@ -112,9 +112,25 @@ start_opensearch() {
 		-Ecluster.routing.allocation.disk.threshold_enabled=false
 }
 
+# start_vitess runs vtgate and eight tablets, with the keyspace "archive" and no tables.
+start_vitess() {
+	local state=$dir/vitess
+	rm -rf "$state/data"
+	install -d -o "${owner%:*}" -g "${owner#*:}" "$state"/data{,/schema{,/archive}}
+	go -C "$repo" run ./cmd/gaojian schema vschema >"$state/data/schema/archive/vschema.json"
+	printf '%s\n' bind-address=127.0.0.1 mysqlx=0 innodb_buffer_pool_size=256M >"$state/data/extra.cnf"
+	VTROOT=$vitess_root VTDATAROOT=$state/data VT_MYSQL_ROOT=$mysql_root PATH=$vitess_root/bin:$mysql_root/bin:$PATH \
+		launch vitess "$vitess_root/bin/vttestserver" --port "$vitess_first_port" --keyspaces archive --num-shards 8 \
+		--schema-dir "$state/data/schema" --extra-my-cnf "$state/data/extra.cnf" --vschema-ddl-authorized-users % \
+		--mysql-bind-host 127.0.0.1 --vtcombo-bind-host 127.0.0.1 --grpc-bind-address 127.0.0.1
+}
+
+ask() { "$mysql_root/bin/mysql" --no-defaults --host=127.0.0.1 --port="${port[$1]}" --user=root --connect-timeout=5 "${@:2}"; }
+
 answers() {
 	case $1 in
-	mysql*) "$mysql_root/bin/mysql" --no-defaults --host=127.0.0.1 --port="${port[$1]}" --user=root --connect-timeout=5 --execute='DO 1' ;;
+	mysql*) ask "$1" --execute='DO 1' ;;
+	vitess) ask "$1" --execute='SHOW TABLES' archive ;;
 	opensearch) curl --fail --noproxy '*' --max-time 5 "http://127.0.0.1:${port[$1]}/_cluster/health?wait_for_status=yellow&timeout=1s" ;;
 	esac >/dev/null 2>&1
 }
@@ -122,7 +138,7 @@ answers() {
 start() {
 	running "$1" && return
 	if (: <"/dev/tcp/127.0.0.1/${port[$1]}") 2>/dev/null; then
-		die "port ${port[$1]}, wanted for $1, is taken. Set GAOJIAN_SERVICES_PORT to the first of four free ports."
+		die "port ${port[$1]}, wanted for $1, is taken. Set GAOJIAN_SERVICES_PORT to the first of eight free ports."
 	fi
 	"install_$1"
 	install -d -o "${owner%:*}" -g "${owner#*:}" "$dir/$1"
@@ -157,15 +173,16 @@ print_env() {
 	running "$1" || return 0
 	case $1 in
 	mysql*) echo "export GAOJIAN_TEST_${1^^}=mysql://root@127.0.0.1:${port[$1]}/" ;;
+	vitess) echo "export GAOJIAN_TEST_VITESS=mysql://root@127.0.0.1:${port[$1]}/archive" ;;
 	opensearch) echo "export GAOJIAN_TEST_SEARCH=http://127.0.0.1:${port[$1]}" ;;
 	esac
 }
 
 command=${1:-}
 names=("${@:2}")
-((${#names[@]})) || names=(mysql mysql2 opensearch)
+((${#names[@]})) || names=(mysql mysql2 opensearch vitess)
 for name in "${names[@]}"; do
-	if [[ ! "$command $name" =~ ^((start|stop|env|install)\ (mysql2?|opensearch)|install\ vitess)$ ]]; then
+	if [[ ! "$command $name" =~ ^(start|stop|env|install)\ (mysql2?|opensearch|vitess)$ ]]; then
 		echo "$usage" >&2
 		exit 2
 	fi

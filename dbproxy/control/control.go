@@ -77,7 +77,7 @@ func (c *Control) load(ctx context.Context) error {
 	}
 	if c.id == "" {
 		// A duplicate means that another instance has just done the same.
-		if err := c.write(ctx, c.found); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
+		if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.found(ctx, tx) }); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
 			return err
 		}
 		if err := c.db.Read(ctx, read); err != nil {
@@ -91,14 +91,17 @@ func (c *Control) load(ctx context.Context) error {
 	return nil
 }
 
-func (c *Control) found(tx *sqldb.Tx) error {
+func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
 	shards, servers := cmp.Or(c.config.Shards, DefaultShards), c.config.Servers
 	if len(servers) == 0 {
 		servers = []sqldb.URL{c.config.URL}
 	}
 	tx.Insert(storeTable, 1, rand.Text(), shards, false)
 	for shard := range shards {
-		place := servers[shard%len(servers)].Sibling(fmt.Sprintf("shard_%d", shard))
+		place, err := servers[shard%len(servers)].ShardPlace(ctx, shard)
+		if err != nil {
+			return fmt.Errorf("reach %s: %w", servers[shard%len(servers)], err)
+		}
 		tx.Insert(placementsTable, shard, c.config.URL.RefTo(place), 1, 1)
 	}
 	for _, space := range []IDSpace{AIDs, CIDs} {

@@ -1,4 +1,4 @@
-// Package sqldb runs one dialect of SQL on SQLite and on MySQL.
+// Package sqldb runs one dialect of SQL on SQLite, MySQL and Vitess.
 //
 // It hides what differs: how a database is named, opened and made, which errors
 // are outages, and how to send many statements cheaply. MySQL gets them in one
@@ -30,6 +30,7 @@ type DB struct {
 	url              URL
 	readers, writers *sql.DB
 	dialect          dialect
+	vitess           bool
 }
 
 // dialect is what each engine does in its own way.

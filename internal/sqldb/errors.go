@@ -26,6 +26,18 @@ var (
 	ErrDuplicate   = errors.New("a row with that key exists")
 )
 
+// The MySQL errors that are told apart by more than their class.
+const (
+	erNoSuchDatabase  = 1049
+	erDuplicateColumn = 1060
+	erDuplicateIndex  = 1061
+	erNothingToDrop   = 1091
+	erUnknown         = 1105
+	erNoSuchTable     = 1146
+	erUnknownVariable = 1193
+	erInterrupted     = 1317
+)
+
 var mysqlClasses = map[uint16]error{
 	1062: ErrDuplicate,
 	1049: ErrMissing,
@@ -42,6 +54,8 @@ var mysqlClasses = map[uint16]error{
 	1213: ErrUnavailable, // deadlock
 	1317: ErrUnavailable, // query interrupted
 	1927: ErrUnavailable, // connection killed
+	2002: ErrUnavailable, // a proxy cannot reach its server
+	2003: ErrUnavailable, // the same, over TCP
 	2006: ErrUnavailable, // a proxy lost its server
 	2013: ErrUnavailable, // the same, during a query
 	4031: ErrUnavailable, // idle session ended
@@ -64,6 +78,12 @@ func classify(err error) error {
 
 func classOf(err error) error {
 	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+		switch {
+		case e.Number == erUnknown && vitessOutage.MatchString(e.Message):
+			return ErrUnavailable
+		case e.Number == erInterrupted && vitessRefusal.MatchString(e.Message):
+			return nil
+		}
 		return mysqlClasses[e.Number]
 	}
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {

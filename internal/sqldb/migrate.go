@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,19 +13,30 @@ import (
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
-var versionsTable = NewTable("schema_versions", "shard, part", "version")
+// ddlPatience is how long a statement keeps trying for a table that a long transaction holds.
+const ddlPatience = time.Minute
+
+var versionsTable = NewTable("schema_versions", "shard, part", "version, oldest")
 
 // SchemaVersion returns the version of a part of the schema, or zero if the database lacks it.
 // Parts other than the shard's are recorded under shard 0.
-func (db *DB) SchemaVersion(ctx context.Context, part schema.Part, shard int) (version int, err error) {
-	err = db.Read(ctx, Select(Into(&version), "SELECT version FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
-	if err == nil || fault.From(err).Code == fault.Unavailable {
-		return version, err
+func (db *DB) SchemaVersion(ctx context.Context, part schema.Part, shard int) (int, error) {
+	version, _, err := db.schemaVersion(ctx, part, shard)
+	return version, err
+}
+
+func (db *DB) schemaVersion(ctx context.Context, part schema.Part, shard int) (version, oldest int, err error) {
+	err = db.Read(ctx, Select(Into(&version, &oldest), "SELECT version, oldest FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
+	switch {
+	case hasNumber(err, erNoSuchTable):
+		return 0, 0, nil
+	case err == nil || fault.From(err).Code == fault.Unavailable:
+		return version, oldest, err
 	}
 	if exists, again := db.HasTable(ctx, versionsTable.Name); again != nil || exists {
-		return 0, errors.Join(ErrUnavailable.Because(err), again)
+		return 0, 0, errors.Join(ErrUnavailable.Because(err), again)
 	}
-	return 0, nil
+	return 0, 0, nil
 }
 
 // HasTable reports whether the database has a table of that name.
@@ -38,41 +50,127 @@ func (db *DB) HasTable(ctx context.Context, name string) (bool, error) {
 	return tables > 0, err
 }
 
-// Migrate brings a part of the schema up to the newest version, and refuses a
-// database that is newer than that. Several processes may run it at once, and
-// it resumes after a crash, because every step can run twice.
+// Migrate makes a part of the schema fit for this program to serve from: see Ready.
 func (db *DB) Migrate(ctx context.Context, part schema.Part, shard int) error {
-	steps := part.Steps(string(db.url.Engine()))
+	return db.Ready(ctx, part, shard, part.Steps(string(db.url.Engine())))
+}
+
+// Ready makes a part fit for a program that knows these steps. It creates a part
+// that is absent, and upgrades one in an embedded database. On a server, tables in
+// use change only when a DBA says so, and a part that is behind is refused. One
+// that is ahead is accepted, as it is during a roll-out, unless a step broke with the past.
+func (db *DB) Ready(ctx context.Context, part schema.Part, shard int, steps []schema.Step) error {
 	return Retry(ctx, 5*time.Second, func() error {
-		have, err := db.SchemaVersion(ctx, part, shard)
+		switch have, oldest, err := db.schemaVersion(ctx, part, shard); {
+		case err != nil:
+			return err
+		case oldest > len(steps):
+			return fault.New(fault.Precondition, "STORE_TOO_NEW",
+				"%s has version %d of the %s schema, and this program knows only up to %d; upgrade gaojian", db.url, have, part, len(steps))
+		case have >= len(steps):
+			return nil
+		case have > 0 && db.url.Engine() != SQLite:
+			return fault.New(fault.Precondition, "STORE_BEHIND",
+				"%s has version %d of the %s schema, and this program needs %d; run `gaojian schema apply` first", db.url, have, part, len(steps))
+		}
+		return db.Upgrade(ctx, part, shard, steps)
+	})
+}
+
+// Upgrade runs those of the steps that a part lacks. Several processes may run it
+// at once, and it resumes after a crash.
+func (db *DB) Upgrade(ctx context.Context, part schema.Part, shard int, steps []schema.Step) error {
+	have, err := db.SchemaVersion(ctx, part, shard)
+	if err == nil && db.vitess {
+		err = db.checkKeyspace(ctx, part, steps)
+	}
+	if err != nil {
+		return err
+	}
+	for have < len(steps) {
+		next := have + 1
+		if have == 0 {
+			next = len(steps) // recorded once, so that a half-made part never passes for an old one
+		}
+		statements := []string{schema.Versions}
+		for _, step := range steps[have:next] {
+			statements = append(statements, step.Statements...)
+		}
+		if err := db.advance(ctx, part, shard, steps[:next], statements); err != nil {
+			return fmt.Errorf("take %s to version %d of the %s schema: %w", db.url, next, part, err)
+		}
+		have = next
+	}
+	return nil
+}
+
+// advance runs statements, and records that the part has all the steps.
+func (db *DB) advance(ctx context.Context, part schema.Part, shard int, steps []schema.Step, statements []string) error {
+	if db.url.Engine() == MySQL {
+		if err := db.alter(ctx, statements); err != nil {
+			return err
+		}
+		statements = nil
+	}
+	return db.Write(ctx, func(tx *Tx) error {
+		if len(statements) > 0 {
+			tx.Queue(schema.Versions)
+		}
+		var have int
+		err := tx.Read(ctx, Select(Into(&have), "SELECT version FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
+		if err != nil || have >= len(steps) {
+			return err
+		}
+		for _, ddl := range statements {
+			tx.Queue(ddl)
+		}
+		tx.Upsert(versionsTable, shard, string(part), len(steps), schema.Oldest(steps))
+		return nil
+	})
+}
+
+// alter runs MySQL's DDL, which is not transactional and may take hours.
+func (db *DB) alter(ctx context.Context, statements []string) error {
+	config, err := db.url.MySQLConfig()
+	if err != nil {
+		return err
+	}
+	config.ReadTimeout = 0
+	if !db.vitess {
+		// Every write to a table queues behind DDL that waits for it, so that wait must be short.
+		config.Params = map[string]string{"lock_wait_timeout": "1"}
+	}
+	pool, err := connect(config, 1)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	for _, ddl := range statements {
+		err := Retry(ctx, ddlPatience, func() error {
+			_, err := pool.ExecContext(ctx, ddl)
+			// These say that an earlier try, or another shard of the keyspace, has done it.
+			if hasNumber(err, erDuplicateColumn, erDuplicateIndex, erNothingToDrop) {
+				return nil
+			}
+			return classify(err)
+		})
 		if err != nil {
 			return err
 		}
-		if have > len(steps) {
-			return fault.New(fault.Precondition, "STORE_TOO_NEW",
-				"%s has version %d of the %s schema, and this program knows only up to %d; upgrade gaojian", db.url, have, part, len(steps))
-		}
-		for _, step := range steps[have:] {
-			err := db.Write(ctx, func(tx *Tx) error {
-				tx.Queue(schema.Versions)
-				for _, ddl := range step.Statements {
-					tx.Queue(ddl)
-				}
-				tx.Upsert(versionsTable, shard, string(part), step.Version)
-				return nil
-			})
-			if err != nil {
-				return fmt.Errorf("migrate %s to version %d of the %s schema: %w", db.url, step.Version, part, err)
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // Drop destroys the database at u, if there is one. Close it first.
 func Drop(ctx context.Context, u URL) error {
 	if u.Engine() == MySQL {
-		return classify(u.onServer(ctx, "DROP DATABASE IF EXISTS `"+u.Name()+"`"))
+		return u.onServer(ctx, func(server *sql.DB, vitess bool) error {
+			if vitess {
+				return ErrKeyspace
+			}
+			_, err := server.ExecContext(ctx, "DROP DATABASE IF EXISTS `"+u.Name()+"`")
+			return err
+		})
 	}
 	for _, suffix := range []string{"-wal", "-shm", ""} {
 		if err := os.Remove(u.File() + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {

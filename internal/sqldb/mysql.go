@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/gaojian/gaojian/internal/fault"
 )
 
 const (
@@ -39,20 +41,43 @@ func openMySQL(ctx context.Context, db *DB, options Options) error {
 		"wait_timeout":             strconv.Itoa(int(sessionTimeout.Seconds())),
 		"innodb_lock_wait_timeout": strconv.Itoa(int(sessionTimeout.Seconds()) + 2),
 	}
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
+	db.dialect = mysqlDialect{db}
+	if err := db.openPools(config, config, options); err != nil {
 		return err
 	}
-	db.readers, db.writers = sized(sql.OpenDB(connector), options.Readers), sized(sql.OpenDB(connector), options.Writers)
-	db.readers.SetConnMaxIdleTime(sessionTimeout * 3 / 4)
-	db.writers.SetConnMaxIdleTime(sessionTimeout * 3 / 4)
-	db.dialect = mysqlDialect{db}
 
-	err = db.writers.PingContext(ctx)
-	if options.Create && errors.Is(classify(err), ErrMissing) {
-		return db.url.onServer(ctx, "CREATE DATABASE IF NOT EXISTS `"+db.url.Name()+"` CHARACTER SET utf8mb4")
+	db.vitess, err = isVitess(ctx, db.writers)
+	switch {
+	case db.vitess:
+		readers, writers := vitessPools(config)
+		return errors.Join(db.Close(), db.openPools(readers, writers, options))
+	case options.Create && hasNumber(err, erNoSuchDatabase):
+		return db.url.onServer(ctx, func(server *sql.DB, vitess bool) error {
+			if vitess {
+				return fault.New(fault.Precondition, "NO_KEYSPACE", "Vitess has no keyspace %s; create it with Vitess's own tools, or name another", db.url.Name())
+			}
+			_, err := server.ExecContext(ctx, "CREATE DATABASE IF NOT EXISTS `"+db.url.Name()+"` CHARACTER SET utf8mb4")
+			return err
+		})
 	}
 	return err
+}
+
+func (db *DB) openPools(readers, writers *mysql.Config, options Options) (err error) {
+	if db.readers, err = connect(readers, options.Readers); err == nil {
+		db.writers, err = connect(writers, options.Writers)
+	}
+	return err
+}
+
+func connect(config *mysql.Config, connections int) (*sql.DB, error) {
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	pool := sized(sql.OpenDB(connector), connections)
+	pool.SetConnMaxIdleTime(sessionTimeout * 3 / 4)
+	return pool, nil
 }
 
 // MySQLConfig returns the driver's settings for reaching u, with time limits.
@@ -81,20 +106,23 @@ func (u URL) MySQLConfig() (*mysql.Config, error) {
 	return config, nil
 }
 
-// onServer runs a statement on u's server, outside any database.
-func (u URL) onServer(ctx context.Context, statement string) error {
+// onServer connects to u's server, outside any database, and says whether that is vtgate.
+func (u URL) onServer(ctx context.Context, use func(server *sql.DB, vitess bool) error) error {
 	config, err := u.MySQLConfig()
 	if err != nil {
 		return err
 	}
 	config.DBName = ""
-	connector, err := mysql.NewConnector(config)
+	server, err := connect(config, 1)
 	if err != nil {
 		return err
 	}
-	server := sql.OpenDB(connector)
-	_, err = server.ExecContext(ctx, statement)
-	return errors.Join(err, server.Close())
+	defer server.Close()
+	vitess, err := isVitess(ctx, server)
+	if err == nil {
+		err = use(server, vitess)
+	}
+	return classify(err)
 }
 
 func (mysqlDialect) now() string {

@@ -25,6 +25,14 @@ func Into(destinations ...any) func(*sql.Rows) error {
 	return func(rows *sql.Rows) error { return rows.Scan(destinations...) }
 }
 
+// Append returns a row function that collects a result of one column.
+func Append[T any](values *[]T) func(*sql.Rows) error {
+	return func(rows *sql.Rows) error {
+		*values = append(*values, *new(T))
+		return rows.Scan(&(*values)[len(*values)-1])
+	}
+}
+
 func (q Query) scan(rows *sql.Rows) error {
 	for rows.Next() {
 		if err := q.row(rows); err != nil {

@@ -56,7 +56,7 @@ func TestFailedWriteAndNewerSchema(t *testing.T) {
 			})
 		}
 		testenv.OK(t, db.Migrate(t.Context(), schema.Control, 0))
-		const insert, upgrade = "INSERT INTO placements VALUES (0, 'x', 1)", "UPDATE schema_versions SET version = 999"
+		const insert, upgrade = "INSERT INTO schema_versions (shard, part, version) VALUES (0, 'x', 1)", "UPDATE schema_versions SET version = 999, oldest = 999"
 		testenv.Is(t, write(upgrade, insert, insert), sqldb.ErrDuplicate)
 		testenv.OK(t, write(insert))
 		testenv.OK(t, db.Migrate(t.Context(), schema.Control, 0))

@@ -1,9 +1,10 @@
 // Package schema holds the DDL of every database, as numbered steps.
 //
 // PART/ENGINE/NNNN_name.sql takes a part from version NNNN-1 to NNNN. A released
-// step never changes, and every statement can run twice, since MySQL's DDL is
-// not transactional. Keys are binary and times are microseconds since the Unix
-// epoch, so that no collation or time zone has a say.
+// step never changes, and programs that lack it keep working after it, unless its
+// name ends in _breaking. MySQL's DDL is not transactional, so a statement there
+// makes one change and is safe to run twice. Keys are binary and times are
+// microseconds since the Unix epoch, so that no collation or time zone has a say.
 package schema
 
 import (
@@ -11,6 +12,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"strings"
 )
 
 //go:embed */*/*.sql
@@ -30,6 +32,7 @@ const Versions = `CREATE TABLE IF NOT EXISTS schema_versions (
   shard   SMALLINT    NOT NULL,
   part    VARCHAR(32) NOT NULL,
   version INT         NOT NULL,
+  oldest  INT         NOT NULL DEFAULT 0,
   PRIMARY KEY (shard, part)
 )`
 
@@ -37,6 +40,18 @@ const Versions = `CREATE TABLE IF NOT EXISTS schema_versions (
 type Step struct {
 	Version    int
 	Statements []string
+	// Breaking means that programs which lack the step cannot work after it.
+	Breaking bool
+}
+
+// Oldest returns the lowest version that a program must know, to use a part that has the steps.
+func Oldest(steps []Step) (version int) {
+	for _, step := range steps {
+		if step.Breaking {
+			version = step.Version
+		}
+	}
+	return version
 }
 
 var (
@@ -52,7 +67,7 @@ func (p Part) Steps(engine string) []Step {
 	steps := make([]Step, len(names))
 	for i, name := range names {
 		text, _ := files.ReadFile(name)
-		steps[i].Version = i + 1
+		steps[i].Version, steps[i].Breaking = i+1, strings.HasSuffix(name, "_breaking.sql")
 		for _, match := range statement.FindAllStringSubmatch(comment.ReplaceAllString(string(text), ""), -1) {
 			steps[i].Statements = append(steps[i].Statements, match[1])
 		}

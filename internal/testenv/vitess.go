@@ -1,0 +1,77 @@
+package testenv
+
+import (
+	"context"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gofrs/flock"
+
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/schema"
+)
+
+// VitessVar names a sharded keyspace behind vtgate, whose rows the tests destroy.
+const VitessVar = "GAOJIAN_TEST_VITESS"
+
+// Vitess returns the URL of the test keyspace, emptied. A keyspace cannot be made
+// through vtgate, so tests of every package take turns: it is this one's until it ends.
+func Vitess(t testing.TB) sqldb.URL {
+	t.Helper()
+	u := parse(t, Require(t, VitessVar))
+	turn := flock.New(filepath.Join(os.TempDir(), "gaojian-test-vitess.lock"))
+	OK(t, turn.Lock())
+	Close(t, turn)
+
+	config, err := u.MySQLConfig()
+	OK(t, err)
+	keyspace, err := sql.Open("mysql", config.FormatDSN())
+	OK(t, err)
+	defer keyspace.Close()
+	// Dropping tables on eight shards is slow, so they stay for as long as they are of this schema.
+	stamp := filepath.Join(os.TempDir(), "gaojian-test-vitess.schema")
+	steps := schema.Shard.Steps(string(sqldb.MySQL))
+	ddl := schema.Versions
+	for _, step := range steps {
+		ddl += strings.Join(step.Statements, ";")
+	}
+	last, _ := os.ReadFile(stamp) //nolint:gosec // The name is fixed.
+	for _, table := range column(t, keyspace, "SHOW TABLES") {
+		// Vitess refuses to delete more than 10,000 rows at once.
+		if _, err := keyspace.ExecContext(t.Context(), "DELETE FROM "+table); err != nil || string(last) != ddl {
+			exec(t, keyspace, "DROP TABLE "+table)
+		}
+	}
+	OK(t, os.WriteFile(stamp, []byte(ddl), 0o600))
+
+	// A Vitess that is older than the working tree learns of its new tables.
+	routed := column(t, keyspace, "SHOW VSCHEMA TABLES")
+	for _, table := range schema.Tables(steps) {
+		if !slices.Contains(routed, table) {
+			exec(t, keyspace, "ALTER VSCHEMA ON "+table+" ADD VINDEX by_shard (shard)")
+		}
+	}
+	return u
+}
+
+func exec(t testing.TB, db *sql.DB, statement string) {
+	t.Helper()
+	_, err := db.ExecContext(context.Background(), statement)
+	OK(t, err)
+}
+
+func column(t testing.TB, db *sql.DB, query string) (values []string) {
+	t.Helper()
+	rows, err := db.QueryContext(context.Background(), query)
+	OK(t, err)
+	defer rows.Close()
+	for rows.Next() {
+		OK(t, sqldb.Append(&values)(rows))
+	}
+	OK(t, rows.Err())
+	return values
+}
