@@ -1,0 +1,122 @@
+// Package projectionstest fills and damages read models and stores for tests.
+package projectionstest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// MID is the creator of whatever this package makes.
+const MID = 7
+
+// Item returns an open archive that no store has.
+func Item(aid idgen.AID, version events.Version, title string, tags ...string) projections.Item {
+	content := &events.Content{Title: title, Tags: tags}
+	return projections.Item{Archive: archive.Archive{
+		AID: aid, Content: content, LiveContent: content,
+		State: archive.State{MID: MID, Version: version, ShownVersion: version, Live: archive.Revision{Number: 1, Text: 1}, CreatedAt: 1e15},
+	}}
+}
+
+// Serve gives a model for two shards an empty build that it serves.
+func Serve(t testing.TB, model projections.Model) projections.Build {
+	t.Helper()
+	current := projections.Builds{Current: projections.NewBuild()}
+	testenv.OK(t, model.Arrange(t.Context(), projections.Builds{}, current))
+	for shard := range idgen.Shard(2) {
+		full := projections.Checkpoint{Mark: events.Mark{Shard: shard}, Build: current.Current, Filled: idgen.MaxAID}
+		testenv.OK(t, model.Apply(t.Context(), full.Next()))
+	}
+	testenv.OK(t, model.Arrange(t.Context(), current, projections.Builds{Served: current.Current, Current: current.Current}))
+	return current.Current
+}
+
+// Put writes items to shard 0 of a model that nothing projects, as if they were one more log entry, and returns its mark.
+func Put(t testing.TB, model projections.Model, items ...projections.Item) events.Cursor {
+	t.Helper()
+	at, err := projections.CheckpointOf(t.Context(), model, 0)
+	testenv.OK(t, err)
+	at.Position++
+	testenv.OK(t, model.Apply(t.Context(), at.Next(items...)))
+	return events.Cursor{at.Mark}
+}
+
+// Import stores open archives with the aids from first to last, and returns a cursor that covers them.
+func Import(t testing.TB, store *dbproxy.Store, first, last idgen.AID, title string) (all events.Cursor) {
+	t.Helper()
+	var rows []*apiv1.ImportRow
+	for aid := first; aid <= last; aid++ {
+		rows = append(rows, &apiv1.ImportRow{Aid: int64(aid), Mid: MID, Title: fmt.Sprint(title, " ", aid)})
+	}
+	for batch := range slices.Chunk(rows, ingest.MaxRows) {
+		_, cursor, err := ingest.Load(t.Context(), command.New(store), command.Call{Actor: "admin:test", Origin: events.OriginImport}, batch)
+		testenv.OK(t, err)
+		for _, mark := range cursor {
+			all = all.Cover(mark)
+		}
+	}
+	return all
+}
+
+// Exec runs statements on a database behind its owner's back.
+func Exec(t testing.TB, u sqldb.URL, statements ...string) {
+	t.Helper()
+	db, err := sqldb.Open(t.Context(), u, sqldb.Options{})
+	testenv.OK(t, err)
+	defer db.Close()
+	testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error {
+		for _, statement := range statements {
+			tx.Queue(statement)
+		}
+		return nil
+	}))
+}
+
+// Run runs a task until the test ends, or until the function that it returns is called.
+func Run(t testing.TB, task func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
+	done := make(chan error, 1)
+	go func() { done <- task(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Errorf("a task failed: %v", err)
+		}
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+// Settle waits until the models serve everything that the store holds.
+func Settle(t testing.TB, store *dbproxy.Store, models ...projections.Model) {
+	t.Helper()
+	heads, err := projections.Heads(t.Context(), store)
+	testenv.OK(t, err)
+	for _, model := range models {
+		testenv.Eventually(t, func() error {
+			builds, err := model.Builds(t.Context())
+			if err != nil || builds.Served == 0 || builds.Served != builds.Current {
+				return fmt.Errorf("%s has the builds %+v: %w", model.Name(), builds, err)
+			}
+			at, err := model.Checkpoints(t.Context(), builds.Served)
+			if err != nil || !at.Include(heads) {
+				return fmt.Errorf("%s is at %+v: %w", model.Name(), at, err)
+			}
+			return nil
+		})
+	}
+}

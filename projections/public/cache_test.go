@@ -1,0 +1,125 @@
+package public_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/projections"
+	pt "github.com/gaojian/gaojian/projections/projectionstest"
+	"github.com/gaojian/gaojian/projections/public"
+	"github.com/gaojian/gaojian/query"
+)
+
+func open(t *testing.T, u sqldb.URL) *public.Model {
+	t.Helper()
+	model, err := public.Open(t.Context(), u)
+	testenv.OK(t, err)
+	testenv.Close(t, model)
+	return model
+}
+
+func cacheOf(t *testing.T, model *public.Model) *public.Cache {
+	cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+	pt.Run(t, cache.Run)
+	return cache
+}
+
+// shows waits until the cache gives an archive that version; zero is none.
+func shows(t *testing.T, cache *public.Cache, aid idgen.AID, version int64) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		found, err := cache.Get(t.Context(), aid)
+		if err == nil && found[0].GetVersion() != version {
+			return fmt.Errorf("archive %d is at version %d, want %d", aid, found[0].GetVersion(), version)
+		}
+		return err
+	})
+}
+
+func TestCacheFollowsAnotherInstance(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		writer := open(t, u)
+		cache := cacheOf(t, open(t, u))
+		_, err := cache.Get(t.Context(), 1)
+		testenv.Is(t, err, projections.ErrFilling)
+
+		build := pt.Serve(t, writer)
+		shows(t, cache, 1, 0)
+		pt.Put(t, writer, pt.Item(1, 1, "open"), pt.Item(2, 1, "open"))
+		shows(t, cache, 1, 1)
+		shows(t, cache, 2, 1)
+		locked := pt.Item(1, 2, "locked")
+		locked.Locked = true
+		pt.Put(t, writer, locked)
+		shows(t, cache, 1, 0)
+
+		// No row says that archive 2 is gone from the next build.
+		testenv.OK(t, projections.Discard(t.Context(), writer, build))
+		pt.Serve(t, writer)
+		shows(t, cache, 2, 0)
+	})
+}
+
+// Readers keep loads in flight across each change. One that stored what it read
+// before the change, after the invalidation, would keep the old version for good.
+func TestCacheKeepsNoStaleFill(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		model := open(t, u)
+		pt.Serve(t, model)
+		cache := cacheOf(t, model)
+		var target atomic.Int64
+		for range 2 {
+			pt.Run(t, func(ctx context.Context) error {
+				for aids := make([]idgen.AID, 3000); ctx.Err() == nil; {
+					aids[0] = idgen.AID(target.Load() + 1)
+					for i := range aids[1:] {
+						aids[i+1] = idgen.AID(1000 + rand.IntN(1e9)) // misses that make the load slow
+					}
+					_, _ = cache.Get(ctx, aids...)
+				}
+				return nil
+			})
+		}
+		for aid := range idgen.AID(25) {
+			target.Store(int64(aid))
+			pt.Put(t, model, pt.Item(aid+1, 1, "new"))
+			shows(t, cache, aid+1, 1)
+		}
+	})
+}
+
+func TestCacheReportsItsAge(t *testing.T) {
+	t.Parallel()
+	model := open(t, testenv.SQLite(t))
+	viewers := query.NewViewers(cacheOf(t, model))
+	pt.Serve(t, model)
+	freshen := func(shard idgen.Shard, age time.Duration) {
+		at, err := projections.CheckpointOf(t.Context(), model, shard)
+		testenv.OK(t, err)
+		at.Fresh = events.Time(time.Now().Add(-age).UnixMicro())
+		testenv.OK(t, model.Apply(t.Context(), at.Next()))
+	}
+	between := func(least, most time.Duration) error {
+		if age := viewers.Staleness(); age < least || age > most {
+			return fmt.Errorf("the age is %s, want %s to %s", age, least, most)
+		}
+		return nil
+	}
+
+	freshen(0, 0)
+	freshen(1, time.Hour)
+	testenv.Eventually(t, func() error { return between(time.Hour-time.Minute, time.Hour+time.Minute) })
+	testenv.Eventually(t, func() error {
+		freshen(0, 0)
+		freshen(1, 0)
+		return between(0, 0)
+	})
+}
