@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,8 @@ type Runner struct {
 	// Leases, for a model that instances share, give each shard to one of them.
 	// They only save work: the model's check of the turn is what keeps it right.
 	Leases *control.Leases
+	// Place tells the model from a copy elsewhere, which has leases of its own. It holds no password.
+	Place string
 
 	trouble atomic.Pointer[[]atomic.Pointer[error]] // by shard, what its last step failed with
 }
@@ -60,7 +63,7 @@ func (r *Runner) Run(ctx context.Context) error {
 			if r.Leases == nil {
 				_ = follow(ctx, 0)
 			} else {
-				_ = r.Leases.Hold(ctx, fmt.Sprintf("project/%s/%d", r.Model.Name(), shard.Number()), follow)
+				_ = r.Leases.Hold(ctx, fmt.Sprintf("project/%s/%08x/%d", r.Model.Name(), crc32.ChecksumIEEE([]byte(r.Place)), shard.Number()), follow)
 			}
 		})
 	}

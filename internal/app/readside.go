@@ -89,10 +89,10 @@ func (a *App) openReadSide(ctx context.Context) error {
 	return a.openPatrol(shared, local)
 }
 
-// runner returns a model's runner; one that instances share works under leases.
-func (a *App) runner(model projections.Model, pace projections.Pace, shared bool) *projections.Runner {
-	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Log: a.Log}
-	if shared {
+// runner returns a model's runner; one that instances share at some place works under leases.
+func (a *App) runner(model projections.Model, pace projections.Pace, sharedAt string) *projections.Runner {
+	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Log: a.Log, Place: sharedAt}
+	if sharedAt != "" {
 		runner.Leases = a.Leases
 	}
 	return runner
@@ -106,13 +106,14 @@ func (a *App) project(name string, run func(context.Context) error) {
 
 func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
 	file, searching := sqldb.FileURL(a.dataFile("list.db")), a.Config.Search != ""
+	var cluster string
 	if searching {
 		config := elastic.Config{URL: a.Config.Search, APIKey: a.Config.SearchAPIKey, CA: a.Config.SearchCA, Shards: a.Config.SearchShards}
 		engine, err := elastic.Open(config, a.Store.Control().ID(), len(a.Store.Shards()))
 		if err != nil {
 			return nil, err
 		}
-		a.List = engine
+		a.List, cluster = engine, engine.Place()
 	}
 	if _, err := os.Stat(file.File()); err == nil || !searching {
 		embedded, err := list.OpenEmbedded(ctx, file)
@@ -122,7 +123,7 @@ func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
 		if searching {
 			handover := list.NewHandover(embedded, a.List)
 			a.List = handover
-			a.project("list handover", func(ctx context.Context) error { return handover.Run(ctx, a.runner(embedded, listPace, false)) })
+			a.project("list handover", func(ctx context.Context) error { return handover.Run(ctx, a.runner(embedded, listPace, "")) })
 		} else {
 			a.List = embedded
 		}
@@ -130,9 +131,9 @@ func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
 	a.onClose(a.List.Close)
 	a.addService(api.Lists(query.NewLists(a.List, len(a.Store.Shards()))))
 	if searching {
-		return a.runner(a.List, searchPace, true), nil
+		return a.runner(a.List, searchPace, cluster), nil
 	}
-	return a.runner(a.List, listPace, false), nil
+	return a.runner(a.List, listPace, ""), nil
 }
 
 func (a *App) openPublic(ctx context.Context) (_ *projections.Runner, err error) {
@@ -150,7 +151,10 @@ func (a *App) openPublic(ctx context.Context) (_ *projections.Runner, err error)
 		age, _ := cache.Age()
 		return age.Seconds()
 	}))
-	return a.runner(a.Public, publicPace, a.Public.URL().Engine() != sqldb.SQLite), nil
+	if u := a.Public.URL(); u.Engine() != sqldb.SQLite {
+		return a.runner(a.Public, publicPace, u.String()), nil
+	}
+	return a.runner(a.Public, publicPace, ""), nil
 }
 
 // directoryID names the data directory among those of a store's instances, wherever it is moved.

@@ -46,6 +46,7 @@ type Engine struct {
 	list.Base
 	client      *es.Client
 	transport   *http.Transport
+	place       string
 	name        string // of the alias that readers use, and the start of every other name
 	indexShards int
 	storeShards int
@@ -89,7 +90,7 @@ func Open(config Config, store control.StoreID, shards int) (*Engine, error) {
 	}
 	return &Engine{
 		client: client, transport: transport, indexShards: config.Shards, storeShards: shards,
-		name: "gaojian-" + strings.ToLower(string(store)) + "-list",
+		place: u.String(), name: "gaojian-" + strings.ToLower(string(store)) + "-list",
 	}, nil
 }
 
@@ -107,6 +108,9 @@ func trust(file string) (*tls.Config, error) {
 
 // Alias returns the name under which the cluster serves the lists.
 func (e *Engine) Alias() string { return e.name }
+
+// Place returns the cluster's URL, without credentials.
+func (e *Engine) Place() string { return e.place }
 
 // Close implements list.Engine.
 func (e *Engine) Close() error {
