@@ -40,7 +40,7 @@ func (t Table) Bulk(at Point) Patch {
 		part.Through = Key(at.Position)
 	case asQueue:
 		part.Through = Key(at.Sequence)
-	case byArchive, bySequence, single:
+	case byArchive, bySequence:
 	}
 	return part
 }
@@ -117,11 +117,6 @@ func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch,
 	if until.Sequence > since.Sequence {
 		for _, table := range tablesTailed(bySequence) {
 			if err := c.readSequenced(ctx, table, since.Sequence, emit); err != nil {
-				return err
-			}
-		}
-		for _, table := range tablesTailed(single) {
-			if err := c.Read(ctx, table.Whole(), emit); err != nil {
 				return err
 			}
 		}

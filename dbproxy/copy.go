@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
@@ -39,17 +40,31 @@ func OpenCopy(ctx context.Context, u sqldb.URL, shard idgen.Shard) (*Copy, error
 	return &Copy{db: db, shard: shard}, nil
 }
 
-// CreateCopy opens a database, first making it and the shard's tables if need
-// be. It writes no head row: SetHead does.
+// CreateCopy opens a database, first making it and the shard's tables, or bringing
+// an old copy's up to date. It writes no head row: SetHead does.
 func CreateCopy(ctx context.Context, u sqldb.URL, shard idgen.Shard) (*Copy, error) {
 	db, err := sqldb.Open(ctx, u, sqldb.Options{Create: true, Readers: 2, Writers: 1})
 	if err != nil {
 		return nil, err
 	}
-	if err := db.Migrate(ctx, schema.Shard, int(shard)); err != nil {
+	c := &Copy{db: db, shard: shard}
+	if err := sqldb.Retry(ctx, 5*time.Second, func() error { return db.Upgrade(ctx, schema.Shard, int(shard), c.steps()) }); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Copy{db: db, shard: shard}, nil
+	return c, nil
+}
+
+func (c *Copy) steps() []schema.Step { return schema.Shard.Steps(string(c.URL().Engine())) }
+
+// CheckSchema fails unless the copy has just the schema that the registry describes.
+// A program may serve from a newer one, but would leave its new columns behind in copying it.
+func (c *Copy) CheckSchema(ctx context.Context) error {
+	version, err := c.db.SchemaVersion(ctx, schema.Shard, int(c.shard))
+	if known := len(c.steps()); err == nil && version != known {
+		return fault.New(fault.Precondition, "SCHEMA_DIFFERS",
+			"%s has version %d of the shard schema, and this instance knows %d; finish the upgrade first", c.URL(), version, known)
+	}
+	return err
 }
 
 // URL returns where the copy is.

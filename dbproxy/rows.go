@@ -93,7 +93,7 @@ func (l *layout) selectRows(each func(Row), shard idgen.Shard, part Patch, limit
 		each(slices.Clone(scratch))
 		return nil
 	}, "SELECT "+strings.Join(l.columns, ", ")+" FROM "+l.Name+where+
-		" ORDER BY "+strings.Join(l.columns[:max(l.KeySize-1, 1)], ", ")+" LIMIT ?", append(args, limit)...)
+		" ORDER BY "+strings.Join(l.columns[:l.KeySize-1], ", ")+" LIMIT ?", append(args, limit)...)
 }
 
 // values appends a row's columns to into.

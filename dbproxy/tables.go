@@ -33,8 +33,6 @@ const (
 	bySequence
 	// asQueue rows are keyed by seq. They never change, and go only from the low end.
 	asQueue
-	// single is a shard's one row, with no key of its own. It changes only with the head's seq.
-	single
 )
 
 // columnType is a column's type as SQLite's schema spells it.
@@ -64,19 +62,18 @@ var registry = map[Table]*layout{}
 // follows its name. None may be null, and the first must be an integer.
 func register(name Table, tail tailing, key, others string) *sqldb.Table {
 	l := &layout{tailing: tail}
-	for column := range strings.SplitSeq(strings.TrimPrefix(key+", "+others, ", "), ", ") {
+	for column := range strings.SplitSeq(key+", "+others, ", ") {
 		column, kind, _ := strings.Cut(column, " ")
 		l.columns, l.types = append(l.columns, column), append(l.types, cmp.Or(columnType(kind), integerColumn))
 	}
-	all := append([]string{"shard"}, l.columns...)
-	keys := len(all) - strings.Count(others, ",") - 1
-	l.Table = sqldb.NewTable(string(name), strings.Join(all[:keys], ", "), strings.Join(all[keys:], ", "))
+	keys := strings.Count(key, ",") + 1
+	l.Table = sqldb.NewTable(string(name), "shard, "+strings.Join(l.columns[:keys], ", "), strings.Join(l.columns[keys:], ", "))
 	registry[name] = l
 	return l.Table
 }
 
 // Tables returns every table of a shard but its head, in order of name.
-func Tables() []Table { return tablesTailed(byPosition, byArchive, bySequence, asQueue, single) }
+func Tables() []Table { return tablesTailed(byPosition, byArchive, bySequence, asQueue) }
 
 func tablesTailed(ways ...tailing) (tables []Table) {
 	for name, l := range registry {

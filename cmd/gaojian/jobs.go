@@ -39,10 +39,12 @@ func (c *jobsListCmd) Run(e *env) error {
 func printJobs(e *env, jobs ...*apiv1.Job) error {
 	t := e.table("JOB", "STATUS", "PHASE", "PROGRESS", "STARTED", "PROBLEM")
 	for _, j := range jobs {
-		t.row(j.GetName(), strings.TrimPrefix(word(j.GetStatus()), "status "), j.GetPhase(), jobProgress(j), localTime(j.GetStartedAt()), j.GetProblem())
+		t.row(j.GetName(), jobStatus(j), j.GetPhase(), jobProgress(j), localTime(j.GetStartedAt()), j.GetProblem())
 	}
 	return t.Flush()
 }
+
+func jobStatus(j *apiv1.Job) string { return strings.TrimPrefix(word(j.GetStatus()), "status ") }
 
 func jobProgress(j *apiv1.Job) string {
 	text := fmt.Sprint(j.GetDone())

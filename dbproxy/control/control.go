@@ -35,6 +35,8 @@ type Config struct {
 	// Servers take a new store's shards in turn; with none, they lie beside the
 	// control database. They also supply the passwords that the shard map lacks.
 	Servers []sqldb.URL
+	// PasswordFile keeps the passwords that moves have brought to this instance.
+	PasswordFile string
 }
 
 // StoreID tells one store's databases from another's.
@@ -47,12 +49,21 @@ type Control struct {
 	id      StoreID
 	shards  int
 	created bool
+	moved   sqldb.Ref // an absolute URL
 }
 
-var storeTable = sqldb.NewTable("store", "one", "id, shards, created")
+var storeTable = sqldb.NewTable("store", "one", "id, shards, created, moved")
 
 // Open opens the control database, first making it and its shard map if need be.
 func Open(ctx context.Context, config Config) (*Control, error) {
+	c, err := open(ctx, config)
+	if err == nil && c.moved != "" {
+		return nil, errors.Join(errMoved(c.moved), c.Close())
+	}
+	return c, err
+}
+
+func open(ctx context.Context, config Config) (*Control, error) {
 	if config.Shards < 0 || config.Shards > maxShards {
 		return nil, fault.BadField("shards", "must be from 1 to %d", maxShards)
 	}
@@ -71,7 +82,7 @@ func (c *Control) load(ctx context.Context) error {
 	if err := c.db.Migrate(ctx, schema.Control, 0); err != nil {
 		return err
 	}
-	read := sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created), "SELECT id, shards, created FROM store")
+	read := sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created, &c.moved), "SELECT id, shards, created, moved FROM store")
 	if err := c.db.Read(ctx, read); err != nil {
 		return err
 	}
@@ -96,7 +107,7 @@ func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
 	if len(servers) == 0 {
 		servers = []sqldb.URL{c.config.URL}
 	}
-	tx.Insert(storeTable, 1, rand.Text(), shards, false)
+	tx.Insert(storeTable, 1, rand.Text(), shards, false, "")
 	for shard := range shards {
 		place, err := servers[shard%len(servers)].ShardPlace(ctx, shard)
 		if err != nil {
@@ -112,8 +123,19 @@ func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
 	return nil
 }
 
+// write refuses once the database has moved, since an instance can sleep through that.
 func (c *Control) write(ctx context.Context, fn func(*sqldb.Tx) error) error {
-	return sqldb.Retry(ctx, patience, func() error { return c.db.Write(ctx, fn) })
+	return sqldb.Retry(ctx, patience, func() error {
+		return c.db.Write(ctx, func(tx *sqldb.Tx) error {
+			var moved sqldb.Ref
+			if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&moved), "SELECT moved FROM store")); err != nil {
+				return err
+			} else if moved != "" {
+				return errMoved(moved)
+			}
+			return fn(tx)
+		})
+	})
 }
 
 // ID returns the store's identity.

@@ -157,13 +157,13 @@ func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[
 		rows := map[string]Lease{}
 		// The store's one row serves as the lock: locking absent leases would take gap locks.
 		if err := tx.Read(ctx,
-			sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now()+" FROM store WHERE one = 1"+db.ForUpdate()),
+			sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now()+" FROM store WHERE one = 1 AND moved = ''"+db.ForUpdate()),
 			selectLeases(func(lease Lease) { rows[lease.Name] = lease }),
 		); err != nil {
 			return err
 		}
 		if now == 0 {
-			return errors.New("the control database has lost its store row")
+			return errors.New("the control database has moved, or has lost its store row")
 		}
 
 		held = map[string]Token{}

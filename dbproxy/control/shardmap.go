@@ -40,7 +40,10 @@ func (c *Control) Placement(ctx context.Context, shard idgen.Shard) (Placement, 
 // Resolve returns the database that a stored reference means, with its password if one is known.
 func (c *Control) Resolve(ref sqldb.Ref) (sqldb.URL, error) {
 	u, err := c.config.URL.Resolve(ref)
-	return u.WithPasswordFrom(c.config.URL).WithPasswordFrom(c.config.Servers...), err
+	if err != nil {
+		return u, err
+	}
+	return c.WithPassword(u)
 }
 
 // RefTo returns how the control database stores a URL.
@@ -74,7 +77,8 @@ func (c *Control) Claim(ctx context.Context, shard idgen.Shard) (Claim, error) {
 
 // Switch is the cut-over: it names a shard's new place, where a standby with the
 // claim's generation must be complete. The old place must be fenced or lost.
-// Whichever instance next calls on the shard opens the standby.
+// Whichever instance next calls on the shard opens the standby, and the old
+// place becomes a spare.
 func (c *Control) Switch(ctx context.Context, claim Claim, to sqldb.URL) error {
 	return c.write(ctx, func(tx *sqldb.Tx) error {
 		matched, err := tx.Exec(ctx, "UPDATE placements SET place = ?, generation = claim WHERE shard = ? AND claim = ? AND generation IN (?, ?)",
@@ -82,6 +86,8 @@ func (c *Control) Switch(ctx context.Context, claim Claim, to sqldb.URL) error {
 		if err == nil && matched == 0 {
 			return ErrClaimLost
 		}
+		tx.Upsert(sparesTable, claim.From.Shard, c.RefTo(claim.From.URL), claim.From.Generation)
+		tx.Queue(deleteSpare, claim.From.Shard, c.RefTo(to))
 		return err
 	})
 }

@@ -23,7 +23,7 @@ func (c StoreConfig) Control(dataDir string) control.Config {
 	if c.Store.IsZero() {
 		c.Store = sqldb.FileURL(filepath.Join(dataDir, "gaojian.db"))
 	}
-	return control.Config{URL: c.Store, Shards: c.Shards, Servers: c.ShardServers}
+	return control.Config{URL: c.Store, Shards: c.Shards, Servers: c.ShardServers, PasswordFile: filepath.Join(dataDir, "passwords.json")}
 }
 
 func (a *App) openStore(ctx context.Context) error {

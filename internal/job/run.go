@@ -45,6 +45,9 @@ func (r *Run[State]) Save(ctx context.Context) error {
 	return r.sync(ctx, func(j *Job) { j.State, j.Problem = state, "" })
 }
 
+// Held fails if another instance has taken the job over.
+func (r *Run[State]) Held(ctx context.Context) error { return r.sync(ctx, func(*Job) {}) }
+
 // runner is the part of a Run that does not depend on its state. It is safe for concurrent use.
 type runner struct {
 	board *Board
@@ -114,7 +117,7 @@ func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 			continue // The lease ends the run if this lasts.
 		}
 		r.mu.Lock()
-		r.steering = j.Steering
+		r.steer(j.Steering)
 		stale := r.progress != j.Progress
 		r.mu.Unlock()
 		if j.Token != r.job.Token || stale && errors.Is(r.sync(ctx, func(*Job) {}), errLost) {
@@ -130,11 +133,20 @@ func (r *runner) sync(ctx context.Context, change func(*Job)) error {
 		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		j.Progress, r.steering = r.progress, j.Steering
+		j.Progress = r.progress
+		r.steer(j.Steering)
 		change(j)
 		return nil
 	})
 	return err
+}
+
+// steer measures the speed afresh when the pace changes, so that the time left follows. It needs mu.
+func (r *runner) steer(wanted Steering) {
+	if wanted.Rate != r.steering.Rate || wanted.Pause != r.steering.Pause {
+		r.began, r.base = time.Now(), r.progress.Done
+	}
+	r.steering = wanted
 }
 
 // Name returns the job's name.
@@ -148,6 +160,13 @@ func (r *runner) Steering() Steering {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.steering
+}
+
+// Progress returns what was last reported, by this run or an earlier one.
+func (r *runner) Progress() Progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.progress
 }
 
 // Report says how far the job has come. A total of zero is unknown.

@@ -1,9 +1,10 @@
 -- One row, which says what this store is.
 CREATE TABLE IF NOT EXISTS store (
-  one     TINYINT       NOT NULL,
-  id      VARBINARY(32) NOT NULL,
-  shards  SMALLINT      NOT NULL,
-  created TINYINT       NOT NULL, -- 1 once every shard exists, after which none is made anew
+  one     TINYINT         NOT NULL,
+  id      VARBINARY(32)   NOT NULL,
+  shards  SMALLINT        NOT NULL,
+  created TINYINT         NOT NULL, -- 1 once every shard exists, after which none is made anew
+  moved   VARBINARY(2048) NOT NULL, -- where this database has gone, or empty
   PRIMARY KEY (one)
 );
 
@@ -14,6 +15,25 @@ CREATE TABLE IF NOT EXISTS placements (
   generation BIGINT          NOT NULL,
   claim      BIGINT          NOT NULL, -- the last generation handed out; only it can become the next
   PRIMARY KEY (shard)
+);
+
+-- The copies of shards that the map does not name.
+CREATE TABLE IF NOT EXISTS spares (
+  shard      SMALLINT        NOT NULL,
+  place      VARBINARY(2048) NOT NULL,
+  generation BIGINT          NOT NULL, -- the last that it served, or 0
+  PRIMARY KEY (shard, place)
+);
+
+-- Questions to instances: could you follow a shard to this place?
+CREATE TABLE IF NOT EXISTS probes (
+  holder   VARBINARY(255)  NOT NULL,
+  id       VARBINARY(32)   NOT NULL,
+  asked    BIGINT          NOT NULL,
+  question VARBINARY(4096) NOT NULL, -- JSON
+  answered TINYINT         NOT NULL,
+  problem  BLOB            NOT NULL,
+  PRIMARY KEY (holder, id)
 );
 
 CREATE TABLE IF NOT EXISTS id_nodes (

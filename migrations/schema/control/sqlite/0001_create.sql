@@ -4,6 +4,7 @@ CREATE TABLE IF NOT EXISTS store (
   id      TEXT    NOT NULL,
   shards  INTEGER NOT NULL,
   created INTEGER NOT NULL,
+  moved   TEXT    NOT NULL,
   PRIMARY KEY (one)
 ) STRICT, WITHOUT ROWID;
 
@@ -13,6 +14,23 @@ CREATE TABLE IF NOT EXISTS placements (
   generation INTEGER NOT NULL,
   claim      INTEGER NOT NULL,
   PRIMARY KEY (shard)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS spares (
+  shard      INTEGER NOT NULL,
+  place      TEXT    NOT NULL,
+  generation INTEGER NOT NULL,
+  PRIMARY KEY (shard, place)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS probes (
+  holder   TEXT    NOT NULL,
+  id       TEXT    NOT NULL,
+  asked    INTEGER NOT NULL,
+  question BLOB    NOT NULL,
+  answered INTEGER NOT NULL,
+  problem  TEXT    NOT NULL,
+  PRIMARY KEY (holder, id)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS id_nodes (

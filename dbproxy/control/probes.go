@@ -1,0 +1,142 @@
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+const (
+	instanceLease = "instance/"
+
+	probePoll     = 200 * time.Millisecond
+	answerPoll    = 20 * time.Millisecond
+	probePatience = 15 * time.Second
+)
+
+var probesTable = sqldb.NewTable("probes", "holder, id", "asked, question, answered, problem")
+
+// Probe asks an instance whether it could follow a shard to a place.
+type Probe struct {
+	Shard idgen.Shard `json:"shard"`
+	Place sqldb.Ref   `json:"place"`
+	// Generation is that of the copy to be found there, or zero if it is yet to be made.
+	Generation Generation `json:"generation"`
+}
+
+// ErrCannotFollow is the answer to a probe that some instance has failed.
+var ErrCannotFollow = fault.New(fault.Precondition, "CANNOT_FOLLOW", "an instance could not follow the shard")
+
+// selectInstances reads the holders that are attending.
+func (c *Control) selectInstances(into *[]string) sqldb.Query {
+	*into = nil
+	return sqldb.Select(sqldb.Append(into), "SELECT holder FROM leases WHERE name LIKE ? AND expires > "+c.db.Now()+" ORDER BY name", instanceLease+"%")
+}
+
+// Instances returns the names of the live instances.
+func (c *Control) Instances(ctx context.Context) (holders []string, err error) {
+	err = c.db.Read(ctx, c.selectInstances(&holders))
+	return holders, err
+}
+
+// Attend counts this instance as live, and answers probes with try, until ctx ends.
+func (l *Leases) Attend(ctx context.Context, try func(context.Context, Probe) error) error {
+	return l.Hold(ctx, instanceLease+l.holder, func(ctx context.Context, _ Token) error {
+		for {
+			// The leases report an outage, and the asker a silence.
+			_ = l.answer(ctx, try)
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(probePoll):
+			}
+		}
+	})
+}
+
+func (l *Leases) answer(ctx context.Context, try func(context.Context, Probe) error) error {
+	questions := map[string][]byte{}
+	err := l.control.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+		var (
+			id       string
+			question []byte
+		)
+		err := rows.Scan(&id, &question)
+		questions[id] = question
+		return err
+	}, "SELECT id, question FROM probes WHERE holder = ? AND answered = 0", l.holder))
+	for id, question := range questions {
+		var probe Probe
+		failure, problem := json.Unmarshal(question, &probe), ""
+		if failure == nil {
+			failure = try(ctx, probe)
+		}
+		if failure != nil {
+			problem = failure.Error()
+		}
+		err = errors.Join(err, l.control.write(ctx, func(tx *sqldb.Tx) error {
+			tx.Queue("UPDATE probes SET answered = 1, problem = ? WHERE holder = ? AND id = ?", problem, l.holder, id)
+			return nil
+		}))
+	}
+	return err
+}
+
+// Ask puts a probe to every other live instance, and fails unless each passes it or dies.
+func (l *Leases) Ask(ctx context.Context, probe Probe) error {
+	c, id := l.control, rand.Text()
+	waiting, err := c.Instances(ctx)
+	if waiting = slices.DeleteFunc(waiting, func(holder string) bool { return holder == l.holder }); err != nil || len(waiting) == 0 {
+		return err
+	}
+	question, err := json.Marshal(probe)
+	if err != nil {
+		return err
+	}
+	err = c.write(ctx, func(tx *sqldb.Tx) error {
+		var now int64
+		err := tx.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"+c.db.ForUpdate()))
+		tx.Queue("DELETE FROM probes WHERE asked < ?", now-2*probePatience.Microseconds())
+		for _, holder := range waiting {
+			tx.Upsert(probesTable, holder, id, now, question, false, "")
+		}
+		return err
+	})
+
+	for began := time.Now(); err == nil && len(waiting) > 0; {
+		if time.Since(began) > probePatience {
+			return cannotFollow(waiting[0], "it does not answer")
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(answerPoll):
+		}
+		var live, passed []string
+		err = c.db.Read(ctx, c.selectInstances(&live), sqldb.Select(func(rows *sql.Rows) error {
+			var holder, problem string
+			if err := rows.Scan(&holder, &problem); err != nil || problem == "" {
+				passed = append(passed, holder)
+				return err
+			}
+			return cannotFollow(holder, problem)
+		}, "SELECT holder, problem FROM probes WHERE id = ? AND answered = 1", id))
+		waiting = slices.DeleteFunc(waiting, func(holder string) bool { return slices.Contains(passed, holder) || !slices.Contains(live, holder) })
+	}
+	return err
+}
+
+func cannotFollow(holder, problem string) error {
+	refusal := *ErrCannotFollow
+	refusal.Message = fmt.Sprintf("the instance %s could not follow the shard (%s); every instance must reach the target, and get its password from --shard-server", holder, problem)
+	return &refusal
+}

@@ -1,0 +1,148 @@
+package migrations
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/job"
+)
+
+// awaitFollowers probes again, since an instance may have started after the checks.
+// That can be put right, so the move is retried and does not lose its copy.
+func (mv *move) awaitFollowers(ctx context.Context) error {
+	if err := mv.probe(ctx); err != nil {
+		return fault.New(fault.Unavailable, control.ErrCannotFollow.Reason, "%v", err)
+	}
+	return nil
+}
+
+// closeIn catches up until a round is as short as rounds get. The one behind the fence will be no longer.
+func (mv *move) closeIn(ctx context.Context) error {
+	mv.Report(PhaseCutover, 0, 0)
+	if err := errors.Join(mv.source.CheckSchema(ctx), mv.target.Copy.CheckSchema(ctx), mv.Save(ctx)); err != nil {
+		return err
+	}
+	for previous := time.Duration(0); ; {
+		began := time.Now()
+		rows, err := mv.catchUp(ctx, nil)
+		if err != nil {
+			return err
+		}
+		took := time.Since(began)
+		if rows == 0 || took < fenceBudget/4 && previous > 0 && took > previous*3/4 {
+			return nil
+		}
+		previous = took
+	}
+}
+
+func (mv *move) cutOver(ctx context.Context) error {
+	mv.reached(fencing)
+	last, err := mv.shard.Fence(ctx, mv.claim.From.Generation)
+	if err != nil {
+		return err // If the fence stands after all, the next write or run ends it.
+	}
+	began := time.Now()
+	err = mv.drainAndSwitch(ctx, last)
+
+	// Writes are waiting, so one copy must open even if this instance is shutting down.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyBudget)
+	defer cancel()
+	if err != nil {
+		err = errors.Join(err, mv.control.Reopen(ctx, mv.State.Shard, last.Generation))
+	}
+	if _, settling := mv.shard.Settle(ctx); err != nil || settling != nil {
+		return errors.Join(err, settling)
+	}
+	mv.log.Info("a shard has cut over", "shard", mv.State.Shard, "to", mv.to.String(), "fenced", time.Since(began))
+	mv.reached(opened)
+	return nil
+}
+
+func (mv *move) drainAndSwitch(ctx context.Context, last dbproxy.Head) error {
+	mv.reached(fenced)
+	ctx, cancel := context.WithTimeout(ctx, fenceBudget)
+	defer cancel()
+	_, err := mv.follow(ctx, last, func([]dbproxy.Patch) error { return nil })
+	if err == nil {
+		mv.reached(drained)
+		err = mv.control.Switch(ctx, mv.claim, mv.to)
+	}
+	if err == nil {
+		mv.reached(switched)
+	} else if ctx.Err() != nil {
+		return control.ErrClaimLost.Because(fmt.Errorf("it took more than %s", fenceBudget))
+	}
+	return err
+}
+
+// finish marks the old copy as retired. Its fence keeps it closed even if that fails.
+func (mv *move) finish(ctx context.Context) error {
+	spares, err := mv.control.Spares(ctx, mv.State.Shard)
+	if err != nil {
+		return err
+	}
+	if len(spares) > 0 {
+		err := amend(ctx, spares[0], func(h *dbproxy.Head) {
+			if h.Fence == dbproxy.Fenced && h.Generation == spares[0].Generation {
+				h.Fence = dbproxy.Retired
+			}
+		})
+		if err != nil {
+			mv.log.Warn("a shard's old copy stays fenced instead of retired", "shard", mv.State.Shard, "error", err)
+		}
+	}
+	mv.Report(PhaseMoved, mv.State.Rows, 0)
+	return nil
+}
+
+// amend changes the head of a spare copy.
+func amend(ctx context.Context, spare control.Placement, change func(*dbproxy.Head)) error {
+	ctx, cancel := context.WithTimeout(ctx, tidyBudget)
+	defer cancel()
+	c, err := dbproxy.OpenCopy(ctx, spare.URL, spare.Shard)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_, err = c.SetHead(ctx, func(h *dbproxy.Head) error {
+		change(h)
+		return nil
+	})
+	return err
+}
+
+// cancel undoes a move that has not switched. It removes a copy that it made, and keeps an old one.
+func (mv *move) cancel(ctx context.Context) error {
+	if arrived, err := mv.makeClaim(ctx); err != nil {
+		return err
+	} else if arrived {
+		return mv.finish(ctx)
+	}
+	spares, err := mv.control.Spares(ctx, mv.State.Shard)
+	if err != nil {
+		return err
+	}
+	for _, spare := range spares {
+		switch {
+		case spare.URL.String() != mv.to.String():
+		case mv.State.Reused:
+			err = amend(ctx, spare, func(h *dbproxy.Head) {
+				if h.Fence == dbproxy.Standby && h.Generation < mv.claim.Generation {
+					h.Generation, h.Fence = mv.claim.Generation, dbproxy.Retired
+				}
+			})
+		case spare.Generation == 0:
+			err = mv.destroy(ctx, spare, mv.claim)
+		}
+	}
+	if err != nil {
+		mv.log.Warn("a cancelled move has left its target as it was", "shard", mv.State.Shard, "error", err)
+	}
+	return job.ErrCancelled
+}

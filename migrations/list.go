@@ -1,0 +1,75 @@
+package migrations
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/job"
+)
+
+// lookPatience keeps one silent server from hiding the state of the others.
+const lookPatience = 3 * time.Second
+
+// Status is how a shard stands.
+type Status struct {
+	control.Placement
+	Spares []control.Placement
+	Job    job.Job // its latest move or drop; blank if there has been none
+
+	// Problem is why the rest could not be read.
+	Problem   error
+	Head      dbproxy.Head
+	Bytes     int64
+	WriteRate float64 // log entries a second
+}
+
+// List returns every shard's status. It fails only if the control database does.
+func (m *Mover) List(ctx context.Context) ([]Status, error) {
+	all := make([]Status, m.control.Shards())
+	var looking errgroup.Group
+	looking.SetLimit(32)
+	for i := range all {
+		looking.Go(func() (err error) {
+			s, shard := &all[i], idgen.Shard(i)
+			if s.Placement, err = m.control.Placement(ctx, shard); err != nil {
+				return err
+			}
+			if s.Spares, err = m.control.Spares(ctx, shard); err != nil {
+				return err
+			}
+			if s.Job, err = m.board.Get(ctx, JobName(shard)); err != nil && !errors.Is(err, job.ErrNotFound) {
+				return err
+			}
+			s.Problem = s.look(ctx, m.control.ID())
+			return nil
+		})
+	}
+	return all, looking.Wait()
+}
+
+func (s *Status) look(ctx context.Context, store control.StoreID) error {
+	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+	defer cancel()
+	c, err := dbproxy.OpenCopy(ctx, s.URL, s.Shard)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if s.Head, err = c.Head(ctx); err != nil {
+		return err
+	} else if s.Head.Store != store {
+		return fmt.Errorf("%s does not hold the shard", s.URL)
+	}
+	if s.Bytes, err = c.Bytes(ctx); err != nil {
+		return err
+	}
+	s.WriteRate, err = c.WriteRate(ctx, s.Head)
+	return err
+}

@@ -1,0 +1,144 @@
+package migrations
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/dbproxy"
+)
+
+const (
+	saveEvery = time.Second
+	// Changes are committed together up to this size.
+	batchRows, batchBytes = 4000, 4 << 20
+)
+
+// readAhead reads a part of a table, fetching each page while use has the one before.
+func readAhead(ctx context.Context, from *dbproxy.Copy, part dbproxy.Patch, use func(dbproxy.Patch) error) error {
+	pages := make(chan dbproxy.Patch)
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error {
+		defer close(pages)
+		return from.Read(ctx, part, func(page dbproxy.Patch) error {
+			select {
+			case pages <- page:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	})
+	both.Go(func() error {
+		for page := range pages {
+			if err := use(page); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return both.Wait()
+}
+
+// copy fills the target, table by table in order of key. Its head stays at the
+// point where this began, so catching up makes good whatever has changed since.
+func (mv *move) copy(ctx context.Context) error {
+	if mv.State.Copied {
+		return nil
+	}
+	mv.progress(PhaseCopying, mv.State.Rows)
+	saved := time.Now()
+	for _, table := range dbproxy.Tables() {
+		part := table.Bulk(mv.at)
+		if table < mv.State.Table {
+			continue
+		} else if table == mv.State.Table {
+			part.After = mv.State.After
+		}
+		err := readAhead(ctx, mv.source, part, func(page dbproxy.Patch) error {
+			if err := mv.target.Apply(ctx, mv.at, page); err != nil {
+				return err
+			}
+			mv.State.Table, mv.State.After, mv.State.Rows = table, page.Through, mv.State.Rows+int64(len(page.Rows))
+			if mv.progress(PhaseCopying, mv.State.Rows); time.Since(saved) > saveEvery {
+				if err := mv.Save(ctx); err != nil {
+					return err
+				}
+				saved = time.Now()
+			}
+			mv.reached(copying)
+			return mv.Pace(ctx, len(page.Rows))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	mv.State.Copied, mv.total = true, mv.State.Rows
+	mv.Report(PhaseCatchUp, 0, 0)
+	err := mv.Save(ctx)
+	mv.reached(copied)
+	return err
+}
+
+func (mv *move) progress(phase string, rows int64) {
+	total := mv.total
+	if rows > total { // The estimate was low.
+		total = 0
+	}
+	mv.Report(phase, rows, total)
+}
+
+// catchUp brings the target to the source's present head at the job's pace, and
+// shows each patch to seen, if that is not nil.
+func (mv *move) catchUp(ctx context.Context, seen func(dbproxy.Patch)) (rows int, err error) {
+	head, err := mv.source.Head(ctx)
+	if err != nil {
+		return 0, err
+	}
+	from := mv.at.Position
+	return mv.follow(ctx, head, func(patches []dbproxy.Patch) error {
+		rows := 0
+		for _, patch := range patches {
+			if rows += len(patch.Rows); seen != nil {
+				seen(patch)
+			}
+		}
+		if mv.Progress().Phase == PhaseCatchUp {
+			mv.Report(PhaseCatchUp, int64(mv.at.Position-from), int64(head.Position-from))
+		}
+		return mv.Pace(ctx, rows)
+	})
+}
+
+// follow applies the changes up to a head, reading each back before it commits.
+// It always writes, and so always finds out whether the target is still this run's.
+func (mv *move) follow(ctx context.Context, head dbproxy.Head, committed func([]dbproxy.Patch) error) (total int, err error) {
+	if head.Generation != mv.home.Generation || head.Era != mv.home.Era {
+		return 0, errStartOver
+	}
+	var (
+		batch       []dbproxy.Patch
+		rows, bytes int
+		target      = mv.target
+	)
+	target.Check = true
+	commit := func(reached dbproxy.Point) error {
+		if err := target.Apply(ctx, reached, batch...); err != nil {
+			return err
+		}
+		done := batch
+		mv.at, total, batch, rows, bytes = reached, total+rows, nil, 0, 0
+		return committed(done)
+	}
+	err = mv.source.Changes(ctx, mv.at, head.Point(), func(patch dbproxy.Patch, reached dbproxy.Point) error {
+		if batch, rows, bytes = append(batch, patch), rows+len(patch.Rows), bytes+patch.Size(); rows < batchRows && bytes < batchBytes {
+			return nil
+		}
+		return commit(reached)
+	})
+	if err == nil {
+		err = commit(head.Point())
+	}
+	return total, err
+}
