@@ -42,6 +42,9 @@ linters:
     rules:
       - path: _test\.go$
         linters: [gosec, noctx, unparam]
+      # Benchmarks run on seeded randomness and on input of their own making.
+      - path: ^bench/
+        linters: [gosec]
       # An interface documents its methods once, for every implementation.
       - linters: [revive]
         text: "exported method .* should have comment"

@@ -70,7 +70,10 @@ func (c corpus) row(i int) *apiv1.ImportRow {
 // rows returns the first n archives.
 func (c corpus) rows(n int) iter.Seq[*apiv1.ImportRow] {
 	return func(yield func(*apiv1.ImportRow) bool) {
-		for i := 0; i < n && yield(c.row(i)); i++ {
+		for i := range n {
+			if !yield(c.row(i)) {
+				return
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -26,7 +27,7 @@ func init() {
 
 // prepareImport has `gaojian import` read a JSONL file into a new store in each round.
 func prepareImport(ctx context.Context, r *run) (ours, baseline side, err error) {
-	rows := sized(r, 1_000_000, 20_000)
+	rows := cmp.Or(r.Archives, sized(r, 1_000_000, 20_000))
 	dir, err := r.tempDir()
 	if err != nil {
 		return nil, nil, err

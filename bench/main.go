@@ -26,6 +26,7 @@ type options struct {
 	Scenarios  []string `arg:"" optional:"" name:"scenario" help:"By default, all: ${scenarios}."`
 	Quick      bool     `help:"One short round on little data. It shows that a scenario works, not how fast."`
 	Rounds     int      `default:"3" help:"Rounds of a full run; at least 3."`
+	Archives   int      `help:"How many archives to load, in place of a scenario's own size; at least 1,000."`
 	Seed       uint64   `help:"Fixes the data and the order of calls. By default, a new one."`
 	JSON       bool     `xor:"format" help:"Print a line of JSON for each scenario."`
 	Markdown   bool     `xor:"format" help:"Print the table of docs/performance.md."`
@@ -35,6 +36,9 @@ type options struct {
 func (o options) Validate() error {
 	if o.Rounds < 3 {
 		return errors.New("--rounds must be at least 3; --quick runs one")
+	}
+	if o.Archives != 0 && o.Archives < 1000 {
+		return errors.New("--archives must be at least 1000")
 	}
 	for _, name := range o.Scenarios {
 		if _, known := scenarios[name]; !known {

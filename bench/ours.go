@@ -40,7 +40,7 @@ var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s s
 	for name, act := range actions {
 		handle(instance.Server, name, func(ctx context.Context, argument string) error { return act(ctx, instance, argument) })
 	}
-	if err := announce(instance.Server, instance.Address); err != nil {
+	if err := h.announce(instance.Server, instance.Address); err != nil {
 		return err
 	}
 	return instance.Run(ctx)

@@ -45,12 +45,14 @@ func newProgram[Settings any](name string, serve func(context.Context, host, Set
 // orders is what a child reads from its standard input.
 type orders struct {
 	DataDir  string
+	Profile  string // the path of its profiles, less the extension
 	Settings json.RawMessage
 }
 
 // host is a child process as its program sees it.
 type host struct {
 	dataDir string
+	profile string
 	log     *slog.Logger
 }
 
@@ -66,7 +68,7 @@ func runProgram(name string) {
 			stop()
 		}()
 		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-		err = programs[name](ctx, host{dataDir: given.DataDir, log: log}, given.Settings)
+		err = programs[name](ctx, host{dataDir: given.DataDir, profile: given.Profile, log: log}, given.Settings)
 	}
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
@@ -95,24 +97,24 @@ func (h host) serve(ctx context.Context, services ...api.Service) error {
 			return err
 		}
 	}
-	if err := announce(front, app.Address{HTTP: ports[0].Addr().String(), GRPC: ports[1].Addr().String()}); err != nil {
+	if err := h.announce(front, app.Address{HTTP: ports[0].Addr().String(), GRPC: ports[1].Addr().String()}); err != nil {
 		return err
 	}
 	return front.Serve(ctx, ports[0], ports[1], time.Second)
 }
 
 // announce tells the harness where a front is about to serve.
-func announce(front *api.Server, address app.Address) error {
+func (h host) announce(front *api.Server, address app.Address) error {
 	var cpu *os.File
-	handle(front, "start-profile", func(_ context.Context, path string) (err error) {
-		if cpu, err = os.Create(path + ".cpu"); err != nil {
+	handle(front, "start-profile", func(context.Context, string) (err error) {
+		if cpu, err = os.Create(h.profile + ".cpu"); err != nil {
 			return err
 		}
 		return pprof.StartCPUProfile(cpu)
 	})
-	handle(front, "stop-profile", func(_ context.Context, path string) error {
+	handle(front, "stop-profile", func(context.Context, string) error {
 		pprof.StopCPUProfile()
-		allocs, err := os.Create(path + ".allocs")
+		allocs, err := os.Create(h.profile + ".allocs")
 		if err != nil {
 			return err
 		}

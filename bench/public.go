@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -18,7 +19,7 @@ func init() {
 const publicCallers = 256
 
 func preparePublicGets(ctx context.Context, r *run) (ours, baseline side, err error) {
-	archives := sized(r, 1_000_000, 20_000)
+	archives := cmp.Or(r.Archives, sized(r, 1_000_000, 20_000))
 	g, typical, err := r.startFilled(ctx, r.corpus, archives)
 	if err != nil {
 		return nil, nil, err
@@ -82,6 +83,8 @@ var readyProgram = newProgram("ready", func(ctx context.Context, h host, encoded
 	service.Impl = readyArchives{ready: typical.GetArchives()}
 	return h.serve(ctx, service)
 })
+
+var _ apiv1.PublicServiceServer = readyArchives{}
 
 type readyArchives struct {
 	apiv1.UnimplementedPublicServiceServer

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -106,12 +107,12 @@ func (r result) text() string {
 }
 
 func (d detail) String() string {
-	text := fmt.Sprintf("p50 %s ms, p99 %s ms, CPU %s µs/op and %s in MySQL, peak %s MiB",
-		figure(d.P50), figure(d.P99), figure(d.CPU), figure(d.MySQL), figure(d.Peak))
+	text := []string{fmt.Sprintf("p50 %s ms, p99 %s ms, CPU %s µs/op and %s in MySQL, peak %s MiB",
+		figure(d.P50), figure(d.P99), figure(d.CPU), figure(d.MySQL), figure(d.Peak))}
 	for _, name := range slices.Sorted(maps.Keys(d.Extra)) {
-		text += ", " + figure(d.Extra[name]) + " " + name
+		text = append(text, figure(d.Extra[name])+" "+name)
 	}
-	return text
+	return strings.Join(text, ", ")
 }
 
 const markdownHeader = "| Scenario | Ours | Baseline | Unit | Ratio | Target | p50, ms | p99, ms | Peak, MiB |\n|---|--:|--:|---|--:|--:|--:|--:|--:|"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -16,7 +17,7 @@ func init() {
 }
 
 func prepareScale(ctx context.Context, r *run) (large, small side, err error) {
-	archives := sized(r, 1_000_000, 20_000)
+	archives := cmp.Or(r.Archives, sized(r, 1_000_000, 20_000))
 	if large, err = atScale(ctx, r, archives); err != nil {
 		return nil, nil, err
 	}

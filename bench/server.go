@@ -75,7 +75,8 @@ func (p program[Settings]) restart(ctx context.Context, s *server, settings Sett
 		return err
 	}
 	s.process, s.input = process, input
-	if err := json.NewEncoder(input).Encode(orders{DataDir: s.dataDir, Settings: encoded}); err != nil {
+	profile := filepath.Join(s.run.CPUProfile, s.run.name+"-"+p.name)
+	if err := json.NewEncoder(input).Encode(orders{DataDir: s.dataDir, Profile: profile, Settings: encoded}); err != nil {
 		return err
 	}
 	if err := json.NewDecoder(output).Decode(&s.address); err != nil {
@@ -136,11 +137,10 @@ func (s *server) do(ctx context.Context, action, argument string) error {
 // measure adds to work's sample what the work cost the server, and profiles it if asked to.
 func (s *server) measure(ctx context.Context, work func() (sample, error)) (_ sample, err error) {
 	if dir := s.run.CPUProfile; dir != "" {
-		path := filepath.Join(dir, s.run.name+"-"+s.program)
-		if err := errors.Join(os.MkdirAll(dir, 0o750), s.do(ctx, "start-profile", path)); err != nil {
+		if err := errors.Join(os.MkdirAll(dir, 0o750), s.do(ctx, "start-profile", "")); err != nil {
 			return sample{}, err
 		}
-		defer func() { err = errors.Join(err, s.do(ctx, "stop-profile", path)) }()
+		defer func() { err = errors.Join(err, s.do(ctx, "stop-profile", "")) }()
 	}
 	before, _ := usage(s.process.Process.Pid)
 	measured, err := s.run.measureMySQL(work)
