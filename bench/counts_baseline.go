@@ -1,0 +1,229 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	es "github.com/olivere/elastic/v7"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/api"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/projections/elastic"
+)
+
+type countsSettings struct {
+	Store         database
+	Search, Index string
+	Seed          uint64
+	Archives      int
+	Window        time.Duration
+}
+
+const (
+	// Every call locks the hottest rows, so more connections would only wait.
+	counterPool = 16
+	counterBulk = 1000
+	// counterShards is the default of --search-shards.
+	counterShards = 8
+)
+
+// counters is the conventional way to count: a transaction for each call, with its
+// batch id and one upsert, and once a window a partial update of each changed document.
+type counters struct {
+	apiv1.UnimplementedInteractionServiceServer
+	countsSettings
+	db     *sql.DB
+	search *es.Client
+	mids   map[int64]int64 // by aid, for routing
+
+	flushing sync.Mutex
+	mu       sync.Mutex
+	changed  map[int64]bool
+}
+
+var countsProgram = newProgram("counters", func(ctx context.Context, h host, settings countsSettings) (err error) {
+	c := &counters{countsSettings: settings, mids: map[int64]int64{}, changed: map[int64]bool{}}
+	if c.db, err = settings.Store.open(counterPool); err != nil {
+		return err
+	}
+	defer c.db.Close()
+	if c.search, err = es.NewSimpleClient(es.SetURL(settings.Search)); err != nil {
+		return err
+	}
+	if err := c.fill(ctx); err != nil {
+		return err
+	}
+	service := api.Interactions(nil)
+	service.Impl = c
+
+	running, failed := errgroup.WithContext(ctx)
+	running.Go(func() error { return h.serve(failed, service) })
+	running.Go(func() error {
+		for sleep(failed, c.Window) == nil {
+			if err := c.flush(failed); err != nil && failed.Err() == nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return running.Wait()
+})
+
+// fill makes a row for each archive, and the same index that Gaojian has.
+func (c *counters) fill(ctx context.Context) error {
+	var index map[string]map[string]any
+	if err := json.Unmarshal([]byte(elastic.IndexTemplate), &index); err != nil {
+		return err
+	}
+	index["settings"]["number_of_shards"], index["settings"]["refresh_interval"] = counterShards, "1s"
+	_, indexErr := c.search.CreateIndex(c.Index).BodyJson(index).Do(ctx)
+	_, batchesErr := c.db.ExecContext(ctx, "CREATE TABLE batches (id VARBINARY(128) PRIMARY KEY)")
+	_, totalsErr := c.db.ExecContext(ctx, "CREATE TABLE totals (aid BIGINT PRIMARY KEY,"+
+		" c0 BIGINT, c1 BIGINT, c2 BIGINT, c3 BIGINT, c4 BIGINT, c5 BIGINT, c6 BIGINT)")
+	if err := errors.Join(indexErr, batchesErr, totalsErr); err != nil {
+		return err
+	}
+	for rows := range batches(corpus{seed: c.Seed, creators: 10_000}.rows(c.Archives), counterBulk) {
+		bulk, zeros := c.search.Bulk().Index(c.Index), map[int64]events.Counts{}
+		for _, row := range rows {
+			document, err := elastic.DocumentOf(&apiv1.Archive{
+				Aid: row.GetAid(), Mid: row.GetMid(), State: apiv1.State_STATE_OPEN, Title: row.GetTitle(), Description: row.GetDescription(),
+				Tags: row.GetTags(), CategoryId: row.GetCategoryId(), CoverUrl: row.GetCoverUrl(), Parts: row.GetParts(), CreatedAt: row.GetPublishedAt(),
+			}, 0)
+			if err != nil {
+				return err
+			}
+			c.mids[row.GetAid()], zeros[row.GetAid()] = row.GetMid(), events.Counts{}
+			bulk.Add(es.NewBulkIndexRequest().Id(fmt.Sprint(row.GetAid())).Routing(fmt.Sprint(row.GetMid())).Doc(document))
+		}
+		_, err := c.db.ExecContext(ctx, upsertCounters(zeros))
+		if err := errors.Join(err, sendCounters(ctx, bulk)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// upsertCounters sorts its rows, or calls would deadlock.
+func upsertCounters(sums map[int64]events.Counts) string {
+	text := []byte("INSERT INTO totals VALUES ")
+	for _, aid := range slices.Sorted(maps.Keys(sums)) {
+		text = strconv.AppendInt(append(text, '('), aid, 10)
+		for _, n := range sums[aid] {
+			text = strconv.AppendInt(append(text, ','), n, 10)
+		}
+		text = append(text, "),"...)
+	}
+	return string(text[:len(text)-1]) + " ON DUPLICATE KEY UPDATE c0 = c0 + VALUES(c0), c1 = c1 + VALUES(c1), c2 = c2 + VALUES(c2)," +
+		" c3 = c3 + VALUES(c3), c4 = c4 + VALUES(c4), c5 = c5 + VALUES(c5), c6 = c6 + VALUES(c6)"
+}
+
+func sendCounters(ctx context.Context, bulk *es.BulkService) error {
+	reply, err := bulk.Do(ctx)
+	if err == nil && reply.Errors {
+		return fmt.Errorf("the index refused a document: %+v", reply.Failed()[0].Error)
+	}
+	return err
+}
+
+func (c *counters) RecordInteractions(ctx context.Context, req *apiv1.RecordInteractionsRequest) (*apiv1.RecordInteractionsResponse, error) {
+	if len(req.GetInteractions()) == 0 { // the harness's way to wait for the index
+		return new(apiv1.RecordInteractionsResponse), c.drain(ctx)
+	}
+	sums := make(map[int64]events.Counts, len(req.GetInteractions()))
+	for _, in := range req.GetInteractions() {
+		counts := sums[in.GetAid()]
+		counts[in.GetKind()-apiv1.Kind_KIND_VIEW] += in.GetDelta()
+		sums[in.GetAid()] = counts
+	}
+	tx, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails once the transaction has committed.
+	if _, err := tx.ExecContext(ctx, "INSERT INTO batches VALUES (?)", req.GetBatchId()); err != nil {
+		return nil, err
+	}
+	if _, err := tx.ExecContext(ctx, upsertCounters(sums)); err != nil {
+		return nil, err
+	}
+	if err := tx.Commit(); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for aid := range sums {
+		c.changed[aid] = true
+	}
+	return new(apiv1.RecordInteractionsResponse), nil
+}
+
+func (c *counters) flush(ctx context.Context) error {
+	c.flushing.Lock()
+	defer c.flushing.Unlock()
+	c.mu.Lock()
+	aids := slices.Sorted(maps.Keys(c.changed))
+	clear(c.changed)
+	c.mu.Unlock()
+
+	updating, ctx := errgroup.WithContext(ctx)
+	updating.SetLimit(4)
+	for some := range slices.Chunk(aids, counterBulk) {
+		updating.Go(func() error { return c.update(ctx, some) })
+	}
+	return updating.Wait()
+}
+
+func (c *counters) update(ctx context.Context, aids []int64) error {
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(aids), "[]"), " ", ",")
+	rows, err := c.db.QueryContext(ctx, "SELECT * FROM totals WHERE aid IN ("+list+")") //nolint:gosec // They are numbers.
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	bulk := c.search.Bulk().Index(c.Index)
+	for rows.Next() {
+		var (
+			aid int64
+			n   events.Counts
+		)
+		if err := rows.Scan(&aid, &n[0], &n[1], &n[2], &n[3], &n[4], &n[5], &n[6]); err != nil {
+			return err
+		}
+		fields := make(map[string]int64, len(n))
+		for counter, count := range n {
+			fields[events.Counter(counter).String()] = count
+		}
+		bulk.Add(es.NewBulkUpdateRequest().Id(fmt.Sprint(aid)).Routing(fmt.Sprint(c.mids[aid])).Doc(fields))
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	return sendCounters(ctx, bulk)
+}
+
+// drain waits for the window that takes the last changes.
+func (c *counters) drain(ctx context.Context) error {
+	for sleep(ctx, 20*time.Millisecond) == nil {
+		c.flushing.Lock()
+		c.mu.Lock()
+		waiting := len(c.changed)
+		c.mu.Unlock()
+		c.flushing.Unlock()
+		if waiting == 0 {
+			break
+		}
+	}
+	return ctx.Err()
+}
