@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -34,6 +35,13 @@ const (
 	MaxDelta        = 1_000_000_000
 )
 
+// Batches share each shard's queue with edits. So few are let in at once that an
+// edit always finds room there, and joins the next commit.
+const (
+	maxInFlight = 512
+	slotWait    = time.Second
+)
+
 // ErrBatchIDReused refuses a batch whose id came before with other interactions.
 var ErrBatchIDReused = fault.New(fault.Conflict, "BATCH_ID_REUSED",
 	"this batch id was already used for other interactions, so nothing was stored; ids are shared by all senders, and each batch needs its own")
@@ -43,11 +51,12 @@ type Service struct {
 	store   *dbproxy.Store
 	log     *slog.Logger
 	metrics metrics
+	slots   chan struct{}
 }
 
 // New returns a service for store. The registry may be nil.
 func New(store *dbproxy.Store, log *slog.Logger, registry prometheus.Registerer) *Service {
-	return &Service{store: store, log: log, metrics: newMetrics(registry)}
+	return &Service{store: store, log: log, metrics: newMetrics(registry), slots: make(chan struct{}, maxInFlight)}
 }
 
 // Record returns once the whole batch is durable. After an Invalid or Conflict
@@ -56,6 +65,14 @@ func New(store *dbproxy.Store, log *slog.Logger, registry prometheus.Registerer)
 func (s *Service) Record(ctx context.Context, sender events.Actor, req *apiv1.RecordInteractionsRequest) error {
 	if err := validate(req); err != nil {
 		return err
+	}
+	select {
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
+	case <-time.After(slotWait):
+		return dbproxy.ErrOverloaded
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	shards := s.store.Shards()
 	b := split(req, len(shards))

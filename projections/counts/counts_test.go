@@ -225,3 +225,31 @@ func TestBadBatchesStoreNothing(t *testing.T) {
 	testenv.OK(t, s.Counts.Record(t.Context(), "", batch("b", one(1, apiv1.Kind_KIND_VIEW, counts.MaxDelta))))
 	testenv.Equal(t, "views", views(t, s, 1), counts.MaxDelta)
 }
+
+func TestAFloodIsShedBeforeItFillsTheQueues(t *testing.T) {
+	t.Parallel()
+	u := testenv.SQLite(t)
+	s := apptest.Start(t, u, func(c *app.Config) { c.Shards, c.MergeWindow = 1, 20*time.Millisecond })
+	load(t, s.Client, 1)
+	db, err := sqldb.Open(t.Context(), u.Sibling("shard_0"), sqldb.Options{})
+	testenv.OK(t, err)
+	testenv.Close(t, db)
+	setFence := func(fence dbproxy.Fence) {
+		testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error { tx.Queue("UPDATE head SET fence = ?", fence); return nil }))
+	}
+
+	const admitted, excess = 512, 40
+	setFence(dbproxy.Fenced)
+	errs := make(chan error, admitted+excess)
+	for i := range cap(errs) {
+		go func() { errs <- s.Counts.Record(t.Context(), "", batch(fmt.Sprint(i), view(1))) }()
+	}
+	for range excess {
+		testenv.Is(t, <-errs, dbproxy.ErrOverloaded)
+	}
+	setFence(dbproxy.Unfenced)
+	for range admitted {
+		testenv.OK(t, <-errs)
+	}
+	testenv.Equal(t, "views", views(t, s, 1), admitted)
+}
