@@ -36,9 +36,10 @@ func (r bulkRig) everyStanding() (ids []string) {
 			row := bulkRow(int64(len(ids)+1), "a|b", "稿件")
 			row.Title, row.Counts, row.Parts = `=SUM(1,"2")`, &apiv1.Counts{View: 5}, []*apiv1.Part{{Filename: "a.mp4"}}
 			tomorrow := timestamppb.New(time.Now().Add(24 * time.Hour))
-			if content == "never approved" {
+			switch content {
+			case "never approved":
 				row.State = apiv1.State_STATE_IN_REVIEW
-			} else if content == "scheduled" {
+			case "scheduled":
 				row.PublishAt = tomorrow
 			}
 			loaded, err := r.Imports.ImportArchives(staff, &apiv1.ImportArchivesRequest{Rows: []*apiv1.ImportRow{row}})
