@@ -40,10 +40,7 @@ func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryReques
 	}
 	var bad fault.Fields
 	size := query.PageSize(&bad, req.GetPageSize(), query.MaxPageSize, query.MaxPageSize)
-	after, err := strconv.ParseUint(cmp.Or(req.GetPageToken(), "0"), 10, 63)
-	if err != nil {
-		bad.Add("page_token", "is damaged; start again without it")
-	}
+	after := numberToken(&bad, req.GetPageToken())
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
@@ -69,4 +66,15 @@ func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryReques
 		})
 	}
 	return resp, nil
+}
+
+const damagedToken = "is damaged; start again without it"
+
+// numberToken reads a page token that is a number, or zero for none.
+func numberToken(bad *fault.Fields, token string) int64 {
+	number, err := strconv.ParseInt(cmp.Or(token, "0"), 10, 64)
+	if err != nil || number < 0 {
+		bad.Add("page_token", damagedToken)
+	}
+	return number
 }

@@ -1,9 +1,13 @@
 package command
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -17,11 +21,16 @@ func (s *Service) Get(ctx context.Context, owner idgen.MID, aid idgen.AID) (arch
 	if err != nil {
 		return archive.Archive{}, events.Counts{}, err
 	}
-	a, err := archive.Decode(aid, record.State, record.Texts)
-	if err == nil && (!a.Exists() || a.Purged || owner != 0 && a.MID != owner) {
-		return archive.Archive{}, events.Counts{}, archive.ErrNotFound
-	}
+	a, err := visible(record, owner)
 	return a, record.Totals.Counts, err
+}
+
+func visible(record dbproxy.Record, owner idgen.MID) (archive.Archive, error) {
+	a, err := archive.Decode(record.AID, record.State, record.Texts)
+	if err == nil && (!a.Exists() || a.Purged || owner != 0 && a.MID != owner) {
+		return archive.Archive{}, archive.ErrNotFound
+	}
+	return a, err
 }
 
 // GetAt reads an archive as it was at a version. Counts have no history, and are the present ones.
@@ -66,6 +75,53 @@ func loadState(ctx context.Context, shard *dbproxy.Shard, aid idgen.AID, state a
 	return a, lacking
 }
 
+// Timeline returns every task that an archive has had, oldest first, and the archive itself.
+func (s *Service) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID) (archive.Archive, []*flow.Span, error) {
+	shard := s.store.ShardOf(aid)
+	record, head, err := shard.Record(ctx, aid)
+	if err != nil {
+		return archive.Archive{}, nil, err
+	}
+	a, err := visible(record, owner)
+	if err != nil {
+		return a, nil, err
+	}
+	entries, err := shard.Streams(ctx, []idgen.AID{aid})
+	if err != nil {
+		return a, nil, err
+	}
+	entries = slices.DeleteFunc(entries, func(e events.Entry) bool { return e.Position > record.Position })
+	slices.SortFunc(entries, func(a, b events.Entry) int { return cmp.Compare(a.Position, b.Position) })
+	entries = append(entries, events.Entry{})
+	var timeline flow.Timeline
+	for i, entry := range entries[:len(entries)-1] {
+		if err := timeline.Add(entry, entries[i+1]); err != nil {
+			return a, nil, err
+		}
+	}
+	return a, timeline.Spans(head.Now), nil
+}
+
+// Messages reads the texts that explain an archive's spans and their attempts.
+func (s *Service) Messages(ctx context.Context, aid idgen.AID, spans []*flow.Span) (events.Texts, error) {
+	var positions []events.Position
+	for _, span := range spans {
+		positions = append(positions, span.Message)
+		for _, attempt := range span.Attempts {
+			positions = append(positions, attempt.Message)
+		}
+	}
+	messages := events.Texts{}
+	for some := range slices.Chunk(positions, 2000) {
+		texts, err := s.store.ShardOf(aid).Texts(ctx, some)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(messages, texts)
+	}
+	return messages, nil
+}
+
 // Happening is one entry of an archive's history.
 type Happening struct {
 	events.Entry
@@ -87,20 +143,22 @@ func (s *Service) History(ctx context.Context, owner idgen.MID, aid idgen.AID, a
 	}
 
 	history := make([]Happening, len(entries))
-	var reasons []events.Position
+	reasons := make([]events.Position, len(entries))
 	for i, entry := range entries {
 		event, err := entry.Event()
 		if err != nil {
 			return nil, err
 		}
 		history[i] = Happening{Entry: entry, Type: event.Type(), After: archive.StateOf(event.GetAfter()), Fields: archive.ChangedFields(event)}
-		if history[i].After.Working().Text != entry.Position {
-			reasons = append(reasons, entry.Position) // if it has a text, that is no content
+		if event.GetProgressed() != nil {
+			reasons[i] = history[i].After.Failure.Message
+		} else if history[i].After.Working().Text != entry.Position {
+			reasons[i] = entry.Position // if it has a text, that is no content
 		}
 	}
 	texts, err := shard.Texts(ctx, reasons)
 	for i := range history {
-		history[i].Reason = string(texts[history[i].Position])
+		history[i].Reason = string(texts[reasons[i]])
 	}
 	return history, err
 }

@@ -7,16 +7,19 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/tracing"
 )
 
 // Service executes commands.
@@ -26,6 +29,8 @@ type Service struct {
 	cids  []*idgen.Generator // shared out among the shards
 
 	trashLife time.Duration
+	flows     flow.Set
+	lines     lines
 }
 
 // Option changes a default of New.
@@ -33,6 +38,9 @@ type Option func(*Service)
 
 // WithTrashLife has the trash purge an archive that long after it was deleted.
 func WithTrashLife(life time.Duration) Option { return func(s *Service) { s.trashLife = life } }
+
+// WithFlows has revisions that start production from now on take these flows.
+func WithFlows(flows flow.Set) Option { return func(s *Service) { s.flows = flows } }
 
 // New returns a service that writes to store.
 func New(store *dbproxy.Store, options ...Option) *Service {
@@ -65,7 +73,8 @@ type Result struct {
 	Counts  events.Counts
 	Mark    events.Mark // a read model that has reached it shows this archive
 	Created bool
-	Changed bool // false if there was nothing to change, or the reply is from a receipt
+	Changed bool             // false if there was nothing to change, or the reply is from a receipt
+	Leases  []events.Version // that a worker was given or kept
 	Err     error
 }
 
@@ -126,6 +135,11 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work) []Result {
 	results := make([]Result, len(works))
 	writes := make([]dbproxy.Write, len(works))
+	if first := works[0]; len(works) == 1 && first.Origin == events.OriginAPI {
+		var span tracing.Span
+		first.Trace, span = tracing.Command(first.Trace, first.Command)
+		defer func() { span.End(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
+	}
 	for i, w := range works {
 		if err := w.takeCIDs(ctx, s.cids[int(shard.Number())%len(s.cids)]); err != nil {
 			for i := range results {
@@ -143,7 +157,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work)
 		case outcome.Replayed:
 			results[i] = replay(ctx, shard, outcome.Result)
 		default:
-			results[i] = works[i].result //nolint:gosec // Write returns one outcome for each work.
+			results[i] = works[i].finish(ctx, shard) //nolint:gosec // Write returns one outcome for each work.
 		}
 	}
 	return results

@@ -1,13 +1,16 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -20,7 +23,8 @@ type work struct {
 	index   int // among the caller's orders
 	request dbproxy.Request
 	cids    []idgen.CID
-	result  Result // of the last decide
+	result  Result          // of the last decide
+	queues  dbproxy.Requeue // likewise
 }
 
 // takeCIDs gets the ids that deciding may need, since under the head lock is no place to wait for them.
@@ -36,8 +40,17 @@ func (w *work) takeCIDs(ctx context.Context, generator *idgen.Generator) error {
 	return nil
 }
 
+// decode reads an archive with its run.
+func decode(record dbproxy.Record) (archive.Archive, error) {
+	a, err := archive.Decode(record.AID, record.State, record.Texts)
+	if err == nil {
+		a.Run, err = flow.Decode(record.Run)
+	}
+	return a, err
+}
+
 func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change, error) {
-	before, err := archive.Decode(record.AID, record.State, record.Texts)
+	before, err := decode(record)
 	if err != nil {
 		return dbproxy.Change{}, err
 	}
@@ -45,7 +58,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		return dbproxy.Change{}, archive.ErrNotFound
 	}
 	decision, err := archive.Decide(before, w.Command, archive.Given{
-		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife,
+		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife, Flows: w.service.flows, Trace: w.Trace,
 	})
 	if err != nil {
 		return dbproxy.Change{}, err
@@ -58,6 +71,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		Mark:    head.Mark(record.Position),
 		Created: !before.Exists(),
 		Changed: steps > 0,
+		Leases:  decision.Leases,
 	}
 	totals := record.Totals
 	recount := w.Counts != nil && *w.Counts != totals.Counts && (totals.Imported || totals.Sequence == 0)
@@ -71,14 +85,21 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		w.result.Mark.Position = head.Position + steps
 	}
 
-	change, err := w.encode(decision)
+	trace := w.Trace
+	switch w.Command.(type) {
+	case archive.Claim, archive.Answer, archive.Wake: // They carry on what the revision's call began.
+		trace = cmp.Or(trace, events.Trace(before.Run.GetTrace()))
+	}
+	change, err := w.encode(decision, trace)
+	change.Queues = dbproxy.Requeue{From: before.Queues(), To: decision.Queues()}
+	w.queues = change.Queues
 	if recount {
 		change.ImportedCounts = w.Counts
 	}
 	return change, err
 }
 
-func (w *work) encode(decision archive.Decision) (change dbproxy.Change, err error) {
+func (w *work) encode(decision archive.Decision, trace events.Trace) (change dbproxy.Change, err error) {
 	marshal := func(m proto.Message) []byte {
 		encoded, failed := proto.Marshal(m)
 		err = errors.Join(err, failed)
@@ -88,7 +109,12 @@ func (w *work) encode(decision archive.Decision) (change dbproxy.Change, err err
 	change.Texts = make(events.Texts, 1)
 	for _, step := range decision.Steps {
 		entry := step.Entry
-		entry.Actor, entry.Origin, entry.Trace, entry.Payload = w.Actor, w.Origin, w.Trace, marshal(step.Event)
+		entry.Actor, entry.Origin, entry.Trace = w.Actor, w.Origin, trace
+		if entry.Kind == events.KindStep {
+			entry.Payload = marshal(step.Production)
+		} else {
+			entry.Payload = marshal(step.Event)
+		}
 		change.Entries = append(change.Entries, entry)
 		if step.Content != nil {
 			change.Texts[entry.Position] = marshal(step.Content)
@@ -101,16 +127,38 @@ func (w *work) encode(decision archive.Decision) (change dbproxy.Change, err err
 		last.Position, last.Kind, last.Payload = last.Position+1, events.KindPurge, []byte{}
 		change.Entries, w.result.Mark.Position = append(change.Entries, last), last.Position
 	}
-	change.Snapshot = dbproxy.Snapshot{State: marshal(decision.Facts()), Refs: decision.Texts(), Due: decision.Due()}
+	change.Snapshot = dbproxy.Snapshot{State: marshal(decision.Facts()), Run: marshal(decision.Run), Refs: decision.Texts(), Due: decision.Due()}
 	if w.request != (dbproxy.Request{}) {
 		mark := w.result.Mark
-		change.Result = marshal(&events.Receipt{Aid: int64(w.AID), Era: int64(mark.Era), Position: int64(mark.Position), Facts: change.Snapshot.State})
+		receipt := &events.Receipt{Aid: int64(w.AID), Era: int64(mark.Era), Position: int64(mark.Position), Facts: change.Snapshot.State}
+		for _, lease := range decision.Leases {
+			receipt.Leases = append(receipt.Leases, int64(lease))
+		}
+		change.Result = marshal(receipt)
 	}
 	return change, err
 }
 
+// finish returns the result of a work that has been stored, and tells the workers who wait for it.
+func (w *work) finish(ctx context.Context, shard *dbproxy.Shard) Result {
+	for _, q := range w.queues.To {
+		waited := func(old flow.Queue) bool { return old.Step == q.Step && old.Status == q.Status && old.Tasks >= q.Tasks }
+		if q.Status == flow.Waiting && q.Step != flow.Review && !slices.ContainsFunc(w.queues.From, waited) {
+			w.service.lines.wake(q.Step)
+		}
+	}
+	if message := w.result.Failure.Message; message != 0 && w.result.Reasons.Failure == "" {
+		texts, err := shard.Texts(ctx, []events.Position{message})
+		if err != nil {
+			return Result{Err: err}
+		}
+		w.result.Reasons.Failure = string(texts[message])
+	}
+	return w.result
+}
+
 // replay answers a retry with the archive as the first attempt left it, and its
-// present counts. Once the archive is purged, only the purge can be answered.
+// present counts and run. Once the archive is purged, only the purge can be answered.
 func replay(ctx context.Context, shard *dbproxy.Shard, stored []byte) Result {
 	var receipt events.Receipt
 	if err := proto.Unmarshal(stored, &receipt); err != nil {
@@ -129,6 +177,13 @@ func replay(ctx context.Context, shard *dbproxy.Shard, stored []byte) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
+	if then.Run, err = flow.Decode(record.Run); err != nil {
+		return Result{Err: err}
+	}
+	var leases []events.Version
+	for _, lease := range receipt.GetLeases() {
+		leases = append(leases, events.Version(lease))
+	}
 	mark := events.Mark{Shard: shard.Number(), Era: events.Era(receipt.GetEra()), Position: events.Position(receipt.GetPosition())}
-	return Result{Archive: then, Counts: record.Totals.Counts, Mark: mark}
+	return Result{Archive: then, Counts: record.Totals.Counts, Mark: mark, Leases: leases}
 }

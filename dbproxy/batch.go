@@ -38,6 +38,7 @@ type attempt struct {
 	texts    events.Texts
 
 	entries     []events.Entry
+	requeued    map[idgen.AID]Requeue
 	newReceipts []receipt
 	journal     []JournalEntry
 	bytes       int
@@ -51,7 +52,10 @@ type JournalEntry struct {
 
 // load starts an attempt, and returns the queries for what its writes need.
 func (b *batch) load() []sqldb.Query {
-	b.attempt = attempt{receipts: map[Hash]receipt{}, records: make(map[idgen.AID]*Record, len(b.jobs)), texts: events.Texts{}}
+	b.attempt = attempt{
+		receipts: map[Hash]receipt{}, records: make(map[idgen.AID]*Record, len(b.jobs)), texts: events.Texts{},
+		requeued: make(map[idgen.AID]Requeue, len(b.jobs)),
+	}
 	keys, aids := make([][]byte, 0, len(b.jobs)), make([]idgen.AID, 0, len(b.jobs))
 	for _, j := range b.jobs {
 		if j.Request != (Request{}) {
@@ -114,6 +118,11 @@ func (b *batch) decide(head *Head, w *Write) Outcome {
 		head.Position += events.Position(n)
 		record.Position, record.Snapshot = head.Position, change.Snapshot
 		b.entries = append(b.entries, change.Entries...)
+		if earlier, changed := b.requeued[w.AID]; changed {
+			change.Queues.From = earlier.From
+		}
+		b.requeued[w.AID] = change.Queues
+		b.bytes += len(change.Snapshot.Run)
 		for position, text := range change.Texts {
 			b.texts[position] = text
 			b.bytes += len(text)
@@ -169,6 +178,7 @@ func (b *batch) store(t *txn, before Head) {
 			t.putSnapshot(r)
 		}
 	}
+	t.putQueues(aids, b.requeued)
 	for _, aid := range aids {
 		if r := b.records[aid]; r.Totals.Sequence > before.Sequence {
 			t.putTotals(aid, r.Totals)

@@ -3,6 +3,7 @@ package dbproxy
 import (
 	"context"
 	"database/sql"
+	"slices"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -27,9 +28,18 @@ func (s *Shard) Stream(ctx context.Context, aid idgen.AID, kind events.Kind, aft
 }
 
 // Streams reads every entry of the archives, in order of aid, kind and version.
-func (s *Shard) Streams(ctx context.Context, aids []idgen.AID) ([]events.Entry, error) {
-	entries, _, err := s.entries(ctx, "aid IN ? ORDER BY aid, kind, version", sqldb.List(aids))
-	return entries, err
+func (s *Shard) Streams(ctx context.Context, aids []idgen.AID) (all []events.Entry, err error) {
+	const page = 5000
+	aids = slices.Sorted(slices.Values(aids))
+	for last := (events.Entry{}); ; {
+		entries, _, err := s.entries(ctx, "aid IN ? AND (aid > ? OR kind > ? OR kind = ? AND version > ?) ORDER BY aid, kind, version LIMIT ?",
+			sqldb.List(aids), last.AID, last.Kind, last.Kind, last.Version, page)
+		if all = append(all, entries...); err != nil || len(entries) < page {
+			return all, err
+		}
+		last = entries[page-1]
+		aids = aids[slices.Index(aids, last.AID):]
+	}
 }
 
 func (s *Shard) entries(ctx context.Context, where string, args ...any) (entries []events.Entry, head Head, err error) {

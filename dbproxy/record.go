@@ -15,6 +15,7 @@ import (
 // Snapshot is the small row that stands for an archive's whole log.
 type Snapshot struct {
 	State []byte
+	Run   []byte            // its production; empty if it has none
 	Refs  []events.Position // the texts to read with it
 	Due   events.Time       // when its timer fires; zero for none
 }
@@ -103,7 +104,7 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 			refs   []byte
 			totals [2 + len(r.Totals.Counts)]sql.NullInt64
 		)
-		err := rows.Scan(&r.AID, &r.Position, &r.Due, &refs, &r.State,
+		err := rows.Scan(&r.AID, &r.Position, &r.Due, &refs, &r.State, &r.Run,
 			&totals[0], &totals[1], &totals[2], &totals[3], &totals[4], &totals[5], &totals[6], &totals[7], &totals[8])
 		if err != nil {
 			return err
@@ -117,7 +118,7 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		}
 		each(r)
 		return nil
-	}, "SELECT s.aid, s.position, s.due, s.refs, s.state,"+
+	}, "SELECT s.aid, s.position, s.due, s.refs, s.state, s.run,"+
 		" t.seq, t.imported, t.views, t.likes, t.coins, t.favorites, t.shares, t.replies, t.danmakus"+
 		" FROM snapshots s LEFT JOIN totals t ON t.shard = s.shard AND t.aid = s.aid"+
 		" WHERE s.shard = ? AND "+where, append([]any{s.number}, args...)...)
@@ -128,7 +129,7 @@ func (t *txn) putSnapshot(r *Record) {
 	for _, ref := range r.Refs {
 		refs = binary.AppendUvarint(refs, uint64(ref))
 	}
-	t.Upsert(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, refs, r.State)
+	t.Upsert(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, refs, r.State, append([]byte{}, r.Run...))
 }
 
 func decodeRefs(encoded []byte) (refs []events.Position, err error) {

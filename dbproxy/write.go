@@ -25,6 +25,7 @@ type Change struct {
 	Entries  []events.Entry
 	Texts    events.Texts // by the positions of Entries
 	Snapshot Snapshot     // stored if there are entries
+	Queues   Requeue      // likewise
 	// ImportedCounts, if not nil, replace the archive's totals.
 	ImportedCounts *events.Counts
 	// Journal, if not nil, is kept until it is merged into the totals.

@@ -129,6 +129,18 @@ func (e Entry) Event() (*Event, error) {
 	return event, nil
 }
 
+// StepEvent decodes the payload of an entry of KindStep.
+func (e Entry) StepEvent() (*StepEvent, error) {
+	event := new(StepEvent)
+	if err := proto.Unmarshal(e.Payload, event); err != nil {
+		return nil, fmt.Errorf("decode the step at position %d: %w", e.Position, err)
+	}
+	if _, known := StepChange_name[int32(event.GetChange())]; !known || event.GetChange() == StepChange_STEP_CHANGE_UNSPECIFIED {
+		return nil, fmt.Errorf("the step at position %d is of an unknown type; a newer version may have written it", e.Position)
+	}
+	return event, nil
+}
+
 // Change is any of the changes that an Event can hold.
 type Change = isEvent_Change
 

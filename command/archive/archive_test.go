@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -12,12 +13,19 @@ import (
 // Random lives must reach every change, replay to the decided state, and keep their locks.
 func TestRandomLives(t *testing.T) {
 	random, seen := rand.New(rand.NewPCG(1, 2)), map[string]bool{}
+	flows, err := flow.Parse([]byte("flows: [{name: f, steps: [{name: scan}, {name: review}]}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	for range 300 {
 		var (
 			a        Archive
 			replayed State
 		)
 		given := Given{Next: 1, CIDs: []idgen.CID{1}}
+		if random.IntN(2) == 0 {
+			given.Flows = flows
+		}
 		for range 40 {
 			given.Now++
 			draft := Draft{
@@ -33,6 +41,7 @@ func TestRandomLives(t *testing.T) {
 				Delete{},
 				Restore{},
 				Purge{},
+				Skip{Selection: Selection{Step: "scan"}},
 				Wake{},
 				Lock{Reason: "why"},
 				Unlock{},
@@ -43,7 +52,9 @@ func TestRandomLives(t *testing.T) {
 				continue
 			}
 			for _, step := range d.Steps {
-				replayed, seen[step.Event.Type()] = Evolve(replayed, step.Entry, step.Event.GetChange()), true
+				if step.Event != nil {
+					replayed, seen[step.Event.Type()] = Evolve(replayed, step.Entry, step.Event.GetChange()), true
+				}
 				given.Next++
 			}
 			if replayed != d.State || StateOf(d.Facts()) != d.State {

@@ -16,10 +16,12 @@ type Archive struct {
 	Content     *events.Content // of the working revision
 	LiveContent *events.Content // nil if no revision is live
 	Reasons     Reasons
+	// Run is nil under the default flow, and unless the reader has asked for it.
+	Run *events.Run
 }
 
-// Reasons is what staff told the creator.
-type Reasons struct{ Reject, Lock string }
+// Reasons is what staff and workers told the creator.
+type Reasons struct{ Reject, Lock, Failure string }
 
 // Load joins s with the texts that it names. One that is missing is an error.
 func Load(aid idgen.AID, s State, texts events.Texts) (Archive, error) {
@@ -28,7 +30,9 @@ func Load(aid idgen.AID, s State, texts events.Texts) (Archive, error) {
 			return Archive{}, fmt.Errorf("archive %d lacks its text at position %d", aid, at)
 		}
 	}
-	a := Archive{AID: aid, State: s, Reasons: Reasons{Reject: string(texts[s.RejectReason]), Lock: string(texts[s.LockReason])}}
+	a := Archive{AID: aid, State: s, Reasons: Reasons{
+		Reject: string(texts[s.RejectReason]), Lock: string(texts[s.LockReason]), Failure: string(texts[s.Failure.Message]),
+	}}
 	var err error
 	if s.Live.Exists() {
 		a.LiveContent, err = DecodeContent(texts[s.Live.Text])
@@ -73,26 +77,31 @@ func DecodeState(snapshot []byte) (State, error) {
 // StateOf converts stored facts.
 func StateOf(f *events.Facts) State {
 	return State{
-		MID:          idgen.MID(f.GetMid()),
-		Channel:      f.GetChannel(),
-		Version:      events.Version(f.GetVersion()),
-		LastRevision: f.GetLastRevision(),
-		Live:         Revision{Number: f.GetLiveRevision(), Text: events.Position(f.GetLiveText())},
-		Pending:      Revision{Number: f.GetPendingRevision(), Text: events.Position(f.GetPendingText())},
-		Progress:     f.GetProgress(),
-		Private:      f.GetPrivate(),
-		Locked:       f.GetLocked(),
-		TrashedAt:    events.Time(f.GetTrashedAt()),
-		PurgeAt:      events.Time(f.GetPurgeAt()),
-		Purged:       f.GetPurged(),
-		Pristine:     f.GetPristine(),
-		CreatedAt:    events.Time(f.GetCreatedAt()),
-		UpdatedAt:    events.Time(f.GetUpdatedAt()),
-		PublishedAt:  events.Time(f.GetPublishedAt()),
-		PublishAt:    events.Time(f.GetPublishAt()),
-		RejectReason: events.Position(f.GetRejectReason()),
-		LockReason:   events.Position(f.GetLockReason()),
-		ShownVersion: events.Version(f.GetShownVersion()),
+		MID:           idgen.MID(f.GetMid()),
+		Channel:       f.GetChannel(),
+		Version:       events.Version(f.GetVersion()),
+		LastRevision:  f.GetLastRevision(),
+		Live:          Revision{Number: f.GetLiveRevision(), Text: events.Position(f.GetLiveText())},
+		Pending:       Revision{Number: f.GetPendingRevision(), Text: events.Position(f.GetPendingText())},
+		Progress:      f.GetProgress(),
+		Failure:       failureOf(f.GetFailure()),
+		RevisedAt:     events.Time(f.GetRevisedAt()),
+		FirstCategory: f.GetFirstCategoryId(),
+		Imported:      f.GetImported(),
+		Scheduled:     f.GetScheduled(),
+		Private:       f.GetPrivate(),
+		Locked:        f.GetLocked(),
+		TrashedAt:     events.Time(f.GetTrashedAt()),
+		PurgeAt:       events.Time(f.GetPurgeAt()),
+		Purged:        f.GetPurged(),
+		Pristine:      f.GetPristine(),
+		CreatedAt:     events.Time(f.GetCreatedAt()),
+		UpdatedAt:     events.Time(f.GetUpdatedAt()),
+		PublishedAt:   events.Time(f.GetPublishedAt()),
+		PublishAt:     events.Time(f.GetPublishAt()),
+		RejectReason:  events.Position(f.GetRejectReason()),
+		LockReason:    events.Position(f.GetLockReason()),
+		ShownVersion:  events.Version(f.GetShownVersion()),
 	}
 }
 
@@ -108,6 +117,11 @@ func (s State) Facts() *events.Facts {
 		PendingRevision: s.Pending.Number,
 		PendingText:     int64(s.Pending.Text),
 		Progress:        s.Progress,
+		Failure:         s.Failure.stored(),
+		RevisedAt:       int64(s.RevisedAt),
+		FirstCategoryId: s.FirstCategory,
+		Imported:        s.Imported,
+		Scheduled:       s.Scheduled,
 		Private:         s.Private,
 		Locked:          s.Locked,
 		TrashedAt:       int64(s.TrashedAt),

@@ -4,12 +4,13 @@ import (
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
-// Submit creates an archive and sends it to review.
+// Submit creates an archive and starts its production.
 type Submit struct {
 	MID     idgen.MID
 	Channel string
@@ -30,14 +31,17 @@ func (c Submit) decide(d *Decision) error {
 	}
 	content := c.over(nil, Editable)
 	content.Parts = numberParts(c.Parts, nil, d.given.CIDs)
+	plan := d.plan(c.Channel, content)
 	d.emitWith(&events.Event_Submitted{Submitted: &events.Submitted{
 		Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt),
+		CategoryId: content.GetCategoryId(), Processing: reviewWaits(plan),
 	}}, content, "")
+	d.produce(plan, "")
 	return nil
 }
 
 // Edit changes the masked fields. New content becomes the pending revision and
-// goes to review; visibility and schedule act at once.
+// goes through production; visibility and schedule act at once.
 type Edit struct {
 	Draft
 	Mask             []Field
@@ -75,7 +79,9 @@ func (c Edit) decide(d *Decision) error {
 		}
 	}
 	if fields := Diff(d.Content, content); len(fields) > 0 {
-		d.emitWith(&events.Event_Edited{Edited: &events.Edited{Fields: fields}}, content, "")
+		plan := d.plan(d.Channel, content)
+		d.emitWith(&events.Event_Edited{Edited: &events.Edited{Fields: fields, Processing: reviewWaits(plan)}}, content, "")
+		d.produce(plan, "")
 	}
 
 	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private {
@@ -157,6 +163,7 @@ func (Purge) decide(d *Decision) error {
 	if !d.Trashed() {
 		return fault.New(fault.Precondition, "NOT_IN_TRASH", "only an archive in the trash can be purged; delete it first")
 	}
+	d.produce(flow.End(d.Run), "")
 	d.emit(&events.Event_Purged{Purged: &events.Purged{}})
 	return nil
 }
@@ -170,6 +177,9 @@ func (Wake) Validate() error { return nil }
 func (Wake) decide(d *Decision) error {
 	if d.PurgeAt != 0 && d.PurgeAt <= d.given.Now {
 		return Purge{}.decide(d)
+	}
+	for _, expired := range flow.Expire(d.Run, d.given.Now) {
+		d.produce(expired, "timed out: the worker did not finish or did not answer")
 	}
 	d.releaseIfDue()
 	return nil

@@ -3,6 +3,7 @@ package archive
 import (
 	"time"
 
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -23,6 +24,8 @@ type Given struct {
 	CIDs []idgen.CID // CIDsWanted unused ones
 	// TrashLife is how long the trash keeps an archive. Zero means for ever.
 	TrashLife time.Duration
+	Flows     flow.Set
+	Trace     events.Trace // of the call
 }
 
 func (g Given) purgeAt() events.Time {
@@ -34,16 +37,18 @@ func (g Given) purgeAt() events.Time {
 
 // Step is one decided event, with the text that it brings, if any.
 type Step struct {
-	Entry   events.Entry // without payload, actor, origin and trace
-	Event   *events.Event
-	Content *events.Content
-	Reason  string
+	Entry      events.Entry      // without payload, actor, origin and trace
+	Event      *events.Event     // if the entry is of KindArchive
+	Production *events.StepEvent // if it is of KindStep
+	Content    *events.Content
+	Reason     string
 }
 
 // Decision is the outcome of a command. With no steps, there was nothing to change.
 type Decision struct {
 	Archive // once the steps are applied
 	Steps   []Step
+	Leases  []events.Version // that a worker was given or kept
 	given   Given
 }
 
@@ -59,6 +64,9 @@ func Decide(a Archive, cmd Command, given Given) (Decision, error) {
 	switch cmd.(type) {
 	case Submit, Import:
 	default:
+		if _, answering := cmd.(Answer); answering && a.Run == nil {
+			return Decision{}, ErrLeaseEnded
+		}
 		if !a.Exists() || a.Purged {
 			return Decision{}, ErrNotFound
 		}
@@ -67,6 +75,7 @@ func Decide(a Archive, cmd Command, given Given) (Decision, error) {
 	if err := cmd.decide(&d); err != nil {
 		return Decision{}, err
 	}
+	d.settle()
 	return d, nil
 }
 
@@ -109,7 +118,7 @@ func (d *Decision) emitWith(change events.Change, content *events.Content, reaso
 	d.State = Evolve(d.State, entry, change)
 	d.Steps = append(d.Steps, Step{
 		Entry:   entry,
-		Event:   &events.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), Change: change},
+		Event:   &events.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt == 0 && d.Shown() != 0, Change: change},
 		Content: content,
 		Reason:  reason,
 	})
@@ -138,7 +147,10 @@ func (d *Decision) emitWith(change events.Change, content *events.Content, reaso
 		}
 	}
 	d.Content, d.LiveContent = contents(d.Working().Text), contents(d.Live.Text)
-	d.Reasons = Reasons{Reject: reasons(d.RejectReason, d.Reasons.Reject), Lock: reasons(d.LockReason, d.Reasons.Lock)}
+	d.Reasons.Reject, d.Reasons.Lock = reasons(d.RejectReason, d.Reasons.Reject), reasons(d.LockReason, d.Reasons.Lock)
+	if d.Failure != before.Failure {
+		d.Reasons.Failure = "" // Its text is a step entry's, for the caller to read.
+	}
 }
 
 // expect refuses a command that was made with another revision in view.

@@ -17,20 +17,28 @@ func Evolve(s State, at events.Entry, change events.Change) State {
 	case *events.Event_Submitted:
 		s.MID, s.Channel, s.CreatedAt = idgen.MID(c.Submitted.GetMid()), c.Submitted.GetChannel(), at.Time
 		s.Private, s.PublishAt = c.Submitted.GetPrivate(), events.Time(c.Submitted.GetPublishAt())
-		s.revise(at.Position)
+		s.FirstCategory = c.Submitted.GetCategoryId()
+		s.revise(at, c.Submitted.GetProcessing())
 	case *events.Event_Imported:
 		s.adopt(at, c.Imported)
 	case *events.Event_Edited:
-		s.revise(at.Position)
+		s.revise(at, c.Edited.GetProcessing())
 	case *events.Event_EditDiscarded:
 		s.dropPending()
 	case *events.Event_Approved:
-		s.Progress = events.Progress_PROGRESS_SCHEDULED
-		if s.PublishAt <= at.Time {
-			s.goLive()
+		if !c.Approved.GetProcessing() {
+			s.finish(at.Time)
+		} else if s.Progress == events.Progress_PROGRESS_IN_REVIEW {
+			s.Progress = events.Progress_PROGRESS_PROCESSING
+		}
+	case *events.Event_Progressed:
+		s.Progress, s.Failure = c.Progressed.GetProgress(), failureOf(c.Progressed.GetFailure())
+		if s.Progress == events.Progress_PROGRESS_SCHEDULED {
+			s.finish(at.Time)
 		}
 	case *events.Event_Rejected:
 		s.Progress, s.RejectReason = events.Progress_PROGRESS_REJECTED, reasonOf(at, c.Rejected.GetExplained())
+		s.Failure = Failure{}
 	case *events.Event_Released:
 		s.goLive()
 	case *events.Event_Rescheduled:
@@ -66,10 +74,22 @@ func reasonOf(at events.Entry, explained bool) events.Position {
 	return 0
 }
 
-func (s *State) revise(text events.Position) {
+func (s *State) revise(at events.Entry, processing bool) {
 	s.LastRevision++
-	s.Pending = Revision{Number: s.LastRevision, Text: text}
-	s.Progress, s.RejectReason = events.Progress_PROGRESS_IN_REVIEW, 0
+	s.Pending, s.RevisedAt = Revision{Number: s.LastRevision, Text: at.Position}, at.Time
+	s.Progress, s.RejectReason, s.Failure = events.Progress_PROGRESS_IN_REVIEW, 0, Failure{}
+	if processing {
+		s.Progress = events.Progress_PROGRESS_PROCESSING
+	}
+}
+
+// finish ends the pending revision's production. Only its schedule can still hold it.
+func (s *State) finish(now events.Time) {
+	s.Progress = events.Progress_PROGRESS_SCHEDULED
+	s.Scheduled = s.Scheduled || s.PublishAt != 0 && !s.Live.Exists()
+	if s.PublishAt <= now {
+		s.goLive()
+	}
 }
 
 func (s *State) goLive() {
@@ -79,13 +99,14 @@ func (s *State) goLive() {
 
 func (s *State) dropPending() {
 	s.Pending, s.Progress, s.RejectReason, s.PublishAt = Revision{}, events.Progress_PROGRESS_NONE, 0, 0
+	s.Failure = Failure{}
 }
 
 // adopt gives s the standing of an imported row. A row has one content, so it
 // is either live or pending, and no earlier revision stays in view beside it.
 func (s *State) adopt(at events.Entry, row *events.Imported) {
 	if len(row.GetFields()) > 0 {
-		s.revise(at.Position)
+		s.revise(at, false)
 	}
 	s.Live, s.Pending = Revision{}, s.Working()
 	s.Progress, s.PublishAt = row.GetProgress(), events.Time(row.GetPublishAt())
@@ -93,7 +114,7 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 		s.goLive()
 	}
 
-	s.MID, s.Channel, s.Pristine = idgen.MID(row.GetMid()), row.GetChannel(), true
+	s.MID, s.Channel, s.Pristine, s.Imported = idgen.MID(row.GetMid()), row.GetChannel(), true, true
 	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
 	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
 	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)

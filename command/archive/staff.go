@@ -2,6 +2,7 @@ package archive
 
 import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -35,16 +36,21 @@ func (c Review) decide(d *Decision) error {
 		return ErrTrashed
 	}
 	reject := c.Verdict == apiv1.Verdict_VERDICT_REJECT
+	task := flow.ReviewOf(d.Run) // nil under the default flow
 	switch {
-	case d.Progress != events.Progress_PROGRESS_IN_REVIEW:
+	case task.GetStatus() == flow.Blocked:
+		return fault.New(fault.Precondition, "NOT_READY_FOR_REVIEW", "the steps before the review of revision %d are not done; its timeline shows them", c.Revision)
+	case d.Progress != events.Progress_PROGRESS_IN_REVIEW && task.GetStatus() != flow.Waiting:
 		if rejected := d.Progress == events.Progress_PROGRESS_REJECTED; rejected != reject {
 			return fault.New(fault.Conflict, "ALREADY_REVIEWED",
 				"revision %d already has the opposite verdict; an approved archive can be locked, and a rejected one edited", c.Revision)
 		}
 	case reject:
+		d.produce(flow.Reject(task), "")
 		d.emitWith(&events.Event_Rejected{Rejected: &events.Rejected{Explained: c.Reason != ""}}, nil, c.Reason)
 	default:
-		d.emitWith(&events.Event_Approved{Approved: &events.Approved{}}, nil, c.Reason)
+		d.produce(flow.Pass(task), "")
+		d.emitWith(&events.Event_Approved{Approved: &events.Approved{Processing: !flow.Finished(d.Run)}}, nil, c.Reason)
 	}
 	return nil
 }

@@ -32,6 +32,8 @@ type State struct {
 	Live         Revision        // approved
 	Pending      Revision        // on its way to replace Live
 	Progress     events.Progress // of Pending
+	Failure      Failure         // while Progress is failed
+	RevisedAt    events.Time     // when the last revision was made
 
 	Private   bool
 	Locked    bool
@@ -39,6 +41,11 @@ type State struct {
 	PurgeAt   events.Time // when the trash purges it; zero for never
 	Purged    bool        // it keeps its aid, names no texts and is absent to everyone
 	Pristine  bool        // nothing but imports has touched it
+
+	// What the statistics of first openings group by, and leave out.
+	FirstCategory int32 // of the submit
+	Imported      bool
+	Scheduled     bool // its first revision to be produced had a time to open
 
 	CreatedAt   events.Time
 	UpdatedAt   events.Time
@@ -83,7 +90,7 @@ func (s State) Due() events.Time {
 // Texts returns the positions of the texts that Load needs.
 func (s State) Texts() []events.Position {
 	var texts []events.Position
-	for _, text := range [...]events.Position{s.Live.Text, s.Pending.Text, s.RejectReason, s.LockReason} {
+	for _, text := range [...]events.Position{s.Live.Text, s.Pending.Text, s.RejectReason, s.LockReason, s.Failure.Message} {
 		if text != 0 {
 			texts = append(texts, text)
 		}
@@ -100,6 +107,10 @@ func (s State) Status() apiv1.State {
 		return apiv1.State_STATE_LOCKED
 	case s.Progress == events.Progress_PROGRESS_REJECTED:
 		return apiv1.State_STATE_REJECTED
+	case s.Progress == events.Progress_PROGRESS_FAILED:
+		return apiv1.State_STATE_FAILED
+	case s.Progress == events.Progress_PROGRESS_PROCESSING:
+		return apiv1.State_STATE_PROCESSING
 	case s.Progress == events.Progress_PROGRESS_SCHEDULED:
 		return apiv1.State_STATE_SCHEDULED
 	case s.Pending.Exists():

@@ -24,7 +24,7 @@ func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
 		CoverUrl:     c.GetCoverUrl(),
 		Copyright:    apiv1.Copyright(c.GetCopyright()),
 		Source:       c.GetSource(),
-		Parts:        make([]*apiv1.Part, len(c.GetParts())),
+		Parts:        partsView(c),
 		Visibility:   apiv1.Visibility_VISIBILITY_PUBLIC,
 		PublishAt:    a.PublishAt.Proto(),
 		Counts:       CountsView(counts),
@@ -36,13 +36,29 @@ func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
 		RejectReason: a.Reasons.Reject,
 		LockReason:   a.Reasons.Lock,
 	}
+	if f := a.Failure; f != (Failure{}) {
+		view.Failure = &apiv1.Failure{Step: f.Step, Cid: int64(f.CID), Reason: a.Reasons.Failure}
+	}
 	if a.Private {
 		view.Visibility = apiv1.Visibility_VISIBILITY_PRIVATE
 	}
-	for i, p := range c.GetParts() {
-		view.Parts[i] = &apiv1.Part{Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()}
-	}
 	return view
+}
+
+// ContentView returns a revision as workers and reviewers see it.
+func ContentView(c *events.Content) *apiv1.Content {
+	return &apiv1.Content{
+		Title: c.GetTitle(), Description: c.GetDescription(), Tags: c.GetTags(), CategoryId: c.GetCategoryId(),
+		CoverUrl: c.GetCoverUrl(), Copyright: apiv1.Copyright(c.GetCopyright()), Source: c.GetSource(), Parts: partsView(c),
+	}
+}
+
+func partsView(c *events.Content) []*apiv1.Part {
+	parts := make([]*apiv1.Part, len(c.GetParts()))
+	for i, p := range c.GetParts() {
+		parts[i] = &apiv1.Part{Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()}
+	}
+	return parts
 }
 
 // PublicView returns what viewers see, without counts, or nil if they see nothing.

@@ -1,12 +1,16 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -121,15 +125,20 @@ func (c *check) snapshots(ctx context.Context, records []dbproxy.Record) (items 
 	}
 	streams := make(map[idgen.AID][]events.Entry, len(records))
 	for _, entry := range entries {
-		if entry.Kind == events.KindArchive && entry.Position <= head.Position {
+		if entry.Kind != events.KindPurge && entry.Position <= head.Position {
 			streams[entry.AID] = append(streams[entry.AID], entry)
 		}
+	}
+
+	queues, err := c.shard.QueuesOf(ctx, aids)
+	if err != nil {
+		return nil, nil, err
 	}
 
 	unsound = map[idgen.AID]bool{}
 	for _, record := range records {
 		findings := len(c.Findings)
-		item, err := c.snapshot(ctx, record, streams[record.AID])
+		item, err := c.snapshot(ctx, record, streams[record.AID], queues[record.AID])
 		if err != nil {
 			return nil, nil, err
 		}
@@ -142,7 +151,7 @@ func (c *check) snapshots(ctx context.Context, records []dbproxy.Record) (items 
 	return items, unsound, nil
 }
 
-func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []events.Entry) (projections.Item, error) {
+func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []events.Entry, queues []flow.Queue) (projections.Item, error) {
 	item, err := projections.ItemOf(record)
 	if err != nil {
 		c.report(subjectSnapshot, record.AID, apiv1.Problem_PROBLEM_DAMAGED, err.Error())
@@ -153,7 +162,8 @@ func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []ev
 		return item, nil
 	}
 
-	var replayed archive.State
+	slices.SortFunc(stream, func(a, b events.Entry) int { return cmp.Compare(a.Position, b.Position) })
+	var replayed archive.Archive
 	for _, entry := range stream {
 		if entry.Position > record.Position {
 			// Either it was written a moment ago, or the snapshot has fallen behind its log.
@@ -165,12 +175,21 @@ func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []ev
 				break
 			}
 		}
+		if entry.Kind == events.KindStep {
+			step, err := entry.StepEvent()
+			if err != nil {
+				c.report(subjectLog, record.AID, apiv1.Problem_PROBLEM_DAMAGED, err.Error())
+				return item, nil
+			}
+			replayed.Run = flow.Evolve(replayed.Run, entry, step)
+			continue
+		}
 		event, err := entry.Event()
 		if err != nil {
 			c.report(subjectLog, record.AID, apiv1.Problem_PROBLEM_DAMAGED, err.Error())
 			return item, nil
 		}
-		if replayed = archive.Evolve(replayed, entry, event.GetChange()); replayed != archive.StateOf(event.GetAfter()) {
+		if replayed.State = archive.Evolve(replayed.State, entry, event.GetChange()); replayed.State != archive.StateOf(event.GetAfter()) {
 			c.report(subjectLog, record.AID, apiv1.Problem_PROBLEM_DIFFERS,
 				fmt.Sprintf("the entry at position %d does not follow from those before it", entry.Position), differing(replayed.Facts(), event.GetAfter())...)
 			return item, nil
@@ -178,11 +197,24 @@ func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []ev
 	}
 
 	var fields []string
-	if replayed != item.State {
+	if replayed.State != item.State {
 		fields = differing(replayed.Facts(), item.Facts())
 	}
 	if record.Due != replayed.Due() {
 		fields = append(fields, "due")
+	}
+	if run, err := flow.Decode(record.Run); err != nil || !proto.Equal(run, replayed.Run) {
+		fields = append(fields, "run")
+	}
+	if !slices.Equal(queues, replayed.Queues()) {
+		// They were read after the record, and may be of a later moment.
+		again, _, err := c.shard.Record(ctx, record.AID)
+		if err != nil {
+			return item, err
+		}
+		if again.Position == record.Position {
+			fields = append(fields, "queues")
+		}
 	}
 	if len(fields) > 0 {
 		c.report(subjectSnapshot, record.AID, apiv1.Problem_PROBLEM_DIFFERS, "", fields...)

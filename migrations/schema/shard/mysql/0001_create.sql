@@ -40,8 +40,22 @@ CREATE TABLE IF NOT EXISTS snapshots (
   due      BIGINT         NOT NULL, -- when its timer fires, or 0
   refs     VARBINARY(255) NOT NULL, -- the positions of its texts, as varints
   state    MEDIUMBLOB     NOT NULL,
+  run      MEDIUMBLOB     NOT NULL, -- the pending revision's flow and tasks, or empty
   PRIMARY KEY (shard, aid),
   KEY snapshots_due (shard, due)
+);
+
+-- Where workers, reviewers and staff find archives. It follows from the snapshots.
+CREATE TABLE IF NOT EXISTS queues (
+  shard   SMALLINT      NOT NULL,
+  aid     BIGINT        NOT NULL,
+  step    VARBINARY(32) NOT NULL,
+  status  TINYINT       NOT NULL, -- 2 waiting, 3 running, 4 backing off, 5 failed
+  urgency INT           NOT NULL, -- the priority, negated so that the highest sorts first
+  since   BIGINT        NOT NULL, -- when the first of these tasks was queued
+  tasks   INT           NOT NULL,
+  PRIMARY KEY (shard, aid, step, status),
+  KEY queues_line (shard, status, step, urgency, since, aid, tasks)
 );
 
 CREATE TABLE IF NOT EXISTS receipts (

@@ -40,9 +40,22 @@ CREATE TABLE IF NOT EXISTS snapshots (
   due      INTEGER NOT NULL,
   refs     BLOB    NOT NULL,
   state    BLOB    NOT NULL,
+  run      BLOB    NOT NULL,
   PRIMARY KEY (shard, aid)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS snapshots_due ON snapshots (shard, due) WHERE due > 0;
+
+CREATE TABLE IF NOT EXISTS queues (
+  shard   INTEGER NOT NULL,
+  aid     INTEGER NOT NULL,
+  step    TEXT    NOT NULL,
+  status  INTEGER NOT NULL,
+  urgency INTEGER NOT NULL,
+  since   INTEGER NOT NULL,
+  tasks   INTEGER NOT NULL,
+  PRIMARY KEY (shard, aid, step, status)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS queues_line ON queues (shard, status, step, urgency, since, aid, tasks);
 
 CREATE TABLE IF NOT EXISTS receipts (
   shard   INTEGER NOT NULL,

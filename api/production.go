@@ -1,0 +1,185 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/projections/stats"
+	"github.com/gaojian/gaojian/query"
+)
+
+const (
+	queuePage  = 20
+	stuckAfter = time.Hour
+)
+
+// Production returns the service that shows and steers the way from submit to open.
+func Production(commands *command.Service, statistics *stats.Model) Service {
+	return Service{
+		Desc:   &apiv1.ProductionService_ServiceDesc,
+		Impl:   &production{commands: commands, stats: statistics},
+		Routes: routes(apiv1.RegisterProductionServiceHandlerClient, apiv1.NewProductionServiceClient),
+		Access: map[string]Access{
+			"GetTimeline":   ownersOrStaff,
+			"RetryStep":     ownersOrStaff,
+			"SkipStep":      staff,
+			"ListReviews":   staff,
+			"ListStuck":     staff,
+			"ListFailed":    staff,
+			"ListSlowest":   staff,
+			"GetBacklog":    staff,
+			"GetStatistics": staff,
+		},
+	}
+}
+
+type production struct {
+	apiv1.UnimplementedProductionServiceServer
+	commands *command.Service
+	stats    *stats.Model
+}
+
+func (p *production) RetryStep(ctx context.Context, req *apiv1.RetryStepRequest) (*apiv1.ArchiveChange, error) {
+	selection := archive.Selection{Step: req.GetStep(), CID: idgen.CID(req.GetCid()), ExpectedRevision: req.ExpectedRevision}
+	return execute(ctx, p.commands, &req.Id, req, archive.Retry{Selection: selection, Force: caller(ctx).Staff()})
+}
+
+func (p *production) SkipStep(ctx context.Context, req *apiv1.SkipStepRequest) (*apiv1.ArchiveChange, error) {
+	selection := archive.Selection{Step: req.GetStep(), CID: idgen.CID(req.GetCid()), ExpectedRevision: req.ExpectedRevision}
+	return execute(ctx, p.commands, &req.Id, req, archive.Skip{Selection: selection, Reason: req.GetReason()})
+}
+
+func (p *production) ListReviews(ctx context.Context, req *apiv1.ListReviewsRequest) (resp *apiv1.ListReviewsResponse, err error) {
+	resp = new(apiv1.ListReviewsResponse)
+	filter := dbproxy.QueueFilter{Step: flow.Review, From: flow.Waiting, To: flow.Waiting}
+	resp.NextPageToken, err = p.page(ctx, req, filter, func(row dbproxy.Queued, found command.Result) {
+		review := &apiv1.PendingReview{Archive: found.OwnerView(found.Counts), QueuedAt: row.Since.Proto()}
+		if found.LiveContent != nil {
+			review.Live, review.ChangedFields = archive.ContentView(found.LiveContent), archive.Diff(found.LiveContent, found.Content)
+		}
+		resp.Reviews = append(resp.Reviews, review)
+	})
+	return resp, err
+}
+
+func (p *production) ListStuck(ctx context.Context, req *apiv1.ListStuckRequest) (*apiv1.ListHoldupsResponse, error) {
+	age := cmp.Or(req.GetOlderThan(), durationpb.New(stuckAfter)).AsDuration()
+	if age < 0 {
+		return nil, fault.BadField("older_than", "must not be negative")
+	}
+	return p.holdups(ctx, req, dbproxy.QueueFilter{Step: req.GetStep(), From: flow.Waiting, To: flow.BackingOff, Before: events.TimeOf(time.Now().Add(-age))})
+}
+
+func (p *production) ListFailed(ctx context.Context, req *apiv1.ListFailedRequest) (*apiv1.ListHoldupsResponse, error) {
+	return p.holdups(ctx, req, dbproxy.QueueFilter{Step: req.GetStep(), From: flow.Failed, To: flow.Failed})
+}
+
+func (p *production) holdups(ctx context.Context, req paged, filter dbproxy.QueueFilter) (resp *apiv1.ListHoldupsResponse, err error) {
+	resp = new(apiv1.ListHoldupsResponse)
+	resp.NextPageToken, err = p.page(ctx, req, filter, func(row dbproxy.Queued, found command.Result) {
+		resp.Holdups = append(resp.Holdups, &apiv1.Holdup{
+			Archive: found.OwnerView(found.Counts), Step: row.Step, Status: apiv1.StepStatus(row.Status), Tasks: row.Tasks, QueuedAt: row.Since.Proto(),
+		})
+	})
+	return resp, err
+}
+
+type paged interface {
+	GetPageSize() int32
+	GetPageToken() string
+}
+
+// page calls each for a page of the queues, leaving out what has moved on since the index was read.
+func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFilter, each func(dbproxy.Queued, command.Result)) (next string, err error) {
+	const token = "%d.%d.%d.%s"
+	var bad fault.Fields
+	size := query.PageSize(&bad, req.GetPageSize(), queuePage, query.MaxPageSize)
+	if after := &filter.After; req.GetPageToken() != "" {
+		if _, err := fmt.Sscanf(req.GetPageToken(), token, &after.Since, &after.AID, &after.Status, &after.Step); err != nil || !flow.ValidName(after.Step) {
+			bad.Add("page_token", damagedToken)
+		}
+	}
+	if filter.Step != "" && !flow.ValidName(filter.Step) {
+		bad.Add("step", flow.NameRule)
+	}
+	if err := bad.Err(); err != nil {
+		return "", err
+	}
+
+	rows, err := p.commands.Oldest(ctx, filter, size+1)
+	if err != nil {
+		return "", err
+	}
+	if len(rows) > size {
+		last := rows[size-1]
+		rows, next = rows[:size], fmt.Sprintf(token, last.Since, last.AID, last.Status, last.Step)
+	}
+	aids := make([]idgen.AID, len(rows))
+	for i, row := range rows {
+		aids[i] = row.AID
+	}
+	found, err := p.commands.GetAll(ctx, aids)
+	for _, row := range rows {
+		for _, now := range found[row.AID].Queues() {
+			if now.Step == row.Step && now.Status == row.Status {
+				each(dbproxy.Queued{AID: row.AID, Queue: now}, found[row.AID])
+			}
+		}
+	}
+	return next, err
+}
+
+func (p *production) GetBacklog(ctx context.Context, _ *apiv1.GetBacklogRequest) (*apiv1.Backlog, error) {
+	backlogs, err := p.commands.Backlogs(ctx)
+	resp := new(apiv1.Backlog)
+	for _, b := range backlogs {
+		resp.Steps = append(resp.Steps, &apiv1.StepBacklog{
+			Step: b.Step, Status: apiv1.StepStatus(b.Status), Archives: b.Archives, Tasks: b.Tasks, OldestQueuedAt: b.Oldest.Proto(),
+		})
+	}
+	return resp, err
+}
+
+func (p *production) ListSlowest(ctx context.Context, req *apiv1.ListSlowestRequest) (*apiv1.ListSlowestResponse, error) {
+	var bad fault.Fields
+	size := query.PageSize(&bad, req.GetPageSize(), queuePage, query.MaxPageSize)
+	period := stats.PeriodOf(&bad, req.GetPeriod(), time.Now())
+	if err := bad.Err(); err != nil {
+		return nil, err
+	}
+	aids, err := p.stats.Slowest(ctx, period, size)
+	if err != nil {
+		return nil, err
+	}
+	found, err := p.commands.GetAll(ctx, aids)
+	resp := new(apiv1.ListSlowestResponse)
+	for _, aid := range aids {
+		if a, ok := found[aid]; ok {
+			resp.Archives = append(resp.Archives, &apiv1.SlowArchive{
+				Archive: a.OwnerView(a.Counts), TimeToFirstOpen: durationpb.New(a.PublishedAt.Std().Sub(a.CreatedAt.Std())),
+			})
+		}
+	}
+	return resp, err
+}
+
+func (p *production) GetStatistics(ctx context.Context, req *apiv1.GetStatisticsRequest) (*apiv1.Statistics, error) {
+	var bad fault.Fields
+	period := stats.PeriodOf(&bad, req.GetPeriod(), time.Now())
+	if err := bad.Err(); err != nil {
+		return nil, err
+	}
+	return p.stats.Report(ctx, period)
+}

@@ -1,0 +1,130 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+const longestClaim = 30 * time.Second
+
+// Tasks returns the service for workers. Claims stop waiting once life ends, so
+// that they do not hold up a shutdown.
+func Tasks(life context.Context, commands *command.Service) Service {
+	workers := only(auth.Worker)
+	return Service{
+		Desc:   &apiv1.TaskService_ServiceDesc,
+		Impl:   &tasks{commands: commands, life: life},
+		Routes: routes(apiv1.RegisterTaskServiceHandlerClient, apiv1.NewTaskServiceClient),
+		Access: map[string]Access{"ClaimTasks": workers, "ExtendTask": workers, "CompleteTask": workers, "FailTask": workers},
+	}
+}
+
+type tasks struct {
+	apiv1.UnimplementedTaskServiceServer
+	commands *command.Service
+	life     context.Context //nolint:containedctx // It ends long polls.
+}
+
+func (t *tasks) ClaimTasks(ctx context.Context, req *apiv1.ClaimTasksRequest) (*apiv1.ClaimTasksResponse, error) {
+	if req.GetWait().AsDuration() < 0 {
+		return nil, fault.BadField("wait", "must not be negative")
+	}
+	giveUp, cancel := context.WithTimeout(t.life, min(req.GetWait().AsDuration(), longestClaim))
+	defer cancel()
+	call := callOf(ctx, "", req)
+	call.Owner, call.Trace = 0, "" // A claim joins the trace of whichever revision it gets.
+	results, err := t.commands.Claim(ctx, giveUp, call, archive.Claim{Step: req.GetStep(), Tasks: int(cmp.Or(req.GetMaxTasks(), 1))})
+	if err != nil {
+		return nil, err
+	}
+	resp := &apiv1.ClaimTasksResponse{UnknownStep: !t.commands.Knows(req.GetStep())}
+	for _, result := range results {
+		for _, lease := range result.Leases {
+			if task := flow.Leased(result.Run, lease, 0); task != nil {
+				resp.Tasks = append(resp.Tasks, taskOf(result.Archive, task))
+			}
+		}
+	}
+	return resp, nil
+}
+
+func taskOf(a archive.Archive, task *events.Task) *apiv1.Task {
+	view := &apiv1.Task{
+		Id:             fmt.Sprintf("%d-%d", a.AID, task.GetLease()),
+		Step:           task.GetStep(),
+		Flow:           a.Run.GetFlow().GetName(),
+		Attempt:        task.GetAttempts(),
+		Aid:            int64(a.AID),
+		Bvid:           a.AID.BVID(),
+		Mid:            int64(a.MID),
+		Channel:        a.Channel,
+		Revision:       a.Pending.Number,
+		Content:        archive.ContentView(a.Content),
+		Lease:          durationpb.New(time.Duration(flow.StepOf(a.Run, task.GetStep()).GetLease()) * time.Microsecond),
+		LeaseExpiresAt: events.Time(task.GetDue()).Proto(),
+		Deadline:       flow.Deadline(a.Run, task).Proto(),
+		Traceparent:    a.Run.GetTrace(),
+	}
+	parts := view.GetContent().GetParts()
+	if i := slices.IndexFunc(parts, func(p *apiv1.Part) bool { return p.GetCid() == task.GetCid() }); i >= 0 {
+		view.Part, view.Content.Parts = parts[i], nil
+	}
+	return view
+}
+
+func (t *tasks) ExtendTask(ctx context.Context, req *apiv1.ExtendTaskRequest) (*apiv1.ExtendTaskResponse, error) {
+	result := t.answer(ctx, req, archive.Answer{Outcome: archive.StillWorking})
+	if result.Err != nil {
+		return nil, result.Err
+	}
+	task := flow.Leased(result.Run, result.Leases[0], 0)
+	if task == nil { // since the request that this one repeats
+		return nil, archive.ErrLeaseEnded
+	}
+	return &apiv1.ExtendTaskResponse{LeaseExpiresAt: events.Time(task.GetDue()).Proto()}, nil
+}
+
+func (t *tasks) CompleteTask(ctx context.Context, req *apiv1.CompleteTaskRequest) (*apiv1.CompleteTaskResponse, error) {
+	return new(apiv1.CompleteTaskResponse), t.answer(ctx, req, archive.Answer{Outcome: archive.Completed}).Err
+}
+
+func (t *tasks) FailTask(ctx context.Context, req *apiv1.FailTaskRequest) (*apiv1.FailTaskResponse, error) {
+	answer := archive.Answer{Outcome: archive.FailedThisTime, Message: req.GetReason()}
+	if req.GetPermanent() {
+		answer.Outcome = archive.FailedForGood
+	}
+	return new(apiv1.FailTaskResponse), t.answer(ctx, req, answer).Err
+}
+
+type taskMutation interface {
+	mutation
+	GetId() string
+}
+
+func (t *tasks) answer(ctx context.Context, req taskMutation, answer archive.Answer) command.Result {
+	id, number, _ := strings.Cut(req.GetId(), "-")
+	aid, badAID := idgen.Parse(id)
+	lease, badLease := strconv.ParseInt(number, 10, 64)
+	if badAID != nil || badLease != nil {
+		return command.Result{Err: fault.BadField("id", "is not the id of a task; give the one that its claim returned")}
+	}
+	call := callOf(ctx, req.GetRequestId(), req)
+	call.Owner, answer.Lease = 0, events.Version(lease)
+	return t.commands.Execute(ctx, command.Order{Call: call, AID: aid, Command: answer})
+}

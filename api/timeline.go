@@ -1,0 +1,90 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/tracing"
+	"github.com/gaojian/gaojian/query"
+)
+
+const timelinePage = 500
+
+func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequest) (*apiv1.Timeline, error) {
+	aid, err := idgen.Parse(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	var bad fault.Fields
+	size := query.PageSize(&bad, req.GetPageSize(), timelinePage, timelinePage)
+	skip := numberToken(&bad, req.GetPageToken())
+	if err := bad.Err(); err != nil {
+		return nil, err
+	}
+	a, spans, err := p.commands.Timeline(ctx, owner(ctx), aid)
+	if err != nil {
+		return nil, err
+	}
+
+	resp := &apiv1.Timeline{State: a.Status(), CreatedAt: a.CreatedAt.Proto(), PublishedAt: a.PublishedAt.Proto()}
+	for _, span := range spans {
+		if span.Current {
+			if resp.Tasks++; flow.Done(span.Status) {
+				resp.TasksDone++
+			}
+		}
+	}
+	if spans = spans[min(skip, int64(len(spans))):]; len(spans) > size {
+		spans, resp.NextPageToken = spans[:size], strconv.FormatInt(skip+int64(size), 10)
+	}
+	messages, err := p.commands.Messages(ctx, aid, spans)
+	for _, span := range spans {
+		resp.Steps = append(resp.Steps, timelineStep(span, messages))
+	}
+	return resp, err
+}
+
+var attemptOutcomes = map[events.StepChange]apiv1.AttemptOutcome{
+	events.StepChange_STEP_CHANGE_UNSPECIFIED: apiv1.AttemptOutcome_ATTEMPT_OUTCOME_RUNNING,
+	events.StepChange_STEP_CHANGE_PASSED:      apiv1.AttemptOutcome_ATTEMPT_OUTCOME_PASSED,
+	events.StepChange_STEP_CHANGE_FAILED:      apiv1.AttemptOutcome_ATTEMPT_OUTCOME_FAILED,
+	events.StepChange_STEP_CHANGE_TIMED_OUT:   apiv1.AttemptOutcome_ATTEMPT_OUTCOME_TIMED_OUT,
+	events.StepChange_STEP_CHANGE_REJECTED:    apiv1.AttemptOutcome_ATTEMPT_OUTCOME_REJECTED,
+}
+
+func timelineStep(span *flow.Span, messages events.Texts) *apiv1.TimelineStep {
+	step := &apiv1.TimelineStep{
+		Step:       span.Step,
+		Cid:        span.CID,
+		Revision:   span.Revision,
+		Current:    span.Current,
+		Flow:       span.Flow,
+		Outcome:    apiv1.StepStatus(span.Status),
+		Reason:     string(messages[span.Message]),
+		QueuedAt:   span.QueuedAt.Proto(),
+		FinishedAt: span.FinishedAt.Proto(),
+		Wait:       durationpb.New(span.Wait),
+		Work:       durationpb.New(span.Work),
+		TraceId:    tracing.ID(span.Trace),
+	}
+	for _, attempt := range span.Attempts {
+		step.StartedAt = cmp.Or(step.GetStartedAt(), attempt.StartedAt.Proto())
+		step.Attempts = append(step.Attempts, &apiv1.Attempt{
+			Actor:      string(attempt.Actor),
+			Outcome:    cmp.Or(attemptOutcomes[attempt.End], apiv1.AttemptOutcome_ATTEMPT_OUTCOME_CANCELLED),
+			Reason:     string(messages[attempt.Message]),
+			StartedAt:  attempt.StartedAt.Proto(),
+			FinishedAt: attempt.EndedAt.Proto(),
+			TraceId:    tracing.ID(attempt.Trace),
+		})
+	}
+	return step
+}

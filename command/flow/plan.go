@@ -1,0 +1,134 @@
+package flow
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/gaojian/gaojian/events"
+)
+
+var contentFields = []string{"title", "description", "tags", "category_id", "cover_url", "copyright", "source", "parts"}
+
+// Revision is content to be produced, and what went before it.
+type Revision struct {
+	Number  int32
+	Content *events.Content
+	Trace   events.Trace
+
+	Live     *events.Content // nil if none
+	Replaced *events.Content // the pending revision that this one supersedes, if any
+	Run      *events.Run     // of Replaced
+}
+
+// Plan starts a revision's production. A task whose input is as it was in the
+// replaced revision carries on where it stood, and one whose input is as in the
+// live revision has nothing to do. Every revision is reviewed.
+func Plan(flow *events.Flow, r Revision, now events.Time) *events.StepEvent {
+	sinceReplaced, sinceLive := changes(flow, r.Replaced, r.Content), changes(flow, r.Live, r.Content)
+	earlier := make(map[key]*events.Task, len(r.Run.GetTasks()))
+	for _, task := range r.Run.GetTasks() {
+		earlier[keyOf(task)] = task
+	}
+
+	run := &events.Run{Flow: flow, Revision: r.Number, Trace: string(r.Trace)}
+	var unfinished marks
+	for _, step := range flow.GetSteps() {
+		for _, task := range tasksOf(step, r.Content) {
+			k, blocked := keyOf(task), unfinished.before(flow, step, task.GetCid())
+			task.Revision = r.Number
+			switch old := earlier[k]; {
+			case k.step != Review && old != nil && !sinceReplaced.has(k) && (!blocked || Done(old.GetStatus())):
+				seconds := task.GetSeconds()
+				task = proto.CloneOf(old)
+				task.Seconds = seconds
+			case k.step != Review && !sinceLive.has(k):
+				task.Status = Unchanged
+			case blocked:
+				task.Status = Blocked
+			default:
+				task.Status, task.QueuedAt = Waiting, int64(now)
+			}
+			if !Done(task.GetStatus()) {
+				unfinished.add(k)
+			}
+			run.Tasks = append(run.Tasks, task)
+		}
+	}
+	return &events.StepEvent{Change: events.StepChange_STEP_CHANGE_PLANNED, Plan: run}
+}
+
+func tasksOf(step *events.FlowStep, content *events.Content) (tasks []*events.Task) {
+	whole := &events.Task{Step: step.GetName()}
+	for _, part := range content.GetParts() {
+		seconds := int64(part.GetDurationSeconds())
+		if whole.Seconds += seconds; step.GetPerPart() {
+			tasks = append(tasks, &events.Task{Step: step.GetName(), Cid: part.GetCid(), Seconds: seconds})
+		}
+	}
+	if step.GetPerPart() {
+		return tasks
+	}
+	return []*events.Task{whole}
+}
+
+// changes marks the tasks whose input differs between two contents. What the
+// steps before a task produce is part of its input, but a verdict is not.
+func changes(flow *events.Flow, old, content *events.Content) (changed marks) {
+	files := make(map[int64]string, len(old.GetParts()))
+	for _, part := range old.GetParts() {
+		files[part.GetCid()] = part.GetFilename()
+	}
+	differs := func(input string) bool {
+		field := content.ProtoReflect().Descriptor().Fields().ByName(protoreflect.Name(input))
+		return !old.ProtoReflect().Get(field).Equal(content.ProtoReflect().Get(field))
+	}
+
+	for _, step := range flow.GetSteps() {
+		whole := old == nil || slices.ContainsFunc(step.GetInputs(), differs)
+		if !step.GetPerPart() {
+			if step.GetName() != Review && (whole || changed.before(flow, step, 0)) {
+				changed.add(key{step: step.GetName()})
+			}
+			continue
+		}
+		kept := 0
+		for _, part := range content.GetParts() {
+			file, had := files[part.GetCid()]
+			if had {
+				kept++
+			}
+			if whole || !had || file != part.GetFilename() || changed.before(flow, step, part.GetCid()) {
+				changed.add(key{step.GetName(), part.GetCid()})
+			}
+		}
+		if kept < len(files) { // Whatever gathers this step's results has one fewer.
+			changed.add(key{step: step.GetName()})
+		}
+	}
+	return changed
+}
+
+// marks is a set of tasks. A step's key with no cid stands for any of its tasks.
+type marks struct{ set map[key]bool }
+
+func (m *marks) add(k key) {
+	if m.set == nil {
+		m.set = map[key]bool{}
+	}
+	m.set[k], m.set[key{step: k.step}] = true, true
+}
+
+func (m *marks) has(k key) bool { return m.set[k] }
+
+// before reports whether a task waits for one that is marked. Between two steps
+// per part, a part waits only for itself.
+func (m *marks) before(flow *events.Flow, step *events.FlowStep, cid int64) bool {
+	return slices.ContainsFunc(step.GetAfter(), func(name string) bool {
+		if stepOf(flow, name).GetPerPart() {
+			return m.has(key{name, cid})
+		}
+		return m.has(key{step: name})
+	})
+}

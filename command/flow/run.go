@@ -1,0 +1,157 @@
+// Package flow is production as a graph of steps, in pure functions.
+//
+// A run is a pending revision's tasks, with its own copy of the flow. The
+// functions here read a run and return the event that should happen to it, and
+// Evolve alone makes the next run. None changes its arguments, and a nil run
+// is one with no tasks.
+package flow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gaojian/gaojian/events"
+)
+
+// Review is the name of the step that staff do, by giving a verdict.
+const Review = "review"
+
+// The statuses of a task.
+const (
+	Blocked    = events.TaskStatus_TASK_STATUS_BLOCKED
+	Waiting    = events.TaskStatus_TASK_STATUS_WAITING
+	Running    = events.TaskStatus_TASK_STATUS_RUNNING
+	BackingOff = events.TaskStatus_TASK_STATUS_BACKING_OFF
+	Failed     = events.TaskStatus_TASK_STATUS_FAILED
+	Rejected   = events.TaskStatus_TASK_STATUS_REJECTED
+	Passed     = events.TaskStatus_TASK_STATUS_PASSED
+	Skipped    = events.TaskStatus_TASK_STATUS_SKIPPED
+	Unchanged  = events.TaskStatus_TASK_STATUS_UNCHANGED
+	Superseded = events.TaskStatus_TASK_STATUS_SUPERSEDED
+)
+
+// Decode reads a stored run. An empty one is nil.
+func Decode(stored []byte) (run *events.Run, err error) {
+	if len(stored) > 0 {
+		run = new(events.Run)
+		if err := proto.Unmarshal(stored, run); err != nil {
+			return nil, fmt.Errorf("decode the run: %w", err)
+		}
+	}
+	return run, nil
+}
+
+// Evolve returns the run after the event that the entry holds.
+func Evolve(run *events.Run, at events.Entry, event *events.StepEvent) *events.Run {
+	if c := event.GetChange(); c == events.StepChange_STEP_CHANGE_PLANNED || c == events.StepChange_STEP_CHANGE_ENDED {
+		return event.GetPlan()
+	}
+	tasks, changed := slices.Clone(run.GetTasks()), event.GetTasks()
+	for i, old := range tasks {
+		if len(changed) == 0 || keyOf(changed[0]) != keyOf(old) {
+			continue
+		}
+		task := proto.CloneOf(changed[0])
+		switch {
+		case event.GetChange() == events.StepChange_STEP_CHANGE_CLAIMED:
+			task.Lease = int64(at.Version)
+		case task.GetStatus() == Failed:
+			task.Message = int64(at.Position)
+		}
+		tasks[i], changed = task, changed[1:]
+	}
+	return &events.Run{Flow: run.GetFlow(), Revision: run.GetRevision(), Trace: run.GetTrace(), Tasks: tasks}
+}
+
+type key struct {
+	step string
+	cid  int64
+}
+
+func keyOf(task *events.Task) key { return key{task.GetStep(), task.GetCid()} }
+
+func stepOf(flow *events.Flow, name string) *events.FlowStep {
+	for _, step := range flow.GetSteps() {
+		if step.GetName() == name {
+			return step
+		}
+	}
+	return nil
+}
+
+// StepOf returns the step of that name, or nil if the run's flow has none.
+func StepOf(run *events.Run, name string) *events.FlowStep { return stepOf(run.GetFlow(), name) }
+
+func find(run *events.Run, matches func(*events.Task) bool) *events.Task {
+	if i := slices.IndexFunc(run.GetTasks(), matches); i >= 0 {
+		return run.GetTasks()[i]
+	}
+	return nil
+}
+
+// Done reports whether the archive may go on past a task in that status.
+func Done(status events.TaskStatus) bool {
+	return status == Passed || status == Skipped || status == Unchanged
+}
+
+// Finished reports whether every task is done.
+func Finished(run *events.Run) bool {
+	return find(run, func(t *events.Task) bool { return !Done(t.GetStatus()) }) == nil
+}
+
+// FirstFailed returns a task that has failed the archive, or nil.
+func FirstFailed(run *events.Run) *events.Task {
+	return find(run, func(t *events.Task) bool { return t.GetStatus() == Failed })
+}
+
+// ReviewOf returns the run's review.
+func ReviewOf(run *events.Run) *events.Task {
+	return find(run, func(t *events.Task) bool { return t.GetStep() == Review })
+}
+
+// Leased returns the task that runs under a lease, or nil if that lease has ended.
+func Leased(run *events.Run, lease events.Version, now events.Time) *events.Task {
+	return find(run, func(t *events.Task) bool {
+		return t.GetStatus() == Running && t.GetLease() == int64(lease) && events.Time(t.GetDue()) > now
+	})
+}
+
+// Due returns when the next lease or back-off ends, or zero if there is none.
+func Due(run *events.Run) (due events.Time) {
+	for _, task := range run.GetTasks() {
+		due = events.Earliest(due, events.Time(task.GetDue()))
+	}
+	return due
+}
+
+// Queue is those of an archive's tasks that are in one status at one step.
+type Queue struct {
+	Step     string
+	Status   events.TaskStatus
+	Priority int32
+	Since    events.Time // when the first of them was queued
+	Tasks    int32
+}
+
+// Queues sums up the tasks that are under way or have failed, in order of step and status.
+func Queues(run *events.Run) (queues []Queue) {
+	for _, task := range run.GetTasks() {
+		if task.GetStatus() < Waiting || task.GetStatus() > Failed {
+			continue
+		}
+		i := slices.IndexFunc(queues, func(q Queue) bool { return q.Step == task.GetStep() && q.Status == task.GetStatus() })
+		if i < 0 {
+			i, queues = len(queues), append(queues, Queue{Step: task.GetStep(), Status: task.GetStatus()})
+		}
+		q := &queues[i]
+		q.Since, q.Tasks = events.Earliest(q.Since, events.Time(task.GetQueuedAt())), q.Tasks+1
+		if q.Step != Review { // reviewers take the oldest first
+			q.Priority = run.GetFlow().GetPriority()
+		}
+	}
+	slices.SortFunc(queues, func(a, b Queue) int { return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Status, b.Status)) })
+	return queues
+}

@@ -1,0 +1,185 @@
+// Package stats counts submits, first openings and each step's work.
+//
+// It reads only log entries, which hold no text, so a purge changes no figure
+// and a replay gives the same ones. Each instance keeps a file of its own, whose
+// sums commit together with the place that they have reached in the log.
+package stats
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/projections"
+)
+
+const (
+	batchSize = 4000
+	quarter   = events.Time(15 * time.Minute / time.Microsecond)
+)
+
+// Nobody waits for these figures, so they are taken in large batches.
+var pace = projections.Pace{Poll: time.Second, Linger: 500 * time.Millisecond}
+
+var (
+	marksTable = sqldb.NewTable("marks", "shard", "store, era, position, fingerprint")
+	opensTable = sqldb.NewTable("opens", "time, aid", "shard, channel, category, took, scheduled, purged")
+)
+
+// Model is the statistics.
+type Model struct{ db *sqldb.DB }
+
+// Open opens the SQLite file at u, making it if need be.
+func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
+	db, err := sqldb.Open(ctx, u, sqldb.Options{Create: true, Derived: true})
+	if err != nil {
+		return nil, err
+	}
+	if err := db.Migrate(ctx, "stats", 0); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return &Model{db: db}, nil
+}
+
+// Close closes the file.
+func (m *Model) Close() error { return m.db.Close() }
+
+// Run follows every shard until ctx ends.
+func (m *Model) Run(ctx context.Context, store *dbproxy.Store, log *slog.Logger) error {
+	var shards sync.WaitGroup
+	for _, shard := range store.Shards() {
+		shards.Go(func() {
+			projections.Follow(ctx, shard, pace, log.With("projector", "stats"), func(ctx context.Context) (bool, error) { return m.step(ctx, shard) })
+		})
+	}
+	shards.Wait()
+	return nil
+}
+
+func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err error) {
+	var store control.StoreID
+	at := events.Mark{Shard: shard.Number()}
+	err = m.db.Read(ctx, sqldb.Select(sqldb.Into(&store, &at.Era, &at.Position, &at.Check),
+		"SELECT store, era, position, fingerprint FROM marks WHERE shard = ?", at.Shard))
+	if err != nil {
+		return false, err
+	}
+	page, err := projections.ReadLog(ctx, shard, at, batchSize)
+	if errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost) || err == nil && store != "" && store != page.Head.Store {
+		return true, m.db.Write(ctx, func(tx *sqldb.Tx) error {
+			for _, table := range []string{"marks", "submits", "work", "opens"} {
+				tx.Queue("DELETE FROM "+table+" WHERE shard = ?", at.Shard)
+			}
+			return nil
+		})
+	}
+	if err != nil || len(page.Entries) == 0 {
+		return false, err
+	}
+
+	t := tally{submits: map[submitKey]int64{}, work: map[workKey]work{}}
+	for _, entry := range page.Entries {
+		if err := t.add(entry); err != nil {
+			return false, err
+		}
+	}
+	return len(page.Entries) == batchSize, m.db.Write(ctx, func(tx *sqldb.Tx) error {
+		t.store(tx, page.Next)
+		tx.Upsert(marksTable, at.Shard, page.Head.Store, page.Next.Era, page.Next.Position, page.Next.Check)
+		return nil
+	})
+}
+
+// tally is what a batch of entries adds.
+type tally struct {
+	submits        map[submitKey]int64
+	work           map[workKey]work
+	opened, purged []opening
+}
+
+type (
+	submitKey struct {
+		time     events.Time
+		channel  string
+		category int32
+	}
+	workKey struct {
+		time events.Time
+		step string
+	}
+	work struct {
+		passed, failed, seconds int64
+		spent                   events.Time
+	}
+	opening struct {
+		aid int64
+		*events.Facts
+	}
+)
+
+func (t *tally) add(entry events.Entry) error {
+	switch {
+	case entry.Kind == events.KindStep:
+		event, err := entry.StepEvent()
+		for _, task := range event.GetTasks() {
+			t.addWork(entry.Time, event.GetChange(), task)
+		}
+		return err
+	case entry.Kind != events.KindArchive, entry.Origin == events.OriginImport:
+		return nil
+	}
+	event, err := entry.Event()
+	switch after := event.GetAfter(); {
+	case after.GetImported():
+	case event.GetSubmitted() != nil:
+		t.submits[submitKey{entry.Time / quarter * quarter, after.GetChannel(), after.GetFirstCategoryId()}]++
+	case event.GetFirstOpen():
+		t.opened = append(t.opened, opening{int64(entry.AID), after})
+	case event.GetPurged() != nil:
+		t.purged = append(t.purged, opening{int64(entry.AID), after})
+	}
+	return err
+}
+
+func (t *tally) addWork(at events.Time, change events.StepChange, task *events.Task) {
+	if task.GetStep() == flow.Review {
+		return
+	}
+	key := workKey{at / quarter * quarter, task.GetStep()}
+	sum := t.work[key]
+	switch change {
+	case events.StepChange_STEP_CHANGE_PASSED:
+		sum.passed, sum.seconds = sum.passed+1, sum.seconds+task.GetSeconds()
+	case events.StepChange_STEP_CHANGE_FAILED, events.StepChange_STEP_CHANGE_TIMED_OUT:
+		sum.failed++
+	default:
+		return
+	}
+	sum.spent += at - events.Time(task.GetStartedAt())
+	t.work[key] = sum
+}
+
+func (t *tally) store(tx *sqldb.Tx, at events.Mark) {
+	for k, archives := range t.submits {
+		tx.Queue("INSERT INTO submits VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET archives = archives + excluded.archives",
+			k.time, at.Shard, k.channel, k.category, archives)
+	}
+	for k, w := range t.work {
+		tx.Queue("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET passed = passed + excluded.passed,"+
+			" failed = failed + excluded.failed, seconds = seconds + excluded.seconds, spent = spent + excluded.spent",
+			k.time, at.Shard, k.step, w.passed, w.failed, w.seconds, w.spent)
+	}
+	for _, o := range t.opened {
+		tx.Upsert(opensTable, o.GetPublishedAt(), o.aid, at.Shard, o.GetChannel(), o.GetFirstCategoryId(), o.GetPublishedAt()-o.GetCreatedAt(), o.GetScheduled(), false)
+	}
+	for _, o := range t.purged {
+		tx.Queue("UPDATE opens SET purged = 1 WHERE time = ? AND aid = ?", o.GetPublishedAt(), o.aid)
+	}
+}
