@@ -29,10 +29,12 @@ const (
 type Progress int32
 
 const (
-	Progress_PROGRESS_NONE      Progress = 0
-	Progress_PROGRESS_IN_REVIEW Progress = 1
-	Progress_PROGRESS_SCHEDULED Progress = 2
-	Progress_PROGRESS_REJECTED  Progress = 3
+	Progress_PROGRESS_NONE       Progress = 0
+	Progress_PROGRESS_IN_REVIEW  Progress = 1
+	Progress_PROGRESS_SCHEDULED  Progress = 2
+	Progress_PROGRESS_REJECTED   Progress = 3
+	Progress_PROGRESS_PROCESSING Progress = 4
+	Progress_PROGRESS_FAILED     Progress = 5
 )
 
 // Enum value maps for Progress.
@@ -42,12 +44,16 @@ var (
 		1: "PROGRESS_IN_REVIEW",
 		2: "PROGRESS_SCHEDULED",
 		3: "PROGRESS_REJECTED",
+		4: "PROGRESS_PROCESSING",
+		5: "PROGRESS_FAILED",
 	}
 	Progress_value = map[string]int32{
-		"PROGRESS_NONE":      0,
-		"PROGRESS_IN_REVIEW": 1,
-		"PROGRESS_SCHEDULED": 2,
-		"PROGRESS_REJECTED":  3,
+		"PROGRESS_NONE":       0,
+		"PROGRESS_IN_REVIEW":  1,
+		"PROGRESS_SCHEDULED":  2,
+		"PROGRESS_REJECTED":   3,
+		"PROGRESS_PROCESSING": 4,
+		"PROGRESS_FAILED":     5,
 	}
 )
 
@@ -86,6 +92,8 @@ type Event struct {
 	After *Facts `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
 	// The text that viewers saw before the change; 0 if they saw none.
 	ShownBefore int64 `protobuf:"varint,2,opt,name=shown_before,json=shownBefore,proto3" json:"shown_before,omitempty"`
+	// Viewers see the archive now, and never did before.
+	FirstOpen bool `protobuf:"varint,18,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
 	// Types that are valid to be assigned to Change:
 	//
 	//	*Event_Submitted
@@ -102,6 +110,7 @@ type Event struct {
 	//	*Event_Deleted
 	//	*Event_Restored
 	//	*Event_Purged
+	//	*Event_Progressed
 	Change        isEvent_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -149,6 +158,13 @@ func (x *Event) GetShownBefore() int64 {
 		return x.ShownBefore
 	}
 	return 0
+}
+
+func (x *Event) GetFirstOpen() bool {
+	if x != nil {
+		return x.FirstOpen
+	}
+	return false
 }
 
 func (x *Event) GetChange() isEvent_Change {
@@ -284,6 +300,15 @@ func (x *Event) GetPurged() *Purged {
 	return nil
 }
 
+func (x *Event) GetProgressed() *Progressed {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Progressed); ok {
+			return x.Progressed
+		}
+	}
+	return nil
+}
+
 type isEvent_Change interface {
 	isEvent_Change()
 }
@@ -344,6 +369,10 @@ type Event_Purged struct {
 	Purged *Purged `protobuf:"bytes,16,opt,name=purged,proto3,oneof"`
 }
 
+type Event_Progressed struct {
+	Progressed *Progressed `protobuf:"bytes,17,opt,name=progressed,proto3,oneof"`
+}
+
 func (*Event_Submitted) isEvent_Change() {}
 
 func (*Event_Imported) isEvent_Change() {}
@@ -372,13 +401,18 @@ func (*Event_Restored) isEvent_Change() {}
 
 func (*Event_Purged) isEvent_Change() {}
 
+func (*Event_Progressed) isEvent_Change() {}
+
 // The entry's text is the first revision.
 type Submitted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mid           int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
-	Channel       string                 `protobuf:"bytes,2,opt,name=channel,proto3" json:"channel,omitempty"`
-	Private       bool                   `protobuf:"varint,3,opt,name=private,proto3" json:"private,omitempty"`
-	PublishAt     int64                  `protobuf:"varint,4,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Mid        int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
+	Channel    string                 `protobuf:"bytes,2,opt,name=channel,proto3" json:"channel,omitempty"`
+	Private    bool                   `protobuf:"varint,3,opt,name=private,proto3" json:"private,omitempty"`
+	PublishAt  int64                  `protobuf:"varint,4,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	CategoryId int32                  `protobuf:"varint,5,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
+	// Other steps come before its review.
+	Processing    bool `protobuf:"varint,6,opt,name=processing,proto3" json:"processing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +473,20 @@ func (x *Submitted) GetPublishAt() int64 {
 		return x.PublishAt
 	}
 	return 0
+}
+
+func (x *Submitted) GetCategoryId() int32 {
+	if x != nil {
+		return x.CategoryId
+	}
+	return 0
+}
+
+func (x *Submitted) GetProcessing() bool {
+	if x != nil {
+		return x.Processing
+	}
+	return false
 }
 
 // The archive takes the standing of a row from elsewhere.
@@ -570,8 +618,10 @@ func (x *Imported) GetPurgeAt() int64 {
 
 // The entry's text is a new pending revision.
 type Edited struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Fields        []string               `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Fields []string               `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty"`
+	// Other steps come before its review.
+	Processing    bool `protobuf:"varint,2,opt,name=processing,proto3" json:"processing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -613,6 +663,13 @@ func (x *Edited) GetFields() []string {
 	return nil
 }
 
+func (x *Edited) GetProcessing() bool {
+	if x != nil {
+		return x.Processing
+	}
+	return false
+}
+
 type EditDiscarded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -651,7 +708,9 @@ func (*EditDiscarded) Descriptor() ([]byte, []int) {
 
 // The pending revision passed review. The entry's text, if any, is the reason.
 type Approved struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Other steps are unfinished.
+	Processing    bool `protobuf:"varint,1,opt,name=processing,proto3" json:"processing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -686,6 +745,129 @@ func (*Approved) Descriptor() ([]byte, []int) {
 	return file_events_events_proto_rawDescGZIP(), []int{5}
 }
 
+func (x *Approved) GetProcessing() bool {
+	if x != nil {
+		return x.Processing
+	}
+	return false
+}
+
+// The steps of its flow brought the pending revision to another stage.
+// PROGRESS_SCHEDULED means that all are done, so it goes live if its time has come.
+type Progressed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Progress      Progress               `protobuf:"varint,1,opt,name=progress,proto3,enum=gaojian.events.Progress" json:"progress,omitempty"`
+	Failure       *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progressed) Reset() {
+	*x = Progressed{}
+	mi := &file_events_events_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progressed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progressed) ProtoMessage() {}
+
+func (x *Progressed) ProtoReflect() protoreflect.Message {
+	mi := &file_events_events_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progressed.ProtoReflect.Descriptor instead.
+func (*Progressed) Descriptor() ([]byte, []int) {
+	return file_events_events_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Progressed) GetProgress() Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return Progress_PROGRESS_NONE
+}
+
+func (x *Progressed) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+// A task that has failed the pending revision.
+type Failure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	Cid   int64                  `protobuf:"varint,2,opt,name=cid,proto3" json:"cid,omitempty"`
+	// The position of the text that says why.
+	Message       int64 `protobuf:"varint,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Failure) Reset() {
+	*x = Failure{}
+	mi := &file_events_events_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure) ProtoMessage() {}
+
+func (x *Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_events_events_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure.ProtoReflect.Descriptor instead.
+func (*Failure) Descriptor() ([]byte, []int) {
+	return file_events_events_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Failure) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Failure) GetCid() int64 {
+	if x != nil {
+		return x.Cid
+	}
+	return 0
+}
+
+func (x *Failure) GetMessage() int64 {
+	if x != nil {
+		return x.Message
+	}
+	return 0
+}
+
 // The pending revision was turned down.
 type Rejected struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -697,7 +879,7 @@ type Rejected struct {
 
 func (x *Rejected) Reset() {
 	*x = Rejected{}
-	mi := &file_events_events_proto_msgTypes[6]
+	mi := &file_events_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +891,7 @@ func (x *Rejected) String() string {
 func (*Rejected) ProtoMessage() {}
 
 func (x *Rejected) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[6]
+	mi := &file_events_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +904,7 @@ func (x *Rejected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejected.ProtoReflect.Descriptor instead.
 func (*Rejected) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{6}
+	return file_events_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rejected) GetExplained() bool {
@@ -741,7 +923,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_events_events_proto_msgTypes[7]
+	mi := &file_events_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +935,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[7]
+	mi := &file_events_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +948,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{7}
+	return file_events_events_proto_rawDescGZIP(), []int{9}
 }
 
 type Rescheduled struct {
@@ -778,7 +960,7 @@ type Rescheduled struct {
 
 func (x *Rescheduled) Reset() {
 	*x = Rescheduled{}
-	mi := &file_events_events_proto_msgTypes[8]
+	mi := &file_events_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +972,7 @@ func (x *Rescheduled) String() string {
 func (*Rescheduled) ProtoMessage() {}
 
 func (x *Rescheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[8]
+	mi := &file_events_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +985,7 @@ func (x *Rescheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rescheduled.ProtoReflect.Descriptor instead.
 func (*Rescheduled) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{8}
+	return file_events_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Rescheduled) GetPublishAt() int64 {
@@ -822,7 +1004,7 @@ type VisibilityChanged struct {
 
 func (x *VisibilityChanged) Reset() {
 	*x = VisibilityChanged{}
-	mi := &file_events_events_proto_msgTypes[9]
+	mi := &file_events_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +1016,7 @@ func (x *VisibilityChanged) String() string {
 func (*VisibilityChanged) ProtoMessage() {}
 
 func (x *VisibilityChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[9]
+	mi := &file_events_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1029,7 @@ func (x *VisibilityChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VisibilityChanged.ProtoReflect.Descriptor instead.
 func (*VisibilityChanged) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{9}
+	return file_events_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *VisibilityChanged) GetPrivate() bool {
@@ -867,7 +1049,7 @@ type Locked struct {
 
 func (x *Locked) Reset() {
 	*x = Locked{}
-	mi := &file_events_events_proto_msgTypes[10]
+	mi := &file_events_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1061,7 @@ func (x *Locked) String() string {
 func (*Locked) ProtoMessage() {}
 
 func (x *Locked) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[10]
+	mi := &file_events_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1074,7 @@ func (x *Locked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Locked.ProtoReflect.Descriptor instead.
 func (*Locked) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{10}
+	return file_events_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Locked) GetExplained() bool {
@@ -911,7 +1093,7 @@ type Unlocked struct {
 
 func (x *Unlocked) Reset() {
 	*x = Unlocked{}
-	mi := &file_events_events_proto_msgTypes[11]
+	mi := &file_events_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1105,7 @@ func (x *Unlocked) String() string {
 func (*Unlocked) ProtoMessage() {}
 
 func (x *Unlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[11]
+	mi := &file_events_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1118,7 @@ func (x *Unlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unlocked.ProtoReflect.Descriptor instead.
 func (*Unlocked) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{11}
+	return file_events_events_proto_rawDescGZIP(), []int{13}
 }
 
 type Deleted struct {
@@ -948,7 +1130,7 @@ type Deleted struct {
 
 func (x *Deleted) Reset() {
 	*x = Deleted{}
-	mi := &file_events_events_proto_msgTypes[12]
+	mi := &file_events_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1142,7 @@ func (x *Deleted) String() string {
 func (*Deleted) ProtoMessage() {}
 
 func (x *Deleted) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[12]
+	mi := &file_events_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1155,7 @@ func (x *Deleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deleted.ProtoReflect.Descriptor instead.
 func (*Deleted) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{12}
+	return file_events_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Deleted) GetPurgeAt() int64 {
@@ -991,7 +1173,7 @@ type Restored struct {
 
 func (x *Restored) Reset() {
 	*x = Restored{}
-	mi := &file_events_events_proto_msgTypes[13]
+	mi := &file_events_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1185,7 @@ func (x *Restored) String() string {
 func (*Restored) ProtoMessage() {}
 
 func (x *Restored) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[13]
+	mi := &file_events_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1198,7 @@ func (x *Restored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restored.ProtoReflect.Descriptor instead.
 func (*Restored) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{13}
+	return file_events_events_proto_rawDescGZIP(), []int{15}
 }
 
 // Every text of the archive was erased. An entry of the purge kind follows.
@@ -1028,7 +1210,7 @@ type Purged struct {
 
 func (x *Purged) Reset() {
 	*x = Purged{}
-	mi := &file_events_events_proto_msgTypes[14]
+	mi := &file_events_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +1222,7 @@ func (x *Purged) String() string {
 func (*Purged) ProtoMessage() {}
 
 func (x *Purged) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[14]
+	mi := &file_events_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +1235,7 @@ func (x *Purged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purged.ProtoReflect.Descriptor instead.
 func (*Purged) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{14}
+	return file_events_events_proto_rawDescGZIP(), []int{16}
 }
 
 // Facts is an archive without its texts, which it names by log position.
@@ -1081,13 +1263,18 @@ type Facts struct {
 	ShownVersion    int64                  `protobuf:"varint,20,opt,name=shown_version,json=shownVersion,proto3" json:"shown_version,omitempty"`
 	PurgeAt         int64                  `protobuf:"varint,21,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
 	Purged          bool                   `protobuf:"varint,22,opt,name=purged,proto3" json:"purged,omitempty"`
+	Failure         *Failure               `protobuf:"bytes,23,opt,name=failure,proto3" json:"failure,omitempty"`
+	RevisedAt       int64                  `protobuf:"varint,24,opt,name=revised_at,json=revisedAt,proto3" json:"revised_at,omitempty"`
+	FirstCategoryId int32                  `protobuf:"varint,25,opt,name=first_category_id,json=firstCategoryId,proto3" json:"first_category_id,omitempty"`
+	Imported        bool                   `protobuf:"varint,26,opt,name=imported,proto3" json:"imported,omitempty"`
+	Scheduled       bool                   `protobuf:"varint,27,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_events_events_proto_msgTypes[15]
+	mi := &file_events_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1286,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[15]
+	mi := &file_events_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1299,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{15}
+	return file_events_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Facts) GetMid() int64 {
@@ -1269,6 +1456,41 @@ func (x *Facts) GetPurged() bool {
 	return false
 }
 
+func (x *Facts) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Facts) GetRevisedAt() int64 {
+	if x != nil {
+		return x.RevisedAt
+	}
+	return 0
+}
+
+func (x *Facts) GetFirstCategoryId() int32 {
+	if x != nil {
+		return x.FirstCategoryId
+	}
+	return 0
+}
+
+func (x *Facts) GetImported() bool {
+	if x != nil {
+		return x.Imported
+	}
+	return false
+}
+
+func (x *Facts) GetScheduled() bool {
+	if x != nil {
+		return x.Scheduled
+	}
+	return false
+}
+
 // Content is the text of one revision.
 type Content struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1287,7 +1509,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_events_events_proto_msgTypes[16]
+	mi := &file_events_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1521,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[16]
+	mi := &file_events_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1534,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{16}
+	return file_events_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Content) GetTitle() string {
@@ -1383,7 +1605,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_events_events_proto_msgTypes[17]
+	mi := &file_events_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1617,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[17]
+	mi := &file_events_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1630,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{17}
+	return file_events_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Part) GetCid() int64 {
@@ -1446,14 +1668,16 @@ type Receipt struct {
 	Era      int64                  `protobuf:"varint,2,opt,name=era,proto3" json:"era,omitempty"`
 	Position int64                  `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
 	// An encoded Facts.
-	Facts         []byte `protobuf:"bytes,4,opt,name=facts,proto3" json:"facts,omitempty"`
+	Facts []byte `protobuf:"bytes,4,opt,name=facts,proto3" json:"facts,omitempty"`
+	// The leases that a worker was given or kept.
+	Leases        []int64 `protobuf:"varint,5,rep,packed,name=leases,proto3" json:"leases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_events_events_proto_msgTypes[18]
+	mi := &file_events_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1689,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_events_events_proto_msgTypes[18]
+	mi := &file_events_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1702,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{18}
+	return file_events_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Receipt) GetAid() int64 {
@@ -1509,14 +1733,23 @@ func (x *Receipt) GetFacts() []byte {
 	return nil
 }
 
+func (x *Receipt) GetLeases() []int64 {
+	if x != nil {
+		return x.Leases
+	}
+	return nil
+}
+
 var File_events_events_proto protoreflect.FileDescriptor
 
 const file_events_events_proto_rawDesc = "" +
 	"\n" +
-	"\x13events/events.proto\x12\x0egaojian.events\"\x94\a\n" +
+	"\x13events/events.proto\x12\x0egaojian.events\"\xf1\a\n" +
 	"\x05Event\x12+\n" +
 	"\x05after\x18\x01 \x01(\v2\x15.gaojian.events.FactsR\x05after\x12!\n" +
-	"\fshown_before\x18\x02 \x01(\x03R\vshownBefore\x129\n" +
+	"\fshown_before\x18\x02 \x01(\x03R\vshownBefore\x12\x1d\n" +
+	"\n" +
+	"first_open\x18\x12 \x01(\bR\tfirstOpen\x129\n" +
 	"\tsubmitted\x18\x03 \x01(\v2\x19.gaojian.events.SubmittedH\x00R\tsubmitted\x126\n" +
 	"\bimported\x18\x04 \x01(\v2\x18.gaojian.events.ImportedH\x00R\bimported\x120\n" +
 	"\x06edited\x18\x05 \x01(\v2\x16.gaojian.events.EditedH\x00R\x06edited\x12F\n" +
@@ -1531,14 +1764,22 @@ const file_events_events_proto_rawDesc = "" +
 	"\bunlocked\x18\r \x01(\v2\x18.gaojian.events.UnlockedH\x00R\bunlocked\x123\n" +
 	"\adeleted\x18\x0e \x01(\v2\x17.gaojian.events.DeletedH\x00R\adeleted\x126\n" +
 	"\brestored\x18\x0f \x01(\v2\x18.gaojian.events.RestoredH\x00R\brestored\x120\n" +
-	"\x06purged\x18\x10 \x01(\v2\x16.gaojian.events.PurgedH\x00R\x06purgedB\b\n" +
-	"\x06change\"p\n" +
+	"\x06purged\x18\x10 \x01(\v2\x16.gaojian.events.PurgedH\x00R\x06purged\x12<\n" +
+	"\n" +
+	"progressed\x18\x11 \x01(\v2\x1a.gaojian.events.ProgressedH\x00R\n" +
+	"progressedB\b\n" +
+	"\x06change\"\xb1\x01\n" +
 	"\tSubmitted\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
 	"\aprivate\x18\x03 \x01(\bR\aprivate\x12\x1d\n" +
 	"\n" +
-	"publish_at\x18\x04 \x01(\x03R\tpublishAt\"\xcc\x02\n" +
+	"publish_at\x18\x04 \x01(\x03R\tpublishAt\x12\x1f\n" +
+	"\vcategory_id\x18\x05 \x01(\x05R\n" +
+	"categoryId\x12\x1e\n" +
+	"\n" +
+	"processing\x18\x06 \x01(\bR\n" +
+	"processing\"\xcc\x02\n" +
 	"\bImported\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x16\n" +
@@ -1553,12 +1794,25 @@ const file_events_events_proto_rawDesc = "" +
 	"\n" +
 	"publish_at\x18\n" +
 	" \x01(\x03R\tpublishAt\x12\x19\n" +
-	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\" \n" +
+	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\"@\n" +
 	"\x06Edited\x12\x16\n" +
-	"\x06fields\x18\x01 \x03(\tR\x06fields\"\x0f\n" +
-	"\rEditDiscarded\"\n" +
+	"\x06fields\x18\x01 \x03(\tR\x06fields\x12\x1e\n" +
 	"\n" +
-	"\bApproved\"(\n" +
+	"processing\x18\x02 \x01(\bR\n" +
+	"processing\"\x0f\n" +
+	"\rEditDiscarded\"*\n" +
+	"\bApproved\x12\x1e\n" +
+	"\n" +
+	"processing\x18\x01 \x01(\bR\n" +
+	"processing\"u\n" +
+	"\n" +
+	"Progressed\x124\n" +
+	"\bprogress\x18\x01 \x01(\x0e2\x18.gaojian.events.ProgressR\bprogress\x121\n" +
+	"\afailure\x18\x02 \x01(\v2\x17.gaojian.events.FailureR\afailure\"I\n" +
+	"\aFailure\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
+	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\x03R\amessage\"(\n" +
 	"\bRejected\x12\x1c\n" +
 	"\texplained\x18\x01 \x01(\bR\texplained\"\n" +
 	"\n" +
@@ -1576,7 +1830,7 @@ const file_events_events_proto_rawDesc = "" +
 	"\bpurge_at\x18\x01 \x01(\x03R\apurgeAt\"\n" +
 	"\n" +
 	"\bRestored\"\b\n" +
-	"\x06Purged\"\xc3\x05\n" +
+	"\x06Purged\"\xfb\x06\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -1605,7 +1859,13 @@ const file_events_events_proto_rawDesc = "" +
 	"lockReason\x12#\n" +
 	"\rshown_version\x18\x14 \x01(\x03R\fshownVersion\x12\x19\n" +
 	"\bpurge_at\x18\x15 \x01(\x03R\apurgeAt\x12\x16\n" +
-	"\x06purged\x18\x16 \x01(\bR\x06purged\"\xf5\x01\n" +
+	"\x06purged\x18\x16 \x01(\bR\x06purged\x121\n" +
+	"\afailure\x18\x17 \x01(\v2\x17.gaojian.events.FailureR\afailure\x12\x1d\n" +
+	"\n" +
+	"revised_at\x18\x18 \x01(\x03R\trevisedAt\x12*\n" +
+	"\x11first_category_id\x18\x19 \x01(\x05R\x0ffirstCategoryId\x12\x1a\n" +
+	"\bimported\x18\x1a \x01(\bR\bimported\x12\x1c\n" +
+	"\tscheduled\x18\x1b \x01(\bR\tscheduled\"\xf5\x01\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -1620,17 +1880,20 @@ const file_events_events_proto_rawDesc = "" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
 	"\x05title\x18\x03 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"_\n" +
+	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"w\n" +
 	"\aReceipt\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x10\n" +
 	"\x03era\x18\x02 \x01(\x03R\x03era\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x14\n" +
-	"\x05facts\x18\x04 \x01(\fR\x05facts*d\n" +
+	"\x05facts\x18\x04 \x01(\fR\x05facts\x12\x16\n" +
+	"\x06leases\x18\x05 \x03(\x03R\x06leases*\x92\x01\n" +
 	"\bProgress\x12\x11\n" +
 	"\rPROGRESS_NONE\x10\x00\x12\x16\n" +
 	"\x12PROGRESS_IN_REVIEW\x10\x01\x12\x16\n" +
 	"\x12PROGRESS_SCHEDULED\x10\x02\x12\x15\n" +
-	"\x11PROGRESS_REJECTED\x10\x03B)Z'github.com/gaojian/gaojian/eventsb\x06proto3"
+	"\x11PROGRESS_REJECTED\x10\x03\x12\x17\n" +
+	"\x13PROGRESS_PROCESSING\x10\x04\x12\x13\n" +
+	"\x0fPROGRESS_FAILED\x10\x05B)Z'github.com/gaojian/gaojian/eventsb\x06proto3"
 
 var (
 	file_events_events_proto_rawDescOnce sync.Once
@@ -1645,7 +1908,7 @@ func file_events_events_proto_rawDescGZIP() []byte {
 }
 
 var file_events_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_events_events_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_events_events_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_events_events_proto_goTypes = []any{
 	(Progress)(0),             // 0: gaojian.events.Progress
 	(*Event)(nil),             // 1: gaojian.events.Event
@@ -1654,44 +1917,50 @@ var file_events_events_proto_goTypes = []any{
 	(*Edited)(nil),            // 4: gaojian.events.Edited
 	(*EditDiscarded)(nil),     // 5: gaojian.events.EditDiscarded
 	(*Approved)(nil),          // 6: gaojian.events.Approved
-	(*Rejected)(nil),          // 7: gaojian.events.Rejected
-	(*Released)(nil),          // 8: gaojian.events.Released
-	(*Rescheduled)(nil),       // 9: gaojian.events.Rescheduled
-	(*VisibilityChanged)(nil), // 10: gaojian.events.VisibilityChanged
-	(*Locked)(nil),            // 11: gaojian.events.Locked
-	(*Unlocked)(nil),          // 12: gaojian.events.Unlocked
-	(*Deleted)(nil),           // 13: gaojian.events.Deleted
-	(*Restored)(nil),          // 14: gaojian.events.Restored
-	(*Purged)(nil),            // 15: gaojian.events.Purged
-	(*Facts)(nil),             // 16: gaojian.events.Facts
-	(*Content)(nil),           // 17: gaojian.events.Content
-	(*Part)(nil),              // 18: gaojian.events.Part
-	(*Receipt)(nil),           // 19: gaojian.events.Receipt
+	(*Progressed)(nil),        // 7: gaojian.events.Progressed
+	(*Failure)(nil),           // 8: gaojian.events.Failure
+	(*Rejected)(nil),          // 9: gaojian.events.Rejected
+	(*Released)(nil),          // 10: gaojian.events.Released
+	(*Rescheduled)(nil),       // 11: gaojian.events.Rescheduled
+	(*VisibilityChanged)(nil), // 12: gaojian.events.VisibilityChanged
+	(*Locked)(nil),            // 13: gaojian.events.Locked
+	(*Unlocked)(nil),          // 14: gaojian.events.Unlocked
+	(*Deleted)(nil),           // 15: gaojian.events.Deleted
+	(*Restored)(nil),          // 16: gaojian.events.Restored
+	(*Purged)(nil),            // 17: gaojian.events.Purged
+	(*Facts)(nil),             // 18: gaojian.events.Facts
+	(*Content)(nil),           // 19: gaojian.events.Content
+	(*Part)(nil),              // 20: gaojian.events.Part
+	(*Receipt)(nil),           // 21: gaojian.events.Receipt
 }
 var file_events_events_proto_depIdxs = []int32{
-	16, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
+	18, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
 	2,  // 1: gaojian.events.Event.submitted:type_name -> gaojian.events.Submitted
 	3,  // 2: gaojian.events.Event.imported:type_name -> gaojian.events.Imported
 	4,  // 3: gaojian.events.Event.edited:type_name -> gaojian.events.Edited
 	5,  // 4: gaojian.events.Event.edit_discarded:type_name -> gaojian.events.EditDiscarded
 	6,  // 5: gaojian.events.Event.approved:type_name -> gaojian.events.Approved
-	7,  // 6: gaojian.events.Event.rejected:type_name -> gaojian.events.Rejected
-	8,  // 7: gaojian.events.Event.released:type_name -> gaojian.events.Released
-	9,  // 8: gaojian.events.Event.rescheduled:type_name -> gaojian.events.Rescheduled
-	10, // 9: gaojian.events.Event.visibility_changed:type_name -> gaojian.events.VisibilityChanged
-	11, // 10: gaojian.events.Event.locked:type_name -> gaojian.events.Locked
-	12, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
-	13, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
-	14, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
-	15, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
-	0,  // 15: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
-	0,  // 16: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
-	18, // 17: gaojian.events.Content.parts:type_name -> gaojian.events.Part
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	9,  // 6: gaojian.events.Event.rejected:type_name -> gaojian.events.Rejected
+	10, // 7: gaojian.events.Event.released:type_name -> gaojian.events.Released
+	11, // 8: gaojian.events.Event.rescheduled:type_name -> gaojian.events.Rescheduled
+	12, // 9: gaojian.events.Event.visibility_changed:type_name -> gaojian.events.VisibilityChanged
+	13, // 10: gaojian.events.Event.locked:type_name -> gaojian.events.Locked
+	14, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
+	15, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
+	16, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
+	17, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
+	7,  // 15: gaojian.events.Event.progressed:type_name -> gaojian.events.Progressed
+	0,  // 16: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
+	0,  // 17: gaojian.events.Progressed.progress:type_name -> gaojian.events.Progress
+	8,  // 18: gaojian.events.Progressed.failure:type_name -> gaojian.events.Failure
+	0,  // 19: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
+	8,  // 20: gaojian.events.Facts.failure:type_name -> gaojian.events.Failure
+	20, // 21: gaojian.events.Content.parts:type_name -> gaojian.events.Part
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_events_events_proto_init() }
@@ -1714,6 +1983,7 @@ func file_events_events_proto_init() {
 		(*Event_Deleted)(nil),
 		(*Event_Restored)(nil),
 		(*Event_Purged)(nil),
+		(*Event_Progressed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1721,7 +1991,7 @@ func file_events_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_events_proto_rawDesc), len(file_events_events_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

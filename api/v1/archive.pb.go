@@ -240,7 +240,9 @@ type Archive struct {
 	// Why the archive is locked.
 	LockReason string `protobuf:"bytes,25,opt,name=lock_reason,json=lockReason,proto3" json:"lock_reason,omitempty"`
 	// When the trash will purge it.
-	PurgeAt       *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
+	PurgeAt *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
+	// Why production of the pending revision failed. If several tasks have, the timeline lists them all.
+	Failure       *Failure `protobuf:"bytes,27,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,6 +459,75 @@ func (x *Archive) GetPurgeAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Archive) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+// A production step that failed.
+type Failure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	// The part, or 0 for a step on the whole archive.
+	Cid           int64  `protobuf:"varint,2,opt,name=cid,proto3" json:"cid,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Failure) Reset() {
+	*x = Failure{}
+	mi := &file_api_v1_archive_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure) ProtoMessage() {}
+
+func (x *Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure.ProtoReflect.Descriptor instead.
+func (*Failure) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Failure) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Failure) GetCid() int64 {
+	if x != nil {
+		return x.Cid
+	}
+	return 0
+}
+
+func (x *Failure) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // One video of an archive.
 type Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -472,7 +543,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_api_v1_archive_proto_msgTypes[1]
+	mi := &file_api_v1_archive_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +555,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_proto_msgTypes[1]
+	mi := &file_api_v1_archive_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +568,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_proto_rawDescGZIP(), []int{1}
+	return file_api_v1_archive_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Part) GetCid() int64 {
@@ -544,7 +615,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_v1_archive_proto_msgTypes[2]
+	mi := &file_api_v1_archive_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -556,7 +627,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_proto_msgTypes[2]
+	mi := &file_api_v1_archive_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -569,7 +640,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_proto_rawDescGZIP(), []int{2}
+	return file_api_v1_archive_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Counts) GetView() int64 {
@@ -626,7 +697,7 @@ var File_api_v1_archive_proto protoreflect.FileDescriptor
 const file_api_v1_archive_proto_rawDesc = "" +
 	"\n" +
 	"\x14api/v1/archive.proto\x12\n" +
-	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xea\a\n" +
+	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x99\b\n" +
 	"\aArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -662,7 +733,12 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"\rreject_reason\x18\x18 \x01(\tR\frejectReason\x12\x1f\n" +
 	"\vlock_reason\x18\x19 \x01(\tR\n" +
 	"lockReason\x125\n" +
-	"\bpurge_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\apurgeAt\"u\n" +
+	"\bpurge_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\apurgeAt\x12-\n" +
+	"\afailure\x18\x1b \x01(\v2\x13.gaojian.v1.FailureR\afailure\"G\n" +
+	"\aFailure\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
+	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"u\n" +
 	"\x04Part\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
@@ -710,33 +786,35 @@ func file_api_v1_archive_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_archive_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_api_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_api_v1_archive_proto_goTypes = []any{
 	(State)(0),                    // 0: gaojian.v1.State
 	(Visibility)(0),               // 1: gaojian.v1.Visibility
 	(Copyright)(0),                // 2: gaojian.v1.Copyright
 	(*Archive)(nil),               // 3: gaojian.v1.Archive
-	(*Part)(nil),                  // 4: gaojian.v1.Part
-	(*Counts)(nil),                // 5: gaojian.v1.Counts
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Failure)(nil),               // 4: gaojian.v1.Failure
+	(*Part)(nil),                  // 5: gaojian.v1.Part
+	(*Counts)(nil),                // 6: gaojian.v1.Counts
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_api_v1_archive_proto_depIdxs = []int32{
 	0,  // 0: gaojian.v1.Archive.state:type_name -> gaojian.v1.State
 	2,  // 1: gaojian.v1.Archive.copyright:type_name -> gaojian.v1.Copyright
-	4,  // 2: gaojian.v1.Archive.parts:type_name -> gaojian.v1.Part
+	5,  // 2: gaojian.v1.Archive.parts:type_name -> gaojian.v1.Part
 	1,  // 3: gaojian.v1.Archive.visibility:type_name -> gaojian.v1.Visibility
-	6,  // 4: gaojian.v1.Archive.publish_at:type_name -> google.protobuf.Timestamp
-	5,  // 5: gaojian.v1.Archive.counts:type_name -> gaojian.v1.Counts
-	6,  // 6: gaojian.v1.Archive.created_at:type_name -> google.protobuf.Timestamp
-	6,  // 7: gaojian.v1.Archive.updated_at:type_name -> google.protobuf.Timestamp
-	6,  // 8: gaojian.v1.Archive.published_at:type_name -> google.protobuf.Timestamp
-	6,  // 9: gaojian.v1.Archive.deleted_at:type_name -> google.protobuf.Timestamp
-	6,  // 10: gaojian.v1.Archive.purge_at:type_name -> google.protobuf.Timestamp
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	7,  // 4: gaojian.v1.Archive.publish_at:type_name -> google.protobuf.Timestamp
+	6,  // 5: gaojian.v1.Archive.counts:type_name -> gaojian.v1.Counts
+	7,  // 6: gaojian.v1.Archive.created_at:type_name -> google.protobuf.Timestamp
+	7,  // 7: gaojian.v1.Archive.updated_at:type_name -> google.protobuf.Timestamp
+	7,  // 8: gaojian.v1.Archive.published_at:type_name -> google.protobuf.Timestamp
+	7,  // 9: gaojian.v1.Archive.deleted_at:type_name -> google.protobuf.Timestamp
+	7,  // 10: gaojian.v1.Archive.purge_at:type_name -> google.protobuf.Timestamp
+	4,  // 11: gaojian.v1.Archive.failure:type_name -> gaojian.v1.Failure
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_archive_proto_init() }
@@ -750,7 +828,7 @@ func file_api_v1_archive_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_archive_proto_rawDesc), len(file_api_v1_archive_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1124,7 +1124,8 @@ type HistoryEvent struct {
 	// The version that it made.
 	Version int64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// One of submitted, imported, edited, edit_discarded, approved, rejected,
-	// released, rescheduled, visibility_changed, locked, unlocked, deleted, restored.
+	// released, rescheduled, visibility_changed, locked, unlocked, deleted, restored,
+	// and progressed: production steps changed the state.
 	Type string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// Who did it, such as "creator:1001 via gateway:web".
@@ -1133,7 +1134,7 @@ type HistoryEvent struct {
 	Revision      int32    `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
 	State         State    `protobuf:"varint,6,opt,name=state,proto3,enum=gaojian.v1.State" json:"state,omitempty"`
 	ChangedFields []string `protobuf:"bytes,7,rep,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
-	// The reason given with a verdict, a lock or an unlock.
+	// The reason given with a verdict, a failure, a lock or an unlock.
 	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
