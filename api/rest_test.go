@@ -110,9 +110,11 @@ func TestRESTRefusals(t *testing.T) {
 		{owner, "POST /v1/archives", `{"title": "` + strings.Repeat("a", api.MaxBody) + `"}`, 413, "BODY_TOO_LARGE", ""},
 
 		{owner, "POST /v1/archives", `{"title": " ", "cover_url": "javascript:x", "parts": [{}]}`, 400, invalid, "cover_url parts[0].filename title"},
-		{owner, "POST /v1/archives?dry=1", `{"titel": "a", "aid": "5", "state": "STATE_OPEN", "tags": ["a", 2, ""], "copyright": "mine",
+		{
+			owner, "POST /v1/archives?dry=1", `{"titel": "a", "aid": "5", "state": "STATE_OPEN", "tags": ["a", 2, ""], "copyright": "mine",
 			"parts": [{"filename": "a"}, {"file": "b", "duration_seconds": 1.5}, 3]}`, 400, invalid,
-			"aid copyright dry parts[1].duration_seconds parts[1].file parts[1].filename parts[2] state tags[1] tags[2] titel title"},
+			"aid copyright dry parts[1].duration_seconds parts[1].file parts[1].filename parts[2] state tags[1] tags[2] titel title",
+		},
 		{owner, "PATCH /v1/archives/ID", `{"mid": 8, "counts": {"view": 9}, "liveRevision": 1, "cover_url": "x"}`, 400, invalid, "counts cover_url liveRevision mid"},
 		{owner, "PATCH /v1/archives/ID", `{"title": "b", "expected_revision": 9}`, 400, invalid, "expected_revision"},
 		{owner, "PATCH /v1/archives/ID?update_mask=state", `{"title": "b"}`, 400, invalid, "state"},

@@ -48,7 +48,8 @@ func (r remote) asAdmin(e *env, command func(*grpc.ClientConn) error) error {
 // dial connects to the server. Without --token, calls are made in the given role.
 func (r remote) dial(e *env, role auth.Role) (conn *grpc.ClientConn, err error) {
 	address, options := r.Server, client.Options{Token: r.Token}
-	if address == "" {
+	switch {
+	case address == "":
 		local, err := app.FindServer(e.dataDir)
 		if err != nil {
 			return nil, err
@@ -63,10 +64,10 @@ func (r remote) dial(e *env, role auth.Role) (conn *grpc.ClientConn, err error) 
 				return nil, err
 			}
 		}
-	} else if r.Token == "" {
+	case r.Token == "":
 		// A token made here must not go to a server that the flag merely names.
 		return nil, errors.New("--server needs --token; `gaojian token` makes one")
-	} else if r.CA != "" {
+	case r.CA != "":
 		if options.TLS, _, err = trust(r.CA); err != nil {
 			return nil, err
 		}

@@ -80,7 +80,8 @@ func TestTheDemosCommandsWork(t *testing.T) {
 
 	script := exec.CommandContext(t.Context(), "sh", "-ec", `curl() { command curl --noproxy '*' -fsS "$@"; }`+"\n"+strings.Join(guide, "\n"))
 	binary := apptest.Command(t)
-	script.Env = append(binary.Env, "PATH="+filepath.Dir(binary.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	script.Env = binary.Env
+	script.Env = append(script.Env, "PATH="+filepath.Dir(binary.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	out, err := script.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)

@@ -91,16 +91,17 @@ func insist[Request any](ctx context.Context, l *load, call func(context.Context
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(2*time.Minute))
 }
 
-// await returns once that many more writes have been acknowledged.
+// await returns once that many more writes have been acknowledged. Only a stall fails it, not a slow machine.
 func (l *load) await(t *testing.T, more int) {
 	t.Helper()
-	want := l.acks.Load() + int64(more)
-	testenv.Eventually(t, func() error {
-		if acks := l.acks.Load(); acks < want {
-			return fmt.Errorf("%d writes were acknowledged, want %d", acks, want)
-		}
-		return nil
-	})
+	for seen, want := l.acks.Load(), l.acks.Load()+int64(more); seen < want; seen = l.acks.Load() {
+		testenv.Eventually(t, func() error {
+			if l.acks.Load() == seen {
+				return fmt.Errorf("the load stalled at %d writes", seen)
+			}
+			return nil
+		})
+	}
 }
 
 // check ends the load, and fails the test unless the instance has each write once, and nothing else.

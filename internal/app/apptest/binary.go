@@ -44,7 +44,7 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	if out, err := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, source).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", dir, source).CombinedOutput(); err != nil { //nolint:gosec // The paths are the checkout's.
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return exec.LookPath(filepath.Join(dir, "gaojian"))
@@ -55,7 +55,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	binary, err := build()
 	testenv.OK(t, err)
-	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd := exec.CommandContext(t.Context(), binary, args...) //nolint:gosec // The arguments are the test's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GAOJIAN_") })
 	dieWithTest(cmd)
 	return cmd

@@ -142,7 +142,7 @@ func (p *Process) Resume() { p.signal("-CONT") }
 // signal goes through the shell, because package syscall lacks these signals on some systems.
 func (p *Process) signal(name string) {
 	p.t.Helper()
-	testenv.OK(p.t, exec.CommandContext(p.t.Context(), "sh", "-c", `kill "$0" "$1"`, name, strconv.Itoa(p.cmd.Process.Pid)).Run())
+	testenv.OK(p.t, exec.CommandContext(p.t.Context(), "sh", "-c", `kill "$0" "$1"`, name, strconv.Itoa(p.cmd.Process.Pid)).Run()) //nolint:gosec // The pid is the child's.
 }
 
 // Output returns all that the process, and those before it, printed and logged.
