@@ -59,6 +59,7 @@ type host struct {
 // runProgram serves until standard input closes, so a child never outlives the harness.
 func runProgram(name string) {
 	signal.Ignore(os.Interrupt)
+	defer app.ReserveHeap()() // as `gaojian serve` does, and for a baseline too
 	var given orders
 	err := json.NewDecoder(os.Stdin).Decode(&given)
 	if err == nil {

@@ -23,6 +23,7 @@ func (c *serveCmd) Run(e *env) error {
 		log = slog.New(slog.NewJSONHandler(e.stderr, options))
 	}
 
+	defer app.ReserveHeap()()
 	c.DataDir = e.dataDir
 	instance, err := app.Open(e, c.Config, log)
 	if err != nil {
