@@ -26,14 +26,14 @@ type ledger struct {
 
 const ledgerArchives = 60
 
-func soleShard(t *testing.T, u sqldb.URL) *dbproxy.Shard {
+func soleShard(t *testing.T, u sqldb.URL, servers ...sqldb.URL) *dbproxy.Shard {
 	t.Helper()
-	return dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1}).Shards()[0]
+	return dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1, Servers: servers}).Shards()[0]
 }
 
-func newLedger(t *testing.T, u sqldb.URL) *ledger {
+func newLedger(t *testing.T, u sqldb.URL, servers ...sqldb.URL) *ledger {
 	t.Helper()
-	l := &ledger{shard: soleShard(t, u), random: rand.New(rand.NewPCG(3, 4)), want: map[idgen.AID]events.Counts{}}
+	l := &ledger{shard: soleShard(t, u, servers...), random: rand.New(rand.NewPCG(3, 4)), want: map[idgen.AID]events.Counts{}}
 	var writes []dbproxy.Write
 	for aid := range idgen.AID(ledgerArchives) {
 		writes = append(writes, bump(aid+1))
@@ -108,6 +108,14 @@ func TestMergeChangesEachArchiveOncePerWindow(t *testing.T) {
 		testenv.OK(t, err)
 		l.check(t)
 	})
+}
+
+func TestMergeOnVitess(t *testing.T) {
+	l := newLedger(t, testenv.MySQL(t), testenv.Vitess(t))
+	l.fill(t, 10)
+	_, err := l.shard.MergeInSmallSteps(t.Context(), 0)
+	testenv.OK(t, err)
+	l.check(t)
 }
 
 func TestMergeIsExactWhenRacedAndCutOff(t *testing.T) {
