@@ -32,7 +32,7 @@ func Events(f *feed.Feed) Service {
 		Desc:   &apiv1.EventService_ServiceDesc,
 		Impl:   &eventFeed{feed: f},
 		Routes: routes(apiv1.RegisterEventServiceHandlerClient, apiv1.NewEventServiceClient),
-		Access: map[string]Access{"ListEvents": subscribers, "StreamEvents": subscribers, "GetSnapshot": subscribers},
+		Access: map[string]Access{"ListEvents": {Roles: subscribers.Roles, Waits: true}, "StreamEvents": subscribers, "GetSnapshot": subscribers},
 	}
 }
 

@@ -134,7 +134,7 @@ func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c to
 		if err != nil {
 			return topicv1.Event{}, err
 		}
-		if now, err := archive.DecodeState(record.State); err != nil || now.Exists() {
+		if now, err := archive.DecodeState(record.State); err != nil || !now.Purged {
 			return topicv1.Event{}, fmt.Errorf("shard %d lacks a text of its entry at position %d", shard.Number(), c.Position)
 		}
 	}

@@ -49,7 +49,7 @@ func (c Change) On(topic topicv1.Topic) bool {
 }
 
 // Purges reports whether the change erases its archive.
-func (c Change) Purges() bool { return causeOf(c.event) == topicv1.Cause_CAUSE_PURGE }
+func (c Change) Purges() bool { return c.event.GetPurged() != nil }
 
 // Texts returns the positions of the texts that the topic's event is made from.
 func (c Change) Texts(topic topicv1.Topic) []events.Position {
@@ -147,6 +147,8 @@ func causeOf(event *events.Event) topicv1.Cause {
 		return topicv1.Cause_CAUSE_DELETE
 	case *events.Event_Restored:
 		return topicv1.Cause_CAUSE_RESTORE
+	case *events.Event_Purged:
+		return topicv1.Cause_CAUSE_PURGE
 	default:
 		return topicv1.Cause_CAUSE_UNSPECIFIED
 	}

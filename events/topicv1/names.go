@@ -10,9 +10,11 @@ import (
 
 // Headers of messages on the broker, and the metadata of its streams.
 const (
-	TypeHeader  = "Gaojian-Type"  // the event's type, so that a filter need not parse it
-	IDHeader    = "Gaojian-Id"    // the event's id
-	ErrorHeader = "Gaojian-Error" // why a message was parked
+	ContentTypeHeader = "content-type"
+	TraceHeader       = "traceparent"
+	TypeHeader        = "Gaojian-Type"  // the event's type, so that a filter need not parse it
+	IDHeader          = "Gaojian-Id"    // the event's id
+	ErrorHeader       = "Gaojian-Error" // why a message was parked
 	// PartitionsKey, in a stream's metadata, is its number of partitions.
 	PartitionsKey = "gaojian.partitions"
 )
@@ -99,4 +101,23 @@ func (g Group) ReplayConsumer(t Topic) string { return string(g) + "~" + t.token
 func GroupOfConsumer(name string) Group {
 	group, _, _ := strings.Cut(name, "~")
 	return Group(group)
+}
+
+// EventHeaders returns the headers that stay with an event when it is parked or
+// replayed. The others are instructions to the broker, which must not be obeyed twice.
+func EventHeaders(all map[string][]string) map[string][]string {
+	kept := map[string][]string{}
+	for _, name := range []string{ContentTypeHeader, TraceHeader, TypeHeader, IDHeader} {
+		if values, ok := all[name]; ok {
+			kept[name] = values
+		}
+	}
+	return kept
+}
+
+// ErrorText returns an error as the value of ErrorHeader: one line, and short.
+func ErrorText(err error) string {
+	const most = 500
+	text := strings.Join(strings.Fields(err.Error()), " ")
+	return strings.ToValidUTF8(text[:min(len(text), most)], "")
 }

@@ -2,22 +2,66 @@ package app
 
 import (
 	"context"
+	"time"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/feed"
+	"github.com/gaojian/gaojian/events/relay"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections"
 )
 
 // TopicsConfig says where the topics are published.
 type TopicsConfig struct {
-	NATSListen string `name:"nats-listen" default:"127.0.0.1:4222" help:"The address of the embedded broker."`
+	NATSListen     string            `name:"nats-listen" default:"127.0.0.1:4222" help:"The address of the embedded broker."`
+	BrokerURL      string            `name:"broker" placeholder:"URL" help:"An outside NATS cluster in its place, such as nats://user:password@host:4222. Several servers go apart by commas."`
+	BrokerCreds    string            `placeholder:"FILE" type:"existingfile" help:"A NATS credentials file for it."`
+	BrokerReplicas int               `help:"The copies of each new stream there; 3 in a cluster by default."`
+	TopicRetention time.Duration     `default:"168h" help:"How long the broker keeps events. The logs keep them all."`
+	TopicPrefix    topicv1.Namespace `default:"gaojian" help:"Begins each subject and stream name, so that deployments can share a broker."`
 }
 
 // Topics is what other teams subscribe to.
-type Topics struct{}
+type Topics struct {
+	Broker *broker.Broker
+	Relay  *relay.Relay
+}
 
-func (a *App) openTopics(context.Context) error {
-	events := feed.New(a.Store)
-	a.addTask("feed", func(ctx context.Context) error { return events.Run(ctx, a.Log) })
-	a.addService(api.Events(events))
+func (a *App) openTopics(context.Context) (err error) {
+	pages := feed.New(a.Store)
+	a.addTask("feed", func(ctx context.Context) error { return pages.Run(ctx, a.Log) })
+	a.addService(api.Events(pages))
+
+	c := a.Config.TopicsConfig
+	if a.Broker, err = broker.New(broker.Config{
+		URL: c.BrokerURL, Credentials: c.BrokerCreds, Replicas: c.BrokerReplicas,
+		Listen: c.NATSListen, Dir: a.dataFile("broker"), TLS: a.tls, Verifier: a.Verifier,
+		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Log: a.Log,
+	}); err != nil {
+		return err
+	}
+	a.addTask("broker", a.Broker.Run)
+	a.addService(api.Topics(a.Broker))
+	a.addTask("interactions topic", func(ctx context.Context) error { return relay.Interactions(ctx, a.Broker, a.Counts) })
+
+	// An embedded broker is this instance's alone, and must be complete.
+	a.Relay = &relay.Relay{Store: a.Store, Broker: a.Broker, Log: a.Log, Metrics: a.Metrics}
+	if c.BrokerURL != "" {
+		a.Relay.Leases = a.Leases
+	}
+	if !a.Config.NoProjectors {
+		a.addTask("relay", a.Relay.Run)
+	}
+	for _, topic := range []topicv1.Topic{topicv1.PublicTopic, topicv1.ProductionTopic} {
+		a.Lags.Add(projections.Follower{Name: string(topic), Reached: func(_ context.Context, shard idgen.Shard) (*events.Mark, error) {
+			if a.Broker.Address() == "" {
+				return a.Relay.Reached(topic, shard), broker.ErrDown
+			}
+			return a.Relay.Reached(topic, shard), nil
+		}})
+	}
 	return nil
 }

@@ -1,0 +1,133 @@
+package api
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/broker"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// Topics returns the service that shows topics and steers their groups.
+func Topics(b *broker.Broker) Service {
+	return Service{
+		Desc:   &apiv1.TopicService_ServiceDesc,
+		Impl:   &topicAdmin{broker: b},
+		Routes: routes(apiv1.RegisterTopicServiceHandlerClient, apiv1.NewTopicServiceClient),
+		Access: map[string]Access{
+			"ListTopics": subscribers, "ListGroups": subscribers, "ListParked": subscribers, "ReplayParked": subscribers, "ResetGroup": subscribers,
+		},
+	}
+}
+
+type topicAdmin struct {
+	apiv1.UnimplementedTopicServiceServer
+	broker *broker.Broker
+}
+
+func (s *topicAdmin) ListTopics(ctx context.Context, _ *apiv1.ListTopicsRequest) (*apiv1.ListTopicsResponse, error) {
+	resp := &apiv1.ListTopicsResponse{Broker: s.broker.Address()}
+	for _, d := range topicv1.Catalog() {
+		if !mayRead(ctx, d) {
+			continue
+		}
+		topic := &apiv1.Topic{
+			Name: string(d.Topic), Summary: d.Summary, Restricted: d.Restricted,
+			Stream: s.broker.Names.Stream(d.Topic), Subjects: s.broker.Names.Subject(d.Topic) + ".>",
+		}
+		for _, t := range d.Types {
+			topic.Types = append(topic.Types, string(t))
+		}
+		if n, err := s.broker.Messages(ctx, d.Topic); err == nil {
+			topic.Messages = &n
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp, nil
+}
+
+func (s *topicAdmin) ListGroups(ctx context.Context, _ *apiv1.ListGroupsRequest) (*apiv1.ListGroupsResponse, error) {
+	all, err := s.broker.Groups(ctx)
+	resp := new(apiv1.ListGroupsResponse)
+	for _, g := range all {
+		if _, _, refusal := ownGroup(ctx, string(g.Topic), string(g.Name)); refusal == nil || caller(ctx).Role == auth.Admin {
+			resp.Groups = append(resp.Groups, &apiv1.Group{Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active})
+		}
+	}
+	return resp, err
+}
+
+func (s *topicAdmin) ListParked(ctx context.Context, req *apiv1.ListParkedRequest) (*apiv1.ListParkedResponse, error) {
+	topic, group, err := ownGroup(ctx, req.GetTopic(), req.GetGroup())
+	if err != nil {
+		return nil, err
+	}
+	after, err := strconv.ParseUint("0"+req.GetPageToken(), 10, 63)
+	if err != nil {
+		return nil, events.ErrBadCursor
+	}
+	parked, err := s.broker.Parked(ctx, topic, group, after, usualEvents)
+	resp := new(apiv1.ListParkedResponse)
+	valid := func(text string) string { return strings.ToValidUTF8(text, "\uFFFD") } // A subscriber wrote it.
+	for _, p := range parked {
+		resp.Events = append(resp.Events, &apiv1.ParkedEvent{
+			Id: valid(p.ID), Type: valid(p.Type), Subject: valid(p.Key), Error: valid(p.Error), ParkedAt: timestamppb.New(p.At),
+		})
+	}
+	if len(parked) == usualEvents {
+		resp.NextPageToken = strconv.FormatUint(parked[len(parked)-1].Sequence, 10)
+	}
+	return resp, err
+}
+
+func (s *topicAdmin) ReplayParked(ctx context.Context, req *apiv1.ReplayParkedRequest) (*apiv1.ReplayParkedResponse, error) {
+	topic, group, err := ownGroup(ctx, req.GetTopic(), req.GetGroup())
+	if err != nil {
+		return nil, err
+	}
+	count, err := s.broker.Unpark(ctx, topic, group, req.GetEventId(), req.GetDiscard())
+	return &apiv1.ReplayParkedResponse{Count: count}, err
+}
+
+func (s *topicAdmin) ResetGroup(ctx context.Context, req *apiv1.ResetGroupRequest) (*apiv1.ResetGroupResponse, error) {
+	if _, err := readableTopic(ctx, req.GetTopic()); err != nil {
+		return nil, err
+	}
+	topic, group, err := ownGroup(ctx, req.GetTopic(), req.GetGroup())
+	if err != nil {
+		return nil, err
+	}
+	var to time.Time
+	switch req.GetTo() {
+	case "beginning":
+	case "now":
+		to = time.Now()
+	default:
+		if to, err = time.Parse(time.RFC3339, req.GetTo()); err != nil || time.Until(to) > 0 {
+			return nil, fault.BadField("to", "must be beginning, now, or a past time such as 2026-01-31T08:00:00Z")
+		}
+	}
+	return new(apiv1.ResetGroupResponse), s.broker.Reset(ctx, topic, group, to)
+}
+
+// ownGroup checks that the caller may steer a group on a topic.
+func ownGroup(ctx context.Context, topicName, groupName string) (topic topicv1.Topic, group topicv1.Group, err error) {
+	admin := caller(ctx).Role == auth.Admin
+	if topic, group = topicv1.Topic(topicName), topicv1.Group(groupName); !admin || topic != topicv1.InteractionsTopic {
+		if _, err := readableTopic(ctx, topicName); err != nil {
+			return "", "", err
+		}
+	}
+	if group.Validate() != nil || !admin && !group.OwnedBy(caller(ctx).Subject) {
+		return "", "", broker.ErrNoGroup
+	}
+	return topic, group, nil
+}

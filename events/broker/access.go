@@ -1,0 +1,181 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+const (
+	createConsumer = "$JS.API.CONSUMER.CREATE."
+	// gate is where requests to create a consumer arrive from other accounts.
+	gate = "gate."
+)
+
+// door lets the holders of our tokens into the embedded broker.
+//
+// Permissions on subjects are not enough: JetStream sends replies and deliveries
+// wherever a client asks, which could be a topic's subject or another's inbox. So
+// each caller gets an account of its own, which imports what it may call.
+type door struct {
+	broker *Broker
+	server *server.Server
+	secret string        // for this process's own connection
+	open   chan struct{} // closed once there is something to import
+
+	accounts sync.Mutex
+}
+
+// exports maps what other accounts may call to where it arrives.
+func (d *door) exports() map[string]string {
+	n := d.broker.Names
+	all := map[string]string{createConsumer + ">": gate + ">"}
+	for _, subject := range []string{
+		"$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
+		"$JS.API.CONSUMER.INFO.*.*", "$JS.API.CONSUMER.DELETE.*.*", "$JS.API.CONSUMER.MSG.NEXT.*.*",
+		n.String() + ".parked.>", n.Subject(topicv1.InteractionsTopic),
+	} {
+		all[subject] = subject
+	}
+	return all
+}
+
+func (d *door) unlock(conn *nats.Conn) error {
+	for _, subject := range d.exports() {
+		replies := server.Singleton
+		if strings.Contains(subject, ".NEXT.") {
+			replies = server.Streamed
+		}
+		if err := d.server.GlobalAccount().AddServiceExportWithResponse(subject, replies, nil); err != nil {
+			return err
+		}
+	}
+	// A caller that gets no reply times out and asks again.
+	if _, err := conn.Subscribe(gate+">", func(request *nats.Msg) { _ = request.Respond(createPullConsumer(conn, request)) }); err != nil {
+		return err
+	}
+	close(d.open)
+	return conn.Flush()
+}
+
+// createPullConsumer refuses push consumers, which could deliver into a topic.
+func createPullConsumer(conn *nats.Conn, request *nats.Msg) []byte {
+	var create server.CreateConsumerRequest
+	err := json.Unmarshal(request.Data, &create)
+	if err == nil && create.Config.DeliverSubject != "" {
+		err = errors.New("only pull consumers are allowed")
+	}
+	if err == nil {
+		var reply *nats.Msg
+		if reply, err = conn.Request(createConsumer+strings.TrimPrefix(request.Subject, gate), request.Data, callTimeout); err == nil {
+			return reply.Data
+		}
+	}
+	refusal, _ := json.Marshal(server.ApiResponse{Error: server.NewJSConsumerCreateError(err)}) // Strings and numbers cannot fail.
+	return refusal
+}
+
+// Check implements server.Authentication. A client gives its token alone, or
+// the name of one of its groups as the user and the token as the password.
+func (d *door) Check(client server.ClientAuthentication) bool {
+	given := client.GetOpts()
+	if subtle.ConstantTimeCompare([]byte(given.Token), []byte(d.secret)) == 1 {
+		client.RegisterUser(&server.User{Username: "gaojian", Account: d.server.GlobalAccount()})
+		return true
+	}
+	user, err := d.admit(topicv1.Group(given.Username), cmp.Or(given.Password, given.Token))
+	if err != nil {
+		d.broker.Log.Warn("the broker refused a client", "from", client.RemoteAddress(), "error", err)
+		return false
+	}
+	client.RegisterUser(user)
+	return true
+}
+
+func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	caller, err := d.broker.Verifier.Verify(ctx, token)
+	if err != nil {
+		return nil, err
+	}
+	group = cmp.Or(group, topicv1.GroupOf(caller.Subject))
+	var allowed []string
+	switch {
+	case caller.Role == auth.Service:
+		allowed = []string{d.broker.Names.Subject(topicv1.InteractionsTopic)}
+	case caller.Role != auth.Subscriber && caller.Role != auth.Admin:
+		return nil, fmt.Errorf("the role %s has no use of the broker", caller.Role)
+	case group.Validate() != nil || caller.Role != auth.Admin && !group.OwnedBy(caller.Subject):
+		return nil, fmt.Errorf("%s may use only the groups %s and %[2]s+SUFFIX", caller.Actor(), topicv1.GroupOf(caller.Subject))
+	default:
+		for _, topic := range topicv1.Catalog() {
+			if caller.Role == auth.Admin || topic.OpenTo(caller.Topics) {
+				allowed = append(allowed, d.broker.Permissions(topic.Topic, group)...)
+			}
+		}
+	}
+
+	select {
+	case <-d.open:
+	case <-time.After(callTimeout):
+		return nil, ErrDown
+	}
+	account, err := d.account(fmt.Sprintf("%s:%s:%s", caller.Role, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))))
+	return &server.User{
+		Username: string(group), Account: account, ConnectionDeadline: caller.Expires,
+		Permissions: &server.Permissions{
+			Publish:   &server.SubjectPermission{Allow: allowed},
+			Subscribe: &server.SubjectPermission{Allow: []string{nats.InboxPrefix + ">"}},
+		},
+	}, err
+}
+
+func (d *door) account(name string) (*server.Account, error) {
+	d.accounts.Lock()
+	defer d.accounts.Unlock()
+	account, isNew := d.server.LookupOrRegisterAccount(name)
+	if isNew {
+		for from, to := range d.exports() {
+			if err := account.AddServiceImport(d.server.GlobalAccount(), from, to); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return account, nil
+}
+
+// Permissions returns the subjects to which a group must publish to read a topic.
+func (b *Broker) Permissions(topic topicv1.Topic, group topicv1.Group) []string {
+	n := b.Names
+	stream, replays := n.Stream(topic), n.ParkingStream()+"."+group.ReplayConsumer(topic)
+	allowed := []string{
+		"$JS.API.STREAM.INFO." + stream, "$JS.API.STREAM.MSG.GET." + stream, n.Parked(topic, group, "*"),
+		// The server holds the consumer's filter to the one in this subject.
+		createConsumer + replays + "." + n.Replayed(topic, group, "*"),
+	}
+	consumers := []string{stream + "." + string(group)}
+	for partition := range b.Partitions {
+		consumers = append(consumers, stream+"."+group.Consumer(partition))
+	}
+	for _, c := range consumers {
+		allowed = append(allowed, createConsumer+c, createConsumer+c+".>")
+	}
+	for _, c := range append(consumers, replays) {
+		allowed = append(allowed, "$JS.API.CONSUMER.INFO."+c, "$JS.API.CONSUMER.DELETE."+c, "$JS.API.CONSUMER.MSG.NEXT."+c,
+			"$JS.ACK."+c+".*.*.*.*.*", "$JS.ACK.*.*."+c+".*.*.*.*.>") // the two forms of an acknowledgement
+	}
+	return allowed
+}

@@ -1,0 +1,203 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// ErrNoGroup is the fault for a group that has never read a topic.
+var ErrNoGroup = fault.New(fault.NotFound, "GROUP_NOT_FOUND", "no group of that name reads the topic; `gaojian groups` lists them")
+
+// Group is how one group stands on one topic.
+type Group struct {
+	Name        topicv1.Group
+	Topic       topicv1.Topic
+	Lag, Parked int64
+	Active      bool
+}
+
+// Groups lists the groups by name.
+func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
+	topics := []topicv1.Topic{topicv1.InteractionsTopic}
+	for _, d := range topicv1.Catalog() {
+		topics = append(topics, d.Topic)
+	}
+	_, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	if err != nil {
+		return nil, err
+	}
+	aside, err := parking.Info(ctx, jetstream.WithSubjectFilter(">"))
+	if err != nil {
+		return nil, ErrDown.Because(err)
+	}
+	held := map[string]int64{} // by subject, less the aid
+	for subject, n := range aside.State.Subjects {
+		held[strings.TrimSuffix(subject, lastToken(subject))] += int64(n)
+	}
+
+	for _, topic := range topics {
+		_, all, err := b.consumers(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		found := map[topicv1.Group]Group{}
+		for _, c := range all {
+			name := topicv1.GroupOfConsumer(c.Name)
+			g := cmp.Or(found[name], Group{
+				Name: name, Topic: topic, Parked: held[b.Names.Parked(topic, name, "")], Lag: held[b.Names.Replayed(topic, name, "")],
+			})
+			g.Lag, g.Active = g.Lag+int64(c.NumPending)+int64(c.NumAckPending), g.Active || c.NumWaiting > 0
+			found[name] = g
+		}
+		for _, g := range found {
+			groups = append(groups, g)
+		}
+	}
+	slices.SortFunc(groups, func(a, b Group) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Topic, b.Topic)) })
+	return groups, nil
+}
+
+func (b *Broker) consumers(ctx context.Context, topic topicv1.Topic) (jetstream.Stream, []*jetstream.ConsumerInfo, error) {
+	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err := consumersOf(ctx, stream)
+	return stream, all, err
+}
+
+func consumersOf(ctx context.Context, stream jetstream.Stream) (all []*jetstream.ConsumerInfo, err error) {
+	list := stream.ListConsumers(ctx)
+	for c := range list.Info() {
+		all = append(all, c)
+	}
+	if list.Err() != nil {
+		return nil, ErrDown.Because(list.Err())
+	}
+	return all, nil
+}
+
+// Reset moves a group to the events stored from a time on. The zero time is the beginning.
+func (b *Broker) Reset(ctx context.Context, topic topicv1.Topic, group topicv1.Group, to time.Time) error {
+	stream, all, err := b.consumers(ctx, topic)
+	if err != nil {
+		return err
+	}
+	all = slices.DeleteFunc(all, func(c *jetstream.ConsumerInfo) bool { return topicv1.GroupOfConsumer(c.Name) != group })
+	if len(all) == 0 {
+		return ErrNoGroup
+	}
+	if kept := stream.CachedInfo().Config.MaxAge; !to.IsZero() && kept > 0 && time.Since(to) > kept {
+		return fault.BadField("to", "is older than the %s that the broker keeps; /v1/events has everything", kept)
+	}
+	// A caller that hangs up must not leave the group half moved.
+	ctx = context.WithoutCancel(ctx)
+	for _, c := range all {
+		config := c.Config
+		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverAllPolicy, 0, nil
+		if !to.IsZero() {
+			config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &to
+		}
+		if err := recreate(ctx, stream, config); err != nil {
+			return ErrDown.Because(err)
+		}
+	}
+	return nil
+}
+
+// recreate is the only way to move a consumer to before its first start.
+func recreate(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) (err error) {
+	// A running subscriber may make the consumer again first.
+	for range 3 {
+		if err = stream.DeleteConsumer(ctx, config.Name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+			return err
+		}
+		if _, err = stream.CreateConsumer(ctx, config); !errors.Is(err, jetstream.ErrConsumerExists) {
+			break
+		}
+	}
+	return err
+}
+
+// rewindOverrun moves back consumers that are past the end of a stream which
+// has lost its tail. JetStream would let them skip what takes its place.
+func rewindOverrun(ctx context.Context, stream jetstream.Stream) error {
+	all, err := consumersOf(ctx, stream)
+	if err != nil || len(all) == 0 {
+		return err
+	}
+	info, err := stream.Info(ctx) // after the consumers, which are thus never ahead by chance
+	if err != nil {
+		return err
+	}
+	for _, c := range all {
+		if config := c.Config; c.Delivered.Stream > info.State.LastSeq {
+			config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartSequencePolicy, nil
+			config.OptStartSeq = min(c.AckFloor.Stream, info.State.LastSeq) + 1
+			if err := recreate(ctx, stream, config); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Parked is a message that a group gave up on.
+type Parked struct {
+	Sequence             uint64
+	ID, Type, Key, Error string
+	At                   time.Time
+}
+
+// Parked returns up to limit of a group's parked messages that follow a sequence.
+func (b *Broker) Parked(ctx context.Context, topic topicv1.Topic, group topicv1.Group, after uint64, limit int) (found []Parked, err error) {
+	_, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	if err != nil {
+		return nil, err
+	}
+	err = each(ctx, parking, b.Names.Parked(topic, group, "*"), after+1, func(msg *jetstream.RawStreamMsg) (bool, error) {
+		found = append(found, Parked{
+			Sequence: msg.Sequence, ID: eventID(msg.Header), Type: msg.Header.Get(topicv1.TypeHeader),
+			Key: lastToken(msg.Subject), Error: msg.Header.Get(topicv1.ErrorHeader), At: msg.Time,
+		})
+		return len(found) < limit, nil
+	})
+	return found, err
+}
+
+// Unpark hands a group's parked messages to it again, or discards them, and
+// returns how many. An id picks one event.
+func (b *Broker) Unpark(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, discard bool) (count int64, err error) {
+	l, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	if err != nil {
+		return 0, err
+	}
+	end := parking.CachedInfo().State.LastSeq // What fails again meanwhile stays parked.
+	err = each(ctx, parking, b.Names.Parked(topic, group, "*"), 1, func(msg *jetstream.RawStreamMsg) (bool, error) {
+		if msg.Sequence > end || id != "" && eventID(msg.Header) != id {
+			return msg.Sequence < end, nil
+		}
+		if !discard {
+			again := &nats.Msg{Subject: b.Names.Replayed(topic, group, lastToken(msg.Subject)), Data: msg.Data, Header: topicv1.EventHeaders(msg.Header)}
+			if topic == topicv1.InteractionsTopic {
+				again.Subject = b.Names.Subject(topic)
+			}
+			if _, err := l.PublishMsg(ctx, again); err != nil {
+				return false, err
+			}
+		}
+		count++
+		return true, parking.SecureDeleteMsg(ctx, msg.Sequence)
+	})
+	return count, err
+}

@@ -1,0 +1,235 @@
+package relay_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+const nodeVar = "GAOJIAN_TEST_NATS_NODE"
+
+// The test binary doubles as a NATS server, so that a node can really be killed.
+func TestMain(m *testing.M) {
+	if config := os.Getenv(nodeVar); config != "" {
+		options, err := server.ProcessConfigFile(config)
+		if err != nil {
+			panic(err)
+		}
+		node, err := server.NewServer(options)
+		if err != nil {
+			panic(err)
+		}
+		node.Start()
+		_, _ = os.Stdin.Read([]byte{0}) // until the test's process ends
+		return
+	}
+	m.Run()
+}
+
+func freeAddress(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.OK(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+type node struct {
+	name, url, config string
+	kill              func()
+}
+
+func (n *node) start(t *testing.T) {
+	t.Helper()
+	cmd := exec.Command(os.Args[0])
+	cmd.Env, cmd.Stderr = append(os.Environ(), nodeVar+"="+n.config), os.Stderr
+	_, err := cmd.StdinPipe()
+	testenv.OK(t, errors.Join(err, cmd.Start()))
+	n.kill = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	t.Cleanup(n.kill)
+}
+
+// cluster describes servers with stock settings.
+func cluster(t *testing.T, size int) (nodes []*node, urls string) {
+	t.Helper()
+	var routes, all []string
+	for range size {
+		routes = append(routes, freeAddress(t))
+	}
+	for i, route := range routes {
+		dir, listen := t.TempDir(), freeAddress(t)
+		n := &node{name: fmt.Sprint("n", i), url: "nats://" + listen, config: filepath.Join(dir, "nats.conf")}
+		text := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream { store_dir: %q }\n", n.name, listen, dir)
+		if size > 1 {
+			text += fmt.Sprintf("cluster { name: test, listen: %q, routes: [\"nats://%s\"] }\n", route, strings.Join(routes, `", "nats://`))
+		}
+		testenv.OK(t, os.WriteFile(n.config, []byte(text), 0o600))
+		nodes, all = append(nodes, n), append(all, n.url)
+	}
+	return nodes, strings.Join(all, ",")
+}
+
+// The production topic has every change, so it shows any loss.
+const production = topicv1.ProductionTopic
+
+func TestKillsOfTheServerAndItsConsumersLoseNothing(t *testing.T) {
+	t.Parallel()
+	p := apptest.Spawn(t, testenv.SQLite(t), "--shards=2", "--nats-listen", freeAddress(t))
+	config, w := configOf(t, p.Client, "search"), newWorkload(p.Client, 2)
+	var got record
+	follow(t, config, production, got.add)
+
+	// A consumer dies with an event in hand: its connection ends without a word.
+	proxy := testenv.NewProxy(t, strings.TrimPrefix(config.URL, "nats://"))
+	doomed, died := config, make(chan struct{})
+	doomed.URL, doomed.Options = "nats://"+proxy.Addr(), []nats.Option{nats.NoReconnect()}
+	die := sync.OnceFunc(func() { proxy.Cut(); close(died) })
+	stop := follow(t, doomed, production, func(topicv1.Event) error { die(); return errors.New("killed") })
+	for alive := true; alive; {
+		select {
+		case <-died:
+			alive = false
+		default:
+			w.run(t, 10)
+		}
+	}
+	stop()
+
+	for range 2 {
+		w.run(t, 40)
+		p.Restart()
+	}
+	got.equal(t, logOf(t, p.Client, production))
+
+	// A power cut takes the end of the stream, though the group remembers having read it.
+	p.Kill()
+	blocks, err := filepath.Glob(filepath.Join(p.DataDir, "broker/jetstream/*/streams/GAOJIAN_ARCHIVE_PRODUCTION_V1/msgs/*.blk"))
+	testenv.OK(t, err)
+	info, err := os.Stat(blocks[0])
+	testenv.OK(t, err)
+	testenv.OK(t, os.Truncate(blocks[0], info.Size()/2))
+	p.Restart()
+	w.run(t, 40)
+	got.equal(t, logOf(t, p.Client, production))
+	var late record
+	follow(t, configOf(t, p.Client, "late"), production, late.add)
+	late.equal(t, logOf(t, p.Client, production))
+
+	p.Kill()
+	testenv.OK(t, os.RemoveAll(filepath.Join(p.DataDir, "broker")))
+	p.Restart()
+	w.run(t, 20)
+	var fresh record
+	follow(t, configOf(t, p.Client, "fresh"), production, fresh.add)
+	fresh.equal(t, logOf(t, p.Client, production))
+	got.equal(t, logOf(t, p.Client, production))
+}
+
+func TestKillsOfANodeAndARelayLoseNothing(t *testing.T) {
+	t.Parallel()
+	nodes, urls := cluster(t, 3)
+	store := testenv.SQLite(t)
+	relaying := apptest.Spawn(t, store, "--shards=2", "--broker", urls)
+	w := newWorkload(relaying.Client, 3)
+	w.run(t, 30) // with no broker at all
+	for _, n := range nodes {
+		n.start(t)
+	}
+	config := configOf(t, relaying.Client, "search")
+	config.URL, config.Token = urls, ""
+	var got record
+	follow(t, config, production, got.add)
+	got.equal(t, logOf(t, relaying.Client, production))
+
+	standby := apptest.Start(t, store, twoShards, func(c *app.Config) { c.BrokerURL = urls })
+	w.Client = standby.Client
+	w.run(t, 30)
+	stream, err := dial(t, urls).Stream(t.Context(), "GAOJIAN_ARCHIVE_PRODUCTION_V1")
+	testenv.OK(t, err)
+	testenv.Equal(t, "the replicas", stream.CachedInfo().Config.Replicas, 3)
+	w.run(t, 10)
+	nodes[slices.IndexFunc(nodes, func(n *node) bool { return n.name == stream.CachedInfo().Cluster.Leader })].kill()
+	w.run(t, 40)
+	got.equal(t, logOf(t, standby.Client, production))
+
+	w.run(t, 20)
+	relaying.Kill()
+	w.run(t, 20)
+	got.equal(t, logOf(t, standby.Client, production))
+}
+
+func TestAnEventPastAnOutsideBrokersLimitPointsToTheFeed(t *testing.T) {
+	nodes, url := cluster(t, 1)
+	nodes[0].start(t)
+	s := start(t, func(c *app.Config) { c.BrokerURL = url })
+	_, parts := largest(t, s.Client)
+	config := configOf(t, s.Client, "search")
+	config.Token = ""
+	follow(t, config, production, new(record).add)
+	awaitGroup(t, s.Client, "search", 0, 2)
+	parked, err := s.Broker.Parked(t.Context(), production, "search", 0, 2)
+	testenv.OK(t, err)
+	_, path, _ := strings.Cut(parked[1].Error, "read it at ")
+	_, events := get(t, s.Client, path)
+	testenv.Equal(t, "the event", events[0].ID, parked[1].ID)
+	testenv.Equal(t, "its parts", len(events[0].Data.(*topicv1.ProductionArchive).GetParts()), parts)
+}
+
+func TestATakenPortStopsOnlyTheBroker(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.OK(t, err)
+	s := start(t, func(c *app.Config) { c.NATSListen = taken.Addr().String() })
+	open(t, s.Client, "one")
+	testenv.Equal(t, "/readyz", s.REST("", "GET /readyz", "").Status, http.StatusOK)
+	testenv.Equal(t, "/v1/groups", s.REST(tokenOf(s.Client, "search"), "GET /v1/groups", "").Status, http.StatusServiceUnavailable)
+	testenv.OK(t, taken.Close())
+	var got record
+	follow(t, configOf(t, s.Client, "search"), public, got.add)
+	got.await(t, 1)
+}
+
+func TestANewEraTellsEverySubscriber(t *testing.T) {
+	s := start(t)
+	var got record
+	follow(t, configOf(t, s.Client, "search"), public, got.add)
+	open(t, s.Client, "one")
+	old := got.await(t, 1)[0]
+	_, cursor := pages(t, s.Client, public, "")
+
+	placement, err := s.Store.Control().Placement(t.Context(), s.Store.Shards()[old.Partition].Number())
+	testenv.OK(t, err)
+	db, err := sqldb.Open(t.Context(), placement.URL, sqldb.Options{})
+	testenv.OK(t, err)
+	defer db.Close()
+	testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error {
+		tx.Queue("UPDATE head SET era = era + 1 WHERE shard = ?", old.Partition)
+		return nil
+	}))
+
+	contains(t, s.REST(tokenOf(s.Client, "search"), "GET /v1/events?topic=archive.public.v1&cursor="+cursor, "").Body, "NEW_ERA")
+	contains(t, s.TryCLI("topics", "tail", "--from", cursor).Stderr, "start again")
+	told := got.await(t, 3)
+	testenv.Equal(t, "the era", told[1].Data.(*topicv1.Resync).GetEra(), 1)
+	testenv.Equal(t, "the archive after it", told[2].Subject, old.Subject)
+
+	var late record
+	follow(t, configOf(t, s.Client, "late"), public, late.add)
+	testenv.Equal(t, "a new group's first event", late.await(t, 2)[0].Type, topicv1.TypeResync)
+}

@@ -1,0 +1,35 @@
+package relay
+
+import (
+	"context"
+	"encoding/json"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/broker"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/projections/counts"
+)
+
+const sender events.Actor = "service:topic"
+
+// Interactions counts the batches on the interactions topic until ctx ends. A
+// message may come twice, and its batch id makes it count once.
+func Interactions(ctx context.Context, from *broker.Broker, to *counts.Service) error {
+	return from.Intake(ctx, func(ctx context.Context, body []byte) error {
+		var event struct {
+			SpecVersion string          `json:"specversion"`
+			Data        json.RawMessage `json:"data"`
+		}
+		if json.Unmarshal(body, &event) == nil && event.SpecVersion != "" {
+			body = event.Data
+		}
+		batch := new(apiv1.RecordInteractionsRequest)
+		if err := protojson.Unmarshal(body, batch); err != nil {
+			return fault.New(fault.Invalid, "MALFORMED_BATCH", "the message is not a batch of interactions in JSON").Because(err)
+		}
+		return to.Record(ctx, sender, batch)
+	})
+}
