@@ -15,8 +15,12 @@ import (
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
-// eraseChunk is the most rows that one transaction trims from a table.
-const eraseChunk = 5000
+const (
+	// CopyStreams is how many tables of a Copy can be read, and filled, at once.
+	CopyStreams = 3
+	// eraseChunk is the most rows that one transaction trims from a table.
+	eraseChunk = 5000
+)
 
 // The ways in which a copy refuses rows.
 var (
@@ -33,7 +37,7 @@ type Copy struct {
 
 // OpenCopy opens a database that exists, and changes nothing in it.
 func OpenCopy(ctx context.Context, u sqldb.URL, shard idgen.Shard) (*Copy, error) {
-	db, err := sqldb.Open(ctx, u, sqldb.Options{Readers: 2, Writers: 1})
+	db, err := sqldb.Open(ctx, u, sqldb.Options{Readers: CopyStreams, Writers: CopyStreams})
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +47,7 @@ func OpenCopy(ctx context.Context, u sqldb.URL, shard idgen.Shard) (*Copy, error
 // CreateCopy opens a database, first making it and the shard's tables, or bringing
 // an old copy's up to date. It writes no head row: SetHead does.
 func CreateCopy(ctx context.Context, u sqldb.URL, shard idgen.Shard) (*Copy, error) {
-	db, err := sqldb.Open(ctx, u, sqldb.Options{Create: true, Readers: 2, Writers: 1})
+	db, err := sqldb.Open(ctx, u, sqldb.Options{Create: true, Readers: CopyStreams, Writers: CopyStreams})
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +114,12 @@ type Filling struct {
 
 // lock starts a transaction on the standby, with more queries in the same round trip.
 func (f Filling) lock(ctx context.Context, tx *sqldb.Tx, more ...sqldb.Query) error {
+	return f.lockAs(ctx, tx, f.Copy.db.ForUpdate(), more...)
+}
+
+func (f Filling) lockAs(ctx context.Context, tx *sqldb.Tx, mode string, more ...sqldb.Query) error {
 	var head Head
-	lock := selectHead(f.Copy.db, f.Copy.shard, &head, f.Copy.db.ForUpdate())
+	lock := selectHead(f.Copy.db, f.Copy.shard, &head, mode)
 	if err := tx.Read(ctx, append([]sqldb.Query{lock}, more...)...); err != nil {
 		return err
 	}
@@ -119,6 +127,21 @@ func (f Filling) lock(ctx context.Context, tx *sqldb.Tx, more ...sqldb.Query) er
 		return ErrCopyTaken
 	}
 	return nil
+}
+
+// Fill stores a page of a table's bulk and leaves the head as it is, so pages of
+// different tables can be stored at once.
+func (f Filling) Fill(ctx context.Context, page Patch) error {
+	shared := ""
+	if f.Copy.URL().Engine() == sqldb.MySQL {
+		shared = " LOCK IN SHARE MODE"
+	}
+	return f.Copy.db.Write(ctx, func(tx *sqldb.Tx) error {
+		if err := f.lockAs(ctx, tx, shared); err != nil {
+			return err
+		}
+		return f.put(ctx, tx, page)
+	})
 }
 
 // Apply stores patches in order, and commits with them the point that the copy has then reached.

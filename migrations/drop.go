@@ -87,9 +87,9 @@ func (m *Mover) destroy(ctx context.Context, spare control.Placement, claim cont
 	if err != nil {
 		return err
 	}
-	if found.Store != "" && (found.Fence == dbproxy.Unfenced || found.Generation == claim.From.Generation) {
+	if found.Generation == claim.From.Generation {
 		return fault.New(fault.Precondition, "COPY_IN_USE",
-			"%s takes writes: it may be the shard's home under another name. --forget strikes it off the list and leaves it alone", spare.URL)
+			"%s is the shard's home under another name, or a clone of it. --forget strikes it off the list and leaves it alone", spare.URL)
 	}
 	if found.Store != "" {
 		c, err := dbproxy.OpenCopy(ctx, spare.URL, spare.Shard)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -102,6 +103,30 @@ func stopMover(t *testing.T, store, target sqldb.URL, at step, back bool) {
 	testenv.Equal(t, "writable old copies", a.writable(source), 0)
 	l.write(t, a.shard, 5)
 	l.check(t, b.shard)
+}
+
+func TestCopyingResumesWhereItWasSaved(t *testing.T) {
+	t.Parallel()
+	store, target := testenv.SQLite(t), testenv.SQLite(t)
+	a, b := open(t, store), open(t, store)
+	var l ledger
+	l.write(t, a.shard, 3000)
+	release, stop := background(t, a.leases.Run), background(t, a.board.Run)
+	a.start(target, Options{Cutover: true, Rate: 1000})
+	a.awaitJob(JobName(0), func(j job.Job) bool {
+		state, err := job.StateOf[moveState](j)
+		return err == nil && state.Through["log"] > 0
+	})
+	stop()
+	release()
+
+	// Only a mover that started over would mend this.
+	execute(t, target, "DELETE FROM log WHERE position = 1")
+	b.steer(func(s *job.Steering) { s.Rate = 0 })
+	b.serve()
+	if problem := b.ends(job.Failed); !strings.Contains(problem, "log: position 1 is missing.") {
+		t.Errorf("the problem is %q", problem)
+	}
 }
 
 // The mover wakes while its successor is still filling the same target.

@@ -59,10 +59,9 @@ type moveState struct {
 	Copied   bool `json:"copied"`
 	Verified bool `json:"verified"`
 
-	// Where the copying has come to.
-	Table dbproxy.Table `json:"table"`
-	After dbproxy.Key   `json:"after"`
-	Rows  int64         `json:"rows"`
+	// How far the copying has come.
+	Through map[dbproxy.Table]dbproxy.Key `json:"through"`
+	Rows    int64                         `json:"rows"`
 }
 
 // move is one run of a move's job.
@@ -159,9 +158,9 @@ func (mv *move) openTarget(ctx context.Context) error {
 	return err
 }
 
-// seize makes a copy the standby of a claim, unless it may be in use or has a later one.
+// seize makes a copy the standby of a claim, unless it is the shard's home or has a later one.
 func seize(h *dbproxy.Head, store control.StoreID, claim control.Claim) error {
-	if h.Store != "" && (h.Store != store || h.Fence == dbproxy.Unfenced || h.Generation > claim.Generation || h.Generation == claim.From.Generation) {
+	if h.Store != "" && (h.Store != store || h.Generation > claim.Generation || h.Generation == claim.From.Generation) {
 		return dbproxy.ErrCopyTaken
 	}
 	h.Store, h.Generation, h.Fence = store, claim.Generation, dbproxy.Standby

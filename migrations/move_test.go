@@ -3,6 +3,8 @@ package migrations
 import (
 	"errors"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -230,6 +232,23 @@ func TestCancel(t *testing.T) {
 	testenv.Equal(t, "the old copy is still of use", plan.Reuse, true)
 	a.ends(job.Done)
 	l.check(t, a.shard)
+}
+
+func TestDropSparesTheHomeUnderAnotherName(t *testing.T) {
+	t.Parallel()
+	a := open(t, testenv.SQLite(t))
+	a.serve()
+	link := filepath.Join(t.TempDir(), "link")
+	testenv.OK(t, os.Symlink(filepath.Dir(a.place().File()), link))
+	alias := sqldb.FileURL(filepath.Join(link, a.place().Name()))
+	_, _, err := a.Move(t.Context(), 0, alias, now)
+	refused(t, err, "ALREADY_THERE")
+
+	testenv.OK(t, a.control.AddSpare(t.Context(), 0, alias))
+	_, _, err = a.Drop(t.Context(), 0, alias, false)
+	testenv.OK(t, err)
+	a.ends(job.Failed)
+	testenv.Equal(t, "writable copies", a.writable(a.place()), 1)
 }
 
 func TestShardsShareADatabase(t *testing.T) {

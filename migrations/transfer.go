@@ -2,11 +2,14 @@ package migrations
 
 import (
 	"context"
+	"maps"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
 const (
@@ -41,38 +44,55 @@ func readAhead(ctx context.Context, from *dbproxy.Copy, part dbproxy.Patch, use 
 	return both.Wait()
 }
 
-// copy fills the target, table by table in order of key. Its head stays at the
-// point where this began, so catching up makes good whatever has changed since.
+// copy fills the target's tables in order of key. Its head stays at the point
+// where this began, so catching up makes good whatever has changed since.
 func (mv *move) copy(ctx context.Context) error {
 	if mv.State.Copied {
 		return nil
 	}
 	mv.progress(PhaseCopying, mv.State.Rows)
-	saved := time.Now()
+	var (
+		mu      sync.Mutex // for the state
+		saved   = time.Now()
+		resumed = mv.State.Through
+	)
+	mv.State.Through = map[dbproxy.Table]dbproxy.Key{}
+	maps.Copy(mv.State.Through, resumed)
+	record := func(page dbproxy.Patch) error {
+		mu.Lock()
+		defer mu.Unlock()
+		mv.State.Through[page.Table] = page.Through
+		mv.State.Rows += int64(len(page.Rows))
+		if mv.progress(PhaseCopying, mv.State.Rows); time.Since(saved) < saveEvery {
+			return nil
+		}
+		saved = time.Now()
+		return mv.Save(ctx)
+	}
+
+	streams, streaming := errgroup.WithContext(ctx)
+	streams.SetLimit(dbproxy.CopyStreams)
 	for _, table := range dbproxy.Tables() {
 		part := table.Bulk(mv.at)
-		if table < mv.State.Table {
-			continue
-		} else if table == mv.State.Table {
-			part.After = mv.State.After
+		if through, begun := resumed[table]; begun {
+			part.After = through
 		}
-		err := readAhead(ctx, mv.source, part, func(page dbproxy.Patch) error {
-			if err := mv.target.Apply(ctx, mv.at, page); err != nil {
-				return err
-			}
-			mv.State.Table, mv.State.After, mv.State.Rows = table, page.Through, mv.State.Rows+int64(len(page.Rows))
-			if mv.progress(PhaseCopying, mv.State.Rows); time.Since(saved) > saveEvery {
-				if err := mv.Save(ctx); err != nil {
+		streams.Go(func() error {
+			return readAhead(streaming, mv.source, part, func(page dbproxy.Patch) error {
+				// Shards that are filled into one database at once can deadlock on the gap between them.
+				if err := sqldb.Retry(streaming, time.Second, func() error { return mv.target.Fill(streaming, page) }); err != nil {
 					return err
 				}
-				saved = time.Now()
-			}
-			mv.reached(copying)
-			return mv.Pace(ctx, len(page.Rows))
+				if err := record(page); err != nil {
+					return err
+				}
+				mv.reached(copying)
+				return mv.Pace(streaming, len(page.Rows))
+			})
 		})
-		if err != nil {
-			return err
-		}
+	}
+	if err := streams.Wait(); err != nil {
+		return err
 	}
 	mv.State.Copied, mv.total = true, mv.State.Rows
 	mv.Report(PhaseCatchUp, 0, 0)

@@ -204,6 +204,9 @@ func TestMoveEverything(t *testing.T) {
 	for i, to := range []sqldb.URL{testenv.MySQL(t), testenv.MySQL2(t)} {
 		s.CLI("shard", "rebalance", apptest.StoreFlag(to))
 		testenv.OK(t, tr.stop())
+		filler := apptest.Start(t, from, quickMerges, func(c *app.Config) { c.PublicStore, c.ShardServers = to.Sibling("public"), []sqldb.URL{to} })
+		filler.CLI("verify")
+		filler.Stop()
 		for shard := range 2 {
 			s.CLI("shard", "drop", strconv.Itoa(shard))
 		}
