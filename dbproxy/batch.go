@@ -28,6 +28,8 @@ type job struct {
 type batch struct {
 	shard *Shard
 	jobs  []job
+	// unread takes every archive and request to be new. Inserting their rows proves it.
+	unread bool
 	attempt
 }
 
@@ -68,6 +70,9 @@ func (b *batch) load() []sqldb.Query {
 			}
 		}
 	}
+	if b.unread {
+		return nil
+	}
 	return []sqldb.Query{
 		b.shard.selectReceipts(b.receipts, keys),
 		b.shard.selectRecords(func(r Record) { *b.records[r.AID] = r }, "s.aid IN ?", sqldb.List(aids)),
@@ -85,6 +90,9 @@ func (b *batch) apply(ctx context.Context, t *txn) error {
 	before := t.head
 	for _, j := range b.jobs {
 		*j.outcome = b.decide(&t.head, j.Write)
+		if b.unread && !b.records[j.AID].Exists() {
+			return sqldb.ErrDuplicate // It inserts nothing, so nothing would prove its outcome.
+		}
 		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {
 			return errBatchTooLarge
 		}
@@ -175,7 +183,7 @@ func (b *batch) store(t *txn, before Head) {
 	aids := slices.Sorted(maps.Keys(b.records))
 	for _, aid := range aids {
 		if r := b.records[aid]; r.Position > before.Position {
-			t.putSnapshot(r)
+			t.putSnapshot(r, b.unread)
 		}
 	}
 	t.putQueues(aids, b.requeued)

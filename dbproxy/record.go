@@ -124,12 +124,16 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		" WHERE s.shard = ? AND "+where, append([]any{s.number}, args...)...)
 }
 
-func (t *txn) putSnapshot(r *Record) {
+func (t *txn) putSnapshot(r *Record, mustBeNew bool) {
 	refs := []byte{}
 	for _, ref := range r.Refs {
 		refs = binary.AppendUvarint(refs, uint64(ref))
 	}
-	t.Upsert(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, refs, r.State, append([]byte{}, r.Run...))
+	put := t.Upsert
+	if mustBeNew {
+		put = t.Insert
+	}
+	put(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, refs, r.State, append([]byte{}, r.Run...))
 }
 
 func decodeRefs(encoded []byte) (refs []events.Position, err error) {

@@ -3,17 +3,22 @@ package dbproxy
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
 // Write is a wish to change one archive.
 type Write struct {
 	AID     idgen.AID // zero for a write that only journals
 	Request Request
+	// LikelyNew is a hint that neither the archive nor the request is stored yet. A
+	// batch of such writes does not look them up, unless a unique key then objects.
+	LikelyNew bool
 	// Decide says what to store, given the head and the record as the writes
 	// before it left them. Its first entry stands at head.Position+1. It runs under
 	// the head lock and perhaps more than once, so it must be quick and pure.
@@ -142,8 +147,13 @@ func (s *Shard) commit(life context.Context, jobs []job) {
 	ctx, cancel := context.WithTimeout(life, commitTimeout)
 	defer cancel()
 	began := time.Now()
-	b := &batch{shard: s, jobs: jobs}
-	err := s.transact(ctx, b.load, func(t *txn) error { return b.apply(ctx, t) })
+	b := &batch{shard: s, jobs: jobs, unread: !slices.ContainsFunc(jobs, func(j job) bool { return !j.LikelyNew })}
+	apply := func(t *txn) error { return b.apply(ctx, t) }
+	err := s.transact(ctx, b.load, apply)
+	if b.unread && errors.Is(err, sqldb.ErrDuplicate) {
+		b.unread = false
+		err = s.transact(ctx, b.load, apply)
+	}
 
 	switch {
 	case err == nil:

@@ -1,0 +1,38 @@
+package dbproxy_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+func TestAWrongLikelyNewChangesNoOutcome(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		shard := dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1}).Shards()[0]
+		hinted := func(aid idgen.AID, key, digest byte) dbproxy.Write {
+			w := bump(aid)
+			w.LikelyNew, w.Request = true, dbproxy.Request{Key: dbproxy.Hash{key}, Digest: dbproxy.Hash{digest}}
+			return w
+		}
+		write := func(w dbproxy.Write) dbproxy.Outcome { return shard.Write(t.Context(), w)[0] }
+
+		testenv.OK(t, write(hinted(1, 1, 1)).Err)
+		testenv.Equal(t, "a retry is replayed", write(hinted(2, 1, 1)).Replayed, true)
+		testenv.Equal(t, "another body is refused", errors.Is(write(hinted(2, 1, 2)).Err, dbproxy.ErrRequestReused), true)
+		testenv.Equal(t, "versions of a stored archive", len(write(hinted(1, 2, 1)).Result), 2)
+
+		refused := hinted(2, 1, 1)
+		refused.Decide = func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) { return dbproxy.Change{}, errors.New("no") }
+		testenv.Equal(t, "a receipt comes before a refusal", write(refused).Replayed, true)
+
+		head, err := shard.Head(t.Context())
+		testenv.OK(t, err)
+		testenv.Equal(t, "entries", head.Position, 2)
+	})
+}
