@@ -1,19 +1,8 @@
 package main
 
-import "github.com/gaojian/gaojian/migrations/schema"
-
 // UpkeepCommands are the DBA's commands for schemas and backups.
 type UpkeepCommands struct {
-	Schema schemaCmd `cmd:"" help:"Show and upgrade the schema of every database."`
-}
-
-type schemaCmd struct {
-	Vschema vschemaCmd `cmd:"" help:"Print the VSchema of a Vitess keyspace that holds the shards."`
-}
-
-type vschemaCmd struct{}
-
-func (vschemaCmd) Run(e *env) error {
-	_, err := e.stdout.Write(schema.VSchema())
-	return err
+	Schema  schemaCmd  `cmd:"" help:"Show and upgrade the schema of every database."`
+	Backup  backupCmd  `cmd:"" help:"Write a backup of the running store to a file."`
+	Restore restoreCmd `cmd:"" help:"Fill an empty store, or bring back a lost shard, from backups."`
 }

@@ -80,15 +80,24 @@ func (c *Control) Claim(ctx context.Context, shard idgen.Shard) (Claim, error) {
 // Whichever instance next calls on the shard opens the standby, and the old
 // place becomes a spare.
 func (c *Control) Switch(ctx context.Context, claim Claim, to sqldb.URL) error {
+	return c.SwitchAll(ctx, map[Claim]sqldb.URL{claim: to})
+}
+
+// SwitchAll is Switch for several shards at once: all of them open, or none.
+func (c *Control) SwitchAll(ctx context.Context, to map[Claim]sqldb.URL) error {
 	return c.write(ctx, func(tx *sqldb.Tx) error {
-		matched, err := tx.Exec(ctx, "UPDATE placements SET place = ?, generation = claim WHERE shard = ? AND claim = ? AND generation IN (?, ?)",
-			c.RefTo(to), claim.From.Shard, claim.Generation, claim.From.Generation, claim.Generation)
-		if err == nil && matched == 0 {
-			return ErrClaimLost
+		for claim, place := range to {
+			matched, err := tx.Exec(ctx, "UPDATE placements SET place = ?, generation = claim WHERE shard = ? AND claim = ? AND generation IN (?, ?)",
+				c.RefTo(place), claim.From.Shard, claim.Generation, claim.From.Generation, claim.Generation)
+			if err != nil {
+				return err
+			} else if matched == 0 {
+				return ErrClaimLost
+			}
+			tx.Upsert(sparesTable, claim.From.Shard, c.RefTo(claim.From.URL), claim.From.Generation)
+			tx.Queue(deleteSpare, claim.From.Shard, c.RefTo(place))
 		}
-		tx.Upsert(sparesTable, claim.From.Shard, c.RefTo(claim.From.URL), claim.From.Generation)
-		tx.Queue(deleteSpare, claim.From.Shard, c.RefTo(to))
-		return err
+		return nil
 	})
 }
 

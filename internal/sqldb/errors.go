@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -107,6 +108,12 @@ func classOf(err error) error {
 		return ErrUnavailable
 	}
 	return nil
+}
+
+// IsNoTable reports whether err says that a table does not exist.
+func IsNoTable(err error) bool {
+	e, ok := errors.AsType[*sqlite.Error](err) // SQLite has no code for it.
+	return ok && strings.Contains(e.Error(), "no such table") || hasNumber(err, erNoSuchTable)
 }
 
 // Retry calls fn again while it fails with ErrUnavailable, for as long as patience lasts.

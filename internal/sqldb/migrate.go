@@ -28,7 +28,7 @@ func (db *DB) SchemaVersion(ctx context.Context, part schema.Part, shard int) (i
 func (db *DB) schemaVersion(ctx context.Context, part schema.Part, shard int) (version, oldest int, err error) {
 	err = db.Read(ctx, Select(Into(&version, &oldest), "SELECT version, oldest FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
 	switch {
-	case hasNumber(err, erNoSuchTable):
+	case IsNoTable(err):
 		return 0, 0, nil
 	case err == nil || fault.From(err).Code == fault.Unavailable:
 		return version, oldest, err

@@ -45,16 +45,12 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 		synchronous = "NORMAL"
 	}
 	pool := func(connections int, pragmas ...string) (*sql.DB, error) {
-		query := url.Values{"mode": {"rw"}, "_busy_timeout": {"10000"}, "_pragma": pragmas}
-		connector, err := sqlite.NewConnector((&url.URL{Scheme: "file", Path: db.url.public.Path, RawQuery: query.Encode()}).String())
-		if err != nil {
-			return nil, err
-		}
-		return sized(sql.OpenDB(connector), connections), nil
+		return db.url.sqlitePool(url.Values{"mode": {"rw"}, "_pragma": pragmas}, connections)
 	}
 
 	var err error
-	if db.writers, err = pool(1, "synchronous("+synchronous+")", "cache_size(-8192)", "wal_autocheckpoint(4096)", "journal_size_limit(67108864)"); err != nil {
+	// With secure_delete, what a purge erases does not linger in free pages.
+	if db.writers, err = pool(1, "synchronous("+synchronous+")", "secure_delete(1)", "cache_size(-8192)", "wal_autocheckpoint(4096)", "journal_size_limit(67108864)"); err != nil {
 		return err
 	}
 	if db.readers, err = pool(options.Readers, "query_only(1)"); err != nil {
@@ -70,6 +66,31 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 		_, err := conn.ExecContext(ctx, "PRAGMA journal_mode = WAL")
 		return classify(err)
 	})
+}
+
+func (u URL) sqlitePool(options url.Values, connections int) (*sql.DB, error) {
+	options.Set("_busy_timeout", "10000")
+	connector, err := sqlite.NewConnector((&url.URL{Scheme: "file", Path: u.public.Path, RawQuery: options.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	return sized(sql.OpenDB(connector), connections), nil
+}
+
+// Scratch runs statements and then a query in a new SQLite database in memory.
+func Scratch(ctx context.Context, statements []string, query Query) error {
+	pool, err := FileURL("scratch").sqlitePool(url.Values{"mode": {"memory"}}, 1)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	for _, text := range statements {
+		if _, err := pool.ExecContext(ctx, text); err != nil {
+			return err
+		}
+	}
+	once := prepared{on: pool}
+	return errors.Join(once.query(ctx, []Query{query}), once.close())
 }
 
 // ensureFile makes a missing database file private to its owner; SQLite gives

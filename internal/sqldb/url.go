@@ -151,3 +151,14 @@ func (u URL) WithPasswordFrom(known ...URL) URL {
 	}
 	return u
 }
+
+// AsUserOf gives u the user and the password of the first login on the same server, if there is one.
+func (u URL) AsUserOf(logins ...URL) URL {
+	for _, login := range logins {
+		if u.Engine() == MySQL && login.public.Host == u.public.Host {
+			u.public.User, u.password = login.public.User, login.password
+			break
+		}
+	}
+	return u
+}

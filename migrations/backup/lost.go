@@ -1,0 +1,101 @@
+package backup
+
+import (
+	"context"
+	"errors"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+// aimAtLost chooses the place for one shard. It overwrites no rows but those of a restore that did not finish.
+func (r *restorer) aimAtLost(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard) error {
+	last := r.chain.Last()
+	switch {
+	case last.Store != r.control.ID() || len(last.Shards) != r.control.Shards():
+		return fault.New(fault.Precondition, "FOREIGN_BACKUP", "%s is a backup of another store, or from before this one was restored whole", last.Name)
+	case lost.GetShard() < 0 || int(lost.GetShard()) >= len(last.Shards):
+		return fault.BadField("shard", "must be from 0 to %d", len(last.Shards)-1)
+	}
+	shard := store.Shards()[lost.GetShard()]
+	home, err := r.control.Placement(ctx, shard.Number())
+	if err != nil {
+		return err
+	}
+	place := home.URL
+	if lost.GetTo() != "" {
+		if place, err = sqldb.ParseURL(lost.GetTo()); err != nil {
+			return err
+		}
+		if place, err = r.control.WithPassword(place); err != nil {
+			return err
+		}
+	}
+	if err := confirmLoss(ctx, shard, home, lost.GetAbandon()); err != nil {
+		return err
+	}
+
+	if err := survey(ctx, place, home.Shard, r.control.ID()); err != nil {
+		return err
+	}
+	err = r.aim(ctx, home.Shard, place, func(head dbproxy.Head) error {
+		if head.Store == "" || head.Store == r.control.ID() && head.Fence == dbproxy.Standby && head.Era > last.Shards[home.Shard].Era {
+			return nil
+		}
+		return fault.New(fault.Precondition, "TARGET_NOT_EMPTY",
+			"%s holds a copy of shard %d, which may be newer than the backup; choose another place with --to", place, home.Shard)
+	})
+	if err != nil {
+		return err
+	}
+	return r.control.RememberPassword(place)
+}
+
+// survey refuses a place that holds other data.
+func survey(ctx context.Context, place sqldb.URL, shard idgen.Shard, store control.StoreID) error {
+	found, err := dbproxy.OpenCopy(ctx, place, shard)
+	if errors.Is(err, sqldb.ErrMissing) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = found.Survey(ctx, store)
+	return errors.Join(err, found.Close())
+}
+
+// confirmLoss refuses a shard that may still take writes, since it would then be writable in two places.
+func confirmLoss(ctx context.Context, shard *dbproxy.Shard, home control.Placement, abandon bool) error {
+	head, err := headAt(ctx, home)
+	if err == nil && interrupted(head, home) {
+		return nil
+	}
+	// A deleted SQLite file lives on for the process that has it open.
+	if _, unreadable := shard.Head(ctx); unreadable == nil || err == nil && head.Store != "" {
+		return fault.New(fault.Precondition, "SHARD_NOT_LOST", "shard %d is not lost, and a restore would undo its newer writes", home.Shard)
+	}
+	if err != nil && !abandon {
+		return fault.New(fault.Precondition, "SHARD_UNREACHABLE",
+			"%s cannot be read, but may still hold shard %d; if it is gone for good and no instance can reach it, give --to and --abandon", home.URL, home.Shard).Because(err)
+	}
+	return nil
+}
+
+// headAt returns a head without a store where the database, its tables or the row are gone.
+func headAt(ctx context.Context, home control.Placement) (dbproxy.Head, error) {
+	old, err := dbproxy.OpenCopy(ctx, home.URL, home.Shard)
+	if err == nil {
+		defer old.Close()
+		var head dbproxy.Head
+		if head, err = old.Head(ctx); err == nil {
+			return head, nil
+		}
+	}
+	if errors.Is(err, sqldb.ErrMissing) || sqldb.IsNoTable(err) {
+		return dbproxy.Head{}, nil
+	}
+	return dbproxy.Head{}, err
+}

@@ -1,0 +1,217 @@
+package backup
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+const (
+	shardsAtOnce = 4
+	// Writes wait while at most so many changes are read.
+	maxHeldChanges = 2000
+	maxRounds      = 100
+)
+
+// The ways in which a backup can be overtaken.
+var (
+	ErrNeedsFull = fault.New(fault.Precondition, "NEEDS_FULL_BACKUP",
+		"the earlier backup is of another store, or this one has been restored or has lost history since; take a full backup")
+	ErrMoved  = fault.New(fault.Unavailable, "SHARD_MOVED", "a shard was moved or restored during the backup; take it again")
+	ErrOutrun = fault.New(fault.Unavailable, "BACKUP_OUTRUN", "the store changes faster than the backup is received; take it nearer to the server")
+)
+
+// Take writes a backup of all that has changed since an earlier one, or of everything if since is nil.
+func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Writer) error {
+	ctl := store.Control()
+	manifest := Manifest{ID: ID(rand.Text()), Store: ctl.ID(), Shards: make([]Cut, ctl.Shards()), Columns: map[dbproxy.Table][]string{}}
+	for _, table := range dbproxy.Tables() {
+		manifest.Columns[table] = table.Columns()
+	}
+	if since != nil {
+		if manifest.Parent = since.ID; since.Store != ctl.ID() || len(since.Shards) != ctl.Shards() {
+			return ErrNeedsFull
+		}
+	}
+	w, err := newWriter(out)
+	if err != nil {
+		return err
+	}
+
+	taking, takingCtx := errgroup.WithContext(ctx)
+	taking.SetLimit(shardsAtOnce)
+	for i, shard := range store.Shards() {
+		taking.Go(func() (err error) {
+			t := taker{control: ctl, shard: shard, out: w}
+			if since != nil {
+				t.since = &since.Shards[i]
+			}
+			if manifest.Shards[i], err = t.take(takingCtx); err != nil {
+				return fmt.Errorf("shard %d: %w", i, err)
+			}
+			return nil
+		})
+	}
+	if err := taking.Wait(); err != nil {
+		return err
+	}
+	// Read last, so that it is above every id in the shards.
+	if manifest.IDHighWater, err = ctl.IDHighWater(ctx); err != nil {
+		return err
+	}
+	manifest.Taken = time.Now().UTC().Truncate(time.Second)
+	return w.finish(manifest)
+}
+
+// taker backs up one shard.
+type taker struct {
+	control *control.Control
+	shard   *dbproxy.Shard
+	since   *Cut
+	out     *writer
+
+	source *dbproxy.Copy
+	began  dbproxy.Head
+}
+
+func (t *taker) take(ctx context.Context) (cut Cut, err error) {
+	if t.began, err = t.shard.Settle(ctx); err != nil {
+		return cut, err
+	}
+	place, err := t.control.Placement(ctx, t.shard.Number())
+	if err != nil {
+		return cut, err
+	}
+	if t.source, err = dbproxy.OpenCopy(ctx, place.URL, place.Shard); err != nil {
+		return cut, err
+	}
+	defer t.source.Close()
+
+	at, err := t.start(ctx)
+	if err != nil {
+		return cut, err
+	}
+	if at, err = t.catchUp(ctx, at); err != nil {
+		return cut, err
+	}
+	check, err := t.checkAt(ctx, at.Position)
+	return Cut{Point: at, Era: t.began.Era, Check: check}, err
+}
+
+func (t *taker) add(patch dbproxy.Patch) error { return t.out.add(t.shard.Number(), patch) }
+
+// start returns the point whose changes must follow: where the earlier backup
+// ended, or else where the tables stood before they were read whole.
+func (t *taker) start(ctx context.Context) (dbproxy.Point, error) {
+	if t.since != nil {
+		check, err := t.checkAt(ctx, t.since.Position)
+		if err == nil && (t.since.Era != t.began.Era || t.since.Check != check || t.since.Sequence > t.began.Sequence) {
+			err = ErrNeedsFull
+		}
+		return t.since.Point, err
+	}
+	for _, table := range dbproxy.Tables() {
+		if err := t.source.Read(ctx, table.Bulk(t.began.Point()), t.add); err != nil {
+			return dbproxy.Point{}, err
+		}
+	}
+	return t.began.Point(), nil
+}
+
+// catchUp follows the changes until few are left, and reads those with writes
+// held off, which makes the backup exact. They go to memory first, so that no
+// write ever waits for whoever receives the file.
+func (t *taker) catchUp(ctx context.Context, at dbproxy.Point) (dbproxy.Point, error) {
+	head, err := t.shard.Head(ctx)
+	if err != nil {
+		return at, err
+	}
+	for range maxRounds {
+		if err := t.source.Changes(ctx, at, head.Point(), func(p dbproxy.Patch, _ dbproxy.Point) error { return t.add(p) }); err != nil {
+			return at, err
+		}
+		at = head.Point()
+
+		var last []dbproxy.Patch
+		err := t.shard.Hold(ctx, func(held dbproxy.Head) error {
+			switch head, last = held, nil; {
+			case head.Generation != t.began.Generation || head.Era != t.began.Era:
+				return ErrMoved
+			case !near(at, head.Point()):
+				return nil
+			}
+			return t.source.Changes(ctx, at, head.Point(), func(p dbproxy.Patch, _ dbproxy.Point) error {
+				last = append(last, p)
+				return nil
+			})
+		})
+		if err != nil {
+			return at, err
+		}
+		for _, patch := range last {
+			if err := t.add(patch); err != nil {
+				return at, err
+			}
+		}
+		if near(at, head.Point()) {
+			return head.Point(), nil
+		}
+	}
+	return at, ErrOutrun
+}
+
+func near(from, to dbproxy.Point) bool {
+	return int64(to.Position-from.Position)+int64(to.Sequence-from.Sequence) <= maxHeldChanges
+}
+
+// checkAt returns the fingerprint of an entry, or zero if there is none.
+func (t *taker) checkAt(ctx context.Context, position events.Position) (uint32, error) {
+	entries, _, err := t.shard.Log(ctx, position-1, 1)
+	if len(entries) == 0 || entries[0].Position != position {
+		return 0, err
+	}
+	return entries[0].Check(), err
+}
+
+// Save stores what take writes as a new file, which has its name only once it is whole, checked and on disk.
+func Save(path string, take func(io.Writer) error) (Manifest, error) {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return Manifest{}, errors.Join(fmt.Errorf("%s exists, and a backup replaces nothing; choose another name", path), err)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
+	if err != nil {
+		return Manifest{}, err
+	}
+	defer os.Remove(draft.Name())
+	defer draft.Close()
+	if err := take(draft); err != nil {
+		return Manifest{}, err
+	}
+	f, err := Check(draft, path)
+	if err != nil {
+		return Manifest{}, err
+	}
+	if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
+		return Manifest{}, err
+	}
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return Manifest{}, err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close() // Not every system can sync a directory.
+	}
+	return f.Manifest, nil
+}
