@@ -32,6 +32,7 @@ type cli struct {
 	ReadModelCommands  `embed:"" group:"Operations"`
 	ShardCommands      `embed:"" group:"Operations"`
 	UpkeepCommands     `embed:"" group:"Operations"`
+	LegacyCommands     `embed:"" group:"Operations"`
 	Jobs               jobsCmd `cmd:"" group:"Operations" help:"Show and steer moves, rebuilds and other long tasks."`
 }
 

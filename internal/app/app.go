@@ -41,6 +41,7 @@ type App struct {
 	Topics
 	Sharding
 	Upkeep
+	Adoption
 	Front
 
 	services []api.Service
@@ -70,6 +71,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 		a.openTopics,
 		a.openSharding,
 		a.openUpkeep,
+		a.openAdoption,
 		a.openFront,
 	} {
 		if err := open(ctx); err != nil {

@@ -1,0 +1,7 @@
+package app
+
+import "context"
+
+type Adoption struct{}
+
+func (a *App) openAdoption(context.Context) error { return nil }
