@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -46,18 +47,34 @@ func prepareImport(ctx context.Context, r *run) (ours, baseline side, err error)
 			return sample{}, err
 		}
 		r.afterwards(func(context.Context) error { return errors.Join(g.holds(rows), g.stop()) })
-		measured, err := g.measure(ctx, func() (sample, error) {
-			importer, began := exec.CommandContext(ctx, binary, "import", "--data", g.dataDir, file), time.Now()
-			if out, err := importer.CombinedOutput(); err != nil {
-				return sample{}, fmt.Errorf("gaojian import: %w: %.500s", err, out)
-			}
-			s, cpu := rateOf(rows, time.Since(began)), importer.ProcessState.UserTime()+importer.ProcessState.SystemTime()
-			s.extra = map[string]float64{"importer_cpu_us_per_op": float64(cpu.Microseconds()) / float64(rows)}
-			return s, nil
-		})
+		measured, err := g.measure(ctx, func() (sample, error) { return runImporter(ctx, binary, g.dataDir, file) })
 		return measured, errors.Join(err, g.stop())
 	}
 	return ours, func(ctx context.Context) (sample, error) { return insertRows(ctx, r, rows) }, nil
+}
+
+// runImporter stops the clock at the report, when every row is durable. The
+// importer would go on to wait for the list, whose projector is off.
+func runImporter(ctx context.Context, binary, dataDir, file string) (sample, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	importer, began := exec.CommandContext(ctx, binary, "import", "--json", "--data", dataDir, file), time.Now()
+	importer.Stderr = os.Stderr
+	out, err := importer.StdoutPipe()
+	if err := errors.Join(err, importer.Start()); err != nil {
+		return sample{}, err
+	}
+	var report struct{ Created int }
+	err = json.NewDecoder(out).Decode(&report)
+	s := rateOf(report.Created, time.Since(began))
+	stop()
+	_ = importer.Wait() // Verify counts what it stored.
+	if err != nil || s.ops == 0 {
+		return sample{}, errors.Join(errors.New("gaojian import stored nothing"), err)
+	}
+	cpu := importer.ProcessState.UserTime() + importer.ProcessState.SystemTime()
+	s.extra = map[string]float64{"importer_cpu_us_per_op": float64(cpu.Microseconds()) / float64(s.ops)}
+	return s, nil
 }
 
 func writeJSONL(path string, c corpus, rows int) error {
