@@ -20,9 +20,10 @@ import (
 type cli struct {
 	Data string `default:"gaojian-data" placeholder:"DIR" help:"The server's data directory (default: ${default})."`
 
-	Serve              serveCmd   `cmd:"" group:"Running" help:"Run the server."`
-	Token              tokenCmd   `cmd:"" group:"Running" help:"Print a bearer token."`
-	Keys               keysCmd    `cmd:"" group:"Running" help:"Manage the keys that sign tokens."`
+	Serve              serveCmd `cmd:"" group:"Running" help:"Run the server."`
+	Token              tokenCmd `cmd:"" group:"Running" help:"Print a bearer token."`
+	Keys               keysCmd  `cmd:"" group:"Running" help:"Manage the keys that sign tokens."`
+	WebCommands        `embed:"" group:"Running"`
 	Archive            archiveCmd `cmd:"" group:"Archives" help:"Submit, edit, review and read archives."`
 	Import             importCmd  `cmd:"" group:"Archives" help:"Load archives from CSV, TSV, JSON, JSONL or xlsx."`
 	Bvid               bvidCmd    `cmd:"" group:"Archives" help:"Convert between aids and bvids."`

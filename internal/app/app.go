@@ -43,6 +43,7 @@ type App struct {
 	Upkeep
 	Adoption
 	Front
+	Web
 
 	services []api.Service
 	checks   []api.Check
@@ -73,6 +74,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 		a.openUpkeep,
 		a.openAdoption,
 		a.openFront,
+		a.openWeb,
 	} {
 		if err := open(ctx); err != nil {
 			return nil, errors.Join(err, a.close())

@@ -11,4 +11,5 @@ type Config struct {
 	ReadConfig     `embed:"" group:"Read models"`
 	CountingConfig `embed:"" group:"Read models"`
 	TopicsConfig   `embed:"" group:"Topics"`
+	WebConfig      `embed:"" group:"Pages"`
 }
