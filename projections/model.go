@@ -12,6 +12,7 @@ package projections
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -103,11 +104,15 @@ func (all Checkpoints) Include(cursor events.Cursor) bool {
 
 // CheckpointOf returns a shard's checkpoint in the current build. Its Build is zero if there is none.
 func CheckpointOf(ctx context.Context, model Model, shard idgen.Shard) (Checkpoint, error) {
-	builds, err := model.Builds(ctx)
-	if err != nil {
-		return Checkpoint{}, err
+	for {
+		builds, err := model.Builds(ctx)
+		if err != nil {
+			return Checkpoint{}, err
+		}
+		if at, err := checkpointIn(ctx, model, builds.Current, shard); !errors.Is(err, ErrOvertaken) {
+			return at, err
+		}
 	}
-	return checkpointIn(ctx, model, builds.Current, shard)
 }
 
 func checkpointIn(ctx context.Context, model Model, build Build, shard idgen.Shard) (at Checkpoint, err error) {

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy/control"
@@ -75,6 +77,10 @@ func (s suite) all(t *testing.T, req *request) (aids []int64, last *apiv1.ListAr
 	for {
 		page, err := s.lists.List(t.Context(), req)
 		testenv.OK(t, err)
+		if last != nil && !proto.Equal(page.GetTabCounts(), last.GetTabCounts()) {
+			t.Fatalf("after %d archives the tab counts go from %v to %v", len(aids), last.GetTabCounts(), page.GetTabCounts())
+		}
+		last = page
 		for _, a := range page.GetArchives() {
 			aids = append(aids, a.GetAid())
 		}
@@ -218,7 +224,10 @@ func (s suite) testLongList(t *testing.T) {
 		items[i] = pt.Item(idgen.AID(100_000+i), 1, "x")
 		items[i].CreatedAt += events.Time(i / 250)
 	}
-	s.put(t, 6, items...)
+	// Each part becomes a segment of the index, which later pages lie wholly beyond.
+	for part := range slices.Chunk(items, size/3) {
+		s.put(t, 6, part...)
+	}
 	got, _ := s.all(t, &request{Mid: 6, PageSize: 100})
 	testenv.Equal(t, "archives", len(got), size)
 	for i, aid := range got {

@@ -6,7 +6,6 @@ package query
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -92,7 +91,7 @@ func (l *Lists) await(ctx context.Context, cursor events.Cursor) error {
 	patient, cancel := context.WithTimeout(ctx, tokenPatience)
 	defer cancel()
 	err := l.engine.Await(patient, cursor)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+	if err != nil && patient.Err() != nil && ctx.Err() == nil {
 		return ErrListBehind
 	}
 	return err

@@ -44,6 +44,8 @@ func (e *Engine) search(ctx context.Context, request *es.SearchService) (*es.Sea
 }
 
 // SearchSource spells a query. The tab is picked last, so that all tabs are counted.
+// Total hits are tracked because otherwise OpenSearch skips the segments that lie
+// before the anchor, and leaves them out of those counts.
 func SearchSource(q list.Query) *es.SearchSource {
 	var tab es.Query = es.NewTermQuery("tab", q.Tab)
 	if q.Tab == apiv1.Tab_TAB_ALL {
@@ -52,7 +54,7 @@ func SearchSource(q list.Query) *es.SearchSource {
 	source := es.NewSearchSource().Query(filterOf(q.Filter)).PostFilter(tab).
 		Aggregation("tabs", es.NewTermsAggregation().Field("tab").ExecutionHint("map")).
 		Sort(string(q.Key), !q.Descending).Sort("aid", !q.Descending).
-		Size(q.Limit).TrackTotalHits(false).FetchSourceIncludeExclude([]string{"archive"}, nil)
+		Size(q.Limit).TrackTotalHits(true).FetchSourceIncludeExclude([]string{"archive"}, nil)
 	if q.After != nil {
 		source.SearchAfter(q.After.Value, q.After.AID)
 	}

@@ -41,6 +41,7 @@ type Cache struct {
 	log     *slog.Logger
 	entries *otter.Cache[idgen.AID, entry]
 	misses  chan *miss
+	loaded  func() // lets a test hold a load between its read and its store
 
 	// Loads share filling and invalidation takes it whole, so a load that read
 	// before a change cannot store its result after that change's invalidation.
@@ -67,6 +68,7 @@ func NewCache(model *Model, shards int, size uint64, log *slog.Logger) *Cache {
 		model:  model,
 		shards: shards,
 		log:    log,
+		loaded: func() {},
 		misses: make(chan *miss, maxMisses),
 		entries: otter.Must(&otter.Options[idgen.AID, entry]{
 			MaximumWeight: max(size, 1),
@@ -173,6 +175,7 @@ func (c *Cache) load(ctx context.Context, aids []idgen.AID) (map[idgen.AID]entry
 	if err != nil {
 		return nil, err
 	}
+	c.loaded()
 	for _, aid := range aids {
 		c.entries.Set(aid, found[aid])
 	}

@@ -1,10 +1,8 @@
 package public_test
 
 import (
-	"context"
 	"fmt"
-	"math/rand/v2"
-	"sync/atomic"
+	"sync"
 	"testing"
 	"time"
 
@@ -68,32 +66,28 @@ func TestCacheFollowsAnotherInstance(t *testing.T) {
 	})
 }
 
-// Readers keep loads in flight across each change. One that stored what it read
-// before the change, after the invalidation, would keep the old version for good.
+// A load that stored what it read before a change, after that change's invalidation, would keep it for good.
 func TestCacheKeepsNoStaleFill(t *testing.T) {
-	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
-		model := open(t, u)
-		pt.Serve(t, model)
-		cache := cacheOf(t, model)
-		var target atomic.Int64
-		for range 2 {
-			pt.Run(t, func(ctx context.Context) error {
-				for aids := make([]idgen.AID, 3000); ctx.Err() == nil; {
-					aids[0] = idgen.AID(target.Load() + 1)
-					for i := range aids[1:] {
-						aids[i+1] = idgen.AID(1000 + rand.IntN(1e9)) // misses that make the load slow
-					}
-					_, _ = cache.Get(ctx, aids...)
-				}
-				return nil
-			})
-		}
-		for aid := range idgen.AID(25) {
-			target.Store(int64(aid))
-			pt.Put(t, model, pt.Item(aid+1, 1, "new"))
-			shows(t, cache, aid+1, 1)
-		}
-	})
+	t.Parallel()
+	model := open(t, testenv.SQLite(t))
+	pt.Serve(t, model)
+	pt.Put(t, model, pt.Item(1, 1, "old"))
+	cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+	read, release := make(chan struct{}), make(chan struct{})
+	cache.OnLoaded(sync.OnceFunc(func() {
+		close(read)
+		<-release
+	}))
+	pt.Run(t, cache.Run)
+	var reader sync.WaitGroup
+	reader.Go(func() { _, _ = cache.Get(t.Context(), 1) })
+
+	<-read
+	pt.Put(t, model, pt.Item(1, 2, "new"))
+	time.Sleep(300 * time.Millisecond) // for an invalidation that wrongly does not wait
+	close(release)
+	reader.Wait()
+	shows(t, cache, 1, 2)
 }
 
 func TestCacheReportsItsAge(t *testing.T) {
