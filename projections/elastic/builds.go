@@ -44,8 +44,11 @@ type holding struct {
 func (e *Engine) holdings(b projections.Builds) map[holding]bool {
 	all := map[holding]bool{}
 	for _, h := range []holding{
-		{e.name, b.Served}, {e.name + "-current", b.Current}, {e.name + "-next", b.Next},
-		{e.inlet(b.Current), b.Current}, {e.inlet(b.Next), b.Next},
+		{e.name, b.Served},
+		{e.name + "-current", b.Current},
+		{e.name + "-next", b.Next},
+		{e.inlet(b.Current), b.Current},
+		{e.inlet(b.Next), b.Next},
 	} {
 		if h.build != 0 {
 			all[h] = true
