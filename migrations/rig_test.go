@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -135,7 +136,7 @@ func (l *ledger) next() dbproxy.Write {
 	w := dbproxy.Write{AID: idgen.AID(1 + n%archives)}
 	copy(w.Request.Key[:], fmt.Sprint(n))
 	w.Decide = func(h dbproxy.Head, r dbproxy.Record) (dbproxy.Change, error) {
-		state, at := append(r.State[:len(r.State):len(r.State)], byte(n)), h.Position+1
+		state, at := slices.Concat(r.State, []byte{byte(n)}), h.Position+1
 		return dbproxy.Change{
 			Entries:        []events.Entry{{Position: at, Kind: events.KindArchive, AID: w.AID, Version: events.Version(len(state)), Actor: "稿件", Payload: []byte{0, '\'', 0xff}}},
 			Texts:          events.Texts{at: []byte(fmt.Sprint("text ", at))},
