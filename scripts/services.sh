@@ -171,6 +171,7 @@ stop() {
 
 print_env() {
 	running "$1" || return 0
+	[[ $1 != mysql ]] || echo "export PATH=\$PATH:${mysql_root@Q}/bin" # for the benchmarks' mysqldump
 	case $1 in
 	mysql*) echo "export GAOJIAN_TEST_${1^^}=mysql://root@127.0.0.1:${port[$1]}/" ;;
 	vitess) echo "export GAOJIAN_TEST_VITESS=mysql://root@127.0.0.1:${port[$1]}/archive" ;;

@@ -196,6 +196,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	refused(t, "FOREIGN_BACKUP")(restore(ctx, empty, &apiv1.LostShard{Shard: 1}, full))
 	refused(t, "SHARD_COUNT_DIFFERS")(restore(ctx, dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1}), nil, full))
 	testenv.Is(t, backup.Take(ctx, empty, &first, io.Discard), backup.ErrNeedsFull)
+	next.Columns["log"] = []string{"position"} // as before an upgrade
+	testenv.Is(t, backup.Take(ctx, source, &next, io.Discard), backup.ErrNeedsFull)
 	first.Shards[0].Check++ // as after a failover that lost the entry
 	testenv.Is(t, backup.Take(ctx, source, &first, io.Discard), backup.ErrNeedsFull)
 

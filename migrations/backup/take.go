@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,7 +31,7 @@ const (
 // The ways in which a backup can be overtaken.
 var (
 	ErrNeedsFull = fault.New(fault.Precondition, "NEEDS_FULL_BACKUP",
-		"the earlier backup is of another store, or this one has been restored or has lost history since; take a full backup")
+		"the earlier backup is of another store, or this one has been restored, upgraded or has lost history since; take a full backup")
 	ErrMoved  = fault.New(fault.Unavailable, "SHARD_MOVED", "a shard was moved or restored during the backup; take it again")
 	ErrOutrun = fault.New(fault.Unavailable, "BACKUP_OUTRUN", "the store changes faster than the backup is received; take it nearer to the server")
 )
@@ -42,7 +44,7 @@ func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Wri
 		manifest.Columns[table] = table.Columns()
 	}
 	if since != nil {
-		if manifest.Parent = since.ID; since.Store != ctl.ID() || len(since.Shards) != ctl.Shards() {
+		if manifest.Parent = since.ID; since.Store != ctl.ID() || len(since.Shards) != ctl.Shards() || !maps.EqualFunc(since.Columns, manifest.Columns, slices.Equal) {
 			return ErrNeedsFull
 		}
 	}
@@ -99,6 +101,9 @@ func (t *taker) take(ctx context.Context) (cut Cut, err error) {
 		return cut, err
 	}
 	defer t.source.Close()
+	if err := t.source.CheckSchema(ctx); err != nil {
+		return cut, err
+	}
 
 	at, err := t.start(ctx)
 	if err != nil {
@@ -193,7 +198,7 @@ func Save(path string, take func(io.Writer) error) (Manifest, error) {
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
 	if err != nil {
-		return Manifest{}, err
+		return Manifest{}, fmt.Errorf("%s cannot be made: %w", path, errors.Unwrap(err))
 	}
 	defer os.Remove(draft.Name())
 	defer draft.Close()
