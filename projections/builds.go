@@ -15,7 +15,7 @@ type Build int32
 
 // NewBuild returns a name for a build. It is random because a model that was lost
 // cannot count, and a batch meant for an earlier build must not land in this one.
-func NewBuild() Build { return 1 + rand.N[Build](math.MaxInt32) } //nolint:gosec // It is no secret.
+func NewBuild() Build { return 1 + rand.N[Build](math.MaxInt32) }
 
 // Builds are the roles of a model's builds. A rebuild goes from Next through Current to Served.
 type Builds struct {

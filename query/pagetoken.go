@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections/list"
@@ -15,7 +16,7 @@ import (
 func pageToken(q list.Query, anchor list.Anchor) string {
 	buf := binary.BigEndian.AppendUint64(nil, uint64(anchor.Value))
 	buf = binary.BigEndian.AppendUint64(buf, uint64(anchor.AID))
-	sum := crc32.ChecksumIEEE(fmt.Append(buf[:len(buf):len(buf)], q.Filter, q.Tab, q.Key, q.Descending))
+	sum := crc32.ChecksumIEEE(fmt.Append(slices.Clip(buf), q.Filter, q.Tab, q.Key, q.Descending))
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(buf, sum))
 }
 

@@ -31,7 +31,7 @@ func (c *check) mend(ctx context.Context, model projections.Model, wrong []misma
 			return nil, err
 		}
 		// One that has changed since is the projector's to write, unless something is in its way.
-		wrong = append(stillWrong, slices.DeleteFunc(lagging, func(m mismatch) bool { return !m.inTheWay })...)
+		wrong = slices.Concat(stillWrong, slices.DeleteFunc(lagging, func(m mismatch) bool { return !m.inTheWay }))
 	}
 	return wrong, nil
 }

@@ -95,7 +95,7 @@ func Open(config Config, store control.StoreID, shards int) (*Engine, error) {
 }
 
 func trust(file string) (*tls.Config, error) {
-	pem, err := os.ReadFile(file) //nolint:gosec // The operator names the file.
+	pem, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
