@@ -135,7 +135,7 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work) []Result {
 	results := make([]Result, len(works))
 	writes := make([]dbproxy.Write, len(works))
-	if first := works[0]; len(works) == 1 && first.Origin == events.OriginAPI {
+	if first := works[0]; len(works) == 1 && first.Origin == events.OriginAPI && (first.Trace != "" || !first.continues()) {
 		var span tracing.Span
 		first.Trace, span = tracing.Command(first.Trace, first.Command)
 		defer func() { span.End(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
@@ -148,7 +148,8 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work)
 			return results
 		}
 		w.service = s
-		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, Decide: w.decide}
+		_, submitting := w.Command.(archive.Submit)
+		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: submitting, Decide: w.decide}
 	}
 	for i, outcome := range shard.Write(ctx, writes...) {
 		switch {

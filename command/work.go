@@ -40,6 +40,16 @@ func (w *work) takeCIDs(ctx context.Context, generator *idgen.Generator) error {
 	return nil
 }
 
+// continues reports whether the work carries on what the revision's own call began, and so belongs in its trace.
+func (w *work) continues() bool {
+	switch w.Command.(type) {
+	case archive.Claim, archive.Answer, archive.Wake:
+		return true
+	default:
+		return false
+	}
+}
+
 // decode reads an archive with its run.
 func decode(record dbproxy.Record) (archive.Archive, error) {
 	a, err := archive.Decode(record.AID, record.State, record.Texts)
@@ -86,8 +96,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	}
 
 	trace := w.Trace
-	switch w.Command.(type) {
-	case archive.Claim, archive.Answer, archive.Wake: // They carry on what the revision's call began.
+	if w.continues() {
 		trace = cmp.Or(trace, events.Trace(before.Run.GetTrace()))
 	}
 	change, err := w.encode(decision, trace)

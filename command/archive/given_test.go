@@ -4,9 +4,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -19,6 +21,9 @@ type life struct {
 	now     events.Time
 	written events.Position
 	lastCID idgen.CID
+	flows   flow.Set
+	leases  []events.Version // of the last command
+	log     []events.Entry
 }
 
 func given(t *testing.T, commands ...archive.Command) *life {
@@ -38,7 +43,7 @@ func (l *life) when(cmd archive.Command) (types []string, err error) {
 		return nil, err
 	}
 	l.now++
-	world := archive.Given{Next: l.written + 1, Now: l.now}
+	world := archive.Given{Next: l.written + 1, Now: l.now, Flows: l.flows}
 	for range archive.CIDsWanted(cmd) {
 		l.lastCID++
 		world.CIDs = append(world.CIDs, l.lastCID)
@@ -48,10 +53,16 @@ func (l *life) when(cmd archive.Command) (types []string, err error) {
 		return nil, err
 	}
 	l.Archive, l.written = decision.Archive, l.written+events.Position(len(decision.Steps))
+	l.leases = decision.Leases
 	for _, step := range decision.Steps {
+		payload := proto.Message(step.Production)
 		if step.Entry.Kind == events.KindArchive {
-			types = append(types, step.Event.Type())
+			types, payload = append(types, step.Event.Type()), step.Event
 		}
+		if step.Entry.Payload, err = proto.Marshal(payload); err != nil {
+			return nil, err
+		}
+		l.log = append(l.log, step.Entry)
 	}
 	return types, nil
 }

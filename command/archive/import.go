@@ -61,6 +61,10 @@ func (c Import) decide(d *Decision) error {
 		PublishedAt: int64(c.PublishedAt),
 		PublishAt:   int64(c.PublishAt),
 	}}
+	if change.Imported.GetProgress() == events.Progress_PROGRESS_NONE && !c.private() {
+		// An old video must not look as if it came out on the day of the import.
+		change.Imported.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.CreatedAt))
+	}
 	if change.Imported.GetTrashed() {
 		change.Imported.PurgeAt = int64(d.given.purgeAt())
 	}

@@ -1,0 +1,232 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+	"unicode"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/gaojian/gaojian/api/client"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+const (
+	claimWait     = 20 * time.Second
+	killPatience  = 5 * time.Second // between SIGTERM and SIGKILL
+	exitBadInput  = 65              // EX_DATAERR of sysexits.h
+	longestReason = 500             // bytes
+)
+
+type workerCmd struct {
+	remote
+	Step      string   `required:"" placeholder:"NAME" help:"The step whose tasks to do."`
+	Parallel  int      `default:"1" help:"How many tasks to do at once."`
+	UntilIdle bool     `help:"Exit when no task is waiting."`
+	Command   []string `arg:"" help:"The program and its arguments, after --. It gets the task as JSON on its standard input, and {filename}, {aid} and {cid} in its arguments are filled in. Exit status 0 passes the task, 65 fails it for good, and any other fails the attempt."`
+}
+
+func (c *workerCmd) Run(e *env) error {
+	if c.Parallel < 1 {
+		return errors.New("--parallel must be at least 1")
+	}
+	// A mistyped program must not use up every task's attempts.
+	program, err := exec.LookPath(c.Command[0])
+	if err != nil {
+		return err
+	}
+	conn, err := c.dial(e, auth.Worker)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	var output sync.Mutex
+	w := &worker{
+		workerCmd: c, program: program, tasks: apiv1.NewTaskServiceClient(conn),
+		stdout: lockedWriter{&output, e.stdout}, stderr: lockedWriter{&output, e.stderr},
+	}
+	w.log = slog.New(slog.NewTextHandler(w.stderr, nil)).With("step", c.Step)
+	working, ctx := errgroup.WithContext(e)
+	for range c.Parallel {
+		working.Go(func() error { return w.work(ctx) })
+	}
+	return working.Wait()
+}
+
+type worker struct {
+	*workerCmd
+	program        string
+	tasks          apiv1.TaskServiceClient
+	stdout, stderr io.Writer
+	log            *slog.Logger
+	warnOfStep     sync.Once
+}
+
+// work does one task after another. When ctx ends, it finishes the one that it holds.
+func (w *worker) work(ctx context.Context) error {
+	// The first claim does not wait, so that a mistyped step is reported at once.
+	for req := (&apiv1.ClaimTasksRequest{Step: w.Step}); ctx.Err() == nil; {
+		claim, err := retrying(ctx, w.tasks.ClaimTasks, req)
+		switch {
+		case err != nil && ctx.Err() != nil:
+		case status.Code(err) == codes.Unavailable && !w.UntilIdle:
+			w.log.Warn("the server is unavailable; still trying", "error", explain(err))
+		case err != nil:
+			return err
+		case len(claim.GetTasks()) > 0:
+			w.do(context.WithoutCancel(ctx), claim.GetTasks()[0])
+		default:
+			if claim.GetUnknownStep() {
+				w.warnOfStep.Do(func() { w.log.Warn("no flow in the server's file has this step") })
+			}
+			if w.UntilIdle {
+				return nil
+			}
+			req.Wait = durationpb.New(claimWait)
+		}
+	}
+	return nil
+}
+
+func (w *worker) do(ctx context.Context, task *apiv1.Task) {
+	log := w.log.With("archive", task.GetBvid(), "cid", task.GetPart().GetCid(), "attempt", task.GetAttempt())
+	if trace := task.GetTraceparent(); trace != "" {
+		ctx = metadata.AppendToOutgoingContext(ctx, "traceparent", trace)
+	}
+	leased, end := context.WithCancel(ctx)
+	var keeping sync.WaitGroup
+	keeping.Go(func() {
+		defer end()
+		w.keep(leased, task)
+	})
+	failure := w.execute(leased, task)
+	lost := leased.Err() != nil
+	end()
+	keeping.Wait()
+
+	var err error
+	switch {
+	case lost && failure != nil:
+		log.Warn("stopped, because the lease has ended")
+	case failure != nil:
+		log.Warn("failed", "reason", failure.GetReason())
+		failure.Id, failure.RequestId = task.GetId(), task.GetId()
+		_, err = retrying(ctx, w.tasks.FailTask, failure)
+	default:
+		log.Info("passed")
+		_, err = retrying(ctx, w.tasks.CompleteTask, &apiv1.CompleteTaskRequest{Id: task.GetId(), RequestId: task.GetId()})
+	}
+	if err != nil {
+		log.Warn("the result was not accepted", "error", explain(err))
+	}
+}
+
+// keep extends a task's lease until ctx ends, or until the lease is lost.
+func (w *worker) keep(ctx context.Context, task *apiv1.Task) {
+	lease := task.GetLease().AsDuration()
+	for renewed := time.Now(); time.Since(renewed) < lease; {
+		select {
+		case <-time.After(lease / 3):
+		case <-ctx.Done():
+			return
+		}
+		call, cancel := context.WithTimeout(ctx, lease/2)
+		_, err := w.tasks.ExtendTask(call, &apiv1.ExtendTaskRequest{Id: task.GetId()})
+		cancel()
+		if err == nil {
+			renewed = time.Now()
+		} else if client.Reason(err) == "LEASE_ENDED" {
+			return
+		}
+	}
+}
+
+// execute runs the program for a task, and returns nil if it passed.
+func (w *worker) execute(ctx context.Context, task *apiv1.Task) *apiv1.FailTaskRequest {
+	args, err := fillIn(w.Command[1:], task)
+	if err != nil {
+		return &apiv1.FailTaskRequest{Reason: err.Error(), Permanent: task.GetPart() != nil}
+	}
+	var (
+		input  bytes.Buffer
+		stderr tail
+	)
+	if err := (&env{stdout: &input}).printJSON(task); err != nil {
+		return &apiv1.FailTaskRequest{Reason: err.Error()}
+	}
+	cmd := exec.CommandContext(ctx, w.program, args...) //nolint:gosec // The operator names the program, and fillIn checks the rest.
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, w.stdout, io.MultiWriter(&stderr, w.stderr)
+	// The program reads strangers' files, and has no need of our token.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GAOJIAN_") })
+	cmd.Env = append(cmd.Env, "TRACEPARENT="+task.GetTraceparent())
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, killPatience
+	if err = cmd.Run(); err == nil || errors.Is(err, exec.ErrWaitDelay) {
+		return nil
+	}
+	return &apiv1.FailTaskRequest{Reason: cmp.Or(stderr.lastLine(), err.Error()), Permanent: cmd.ProcessState.ExitCode() == exitBadInput}
+}
+
+// fillIn replaces the placeholders. A creator chose the filename, so it may not
+// leave the directory that it is put in, or read as an option or a URL.
+func fillIn(templates []string, task *apiv1.Task) ([]string, error) {
+	filename := task.GetPart().GetFilename()
+	values := strings.NewReplacer(
+		"{filename}", filename, "{aid}", strconv.FormatInt(task.GetAid(), 10), "{cid}", strconv.FormatInt(task.GetPart().GetCid(), 10))
+	args := make([]string, len(templates))
+	for i, template := range templates {
+		switch before, _, named := strings.Cut(template, "{filename}"); {
+		case !named:
+		case task.GetPart() == nil:
+			return nil, errors.New("the worker wants a part's filename, and this step is on the whole archive")
+		case !filepath.IsLocal(filename), !strings.Contains(before, "/") && (strings.ContainsAny(filename[:1], "-@") || strings.Contains(filename, ":")):
+			return nil, fmt.Errorf("the filename %.200q is not a plain relative path", filename)
+		}
+		args[i] = values.Replace(template)
+	}
+	return args, nil
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(len(*t)-longestReason, 0):]
+	return len(p), nil
+}
+
+func (t *tail) lastLine() string {
+	text := strings.TrimSpace(strings.ToValidUTF8(string(*t), ""))
+	return strings.Join(strings.FieldsFunc(text[strings.LastIndexAny(text, "\r\n")+1:], unicode.IsControl), " ")
+}
+
+type lockedWriter struct {
+	lock *sync.Mutex
+	to   io.Writer
+}
+
+func (w lockedWriter) Write(p []byte) (int, error) {
+	w.lock.Lock()
+	defer w.lock.Unlock()
+	return w.to.Write(p)
+}
