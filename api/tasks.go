@@ -125,6 +125,6 @@ func (t *tasks) answer(ctx context.Context, req taskMutation, answer archive.Ans
 		return command.Result{Err: fault.BadField("id", "is not the id of a task; give the one that its claim returned")}
 	}
 	call := callOf(ctx, req.GetRequestId(), req)
-	call.Owner, answer.Lease = 0, events.Version(lease)
+	call.Owner, call.Within, answer.Lease = 0, number+"/", events.Version(lease)
 	return t.commands.Execute(ctx, command.Order{Call: call, AID: aid, Command: answer})
 }

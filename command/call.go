@@ -26,6 +26,8 @@ type Call struct {
 	Owner idgen.MID
 
 	RequestID string
+	// Within narrows the request id's scope from the archive to something in it, such as a task.
+	Within string
 	// Body is what a retry under RequestID must repeat.
 	Body proto.Message
 	// DryRun decides, and stores nothing.
@@ -56,7 +58,7 @@ func (c Call) request(target int64) (r dbproxy.Request) {
 	case c.RequestID == "":
 		_, _ = rand.Read(r.Key[:]) // It never fails.
 	default:
-		r = NewRequest(c.Actor, target, c.RequestID, c.Body)
+		r = NewRequest(c.Actor, target, c.Within+c.RequestID, c.Body)
 	}
 	return r
 }
