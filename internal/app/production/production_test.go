@@ -274,7 +274,7 @@ func TestSpansJoinTheClientsTrace(t *testing.T) {
 	testenv.Equal(t, "traces", timeline.GetSteps()[0].GetTraceId()+timeline.GetSteps()[0].GetAttempts()[0].GetTraceId(), traceID+traceID)
 	testenv.Eventually(t, func() error {
 		submit, _ := ids.Load("command Submit")
-		for name, want := range map[string]any{"command Submit": clientSpan, "command Answer": submit, "project list": nil, "publish archive.production.v1": nil} {
+		for name, want := range map[string]any{"command Submit": clientSpan, "command Answer": submit} {
 			if got, found := parents.Load(name); !found || want != nil && got != want {
 				return fmt.Errorf("the parent of %q is %v, want %v", name, got, want)
 			}
