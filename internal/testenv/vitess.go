@@ -3,10 +3,10 @@ package testenv
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gofrs/flock"
@@ -20,6 +20,7 @@ const VitessVar = "GAOJIAN_TEST_VITESS"
 
 // Vitess returns the URL of the test keyspace, emptied. A keyspace cannot be made
 // through vtgate, so tests of every package take turns: it is this one's until it ends.
+// The test must have no parallel subtests: those that wait for their turn could leave them no slot.
 func Vitess(t testing.TB) sqldb.URL {
 	t.Helper()
 	u := parse(t, Require(t, VitessVar))
@@ -35,14 +36,11 @@ func Vitess(t testing.TB) sqldb.URL {
 	// Dropping tables on eight shards is slow, so they stay for as long as they are of this schema.
 	stamp := filepath.Join(os.TempDir(), "gaojian-test-vitess.schema")
 	steps := schema.Shard.Steps(string(sqldb.MySQL))
-	ddl := schema.Versions
-	for _, step := range steps {
-		ddl += strings.Join(step.Statements, ";")
-	}
-	last, _ := os.ReadFile(stamp) //nolint:gosec // The name is fixed.
+	ddl := fmt.Sprint(schema.Versions, steps)
+	last, _ := os.ReadFile(stamp)
 	for _, table := range column(t, keyspace, "SHOW TABLES") {
 		// Vitess refuses to delete more than 10,000 rows at once.
-		if _, err := keyspace.ExecContext(t.Context(), "DELETE FROM "+table); err != nil || string(last) != ddl {
+		if _, err := keyspace.ExecContext(t.Context(), "DELETE FROM "+table); err != nil || string(last) != ddl { //nolint:gosec // The name is the keyspace's own.
 			exec(t, keyspace, "DROP TABLE "+table)
 		}
 	}

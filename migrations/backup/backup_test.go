@@ -25,7 +25,7 @@ import (
 
 // bump gives an archive one more entry, text, receipt and view.
 func bump(ctx context.Context, store *dbproxy.Store, aid idgen.AID, request int) error {
-	w := dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, r dbproxy.Record) (dbproxy.Change, error) {
+	w := dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
 		at := h.Position + 1
 		return dbproxy.Change{
 			Entries:        []events.Entry{{Position: at, Kind: events.KindArchive, AID: aid, Version: events.Version(at), Time: h.Now, Payload: []byte{0, '\''}}},

@@ -116,7 +116,7 @@ type File struct {
 
 // Open reads a whole backup to check it.
 func Open(path string) (*File, error) {
-	file, err := os.Open(path) //nolint:gosec // The operator names the file.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}

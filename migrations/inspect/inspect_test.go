@@ -70,7 +70,7 @@ func TestQuery(t *testing.T) {
 				`SELECT l.payload FROM LOG l JOIN snapshots USING (aid) WHERE l.position = 51 AND actor = 'it''s\\'`: `1 稿\xff\n`,
 				"with t as (select position from log) select max(position) from t":                                   "0 50; 1 51",
 				"select position from log where position > 49 order by 1 desc":                                       "0 50; 1 51; 1 50",
-				"select count(*) from log where shard = 1 or aid < 0":                        "0 0; 1 51",
+				"select count(*) from log where shard = 1 or aid < 0":                                                "0 0; 1 51",
 			} {
 				testenv.Equal(t, query, run(&apiv1.QueryShardsRequest{Sql: query}), want)
 			}

@@ -136,7 +136,7 @@ func (l *load) check(t *testing.T, c *apptest.Client) {
 
 func TestAcknowledgedWritesSurviveKill9(t *testing.T) {
 	t.Parallel()
-	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
+	withVitess(t, size(2, 8), func(t *testing.T, store sqldb.URL) {
 		p := apptest.Spawn(t, store, fmt.Sprint("--shards=", size(2, 8)))
 		l := startLoad(t, size(16, 64), p.Client)
 		for range size(3, 10) {
@@ -175,7 +175,7 @@ func TestALostCommitReplyNeitherLosesNorRepeatsAWrite(t *testing.T) {
 
 func TestTwoInstancesShareOneStore(t *testing.T) {
 	t.Parallel()
-	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
+	withVitess(t, size(2, 8), func(t *testing.T, store sqldb.URL) {
 		here := apptest.Start(t, store, func(c *app.Config) { c.Shards = size(2, 8) })
 		there := apptest.Spawn(t, store)
 		instances := []*apptest.Client{here.Client, there.Client}
@@ -254,7 +254,7 @@ func TestANewerStoreIsRefused(t *testing.T) {
 		testenv.OK(t, err)
 		testenv.Close(t, db)
 		testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error {
-			tx.Queue("UPDATE schema_versions SET version = 999")
+			tx.Queue("UPDATE schema_versions SET version = 999, oldest = 999")
 			return nil
 		}))
 		got := apptest.Exec(t, append([]string{"serve", "--data", t.TempDir(), "--store", apptest.StoreFlag(store)}, apptest.FreePorts()...)...)

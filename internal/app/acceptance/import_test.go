@@ -89,7 +89,7 @@ func TestAnImportedCatalogueReadsBackExactly(t *testing.T) {
 	}
 	inAnyOrder := cmp.Options{cmpopts.EquateEmpty(), cmpopts.SortSlices(func(a, b row) bool { return a.AID < b.AID })}
 
-	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
+	withVitess(t, 8, func(t *testing.T, store sqldb.URL) {
 		s := apptest.Start(t, store)
 		testenv.Equal(t, "the report", strings.Contains(s.CLI("import", file), fmt.Sprintf("%d rows: %[1]d created", len(rows))), true)
 

@@ -48,7 +48,7 @@ func (p pair) stillShows(t *testing.T, id, title string) {
 
 func TestViewersSeeOnlyWhatIsApproved(t *testing.T) {
 	t.Parallel()
-	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
+	withVitess(t, 2, func(t *testing.T, store sqldb.URL) {
 		p := pair{apptest.Start(t, store, twoShards), apptest.Start(t, store)}
 		s, ok := p[0], must(t)
 		creator, reviewer := s.Creator(7), s.As(auth.Reviewer)
