@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/tracing"
 )
 
 const (
@@ -73,7 +74,7 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 		// The snapshots that are copied from now on include the log so far.
 		batch.Mark, batch.Totals, batch.Store = head.Mark(head.Position), head.Sequence, head.Store
 	}
-	aids, err := p.changed(ctx, head, &batch.Checkpoint)
+	aids, entries, err := p.changed(ctx, head, &batch.Checkpoint)
 	if err != nil {
 		return false, err
 	}
@@ -102,6 +103,7 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 		p.saved, p.stored = batch.Mark, time.Now()
 	}
 	p.at = batch.Checkpoint
+	tracing.Followed("project "+string(p.Model.Name()), entries)
 	return more, nil
 }
 
@@ -122,37 +124,37 @@ func (p *Projector) copy(ctx context.Context, batch *Batch, quota int) error {
 // At returns how far the last step came. It is blank after one that failed or lost its turn.
 func (p *Projector) At() Checkpoint { return p.at }
 
-// changed moves at toward head, and returns the archives that changed on the way.
-func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoint) (aids []idgen.AID, err error) {
+// changed moves at toward head, and returns the archives that changed on the way, with the entries that it read.
+func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoint) (aids []idgen.AID, entries []events.Entry, err error) {
 	if head.Store != at.Store || head.Era != at.Era {
-		return nil, ErrNewEra
+		return nil, nil, ErrNewEra
 	}
 	if head.Sequence < at.Totals {
-		return nil, ErrHistoryLost
+		return nil, nil, ErrHistoryLost
 	}
 	if head.Position != at.Position || p.stored.IsZero() {
 		page, err := ReadLog(ctx, p.Shard, at.Mark, batchSize)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if page.Next.Position < head.Position && len(page.Entries) == 0 {
-			return nil, fmt.Errorf("the log ends at position %d, before its head at %d", at.Position, head.Position)
+			return nil, nil, fmt.Errorf("the log ends at position %d, before its head at %d", at.Position, head.Position)
 		}
 		for _, entry := range page.Entries {
 			if wanted, err := p.wants(entry); err != nil {
-				return nil, err
+				return nil, nil, err
 			} else if wanted {
 				aids = append(aids, entry.AID)
 			}
 			at.Fresh = max(at.Fresh, entry.Time)
 		}
-		at.Mark = page.Next
+		at.Mark, entries = page.Next, page.Entries
 	}
 
 	if head.Sequence != at.Totals {
 		changes, _, err := p.Shard.ChangedTotals(ctx, at.Totals, batchSize)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, change := range changes {
 			aids, at.Totals = append(aids, change.AID), change.Sequence
@@ -164,7 +166,7 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoi
 	// The rest are yet to be copied, and will be as they are by then.
 	aids = slices.DeleteFunc(aids, func(aid idgen.AID) bool { return aid > at.Filled })
 	slices.Sort(aids)
-	return slices.Compact(aids), nil
+	return slices.Compact(aids), entries, nil
 }
 
 func (p *Projector) wants(entry events.Entry) (bool, error) {
