@@ -183,7 +183,13 @@ func (w *worker) execute(ctx context.Context, task *apiv1.Task) *apiv1.FailTaskR
 	if err = cmd.Run(); err == nil || errors.Is(err, exec.ErrWaitDelay) {
 		return nil
 	}
-	return &apiv1.FailTaskRequest{Reason: cmp.Or(stderr.lastLine(), err.Error()), Permanent: cmd.ProcessState.ExitCode() == exitBadInput}
+	reason := cmp.Or(stderr.lastLine(), err.Error())
+	for i, template := range w.Command[1:] {
+		if strings.Contains(template, "{filename}") { // Where the files are kept is not the creator's business.
+			reason = strings.ReplaceAll(reason, args[i], task.GetPart().GetFilename())
+		}
+	}
+	return &apiv1.FailTaskRequest{Reason: reason, Permanent: cmd.ProcessState.ExitCode() == exitBadInput}
 }
 
 // fillIn replaces the placeholders. A creator chose the filename, so it may not

@@ -16,6 +16,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -63,11 +64,23 @@ func (m *Model) Run(ctx context.Context, store *dbproxy.Store, log *slog.Logger)
 	return nil
 }
 
-func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err error) {
-	var store control.StoreID
-	at := events.Mark{Shard: shard.Number()}
+// Follower returns what shows the statistics' lag.
+func (m *Model) Follower() projections.Follower {
+	return projections.Follower{Name: "stats", Reached: func(ctx context.Context, shard idgen.Shard) (*events.Mark, error) {
+		at, _, err := m.mark(ctx, shard)
+		return &at, err
+	}}
+}
+
+func (m *Model) mark(ctx context.Context, shard idgen.Shard) (at events.Mark, store control.StoreID, err error) {
+	at.Shard = shard
 	err = m.db.Read(ctx, sqldb.Select(sqldb.Into(&store, &at.Era, &at.Position, &at.Check),
-		"SELECT store, era, position, fingerprint FROM marks WHERE shard = ?", at.Shard))
+		"SELECT store, era, position, fingerprint FROM marks WHERE shard = ?", shard))
+	return at, store, err
+}
+
+func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err error) {
+	at, store, err := m.mark(ctx, shard.Number())
 	if err != nil {
 		return false, err
 	}

@@ -107,7 +107,7 @@ func TestAWorkerRunsAProgramAndACreatorRetries(t *testing.T) {
 	contains(t, work(), `"bvid":"`+a.GetBvid(), "frames")
 
 	creator, path := s.Token(auth.Principal{Role: auth.Creator, MID: 7}), " /v1/archives/"+a.GetBvid()
-	contains(t, s.REST(creator, "GET"+path, "").Body, "STATE_FAILED", "late.mp4: ")
+	contains(t, s.REST(creator, "GET"+path, "").Body, "STATE_FAILED", "cat: late.mp4: ")
 	contains(t, s.CLI("production", "failed"), a.GetBvid(), "not a plain relative path")
 	testenv.Equal(t, "another's timeline", s.REST(creator, "GET /v1/archives/"+escape.GetBvid()+"/timeline", "").Status, http.StatusNotFound)
 	testenv.Equal(t, "another's retry", s.REST(creator, "POST /v1/archives/"+escape.GetBvid()+":retry", "{}").Status, http.StatusNotFound)
