@@ -1,0 +1,277 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+const (
+	deliverCallers = 256
+	drainPatience  = 3 * time.Minute
+)
+
+func init() {
+	register(scenario{name: "deliver-rate", unit: "events/s", target: 3, prepare: prepareDeliverRate})
+	register(scenario{name: "deliver-p99", unit: "ms", target: 2, lowerIsBetter: true, prepare: prepareDeliverP99})
+	register(scenario{name: "pipeline", unit: "archives/s", target: 4, prepare: preparePipeline})
+
+	actions["relay-catch-up"] = relayCatchUp
+	// The relay alone, in a server whose projectors are off.
+	stop := func() {}
+	actions["relay"] = func(ctx context.Context, instance *app.App, argument string) error {
+		if stop(); argument == "on" {
+			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+			var running sync.WaitGroup
+			instance.Relay.Metrics = nil
+			running.Go(func() { _ = instance.Relay.Run(ctx) }) // It only ends with ctx.
+			stop = func() { cancel(); running.Wait() }
+		}
+		return nil
+	}
+}
+
+// arrivals is a stock JetStream consumer, the same for both sides, that notes when each archive's last event came.
+type arrivals struct {
+	mu     sync.Mutex
+	at     map[int64]time.Time
+	events int
+	err    error
+}
+
+func (r *run) subscribe(ctx context.Context, url, token, stream string, aidOf func(jetstream.Msg) (int64, error)) (*arrivals, error) {
+	conn, err := nats.Connect(url, nats.Token(token), nats.NoReconnect())
+	if err != nil {
+		return nil, err
+	}
+	r.cleanup(func(context.Context) error { conn.Close(); return nil })
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	consumer, err := js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{Durable: "bench", AckWait: drainPatience})
+	if err != nil {
+		return nil, err
+	}
+	a := &arrivals{at: map[int64]time.Time{}}
+	_, err = consumer.Consume(func(msg jetstream.Msg) {
+		aid, err := aidOf(msg)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.at[aid], a.events, a.err = time.Now(), a.events+1, errors.Join(a.err, err, msg.Ack())
+	})
+	return a, err
+}
+
+// take waits for exactly that many events, and forgets them.
+func (a *arrivals) take(ctx context.Context, events int) (at map[int64]time.Time, err error) {
+	err = poll(ctx, func() (bool, error) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.events > events {
+			return false, fmt.Errorf("%d events arrived for %d changes", a.events, events)
+		} else if a.events == events {
+			at, a.at, a.events = a.at, map[int64]time.Time{}, 0
+		}
+		return at != nil, a.err
+	})
+	return at, err
+}
+
+func poll(ctx context.Context, done func() (bool, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, drainPatience)
+	defer cancel()
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := sleep(ctx, 5*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// startRelaying starts our server, and subscribes to the topic that has every change.
+func (r *run) startRelaying(ctx context.Context, s setup) (*gaojian, *arrivals, error) {
+	s.Flags = []string{"--nats-listen", "127.0.0.1:0"}
+	g, err := r.startGaojian(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	var topics *apiv1.ListTopicsResponse
+	if err := poll(ctx, func() (_ bool, err error) {
+		topics, err = apiv1.NewTopicServiceClient(g.conn).ListTopics(g.as(ctx, auth.Admin), new(apiv1.ListTopicsRequest))
+		return err == nil && topics.GetBroker() != "" && topics.GetTopics()[0].Messages != nil, err
+	}); err != nil {
+		return nil, nil, err
+	}
+	token, err := g.keyring.Issue(auth.Principal{Role: auth.Subscriber, Subject: "bench", Topics: []string{string(topicv1.ProductionTopic)}}, time.Hour)
+	if err != nil {
+		return nil, nil, err
+	}
+	arrived, err := r.subscribe(ctx, topics.GetBroker(), token, topicv1.Namespace("").Stream(topicv1.ProductionTopic), func(msg jetstream.Msg) (int64, error) {
+		return strconv.ParseInt(msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:], 10, 64)
+	})
+	return g, arrived, err
+}
+
+func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err error) {
+	g, arrived, err := r.startRelaying(ctx, setup{NoProjectors: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := r.startForwarding(ctx, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	rows := make([]*apiv1.ImportRow, sized(r, 30_000, 5000))
+	renew := func() {
+		for i := range rows {
+			rows[i] = r.corpus.row(r.next())
+			rows[i].State, rows[i].Counts = apiv1.State_STATE_IN_REVIEW, nil // so that a change is one event on both sides
+		}
+	}
+	drain := func(ctx context.Context, s *server, arrived *arrivals, release func() error) (sample, error) {
+		return s.measure(ctx, func() (sample, error) {
+			err := release()
+			began := time.Now()
+			if err == nil {
+				_, err = arrived.take(ctx, len(rows))
+			}
+			return rateOf(len(rows), time.Since(began)), err
+		})
+	}
+	ours = func(ctx context.Context) (sample, error) {
+		renew()
+		if err := g.load(ctx, slices.Values(rows)); err != nil {
+			return sample{}, err
+		}
+		drained, err := drain(ctx, g.server, arrived, func() error { return g.do(ctx, "relay", "on") })
+		return drained, errors.Join(err, g.do(ctx, "relay", "off"))
+	}
+	baseline = func(ctx context.Context) (sample, error) {
+		renew()
+		commit, err := f.backlog(ctx, rows)
+		if err != nil {
+			return sample{}, err
+		}
+		return drain(ctx, f.server, f.arrived, commit)
+	}
+	return ours, baseline, nil
+}
+
+func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err error) {
+	g, arrived, err := r.startRelaying(ctx, setup{NoProjectors: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := g.do(ctx, "relay", "on"); err != nil {
+		return nil, nil, err
+	}
+	f, err := r.startForwarding(ctx, false)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	length, began := sized(r, 5*time.Second, 2*time.Second), time.Now()
+	top, err := r.closedLoop(ctx, deliverCallers, length, submits(f.server, new(atomic.Int64)))
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := f.arrived.take(ctx, top.ops); err != nil {
+		return nil, nil, err
+	}
+	rate := rateOf(top.ops, time.Since(began)).value / 2
+
+	// The reply to a submit is the nearest that a caller gets to its commit.
+	timed := func(s *server, arrived *arrivals) side {
+		return func(ctx context.Context) (sample, error) {
+			return s.measure(ctx, func() (sample, error) {
+				var mu sync.Mutex
+				committed := map[int64]time.Time{}
+				if _, err := r.fixedRate(ctx, deliverCallers, rate, length, func(ctx context.Context, _ *rand.Rand) error {
+					made, err := s.submit(ctx)
+					mu.Lock()
+					defer mu.Unlock()
+					committed[made.GetArchive().GetAid()] = time.Now()
+					return err
+				}); err != nil {
+					return sample{}, err
+				}
+				at, err := arrived.take(ctx, len(committed))
+				var latencies []time.Duration
+				for aid, arrival := range at {
+					latencies = append(latencies, max(arrival.Sub(committed[aid]), 0))
+				}
+				measured := sampleOf(length, latencies)
+				measured.value, measured.extra = milliseconds(measured.p99), map[string]float64{"submits/s": rate}
+				return measured, err
+			})
+		}
+	}
+	return timed(g.server, arrived), timed(f.server, f.arrived), nil
+}
+
+func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err error) {
+	g, arrived, err := r.startRelaying(ctx, setup{})
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := r.startForwarding(ctx, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	publish := func(s *server, arrived *arrivals, catchUp func(context.Context) error) side {
+		return func(ctx context.Context) (sample, error) {
+			return s.measure(ctx, func() (sample, error) {
+				began := time.Now()
+				measured, err := r.closedLoop(ctx, deliverCallers, sized(r, 5*time.Second, 2*time.Second), func(ctx context.Context, _ *rand.Rand) error {
+					made, err := s.submit(ctx)
+					if err == nil {
+						_, err = s.archives().ReviewArchive(s.as(ctx, auth.Reviewer), &apiv1.ReviewArchiveRequest{
+							Id: made.GetArchive().GetBvid(), RequestId: r.requestID(), Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE,
+						})
+					}
+					return err
+				})
+				if err != nil {
+					return sample{}, err
+				}
+				_, err = arrived.take(ctx, 2*measured.ops)
+				err = errors.Join(err, catchUp(ctx))
+				measured.value = rateOf(measured.ops, time.Since(began)).value
+				return measured, err
+			})
+		}
+	}
+	return publish(g.server, arrived, func(ctx context.Context) error {
+		return errors.Join(g.catchUp(ctx), g.do(ctx, "relay-catch-up", ""))
+	}), publish(f.server, f.arrived, f.catchUp), nil
+}
+
+func relayCatchUp(ctx context.Context, instance *app.App, _ string) error {
+	return poll(ctx, func() (bool, error) {
+		for _, shard := range instance.Store.Shards() {
+			head, err := shard.Head(ctx)
+			if at := instance.Relay.Reached(topicv1.PublicTopic, shard.Number()); err != nil || at == nil || at.Position < head.Position {
+				return false, err
+			}
+		}
+		return true, nil
+	})
+}
