@@ -108,7 +108,6 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 
 // startRelaying starts our server, and subscribes to the topic that has every change.
 func (r *run) startRelaying(ctx context.Context, s setup) (*gaojian, *arrivals, error) {
-	s.Flags = []string{"--nats-listen", "127.0.0.1:0"}
 	g, err := r.startGaojian(ctx, s)
 	if err != nil {
 		return nil, nil, err
@@ -180,9 +179,6 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := g.do(ctx, "relay", "on"); err != nil {
-		return nil, nil, err
-	}
 	f, err := r.startForwarding(ctx, false)
 	if err != nil {
 		return nil, nil, err
@@ -224,7 +220,17 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 			})
 		}
 	}
-	return timed(g.server, arrived), timed(f.server, f.arrived), nil
+	return func(ctx context.Context) (sample, error) {
+		if err := g.do(ctx, "relay", "on"); err != nil {
+			return sample{}, err
+		}
+		// The clock must not start while the relay is still finding its place.
+		if err := g.do(ctx, "relay-catch-up", ""); err != nil {
+			return sample{}, err
+		}
+		measured, err := timed(g.server, arrived)(ctx)
+		return measured, errors.Join(err, g.do(ctx, "relay", "off"))
+	}, timed(f.server, f.arrived), nil
 }
 
 func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err error) {

@@ -31,8 +31,10 @@ type Page struct {
 	Events []Event
 	// Erased are the archives whose earlier events a holder of the topic must drop.
 	Erased []Erasure
-	Next   Place
-	More   bool // the shard may have more at once
+	// Entries are those that the events tell of, on a topic with a history.
+	Entries []events.Entry
+	Next    Place
+	More    bool // the shard may have more at once
 
 	bytes int
 }
@@ -105,6 +107,7 @@ func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topic
 			if err != nil {
 				return err
 			}
+			p.Entries = append(p.Entries, c.Entry)
 			if p.add(event); c.Purges() {
 				p.Erased = append(p.Erased, Erasure{AID: c.AID, Except: event.ID})
 			}

@@ -26,6 +26,7 @@ import (
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/tracing"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -37,8 +38,8 @@ const (
 
 // Totals are merged over seconds anyway, so their topic is in no hurry.
 var paces = map[topicv1.Topic]projections.Pace{
-	topicv1.PublicTopic:     {Poll: 200 * time.Millisecond, Linger: 5 * time.Millisecond},
-	topicv1.ProductionTopic: {Poll: 200 * time.Millisecond, Linger: 5 * time.Millisecond},
+	topicv1.PublicTopic:     {Poll: 200 * time.Millisecond, Linger: 3 * time.Millisecond},
+	topicv1.ProductionTopic: {Poll: 200 * time.Millisecond, Linger: 3 * time.Millisecond},
 	topicv1.CountsTopic:     {Poll: 500 * time.Millisecond, Linger: 500 * time.Millisecond},
 }
 
@@ -196,6 +197,7 @@ func (l *lane) publish(ctx context.Context, page feed.Page) (err error) {
 	if err := l.out.Publish(string(l.topic), messages...); err != nil {
 		return err
 	}
+	tracing.Followed("publish "+string(l.topic), page.Entries)
 	l.published.Add(float64(len(messages)))
 	return nil
 }

@@ -9,6 +9,9 @@ import (
 )
 
 func (c Change) production(texts events.Texts) (kind topicv1.Type, _ proto.Message, err error) {
+	if c.step != nil {
+		return topicv1.TypeStepChanged, c.stepChange(), nil
+	}
 	a, purged := archive.Archive{AID: c.AID, State: c.after}, c.Purges() || c.Lacks(topicv1.ProductionTopic, texts)
 	if !purged {
 		if a, err = archive.Load(c.AID, c.after, texts); err != nil {
@@ -23,6 +26,7 @@ func (c Change) production(texts events.Texts) (kind topicv1.Type, _ proto.Messa
 		CoverUrl: v.GetCoverUrl(), Copyright: topicv1.Copyright(v.GetCopyright()), Source: v.GetSource(),
 		Private: a.Private, PublishAt: v.GetPublishAt(), CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(),
 		RejectReason: v.GetRejectReason(), LockReason: v.GetLockReason(),
+		FailedStep: v.GetFailure().GetStep(), FailureReason: v.GetFailure().GetReason(),
 		Cause: causeOf(c.event), Actor: string(c.Actor), ChangedFields: archive.ChangedFields(c.event), Purged: purged,
 	}
 	for _, p := range v.GetParts() {
@@ -31,6 +35,20 @@ func (c Change) production(texts events.Texts) (kind topicv1.Type, _ proto.Messa
 		})
 	}
 	return productionType(data.GetCause()), data, nil
+}
+
+func (c Change) stepChange() *topicv1.StepChange {
+	data := &topicv1.StepChange{
+		Aid: int64(c.AID), Bvid: c.AID.BVID(), Mid: c.step.GetMid(), Revision: c.step.GetRevision(), Flow: c.step.GetFlow(), Actor: string(c.Actor),
+	}
+	tasks := c.step.GetTasks()
+	if plan := c.step.GetPlan(); plan != nil {
+		tasks = plan.GetTasks()
+	}
+	for _, t := range tasks {
+		data.Tasks = append(data.Tasks, &topicv1.Task{Step: t.GetStep(), Cid: t.GetCid(), Status: topicv1.StepStatus(t.GetStatus()), Attempts: t.GetAttempts()})
+	}
+	return data
 }
 
 func productionType(cause topicv1.Cause) topicv1.Type {

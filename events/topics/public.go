@@ -15,6 +15,8 @@ func (c Change) public(texts events.Texts) (topicv1.Type, proto.Message, error) 
 	cause, purged := causeOf(c.event), c.Lacks(topicv1.PublicTopic, texts)
 	if purged {
 		cause = topicv1.Cause_CAUSE_PURGE
+	} else if cause == topicv1.Cause_CAUSE_PRODUCTION { // Which step came last is no concern of viewers.
+		cause = topicv1.Cause_CAUSE_APPROVAL
 	}
 	if purged || c.after.Shown() == 0 {
 		return topicv1.TypeClosed, &topicv1.ClosedArchive{
@@ -28,7 +30,7 @@ func (c Change) public(texts events.Texts) (topicv1.Type, proto.Message, error) 
 	}
 	data := publicArchive(archive.Archive{AID: c.AID, State: c.after, LiveContent: content}, cause)
 	if c.event.GetShownBefore() == 0 {
-		data.FirstOpen = c.after.PublishedAt == c.Time && cause != topicv1.Cause_CAUSE_IMPORT
+		data.FirstOpen = c.event.GetFirstOpen() && cause != topicv1.Cause_CAUSE_IMPORT
 		return topicv1.TypeOpened, data, nil
 	}
 	before, err := archive.DecodeContent(texts[events.Position(c.event.GetShownBefore())])

@@ -24,7 +24,9 @@ type Change struct {
 	// Mark is the point just after the entry.
 	Mark events.Mark
 
-	event *events.Event // nil for an entry that no topic tells of
+	// An entry that no topic tells of has neither.
+	event *events.Event
+	step  *events.StepEvent
 	after archive.State
 }
 
@@ -32,9 +34,13 @@ type Change struct {
 func Decode(log events.Mark, entry events.Entry) (c Change, err error) {
 	log.Position, log.Check = entry.Position, entry.Check()
 	c = Change{Entry: entry, Mark: log}
-	if entry.Kind == events.KindArchive {
+	switch entry.Kind {
+	case events.KindStep:
+		c.step, err = entry.StepEvent()
+	case events.KindArchive:
 		c.event, err = entry.Event()
 		c.after = archive.StateOf(c.event.GetAfter())
+	default:
 	}
 	return c, err
 }
@@ -42,7 +48,8 @@ func Decode(log events.Mark, entry events.Entry) (c Change, err error) {
 // On reports whether the public or the production topic tells of the change.
 func (c Change) On(topic topicv1.Topic) bool {
 	if c.event == nil {
-		return false
+		return topic == topicv1.ProductionTopic && c.step != nil &&
+			c.step.GetChange() != events.StepChange_STEP_CHANGE_EXTENDED && c.step.GetChange() != events.StepChange_STEP_CHANGE_ENDED
 	}
 	// A purge is news to everyone who may hold a copy.
 	return topic == topicv1.ProductionTopic || c.after.ShownVersion == c.Version || c.Purges() && c.after.ShownVersion != 0
@@ -147,6 +154,8 @@ func causeOf(event *events.Event) topicv1.Cause {
 		return topicv1.Cause_CAUSE_DELETE
 	case *events.Event_Restored:
 		return topicv1.Cause_CAUSE_RESTORE
+	case *events.Event_Progressed:
+		return topicv1.Cause_CAUSE_PRODUCTION
 	case *events.Event_Purged:
 		return topicv1.Cause_CAUSE_PURGE
 	default:

@@ -3,11 +3,13 @@ package topics
 import (
 	"testing"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 func TestEveryStoredChangeHasACause(t *testing.T) {
@@ -23,13 +25,34 @@ func TestEveryStoredChangeHasACause(t *testing.T) {
 
 // The payloads convert these by number.
 func TestThePayloadsEnumsMatchTheAPIs(t *testing.T) {
-	for _, pair := range [][2]protoreflect.Enum{{apiv1.State(0), topicv1.State(0)}, {apiv1.Copyright(0), topicv1.Copyright(0)}} {
+	for _, pair := range [][2]protoreflect.Enum{
+		{apiv1.State(0), topicv1.State(0)}, {apiv1.Copyright(0), topicv1.Copyright(0)}, {apiv1.StepStatus(0), topicv1.StepStatus(0)},
+	} {
 		values := pair[0].Descriptor().Values()
 		for i := range values.Len() {
 			want := values.Get(i)
 			if got := pair[1].Descriptor().Values().ByNumber(want.Number()); got == nil || got.Name() != want.Name() {
 				t.Errorf("topic.proto lacks %s = %d", want.Name(), want.Number())
 			}
+		}
+	}
+}
+
+func TestStepsAppearOnlyOnTheProductionTopic(t *testing.T) {
+	for change, told := range map[events.StepChange]bool{events.StepChange_STEP_CHANGE_CLAIMED: true, events.StepChange_STEP_CHANGE_EXTENDED: false} {
+		payload, err := proto.Marshal(&events.StepEvent{
+			Change: change, Tasks: []*events.Task{{Step: "transcode", Cid: 7, Status: events.TaskStatus_TASK_STATUS_RUNNING, Attempts: 2, Lease: 99}},
+		})
+		testenv.OK(t, err)
+		c, err := Decode(events.Mark{}, events.Entry{Position: 1, Kind: events.KindStep, AID: 5, Payload: payload})
+		testenv.OK(t, err)
+		testenv.Equal(t, "on the public topic", c.On(topicv1.PublicTopic) || c.Toggles(), false)
+		testenv.Equal(t, "on the production topic", c.On(topicv1.ProductionTopic), told)
+		event, err := c.Event(topicv1.ProductionTopic, nil)
+		testenv.OK(t, err)
+		want := &topicv1.StepChange{Aid: 5, Bvid: c.AID.BVID(), Tasks: []*topicv1.Task{{Step: "transcode", Cid: 7, Status: topicv1.StepStatus_STEP_STATUS_RUNNING, Attempts: 2}}}
+		if event.Type != topicv1.TypeStepChanged || !proto.Equal(event.Data, want) {
+			t.Errorf("got %v", event)
 		}
 	}
 }

@@ -36,6 +36,7 @@ const (
 	TypeEdited       Type = "archive.edited"
 	TypeReviewed     Type = "archive.reviewed"
 	TypeStateChanged Type = "archive.state_changed"
+	TypeStepChanged  Type = "archive.step_changed"
 	TypePurged       Type = "archive.purged"
 
 	TypeCounted Type = "archive.counted"
@@ -58,7 +59,7 @@ func Catalog() []Description {
 		{Topic: PublicTopic, Summary: "What viewers can see.", Types: []Type{TypeOpened, TypeUpdated, TypeClosed}},
 		{
 			Topic: ProductionTopic, Summary: "Every change, unapproved work included.", Restricted: true,
-			Types: []Type{TypeSubmitted, TypeImported, TypeEdited, TypeReviewed, TypeStateChanged, TypePurged},
+			Types: []Type{TypeSubmitted, TypeImported, TypeEdited, TypeReviewed, TypeStateChanged, TypeStepChanged, TypePurged},
 		},
 		{Topic: CountsTopic, Summary: "The latest totals of public archives.", Types: []Type{TypeCounted}},
 	}
@@ -88,6 +89,8 @@ func (t Type) NewData() proto.Message {
 		return new(ClosedArchive)
 	case TypeSubmitted, TypeImported, TypeEdited, TypeReviewed, TypeStateChanged, TypePurged:
 		return new(ProductionArchive)
+	case TypeStepChanged:
+		return new(StepChange)
 	case TypeCounted:
 		return new(Counts)
 	case TypeResync:

@@ -192,6 +192,80 @@ func (State) EnumDescriptor() ([]byte, []int) {
 	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{1}
 }
 
+// Where a task stands.
+type StepStatus int32
+
+const (
+	StepStatus_STEP_STATUS_UNSPECIFIED StepStatus = 0
+	StepStatus_STEP_STATUS_BLOCKED     StepStatus = 1
+	StepStatus_STEP_STATUS_WAITING     StepStatus = 2
+	StepStatus_STEP_STATUS_RUNNING     StepStatus = 3
+	StepStatus_STEP_STATUS_BACKING_OFF StepStatus = 4
+	StepStatus_STEP_STATUS_FAILED      StepStatus = 5
+	StepStatus_STEP_STATUS_REJECTED    StepStatus = 6
+	StepStatus_STEP_STATUS_PASSED      StepStatus = 7
+	StepStatus_STEP_STATUS_SKIPPED     StepStatus = 8
+	StepStatus_STEP_STATUS_UNCHANGED   StepStatus = 9
+	StepStatus_STEP_STATUS_SUPERSEDED  StepStatus = 10
+)
+
+// Enum value maps for StepStatus.
+var (
+	StepStatus_name = map[int32]string{
+		0:  "STEP_STATUS_UNSPECIFIED",
+		1:  "STEP_STATUS_BLOCKED",
+		2:  "STEP_STATUS_WAITING",
+		3:  "STEP_STATUS_RUNNING",
+		4:  "STEP_STATUS_BACKING_OFF",
+		5:  "STEP_STATUS_FAILED",
+		6:  "STEP_STATUS_REJECTED",
+		7:  "STEP_STATUS_PASSED",
+		8:  "STEP_STATUS_SKIPPED",
+		9:  "STEP_STATUS_UNCHANGED",
+		10: "STEP_STATUS_SUPERSEDED",
+	}
+	StepStatus_value = map[string]int32{
+		"STEP_STATUS_UNSPECIFIED": 0,
+		"STEP_STATUS_BLOCKED":     1,
+		"STEP_STATUS_WAITING":     2,
+		"STEP_STATUS_RUNNING":     3,
+		"STEP_STATUS_BACKING_OFF": 4,
+		"STEP_STATUS_FAILED":      5,
+		"STEP_STATUS_REJECTED":    6,
+		"STEP_STATUS_PASSED":      7,
+		"STEP_STATUS_SKIPPED":     8,
+		"STEP_STATUS_UNCHANGED":   9,
+		"STEP_STATUS_SUPERSEDED":  10,
+	}
+)
+
+func (x StepStatus) Enum() *StepStatus {
+	p := new(StepStatus)
+	*p = x
+	return p
+}
+
+func (x StepStatus) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StepStatus) Descriptor() protoreflect.EnumDescriptor {
+	return file_events_topicv1_topic_proto_enumTypes[2].Descriptor()
+}
+
+func (StepStatus) Type() protoreflect.EnumType {
+	return &file_events_topicv1_topic_proto_enumTypes[2]
+}
+
+func (x StepStatus) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StepStatus.Descriptor instead.
+func (StepStatus) EnumDescriptor() ([]byte, []int) {
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{2}
+}
+
 // Whose work an archive is.
 type Copyright int32
 
@@ -226,11 +300,11 @@ func (x Copyright) String() string {
 }
 
 func (Copyright) Descriptor() protoreflect.EnumDescriptor {
-	return file_events_topicv1_topic_proto_enumTypes[2].Descriptor()
+	return file_events_topicv1_topic_proto_enumTypes[3].Descriptor()
 }
 
 func (Copyright) Type() protoreflect.EnumType {
-	return &file_events_topicv1_topic_proto_enumTypes[2]
+	return &file_events_topicv1_topic_proto_enumTypes[3]
 }
 
 func (x Copyright) Number() protoreflect.EnumNumber {
@@ -239,7 +313,7 @@ func (x Copyright) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Copyright.Descriptor instead.
 func (Copyright) EnumDescriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{2}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{3}
 }
 
 // What viewers see of an archive, whole.
@@ -589,7 +663,10 @@ type ProductionArchive struct {
 	// The creator's fields that the change set.
 	ChangedFields []string `protobuf:"bytes,25,rep,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
 	// The archive has been purged, so its texts are left out.
-	Purged        bool `protobuf:"varint,26,opt,name=purged,proto3" json:"purged,omitempty"`
+	Purged bool `protobuf:"varint,26,opt,name=purged,proto3" json:"purged,omitempty"`
+	// The step that failed the pending revision, and what its worker said.
+	FailedStep    string `protobuf:"bytes,27,opt,name=failed_step,json=failedStep,proto3" json:"failed_step,omitempty"`
+	FailureReason string `protobuf:"bytes,28,opt,name=failure_reason,json=failureReason,proto3" json:"failure_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +883,184 @@ func (x *ProductionArchive) GetPurged() bool {
 	return false
 }
 
+func (x *ProductionArchive) GetFailedStep() string {
+	if x != nil {
+		return x.FailedStep
+	}
+	return ""
+}
+
+func (x *ProductionArchive) GetFailureReason() string {
+	if x != nil {
+		return x.FailureReason
+	}
+	return ""
+}
+
+// Progress in the production of one revision. It does not change the archive's version.
+type StepChange struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Aid      int64                  `protobuf:"varint,1,opt,name=aid,proto3" json:"aid,omitempty"`
+	Bvid     string                 `protobuf:"bytes,2,opt,name=bvid,proto3" json:"bvid,omitempty"`
+	Mid      int64                  `protobuf:"varint,3,opt,name=mid,proto3" json:"mid,omitempty"`
+	Revision int32                  `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	Flow     string                 `protobuf:"bytes,5,opt,name=flow,proto3" json:"flow,omitempty"`
+	Actor    string                 `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The tasks that changed, as they are now. The first event of a revision has them all.
+	Tasks         []*Task `protobuf:"bytes,7,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepChange) Reset() {
+	*x = StepChange{}
+	mi := &file_events_topicv1_topic_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepChange) ProtoMessage() {}
+
+func (x *StepChange) ProtoReflect() protoreflect.Message {
+	mi := &file_events_topicv1_topic_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepChange.ProtoReflect.Descriptor instead.
+func (*StepChange) Descriptor() ([]byte, []int) {
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StepChange) GetAid() int64 {
+	if x != nil {
+		return x.Aid
+	}
+	return 0
+}
+
+func (x *StepChange) GetBvid() string {
+	if x != nil {
+		return x.Bvid
+	}
+	return ""
+}
+
+func (x *StepChange) GetMid() int64 {
+	if x != nil {
+		return x.Mid
+	}
+	return 0
+}
+
+func (x *StepChange) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *StepChange) GetFlow() string {
+	if x != nil {
+		return x.Flow
+	}
+	return ""
+}
+
+func (x *StepChange) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *StepChange) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+// One step's work on an archive or on one of its parts.
+type Task struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	// The part, or 0 for the whole archive.
+	Cid           int64      `protobuf:"varint,2,opt,name=cid,proto3" json:"cid,omitempty"`
+	Status        StepStatus `protobuf:"varint,3,opt,name=status,proto3,enum=gaojian.topic.v1.StepStatus" json:"status,omitempty"`
+	Attempts      int32      `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Task) Reset() {
+	*x = Task{}
+	mi := &file_events_topicv1_topic_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Task) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Task) ProtoMessage() {}
+
+func (x *Task) ProtoReflect() protoreflect.Message {
+	mi := &file_events_topicv1_topic_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Task.ProtoReflect.Descriptor instead.
+func (*Task) Descriptor() ([]byte, []int) {
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Task) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Task) GetCid() int64 {
+	if x != nil {
+		return x.Cid
+	}
+	return 0
+}
+
+func (x *Task) GetStatus() StepStatus {
+	if x != nil {
+		return x.Status
+	}
+	return StepStatus_STEP_STATUS_UNSPECIFIED
+}
+
+func (x *Task) GetAttempts() int32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
 // One video of an archive in production.
 type ProductionPart struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -820,7 +1075,7 @@ type ProductionPart struct {
 
 func (x *ProductionPart) Reset() {
 	*x = ProductionPart{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[4]
+	mi := &file_events_topicv1_topic_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +1087,7 @@ func (x *ProductionPart) String() string {
 func (*ProductionPart) ProtoMessage() {}
 
 func (x *ProductionPart) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[4]
+	mi := &file_events_topicv1_topic_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1100,7 @@ func (x *ProductionPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProductionPart.ProtoReflect.Descriptor instead.
 func (*ProductionPart) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{4}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ProductionPart) GetCid() int64 {
@@ -897,7 +1152,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[5]
+	mi := &file_events_topicv1_topic_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1164,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[5]
+	mi := &file_events_topicv1_topic_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1177,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{5}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Counts) GetAid() int64 {
@@ -1015,7 +1270,7 @@ type Resync struct {
 
 func (x *Resync) Reset() {
 	*x = Resync{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[6]
+	mi := &file_events_topicv1_topic_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1282,7 @@ func (x *Resync) String() string {
 func (*Resync) ProtoMessage() {}
 
 func (x *Resync) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[6]
+	mi := &file_events_topicv1_topic_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1295,7 @@ func (x *Resync) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resync.ProtoReflect.Descriptor instead.
 func (*Resync) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{6}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Resync) GetPartition() int32 {
@@ -1092,7 +1347,7 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
 	"\x03mid\x18\x03 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\x03R\aversion\x12-\n" +
-	"\x05cause\x18\x05 \x01(\x0e2\x17.gaojian.topic.v1.CauseR\x05cause\"\x9d\a\n" +
+	"\x05cause\x18\x05 \x01(\x0e2\x17.gaojian.topic.v1.CauseR\x05cause\"\xe5\a\n" +
 	"\x11ProductionArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -1124,7 +1379,24 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x05cause\x18\x17 \x01(\x0e2\x17.gaojian.topic.v1.CauseR\x05cause\x12\x14\n" +
 	"\x05actor\x18\x18 \x01(\tR\x05actor\x12%\n" +
 	"\x0echanged_fields\x18\x19 \x03(\tR\rchangedFields\x12\x16\n" +
-	"\x06purged\x18\x1a \x01(\bR\x06purged\"\x7f\n" +
+	"\x06purged\x18\x1a \x01(\bR\x06purged\x12\x1f\n" +
+	"\vfailed_step\x18\x1b \x01(\tR\n" +
+	"failedStep\x12%\n" +
+	"\x0efailure_reason\x18\x1c \x01(\tR\rfailureReason\"\xb8\x01\n" +
+	"\n" +
+	"StepChange\x12\x10\n" +
+	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
+	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
+	"\x03mid\x18\x03 \x01(\x03R\x03mid\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x05R\brevision\x12\x12\n" +
+	"\x04flow\x18\x05 \x01(\tR\x04flow\x12\x14\n" +
+	"\x05actor\x18\x06 \x01(\tR\x05actor\x12,\n" +
+	"\x05tasks\x18\a \x03(\v2\x16.gaojian.topic.v1.TaskR\x05tasks\"~\n" +
+	"\x04Task\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
+	"\x03cid\x18\x02 \x01(\x03R\x03cid\x124\n" +
+	"\x06status\x18\x03 \x01(\x0e2\x1c.gaojian.topic.v1.StepStatusR\x06status\x12\x1a\n" +
+	"\battempts\x18\x04 \x01(\x05R\battempts\"\x7f\n" +
 	"\x0eProductionPart\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
@@ -1177,7 +1449,21 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x0eSTATE_REJECTED\x10\x05\x12\x10\n" +
 	"\fSTATE_FAILED\x10\x06\x12\x10\n" +
 	"\fSTATE_LOCKED\x10\a\x12\x11\n" +
-	"\rSTATE_DELETED\x10\b*T\n" +
+	"\rSTATE_DELETED\x10\b*\xab\x02\n" +
+	"\n" +
+	"StepStatus\x12\x1b\n" +
+	"\x17STEP_STATUS_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13STEP_STATUS_BLOCKED\x10\x01\x12\x17\n" +
+	"\x13STEP_STATUS_WAITING\x10\x02\x12\x17\n" +
+	"\x13STEP_STATUS_RUNNING\x10\x03\x12\x1b\n" +
+	"\x17STEP_STATUS_BACKING_OFF\x10\x04\x12\x16\n" +
+	"\x12STEP_STATUS_FAILED\x10\x05\x12\x18\n" +
+	"\x14STEP_STATUS_REJECTED\x10\x06\x12\x16\n" +
+	"\x12STEP_STATUS_PASSED\x10\a\x12\x17\n" +
+	"\x13STEP_STATUS_SKIPPED\x10\b\x12\x19\n" +
+	"\x15STEP_STATUS_UNCHANGED\x10\t\x12\x1a\n" +
+	"\x16STEP_STATUS_SUPERSEDED\x10\n" +
+	"*T\n" +
 	"\tCopyright\x12\x19\n" +
 	"\x15COPYRIGHT_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12COPYRIGHT_ORIGINAL\x10\x01\x12\x14\n" +
@@ -1195,39 +1481,44 @@ func file_events_topicv1_topic_proto_rawDescGZIP() []byte {
 	return file_events_topicv1_topic_proto_rawDescData
 }
 
-var file_events_topicv1_topic_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_events_topicv1_topic_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_events_topicv1_topic_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_events_topicv1_topic_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_events_topicv1_topic_proto_goTypes = []any{
 	(Cause)(0),                    // 0: gaojian.topic.v1.Cause
 	(State)(0),                    // 1: gaojian.topic.v1.State
-	(Copyright)(0),                // 2: gaojian.topic.v1.Copyright
-	(*PublicArchive)(nil),         // 3: gaojian.topic.v1.PublicArchive
-	(*PublicPart)(nil),            // 4: gaojian.topic.v1.PublicPart
-	(*ClosedArchive)(nil),         // 5: gaojian.topic.v1.ClosedArchive
-	(*ProductionArchive)(nil),     // 6: gaojian.topic.v1.ProductionArchive
-	(*ProductionPart)(nil),        // 7: gaojian.topic.v1.ProductionPart
-	(*Counts)(nil),                // 8: gaojian.topic.v1.Counts
-	(*Resync)(nil),                // 9: gaojian.topic.v1.Resync
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(StepStatus)(0),               // 2: gaojian.topic.v1.StepStatus
+	(Copyright)(0),                // 3: gaojian.topic.v1.Copyright
+	(*PublicArchive)(nil),         // 4: gaojian.topic.v1.PublicArchive
+	(*PublicPart)(nil),            // 5: gaojian.topic.v1.PublicPart
+	(*ClosedArchive)(nil),         // 6: gaojian.topic.v1.ClosedArchive
+	(*ProductionArchive)(nil),     // 7: gaojian.topic.v1.ProductionArchive
+	(*StepChange)(nil),            // 8: gaojian.topic.v1.StepChange
+	(*Task)(nil),                  // 9: gaojian.topic.v1.Task
+	(*ProductionPart)(nil),        // 10: gaojian.topic.v1.ProductionPart
+	(*Counts)(nil),                // 11: gaojian.topic.v1.Counts
+	(*Resync)(nil),                // 12: gaojian.topic.v1.Resync
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_events_topicv1_topic_proto_depIdxs = []int32{
-	2,  // 0: gaojian.topic.v1.PublicArchive.copyright:type_name -> gaojian.topic.v1.Copyright
-	10, // 1: gaojian.topic.v1.PublicArchive.published_at:type_name -> google.protobuf.Timestamp
-	4,  // 2: gaojian.topic.v1.PublicArchive.parts:type_name -> gaojian.topic.v1.PublicPart
+	3,  // 0: gaojian.topic.v1.PublicArchive.copyright:type_name -> gaojian.topic.v1.Copyright
+	13, // 1: gaojian.topic.v1.PublicArchive.published_at:type_name -> google.protobuf.Timestamp
+	5,  // 2: gaojian.topic.v1.PublicArchive.parts:type_name -> gaojian.topic.v1.PublicPart
 	0,  // 3: gaojian.topic.v1.PublicArchive.cause:type_name -> gaojian.topic.v1.Cause
 	0,  // 4: gaojian.topic.v1.ClosedArchive.cause:type_name -> gaojian.topic.v1.Cause
 	1,  // 5: gaojian.topic.v1.ProductionArchive.state:type_name -> gaojian.topic.v1.State
-	2,  // 6: gaojian.topic.v1.ProductionArchive.copyright:type_name -> gaojian.topic.v1.Copyright
-	7,  // 7: gaojian.topic.v1.ProductionArchive.parts:type_name -> gaojian.topic.v1.ProductionPart
-	10, // 8: gaojian.topic.v1.ProductionArchive.publish_at:type_name -> google.protobuf.Timestamp
-	10, // 9: gaojian.topic.v1.ProductionArchive.created_at:type_name -> google.protobuf.Timestamp
-	10, // 10: gaojian.topic.v1.ProductionArchive.published_at:type_name -> google.protobuf.Timestamp
+	3,  // 6: gaojian.topic.v1.ProductionArchive.copyright:type_name -> gaojian.topic.v1.Copyright
+	10, // 7: gaojian.topic.v1.ProductionArchive.parts:type_name -> gaojian.topic.v1.ProductionPart
+	13, // 8: gaojian.topic.v1.ProductionArchive.publish_at:type_name -> google.protobuf.Timestamp
+	13, // 9: gaojian.topic.v1.ProductionArchive.created_at:type_name -> google.protobuf.Timestamp
+	13, // 10: gaojian.topic.v1.ProductionArchive.published_at:type_name -> google.protobuf.Timestamp
 	0,  // 11: gaojian.topic.v1.ProductionArchive.cause:type_name -> gaojian.topic.v1.Cause
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	9,  // 12: gaojian.topic.v1.StepChange.tasks:type_name -> gaojian.topic.v1.Task
+	2,  // 13: gaojian.topic.v1.Task.status:type_name -> gaojian.topic.v1.StepStatus
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_events_topicv1_topic_proto_init() }
@@ -1240,8 +1531,8 @@ func file_events_topicv1_topic_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_topicv1_topic_proto_rawDesc), len(file_events_topicv1_topic_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   7,
+			NumEnums:      4,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
