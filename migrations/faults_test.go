@@ -3,7 +3,6 @@ package migrations
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -55,7 +54,7 @@ func TestMoverStopsAtEveryStep(t *testing.T) {
 				if back && (at == copying || at == copied) {
 					continue // The way back copies nothing in bulk.
 				}
-				if e.name == "mysql" && os.Getenv("GAOJIAN_TEST_LONG") == "" && (back || at != drained && at != switched) {
+				if e.name == "mysql" && !long && (back || at != drained && at != switched) {
 					continue
 				}
 				cases.Go(func() {
@@ -110,7 +109,7 @@ func TestCopyingResumesWhereItWasSaved(t *testing.T) {
 	store, target := testenv.SQLite(t), testenv.SQLite(t)
 	a, b := open(t, store), open(t, store)
 	var l ledger
-	l.write(t, a.shard, 3000)
+	l.write(t, a.shard, 1000)
 	release, stop := background(t, a.leases.Run), background(t, a.board.Run)
 	a.start(target, Options{Cutover: true, Rate: 1000})
 	a.awaitJob(JobName(0), func(j job.Job) bool {

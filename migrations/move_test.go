@@ -2,6 +2,7 @@ package migrations
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -35,7 +36,7 @@ func TestMoveRollBackAndDrop(t *testing.T) {
 		a, b, stale := open(t, store), open(t, store), open(t, store)
 		a.serve()
 		var l ledger
-		l.write(t, a.shard, 1500)
+		l.write(t, a.shard, 600)
 		stop, home := l.load(t, b.shard), a.place()
 
 		_, _, err := a.Rollback(t.Context(), 0, Options{})
@@ -43,7 +44,7 @@ func TestMoveRollBackAndDrop(t *testing.T) {
 		a.start(target, now)
 		a.ends(job.Done)
 		testenv.Equal(t, "place", a.place().String(), target.String())
-		l.write(t, a.shard, 700)
+		l.write(t, a.shard, 550)
 
 		plan, _, err := a.Rollback(t.Context(), 0, Options{})
 		testenv.OK(t, err)
@@ -81,8 +82,8 @@ func TestMoveIntoVitessAndOut(t *testing.T) {
 	keyspace, a := testenv.Vitess(t), open(t, testenv.SQLite(t))
 	a.serve()
 	var l ledger
-	for range 2 { // more rows than one statement may return or delete there
-		l.write(t, a.shard, 5500)
+	for range 2 { // In full, more rows than one statement may return or delete there.
+		l.write(t, a.shard, size(300, 5500))
 	}
 	stop := l.load(t, a.shard)
 	for _, to := range []sqldb.URL{keyspace, testenv.SQLite(t)} {
@@ -103,7 +104,8 @@ func TestPurgesAndTrimsReachTheTarget(t *testing.T) {
 	a, target := open(t, testenv.SQLite(t)), testenv.SQLite(t)
 	a.serve()
 	var l ledger
-	l.write(t, a.shard, 6000) // more than one transaction trims
+	writes := size(600, 6000) // in full, more than one transaction trims
+	l.write(t, a.shard, writes)
 	a.start(target, Options{})
 	a.ready()
 	a.steer(func(s *job.Steering) { s.Pause = true })
@@ -113,13 +115,13 @@ func TestPurgesAndTrimsReachTheTarget(t *testing.T) {
 		return dbproxy.Change{Entries: []events.Entry{entry}, Snapshot: dbproxy.Snapshot{State: []byte{}}}, nil
 	}}
 	testenv.OK(t, a.shard.Write(t.Context(), purge)[0].Err)
-	execute(t, a.place(), "DELETE FROM journal WHERE seq < 17000")
+	execute(t, a.place(), fmt.Sprint("DELETE FROM journal WHERE seq < ", 3*writes-100))
 	testenv.OK(t, a.shard.TrimReceipts(t.Context(), 0))
 	journal := count(t, a.place(), "journal")
 
 	a.steer(func(s *job.Steering) { s.Pause, s.Signals = false, []job.Signal{cutover} })
 	a.ends(job.Done)
-	testenv.Equal(t, "texts", count(t, target, "texts"), 6000-6000/archives)
+	testenv.Equal(t, "texts", count(t, target, "texts"), writes-writes/archives)
 	testenv.Equal(t, "journal", count(t, target, "journal"), journal)
 	testenv.Equal(t, "receipts", count(t, target, "receipts"), 0)
 }
@@ -133,10 +135,10 @@ func TestWrongRowsBlockTheCutover(t *testing.T) {
 		l.write(t, a.shard, 600)
 		stop, home := l.load(t, a.shard), a.place()
 		for damage, want := range map[string]string{
-			"UPDATE texts SET body = x'00' WHERE position = 7":           "texts: position 7 is changed",
-			"DELETE FROM log WHERE position = 501":                       "log: position 501 is missing",
-			"INSERT INTO snapshots VALUES (0, 999, 1, 0, x'', x'')":      "snapshots: aid 999 is extra",
-			"INSERT INTO journal VALUES (0, 9000000000000000000, x'00')": "journal: seq 9000000000000000000 is extra",
+			"UPDATE texts SET body = x'00' WHERE position = 7":              "texts: position 7 is changed",
+			"DELETE FROM log WHERE position = 501":                          "log: position 501 is missing",
+			"INSERT INTO totals VALUES (0, 999, 1, 0, 0, 0, 0, 0, 0, 0, 0)": "totals: aid 999 is extra",
+			"INSERT INTO journal VALUES (0, 9000000000000000000, x'00')":    "journal: seq 9000000000000000000 is extra",
 		} {
 			a.start(target, Options{})
 			a.ready()

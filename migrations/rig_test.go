@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -21,6 +22,15 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
+
+var long = os.Getenv("GAOJIAN_TEST_LONG") != ""
+
+func size(usual, full int) int {
+	if long {
+		return full
+	}
+	return usual
+}
 
 // instance is one server's view of a store with a single shard.
 type instance struct {
