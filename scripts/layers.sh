@@ -11,8 +11,8 @@ api/client events/subscriber command/flow internal/auth internal/sqldb internal/
 command/archive dbproxy/control
 dbproxy events/topics events/broker internal/job internal/rowfile
 command projections projections/list projections/public projections/counts projections/stats
-query events/feed projections/elastic events/relay command/ingest migrations migrations/backup migrations/rollout migrations/inspect projections/rebuild
-migrations/legacy internal/verify
+query events/feed projections/elastic events/relay command/ingest migrations migrations/legacy/mapping migrations/legacy/sample internal/site migrations/backup migrations/rollout migrations/inspect projections/rebuild
+migrations/legacy internal/verify internal/load
 api web
 internal/app
 cmd/gaojian docs/examples/consumer
