@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// KeyMetadata, on a message to publish, ends its subject. Messages with one key stay in order.
+	// KeyMetadata is what ends the subject of a message to publish. Messages with one key stay in order.
 	KeyMetadata = "key"
 	// ResyncKey is the key of a message that tells subscribers to start over.
 	ResyncKey = "resync"

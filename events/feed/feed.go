@@ -112,11 +112,12 @@ func (f *Feed) next(ctx context.Context, c *Cursor, limit int) (found []topicv1.
 		place := c.Places[0]
 		if !done[place.Shard] {
 			page, err := Read(ctx, f.store.Shards()[place.Shard], c.Topic, place, limit-len(found))
-			if Lost(err) {
+			switch {
+			case Lost(err):
 				return nil, err
-			} else if err != nil {
+			case err != nil:
 				failure = err
-			} else {
+			default:
 				for _, event := range page.Events {
 					found = append(found, event.Event)
 				}

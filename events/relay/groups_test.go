@@ -16,6 +16,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -131,8 +132,15 @@ func TestAGroupThatFellBehindRetentionIsTold(t *testing.T) {
 		return err
 	}
 	testenv.OK(t, join())
-	open(t, s.Client, "missed")
-	awaitGroup(t, s.Client, "search", 1, 0)
+	aid, err := idgen.Parse(open(t, s.Client, "missed"))
+	testenv.OK(t, err)
+	testenv.Eventually(t, func() error {
+		if at := s.Relay.Reached(public, aid.Shard(2)); at == nil || at.Position < 2 {
+			return errors.New("the event is not published yet")
+		}
+		return nil
+	})
+	time.Sleep(s.Config.TopicRetention)
 	awaitGroup(t, s.Client, "search", 0, 0)
 	testenv.Is(t, join(), subscriber.ErrExpired)
 	testenv.OK(t, s.Broker.Reset(t.Context(), public, "search", time.Time{}))

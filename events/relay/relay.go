@@ -86,7 +86,7 @@ func (r *Relay) Run(ctx context.Context) error {
 				})
 			}
 			lanes.Wait()
-			return nil
+			return ctx.Err()
 		}
 		shards.Go(func() {
 			select {

@@ -193,7 +193,7 @@ func (s *Subscriber) Run(ctx context.Context, topic topicv1.Topic, handle messag
 			defer m.Nack() // It does nothing after an Ack.
 			defer func() {
 				if p := recover(); p != nil {
-					blame(m, fmt.Errorf("panic: %v", p))
+					_ = blame(m, fmt.Errorf("panic: %v", p))
 				}
 			}()
 			if blame(m, handle(m)) == nil {
