@@ -22,6 +22,8 @@ type Call struct {
 	Actor  events.Actor
 	Origin events.Origin
 	Trace  events.Trace
+	// Term is the one in which a change of events.OriginLegacy was read.
+	Term idgen.Term
 	// Owner, unless zero, makes other creators' archives look absent.
 	Owner idgen.MID
 

@@ -73,7 +73,7 @@ func (s *Service) claim(ctx context.Context, call Call, l *line, picks []dbproxy
 	for _, result := range s.ExecuteAll(ctx, orders) {
 		if len(result.Leases) > 0 {
 			claimed = append(claimed, result)
-		} else if !errors.Is(result.Err, archive.ErrNotFound) {
+		} else if !errors.Is(result.Err, archive.ErrNotFound) && !errors.Is(result.Err, ErrLegacyMaster) {
 			err = cmp.Or(err, result.Err)
 		}
 	}

@@ -24,9 +24,10 @@ import (
 
 // Service executes commands.
 type Service struct {
-	store *dbproxy.Store
-	aids  *idgen.Pool
-	cids  []*idgen.Generator // shared out among the shards
+	store  *dbproxy.Store
+	aids   *idgen.Pool
+	cids   []*idgen.Generator // shared out among the shards
+	narrow *control.NarrowIDs
 
 	trashLife time.Duration
 	flows     flow.Set
@@ -45,7 +46,7 @@ func WithFlows(flows flow.Set) Option { return func(s *Service) { s.flows = flow
 // New returns a service that writes to store.
 func New(store *dbproxy.Store, options ...Option) *Service {
 	ctl := store.Control()
-	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs), ctl.Shards())}
+	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs), ctl.Shards()), narrow: ctl.NarrowIDs()}
 	for range min(ctl.Shards(), cidGenerators) {
 		s.cids = append(s.cids, ctl.IDs(control.CIDs))
 	}
@@ -87,12 +88,13 @@ func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) 
 	request := call.request(int64(-submit.MID))
 	shard := s.store.Shards()[pickShard(request.Key, len(s.store.Shards()))]
 	for {
-		aid, err := s.aids.Take(ctx, shard.Number())
-		if err != nil {
-			return Result{Err: err}
+		issue := s.narrow.Issue()
+		aid, err := s.takeAID(ctx, issue, submit.MID, shard.Number())
+		result := Result{Err: err}
+		if err == nil {
+			result = s.run(ctx, shard, issue, &work{Order: Order{Call: call, AID: aid, Command: submit}, request: request})[0]
 		}
-		result := s.run(ctx, shard, &work{Order: Order{Call: call, AID: aid, Command: submit}, request: request})[0]
-		if !errors.Is(result.Err, archive.ErrAIDTaken) { // by an import
+		if !errors.Is(result.Err, archive.ErrAIDTaken) && !s.replan(ctx, issue, result.Err) { // An import can take an aid.
 			return result
 		}
 	}
@@ -116,7 +118,11 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 	}
 
 	runShard := func(shard *dbproxy.Shard, works []*work) {
-		for i, result := range s.run(ctx, shard, works...) {
+		issue := s.narrow.Issue()
+		for i, result := range s.run(ctx, shard, issue, works...) {
+			if s.replan(ctx, issue, result.Err) {
+				result = s.run(ctx, shard, s.narrow.Issue(), works[i])[0]
+			}
 			results[works[i].index] = result
 		}
 	}
@@ -132,7 +138,7 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 	return results
 }
 
-func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work) []Result {
+func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.Issue, works ...*work) []Result {
 	results := make([]Result, len(works))
 	writes := make([]dbproxy.Write, len(works))
 	if first := works[0]; len(works) == 1 && first.Origin == events.OriginAPI && (first.Trace != "" || !first.continues()) {
@@ -141,13 +147,13 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, works ...*work)
 		defer func() { span.End(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
 	}
 	for i, w := range works {
-		if err := w.takeCIDs(ctx, s.cids[int(shard.Number())%len(s.cids)]); err != nil {
+		w.service, w.issue = s, issue
+		if err := w.takeCIDs(ctx, s.cidsFor(w, shard.Number())); err != nil {
 			for i := range results {
 				results[i].Err = err
 			}
 			return results
 		}
-		w.service = s
 		_, submitting := w.Command.(archive.Submit)
 		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: submitting, Decide: w.decide}
 	}

@@ -49,10 +49,13 @@ func (s *Service) wakeDue(ctx context.Context, shard *dbproxy.Shard) (more bool,
 	for i, aid := range aids {
 		orders[i] = Order{Call: Call{Actor: "timer", Origin: events.OriginTimer}, AID: aid, Command: archive.Wake{}}
 	}
+	more = len(aids) == timerBatch
 	for _, result := range s.ExecuteAll(ctx, orders) {
-		if !errors.Is(result.Err, archive.ErrNotFound) { // purged meanwhile
+		if errors.Is(result.Err, ErrLegacyMaster) { // It stays due until the cut-over.
+			more = false
+		} else if !errors.Is(result.Err, archive.ErrNotFound) { // purged meanwhile
 			err = errors.Join(err, result.Err)
 		}
 	}
-	return len(aids) == timerBatch, err
+	return more, err
 }

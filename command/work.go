@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -22,13 +23,14 @@ type work struct {
 	service *Service
 	index   int // among the caller's orders
 	request dbproxy.Request
+	issue   *control.Issue // under which its ids were taken
 	cids    []idgen.CID
 	result  Result          // of the last decide
 	queues  dbproxy.Requeue // likewise
 }
 
 // takeCIDs gets the ids that deciding may need, since under the head lock is no place to wait for them.
-func (w *work) takeCIDs(ctx context.Context, generator *idgen.Generator) error {
+func (w *work) takeCIDs(ctx context.Context, generator idgen.Source) error {
 	w.cids = make([]idgen.CID, archive.CIDsWanted(w.Command))
 	for i := range w.cids {
 		id, err := generator.Next(ctx)
@@ -67,8 +69,12 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	if _, submitting := w.Command.(archive.Submit); w.Owner != 0 && before.MID != w.Owner && !submitting {
 		return dbproxy.Change{}, archive.ErrNotFound
 	}
+	if err := w.admit(record.Mastery, before); err != nil {
+		return dbproxy.Change{}, err
+	}
 	decision, err := archive.Decide(before, w.Command, archive.Given{
 		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife, Flows: w.service.flows, Trace: w.Trace,
+		Sharing: record.Mastery.Master == dbproxy.WeAreMaster,
 	})
 	if err != nil {
 		return dbproxy.Change{}, err
@@ -84,7 +90,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		Leases:  decision.Leases,
 	}
 	totals := record.Totals
-	recount := w.Counts != nil && *w.Counts != totals.Counts && (totals.Imported || totals.Sequence == 0)
+	recount := w.Counts != nil && *w.Counts != totals.Counts && (totals.Imported || totals.Sequence == 0 || w.Origin == events.OriginLegacy)
 	if recount {
 		w.result.Counts, w.result.Changed = *w.Counts, true
 	}

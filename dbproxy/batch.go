@@ -35,6 +35,7 @@ type batch struct {
 
 // attempt is what one try at a batch has read and has yet to store.
 type attempt struct {
+	mastery  Mastery
 	receipts map[Hash]receipt
 	records  map[idgen.AID]*Record
 	texts    events.Texts
@@ -70,10 +71,12 @@ func (b *batch) load() []sqldb.Query {
 			}
 		}
 	}
+	mastery := b.shard.selectMastery(&b.mastery)
 	if b.unread {
-		return nil
+		return []sqldb.Query{mastery}
 	}
 	return []sqldb.Query{
+		mastery,
 		b.shard.selectReceipts(b.receipts, keys),
 		b.shard.selectRecords(func(r Record) { *b.records[r.AID] = r }, "s.aid IN ?", sqldb.List(aids)),
 	}
@@ -82,7 +85,7 @@ func (b *batch) load() []sqldb.Query {
 func (b *batch) apply(ctx context.Context, t *txn) error {
 	var refs []events.Position
 	for _, r := range b.records {
-		r.Texts, refs = b.texts, append(refs, r.Refs...)
+		r.Texts, r.Mastery, refs = b.texts, b.mastery, append(refs, r.Refs...)
 	}
 	if err := t.Read(ctx, b.shard.selectTexts(b.texts, refs)); err != nil {
 		return err

@@ -34,6 +34,8 @@ type Record struct {
 	Snapshot
 	Totals Totals
 	Texts  events.Texts // those of Refs, and perhaps others
+	// Mastery is its shard's. Only a Write is told it.
+	Mastery Mastery
 }
 
 // Exists reports whether the archive is stored.

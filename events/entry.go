@@ -59,6 +59,7 @@ const (
 	OriginAPI    Origin = 1
 	OriginImport Origin = 2
 	OriginTimer  Origin = 3
+	OriginLegacy Origin = 4
 )
 
 // Time is microseconds since the Unix epoch. Zero means none.

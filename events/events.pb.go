@@ -412,7 +412,9 @@ type Submitted struct {
 	PublishAt  int64                  `protobuf:"varint,4,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
 	CategoryId int32                  `protobuf:"varint,5,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
 	// Other steps come before its review.
-	Processing    bool `protobuf:"varint,6,opt,name=processing,proto3" json:"processing,omitempty"`
+	Processing bool `protobuf:"varint,6,opt,name=processing,proto3" json:"processing,omitempty"`
+	// A legacy database holds the archive too.
+	Shared        bool `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,6 +491,13 @@ func (x *Submitted) GetProcessing() bool {
 	return false
 }
 
+func (x *Submitted) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 // The archive takes the standing of a row from elsewhere.
 type Imported struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -497,14 +506,18 @@ type Imported struct {
 	// The content fields that differ. If there are any, the entry's text is a new revision.
 	Fields []string `protobuf:"bytes,3,rep,name=fields,proto3" json:"fields,omitempty"`
 	// PROGRESS_NONE means that the content is live.
-	Progress      Progress `protobuf:"varint,4,opt,name=progress,proto3,enum=gaojian.events.Progress" json:"progress,omitempty"`
-	Private       bool     `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"`
-	Locked        bool     `protobuf:"varint,6,opt,name=locked,proto3" json:"locked,omitempty"`
-	Trashed       bool     `protobuf:"varint,7,opt,name=trashed,proto3" json:"trashed,omitempty"`
-	CreatedAt     int64    `protobuf:"varint,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	PublishedAt   int64    `protobuf:"varint,9,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
-	PublishAt     int64    `protobuf:"varint,10,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
-	PurgeAt       int64    `protobuf:"varint,11,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
+	Progress    Progress `protobuf:"varint,4,opt,name=progress,proto3,enum=gaojian.events.Progress" json:"progress,omitempty"`
+	Private     bool     `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"`
+	Locked      bool     `protobuf:"varint,6,opt,name=locked,proto3" json:"locked,omitempty"`
+	Trashed     bool     `protobuf:"varint,7,opt,name=trashed,proto3" json:"trashed,omitempty"`
+	CreatedAt   int64    `protobuf:"varint,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	PublishedAt int64    `protobuf:"varint,9,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
+	PublishAt   int64    `protobuf:"varint,10,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	PurgeAt     int64    `protobuf:"varint,11,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
+	// A legacy database holds the archive too.
+	Shared bool `protobuf:"varint,12,opt,name=shared,proto3" json:"shared,omitempty"`
+	// The revisions stay as they stand, whatever progress and publish_at say.
+	KeepRevisions bool `protobuf:"varint,13,opt,name=keep_revisions,json=keepRevisions,proto3" json:"keep_revisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +627,20 @@ func (x *Imported) GetPurgeAt() int64 {
 		return x.PurgeAt
 	}
 	return 0
+}
+
+func (x *Imported) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Imported) GetKeepRevisions() bool {
+	if x != nil {
+		return x.KeepRevisions
+	}
+	return false
 }
 
 // The entry's text is a new pending revision.
@@ -1268,6 +1295,7 @@ type Facts struct {
 	FirstCategoryId int32                  `protobuf:"varint,25,opt,name=first_category_id,json=firstCategoryId,proto3" json:"first_category_id,omitempty"`
 	Imported        bool                   `protobuf:"varint,26,opt,name=imported,proto3" json:"imported,omitempty"`
 	Scheduled       bool                   `protobuf:"varint,27,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
+	Shared          bool                   `protobuf:"varint,30,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1487,6 +1515,13 @@ func (x *Facts) GetImported() bool {
 func (x *Facts) GetScheduled() bool {
 	if x != nil {
 		return x.Scheduled
+	}
+	return false
+}
+
+func (x *Facts) GetShared() bool {
+	if x != nil {
+		return x.Shared
 	}
 	return false
 }
@@ -1768,7 +1803,7 @@ const file_events_events_proto_rawDesc = "" +
 	"\n" +
 	"progressed\x18\x11 \x01(\v2\x1a.gaojian.events.ProgressedH\x00R\n" +
 	"progressedB\b\n" +
-	"\x06change\"\xb1\x01\n" +
+	"\x06change\"\xc9\x01\n" +
 	"\tSubmitted\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -1779,7 +1814,8 @@ const file_events_events_proto_rawDesc = "" +
 	"categoryId\x12\x1e\n" +
 	"\n" +
 	"processing\x18\x06 \x01(\bR\n" +
-	"processing\"\xcc\x02\n" +
+	"processing\x12\x16\n" +
+	"\x06shared\x18\a \x01(\bR\x06shared\"\x8b\x03\n" +
 	"\bImported\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x16\n" +
@@ -1794,7 +1830,9 @@ const file_events_events_proto_rawDesc = "" +
 	"\n" +
 	"publish_at\x18\n" +
 	" \x01(\x03R\tpublishAt\x12\x19\n" +
-	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\"@\n" +
+	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\x12\x16\n" +
+	"\x06shared\x18\f \x01(\bR\x06shared\x12%\n" +
+	"\x0ekeep_revisions\x18\r \x01(\bR\rkeepRevisions\"@\n" +
 	"\x06Edited\x12\x16\n" +
 	"\x06fields\x18\x01 \x03(\tR\x06fields\x12\x1e\n" +
 	"\n" +
@@ -1830,7 +1868,7 @@ const file_events_events_proto_rawDesc = "" +
 	"\bpurge_at\x18\x01 \x01(\x03R\apurgeAt\"\n" +
 	"\n" +
 	"\bRestored\"\b\n" +
-	"\x06Purged\"\xfb\x06\n" +
+	"\x06Purged\"\x93\a\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -1865,7 +1903,8 @@ const file_events_events_proto_rawDesc = "" +
 	"revised_at\x18\x18 \x01(\x03R\trevisedAt\x12*\n" +
 	"\x11first_category_id\x18\x19 \x01(\x05R\x0ffirstCategoryId\x12\x1a\n" +
 	"\bimported\x18\x1a \x01(\bR\bimported\x12\x1c\n" +
-	"\tscheduled\x18\x1b \x01(\bR\tscheduled\"\xf5\x01\n" +
+	"\tscheduled\x18\x1b \x01(\bR\tscheduled\x12\x16\n" +
+	"\x06shared\x18\x1e \x01(\bR\x06shared\"\xf5\x01\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +

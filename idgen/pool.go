@@ -12,14 +12,14 @@ const poolSize = 1 << 14
 // Pool hands out aids by shard. An aid that hashes elsewhere is kept for its own
 // shard, so that the generator's whole rate is usable.
 type Pool struct {
-	generator *Generator
+	generator Source
 
 	mu    sync.Mutex
 	spare [][]AID
 }
 
 // NewPool returns a pool for a store of the given number of shards.
-func NewPool(generator *Generator, shards int) *Pool {
+func NewPool(generator Source, shards int) *Pool {
 	return &Pool{generator: generator, spare: make([][]AID, shards)}
 }
 

@@ -34,7 +34,7 @@ func (c Submit) decide(d *Decision) error {
 	plan := d.plan(c.Channel, content)
 	d.emitWith(&events.Event_Submitted{Submitted: &events.Submitted{
 		Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt),
-		CategoryId: content.GetCategoryId(), Processing: reviewWaits(plan),
+		CategoryId: content.GetCategoryId(), Processing: reviewWaits(plan), Shared: d.given.Sharing,
 	}}, content, "")
 	d.produce(plan, "")
 	return nil

@@ -26,6 +26,8 @@ type Given struct {
 	TrashLife time.Duration
 	Flows     flow.Set
 	Trace     events.Trace // of the call
+	// Sharing means that a new archive will be written back to a legacy database.
+	Sharing bool
 }
 
 func (g Given) purgeAt() events.Time {

@@ -10,17 +10,18 @@ import (
 // Evolve returns s after the change that the entry holds. It reads only the
 // change, never the facts recorded beside it, so a replay can check those.
 func Evolve(s State, at events.Entry, change events.Change) State {
-	shown := s.Shown()
+	shown, pristine, imported := s.Shown(), s.Pristine || !s.Exists(), false
 	s.Version, s.UpdatedAt, s.Pristine = at.Version, at.Time, false
 
 	switch c := change.(type) {
 	case *events.Event_Submitted:
 		s.MID, s.Channel, s.CreatedAt = idgen.MID(c.Submitted.GetMid()), c.Submitted.GetChannel(), at.Time
 		s.Private, s.PublishAt = c.Submitted.GetPrivate(), events.Time(c.Submitted.GetPublishAt())
-		s.FirstCategory = c.Submitted.GetCategoryId()
+		s.FirstCategory, s.Shared = c.Submitted.GetCategoryId(), c.Submitted.GetShared()
 		s.revise(at, c.Submitted.GetProcessing())
 	case *events.Event_Imported:
 		s.adopt(at, c.Imported)
+		s.Pristine, imported = pristine, true
 	case *events.Event_Edited:
 		s.revise(at, c.Edited.GetProcessing())
 	case *events.Event_EditDiscarded:
@@ -61,7 +62,7 @@ func Evolve(s State, at events.Entry, change events.Change) State {
 	if s.Shown() != 0 && s.PublishedAt == 0 {
 		s.PublishedAt = at.Time
 	}
-	if s.Shown() != shown || s.Pristine && shown != 0 {
+	if s.Shown() != shown || imported && shown != 0 {
 		s.ShownVersion = s.Version
 	}
 	return s
@@ -108,13 +109,21 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 	if len(row.GetFields()) > 0 {
 		s.revise(at, false)
 	}
-	s.Live, s.Pending = Revision{}, s.Working()
-	s.Progress, s.PublishAt = row.GetProgress(), events.Time(row.GetPublishAt())
-	if s.Progress == events.Progress_PROGRESS_NONE {
+	if !row.GetKeepRevisions() {
+		s.Live, s.Pending, s.Failure = Revision{}, s.Working(), Failure{}
+		s.Progress, s.PublishAt = row.GetProgress(), events.Time(row.GetPublishAt())
+	}
+	if s.Progress == events.Progress_PROGRESS_NONE && s.Pending.Exists() {
 		s.goLive()
 	}
+	if s.Progress != events.Progress_PROGRESS_REJECTED {
+		s.RejectReason = 0
+	}
+	if !row.GetLocked() {
+		s.LockReason = 0
+	}
 
-	s.MID, s.Channel, s.Pristine, s.Imported = idgen.MID(row.GetMid()), row.GetChannel(), true, true
+	s.MID, s.Channel, s.Shared, s.Imported = idgen.MID(row.GetMid()), row.GetChannel(), row.GetShared(), true
 	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
 	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
 	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)

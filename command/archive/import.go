@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -21,6 +22,13 @@ type Import struct {
 	State       apiv1.State // open if unspecified
 	CreatedAt   events.Time
 	PublishedAt events.Time
+
+	// Master marks a row of the legacy database while that is the master. It wins
+	// over changes made here, its schedule counts as approved, and it starts no purge.
+	Master bool
+	// KeepRevisions, for a master's row whose content is unchanged, spares what the
+	// row cannot express, such as an edit that is pending beside the live revision.
+	KeepRevisions bool
 }
 
 // ErrChangedHere refuses an import that would overwrite work done here.
@@ -43,29 +51,37 @@ func (c Import) decide(d *Decision) error {
 	switch {
 	case d.Exists() && d.MID != c.MID:
 		return ErrAIDTaken
-	case d.Exists() && !d.Pristine:
+	case d.Exists() && !d.Pristine && (!c.Master || !d.Shared || d.Purged):
 		return ErrChangedHere
 	}
 
 	content := c.over(nil, Editable)
 	content.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
+	if c.KeepRevisions {
+		content = d.Content
+	} else {
+		d.produce(flow.End(d.Run), "")
+	}
 	change := &events.Event_Imported{Imported: &events.Imported{
 		Mid:         int64(c.MID),
 		Channel:     c.Channel,
 		Fields:      Diff(d.Content, content),
 		Progress:    c.progress(d.given.Now),
 		Private:     c.private(),
-		Locked:      c.State == apiv1.State_STATE_LOCKED,
+		Locked:      c.State == apiv1.State_STATE_LOCKED || c.Master && d.Locked && c.State == apiv1.State_STATE_DELETED,
 		Trashed:     c.State == apiv1.State_STATE_DELETED,
 		CreatedAt:   int64(cmp.Or(c.CreatedAt, c.PublishedAt)),
 		PublishedAt: int64(c.PublishedAt),
 		PublishAt:   int64(c.PublishAt),
+
+		Shared:        c.Master || d.Shared || d.given.Sharing && !d.Exists(),
+		KeepRevisions: c.KeepRevisions,
 	}}
 	if change.Imported.GetProgress() == events.Progress_PROGRESS_NONE && !c.private() {
 		// An old video must not look as if it came out on the day of the import.
 		change.Imported.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.CreatedAt))
 	}
-	if change.Imported.GetTrashed() {
+	if change.Imported.GetTrashed() && !c.Master {
 		change.Imported.PurgeAt = int64(d.given.purgeAt())
 	}
 	if len(change.Imported.GetFields()) == 0 {
@@ -81,6 +97,9 @@ func (c Import) decide(d *Decision) error {
 }
 
 func (c Import) progress(now events.Time) events.Progress {
+	if c.Master && c.State == apiv1.State_STATE_SCHEDULED && c.PublishAt != 0 {
+		return events.Progress_PROGRESS_SCHEDULED
+	}
 	switch c.State {
 	case apiv1.State_STATE_UNSPECIFIED, apiv1.State_STATE_OPEN:
 		if c.PublishAt > now {

@@ -41,6 +41,7 @@ type State struct {
 	PurgeAt   events.Time // when the trash purges it; zero for never
 	Purged    bool        // it keeps its aid, names no texts and is absent to everyone
 	Pristine  bool        // nothing but imports has touched it
+	Shared    bool        // a legacy database holds it too
 
 	// What the statistics of first openings group by, and leave out.
 	FirstCategory int32 // of the submit

@@ -145,7 +145,7 @@ func (t *tally) add(entry events.Entry) error {
 			t.addWork(entry.Time, event.GetChange(), task)
 		}
 		return err
-	case entry.Kind != events.KindArchive, entry.Origin == events.OriginImport:
+	case entry.Kind != events.KindArchive, entry.Origin == events.OriginImport, entry.Origin == events.OriginLegacy:
 		return nil
 	}
 	event, err := entry.Event()

@@ -93,3 +93,13 @@ CREATE TABLE IF NOT EXISTS journal (
   deltas MEDIUMBLOB NOT NULL,
   PRIMARY KEY (shard, seq)
 );
+
+-- At most one row, which says who is the master while a legacy database is adopted.
+CREATE TABLE IF NOT EXISTS mastery (
+  shard  SMALLINT NOT NULL,
+  one    TINYINT  NOT NULL,
+  seq    BIGINT   NOT NULL, -- of the row's last change
+  term   BIGINT   NOT NULL,
+  master TINYINT  NOT NULL, -- 0 no adoption, 1 the legacy database, 2 this store
+  PRIMARY KEY (shard, one)
+);

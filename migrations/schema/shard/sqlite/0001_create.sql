@@ -90,3 +90,12 @@ CREATE TABLE IF NOT EXISTS journal (
   deltas BLOB    NOT NULL,
   PRIMARY KEY (shard, seq)
 ) STRICT;
+
+CREATE TABLE IF NOT EXISTS mastery (
+  shard  INTEGER NOT NULL,
+  one    INTEGER NOT NULL,
+  seq    INTEGER NOT NULL,
+  term   INTEGER NOT NULL,
+  master INTEGER NOT NULL,
+  PRIMARY KEY (shard, one)
+) STRICT, WITHOUT ROWID;
