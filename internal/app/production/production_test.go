@@ -247,7 +247,7 @@ func TestAPurgedTitleIsNowhere(t *testing.T) {
 
 func TestSpansJoinTheClientsTrace(t *testing.T) {
 	const traceID, clientSpan = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
-	var parents, ids sync.Map // by the span's name
+	var ids sync.Map // by the span's name and its parent's id
 	sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		var export collector.ExportTraceServiceRequest
 		if body, _ := io.ReadAll(r.Body); proto.Unmarshal(body, &export) != nil {
@@ -256,8 +256,7 @@ func TestSpansJoinTheClientsTrace(t *testing.T) {
 		}
 		for _, span := range export.GetResourceSpans()[0].GetScopeSpans()[0].GetSpans() {
 			if fmt.Sprintf("%x", span.GetTraceId()) == traceID {
-				ids.Store(span.GetName(), fmt.Sprintf("%x", span.GetSpanId()))
-				parents.Store(span.GetName(), fmt.Sprintf("%x", span.GetParentSpanId()))
+				ids.Store(fmt.Sprintf("%s under %x", span.GetName(), span.GetParentSpanId()), fmt.Sprintf("%x", span.GetSpanId()))
 			}
 		}
 	}))
@@ -273,10 +272,10 @@ func TestSpansJoinTheClientsTrace(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.Equal(t, "traces", timeline.GetSteps()[0].GetTraceId()+timeline.GetSteps()[0].GetAttempts()[0].GetTraceId(), traceID+traceID)
 	testenv.Eventually(t, func() error {
-		submit, _ := ids.Load("command Submit")
-		for name, want := range map[string]any{"command Submit": clientSpan, "command Answer": submit} {
-			if got, found := parents.Load(name); !found || want != nil && got != want {
-				return fmt.Errorf("the parent of %q is %v, want %v", name, got, want)
+		submit, _ := ids.Load("command Submit under " + clientSpan)
+		for _, name := range []string{"command Answer", "project list"} {
+			if _, found := ids.Load(fmt.Sprint(name, " under ", submit)); !found {
+				return fmt.Errorf("the submit's span %v has no child %q", submit, name)
 			}
 		}
 		return nil
