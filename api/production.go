@@ -103,11 +103,11 @@ type paged interface {
 
 // page calls each for a page of the queues, leaving out what has moved on since the index was read.
 func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFilter, each func(dbproxy.Queued, command.Result)) (next string, err error) {
-	const token = "%d.%d.%d.%s"
+	const place = "%d.%d.%d.%s"
 	var bad fault.Fields
 	size := query.PageSize(&bad, req.GetPageSize(), queuePage, query.MaxPageSize)
 	if after := &filter.After; req.GetPageToken() != "" {
-		if _, err := fmt.Sscanf(req.GetPageToken(), token, &after.Since, &after.AID, &after.Status, &after.Step); err != nil || !flow.ValidName(after.Step) {
+		if _, err := fmt.Sscanf(req.GetPageToken(), place, &after.Since, &after.AID, &after.Status, &after.Step); err != nil || !flow.ValidName(after.Step) {
 			bad.Add("page_token", damagedToken)
 		}
 	}
@@ -124,7 +124,7 @@ func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFi
 	}
 	if len(rows) > size {
 		last := rows[size-1]
-		rows, next = rows[:size], fmt.Sprintf(token, last.Since, last.AID, last.Status, last.Step)
+		rows, next = rows[:size], fmt.Sprintf(place, last.Since, last.AID, last.Status, last.Step)
 	}
 	aids := make([]idgen.AID, len(rows))
 	for i, row := range rows {

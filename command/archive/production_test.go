@@ -3,6 +3,7 @@ package archive_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -191,7 +192,12 @@ func TestRandomProductions(t *testing.T) {
 			if random.IntN(5) == 0 {
 				l.now = l.now.Add(20 * time.Second)
 				commands = []archive.Command{
-					retitle(fmt.Sprint(random.IntN(3))), reject(l.Pending.Number), archive.Discard{}, archive.Retry{}, archive.Delete{}, archive.Restore{}, archive.Restore{},
+					retitle(fmt.Sprint(random.IntN(3))), reject(l.Pending.Number),
+					archive.Discard{},
+					archive.Retry{},
+					archive.Delete{},
+					archive.Restore{},
+					archive.Restore{},
 					edit(archive.FieldParts, files(fmt.Sprint(random.IntN(3)), "b")),
 					archive.Answer{Lease: lease, Outcome: archive.FailedForGood, Message: "bad"},
 				}
@@ -234,7 +240,7 @@ func (l *life) replays() {
 		run      *events.Run
 		timeline flow.Timeline
 	)
-	log := append(l.log, events.Entry{})
+	log := slices.Concat(l.log, []events.Entry{{}})
 	for i, entry := range l.log {
 		testenv.OK(l.t, timeline.Add(entry, log[i+1]))
 		if entry.Kind == events.KindStep {

@@ -70,6 +70,7 @@ func (a *App) openReadSide(ctx context.Context) error {
 
 	a.Lags = projections.NewMonitor(a.Store)
 	a.Metrics.MustRegister(a.Lags)
+	a.Lags.Add(a.Stats.Follower())
 	rebuilders := map[projections.Name]*rebuild.Rebuilder{}
 	var shared, local []projections.Model
 	for _, runner := range []*projections.Runner{lists, viewers} {

@@ -273,7 +273,7 @@ func TestSpansJoinTheClientsTrace(t *testing.T) {
 	testenv.Equal(t, "traces", timeline.GetSteps()[0].GetTraceId()+timeline.GetSteps()[0].GetAttempts()[0].GetTraceId(), traceID+traceID)
 	testenv.Eventually(t, func() error {
 		submit, _ := ids.Load("command Submit under " + clientSpan)
-		for _, name := range []string{"command Answer", "project list"} {
+		for _, name := range []string{"command Answer", "project list", "publish archive.production.v1"} {
 			if _, found := ids.Load(fmt.Sprint(name, " under ", submit)); !found {
 				return fmt.Errorf("the submit's span %v has no child %q", submit, name)
 			}
