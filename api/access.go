@@ -38,15 +38,13 @@ var (
 
 // admit returns a context that carries the caller, if the rule lets them in.
 func (s *Server) admit(ctx context.Context, rule Access) (context.Context, error) {
-	if rule.Anyone {
+	caller, err := s.identify(ctx)
+	switch {
+	case rule.Anyone && err != nil:
 		return ctx, nil
-	}
-	scheme, token, _ := strings.Cut(header(ctx, "authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return nil, auth.ErrNoToken
-	}
-	caller, err := s.config.Verifier.Verify(ctx, strings.TrimSpace(token))
-	if err != nil {
+	case rule.Anyone:
+		return auth.NewContext(ctx, caller), nil
+	case err != nil:
 		return nil, err
 	}
 	if !slices.Contains(rule.Roles, caller.Role) {
@@ -56,6 +54,14 @@ func (s *Server) admit(ctx context.Context, rule Access) (context.Context, error
 		return nil, err
 	}
 	return auth.NewContext(ctx, caller), nil
+}
+
+func (s *Server) identify(ctx context.Context) (auth.Principal, error) {
+	scheme, token, _ := strings.Cut(header(ctx, "authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return auth.Principal{}, auth.ErrNoToken
+	}
+	return s.config.Verifier.Verify(ctx, strings.TrimSpace(token))
 }
 
 // header joins repeated values as HTTP does, so that none is picked silently.

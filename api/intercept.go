@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -31,10 +32,12 @@ type method struct {
 	handler grpc.MethodHandler // nil for a stream
 	request protoreflect.MessageType
 	body    string // what a REST body holds: wholeRequest, one field, or nothing
+	uploads bool   // whether its requests are a stream
+	lane    *lane
 
-	seconds   prometheus.Observer
-	succeeded prometheus.Counter
-	calls     *prometheus.CounterVec
+	seconds                prometheus.Observer
+	succeeded, unavailable prometheus.Counter
+	calls                  *prometheus.CounterVec
 }
 
 type metrics struct {
@@ -55,13 +58,23 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 }
 
-func (s *Server) addMethods(service Service, m metrics) error {
+func (s *Server) addMethods(service Service, metrics metrics) error {
 	add := func(name string, handler grpc.MethodHandler) error {
-		request, body, err := describe(service.Desc.ServiceName, name)
-		s.methods["/"+service.Desc.ServiceName+"/"+name] = &method{
-			name: name, access: service.Access[name], impl: service.Impl, handler: handler, request: request, body: body,
-			seconds: m.seconds.WithLabelValues(name), succeeded: m.calls.WithLabelValues(name, "OK"), calls: m.calls,
+		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.Desc.ServiceName + "." + name))
+		if err != nil {
+			return err
 		}
+		desc := found.(protoreflect.MethodDescriptor)
+		route := proto.GetExtension(desc.Options(), annotations.E_Http).(*annotations.HttpRule)
+		m := &method{
+			name: name, access: service.Access[name], impl: service.Impl, handler: handler, body: route.GetBody(), uploads: desc.IsStreamingClient(),
+			seconds: metrics.seconds.WithLabelValues(name), calls: metrics.calls,
+			succeeded:   metrics.calls.WithLabelValues(name, codes.OK.String()),
+			unavailable: metrics.calls.WithLabelValues(name, codes.Unavailable.String()),
+		}
+		m.lane = s.lanes[laneOf(m.access, handler == nil, route.GetGet() != "")]
+		m.request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
+		s.methods["/"+service.Desc.ServiceName+"/"+name] = m
 		return err
 	}
 	var errs []error
@@ -74,19 +87,16 @@ func (s *Server) addMethods(service Service, m metrics) error {
 	return errors.Join(errs...)
 }
 
-// describe returns a method's request type, and what of it a REST body holds.
-func describe(service, name string) (request protoreflect.MessageType, body string, err error) {
-	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + name))
-	if err != nil {
-		return nil, "", err
-	}
-	desc := found.(protoreflect.MethodDescriptor)
-	request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
-	return request, proto.GetExtension(desc.Options(), annotations.E_Http).(*annotations.HttpRule).GetBody(), err
-}
-
 func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	err = s.call(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+	size := arrived(ctx, req)
+	err = s.call(ctx, info.FullMethod, req, func(ctx context.Context) (err error) {
+		if size > smallRequest {
+			held := &loan{budget: &s.memory}
+			defer held.repay()
+			if err := held.grow(copies * size); err != nil {
+				return err
+			}
+		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		if m := s.methods[info.FullMethod]; m != nil && m.access.Waits {
@@ -100,10 +110,10 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 }
 
 func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	return s.call(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+	return s.call(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
 		ctx, cancel := s.untilDraining(ctx)
 		defer cancel()
-		return handler(impl, streamWith{ServerStream: stream, ctx: ctx})
+		return handler(impl, streamWith{ServerStream: stream, ctx: ctx, uploads: info.IsClientStream})
 	})
 }
 
@@ -116,13 +126,22 @@ func (s *Server) untilDraining(ctx context.Context) (context.Context, context.Ca
 
 type streamWith struct {
 	grpc.ServerStream
-	ctx context.Context //nolint:containedctx // gRPC's streams carry theirs.
+	ctx     context.Context //nolint:containedctx // gRPC's streams carry theirs.
+	uploads bool
 }
 
 func (s streamWith) Context() context.Context { return s.ctx }
 
-// call is the way in for every call.
-func (s *Server) call(ctx context.Context, fullMethod string, handle func(context.Context) error) (err error) {
+func (s streamWith) RecvMsg(req any) error {
+	err := s.ServerStream.RecvMsg(req)
+	if err == nil && !s.uploads {
+		arrived(s.ctx, req)
+	}
+	return err
+}
+
+// call is the way in for every call. Its request is nil if that has not been read.
+func (s *Server) call(ctx context.Context, fullMethod string, req any, handle func(context.Context) error) (err error) {
 	m := s.methods[fullMethod]
 	if m == nil {
 		if strings.HasPrefix(fullMethod, "/grpc.") { // health and reflection
@@ -150,6 +169,15 @@ func (s *Server) call(ctx context.Context, fullMethod string, handle func(contex
 	if err != nil {
 		return err
 	}
+	from := s.partyOf(admitted, m)
+	place, err := m.lane.enter(from, false)
+	if err != nil {
+		return err
+	}
+	defer place.leave()
+	if err := s.throttle(from, m, req, began); err != nil {
+		return err
+	}
 	return handle(admitted)
 }
 
@@ -164,6 +192,9 @@ func (s *Server) explain(ctx context.Context, m *method, err error) *status.Stat
 	case fault.Unavailable:
 		s.outages.Do(func() { s.config.Log.Warn("calls are failing", "method", m.name, "reason", f.Reason, "error", err) })
 	default:
+	}
+	if err == error(errOverloaded) { //nolint:errorlint // Other overloads have their own messages.
+		return overloaded
 	}
 	return statusOf(err)
 }

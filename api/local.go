@@ -29,7 +29,7 @@ func (c localConn) Invoke(ctx context.Context, fullMethod string, request, reply
 	ctx = grpc.NewContextWithServerTransportStream(incoming(ctx), &headers)
 	if call := restCallOf(ctx); call != nil {
 		if err := call.finish(m, req); err != nil {
-			return c.server.call(ctx, fullMethod, func(context.Context) error { return cmp.Or(call.diagnose(m), err) })
+			return c.server.call(ctx, fullMethod, nil, func(context.Context) error { return cmp.Or(call.diagnose(m), err) })
 		}
 	}
 	answer, err := m.handler(m.impl, ctx, func(into any) error { return copyMessage(into, req) }, c.server.unary)

@@ -24,9 +24,10 @@ import (
 )
 
 const (
-	bodyTimeout = 30 * time.Second
-	maxNesting  = 16
-	maxMessage  = 300 // characters of a parser's complaint, which quotes the request
+	// replyTimeout runs from a request's end until its client has taken the reply.
+	replyTimeout = callTimeout + 30*time.Second
+	maxNesting   = 16
+	maxMessage   = 300 // characters of a parser's complaint, which quotes the request
 )
 
 var errBodyTooLarge = fault.New(fault.TooLarge, "BODY_TOO_LARGE", "the request body is larger than %d MiB", MaxBody>>20)
@@ -59,10 +60,12 @@ func (s *Server) newGateway() *gateway.ServeMux {
 	)
 }
 
-// guardREST bounds a request's body in size and time, and keeps the request as it was sent.
+// guardREST bounds a request's size and the time that its reply may take, and keeps the request as it was sent.
 func guardREST(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call, err := readCall(w, r)
+		// Only a connection that has been taken over cannot have deadlines.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyTimeout))
 		if err != nil {
 			writeStatus(w, statusOf(err).Err())
 			return
@@ -81,19 +84,26 @@ func readCall(w http.ResponseWriter, r *http.Request) (call restCall, err error)
 	if r.ContentLength > MaxBody {
 		return call, errBodyTooLarge
 	}
-	if r.ContentLength != 0 {
-		// Only a connection that has been taken over cannot have deadlines.
-		control := http.NewResponseController(w)
-		_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-		call.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			return call, errBodyTooLarge
-		} else if err != nil {
-			return call, malformed("the body did not arrive whole and in time")
-		}
-		_ = control.SetReadDeadline(time.Time{})
+	body, metered := r.Body.(*meteredBody)
+	if !metered {
+		return call, nil
 	}
-	return call, nil
+	call.body, err = io.ReadAll(http.MaxBytesReader(w, body, MaxBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return call, errBodyTooLarge
+	} else if errors.Is(err, errOverloaded) {
+		return call, err
+	} else if err != nil {
+		return call, malformed("the body did not arrive whole and in time")
+	}
+	if len(call.body) <= smallRequest {
+		return call, nil
+	}
+	values := jsonValues(call.body)
+	if values > maxValues {
+		return call, errTooManyValues
+	}
+	return call, body.grow(values * valueSize)
 }
 
 func malformed(message string) error {
@@ -107,7 +117,7 @@ func (s *Server) restError(ctx context.Context, _ *gateway.ServeMux, _ gateway.M
 		unreadable := malformed(st.Message())
 		err = statusOf(unreadable).Err()
 		if name, routed := gateway.RPCMethod(ctx); routed {
-			err = s.call(incoming(ctx), name, func(context.Context) error {
+			err = s.call(incoming(ctx), name, nil, func(context.Context) error {
 				return cmp.Or(restCallOf(ctx).diagnose(s.methods[name]), unreadable)
 			})
 		}

@@ -1,12 +1,13 @@
 // Package api is the front door: gRPC, and REST through grpc-gateway.
 //
 // Every call takes the same way in, whatever its transport: it is authenticated,
-// checked against its service's table of roles, given a deadline and measured.
-// A method that the table does not name is refused. This is also the one place
-// where a fault becomes a status code.
+// checked against its service's table of roles, charged to its caller's rate,
+// given a place in its lane and a deadline, and measured. A method that the table does
+// not name is refused. This is also the one place where a fault becomes a status code.
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,13 +20,17 @@ import (
 
 	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -67,6 +72,7 @@ type Config struct {
 	Metrics  *prometheus.Registry
 	TLS      *tls.Config // nil for plain text
 	Checks   []Check
+	Limits   Limits
 }
 
 // Server serves the API.
@@ -76,6 +82,11 @@ type Server struct {
 	health  *health.Server
 	mux     *http.ServeMux
 	outages rate.Sometimes // keeps an outage from flooding the log
+
+	writes, reads buckets[party]
+	lanes         map[laneName]*lane
+	memory        budget
+	bodyTimeout   time.Duration
 
 	grpc *grpc.Server
 	http *http.Server
@@ -92,12 +103,20 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	s := &Server{config: config, methods: map[string]*method{}, health: health.NewServer(), mux: http.NewServeMux()}
 	s.outages.Interval = 5 * time.Second
 	s.draining, s.drain = context.WithCancel(context.WithoutCancel(ctx))
+	s.writes, s.reads = newBuckets[party](config.Limits.CreatorWrites, "writes"), newBuckets[party](config.Limits.AnonymousReads, "reads")
+	s.lanes, s.memory.limit = newLanes(config.Limits.Calls, config.Metrics), config.Limits.Memory
+	s.bodyTimeout = cmp.Or(config.Limits.BodyTimeout, callTimeout)
+	promauto.With(config.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "gaojian_api_request_bytes", Help: "Memory that large or unfinished requests hold.",
+	}, func() float64 { return float64(s.memory.used.Load()) })
 
 	common := []grpc.ServerOption{
 		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.MaxRecvMsgSize(MaxBody),
+		grpc.ForceServerCodecV2(waryCodec{encoding.GetCodecV2(protocodec.Name)}),
 	}
 	native := append([]grpc.ServerOption{
 		grpc.ConnectionTimeout(headerTimeout), grpc.MaxHeaderListSize(maxHeader), grpc.MaxConcurrentStreams(maxStreams),
+		grpc.InTapHandle(s.expect), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
 		// Fixed windows spare a ping for each round trip, and workers keep their grown stacks.
 		grpc.StaticConnWindowSize(4 * flowWindow), grpc.StaticStreamWindowSize(flowWindow),
 		grpc.NumStreamWorkers(uint32(128 * runtime.GOMAXPROCS(0))),
@@ -139,6 +158,7 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: callTimeout, SendPingTimeout: idleTimeout},
 		MaxHeaderBytes:    maxHeader,
 		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 	}
@@ -152,7 +172,12 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 func (s *Server) Handle(pattern string, handler http.Handler) { s.mux.Handle(pattern, handler) }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
+	r = s.fromClient(r)
+	isGRPC := r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
+	if m := s.methods[r.URL.Path]; r.ContentLength != 0 && (!isGRPC || m == nil || !m.uploads) {
+		defer s.meterBody(w, r).repay()
+	}
+	if isGRPC {
 		s.grpcOverHTTP.ServeHTTP(w, r)
 		return
 	}
@@ -164,7 +189,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 // gives those under way the grace period to finish.
 func (s *Server) Serve(ctx context.Context, httpListener, grpcListener net.Listener, grace time.Duration) error {
 	serving, ctx := errgroup.WithContext(ctx)
-	serving.Go(func() error { return ignore(s.grpc.Serve(grpcListener), grpc.ErrServerStopped) })
+	serving.Go(func() error {
+		return ignore(s.grpc.Serve(meteredListener{grpcListener, &s.memory}), grpc.ErrServerStopped)
+	})
 	serving.Go(func() error {
 		if s.config.TLS != nil {
 			return ignore(s.http.ServeTLS(httpListener, "", ""), http.ErrServerClosed)

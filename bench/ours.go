@@ -28,7 +28,11 @@ var actions = map[string]func(ctx context.Context, instance *app.App, argument s
 
 var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s setup) error {
 	var config app.Config
-	flags := append([]string{"--store", string(s.Store), "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0"}, s.Flags...)
+	flags := append([]string{
+		"--store", string(s.Store), "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0",
+		fmt.Sprint("--creator-rate=", outOfReach), fmt.Sprint("--creator-burst=", outOfReach), fmt.Sprint("--max-calls=", outOfReach),
+		fmt.Sprint("--anonymous-rate=", outOfReach), fmt.Sprint("--anonymous-burst=", outOfReach),
+	}, s.Flags...)
 	if _, err := kong.Must(&config).Parse(flags); err != nil {
 		return err
 	}

@@ -77,6 +77,9 @@ func runProgram(name string) {
 	}
 }
 
+// outOfReach is a limit that refuses no call. Unlike a lifted one, it still makes each call pay for being counted.
+const outOfReach = 100_000_000
+
 // serve puts Gaojian's own front before other services: the same transport, tokens, limits and metrics.
 func (h host) serve(ctx context.Context, services ...api.Service) error {
 	keyring, err := auth.OpenKeyring(h.dataDir)
@@ -88,7 +91,9 @@ func (h host) serve(ctx context.Context, services ...api.Service) error {
 		return err
 	}
 	defer verifier.Close()
-	front, err := api.NewServer(ctx, api.Config{Verifier: verifier, Log: h.log, Metrics: prometheus.NewRegistry()}, services...)
+	rate := api.Rate{PerSecond: outOfReach, Burst: outOfReach}
+	limits := api.Limits{CreatorWrites: rate, AnonymousReads: rate, Calls: outOfReach}
+	front, err := api.NewServer(ctx, api.Config{Verifier: verifier, Log: h.log, Metrics: prometheus.NewRegistry(), Limits: limits}, services...)
 	if err != nil {
 		return err
 	}

@@ -124,13 +124,23 @@ func trustLocal(file string) (*tls.Config, error) {
 	return config, nil
 }
 
-// retrying makes a call that is safe to repeat, again and again while the server is unavailable.
+// retrying makes a call that is safe to repeat, again and again while the
+// server is unavailable or asks for a slower pace.
 func retrying[Request, Reply any](ctx context.Context, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), req Request) (Reply, error) {
+	waits := &askedBackOff{BackOff: backoff.NewExponentialBackOff()}
 	return backoff.Retry(ctx, func() (Reply, error) {
 		reply, err := call(ctx, req)
-		if err != nil && status.Code(err) != codes.Unavailable {
+		if waits.asked = client.RetryAfter(err); err != nil && waits.asked == 0 && status.Code(err) != codes.Unavailable {
 			err = backoff.Permanent(err)
 		}
 		return reply, err
-	}, backoff.WithMaxElapsedTime(retryPatience))
+	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(retryPatience))
 }
+
+// askedBackOff waits at least as long as the server has asked.
+type askedBackOff struct {
+	backoff.BackOff
+	asked time.Duration
+}
+
+func (b *askedBackOff) NextBackOff() time.Duration { return max(b.asked, b.BackOff.NextBackOff()) }

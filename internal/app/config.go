@@ -5,6 +5,7 @@ type Config struct {
 	DataDir string `kong:"-"`
 
 	FrontConfig    `embed:"" group:"Network"`
+	LimitsConfig   `embed:"" group:"Limits (0 lifts one)"`
 	AuthConfig     `embed:"" group:"Outside token issuer"`
 	StoreConfig    `embed:"" group:"Store"`
 	WriteConfig    `embed:"" group:"Production"`

@@ -72,6 +72,9 @@ func (a *App) bind(ctx context.Context, flag, address string) (net.Listener, str
 
 func (a *App) openFront(ctx context.Context) (err error) {
 	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.checks}
+	if config.Limits, err = a.Config.limits(); err != nil {
+		return err
+	}
 	if a.Server, err = api.NewServer(ctx, config, a.services...); err != nil {
 		return err
 	}

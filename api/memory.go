@@ -1,0 +1,160 @@
+package api
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+const (
+	// smallRequest is what a request may hold uncounted, so that large ones cannot crowd out the usual.
+	smallRequest = 16 << 10
+	// copies is about how often a request's bytes are in memory while it is decoded and stored.
+	copies = 4
+	// maxValues bounds a request's fields and list items. An empty one is two
+	// bytes on the wire, and over a hundred once decoded.
+	maxValues = 250_000
+	valueSize = 128
+)
+
+var errTooManyValues = fault.New(fault.TooLarge, errBodyTooLarge.Reason, "the request has more than %d values; send it in parts", maxValues)
+
+// budget is the memory that requests may hold together.
+type budget struct {
+	limit int64 // zero for none
+	used  atomic.Int64
+}
+
+// add counts bytes, or gives them back, and reports whether the total is within the limit.
+func (b *budget) add(bytes int64) bool { return b.used.Add(bytes) <= b.limit || b.limit == 0 }
+
+// loan is one request's part of the budget.
+type loan struct {
+	budget *budget
+	mu     sync.Mutex // gRPC reads a body in a goroutine of its own
+	size   int64
+	repaid bool
+}
+
+func (l *loan) counted() int64 { return max(l.size-copies*smallRequest, 0) }
+
+func (l *loan) grow(bytes int) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.counted()
+	l.size += int64(bytes)
+	if more := l.counted() - before; more > 0 && !l.repaid && !l.budget.add(more) {
+		return errOverloaded
+	}
+	return nil
+}
+
+func (l *loan) repay() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.repaid = true; l.counted() > 0 {
+		l.budget.add(-l.counted())
+	}
+}
+
+// meteredBody is an HTTP request's body that must arrive in time, and is counted as it does.
+// Its declared length counts for nothing, since that costs a sender nothing.
+type meteredBody struct {
+	io.ReadCloser
+	loan
+	control *http.ResponseController
+}
+
+func (s *Server) meterBody(w http.ResponseWriter, r *http.Request) *meteredBody {
+	body := &meteredBody{ReadCloser: r.Body, loan: loan{budget: &s.memory}, control: http.NewResponseController(w)}
+	// Only a connection that has been taken over cannot have deadlines.
+	_ = body.control.SetReadDeadline(time.Now().Add(s.bodyTimeout))
+	if r.ProtoMajor > 1 {
+		body.control = nil // There the deadline is the body's alone.
+	}
+	r.Body = body
+	return body
+}
+
+func (b *meteredBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err == io.EOF && b.control != nil {
+		_ = b.control.SetReadDeadline(time.Time{}) // or it would cancel the call
+	}
+	if refusal := b.grow(copies * n); refusal != nil {
+		return 0, refusal
+	}
+	return n, err
+}
+
+// jsonValues returns at least the number of values in a JSON text, valid or not.
+func jsonValues(text []byte) (values int) {
+	for quoted := false; ; {
+		marks := `",{[`
+		if quoted {
+			marks = `"\`
+		}
+		i := bytes.IndexAny(text, marks)
+		if i < 0 {
+			return values + 1
+		}
+		switch text[i] {
+		case '"':
+			quoted = !quoted
+		case '\\':
+			i++
+		default:
+			values++
+		}
+		text = text[min(i+1, len(text)):]
+	}
+}
+
+// wireValues counts the fields of an encoded message, down to a depth. It stops at damage, which decoding reports.
+func wireValues(wire []byte, message protoreflect.MessageDescriptor, depth int) (values int) {
+	for len(wire) > 0 {
+		number, kind, size := protowire.ConsumeField(wire)
+		if size < 0 {
+			break
+		}
+		values++
+		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
+			if depth == 0 {
+				return maxValues + 1
+			}
+			_, _, tag := protowire.ConsumeTag(wire)
+			inner, _ := protowire.ConsumeBytes(wire[tag:])
+			values += wireValues(inner, field.Message(), depth-1)
+		}
+		wire = wire[size:]
+	}
+	return values
+}
+
+// waryCodec is gRPC's protobuf codec, but looks a large message over before it decodes it.
+type waryCodec struct {
+	encoding.CodecV2
+}
+
+func (c waryCodec) Unmarshal(data mem.BufferSlice, into any) error {
+	if message, ok := into.(proto.Message); ok && data.Len() > smallRequest {
+		wire := data.MaterializeToBuffer(mem.DefaultBufferPool())
+		defer wire.Free()
+		if wireValues(wire.ReadOnlyData(), message.ProtoReflect().Descriptor(), maxNesting) > maxValues {
+			return errTooManyValues
+		}
+		data = mem.BufferSlice{wire}
+	}
+	return c.CodecV2.Unmarshal(data, into)
+}
