@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/backoff"
 
 	"github.com/gaojian/gaojian/api/client"
@@ -69,15 +71,19 @@ func (c *Client) Creator(mid idgen.MID) context.Context {
 	return client.WithToken(c.t.Context(), c.Token(auth.Principal{Role: auth.Creator, MID: mid}))
 }
 
-// Findings runs verify over the whole store.
+// Findings runs verify over the whole store. Like the command, it waits out an outage.
 func (c *Client) Findings(repair bool) (findings []*apiv1.Finding) {
 	c.t.Helper()
 	ctx, req := c.As(auth.Admin), &apiv1.VerifyRequest{Repair: repair}
 	for {
-		page, err := apiv1.NewVerifyServiceClient(c.Conn).Verify(ctx, req)
-		if err != nil {
-			c.t.Fatalf("verify: %v", err)
-		}
+		var page *apiv1.VerifyResponse
+		testenv.Eventually(c.t, func() (err error) {
+			page, err = apiv1.NewVerifyServiceClient(c.Conn).Verify(ctx, req)
+			if err != nil && status.Code(err) != codes.Unavailable {
+				c.t.Fatalf("verify: %v", err)
+			}
+			return err
+		})
 		findings = append(findings, page.GetFindings()...)
 		if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
 			return findings
