@@ -42,6 +42,7 @@ func Evolve(s State, at events.Entry, change events.Change) State {
 		s.Failure = Failure{}
 	case *events.Event_Released:
 		s.goLive()
+		s.Pristine = pristine // An imported schedule that comes due is no work done here.
 	case *events.Event_Rescheduled:
 		s.PublishAt = events.Time(c.Rescheduled.GetPublishAt())
 	case *events.Event_VisibilityChanged:

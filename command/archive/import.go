@@ -79,7 +79,7 @@ func (c Import) decide(d *Decision) error {
 	}}
 	if change.Imported.GetProgress() == events.Progress_PROGRESS_NONE && !c.private() {
 		// An old video must not look as if it came out on the day of the import.
-		change.Imported.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.CreatedAt))
+		change.Imported.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.PublishAt, c.CreatedAt))
 	}
 	if change.Imported.GetTrashed() && !c.Master {
 		change.Imported.PurgeAt = int64(d.given.purgeAt())

@@ -40,7 +40,7 @@ type State struct {
 	TrashedAt events.Time
 	PurgeAt   events.Time // when the trash purges it; zero for never
 	Purged    bool        // it keeps its aid, names no texts and is absent to everyone
-	Pristine  bool        // nothing but imports has touched it
+	Pristine  bool        // nothing but imports and their schedules has touched it
 	Shared    bool        // a legacy database holds it too
 
 	// What the statistics of first openings group by, and leave out.
