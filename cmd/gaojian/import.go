@@ -1,17 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"strings"
+	"sync"
 	"time"
 	_ "time/tzdata" // --timezone must work where the system has no zone files
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
@@ -36,12 +37,6 @@ type importCmd struct {
 	DryRun   bool                     `help:"Report what would happen, and store nothing. With no server running, only check the rows."`
 }
 
-// A batch leaves room in the request for its framing.
-const maxBatchBytes = api.MaxBody - 64<<10
-
-// rowBatch is consecutive rows of the file, good and bad.
-type rowBatch []rowfile.Row
-
 type importReport struct {
 	DryRun    bool     `json:"dry_run"`
 	Rows      int      `json:"rows"`
@@ -59,13 +54,12 @@ type badRow struct {
 	Cause string `json:"cause"`
 }
 
-// loader sends rows, and returns a result for each.
-type loader func(context.Context, []*apiv1.ImportRow) ([]*apiv1.ImportResult, error)
-
 // destination is the server that takes the rows.
 type destination struct {
-	conn    *grpc.ClientConn
-	dryRun  bool
+	conn   *grpc.ClientConn
+	dryRun bool
+
+	mu      sync.Mutex
 	written events.Cursor
 }
 
@@ -75,6 +69,8 @@ func (d *destination) load(ctx context.Context, rows []*apiv1.ImportRow) ([]*api
 		return resp.GetResults(), err
 	}
 	cursor, err := events.ParseCursor(resp.GetConsistencyToken(), math.MaxInt16)
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	for _, mark := range cursor {
 		d.written = d.written.Cover(mark)
 	}
@@ -126,108 +122,68 @@ func (c *importCmd) Run(e *env) error {
 	return nil
 }
 
-// pump reads one batch while it sends the one before. Batches go in order, so
-// that the last row for an archive wins.
+// pump reads the whole file and then sends it. What was read before a fault in the file is still sent.
 func (c *importCmd) pump(e *env, file *rowfile.Reader, load loader, report *importReport) error {
-	bar := e.progress(file.Size(), "importing", progressbar.OptionShowBytes(true))
-	defer bar.Close()
-	batches := make(chan rowBatch, 1)
-	sending, ctx := errgroup.WithContext(e)
-	sending.Go(func() error {
-		for batch := range batches {
-			if err := batch.send(ctx, load, report, func(bad badRow) {
-				if c.JSON && len(report.BadRows) < maxListed {
-					report.BadRows = append(report.BadRows, bad)
-					return
-				}
-				_ = bar.Clear()
-				fmt.Fprintf(e.stderr, "line %d: %s\n", bad.Line, printable(bad.Cause))
-			}); err != nil {
-				return fmt.Errorf("stopped at line %d, and can be run again: %w", batch[0].Line, err)
+	var fileErr error
+	bar := e.progress(file.Size(), "reading", progressbar.OptionShowBytes(true))
+	spool, err := ingest.NewSpool(e, func(yield func(rowfile.Row) bool) {
+		for n := 0; ; n++ {
+			row, err := file.Next()
+			if err != nil && !errors.Is(err, io.EOF) {
+				fileErr = err
 			}
-			_ = bar.Set64(file.BytesRead())
+			if row.Err == nil && proto.Size(row.Archive) > maxBatchBytes {
+				row.Archive, row.Err = nil, fmt.Errorf("the row is larger than %d MiB", api.MaxBody>>20)
+			}
+			if err != nil || !yield(row) {
+				return
+			}
+			if n%ingest.MaxRows == 0 {
+				_ = bar.Set64(file.BytesRead())
+			}
 		}
-		return nil
 	})
-	// What was read before a fault in the file is still sent.
-	err := readBatches(ctx, file, batches)
-	close(batches)
-	if sendErr := sending.Wait(); sendErr != nil {
-		return sendErr
-	}
-	return err
-}
-
-func readBatches(ctx context.Context, file *rowfile.Reader, batches chan<- rowBatch) error {
-	var (
-		batch rowBatch
-		bytes int
-	)
-	flush := func() {
-		if len(batch) > 0 {
-			select {
-			case batches <- batch:
-			case <-ctx.Done():
-			}
-		}
-		batch, bytes = nil, 0
-	}
-	defer flush()
-	for ctx.Err() == nil {
-		row, err := file.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		size := proto.Size(row.Archive)
-		if row.Err == nil && size > maxBatchBytes {
-			row.Err, size = fmt.Errorf("the row is larger than %d MiB", api.MaxBody>>20), 0
-		}
-		if len(batch) == ingest.MaxRows || bytes+size > maxBatchBytes {
-			flush()
-		}
-		batch, bytes = append(batch, row), bytes+size
-	}
-	return ctx.Err()
-}
-
-func (b rowBatch) send(ctx context.Context, load loader, report *importReport, refuse func(badRow)) error {
-	var good []*apiv1.ImportRow
-	for _, row := range b {
-		if row.Err == nil {
-			good = append(good, row.Archive)
-		}
-	}
-	results, err := load(ctx, good)
+	_ = bar.Close()
 	if err != nil {
 		return err
-	} else if len(results) != len(good) {
-		return fmt.Errorf("the server answered %d of %d rows", len(results), len(good))
 	}
+	defer spool.Close()
 
-	for _, row := range b {
-		result := &apiv1.ImportResult{}
-		if report.Rows++; row.Err != nil {
-			result.Cause = row.Err.Error()
-		} else {
-			result, results = results[0], results[1:]
+	bar = e.progress(int64(spool.Len()), "importing")
+	defer bar.Close()
+	err = sendSpool(e, spool, load, func(batch *rowBatch) {
+		for _, bad := range report.add(batch) {
+			if c.JSON && len(report.BadRows) < maxListed {
+				report.BadRows = append(report.BadRows, bad)
+				continue
+			}
+			_ = bar.Clear()
+			fmt.Fprintf(e.stderr, "line %d: %s\n", bad.Line, printable(bad.Cause))
 		}
+		_ = bar.Add(len(batch.rows))
+	})
+	return cmp.Or(err, fileErr)
+}
+
+// add counts the rows of a batch that has been answered, and returns the bad ones.
+func (r *importReport) add(batch *rowBatch) (bad []badRow) {
+	for row, result := range batch.outcomes {
+		r.Rows++
 		switch result.GetOutcome() {
 		case apiv1.ImportOutcome_IMPORT_OUTCOME_CREATED:
-			report.Created++
+			r.Created++
 		case apiv1.ImportOutcome_IMPORT_OUTCOME_UPDATED:
-			report.Updated++
+			r.Updated++
 		case apiv1.ImportOutcome_IMPORT_OUTCOME_UNCHANGED:
-			report.Unchanged++
+			r.Unchanged++
 		case apiv1.ImportOutcome_IMPORT_OUTCOME_KEPT:
-			report.Kept++
+			r.Kept++
 		default:
-			report.Refused++
-			refuse(badRow{Line: row.Line, Cause: result.GetCause()})
+			r.Refused++
+			bad = append(bad, badRow{Line: row.Line, Cause: result.GetCause()})
 		}
 	}
-	return nil
+	return bad
 }
 
 // checkRows stands in for a server with an empty store.

@@ -22,6 +22,19 @@ import (
 // MaxRows is the most rows in one call.
 const MaxRows = 1000
 
+// identity is the archive that a row speaks of. Another creator's row with that aid is refused, and replaces nothing.
+type identity struct {
+	aid idgen.AID
+	mid int64
+}
+
+func identityOf(row *apiv1.ImportRow) identity {
+	if row.GetAid() == 0 {
+		return identity{deriveAID(row), row.GetMid()}
+	}
+	return identity{idgen.AID(row.GetAid()), row.GetMid()}
+}
+
 // Load imports rows, and returns a result for each and a cursor that covers them.
 // Of several rows for one archive, the last that is valid counts. A bad row is
 // refused in its result; an error means an outage, and that the call should be repeated.
@@ -34,10 +47,6 @@ func Load(ctx context.Context, commands *command.Service, call command.Call, row
 		orders []command.Order
 		owners []*apiv1.ImportResult
 	)
-	type identity struct {
-		aid idgen.AID
-		mid int64
-	}
 	placed := make(map[identity]int, len(rows))
 	for i, row := range rows {
 		order, err := Order(call, row)
@@ -93,15 +102,13 @@ func Order(call command.Call, row *apiv1.ImportRow) (command.Order, error) {
 			CID: idgen.CID(part.GetCid()), Filename: part.GetFilename(), Title: &part.Title, Duration: &part.DurationSeconds,
 		})
 	}
-	order := command.Order{Call: call, AID: idgen.AID(row.GetAid()), Command: cmd}
+	order := command.Order{Call: call, AID: identityOf(row).aid, Command: cmd}
 
 	var bad fault.Fields
 	if err := cmd.Validate(); err != nil {
 		bad = fault.From(err).Fields
 	}
-	if order.AID == 0 {
-		order.AID = deriveAID(row)
-	} else if !order.AID.Valid() {
+	if !order.AID.Valid() {
 		bad.Add("aid", "must be from 1 to %d", idgen.MaxAID)
 	}
 	if row.GetCounts() != nil {
