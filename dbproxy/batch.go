@@ -93,7 +93,8 @@ func (b *batch) apply(ctx context.Context, t *txn) error {
 	before := t.head
 	for _, j := range b.jobs {
 		*j.outcome = b.decide(&t.head, j.Write)
-		if b.unread && !b.records[j.AID].Exists() {
+		receipted := j.AID == 0 && j.Request != Request{} && j.outcome.Err == nil
+		if b.unread && !receipted && !b.records[j.AID].Exists() {
 			return sqldb.ErrDuplicate // It inserts nothing, so nothing would prove its outcome.
 		}
 		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {

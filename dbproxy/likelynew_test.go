@@ -36,3 +36,26 @@ func TestAWrongLikelyNewChangesNoOutcome(t *testing.T) {
 		testenv.Equal(t, "entries", head.Position, 2)
 	})
 }
+
+func TestAJournalEntryThatIsLikelyNewIsStoredOnce(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		shard := dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1}).Shards()[0]
+		entry := func(key, digest byte) dbproxy.Write {
+			return dbproxy.Write{
+				LikelyNew: true, Request: dbproxy.Request{Key: dbproxy.Hash{key}, Digest: dbproxy.Hash{digest}},
+				Decide: func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) {
+					return dbproxy.Change{Journal: dbproxy.Delta{AID: 1, Amount: 1}.AppendTo(nil)}, nil
+				},
+			}
+		}
+		testenv.Equal(t, "twice in a batch", shard.Write(t.Context(), entry(1, 1), entry(1, 1))[1].Replayed, true)
+		outcomes := shard.Write(t.Context(), entry(2, 1), entry(1, 1))
+		testenv.Equal(t, "the new one is replayed", outcomes[0].Replayed, false)
+		testenv.Equal(t, "the old one is replayed", outcomes[1].Replayed, true)
+		testenv.Is(t, shard.Write(t.Context(), entry(1, 2))[0].Err, dbproxy.ErrRequestReused)
+
+		backlog, err := shard.Backlog(t.Context())
+		testenv.OK(t, err)
+		testenv.Equal(t, "entries", backlog, 2)
+	})
+}

@@ -77,7 +77,7 @@ func (s *Service) Record(ctx context.Context, sender events.Actor, req *apiv1.Re
 	shards := s.store.Shards()
 	b := split(req, len(shards))
 
-	first := b.journal(ctx, shards[b.home])
+	first := b.journal(ctx, shards[b.home], true)
 	switch {
 	case errors.Is(first.Err, dbproxy.ErrRequestReused):
 		s.log.Warn("a batch id was reused for other interactions", "batch_id", req.GetBatchId(), "sender", sender)
@@ -94,7 +94,7 @@ func (s *Service) Record(ctx context.Context, sender events.Actor, req *apiv1.Re
 	var others errgroup.Group
 	for _, shard := range shards {
 		if n := shard.Number(); n != b.home && b.slices[n] != nil {
-			others.Go(func() error { return b.journal(ctx, shard).Err })
+			others.Go(func() error { return b.journal(ctx, shard, !first.Replayed).Err })
 		}
 	}
 	return others.Wait()
@@ -159,10 +159,11 @@ func split(req *apiv1.RecordInteractionsRequest, shards int) batch {
 	return b
 }
 
-func (b batch) journal(ctx context.Context, shard *dbproxy.Shard) dbproxy.Outcome {
+func (b batch) journal(ctx context.Context, shard *dbproxy.Shard, likelyNew bool) dbproxy.Outcome {
 	slice := b.slices[shard.Number()]
 	return shard.Write(ctx, dbproxy.Write{
-		Request: b.request,
+		Request:   b.request,
+		LikelyNew: likelyNew,
 		Decide: func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) {
 			return dbproxy.Change{Journal: slice}, nil
 		},
