@@ -32,6 +32,7 @@ type receipt struct {
 	result   []byte
 }
 
+// selectReceipts asks for an order only to steer SQLite, which would otherwise read all of the shard's receipts.
 func (s *Shard) selectReceipts(into map[Hash]receipt, keys [][]byte) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {
 		var (
@@ -43,7 +44,7 @@ func (s *Shard) selectReceipts(into map[Hash]receipt, keys [][]byte) sqldb.Query
 		copy(r.Digest[:], digest)
 		into[r.Key] = r
 		return err
-	}, "SELECT request, digest, result FROM receipts WHERE shard = ? AND request IN ?", s.number, sqldb.Blobs(keys))
+	}, "SELECT request, digest, result FROM receipts WHERE shard = ? AND request IN ? ORDER BY request", s.number, sqldb.Blobs(keys))
 }
 
 func (t *txn) putReceipt(r receipt) {
