@@ -32,11 +32,6 @@ func (d *database) open(ctx context.Context) error {
 	}
 	if err = db.Migrate(ctx, d.part, 0); err == nil && d.url.Engine() == sqldb.SQLite {
 		d.file, err = os.Stat(d.url.File())
-		// Otherwise a purged archive's text would stay in free pages. There is only one writing connection.
-		err = errors.Join(err, db.Write(ctx, func(tx *sqldb.Tx) error {
-			tx.Queue("PRAGMA secure_delete = ON")
-			return nil
-		}))
 	}
 	if err != nil {
 		return errors.Join(err, db.Close())
