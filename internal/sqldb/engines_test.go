@@ -69,3 +69,20 @@ func TestATransactionLargerThanAPacketIsAtomic(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.Equal(t, "rows", stored, len(positions))
 }
+
+func TestATransactionOvertakenByAnOnlineAlterMayBeRetried(t *testing.T) {
+	t.Parallel()
+	ctx, db := t.Context(), migrated(t, testenv.MySQL(t), schema.Shard)
+	count := func(table string) sqldb.Query {
+		return sqldb.Select(sqldb.Into(new(int)), "SELECT COUNT(*) FROM "+table)
+	}
+	err := db.Write(ctx, func(tx *sqldb.Tx) error {
+		testenv.OK(t, tx.Read(ctx, count("head")))
+		testenv.OK(t, db.Write(ctx, func(other *sqldb.Tx) error {
+			other.Queue("ALTER TABLE texts FORCE, LOCK=NONE")
+			return nil
+		}))
+		return tx.Read(ctx, count("head"), count("texts"))
+	})
+	testenv.Is(t, err, sqldb.ErrUnavailable)
+}

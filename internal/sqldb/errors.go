@@ -53,7 +53,9 @@ var mysqlClasses = map[uint16]error{
 	1203: ErrUnavailable, // too many connections for the user
 	1205: ErrUnavailable, // lock wait timeout
 	1213: ErrUnavailable, // deadlock
+	1226: ErrUnavailable, // the account's own limit on connections
 	1317: ErrUnavailable, // query interrupted
+	1412: ErrUnavailable, // an online ALTER ended during the transaction
 	1927: ErrUnavailable, // connection killed
 	2002: ErrUnavailable, // a proxy cannot reach its server
 	2003: ErrUnavailable, // the same, over TCP
