@@ -94,6 +94,9 @@ func TestBrokenHistory(t *testing.T) {
 				}
 				return projections.Serving(t.Context(), runner.Model)
 			})
+			head, err := store.Shards()[0].Head(t.Context())
+			testenv.OK(t, err)
+			testenv.Equal(t, "later versions are above the lost ones", head.Era > before.Era, true)
 		})
 	}
 }

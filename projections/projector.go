@@ -51,6 +51,10 @@ func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) 
 	if err == nil && p.at.Build != 0 {
 		more, err = p.advance(ctx, quota)
 	}
+	if errors.Is(err, ErrHistoryLost) {
+		// The build is the only evidence of the loss, so it stays until the era has ended.
+		err = cmp.Or(p.Shard.EndEra(ctx, p.at.Era), err)
+	}
 	if errors.Is(err, ErrNewEra) || errors.Is(err, ErrHistoryLost) {
 		p.Log.Error("the read model does not match the shard's history, and will be filled anew", "shard", p.Shard.Number(), "cause", err)
 		err = cmp.Or(Discard(ctx, p.Model, p.at.Build), error(ErrOvertaken))
