@@ -18,7 +18,7 @@ import (
 type (
 	// Position is an entry's place in its shard's log. It also names the entry's text.
 	Position int64
-	// Era counts the times that a shard has lost history, from zero.
+	// Era is zero until a shard loses history, and then the idgen.Tick at which it last went on.
 	Era int64
 	// Version numbers a stream's entries. Its high bits are the era.
 	Version int64
@@ -28,7 +28,9 @@ type (
 	Trace string
 )
 
-const eraShift = 40
+// A floor rises by 2^25 a tick, which no shard's changes keep up with. It stays below
+// 2^62 for as long as ids last, so two versions can be added.
+const eraShift = 25
 
 // Floor is the number that every version and sequence made in the era exceeds.
 func (e Era) Floor() int64 { return int64(e) << eraShift }

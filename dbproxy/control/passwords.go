@@ -65,6 +65,9 @@ func (c *Control) RememberPassword(u sqldb.URL) error {
 		return err
 	}
 
+	if err := os.MkdirAll(filepath.Dir(c.config.PasswordFile), 0o700); err != nil {
+		return err
+	}
 	lock := flock.New(c.config.PasswordFile + ".lock")
 	if err := lock.Lock(); err != nil {
 		return err

@@ -13,8 +13,6 @@ import (
 
 // What a lost store did after its last backup is unknown, so the clock has to outrun it.
 const (
-	// eraLength is as short as lets eras last as long as ids do, with room to add two versions.
-	eraLength = 6 * time.Minute
 	// idLead is more than ids get ahead of the clock, short of hundreds of restarts within minutes.
 	idLead = time.Hour
 
@@ -31,8 +29,10 @@ func Existing(ctx context.Context, config Config) (*Control, error) {
 		return nil, err
 	}
 	c := &Control{db: db, config: config}
-	if err := db.Read(ctx, sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created), "SELECT id, shards, created FROM store")); err != nil {
+	if err := db.Read(ctx, sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created, &c.moved), "SELECT id, shards, created, moved FROM store")); err != nil {
 		return nil, errors.Join(err, db.Close())
+	} else if c.moved != "" {
+		return nil, errors.Join(errMoved(c.moved), db.Close())
 	}
 	return c, nil
 }
@@ -57,7 +57,7 @@ func (c *Control) SkipIDs(ctx context.Context, highWater idgen.Tick) error {
 }
 
 // NewEra returns an era above a known one, above all that this store has begun,
-// and above any that another store began more than eraLength ago.
+// and above any that another store began in an earlier tick.
 func (c *Control) NewEra(ctx context.Context, known events.Era) (era events.Era, err error) {
 	err = c.write(ctx, func(tx *sqldb.Tx) error {
 		var (
@@ -66,8 +66,9 @@ func (c *Control) NewEra(ctx context.Context, known events.Era) (era events.Era,
 		)
 		err := tx.Read(ctx,
 			sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"+c.db.ForUpdate()),
-			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?", eras))
-		era = max(known, last, events.Era(idgen.TickAt(now.Std())/idgen.Tick(eraLength/idgen.TickLength))) + 1
+			// A plain read would be as of write's own first one, from before the lock.
+			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?"+c.db.ForUpdate(), eras))
+		era = max(known, last, events.Era(idgen.TickAt(now.Std()))) + 1
 		tx.Upsert(nodesTable, eras, 0, era)
 		return err
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -189,20 +190,26 @@ func (t *target) send(ctx context.Context, patch dbproxy.Patch) error {
 }
 
 func (t *target) fill(ctx context.Context, end dbproxy.Point) error {
-	if err := t.Clear(ctx); err != nil {
+	if err := persist(ctx, func() error { return t.Clear(ctx) }); err != nil {
 		return err
 	}
 	for {
 		select {
 		case patch, more := <-t.patches:
 			if !more {
-				return t.Apply(ctx, end)
+				return persist(ctx, func() error { return t.Apply(ctx, end) })
 			}
-			if err := t.Apply(ctx, dbproxy.Point{}, patch); err != nil {
+			if err := persist(ctx, func() error { return t.Apply(ctx, dbproxy.Point{}, patch) }); err != nil {
 				return err
 			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+}
+
+// persist repeats a write through deadlocks, which shards that share a database
+// meet, and short outages. A restore can take hours, and cannot be resumed.
+func persist(ctx context.Context, write func() error) error {
+	return sqldb.Retry(ctx, time.Minute, write)
 }
