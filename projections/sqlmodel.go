@@ -137,6 +137,14 @@ func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx
 	return err
 }
 
+// Erase deletes documents. It names one at a time, since for a list of aids SQLite may read the whole build.
+func (m *SQLModel) Erase(tx *sqldb.Tx, build Build, shard idgen.Shard, aids []idgen.AID) {
+	statement := "DELETE FROM " + m.documents.Name + " WHERE build = ? AND shard = ? AND aid = ?"
+	for _, aid := range aids {
+		tx.Queue(statement, build, shard, aid)
+	}
+}
+
 // Sweep implements Model. A checkpoint goes last, as the record that there are rows.
 func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
 	var (
@@ -152,15 +160,12 @@ func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
 		return false, m.emptyLog(ctx)
 	}
 
-	rows := " FROM " + m.documents.Name + " WHERE build = ? AND shard = ?"
-	if err := m.Read(ctx, SelectAIDs(&aids, "SELECT aid"+rows+" LIMIT ?", build, shard, sweepChunk)); err != nil {
+	if err := m.Read(ctx, SelectAIDs(&aids, "SELECT aid FROM "+m.documents.Name+" WHERE build = ? AND shard = ? LIMIT ?", build, shard, sweepChunk)); err != nil {
 		return false, err
 	}
 	defer m.erased.Store(true)
 	return true, m.Write(ctx, func(tx *sqldb.Tx) error {
-		if len(aids) > 0 {
-			tx.Queue("DELETE"+rows+" AND aid IN ?", build, shard, sqldb.List(aids))
-		}
+		m.Erase(tx, build, shard, aids)
 		if len(aids) < sweepChunk {
 			tx.Queue("DELETE FROM checkpoints WHERE build = ? AND shard = ?", build, shard)
 		}

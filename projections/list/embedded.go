@@ -67,9 +67,7 @@ func (e *Embedded) Apply(ctx context.Context, batch projections.Batch) error {
 		for i, r := range rows {
 			tx.Upsert(docsTable, batch.Build, r.AID, docs[i])
 		}
-		if len(gone) > 0 {
-			tx.Queue("DELETE FROM list_rows WHERE build = ? AND shard = ? AND aid IN ?", batch.Build, batch.Shard, sqldb.List(gone))
-		}
+		e.Erase(tx, batch.Build, batch.Shard, gone)
 	})
 }
 
