@@ -163,7 +163,10 @@ func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []ev
 	}
 
 	slices.SortFunc(stream, func(a, b events.Entry) int { return cmp.Compare(a.Position, b.Position) })
-	var replayed archive.Archive
+	var (
+		replayed archive.Archive
+		last     events.Position
+	)
 	for _, entry := range stream {
 		if entry.Position > record.Position {
 			// Either it was written a moment ago, or the snapshot has fallen behind its log.
@@ -175,6 +178,7 @@ func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []ev
 				break
 			}
 		}
+		last = entry.Position
 		if entry.Kind == events.KindStep {
 			step, err := entry.StepEvent()
 			if err != nil {
@@ -199,6 +203,12 @@ func (c *check) snapshot(ctx context.Context, record dbproxy.Record, stream []ev
 	var fields []string
 	if replayed.State != item.State {
 		fields = differing(replayed.Facts(), item.Facts())
+	}
+	if replayed.Purged {
+		last++ // the entry that erases its texts
+	}
+	if record.Position != last {
+		fields = append(fields, "position")
 	}
 	if record.Due != replayed.Due() {
 		fields = append(fields, "due")

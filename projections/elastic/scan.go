@@ -16,7 +16,7 @@ func (e *Engine) Scan(ctx context.Context, at projections.Checkpoint, after idge
 		return nil, err
 	}
 	for len(docs) < limit {
-		query := es.NewBoolQuery().Filter(es.NewTermQuery("shard", at.Shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after}}})
+		query := es.NewBoolQuery().Filter(e.onShard(at.Shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after}}})
 		// One more than is wanted shows whether the last has a double.
 		wanted := limit - len(docs) + 1
 		result, err := e.search(ctx, e.client.Search(e.index(at.Build)).Query(query).Sort("aid", true).Size(wanted).Version(true).TrackTotalHits(false))
@@ -36,6 +36,18 @@ func (e *Engine) Scan(ctx context.Context, at projections.Checkpoint, after idge
 		}
 	}
 	return docs[:min(len(docs), limit)], nil
+}
+
+// onShard gives the first shard whatever names no other, so that no document escapes every scan.
+func (e *Engine) onShard(shard idgen.Shard) es.Query {
+	if shard != 0 {
+		return es.NewTermQuery("shard", shard)
+	}
+	others := []idgen.Shard{}
+	for other := idgen.Shard(1); int(other) < e.storeShards; other++ {
+		others = append(others, other)
+	}
+	return es.NewBoolQuery().MustNot(object{"terms": object{"shard": others}})
 }
 
 func documentOf(hit *es.SearchHit) projections.Document {
