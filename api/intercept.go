@@ -33,6 +33,7 @@ type method struct {
 	request protoreflect.MessageType
 	body    string // what a REST body holds: wholeRequest, one field, or nothing
 	uploads bool   // whether its requests are a stream
+	served  bool   // on this instance
 	lane    *lane
 
 	seconds                prometheus.Observer
@@ -72,7 +73,8 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 			succeeded:   metrics.calls.WithLabelValues(name, codes.OK.String()),
 			unavailable: metrics.calls.WithLabelValues(name, codes.Unavailable.String()),
 		}
-		m.lane = s.lanes[laneOf(m.access, handler == nil, route.GetGet() != "")]
+		lane := laneOf(name, m.access, handler == nil, route.GetGet() != "")
+		m.lane, m.served = s.lanes[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
 		m.request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
 		s.methods["/"+service.Desc.ServiceName+"/"+name] = m
 		return err
@@ -102,6 +104,9 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 		if m := s.methods[info.FullMethod]; m != nil && m.access.Waits {
 			ctx, cancel = s.untilDraining(ctx)
 			defer cancel()
+		}
+		if err := switchedOff(s.config.Switches, req); err != nil {
+			return err
 		}
 		reply, err = handler(ctx, req)
 		return err
@@ -168,6 +173,9 @@ func (s *Server) call(ctx context.Context, fullMethod string, req any, handle fu
 	admitted, err := s.admit(ctx, m.access)
 	if err != nil {
 		return err
+	}
+	if !m.served {
+		return errNotServedHere
 	}
 	from := s.partyOf(admitted, m)
 	place, err := m.lane.enter(from, false)

@@ -34,6 +34,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/auth"
 )
 
@@ -73,6 +74,8 @@ type Config struct {
 	TLS      *tls.Config // nil for plain text
 	Checks   []Check
 	Limits   Limits
+	Scope    Scope
+	Switches *control.Switches
 }
 
 // Server serves the API.

@@ -27,13 +27,13 @@ const (
 )
 
 // laneOf sorts a method by who may call it, and by whether its REST route is a GET.
-func laneOf(access Access, stream, get bool) laneName {
+func laneOf(name string, access Access, stream, get bool) laneName {
 	switch {
 	case access.Anyone:
 		return viewing
 	case slices.Equal(access.Roles, admins.Roles):
 		return operating
-	case stream, access.Waits:
+	case stream, access.Waits, name == "ClaimTasks":
 		return waiting
 	case get:
 		return reading

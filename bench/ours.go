@@ -36,7 +36,9 @@ var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s s
 	if _, err := kong.Must(&config).Parse(flags); err != nil {
 		return err
 	}
-	config.DataDir, config.NoProjectors = h.dataDir, s.NoProjectors
+	if config.DataDir = h.dataDir; s.NoProjectors {
+		config.Roles = []app.Role{app.Writer, app.Scheduler}
+	}
 	instance, err := app.Open(ctx, config, h.log)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -80,13 +81,16 @@ type Result struct {
 }
 
 // Submit creates an archive. The call's request id picks the shard, so that a
-// retry meets the first attempt's receipt.
+// retry meets the first attempt's receipt. With no id, any healthy shard will do.
 func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) Result {
 	if err := call.validate(submit); err != nil {
 		return Result{Err: err}
 	}
 	request := call.request(int64(-submit.MID))
 	shard := s.store.Shards()[pickShard(request.Key, len(s.store.Shards()))]
+	if call.RequestID == "" && !shard.Healthy() {
+		shard = s.healthyOr(shard)
+	}
 	for {
 		issue := s.narrow.Issue()
 		aid, err := s.takeAID(ctx, issue, submit.MID, shard.Number())
@@ -98,6 +102,16 @@ func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) 
 			return result
 		}
 	}
+}
+
+func (s *Service) healthyOr(sick *dbproxy.Shard) *dbproxy.Shard {
+	shards := s.store.Shards()
+	for _, i := range rand.Perm(len(shards)) {
+		if shards[i].Healthy() {
+			return shards[i]
+		}
+	}
+	return sick
 }
 
 // Execute carries out an order for an archive that the caller names.

@@ -13,13 +13,13 @@ import (
 type metrics struct {
 	batch, seconds *prometheus.HistogramVec
 	failed, shed   *prometheus.CounterVec
-	queued         *prometheus.GaugeVec
+	queued, down   *prometheus.GaugeVec
 }
 
 type shardMetrics struct {
 	batch, seconds prometheus.Observer
 	failed, shed   prometheus.Counter
-	queued         prometheus.Gauge
+	queued, down   prometheus.Gauge
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -39,6 +39,9 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		shed: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "gaojian_shard_writes_shed_total", Help: "Writes refused because the shard's queue was full.",
 		}, shard),
+		down: auto.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "gaojian_shard_down", Help: "1 while the shard's breaker is open.",
+		}, shard),
 		queued: auto.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "gaojian_shard_writes_queued", Help: "Writes left waiting when the last group commit began.",
 		}, shard),
@@ -52,6 +55,7 @@ func (m metrics) of(shard idgen.Shard) shardMetrics {
 		seconds: m.seconds.WithLabelValues(label),
 		failed:  m.failed.WithLabelValues(label),
 		shed:    m.shed.WithLabelValues(label),
+		down:    m.down.WithLabelValues(label),
 		queued:  m.queued.WithLabelValues(label),
 	}
 }

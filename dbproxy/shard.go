@@ -32,6 +32,7 @@ type Shard struct {
 	control *control.Control
 	log     *slog.Logger
 	metrics shardMetrics
+	health  health
 
 	site     atomic.Pointer[site]
 	locating chan struct{} // a lock, held while site is replaced
@@ -63,6 +64,7 @@ func newShard(number idgen.Shard, ctl *control.Control, log *slog.Logger, m metr
 		stopped:  make(chan struct{}),
 	}
 	s.commits.Store(new(make(chan struct{})))
+	s.health.enter(false)
 	return s
 }
 
@@ -167,11 +169,17 @@ func (s *Shard) admits(at *site, head Head) bool {
 func (s *Shard) on(ctx context.Context, call func(*site) error) error {
 	began := time.Now()
 	for wait := fencePoll; ; {
+		if _, err := s.health.admit(ctx); err != nil {
+			return err
+		}
 		at := s.site.Load()
 		err := error(sqldb.ErrUnavailable)
 		if at != nil && at.inUse.TryRLock() {
 			err = call(at)
 			at.inUse.RUnlock()
+		}
+		if err == nil && !s.health.answered.Load() {
+			s.health.answered.Store(true)
 		}
 		if err == nil || ctx.Err() != nil || errors.Is(err, sqldb.ErrDuplicate) {
 			return err
@@ -250,6 +258,9 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 			}
 			return nil
 		})
+		if errors.Is(err, sqldb.ErrUnavailable) {
+			s.health.refused.Store(new(time.Now()))
+		}
 		if err == nil && after != before {
 			close(*s.commits.Swap(new(make(chan struct{}))))
 		}

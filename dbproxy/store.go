@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
@@ -24,7 +25,11 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
 )
+
+// openPatience keeps a shard that hangs from holding up an instance's start.
+const openPatience = 5 * time.Second
 
 // Store is all the shards of one store.
 type Store struct {
@@ -46,6 +51,12 @@ func Open(ctx context.Context, ctl *control.Control, log *slog.Logger, registry 
 		shard := newShard(idgen.Shard(i), ctl, log, metrics)
 		s.shards[i] = shard
 		opening.Go(func() error {
+			ctx := ctx
+			if ctl.Created() && ctl.URL().Engine() != sqldb.SQLite { // where opening may be a long upgrade
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, openPatience)
+				defer cancel()
+			}
 			err := shard.connect(ctx, !ctl.Created())
 			if err != nil && ctl.Created() && fault.From(err).Code == fault.Unavailable {
 				shard.log.Error("the shard is not available", "error", err)
@@ -67,6 +78,7 @@ func Open(ctx context.Context, ctl *control.Control, log *slog.Logger, registry 
 	s.stop = stop
 	for _, shard := range s.shards {
 		s.workers.Go(func() { shard.serveWrites(life) })
+		s.workers.Go(func() { shard.watch(life) })
 		s.workers.Go(func() { shard.expireReceipts(life) })
 	}
 	return s, nil

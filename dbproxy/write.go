@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -61,6 +62,10 @@ var (
 		Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
 		Message: "too many writes are waiting; try again shortly",
 	}
+	ErrReadOnly = &fault.Error{
+		Code: fault.Unavailable, Reason: "READ_ONLY", RetryAfter: 10 * time.Second,
+		Message: "the store is read-only for now; try again later",
+	}
 	ErrClosed = fault.New(fault.Unavailable, "SHUTTING_DOWN", "the server is shutting down; try again")
 )
 
@@ -76,6 +81,13 @@ type pending struct {
 // or fails alone. After an Unavailable fault or the end of ctx a write may still
 // have been stored, and sending it again with the same Request finds out.
 func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
+	if s.control.Switches().On(control.ReadOnly) {
+		return failAll(len(writes), ErrReadOnly)
+	}
+	down, err := s.health.admit(ctx)
+	if err != nil {
+		return failAll(len(writes), err)
+	}
 	if s.queued.Add(int64(len(writes))) > maxQueued {
 		s.queued.Add(-int64(len(writes)))
 		s.metrics.shed.Add(float64(len(writes)))
@@ -91,6 +103,8 @@ func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
 		return p.outcomes
 	case <-ctx.Done():
 		return failAll(len(writes), ctx.Err())
+	case <-down:
+		return failAll(len(writes), ErrDown)
 	case <-s.stopped:
 		return failAll(len(writes), ErrClosed)
 	}

@@ -34,7 +34,8 @@ type cli struct {
 	ShardCommands      `embed:"" group:"Operations"`
 	UpkeepCommands     `embed:"" group:"Operations"`
 	LegacyCommands     `embed:"" group:"Operations"`
-	Jobs               jobsCmd `cmd:"" group:"Operations" help:"Show and steer moves, rebuilds and other long tasks."`
+	Switch             switchCmd `cmd:"" group:"Operations" help:"Switch search or counts off, or make the store read-only."`
+	Jobs               jobsCmd   `cmd:"" group:"Operations" help:"Show and steer moves, rebuilds and other long tasks."`
 }
 
 // env is what every command runs in.

@@ -1,5 +1,5 @@
 // Package control is the small database that all instances share: the shard
-// map, the id blocks and the leases.
+// map, the id blocks, the leases and the switches.
 //
 // It holds no passwords. Every time in it is the database's own, so an instance
 // with a wrong clock misleads nobody.
@@ -50,6 +50,8 @@ type Control struct {
 	shards  int
 	created bool
 	moved   sqldb.Ref // an absolute URL
+
+	switches Switches
 }
 
 var storeTable = sqldb.NewTable("store", "one", "id, shards, created, moved")
@@ -72,6 +74,7 @@ func open(ctx context.Context, config Config) (*Control, error) {
 		return nil, err
 	}
 	c := &Control{db: db, config: config}
+	c.switches.control = c
 	if err := c.load(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -99,7 +102,7 @@ func (c *Control) load(ctx context.Context) error {
 		return fault.New(fault.Precondition, "SHARD_COUNT_FIXED",
 			"the store has %d logical shards, not %d; the count is fixed when a store is created", c.shards, c.config.Shards)
 	}
-	return nil
+	return c.switches.Refresh(ctx)
 }
 
 func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -52,6 +53,8 @@ func (c *Control) Leases(holder string, log *slog.Logger) *Leases {
 // Hold waits for the named lease and runs work, whose context ends if the lease
 // is lost; then it waits and runs work again. It returns when work returns with
 // the lease still held, or when ctx ends. One call at a time may name a lease.
+//
+// Leases named GROUP/SHARD are spread evenly over the holders that want the group.
 func (l *Leases) Hold(ctx context.Context, name string, work func(context.Context, Token) error) error {
 	for ctx.Err() == nil {
 		held, lose := context.WithCancel(ctx)
@@ -100,7 +103,7 @@ func (l *Leases) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 			defer cancel()
-			if _, err := l.settle(last, nil); err != nil {
+			if _, _, err := l.settle(last, nil); err != nil {
 				l.log.Warn("leases were not released and will expire", "error", err)
 			}
 			return nil
@@ -126,7 +129,7 @@ func (l *Leases) beat(ctx context.Context) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, LeaseTTL)
 	defer cancel()
-	held, err := l.settle(ctx, wanted)
+	held, surplus, err := l.settle(ctx, wanted)
 	if err != nil {
 		return err
 	}
@@ -145,12 +148,15 @@ func (l *Leases) beat(ctx context.Context) error {
 			c.lose()
 		}
 	}
+	for _, name := range surplus {
+		claims[name].lose()
+	}
 	return nil
 }
 
 // settle renews the wanted leases that it has tokens for, takes those that are
 // free, and releases the holder's others. It returns those now held.
-func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[string]Token, err error) {
+func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[string]Token, surplus []string, err error) {
 	db := l.control.db
 	err = db.Write(ctx, func(tx *sqldb.Tx) error {
 		var now events.Time
@@ -166,27 +172,22 @@ func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[
 			return errors.New("the control database has moved, or has lost its store row")
 		}
 
-		held = map[string]Token{}
-		for name, token := range wanted {
-			row := rows[name]
-			switch mine := row.Holder == l.holder; {
-			case token != 0 && mine && row.Token == token:
-				held[name] = token
-			case token == 0 && (mine || row.Expires <= now):
-				held[name] = row.Token + 1
-			default:
-				continue
-			}
-			tx.Upsert(leasesTable, name, l.holder, held[name], now.Add(LeaseTTL))
+		held, surplus = l.grant(wanted, rows, now)
+		for name, token := range held {
+			tx.Upsert(leasesTable, name, l.holder, token, now.Add(LeaseTTL))
 		}
 		for name, row := range rows {
-			if _, keep := wanted[name]; !keep && row.Holder == l.holder && row.Expires > now {
+			switch mine, live := row.Holder == l.holder, row.Expires > now; {
+			case held[name] != 0:
+			case strings.HasPrefix(name, memberLease) && (mine || !live):
+				tx.Queue("DELETE FROM leases WHERE name = ?", name)
+			case mine && live:
 				tx.Upsert(leasesTable, name, l.holder, row.Token, 0)
 			}
 		}
 		return nil
 	})
-	return held, err
+	return held, surplus, err
 }
 
 // Lease is the last grant of a named lease.

@@ -34,6 +34,7 @@ type App struct {
 	Verifier *auth.Verifier
 	Store    *dbproxy.Store
 	Leases   *control.Leases
+	Switches *control.Switches
 	Jobs     *job.Board
 	WriteSide
 	ReadSide
@@ -65,6 +66,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 		a.listen,
 		a.openAuth,
 		a.openStore,
+		a.openSwitches,
 		a.openJobs,
 		a.openCommands,
 		a.openCounting,

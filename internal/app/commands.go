@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/tracing"
 	"github.com/gaojian/gaojian/projections/stats"
@@ -45,14 +46,14 @@ func (a *App) openCommands(ctx context.Context) error {
 	a.addService(api.Tasks(ctx, a.Commands))
 	a.addService(api.Archives(a.Commands))
 	a.addService(api.Imports(a.Commands))
-	a.addTask("timers", func(ctx context.Context) error { return a.Commands.RunTimers(ctx, a.Log) })
+	a.addTaskFor(Scheduler, "timers", a.unless(func(ctx context.Context) error { return a.Commands.RunTimers(ctx, a.Log) }, control.ReadOnly))
 
 	if a.Stats, err = stats.Open(ctx, sqldb.FileURL(a.dataFile("stats.db"))); err != nil {
 		return err
 	}
 	a.onClose(a.Stats.Close)
 	a.addService(api.Production(a.Commands, a.Stats))
-	if !a.Config.NoProjectors {
+	if a.has(API) {
 		a.addTask("statistics", func(ctx context.Context) error { return a.Stats.Run(ctx, a.Store, a.Log) })
 	}
 	return nil

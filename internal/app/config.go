@@ -4,6 +4,7 @@ package app
 type Config struct {
 	DataDir string `kong:"-"`
 
+	RolesConfig    `embed:""`
 	FrontConfig    `embed:"" group:"Network"`
 	LimitsConfig   `embed:"" group:"Limits (0 lifts one)"`
 	AuthConfig     `embed:"" group:"Outside token issuer"`

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/projections/counts"
 )
 
@@ -30,6 +31,7 @@ func (a *App) openCounting(context.Context) error {
 	a.Counts = counts.New(a.Store, a.Log, a.Metrics)
 	a.addService(api.Interactions(a.Counts))
 	a.addService(api.Bulk(a.Commands, a.Log))
-	a.addTask("merge", func(ctx context.Context) error { return a.Counts.Merge(ctx, window, a.Leases) })
+	merge := func(ctx context.Context) error { return a.Counts.Merge(ctx, window, a.Leases) }
+	a.addTaskFor(Scheduler, "merge", a.unless(merge, control.CountsOff, control.ReadOnly))
 	return nil
 }

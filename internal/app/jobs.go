@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"strings"
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/internal/job"
@@ -12,6 +13,10 @@ func (a *App) openJobs(ctx context.Context) (err error) {
 		return err
 	}
 	a.addService(api.Jobs(a.Jobs))
-	a.addTask("jobs", a.Jobs.Run)
-	return nil
+	directory, err := a.directoryID()
+	a.addTask("jobs", func(ctx context.Context) error {
+		// Only this instance can rebuild a model in its data directory.
+		return a.Jobs.RunOnly(ctx, func(kind job.Kind) bool { return a.has(Scheduler) || strings.HasSuffix(string(kind), directory) })
+	})
+	return err
 }

@@ -35,8 +35,6 @@ type ReadConfig struct {
 	CacheMiB     int           `name:"cache-mib" default:"256" help:"Memory for the C side's cache."`
 	VerifyEvery  time.Duration `default:"1h" help:"The rest before each background pass that verifies and repairs; 0 for no passes."`
 	VerifyRate   int           `default:"1000" help:"Archives and log entries that a background pass checks a second."`
-	// NoProjectors leaves the read models to other instances.
-	NoProjectors bool `kong:"-"`
 }
 
 // ReadSide is the read models.
@@ -82,7 +80,7 @@ func (a *App) openReadSide(ctx context.Context) error {
 		}
 		rebuilders[model.Name()] = rebuild.New(a.Jobs, a.Store, model, owner, a.Log)
 		a.Lags.Add(runner.Follower())
-		a.project(string(model.Name())+" projector", runner.Run)
+		a.addTaskFor(fillerOf(runner.Leases != nil), string(model.Name())+" projector", runner.Run)
 		a.addCheck(string(model.Name()), func(ctx context.Context) error { return projections.Serving(ctx, model) })
 	}
 	a.addService(api.ReadModels(a.Lags, rebuilders))
@@ -97,12 +95,6 @@ func (a *App) runner(model projections.Model, pace projections.Pace, sharedAt st
 		runner.Leases = a.Leases
 	}
 	return runner
-}
-
-func (a *App) project(name string, run func(context.Context) error) {
-	if !a.Config.NoProjectors {
-		a.addTask(name, run)
-	}
 }
 
 func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
@@ -124,7 +116,7 @@ func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
 		if searching {
 			handover := list.NewHandover(embedded, a.List)
 			a.List = handover
-			a.project("list handover", func(ctx context.Context) error { return handover.Run(ctx, a.runner(embedded, listPace, "")) })
+			a.addTaskFor(API, "list handover", func(ctx context.Context) error { return handover.Run(ctx, a.runner(embedded, listPace, "")) })
 		} else {
 			a.List = embedded
 		}
@@ -176,13 +168,13 @@ func (a *App) openPatrol(shared, local []projections.Model) error {
 		return fault.BadField("verify-rate", "must be at least 1; --verify-every=0 turns the passes off")
 	}
 	patrol := verify.NewPatrol(a.Config.VerifyRate, a.Config.VerifyEvery, a.Log, a.Metrics)
-	a.project("shared verification", func(ctx context.Context) error {
+	a.addTaskFor(Projector, "shared verification", func(ctx context.Context) error {
 		return a.Leases.Hold(ctx, "verify", func(ctx context.Context, _ control.Token) error {
 			return patrol.Run(ctx, verify.New(a.Store, shared...), verify.Shared)
 		})
 	})
 	if len(local) > 0 {
-		a.project("local verification", func(ctx context.Context) error {
+		a.addTaskFor(API, "local verification", func(ctx context.Context) error {
 			return patrol.Run(ctx, verify.NewForModels(a.Store, local...), verify.Local)
 		})
 	}

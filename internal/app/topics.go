@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/feed"
@@ -43,17 +44,20 @@ func (a *App) openTopics(context.Context) (err error) {
 	}); err != nil {
 		return err
 	}
-	a.addTask("broker", a.Broker.Run)
+	if c.BrokerURL != "" || a.has(API, Relay) {
+		a.addTask("broker", a.Broker.Run)
+	}
 	a.addService(api.Topics(a.Broker))
-	a.addTask("interactions topic", func(ctx context.Context) error { return relay.Interactions(ctx, a.Broker, a.Counts) })
 
 	// An embedded broker is this instance's alone, and must be complete.
 	a.Relay = &relay.Relay{Store: a.Store, Broker: a.Broker, Log: a.Log, Metrics: a.Metrics}
 	if c.BrokerURL != "" {
 		a.Relay.Leases = a.Leases
 	}
-	if !a.Config.NoProjectors {
+	if a.has(Relay) || c.BrokerURL == "" && a.has(API) {
 		a.addTask("relay", a.Relay.Run)
+		intake := func(ctx context.Context) error { return relay.Interactions(ctx, a.Broker, a.Counts) }
+		a.addTask("interactions topic", a.unless(intake, control.CountsOff, control.ReadOnly))
 	}
 	for _, topic := range []topicv1.Topic{topicv1.PublicTopic, topicv1.ProductionTopic} {
 		a.Lags.Add(projections.Follower{Name: string(topic), Reached: func(_ context.Context, shard idgen.Shard) (*events.Mark, error) {

@@ -140,6 +140,11 @@ func (b *Board) update(ctx context.Context, name Name, change func(*Job) error) 
 
 // Run runs active jobs until ctx ends. Handlers must be added before.
 func (b *Board) Run(ctx context.Context) error {
+	return b.RunOnly(ctx, func(Kind) bool { return true })
+}
+
+// RunOnly is Run for some kinds of job.
+func (b *Board) RunOnly(ctx context.Context, wanted func(Kind) bool) error {
 	var (
 		runners sync.WaitGroup
 		running sync.Map // of names
@@ -150,7 +155,7 @@ func (b *Board) Run(ctx context.Context) error {
 		// The leases report an outage of the control database.
 		_ = b.db.Read(ctx, selectJobs(&active, "WHERE active = 1"))
 		for _, j := range active {
-			if b.handlers[j.Kind] == nil {
+			if b.handlers[j.Kind] == nil || !wanted(j.Kind) {
 				continue
 			}
 			if _, taken := running.LoadOrStore(j.Name, true); !taken {

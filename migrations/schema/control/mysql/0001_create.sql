@@ -50,3 +50,10 @@ CREATE TABLE IF NOT EXISTS leases (
   expires BIGINT         NOT NULL,
   PRIMARY KEY (name)
 );
+
+-- The switches that are on.
+CREATE TABLE IF NOT EXISTS switches (
+  name  VARBINARY(32)  NOT NULL,
+  actor VARBINARY(255) NOT NULL, -- who turned it on
+  PRIMARY KEY (name)
+);
