@@ -28,6 +28,7 @@ func (n claimNames) principal(claims jwt.MapClaims) (Principal, error) {
 		Subject: r.text("sub"),
 		Channel: r.text(n.channel),
 		Topics:  r.list(n.topics),
+		Shadow:  claims["shadow"] != nil && claims["shadow"] != false, // In doubt, spare the real store.
 		Expires: expires.Time,
 	}
 

@@ -58,6 +58,7 @@ type ringClaims struct {
 	MID     string   `json:"mid,omitempty"` // a string survives JavaScript
 	Channel string   `json:"channel,omitempty"`
 	Topics  []string `json:"topics,omitempty"`
+	Shadow  bool     `json:"shadow,omitempty"`
 }
 
 // Issue returns a token for p that lasts for ttl, whatever p.Expires says.
@@ -91,7 +92,7 @@ func (r *Keyring) Issue(p Principal, ttl time.Duration) (string, error) {
 			// Expiry is in whole seconds. Rounding down could issue a dead token.
 			ExpiresAt: jwt.NewNumericDate(now.Add(ttl).Add(time.Second - 1)),
 		},
-		Role: p.Role, Channel: p.Channel, Topics: p.Topics,
+		Role: p.Role, Channel: p.Channel, Topics: p.Topics, Shadow: p.Shadow,
 	}
 	if p.MID != 0 {
 		claims.MID = strconv.FormatInt(int64(p.MID), 10)

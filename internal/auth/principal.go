@@ -77,6 +77,7 @@ type Principal struct {
 	MID     idgen.MID // the creator who calls, or for whom a gateway does
 	Channel string    // where this caller's submissions come from
 	Topics  []string  // the restricted topics it may read
+	Shadow  bool      // its calls belong to the shadow store
 	Expires time.Time
 }
 

@@ -93,6 +93,17 @@ func (v *Verifier) Close() {
 // Verify returns the caller that token stands for. Its errors are
 // Unauthenticated faults, except for ErrKeysUnavailable.
 func (v *Verifier) Verify(ctx context.Context, token string) (Principal, error) {
+	p, err := v.VerifyAllowingShadow(ctx, token)
+	if p.Shadow {
+		return Principal{}, errShadow
+	}
+	return p, err
+}
+
+var errShadow = fault.New(fault.Unauthenticated, "TOKEN_SHADOW", "a shadow token is good only for API calls")
+
+// VerifyAllowingShadow is Verify for a door that keeps shadow callers from the real store.
+func (v *Verifier) VerifyAllowingShadow(ctx context.Context, token string) (Principal, error) {
 	if token == "" {
 		return Principal{}, ErrNoToken
 	}
