@@ -61,7 +61,7 @@ func (s *Server) identify(ctx context.Context) (auth.Principal, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return auth.Principal{}, auth.ErrNoToken
 	}
-	return s.config.Verifier.Verify(ctx, strings.TrimSpace(token))
+	return s.config.Verifier.VerifyAllowingShadow(ctx, strings.TrimSpace(token))
 }
 
 // header joins repeated values as HTTP does, so that none is picked silently.

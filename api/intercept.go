@@ -26,15 +26,15 @@ const callTimeout = time.Minute
 
 // method is one call of one service.
 type method struct {
-	name    string
-	access  Access
-	impl    any
-	handler grpc.MethodHandler // nil for a stream
-	request protoreflect.MessageType
-	body    string // what a REST body holds: wholeRequest, one field, or nothing
-	uploads bool   // whether its requests are a stream
-	served  bool   // on this instance
-	lane    *lane
+	service, name string
+	access        Access
+	impl          any
+	handler       grpc.MethodHandler // nil for a stream
+	request       protoreflect.MessageType
+	body          string // what a REST body holds: wholeRequest, one field, or nothing
+	uploads       bool   // whether its requests are a stream
+	served        bool   // on this instance
+	lane          *lane
 
 	seconds                prometheus.Observer
 	succeeded, unavailable prometheus.Counter
@@ -68,7 +68,7 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 		desc := found.(protoreflect.MethodDescriptor)
 		route := proto.GetExtension(desc.Options(), annotations.E_Http).(*annotations.HttpRule)
 		m := &method{
-			name: name, access: service.Access[name], impl: service.Impl, handler: handler, body: route.GetBody(), uploads: desc.IsStreamingClient(),
+			service: service.Desc.ServiceName, name: name, access: service.Access[name], impl: service.Impl, handler: handler, body: route.GetBody(), uploads: desc.IsStreamingClient(),
 			seconds: metrics.seconds.WithLabelValues(name), calls: metrics.calls,
 			succeeded:   metrics.calls.WithLabelValues(name, codes.OK.String()),
 			unavailable: metrics.calls.WithLabelValues(name, codes.Unavailable.String()),
@@ -101,9 +101,16 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 		}
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		if m := s.methods[info.FullMethod]; m != nil && m.access.Waits {
+		m := s.methods[info.FullMethod]
+		if m != nil && m.access.Waits {
 			ctx, cancel = s.untilDraining(ctx)
 			defer cancel()
+		}
+		if diverted(ctx, m) {
+			return s.inShadow(ctx, m, req, func(ctx context.Context, impl any) (err error) {
+				reply, err = m.handler(impl, ctx, func(into any) error { return copyMessage(into, req) }, nil)
+				return err
+			})
 		}
 		if err := switchedOff(s.config.Switches, req); err != nil {
 			return err
@@ -118,7 +125,13 @@ func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamSer
 	return s.call(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
 		ctx, cancel := s.untilDraining(ctx)
 		defer cancel()
-		return handler(impl, streamWith{ServerStream: stream, ctx: ctx, uploads: info.IsClientStream})
+		handle := func(ctx context.Context, impl any) error {
+			return handler(impl, streamWith{ServerStream: stream, ctx: ctx, uploads: info.IsClientStream})
+		}
+		if m := s.methods[info.FullMethod]; diverted(ctx, m) {
+			return s.inShadow(ctx, m, nil, handle)
+		}
+		return handle(ctx, impl)
 	})
 }
 
@@ -178,7 +191,7 @@ func (s *Server) call(ctx context.Context, fullMethod string, req any, handle fu
 		return errNotServedHere
 	}
 	from := s.partyOf(admitted, m)
-	place, err := m.lane.enter(from, false)
+	place, err := m.lane.enter(from, caller(admitted).Shadow)
 	if err != nil {
 		return err
 	}

@@ -84,9 +84,9 @@ type party struct {
 func (s *Server) partyOf(ctx context.Context, m *method) party {
 	who := caller(ctx)
 	if m.access.Anyone && (who.Role == "" || who.MID != 0) {
-		return party{client: networkOf(s.clientOf(ctx))}
+		return party{client: networkOf(s.clientOf(ctx)), shadow: who.Shadow}
 	} else if who.MID != 0 {
-		return party{mid: who.MID}
+		return party{mid: who.MID, shadow: who.Shadow}
 	}
 	return party{}
 }

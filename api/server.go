@@ -76,6 +76,7 @@ type Config struct {
 	Limits   Limits
 	Scope    Scope
 	Switches *control.Switches
+	Shadow   Shadow // nil refuses shadow tokens
 }
 
 // Server serves the API.

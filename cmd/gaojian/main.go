@@ -35,6 +35,7 @@ type cli struct {
 	UpkeepCommands     `embed:"" group:"Operations"`
 	LegacyCommands     `embed:"" group:"Operations"`
 	Switch             switchCmd `cmd:"" group:"Operations" help:"Switch search or counts off, or make the store read-only."`
+	Load               loadCmd   `cmd:"" group:"Operations" help:"Test a server under load, on its shadow store."`
 	Jobs               jobsCmd   `cmd:"" group:"Operations" help:"Show and steer moves, rebuilds and other long tasks."`
 }
 

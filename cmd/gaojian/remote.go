@@ -46,7 +46,11 @@ func (r remote) asAdmin(e *env, command func(*grpc.ClientConn) error) error {
 }
 
 // dial connects to the server. Without --token, calls are made in the given role.
-func (r remote) dial(e *env, role auth.Role) (conn *grpc.ClientConn, err error) {
+func (r remote) dial(e *env, role auth.Role) (*grpc.ClientConn, error) {
+	return r.dialAs(e, auth.Principal{Role: role})
+}
+
+func (r remote) dialAs(e *env, caller auth.Principal) (conn *grpc.ClientConn, err error) {
 	address, options := r.Server, client.Options{Token: r.Token}
 	switch {
 	case address == "":
@@ -60,7 +64,7 @@ func (r remote) dial(e *env, role auth.Role) (conn *grpc.ClientConn, err error) 
 			}
 		}
 		if options.Token == "" {
-			if options.Token, err = e.localToken(role); err != nil {
+			if options.Token, err = e.localToken(caller); err != nil {
 				return nil, err
 			}
 		}
@@ -85,12 +89,13 @@ func (r remote) dial(e *env, role auth.Role) (conn *grpc.ClientConn, err error) 
 	return conn, nil
 }
 
-func (e *env) localToken(role auth.Role) (string, error) {
+func (e *env) localToken(caller auth.Principal) (string, error) {
 	ring, err := auth.OpenKeyring(e.dataDir)
 	if err != nil {
 		return "", err
 	}
-	return ring.Issue(auth.Principal{Role: role, Subject: "cli", Channel: "cli"}, localTokenTTL)
+	caller.Subject, caller.Channel = "cli", "cli"
+	return ring.Issue(caller, localTokenTTL)
 }
 
 func trust(file string) (*tls.Config, []byte, error) {

@@ -13,6 +13,7 @@ type tokenCmd struct {
 	Subject string        `placeholder:"NAME" help:"Who holds the token, as history will name them."`
 	Channel string        `placeholder:"NAME" help:"The channel of the holder's submits."`
 	Topics  []string      `help:"Restricted topics that a subscriber may read."`
+	Shadow  bool          `help:"Send the holder's calls to the shadow store, for load tests."`
 	TTL     time.Duration `name:"ttl" default:"24h" help:"How long the token lasts."`
 }
 
@@ -25,7 +26,7 @@ func (c *tokenCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	token, err := ring.Issue(auth.Principal{Role: role, MID: c.MID, Subject: c.Subject, Channel: c.Channel, Topics: c.Topics}, c.TTL)
+	token, err := ring.Issue(auth.Principal{Role: role, MID: c.MID, Subject: c.Subject, Channel: c.Channel, Topics: c.Topics, Shadow: c.Shadow}, c.TTL)
 	if err == nil {
 		e.printf("%s\n", token)
 	}

@@ -46,6 +46,8 @@ type App struct {
 	Front
 	Web
 
+	shadow   api.Shadow
+	isShadow bool
 	services []api.Service
 	checks   []api.Check
 	tasks    []task
@@ -61,7 +63,7 @@ type task struct {
 func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 	a := &App{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
 	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	for _, open := range []func(context.Context) error{
+	err := a.open(ctx,
 		a.openDataDir,
 		a.listen,
 		a.openAuth,
@@ -75,18 +77,31 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 		a.openSharding,
 		a.openUpkeep,
 		a.openAdoption,
+		a.openShadow,
 		a.openFront,
 		a.openWeb,
-	} {
-		if err := open(ctx); err != nil {
-			return nil, errors.Join(err, a.close())
-		}
+	)
+	if err != nil {
+		return nil, err
 	}
 	return a, nil
 }
 
+// open takes the steps in order. If one fails, it closes what the others opened.
+func (a *App) open(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return errors.Join(err, a.close())
+		}
+	}
+	return nil
+}
+
 // Run serves until ctx ends or a task fails, and then shuts down.
-func (a *App) Run(ctx context.Context) error {
+func (a *App) Run(ctx context.Context) error { return a.runBeside(ctx, a.serve) }
+
+// runBeside keeps the tasks going for as long as serve runs.
+func (a *App) runBeside(ctx context.Context, serve func(context.Context) error) error {
 	background, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopTasks()
 	running, failed := errgroup.WithContext(ctx)
@@ -98,7 +113,7 @@ func (a *App) Run(ctx context.Context) error {
 			return nil
 		})
 	}
-	err := a.serve(failed)
+	err := serve(failed)
 	stopTasks()
 	return errors.Join(err, running.Wait(), a.close())
 }

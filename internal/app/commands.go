@@ -36,11 +36,13 @@ func (a *App) openCommands(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	flush, err := tracing.Export(ctx, a.Log)
-	if err != nil {
-		return err
+	if !a.isShadow { // A process has one exporter.
+		flush, err := tracing.Export(ctx, a.Log)
+		if err != nil {
+			return err
+		}
+		a.onClose(flush)
 	}
-	a.onClose(flush)
 
 	a.Commands = command.New(a.Store, command.WithTrashLife(a.Config.TrashLife), command.WithFlows(flows))
 	a.addService(api.Tasks(ctx, a.Commands))

@@ -71,7 +71,7 @@ func (a *App) bind(ctx context.Context, flag, address string) (net.Listener, str
 }
 
 func (a *App) openFront(ctx context.Context) (err error) {
-	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.checks, Scope: a.scope(), Switches: a.Switches}
+	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.checks, Scope: a.scope(), Switches: a.Switches, Shadow: a.shadow}
 	if config.Limits, err = a.Config.limits(); err != nil {
 		return err
 	}
