@@ -89,5 +89,5 @@ func TestLargeRequestsShareABudgetAndSpareSmallOnes(t *testing.T) {
 }
 
 func TestTextIsOneValue(t *testing.T) {
-	testenv.Equal(t, "values", jsonValues([]byte(`{"a":"`+strings.Repeat(`,{\"`, 100)+`","b":[1,2]}\`)), 5)
+	testenv.Equal(t, "weight", jsonWeight([]byte(`{"a":"`+strings.Repeat(`,{\"`, 100)+`","b":[1,2]}\`)), objectWeight+3*valueWeight)
 }

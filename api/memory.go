@@ -22,13 +22,13 @@ const (
 	smallRequest = 16 << 10
 	// copies is about how often a request's bytes are in memory while it is decoded and stored.
 	copies = 4
-	// maxValues bounds a request's fields and list items. An empty one is two
-	// bytes on the wire, and over a hundred once decoded.
-	maxValues = 250_000
-	valueSize = 128
+	// An empty object is two bytes on the wire, and far more once decoded. A
+	// request's weight is about what its objects and other values take then.
+	objectWeight, valueWeight = 128, 16
+	maxWeight                 = 48 << 20
 )
 
-var errTooManyValues = fault.New(fault.TooLarge, errBodyTooLarge.Reason, "the request has more than %d values; send it in parts", maxValues)
+var errTooManyValues = fault.New(fault.TooLarge, errBodyTooLarge.Reason, "the request has too many values; send it in parts")
 
 // budget is the memory that requests may hold together.
 type budget struct {
@@ -98,8 +98,8 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// jsonValues returns at least the number of values in a JSON text, valid or not.
-func jsonValues(text []byte) (values int) {
+// jsonWeight weighs a JSON text, valid or not.
+func jsonWeight(text []byte) (weight int) {
 	for quoted := false; ; {
 		marks := `",{[`
 		if quoted {
@@ -107,39 +107,41 @@ func jsonValues(text []byte) (values int) {
 		}
 		i := bytes.IndexAny(text, marks)
 		if i < 0 {
-			return values + 1
+			return weight
 		}
 		switch text[i] {
 		case '"':
 			quoted = !quoted
 		case '\\':
 			i++
+		case '{':
+			weight += objectWeight
 		default:
-			values++
+			weight += valueWeight
 		}
 		text = text[min(i+1, len(text)):]
 	}
 }
 
-// wireValues counts the fields of an encoded message, down to a depth. It stops at damage, which decoding reports.
-func wireValues(wire []byte, message protoreflect.MessageDescriptor, depth int) (values int) {
+// wireWeight weighs an encoded message, which may nest to a depth. It stops at damage, which decoding reports.
+func wireWeight(wire []byte, message protoreflect.MessageDescriptor, depth int) (weight int) {
 	for len(wire) > 0 {
 		number, kind, size := protowire.ConsumeField(wire)
 		if size < 0 {
 			break
 		}
-		values++
+		weight += valueWeight
 		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
 			if depth == 0 {
-				return maxValues + 1
+				return maxWeight + 1
 			}
 			_, _, tag := protowire.ConsumeTag(wire)
 			inner, _ := protowire.ConsumeBytes(wire[tag:])
-			values += wireValues(inner, field.Message(), depth-1)
+			weight += objectWeight + wireWeight(inner, field.Message(), depth-1)
 		}
 		wire = wire[size:]
 	}
-	return values
+	return weight
 }
 
 // waryCodec is gRPC's protobuf codec, but looks a large message over before it decodes it.
@@ -151,7 +153,7 @@ func (c waryCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	if message, ok := into.(proto.Message); ok && data.Len() > smallRequest {
 		wire := data.MaterializeToBuffer(mem.DefaultBufferPool())
 		defer wire.Free()
-		if wireValues(wire.ReadOnlyData(), message.ProtoReflect().Descriptor(), maxNesting) > maxValues {
+		if wireWeight(wire.ReadOnlyData(), message.ProtoReflect().Descriptor(), maxNesting) > maxWeight {
 			return errTooManyValues
 		}
 		data = mem.BufferSlice{wire}

@@ -99,11 +99,11 @@ func readCall(w http.ResponseWriter, r *http.Request) (call restCall, err error)
 	if len(call.body) <= smallRequest {
 		return call, nil
 	}
-	values := jsonValues(call.body)
-	if values > maxValues {
+	weight := jsonWeight(call.body)
+	if weight > maxWeight {
 		return call, errTooManyValues
 	}
-	return call, body.grow(values * valueSize)
+	return call, body.grow(weight)
 }
 
 func malformed(message string) error {

@@ -121,7 +121,7 @@ func (m *mix) interact(ctx context.Context) error {
 			kind = apiv1.Kind_KIND_LIKE
 		}
 		if a, ok := m.popular(); ok {
-			batch.Interactions = append(batch.Interactions, &apiv1.Interaction{Aid: a.aid, Kind: kind})
+			batch.Interactions = append(batch.Interactions, &apiv1.Interaction{Aid: a.aid, Kind: kind, Delta: new(int64(1))})
 		}
 	}
 	_, err := apiv1.NewInteractionServiceClient(m.conn).RecordInteractions(client.WithToken(ctx, m.tokens.GetService()), batch)

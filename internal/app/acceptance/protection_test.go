@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -102,9 +103,9 @@ func TestSlowAndSwollenRequestsAreRefused(t *testing.T) {
 	}
 
 	token := s.Token(auth.Principal{Role: auth.Creator, MID: 1})
-	testenv.Equal(t, "status", s.REST(token, "POST /v1/archives", `{"parts":[`+strings.Repeat("{},", 300_000)+`{}]}`).Status, http.StatusRequestEntityTooLarge)
+	testenv.Equal(t, "status", s.REST(token, "POST /v1/archives", `{"parts":[`+strings.Repeat("{},", 400_000)+`{}]}`).Status, http.StatusRequestEntityTooLarge)
 	testenv.Equal(t, "status", s.REST(token, "POST /v1/archives", strings.Repeat(`{"parts":[`, 10_000)).Status, http.StatusBadRequest)
-	_, err = s.Archives.SubmitArchive(s.Creator(1), &apiv1.SubmitArchiveRequest{Tags: make([]string, 300_000)})
+	_, err = s.Archives.SubmitArchive(s.Creator(1), &apiv1.SubmitArchiveRequest{Parts: slices.Repeat([]*apiv1.PartInput{{}}, 400_000)})
 	if !strings.Contains(fmt.Sprint(err), "send it in parts") {
 		t.Errorf("a swollen gRPC request gave %.200v", err)
 	}
@@ -139,7 +140,7 @@ func TestSwitchesReachEveryInstance(t *testing.T) {
 		}},
 		{"counts", "off", "on", "COUNTS_OFF", func() error {
 			_, err := apiv1.NewInteractionServiceClient(other.Conn).RecordInteractions(other.As(auth.Service),
-				&apiv1.RecordInteractionsRequest{BatchId: "once", Interactions: []*apiv1.Interaction{{Aid: 1, Kind: apiv1.Kind_KIND_VIEW}}})
+				&apiv1.RecordInteractionsRequest{BatchId: "once", Interactions: []*apiv1.Interaction{{Aid: 1, Kind: apiv1.Kind_KIND_VIEW, Delta: new(int64(1))}}})
 			return err
 		}},
 	} {

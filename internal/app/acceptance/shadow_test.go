@@ -15,7 +15,7 @@ import (
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
-	"github.com/gaojian/gaojian/internal/load"
+	loadtest "github.com/gaojian/gaojian/internal/load"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections/elastic/elastictest"
@@ -58,11 +58,14 @@ func TestAShadowRunLeavesTheRealStoreAlone(t *testing.T) {
 		if refused.Status != 1 || !strings.Contains(refused.Stderr, "needs a shadow token") {
 			t.Errorf("load with a real token ended with %+v", refused)
 		}
-		var report load.Report
+		var report loadtest.Report
 		testenv.OK(t, json.Unmarshal([]byte(s.CLI("load", "--rate=50", "--duration=3s", "--json")), &report))
 		succeeded := map[string]int{}
 		for _, calls := range report.Calls {
 			succeeded[calls.Name] = calls.Succeeded
+			if calls.Failed["INVALID_FIELD"] > 0 {
+				t.Errorf("load's %s calls are malformed", calls.Name)
+			}
 		}
 		if succeeded["submit"] == 0 || len(report.Queues) < 4 {
 			t.Errorf("load made the calls %v, and read %d queues", succeeded, len(report.Queues))
