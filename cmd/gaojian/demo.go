@@ -9,10 +9,18 @@ import (
 
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/web"
 )
 
 var demoGuide = template.Must(template.New("").Parse(`
-Gaojian is serving {{.URL}}. In another terminal, try:
+Gaojian is serving {{.URL}}. Each of these links signs a browser in, once, within the hour:
+{{range .Links}}
+  {{.Page}}
+  {{.Link}}
+{{end}}
+For another link, run: {{.Command}} login --role creator --mid {{.MID}}
+
+In another terminal, try:
 
   CREATOR={{.Creator}}
   REVIEWER={{.Reviewer}}
@@ -35,6 +43,11 @@ Gaojian is serving {{.URL}}. In another terminal, try:
 
 `))
 
+type demoLink struct {
+	Page, Link string
+	person     auth.Principal
+}
+
 func showDemo(e *env, instance *app.App) error {
 	demo, err := instance.SeedDemo(e)
 	if err != nil {
@@ -43,6 +56,7 @@ func showDemo(e *env, instance *app.App) error {
 	guide := struct {
 		URL, Creator, Reviewer, Open, Waiting, Command string
 		MID                                            int64
+		Links []demoLink
 	}{URL: instance.Address.URL(), Open: demo.Open.BVID(), Waiting: demo.Waiting.BVID(), MID: int64(demo.MID), Command: "gaojian"}
 
 	if strings.Contains(os.Args[0], "go-build") {
@@ -56,6 +70,16 @@ func showDemo(e *env, instance *app.App) error {
 	}
 	if guide.Reviewer, err = instance.Keyring.Issue(auth.Principal{Role: auth.Reviewer, Subject: "demo"}, 24*time.Hour); err != nil {
 		return err
+	}
+	for _, link := range []demoLink{
+		{Page: "The creator's studio", person: auth.Principal{Role: auth.Creator, MID: demo.MID}},
+		{Page: "The review queue", person: auth.Principal{Role: auth.Reviewer, Subject: "demo"}},
+		{Page: "Operations", person: auth.Principal{Role: auth.Admin, Subject: "demo"}},
+	} {
+		if link.Link, err = web.SignInLink(instance.Keyring, instance.PublicURL, link.person, web.MaxLinkLife); err != nil {
+			return err
+		}
+		guide.Links = append(guide.Links, link)
 	}
 	return demoGuide.Execute(e.stdout, guide)
 }

@@ -34,10 +34,13 @@ var (
 	demoSubjects = []string{"橘猫", "手冲咖啡", "长安夜景", "Go 并发", "木工", "川菜", "城市骑行", "黑猫", "水彩", "Lo-fi piano", "ラーメン", "서울 산책"}
 	demoForms    = []string{"%s的一天", "十分钟学会%s", "%s：从入门到放弃", "【4K】%s", "%s, explained", "关于%s的七个误会", "%s · 幕后花絮"}
 	demoTags     = []string{"日常", "教程", "vlog", "美食", "科技", "音乐", "旅行", "手作"}
+
+	demoDescriptions = []string{
+		"拍了三天，剪了一周，希望你喜欢。", "Everything I wish I had known when I started.", "材料和步骤都在置顶评论里。", "Shot in one take. Headphones recommended.",
+	}
 	// The rest are open.
 	demoStates = map[int]apiv1.State{
-		1: apiv1.State_STATE_IN_REVIEW, 7: apiv1.State_STATE_IN_REVIEW, 13: apiv1.State_STATE_REJECTED,
-		17: apiv1.State_STATE_LOCKED, 23: apiv1.State_STATE_DELETED,
+		1: apiv1.State_STATE_IN_REVIEW, 23: apiv1.State_STATE_DELETED,
 	}
 )
 
@@ -62,8 +65,10 @@ func (a *App) SeedDemo(ctx context.Context) (Demo, error) {
 	for i := range rows {
 		rows[i] = demoRow(random, i)
 	}
-	_, _, err = ingest.Load(ctx, a.Commands, command.Call{Actor: demoChannel, Origin: events.OriginImport}, rows)
-	return demo, err
+	if _, _, err = ingest.Load(ctx, a.Commands, command.Call{Actor: demoChannel, Origin: events.OriginImport}, rows); err != nil {
+		return demo, err
+	}
+	return demo, a.playDemo(ctx, demo.MID)
 }
 
 func demoRow(random *rand.Rand, i int) *apiv1.ImportRow {
@@ -74,7 +79,7 @@ func demoRow(random *rand.Rand, i int) *apiv1.ImportRow {
 		Mid:         int64(i%demoCreators + 1),
 		Channel:     demoChannel,
 		Title:       fmt.Sprintf(demoForms[random.IntN(len(demoForms))], subject),
-		Description: "A generated sample about " + subject + ".",
+		Description: demoDescriptions[random.IntN(len(demoDescriptions))],
 		Tags:        []string{subject, demoTags[random.IntN(len(demoTags))]},
 		CategoryId:  random.Int32N(5) + 1,
 		Copyright:   apiv1.Copyright_COPYRIGHT_ORIGINAL,

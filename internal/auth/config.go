@@ -54,7 +54,7 @@ func (c Config) issuers(ring, jwks pace) (map[string]*issuer, error) {
 
 	var bad fault.Fields
 	jwksURL, err := url.Parse(c.JWKSURL)
-	if err != nil || !protected(jwksURL) {
+	if err != nil || !Protected(jwksURL) {
 		bad.Add("--jwks-url", "must be the https URL of the issuer's keys; http will do only on loopback")
 	}
 	if c.Issuer == "" || c.Issuer == ringIssuer {

@@ -31,9 +31,9 @@ type jwksSource struct {
 	log *slog.Logger
 }
 
-// protected reports whether nobody on the network can alter what u serves.
+// Protected reports whether nobody on the network can alter what u serves.
 // Whoever can, can make admin tokens.
-func protected(u *url.URL) bool {
+func Protected(u *url.URL) bool {
 	ip, _ := netip.ParseAddr(u.Hostname())
 	loopback := ip.IsLoopback() || u.Hostname() == "localhost"
 	return u.Scheme == "https" && u.Host != "" || u.Scheme == "http" && loopback
@@ -43,7 +43,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	if len(via) > maxJWKSRedirects {
 		return errors.New("too many redirects")
 	}
-	if !protected(req.URL) {
+	if !Protected(req.URL) {
 		return errors.New("redirected away from https")
 	}
 	return nil

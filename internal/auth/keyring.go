@@ -65,6 +65,10 @@ type ringClaims struct {
 // Without a subject, a gateway is named after its channel, and any other
 // caller but a creator is named "local".
 func (r *Keyring) Issue(p Principal, ttl time.Duration) (string, error) {
+	return r.sign(p, ttl, ringIssuer, "")
+}
+
+func (r *Keyring) sign(p Principal, ttl time.Duration, audience, id string) (string, error) {
 	if p.Role == Gateway {
 		p.Subject = cmp.Or(p.Subject, p.Channel)
 	}
@@ -86,7 +90,8 @@ func (r *Keyring) Issue(p Principal, ttl time.Duration) (string, error) {
 	claims := ringClaims{
 		RegisteredClaims: jwt.RegisteredClaims{
 			Issuer:   ringIssuer,
-			Audience: jwt.ClaimStrings{ringIssuer},
+			Audience: jwt.ClaimStrings{audience},
+			ID:       id,
 			Subject:  p.Subject,
 			IssuedAt: jwt.NewNumericDate(now),
 			// Expiry is in whole seconds. Rounding down could issue a dead token.

@@ -136,14 +136,19 @@ func (v *Verifier) judge(ctx context.Context, token string) (*verdict, error) {
 	if !ok {
 		return nil, ErrUnknownIssuer
 	}
-	d, err := iss.judge(token, v.now)
+	return iss.judgeAfresh(ctx, token, v.now)
+}
+
+// judgeAfresh reads the issuer's keys again if it does not know the token's.
+func (iss *issuer) judgeAfresh(ctx context.Context, token string, now func() time.Time) (*verdict, error) {
+	d, err := iss.judge(token, now)
 	if !errors.Is(err, ErrUnknownKey) {
 		return d, err
 	}
 	if err := iss.feed.refresh(ctx); err != nil {
 		return nil, err
 	}
-	return iss.judge(token, v.now)
+	return iss.judge(token, now)
 }
 
 func (iss *issuer) judge(token string, now func() time.Time) (*verdict, error) {

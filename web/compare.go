@@ -1,0 +1,79 @@
+package web
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sergi/go-diff/diffmatchpatch"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+)
+
+// diffPatience bounds the search for the smallest difference. Past it, more is marked than changed.
+const diffPatience = 100 * time.Millisecond
+
+// change is a field that differs between two revisions.
+type change struct {
+	Field         string
+	Before, After []stretch
+}
+
+// stretch is some text, which the other side has or lacks.
+type stretch struct {
+	Text    string
+	Differs bool
+}
+
+func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
+	text := func(field string, of func(*apiv1.Archive) string) {
+		if a, b := of(before), of(after); a != b {
+			changes = append(changes, compareText(field, a, b))
+		}
+	}
+	items := func(field string, of func(*apiv1.Archive) []string) {
+		if a, b := of(before), of(after); !slices.Equal(a, b) {
+			changes = append(changes, change{Field: field, Before: markMissing(a, b), After: markMissing(b, a)})
+		}
+	}
+	text("title", (*apiv1.Archive).GetTitle)
+	text("description", (*apiv1.Archive).GetDescription)
+	items("tags", (*apiv1.Archive).GetTags)
+	items("category_id", func(a *apiv1.Archive) []string { return []string{fmt.Sprint(a.GetCategoryId())} })
+	text("cover_url", (*apiv1.Archive).GetCoverUrl)
+	items("copyright", func(a *apiv1.Archive) []string { return []string{l.label(a.GetCopyright())} })
+	text("source", (*apiv1.Archive).GetSource)
+	items("parts", func(a *apiv1.Archive) (lines []string) {
+		for i, p := range a.GetParts() {
+			words := slices.DeleteFunc([]string{p.GetTitle(), p.GetFilename(), clock(p.GetDurationSeconds())}, func(word string) bool { return word == "" })
+			lines = append(lines, fmt.Sprintf("%d. %s", i+1, strings.Join(words, " · ")))
+		}
+		return lines
+	})
+	return changes
+}
+
+func compareText(field, before, after string) change {
+	differ := diffmatchpatch.New()
+	differ.DiffTimeout = diffPatience
+	c := change{Field: field}
+	for _, d := range differ.DiffCleanupSemantic(differ.DiffMain(before, after, false)) {
+		s := stretch{Text: d.Text, Differs: d.Type != diffmatchpatch.DiffEqual}
+		if d.Type != diffmatchpatch.DiffInsert {
+			c.Before = append(c.Before, s)
+		}
+		if d.Type != diffmatchpatch.DiffDelete {
+			c.After = append(c.After, s)
+		}
+	}
+	return c
+}
+
+// markMissing puts each item on a line, and marks those that the others lack.
+func markMissing(items, others []string) (lines []stretch) {
+	for _, item := range items {
+		lines = append(lines, stretch{Text: item, Differs: !slices.Contains(others, item)}, stretch{Text: "\n"})
+	}
+	return lines
+}

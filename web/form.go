@@ -1,0 +1,210 @@
+package web
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/width"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+)
+
+// localTime is how a datetime-local input spells its value.
+const localTime = "2006-01-02T15:04"
+
+var (
+	errBadCategory = refuse(http.StatusBadRequest, "Enter the category as a whole number.")
+	errNoTags      = refuse(http.StatusBadRequest, "Enter at least one tag.")
+
+	// What browsers do to the text of a textarea, and of an input.
+	asLines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	asLine  = strings.NewReplacer("\r", "", "\n", "")
+)
+
+// form is an archive as it is typed, so that whatever was wrong can be shown again.
+type form struct {
+	Fields map[string]string // by the API's names
+	Parts  []partForm
+	Errors map[string]string
+}
+
+type partForm struct{ CID, Filename, Title, Duration string }
+
+// field is one input, with what is wrong with it.
+type field struct{ ID, Name, Label, Value, Error string }
+
+// Field returns the input for one of the API's fields.
+func (f form) Field(name, label string) field {
+	return field{ID: name, Name: name, Label: label, Value: f.Fields[name], Error: f.Errors[name]}
+}
+
+type partInputs struct {
+	CID                       string
+	Filename, Title, Duration field
+}
+
+// PartInputs returns the inputs for a part. Past the last, they are those of a new one.
+func (f form) PartInputs(i int) partInputs {
+	var part partForm
+	if i < len(f.Parts) {
+		part = f.Parts[i]
+	}
+	input := func(name, value string) field {
+		return field{ID: fmt.Sprintf("part-%d-%s", i, name), Name: "part_" + name, Value: value, Error: f.Errors[partField(i, name)]}
+	}
+	return partInputs{CID: part.CID, Filename: input("filename", part.Filename), Title: input("title", part.Title), Duration: input("duration_seconds", part.Duration)}
+}
+
+func partField(i int, name string) string { return fmt.Sprintf("parts[%d].%s", i, name) }
+
+// formOf returns what a browser would send back for an archive that nobody touched.
+func formOf(a *apiv1.Archive, zone *time.Location) form {
+	f := form{Fields: map[string]string{
+		"title": asLine.Replace(a.GetTitle()), "description": asLines.Replace(a.GetDescription()), "tags": asLines.Replace(joinTags(a.GetTags())),
+		"category_id": "", "cover_url": asLine.Replace(a.GetCoverUrl()), "copyright": a.GetCopyright().String(), "source": asLine.Replace(a.GetSource()),
+		"visibility": a.GetVisibility().String(), "publish_at": "",
+	}}
+	if a.GetCategoryId() != 0 {
+		f.Fields["category_id"] = fmt.Sprint(a.GetCategoryId())
+	}
+	if a.GetPublishAt() != nil {
+		f.Fields["publish_at"] = a.GetPublishAt().AsTime().In(zone).Format(localTime)
+	}
+	for _, p := range a.GetParts() {
+		part := partForm{CID: fmt.Sprint(p.GetCid()), Filename: asLine.Replace(p.GetFilename()), Title: asLine.Replace(p.GetTitle())}
+		if p.GetDurationSeconds() != 0 {
+			part.Duration = clock(p.GetDurationSeconds())
+		}
+		f.Parts = append(f.Parts, part)
+	}
+	return f
+}
+
+// typed reads the form that was sent, in the zone that it was shown in.
+func (v *visit) typed() (form, error) {
+	v.useZone(v.value("zone"))
+	f := formOf(nil, v.Zone)
+	f.Errors = map[string]string{}
+	for name := range f.Fields {
+		f.Fields[name] = asLines.Replace(v.value(name))
+	}
+	sent := v.r.PostForm
+	cids, files, titles, durations := sent["part_cid"], sent["part_filename"], sent["part_title"], sent["part_duration_seconds"]
+	if len(files) != len(cids) || len(titles) != len(cids) || len(durations) != len(cids) {
+		return f, errBadAddress
+	}
+	for i := range cids {
+		// A row that was added and left empty is no part, unless it is the only one.
+		if part := (partForm{CID: cids[i], Filename: files[i], Title: titles[i], Duration: durations[i]}); part != (partForm{}) {
+			f.Parts = append(f.Parts, part)
+		}
+	}
+	if len(f.Parts) == 0 && len(cids) > 0 {
+		f.Parts = []partForm{{}}
+	}
+	return f, nil
+}
+
+// changedFrom names the fields that were touched.
+func (f form) changedFrom(shown form) (mask []string) {
+	for name, value := range f.Fields {
+		if value != shown.Fields[name] {
+			mask = append(mask, name)
+		}
+	}
+	if !slices.Equal(f.Parts, shown.Parts) {
+		mask = append(mask, "parts")
+	}
+	slices.Sort(mask)
+	return mask
+}
+
+// parse notes in the form what it cannot read. The API judges the rest.
+func (v *visit) parse(f form) *apiv1.ArchiveChanges {
+	c := &apiv1.ArchiveChanges{
+		Title: strings.TrimSpace(f.Fields["title"]), Description: f.Fields["description"], Tags: splitTags(f.Fields["tags"]),
+		CoverUrl: strings.TrimSpace(f.Fields["cover_url"]), Source: strings.TrimSpace(f.Fields["source"]),
+		Copyright:  apiv1.Copyright(apiv1.Copyright_value[f.Fields["copyright"]]),
+		Visibility: apiv1.Visibility(apiv1.Visibility_value[f.Fields["visibility"]]),
+	}
+	var ok bool
+	if c.CategoryId, ok = parseCategory(f.Fields["category_id"]); !ok {
+		f.Errors["category_id"] = v.t(errBadCategory.text)
+	}
+	if text := f.Fields["publish_at"]; text != "" {
+		// A time that the clocks skip comes back as another.
+		if t, err := time.ParseInLocation(localTime, text, v.Zone); err != nil || t.Format(localTime) != text {
+			f.Errors["publish_at"] = v.t("There is no such time in %s.", v.Zone)
+		} else {
+			c.PublishAt = timestamppb.New(t)
+		}
+	}
+	for i, part := range f.Parts {
+		seconds, ok := parseClock(part.Duration)
+		if !ok {
+			f.Errors[partField(i, "duration_seconds")] = v.t("Enter a length such as 4:05.")
+		}
+		cid, _ := strconv.ParseInt(part.CID, 10, 64) // A new part has none.
+		c.Parts = append(c.Parts, &apiv1.PartInput{Cid: cid, Filename: strings.TrimSpace(part.Filename), Title: &part.Title, DurationSeconds: &seconds})
+	}
+	return c
+}
+
+// narrow undoes the full-width digits and colons of a Chinese keyboard.
+func narrow(text string) string { return strings.TrimSpace(width.Narrow.String(text)) }
+
+func parseCategory(text string) (int32, bool) {
+	if text = narrow(text); text == "" {
+		return 0, true
+	}
+	n, err := strconv.ParseUint(text, 10, 31)
+	return int32(n), err == nil
+}
+
+// parseClock reads seconds, m:ss or h:mm:ss.
+func parseClock(text string) (int32, bool) {
+	if text = narrow(text); text == "" {
+		return 0, true
+	}
+	var seconds uint64
+	for i, piece := range strings.Split(text, ":") {
+		n, err := strconv.ParseUint(piece, 10, 31)
+		if seconds = seconds*60 + n; err != nil || i > 2 || i > 0 && n > 59 || seconds > math.MaxInt32 {
+			return 0, false
+		}
+	}
+	return int32(seconds), true
+}
+
+const commas = ",，、"
+
+// splitTags reads tags that are one to a line or, if there is one line, apart by commas.
+func splitTags(text string) (tags []string) {
+	separators := commas
+	if strings.Contains(strings.TrimSpace(text), "\n") || strings.HasPrefix(text, "\n") {
+		separators = "\n"
+	}
+	for tag := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			tags = append(tags, tag)
+		}
+	}
+	return tags
+}
+
+func joinTags(tags []string) string {
+	switch {
+	case !strings.ContainsAny(strings.Join(tags, ""), commas):
+		return strings.Join(tags, ", ")
+	case len(tags) == 1:
+		return "\n" + tags[0] // keeps its comma from splitting it
+	default:
+		return strings.Join(tags, "\n")
+	}
+}

@@ -1,0 +1,228 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/gaojian/gaojian/api/client"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/rowfile"
+)
+
+const (
+	pageSize = 30
+	// maxTrail is how many pages back an address can lead. The API pages only forwards.
+	maxTrail = 10
+
+	exportPageSize = 100
+	exportPatience = 2 * time.Minute // for the reader of one page
+
+	writtenLife  = 10 * time.Minute
+	writtenBytes = 1200 // escaped, they still fit a cookie
+)
+
+var orders = []string{
+	"created_at desc", "created_at asc", "published_at desc",
+	"view desc", "like desc", "coin desc", "favorite desc", "share desc", "reply desc", "danmaku desc",
+}
+
+type listPage struct {
+	MID         int64
+	Query       url.Values // all that chooses what is shown
+	Orders      []string
+	Tabs        []tab
+	Trash       bool
+	Filtered    bool // by more than the search
+	Behind      bool
+	Rows        []row
+	First, Last int
+	Total       int64
+}
+
+type tab struct {
+	Tab     apiv1.Tab
+	Name    string
+	Size    int64
+	Current bool
+}
+
+type row struct {
+	*apiv1.Archive
+	Progress *apiv1.Timeline // while it is processing
+}
+
+// Live reports whether a row may change by itself.
+func (p listPage) Live() bool {
+	return p.Behind || slices.ContainsFunc(p.Rows, func(r row) bool { return underWay(r.Archive) })
+}
+
+func underWay(a *apiv1.Archive) bool {
+	return slices.Contains([]apiv1.State{apiv1.State_STATE_PROCESSING, apiv1.State_STATE_IN_REVIEW, apiv1.State_STATE_SCHEDULED}, a.GetState())
+}
+
+// With returns the address of the first page, under path, with one setting changed.
+func (p listPage) With(path, name, value string) string {
+	query := maps.Clone(p.Query)
+	query.Del("page")
+	query.Del("after")
+	if query.Set(name, value); value == "" {
+		query.Del(name)
+	}
+	return path + "?" + query.Encode()
+}
+
+type pagedList struct {
+	listPage
+	Previous, Next string
+}
+
+func (s *site) list(v *visit) error {
+	if v.User.Staff() && v.value("mid") == "" {
+		return v.redirect("/lookup")
+	}
+	req, err := v.listRequest()
+	if err != nil {
+		return err
+	}
+	trail := v.r.Form["after"]
+	number, _ := strconv.Atoi(v.value("page")) // It only numbers the rows.
+	if number = max(number, len(trail)+1); len(trail) == 0 {
+		number = 1
+	} else {
+		req.PageToken = trail[len(trail)-1]
+	}
+	req.PageSize, req.OrderBy = pageSize, v.value("sort")
+	found, behind, err := s.listWritten(v, req)
+	if err != nil {
+		return err
+	}
+
+	p := pagedList{listPage: listPage{
+		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Behind: behind, Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
+		Filtered: v.value("category")+v.value("visibility")+v.value("from")+v.value("to") != "",
+		First:    (number-1)*pageSize + 1, Last: (number-1)*pageSize + len(found.GetArchives()), Total: int64(found.GetTotalSize()),
+	}}
+	for _, name := range []string{"mid", "tab", "q", "sort", "category", "visibility", "from", "to"} {
+		if value := v.value(name); value != "" {
+			p.Query.Set(name, value)
+		}
+	}
+	sizes := found.GetTabCounts()
+	for i, size := range []int32{sizes.GetAll(), sizes.GetInProgress(), sizes.GetPublished(), sizes.GetFailed(), sizes.GetTrash()} {
+		t := apiv1.Tab_TAB_ALL + apiv1.Tab(i)
+		p.Tabs = append(p.Tabs, tab{Tab: t, Name: strings.ToLower(strings.TrimPrefix(t.String(), "TAB_")), Size: int64(size), Current: t == req.GetTab()})
+	}
+	for _, a := range found.GetArchives() {
+		r := row{Archive: a}
+		if a.GetState() == apiv1.State_STATE_PROCESSING {
+			// If its shard is down, the row does without its bar.
+			r.Progress, _ = s.production.GetTimeline(v.ctx, &apiv1.GetTimelineRequest{Id: a.GetBvid(), PageSize: 1})
+		}
+		p.Rows = append(p.Rows, r)
+	}
+
+	pageAt := func(number int, trail []string) string {
+		return p.With("/studio", "page", strconv.Itoa(number)) + "&" + url.Values{"after": trail[max(0, len(trail)-maxTrail):]}.Encode()
+	}
+	if len(trail) > 1 {
+		p.Previous = pageAt(number-1, trail[:len(trail)-1])
+	} else if number == 2 {
+		p.Previous = p.With("/studio", "page", "")
+	}
+	if next := found.GetNextPageToken(); next != "" {
+		p.Next = pageAt(number+1, append(trail, next))
+	}
+	return v.render(http.StatusOK, "list", p)
+}
+
+// listRequest reads whose archives are wanted, and the filters.
+func (v *visit) listRequest() (*apiv1.ListArchivesRequest, error) {
+	mid, badMID := strconv.ParseInt(cmp.Or(strings.TrimSpace(v.value("mid")), fmt.Sprint(int64(v.User.MID))), 10, 64)
+	category, goodCategory := parseCategory(v.value("category"))
+	tab, goodTab := apiv1.Tab_value["TAB_"+strings.ToUpper(cmp.Or(v.value("tab"), "all"))]
+	visibility, goodVisibility := apiv1.Visibility_value["VISIBILITY_"+strings.ToUpper(cmp.Or(v.value("visibility"), "unspecified"))]
+	from, badFrom := v.midnight(v.value("from"), 0)
+	to, badTo := v.midnight(v.value("to"), 1)
+	if cmp.Or(badMID, badFrom, badTo) != nil || !goodCategory || !goodTab || !goodVisibility {
+		return nil, errBadAddress
+	}
+	return &apiv1.ListArchivesRequest{
+		Mid: mid, Tab: apiv1.Tab(tab), Query: v.value("q"), CategoryId: category, Visibility: apiv1.Visibility(visibility),
+		CreatedAfter: from, CreatedBefore: to,
+	}, nil
+}
+
+// midnight returns the start of a day, or of one some days later, in the visitor's zone.
+func (v *visit) midnight(day string, later int) (*timestamppb.Timestamp, error) {
+	if day == "" {
+		return nil, nil
+	}
+	t, err := time.ParseInLocation(time.DateOnly, day, v.Zone)
+	return timestamppb.New(t.AddDate(0, 0, later)), err
+}
+
+// remember has this browser's lists include a write.
+func (v *visit) remember(token string) {
+	tokens := append(strings.Fields(v.cookie(writtenCookie)), token)
+	for len(tokens) > 1 && len(strings.Join(tokens, " ")) > writtenBytes {
+		tokens = tokens[1:]
+	}
+	v.setCookie(writtenCookie, strings.Join(tokens, " "), writtenLife)
+}
+
+// listWritten lists with what this browser has written. If that cannot be had, an older list is better than none.
+func (s *site) listWritten(v *visit, req *apiv1.ListArchivesRequest) (found *apiv1.ListArchivesResponse, behind bool, err error) {
+	req.ConsistencyToken = strings.Fields(v.cookie(writtenCookie))
+	found, err = s.lists.ListArchives(v.ctx, req)
+	if err == nil || len(req.GetConsistencyToken()) == 0 {
+		return found, false, err
+	}
+	behind = client.Reason(err) == "LIST_BEHIND"
+	req.ConsistencyToken = nil
+	unusable := status.Code(err) == codes.InvalidArgument || status.Code(err) == codes.FailedPrecondition
+	if found, err = s.lists.ListArchives(v.ctx, req); err == nil && unusable {
+		v.dropCookie(writtenCookie)
+	}
+	return found, behind, err
+}
+
+// export sends all that the filters match, newest first: in the order of a count, archives would move between pages.
+func (s *site) export(v *visit) error {
+	format, contentType := rowfile.CSV, "text/csv; charset=utf-8"
+	if v.value("format") == string(rowfile.JSONL) {
+		format, contentType = rowfile.JSONL, "application/jsonl"
+	}
+	req, err := v.listRequest()
+	if err != nil {
+		return err
+	}
+	req.PageSize, req.ConsistencyToken = exportPageSize, strings.Fields(v.cookie(writtenCookie))
+	page, err := s.lists.ListArchives(v.ctx, req)
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", contentType)
+	v.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="archives-%d.%s"`, req.GetMid(), format))
+	_, err = rowfile.Export(v.w, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
+		for failure := error(nil); yield(page, failure) && page.GetNextPageToken() != ""; {
+			_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(exportPatience)) // As in readForm.
+			req.PageToken = page.GetNextPageToken()
+			page, failure = s.lists.ListArchives(v.ctx, req)
+		}
+	})
+	if err != nil {
+		panic(http.ErrAbortHandler) // Only a broken download can say that the file is not whole.
+	}
+	return nil
+}

@@ -1,0 +1,258 @@
+package web_test
+
+import (
+	"encoding/csv"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+const approve, reject = apiv1.Verdict_VERDICT_APPROVE, apiv1.Verdict_VERDICT_REJECT
+
+// fill imports archives for a creator, and waits until the list has them.
+func (s site) fill(mid idgen.MID, archives int) {
+	s.t.Helper()
+	rows := make([]*apiv1.ImportRow, archives)
+	for i := range rows {
+		rows[i] = &apiv1.ImportRow{Aid: int64(mid)*1e6 + int64(i), Mid: int64(mid), Title: fmt.Sprint("Video ", i), Counts: &apiv1.Counts{View: int64(i)}}
+	}
+	loaded := 0
+	for batch := range slices.Chunk(rows, 1000) {
+		_, err := s.Imports.ImportArchives(s.As(auth.Admin), &apiv1.ImportArchivesRequest{Rows: batch})
+		testenv.OK(s.t, err)
+		loaded += len(batch)
+		testenv.Eventually(s.t, func() error {
+			found, err := s.Lists.ListArchives(s.As(auth.Admin), &apiv1.ListArchivesRequest{Mid: int64(mid)})
+			if int(found.GetTotalSize()) != loaded {
+				return fmt.Errorf("the list has %d: %w", found.GetTotalSize(), err)
+			}
+			return nil
+		})
+	}
+}
+
+func TestPages(t *testing.T) {
+	t.Parallel()
+	server := start(t).Server
+	for name, test := range map[string]func(*testing.T, site){
+		"one creator cannot reach another's pages": testOwnership,
+		"a formula stays text in an export":        testExport,
+		"errors stand beside their fields":         testFieldErrors,
+		"a form sent twice makes one archive":      testSubmitTwice,
+		"an edit that meets a newer one":           testConflict,
+		"an untouched form changes nothing":        testUntouched,
+		"going back to an earlier revision":        testRevert,
+		"paging, both ways":                        testPaging,
+		"bulk edits":                               testBulk,
+		"a verdict on a superseded revision":       testStaleVerdict,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, site{server, t}) })
+	}
+}
+
+func testOwnership(t *testing.T, s site) {
+	id := s.submit(1, "A secret")
+	path, before := "/studio/archives/"+id, s.archive(id)
+	version := fmt.Sprint(before.GetVersion())
+	owner, other := s.signIn(creator(1)), s.signIn(creator(2))
+	form := other.get("/studio/new").fields("title", "Mine now", "version", version, "revision", "1", "id", id, "action", "delete", "back", "/studio")
+
+	var seen []page
+	for _, address := range []string{path, path + "/edit", path + "/history", path + "/versions/" + version} {
+		owner.get(address).is(http.StatusOK, "A secret")
+		seen = append(seen, other.get(address).is(http.StatusNotFound))
+	}
+	for _, address := range []string{"/studio?mid=1", "/studio/export?mid=1", "/review", "/review/" + id, "/operations", "/lookup?id=" + id} {
+		seen = append(seen, other.get(address).is(http.StatusForbidden))
+	}
+	for _, action := range []string{"edit", "delete", "restore", "purge", "discard", "revert", "retry"} {
+		seen = append(seen, other.post(path+"/"+action, form).is(http.StatusNotFound))
+	}
+	seen = append(seen,
+		other.post(path+"/lock", form).is(http.StatusForbidden),
+		other.post("/studio/bulk", form).is(http.StatusOK, "Left as they were: 1"),
+		other.get("/studio?q="+id).is(http.StatusOK, "No videos match"),
+		other.get("/video/"+id).is(http.StatusNotFound),
+		s.visitor().get(path).is(http.StatusOK, "Sign in"),
+	)
+	for _, p := range seen {
+		testenv.Equal(t, "the title is in "+p.url.String(), strings.Contains(p.body, "A secret"), false)
+	}
+	owner.post("/review/"+id, owner.get(path).fields("verdict", "VERDICT_APPROVE")).is(http.StatusForbidden)
+	testenv.Equal(t, "version", s.archive(id).GetVersion(), before.GetVersion())
+}
+
+func testExport(t *testing.T, s site) {
+	s.fill(3, 150)
+	v := s.signIn(creator(3))
+	v.post("/studio/new", v.get("/studio/new").fields("title", "=1+1", "description", "@SUM(A1)", "tags", "+2", "part_filename", "a.mp4")).is(http.StatusOK)
+	rows, err := csv.NewReader(strings.NewReader(strings.TrimPrefix(v.get("/studio/export?format=csv").is(http.StatusOK, "=1+1").body, "\ufeff"))).ReadAll()
+	testenv.OK(t, err)
+	testenv.Equal(t, "rows", len(rows), 152)
+	for _, cell := range slices.Concat(rows...) {
+		if cell != "" && strings.ContainsAny(cell[:1], "=+-@") {
+			t.Errorf("a spreadsheet would run %q", cell)
+		}
+	}
+	testenv.Equal(t, "lines that match", strings.Count(v.get("/studio/export?format=jsonl&tab=in_progress").body, "\n"), 1)
+}
+
+func testFieldErrors(_ *testing.T, s site) {
+	v := s.signIn(creator(4))
+	v.header.Set("Accept-Language", "zh-CN,zh;q=0.9,en;q=0.8")
+	form := v.get("/studio/new").fields("title", strings.Repeat("长", 201), "description", "Kept", "cover_url", "javascript:x", "tags", strings.Repeat("a,", 101))
+	v.post("/studio/new", form).is(http.StatusBadRequest, "Kept</textarea>",
+		`id="title-error">现有 201 个字符，最多 200 个。`, `id="cover_url-error">请输入以`, `id="tags-error">现有 101 个标签`, `id="part-0-filename-error">请填写此项。`)
+
+	form = v.get("/studio/new").fields("title", "A", "part_filename", "a", "part_duration_seconds", "long", "zone", "America/New_York", "publish_at", "2040-03-11T02:30")
+	v.post("/studio/new", form).is(http.StatusBadRequest, `id="part-0-duration_seconds-error"`, `id="publish_at-error">America/New_York`)
+}
+
+func testSubmitTwice(t *testing.T, s site) {
+	v := s.signIn(creator(5))
+	form := v.get("/studio/new").fields("title", "Once", "part_filename", "a.mp4")
+	for range 2 {
+		testenv.Equal(t, "rows", len(v.post("/studio/new", form).is(http.StatusOK, "was submitted").links("open-")), 1)
+	}
+	// Going back and typing another title is asked about, and then allowed.
+	form.Set("title", "Another")
+	asked := v.post("/studio/new", form)
+	asked.is(asked.status, "saved once already")
+	testenv.Equal(t, "rows", len(v.post("/studio/new", asked.fields()).links("open-")), 2)
+}
+
+func testConflict(t *testing.T, s site) {
+	v, id := s.signIn(creator(6)), s.submit(6, "First")
+	path := "/studio/archives/" + id + "/edit"
+	form := v.get(path).fields("title", "What I typed")
+	s.edit(6, id, &apiv1.ArchiveChanges{Description: "From the phone", Visibility: apiv1.Visibility_VISIBILITY_PRIVATE})
+
+	again := v.post(path, form).is(http.StatusConflict, `value="What I typed"`, "<ins>From the phone</ins>")
+	testenv.Equal(t, "title before saving again", s.archive(id).GetTitle(), "First")
+	v.post(path, again.fields()).is(http.StatusOK, "were saved", "What I typed")
+	a := s.archive(id)
+	testenv.Equal(t, "description", a.GetDescription(), "From the phone")
+	testenv.Equal(t, "visibility", a.GetVisibility(), apiv1.Visibility_VISIBILITY_PRIVATE)
+}
+
+func testUntouched(_ *testing.T, s site) {
+	v, id := s.signIn(creator(7)), s.submit(7, " Two\nlines ")
+	s.edit(7, id, &apiv1.ArchiveChanges{Description: "\nOne\r\ntwo\rthree", Tags: []string{"a, b"}})
+	path := "/studio/archives/" + id + "/edit"
+	v.post(path, v.get(path).fields()).is(http.StatusOK, "nothing to save")
+}
+
+func testRevert(t *testing.T, s site) {
+	v, id := s.signIn(creator(8)), s.submit(8, "The old title")
+	path, first := "/studio/archives/"+id, s.archive(id).GetVersion()
+	s.judge(id, approve, "")
+	approved := s.archive(id).GetVersion()
+	s.edit(8, id, &apiv1.ArchiveChanges{Title: "The new title", Parts: []*apiv1.PartInput{{Filename: "b.mp4"}}, Visibility: apiv1.Visibility_VISIBILITY_PRIVATE})
+	v.get(path).is(http.StatusOK, "The <del>old</del> title", "The <ins>new</ins> title")
+	v.get(path+"/history").is(http.StatusOK, fmt.Sprintf("?from=%d", approved), "Visibility changed")
+
+	v.post(path+"/revert", v.get(fmt.Sprint(path, "/versions/", first)).fields()).is(http.StatusOK, "saved as a new edit")
+	a := s.archive(id)
+	testenv.Equal(t, "content", a.GetTitle()+" "+a.GetParts()[0].GetFilename(), "The old title a.mp4")
+	testenv.Equal(t, "visibility", a.GetVisibility(), apiv1.Visibility_VISIBILITY_PRIVATE)
+}
+
+func testPaging(t *testing.T, s site) {
+	s.fill(9, 70)
+	v := s.signIn(creator(9))
+	first := v.get("/studio?sort=view+desc&q=video").is(http.StatusOK, "1–30 of 70", ">Video 69<")
+	second := v.get(first.links("next")[0]).is(http.StatusOK, "31–60 of 70", ">Video 39<")
+	third := v.get(second.links("next")[0]).is(http.StatusOK, "61–70 of 70", ">Video 0<")
+	testenv.Equal(t, "links onward", len(third.links("next")), 0)
+	v.get(v.get(third.links("previous")[0]).is(http.StatusOK, "31–60", ">Video 39<").links("previous")[0]).is(http.StatusOK, "1–30", ">Video 69<")
+
+	today := time.Now().UTC()
+	v.get("/studio?to="+today.Format(time.DateOnly)).is(http.StatusOK, "of 70")
+	v.get("/studio?from="+today.AddDate(0, 0, 1).Format(time.DateOnly)).is(http.StatusOK, "No videos match")
+	for _, query := range []string{"tab=nope", "sort=nope", "after=nope", "from=nope", "category=-1", "mid=x", "q=%zz"} {
+		v.get("/studio?" + query).is(http.StatusBadRequest)
+	}
+	v.header.Set("Cookie", "gaojian_written=damaged")
+	v.get("/studio").is(http.StatusOK, "of 70")
+}
+
+func testBulk(t *testing.T, s site) {
+	v, ids := s.signIn(creator(10)), []string{s.submit(10, "One"), s.submit(10, "Two")}
+	form := v.get("/studio").fields("tags", "猫，狗", "category", "17")
+	form["id"] = ids
+	for _, action := range []string{"private", "add_tags", "category"} {
+		form.Set("action", action)
+		v.post("/studio/bulk", form).is(http.StatusOK, "Updated: 2.")
+	}
+	for _, id := range ids {
+		a := s.archive(id)
+		testenv.Equal(t, "archive", fmt.Sprint(a.GetVisibility(), a.GetTags(), a.GetCategoryId()), "VISIBILITY_PRIVATE [猫 狗] 17")
+	}
+}
+
+func testStaleVerdict(t *testing.T, s site) {
+	v, id := s.signIn(reviewer), s.submit(11, "Harmless")
+	form := v.get("/review/"+id).fields("verdict", "VERDICT_APPROVE")
+	s.edit(11, id, &apiv1.ArchiveChanges{Title: "Swapped"})
+	again := v.post("/review/"+id, form).is(http.StatusConflict, "changed meanwhile", "Swapped")
+	v.post("/review/"+id, again.fields("verdict", "VERDICT_REJECT")).is(http.StatusBadRequest, `id="reason-error"`)
+	testenv.Equal(t, "state", s.archive(id).GetState(), apiv1.State_STATE_IN_REVIEW)
+}
+
+func TestTheDemoFillsEveryPage(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	demo, err := s.SeedDemo(t.Context())
+	testenv.OK(t, err)
+	shows := func(v *visitor, address string, texts ...string) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			body := v.get(address).is(http.StatusOK).body
+			if i := slices.IndexFunc(texts, func(text string) bool { return !strings.Contains(body, text) }); i >= 0 {
+				return fmt.Errorf("%s lacks %q", address, texts[i])
+			}
+			return nil
+		})
+	}
+	owner := s.signIn(creator(demo.MID))
+	shows(owner, "/studio", ">Processing<", "3 of 5 steps", "Rejected: The cover", "The step transcode failed", "Locked: A rights", "Earlier revision is live")
+	for _, address := range owner.get("/studio").links("open-") {
+		owner.get(address).is(http.StatusOK, "Timeline")
+	}
+	shows(s.signIn(admin), "/operations", `class="chart"`, ">17<", ">13<", "transcode", `<th scope="row">list`, "Shard 1", "Healthy")
+	staff := s.signIn(reviewer)
+	shows(staff, "/review", "New video", ">Description<")
+	shows(staff, "/operations", "Steps waiting", "Admins also see")
+	staff.get("/lookup?id=https://videos.example/video/"+demo.Open.BVID()+"?p=2").is(http.StatusOK, "Timeline")
+	staff.get("/lookup?id=nope").is(http.StatusNotFound, "No video has that id.")
+}
+
+// BenchmarkListPage shows what the size of a creator's list costs its page.
+func BenchmarkListPage(b *testing.B) {
+	s := start(b)
+	sizes := []int{50, 50_000}
+	for i, size := range sizes {
+		s.fill(idgen.MID(i+1), size)
+	}
+	for _, view := range []struct{ name, query string }{
+		{"newest", ""}, {"tab", "tab=published"}, {"most-viewed", "sort=view+desc"}, {"search", "q=video"},
+	} {
+		for i, size := range sizes {
+			b.Run(fmt.Sprintf("%s/%d", view.name, size), func(b *testing.B) {
+				v := site{s.Server, b}.signIn(creator(idgen.MID(i + 1)))
+				v.get("/studio?"+view.query).is(http.StatusOK, "1–30 of 50")
+				for b.Loop() {
+					v.get("/studio?" + view.query).is(http.StatusOK)
+				}
+			})
+		}
+	}
+}
