@@ -32,19 +32,19 @@ func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
 			changes = append(changes, compareText(field, a, b))
 		}
 	}
-	items := func(field string, of func(*apiv1.Archive) []string) {
+	items := func(field, separator string, of func(*apiv1.Archive) []string) {
 		if a, b := of(before), of(after); !slices.Equal(a, b) {
-			changes = append(changes, change{Field: field, Before: markMissing(a, b), After: markMissing(b, a)})
+			changes = append(changes, change{Field: field, Before: markMissing(a, b, separator), After: markMissing(b, a, separator)})
 		}
 	}
 	text("title", (*apiv1.Archive).GetTitle)
 	text("description", (*apiv1.Archive).GetDescription)
-	items("tags", (*apiv1.Archive).GetTags)
-	items("category_id", func(a *apiv1.Archive) []string { return []string{fmt.Sprint(a.GetCategoryId())} })
+	items("tags", " · ", (*apiv1.Archive).GetTags)
+	items("category_id", "", func(a *apiv1.Archive) []string { return []string{fmt.Sprint(a.GetCategoryId())} })
 	text("cover_url", (*apiv1.Archive).GetCoverUrl)
-	items("copyright", func(a *apiv1.Archive) []string { return []string{l.label(a.GetCopyright())} })
+	items("copyright", "", func(a *apiv1.Archive) []string { return []string{l.label(a.GetCopyright())} })
 	text("source", (*apiv1.Archive).GetSource)
-	items("parts", func(a *apiv1.Archive) (lines []string) {
+	items("parts", "\n", func(a *apiv1.Archive) (lines []string) {
 		for i, p := range a.GetParts() {
 			words := slices.DeleteFunc([]string{p.GetTitle(), p.GetFilename(), clock(p.GetDurationSeconds())}, func(word string) bool { return word == "" })
 			lines = append(lines, fmt.Sprintf("%d. %s", i+1, strings.Join(words, " · ")))
@@ -70,10 +70,13 @@ func compareText(field, before, after string) change {
 	return c
 }
 
-// markMissing puts each item on a line, and marks those that the others lack.
-func markMissing(items, others []string) (lines []stretch) {
-	for _, item := range items {
-		lines = append(lines, stretch{Text: item, Differs: !slices.Contains(others, item)}, stretch{Text: "\n"})
+// markMissing joins items, and marks those that the others lack.
+func markMissing(items, others []string, separator string) (joined []stretch) {
+	for i, item := range items {
+		if i > 0 {
+			joined = append(joined, stretch{Text: separator})
+		}
+		joined = append(joined, stretch{Text: item, Differs: !slices.Contains(others, item)})
 	}
-	return lines
+	return joined
 }

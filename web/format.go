@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 	"unicode"
 
@@ -88,9 +89,10 @@ func totalSeconds[Part interface{ GetDurationSeconds() int32 }](parts []Part) in
 	return int32(min(total, math.MaxInt32))
 }
 
-// initial returns the letter that stands in for a missing cover.
+// initial returns the letter that stands in for a missing cover. It passes over a label such as 【4K】.
 func initial(title string) string {
-	for _, r := range title {
+	_, rest, _ := strings.Cut(title, "】")
+	for _, r := range rest + title {
 		if unicode.IsLetter(r) {
 			return string(unicode.ToUpper(r))
 		}

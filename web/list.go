@@ -48,6 +48,8 @@ type listPage struct {
 	Rows        []row
 	First, Last int
 	Total       int64
+
+	Previous, Next string
 }
 
 type tab struct {
@@ -82,11 +84,6 @@ func (p listPage) With(path, name, value string) string {
 	return path + "?" + query.Encode()
 }
 
-type pagedList struct {
-	listPage
-	Previous, Next string
-}
-
 func (s *site) list(v *visit) error {
 	if v.User.Staff() && v.value("mid") == "" {
 		return v.redirect("/lookup")
@@ -108,11 +105,11 @@ func (s *site) list(v *visit) error {
 		return err
 	}
 
-	p := pagedList{listPage: listPage{
+	p := listPage{
 		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Behind: behind, Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
 		Filtered: v.value("category")+v.value("visibility")+v.value("from")+v.value("to") != "",
 		First:    (number-1)*pageSize + 1, Last: (number-1)*pageSize + len(found.GetArchives()), Total: int64(found.GetTotalSize()),
-	}}
+	}
 	for _, name := range []string{"mid", "tab", "q", "sort", "category", "visibility", "from", "to"} {
 		if value := v.value(name); value != "" {
 			p.Query.Set(name, value)
@@ -132,6 +129,12 @@ func (s *site) list(v *visit) error {
 		p.Rows = append(p.Rows, r)
 	}
 
+	p.link(number, trail, found.GetNextPageToken())
+	return v.render(http.StatusOK, "list", p)
+}
+
+// link leads to the pages on either side of the one that a trail of page tokens ends at.
+func (p *listPage) link(number int, trail []string, next string) {
 	pageAt := func(number int, trail []string) string {
 		return p.With("/studio", "page", strconv.Itoa(number)) + "&" + url.Values{"after": trail[max(0, len(trail)-maxTrail):]}.Encode()
 	}
@@ -140,10 +143,9 @@ func (s *site) list(v *visit) error {
 	} else if number == 2 {
 		p.Previous = p.With("/studio", "page", "")
 	}
-	if next := found.GetNextPageToken(); next != "" {
+	if next != "" {
 		p.Next = pageAt(number+1, append(trail, next))
 	}
-	return v.render(http.StatusOK, "list", p)
 }
 
 // listRequest reads whose archives are wanted, and the filters.

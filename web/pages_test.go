@@ -209,6 +209,7 @@ func testStaleVerdict(t *testing.T, s site) {
 
 func TestTheDemoFillsEveryPage(t *testing.T) {
 	t.Parallel()
+	target := testenv.SQLite(t) // made first, so that it outlasts the server
 	s := start(t)
 	demo, err := s.SeedDemo(t.Context())
 	testenv.OK(t, err)
@@ -227,7 +228,10 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	for _, address := range owner.get("/studio").links("open-") {
 		owner.get(address).is(http.StatusOK, "Timeline")
 	}
-	shows(s.signIn(admin), "/operations", `class="chart"`, ">17<", ">13<", "transcode", `<th scope="row">list`, "Shard 1", "Healthy")
+	shows(s.signIn(admin), "/operations", `class="chart"`, ">17<", ">13<", "transcode", `<th scope="row">list`, "Shard 1", "Healthy", "No shard is moving")
+	_, err = apiv1.NewShardServiceClient(s.Conn).MoveShard(s.As(auth.Admin), &apiv1.MoveShardRequest{Shard: 1, To: target.String()})
+	testenv.OK(t, err)
+	shows(s.signIn(admin), "/operations", `<span class="badge busy">Running`)
 	staff := s.signIn(reviewer)
 	shows(staff, "/review", "New video", ">Description<")
 	shows(staff, "/operations", "Steps waiting", "Admins also see")

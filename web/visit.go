@@ -186,7 +186,8 @@ func (v *visit) Under(prefix string) bool { return strings.HasPrefix(v.r.URL.Pat
 
 func (v *visit) render(status int, page string, data any) error {
 	v.Data = data
-	if kept := v.cookie(noticeCookie); kept != "" {
+	// Another window's refresh must not take the notice from the page that it is meant for.
+	if kept := v.cookie(noticeCookie); kept != "" && v.r.Header.Get("Sec-Fetch-Dest") != "empty" {
 		v.dropCookie(noticeCookie)
 		if v.Notice.Text == "" {
 			v.Notice = notice{Text: kept[1:], Failed: kept[0] == '!'}

@@ -65,10 +65,18 @@ func (a *App) SeedDemo(ctx context.Context) (Demo, error) {
 	for i := range rows {
 		rows[i] = demoRow(random, i)
 	}
-	if _, _, err = ingest.Load(ctx, a.Commands, command.Call{Actor: demoChannel, Origin: events.OriginImport}, rows); err != nil {
+	call := command.Call{Actor: demoChannel, Origin: events.OriginImport}
+	if _, _, err := ingest.Load(ctx, a.Commands, call, rows); err != nil {
 		return demo, err
 	}
-	return demo, a.playDemo(ctx, demo.MID)
+	if err := a.playDemo(ctx, demo.MID); err != nil {
+		return demo, err
+	}
+	// The list opens with a success.
+	newest := demoRow(random, demoArchives)
+	newest.CreatedAt, newest.PublishedAt = timestamppb.Now(), timestamppb.Now()
+	_, _, err = ingest.Load(ctx, a.Commands, call, []*apiv1.ImportRow{newest})
+	return demo, err
 }
 
 func demoRow(random *rand.Rand, i int) *apiv1.ImportRow {

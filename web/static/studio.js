@@ -12,7 +12,6 @@ addEventListener("error", ({ target }) => target.matches?.(".cover img") && targ
 all(".cover img").filter((img) => img.complete && !img.naturalWidth).forEach((img) => img.remove());
 
 (document.querySelector("[aria-invalid]") ?? byId("notice"))?.focus();
-document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 
 // Regions
 
