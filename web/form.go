@@ -100,11 +100,12 @@ func (v *visit) typed() (form, error) {
 		return f, errBadAddress
 	}
 	for i := range cids {
-		// A row that was added and left empty is no part, unless it is the only one.
+		// A row that was added and left empty is no part.
 		if part := (partForm{CID: cids[i], Filename: files[i], Title: titles[i], Duration: durations[i]}); part != (partForm{}) {
 			f.Parts = append(f.Parts, part)
 		}
 	}
+	// Unless it is the only one: its file name is then asked for.
 	if len(f.Parts) == 0 && len(cids) > 0 {
 		f.Parts = []partForm{{}}
 	}

@@ -6,15 +6,11 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
 	_ "time/tzdata" // A creator's zone must not depend on the machine's files.
-
-	"google.golang.org/grpc/peer"
 
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -50,7 +46,7 @@ type visit struct {
 	Notice notice
 	Data   any // the page's own
 
-	ctx       context.Context //nolint:containedctx // It is the request's, with the caller's token and address.
+	ctx       context.Context //nolint:containedctx // It is the request's, which has the client as gRPC's peer, and then their token.
 	w         http.ResponseWriter
 	r         *http.Request
 	secure    bool
@@ -73,7 +69,7 @@ func (s *site) serve(page handler) http.HandlerFunc {
 		w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
 
-		v := &visit{Zone: time.UTC, ctx: asClient(r), w: w, r: r, secure: r.TLS != nil || s.URL.Scheme == "https"}
+		v := &visit{Zone: time.UTC, ctx: r.Context(), w: w, r: r, secure: r.TLS != nil || s.URL.Scheme == "https"}
 		v.locale = s.localeFor(v.cookie(languageCookie), r.Header.Get("Accept-Language"))
 		v.Theme, v.formToken = v.cookie(themeCookie), v.cookie(formCookie)
 		if zone, err := r.Cookie(zoneCookie); err == nil {
@@ -87,15 +83,6 @@ func (s *site) serve(page handler) http.HandlerFunc {
 			s.fail(v, err)
 		}
 	}
-}
-
-// asClient lets the API tell one client from another, as it would had they called it themselves.
-func asClient(r *http.Request) context.Context {
-	ctx := r.Context()
-	if address, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
-		ctx = peer.NewContext(ctx, &peer.Peer{Addr: net.TCPAddrFromAddrPort(address)})
-	}
-	return ctx
 }
 
 func (v *visit) readForm() error {

@@ -15,8 +15,8 @@ import (
 var demoGuide = template.Must(template.New("").Parse(`
 Gaojian is serving {{.URL}}. Each of these links signs a browser in, once, within the hour:
 {{range .Links}}
-  {{.Page}}
-  {{.Link}}
+{{.Page}}:
+{{.Link}}
 {{end}}
 For another link, run: {{.Command}} login --role creator --mid {{.MID}}
 
