@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -27,10 +28,10 @@ const (
 var subscribers = only(auth.Subscriber, auth.Admin)
 
 // Events returns the service that reads topics without a broker.
-func Events(f *feed.Feed) Service {
+func Events(f *feed.Feed, verifier *auth.Verifier) Service {
 	return Service{
 		Desc:   &apiv1.EventService_ServiceDesc,
-		Impl:   &eventFeed{feed: f},
+		Impl:   &eventFeed{feed: f, verifier: verifier},
 		Routes: routes(apiv1.RegisterEventServiceHandlerClient, apiv1.NewEventServiceClient),
 		Access: map[string]Access{"ListEvents": {Roles: subscribers.Roles, Waits: true}, "StreamEvents": subscribers, "GetSnapshot": subscribers},
 	}
@@ -38,7 +39,8 @@ func Events(f *feed.Feed) Service {
 
 type eventFeed struct {
 	apiv1.UnimplementedEventServiceServer
-	feed *feed.Feed
+	feed     *feed.Feed
+	verifier *auth.Verifier
 }
 
 func (s *eventFeed) ListEvents(ctx context.Context, req *apiv1.ListEventsRequest) (*apiv1.ListEventsResponse, error) {
@@ -64,9 +66,14 @@ func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.Ser
 		return err
 	}
 	expires := caller(ctx).Expires
+	_, token, _ := strings.Cut(header(ctx, "authorization"), " ")
 	for wait := time.Duration(0); time.Now().Before(expires); wait = min(maxWait, time.Until(expires)) {
 		page, err := s.page(ctx, &cursor, maxEvents, wait, req.GetEncoding())
 		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		// Its key may have been retired since the call began.
+		if _, err := s.verifier.Verify(ctx, strings.TrimSpace(token)); err != nil {
 			return err
 		}
 		if err := stream.Send(page); err != nil {

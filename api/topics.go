@@ -59,7 +59,7 @@ func (s *topicAdmin) ListGroups(ctx context.Context, _ *apiv1.ListGroupsRequest)
 	resp := new(apiv1.ListGroupsResponse)
 	for _, g := range all {
 		if _, _, refusal := ownGroup(ctx, string(g.Topic), string(g.Name)); refusal == nil || caller(ctx).Role == auth.Admin {
-			resp.Groups = append(resp.Groups, &apiv1.Group{Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active})
+			resp.Groups = append(resp.Groups, &apiv1.Group{Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active, Expired: g.Expired})
 		}
 	}
 	return resp, err

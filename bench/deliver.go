@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -46,7 +47,7 @@ func init() {
 	}
 }
 
-// arrivals is a stock JetStream consumer, the same for both sides, that notes when each archive's last event came.
+// arrivals notes when each archive's last event came.
 type arrivals struct {
 	mu     sync.Mutex
 	at     map[int64]time.Time
@@ -71,11 +72,41 @@ func (r *run) subscribe(ctx context.Context, url, token, stream string, aidOf fu
 	a := &arrivals{at: map[int64]time.Time{}}
 	_, err = consumer.Consume(func(msg jetstream.Msg) {
 		aid, err := aidOf(msg)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.at[aid], a.events, a.err = time.Now(), a.events+1, errors.Join(a.err, err, msg.Ack())
+		a.note(aid, errors.Join(err, msg.Ack()))
 	})
 	return a, err
+}
+
+// subscribeStock reads our production topic with the client that reads the baseline's.
+func (r *run) subscribeStock(ctx context.Context, url, token string) (*arrivals, error) {
+	return r.subscribe(ctx, url, token, topicv1.Namespace("").Stream(topicv1.ProductionTopic), func(msg jetstream.Msg) (int64, error) {
+		return strconv.ParseInt(msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:], 10, 64)
+	})
+}
+
+// subscribeAsATeam reads it with our Go package, which also decodes each event and keeps each archive's order.
+func (r *run) subscribeAsATeam(ctx context.Context, url, token string) (*arrivals, error) {
+	sub, err := subscriber.New(subscriber.Config{URL: url, Token: token, Group: "bench"})
+	if err != nil {
+		return nil, err
+	}
+	a, ended := &arrivals{at: map[int64]time.Time{}}, make(chan error, 1)
+	go func() {
+		ended <- sub.Run(ctx, topicv1.ProductionTopic, subscriber.Dispatch(
+			subscriber.On(func(_ context.Context, e subscriber.Event[*topicv1.ProductionArchive]) error {
+				a.note(e.Data.GetAid(), nil)
+				return nil
+			}),
+		))
+	}()
+	r.cleanup(func(context.Context) error { return errors.Join(sub.Close(), <-ended) })
+	return a, nil
+}
+
+func (a *arrivals) note(aid int64, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.at[aid], a.events, a.err = time.Now(), a.events+1, errors.Join(a.err, err)
 }
 
 // take waits for exactly that many events, and forgets them.
@@ -107,7 +138,7 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 }
 
 // startRelaying starts our server, and subscribes to the topic that has every change.
-func (r *run) startRelaying(ctx context.Context, s setup) (*gaojian, *arrivals, error) {
+func (r *run) startRelaying(ctx context.Context, s setup, subscribe func(ctx context.Context, url, token string) (*arrivals, error)) (*gaojian, *arrivals, error) {
 	g, err := r.startGaojian(ctx, s)
 	if err != nil {
 		return nil, nil, err
@@ -123,14 +154,12 @@ func (r *run) startRelaying(ctx context.Context, s setup) (*gaojian, *arrivals, 
 	if err != nil {
 		return nil, nil, err
 	}
-	arrived, err := r.subscribe(ctx, topics.GetBroker(), token, topicv1.Namespace("").Stream(topicv1.ProductionTopic), func(msg jetstream.Msg) (int64, error) {
-		return strconv.ParseInt(msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:], 10, 64)
-	})
+	arrived, err := subscribe(ctx, topics.GetBroker(), token)
 	return g, arrived, err
 }
 
 func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err error) {
-	g, arrived, err := r.startRelaying(ctx, setup{NoProjectors: true})
+	g, arrived, err := r.startRelaying(ctx, setup{NoProjectors: true}, r.subscribeAsATeam)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -175,7 +204,7 @@ func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err e
 }
 
 func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err error) {
-	g, arrived, err := r.startRelaying(ctx, setup{NoProjectors: true})
+	g, arrived, err := r.startRelaying(ctx, setup{NoProjectors: true}, r.subscribeStock)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -234,7 +263,7 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 }
 
 func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err error) {
-	g, arrived, err := r.startRelaying(ctx, setup{})
+	g, arrived, err := r.startRelaying(ctx, setup{}, r.subscribeStock)
 	if err != nil {
 		return nil, nil, err
 	}

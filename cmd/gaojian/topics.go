@@ -139,9 +139,15 @@ func (c *groupsListCmd) Run(e *env) error {
 		} else if c.JSON {
 			return e.printJSON(resp)
 		}
-		t := e.table("GROUP", "TOPIC", "LAG", "PARKED", "RUNNING")
+		t := e.table("GROUP", "TOPIC", "LAG", "PARKED", "STATE")
 		for _, g := range resp.GetGroups() {
-			t.row(g.GetName(), g.GetTopic(), g.GetLag(), g.GetParked(), g.GetActive())
+			state := "stopped"
+			if g.GetExpired() {
+				state = "expired"
+			} else if g.GetActive() {
+				state = "running"
+			}
+			t.row(g.GetName(), g.GetTopic(), g.GetLag(), g.GetParked(), state)
 		}
 		return t.Flush()
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/fault"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 //
 // Permissions on subjects are not enough: JetStream sends replies and deliveries
 // wherever a client asks, which could be a topic's subject or another's inbox. So
-// each caller gets an account of its own, which imports what it may call.
+// each caller gets an account of its own, which imports only what it may call.
 type door struct {
 	broker *Broker
 	server *server.Server
@@ -36,24 +37,15 @@ type door struct {
 	open   chan struct{} // closed once there is something to import
 
 	accounts sync.Mutex
-}
-
-// exports maps what other accounts may call to where it arrives.
-func (d *door) exports() map[string]string {
-	n := d.broker.Names
-	all := map[string]string{createConsumer + ">": gate + ">"}
-	for _, subject := range []string{
-		"$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
-		"$JS.API.CONSUMER.INFO.*.*", "$JS.API.CONSUMER.DELETE.*.*", "$JS.API.CONSUMER.MSG.NEXT.*.*",
-		n.String() + ".parked.>", n.Subject(topicv1.InteractionsTopic),
-	} {
-		all[subject] = subject
-	}
-	return all
+	tokens   sync.Map // by the id of the client that gave it
 }
 
 func (d *door) unlock(conn *nats.Conn) error {
-	for _, subject := range d.exports() {
+	for _, subject := range []string{
+		gate + ">", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
+		"$JS.API.CONSUMER.INFO.*.*", "$JS.API.CONSUMER.DELETE.*.*", "$JS.API.CONSUMER.MSG.NEXT.*.*", "$JS.API.CONSUMER.UNPIN.*.*",
+		d.broker.Names.String() + ".parked.>", d.broker.Names.Subject(topicv1.InteractionsTopic),
+	} {
 		replies := server.Singleton
 		if strings.Contains(subject, ".NEXT.") {
 			replies = server.Streamed
@@ -95,13 +87,30 @@ func (d *door) Check(client server.ClientAuthentication) bool {
 		client.RegisterUser(&server.User{Username: "gaojian", Account: d.server.GlobalAccount()})
 		return true
 	}
-	user, err := d.admit(topicv1.Group(given.Username), cmp.Or(given.Password, given.Token))
+	token := cmp.Or(given.Password, given.Token)
+	user, err := d.admit(topicv1.Group(given.Username), token)
 	if err != nil {
 		d.broker.Log.Warn("the broker refused a client", "from", client.RemoteAddress(), "error", err)
 		return false
 	}
 	client.RegisterUser(user)
+	d.tokens.Store(client.GetID(), token)
 	return true
+}
+
+// watch drops the clients whose tokens are no longer good, until ctx ends.
+func (d *door) watch(ctx context.Context) {
+	for ; ctx.Err() == nil; pause(ctx) {
+		d.tokens.Range(func(key, token any) bool {
+			id := key.(uint64)
+			if d.server.GetClient(id) == nil {
+				d.tokens.Delete(id)
+			} else if _, err := d.broker.Verifier.Verify(ctx, token.(string)); err != nil && fault.From(err).Code == fault.Unauthenticated {
+				_ = d.server.DisconnectClientByID(id) // It fails if the client has just left.
+			}
+			return true
+		})
+	}
 }
 
 func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
@@ -133,7 +142,7 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	case <-time.After(callTimeout):
 		return nil, ErrDown
 	}
-	account, err := d.account(fmt.Sprintf("%s:%s:%s", caller.Role, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))))
+	account, err := d.account(fmt.Sprintf("%s:%s:%s:%s", caller.Role, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(string(group)), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))), allowed)
 	return &server.User{
 		Username: string(group), Account: account, ConnectionDeadline: caller.Expires,
 		Permissions: &server.Permissions{
@@ -143,12 +152,16 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	}, err
 }
 
-func (d *door) account(name string) (*server.Account, error) {
+func (d *door) account(name string, allowed []string) (*server.Account, error) {
 	d.accounts.Lock()
 	defer d.accounts.Unlock()
 	account, isNew := d.server.LookupOrRegisterAccount(name)
 	if isNew {
-		for from, to := range d.exports() {
+		for _, from := range allowed {
+			to := from
+			if consumer, creates := strings.CutPrefix(from, createConsumer); creates {
+				to = gate + consumer
+			}
 			if err := account.AddServiceImport(d.server.GlobalAccount(), from, to); err != nil {
 				return nil, err
 			}
@@ -174,7 +187,7 @@ func (b *Broker) Permissions(topic topicv1.Topic, group topicv1.Group) []string 
 		allowed = append(allowed, createConsumer+c, createConsumer+c+".>")
 	}
 	for _, c := range append(consumers, replays) {
-		allowed = append(allowed, "$JS.API.CONSUMER.INFO."+c, "$JS.API.CONSUMER.DELETE."+c, "$JS.API.CONSUMER.MSG.NEXT."+c,
+		allowed = append(allowed, "$JS.API.CONSUMER.INFO."+c, "$JS.API.CONSUMER.DELETE."+c, "$JS.API.CONSUMER.MSG.NEXT."+c, "$JS.API.CONSUMER.UNPIN."+c,
 			"$JS.ACK."+c+".*.*.*.*.*", "$JS.ACK.*.*."+c+".*.*.*.*.>") // the two forms of an acknowledgement
 	}
 	return allowed

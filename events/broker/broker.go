@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -48,7 +49,7 @@ type Config struct {
 	Replicas    int    // zero means three in a cluster
 
 	// For an embedded broker.
-	Listen   string
+	Listen   string // empty for no port
 	Dir      string
 	TLS      *tls.Config
 	Verifier *auth.Verifier
@@ -223,17 +224,19 @@ func (b *Broker) streams() []jetstream.StreamConfig {
 	for _, d := range topicv1.Catalog() {
 		config := jetstream.StreamConfig{
 			Name: n.Stream(d.Topic), Description: d.Summary, Subjects: []string{n.Subject(d.Topic) + ".>"},
-			MaxAge: b.Retention, Metadata: map[string]string{topicv1.PartitionsKey: strconv.Itoa(b.Partitions)},
+			Metadata: map[string]string{topicv1.PartitionsKey: strconv.Itoa(b.Partitions)},
 		}
 		if d.Topic == topicv1.CountsTopic {
-			config.MaxAge, config.MaxMsgsPerSubject = 0, 1
+			config.MaxMsgsPerSubject = 1
+		} else {
+			config.Metadata[topicv1.RetentionKey] = b.Retention.String() // for Partition.Trim, in place of a MaxAge
 		}
 		all = append(all, config)
 	}
 	return all
 }
 
-// prepareStream leaves alone what an operator may have tuned in a stream that exists.
+// prepareStream leaves alone what an operator may have tuned in a stream that exists, but for an expiry.
 func prepareStream(ctx context.Context, l *link, config jetstream.StreamConfig) error {
 	stream, err := l.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -246,8 +249,9 @@ func prepareStream(ctx context.Context, l *link, config jetstream.StreamConfig) 
 	switch has := stream.CachedInfo().Config; {
 	case has.Metadata[topicv1.PartitionsKey] != partitions:
 		return errors.New("it belongs to a store with another number of shards; give this one a prefix of its own")
-	case has.MaxAge != config.MaxAge:
-		has.MaxAge, has.Duplicates = config.MaxAge, 0
+	case has.MaxAge != 0 || has.Metadata[topicv1.RetentionKey] != config.Metadata[topicv1.RetentionKey]:
+		has.MaxAge = 0
+		maps.Copy(has.Metadata, config.Metadata)
 		if _, err := l.UpdateStream(ctx, has); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -38,7 +39,7 @@ func (b *Broker) embed(ctx context.Context) error {
 	}
 	door := &door{broker: b, secret: rand.Text(), open: make(chan struct{})}
 	options := &server.Options{
-		Port: listen.Port, NoSigs: true, MaxPayload: MaxPayload, MaxControlLine: 16 << 10, // a token is on the first line
+		Port: listen.Port, DontListen: b.Listen == "", NoSigs: true, MaxPayload: MaxPayload, MaxControlLine: 16 << 10, // a token is on the first line
 		JetStream: true, StoreDir: b.Dir, SyncInterval: syncInterval, DisableJetStreamBanner: true,
 		CustomClientAuthentication: door, TLSConfig: b.TLS.Clone(), TLSTimeout: callTimeout.Seconds(), AuthTimeout: callTimeout.Seconds(),
 	}
@@ -73,6 +74,15 @@ func (b *Broker) embed(ctx context.Context) error {
 	if err := door.unlock(conn); err != nil {
 		return err
 	}
+	if b.Listen == "" {
+		return b.hold(ctx, conn, "in-process")
+	}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() { door.watch(ctx) })
+
 	bound := *door.server.Addr().(*net.TCPAddr)
 	if !bound.IP.IsLoopback() && b.TLS == nil {
 		b.Log.Warn("the broker serves beyond this machine without TLS: tokens travel in clear", "address", b.Listen)

@@ -24,6 +24,7 @@ type Group struct {
 	Topic       topicv1.Topic
 	Lag, Parked int64
 	Active      bool
+	Expired     bool // it fell behind the retention, and gets nothing until it is reset
 }
 
 // Groups lists the groups by name.
@@ -57,6 +58,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 				Name: name, Topic: topic, Parked: held[b.Names.Parked(topic, name, "")], Lag: held[b.Names.Replayed(topic, name, "")],
 			})
 			g.Lag, g.Active = g.Lag+int64(c.NumPending)+int64(c.NumAckPending), g.Active || c.NumWaiting > 0
+			g.Expired = g.Expired || topicv1.Expired(c.Config.PauseUntil)
 			found[name] = g
 		}
 		for _, g := range found {
@@ -97,14 +99,14 @@ func (b *Broker) Reset(ctx context.Context, topic topicv1.Topic, group topicv1.G
 	if len(all) == 0 {
 		return ErrNoGroup
 	}
-	if kept := stream.CachedInfo().Config.MaxAge; !to.IsZero() && kept > 0 && time.Since(to) > kept {
+	if kept := topicv1.RetentionOf(stream.CachedInfo().Config.Metadata); !to.IsZero() && kept > 0 && time.Since(to) > kept {
 		return fault.BadField("to", "is older than the %s that the broker keeps; /v1/events has everything", kept)
 	}
 	// A caller that hangs up must not leave the group half moved.
 	ctx = context.WithoutCancel(ctx)
 	for _, c := range all {
 		config := c.Config
-		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverAllPolicy, 0, nil
+		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime, config.PauseUntil = jetstream.DeliverAllPolicy, 0, nil, nil
 		if !to.IsZero() {
 			config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &to
 		}

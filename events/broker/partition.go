@@ -38,8 +38,8 @@ var ErrChanged = errors.New("the partition has changed")
 type Partition struct {
 	// Resume is the ResumeHeader of the last message when it was opened, or "" if there was none.
 	Resume string
-	// Young says that nothing in the stream can have expired yet.
-	Young bool
+	// Created is when its stream was made. No group is older.
+	Created time.Time
 
 	broker  *Broker
 	link    *link
@@ -67,7 +67,7 @@ func (b *Broker) Open(ctx context.Context, topic topicv1.Topic, partition int) (
 	}
 	p := &Partition{
 		broker: b, link: l, session: l.prepared.Load(), stream: stream, topic: topic, prefix: b.Names.Partition(topic, partition, ""),
-		Young: time.Since(stream.CachedInfo().Created) < b.Retention,
+		Created: stream.CachedInfo().Created,
 	}
 	if stream.CachedInfo().State.Msgs == 0 {
 		return p, nil
@@ -134,6 +134,8 @@ func (p *Partition) encode(m *message.Message) *nats.Msg {
 func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 	if p.link.session() != p.session {
 		return ErrChanged
+	} else if err := ctx.Err(); err != nil { // The lease may be another's by now.
+		return err
 	}
 	acks := make([]jetstream.PubAckFuture, len(wave))
 	for i, msg := range wave {
@@ -198,14 +200,6 @@ func (p *Partition) Erase(ctx context.Context, key, except string) error {
 	}
 	// In the order in which a message travels, so that none slips past.
 	return errors.Join(erase(p.stream, p.prefix+key), erase(parking, n.Parked(p.topic, "*", key)), erase(parking, n.Replayed(p.topic, "*", key)))
-}
-
-// DropEarlier removes all of the partition's messages but its last.
-func (p *Partition) DropEarlier(ctx context.Context) error {
-	if p.last.sequence <= 1 { // To JetStream these mean everything.
-		return nil
-	}
-	return p.stream.Purge(ctx, jetstream.WithPurgeSubject(p.prefix+"*"), jetstream.WithPurgeSequence(p.last.sequence))
 }
 
 func eventID(header nats.Header) string { return header.Get(topicv1.IDHeader) }

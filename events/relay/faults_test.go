@@ -3,6 +3,7 @@ package relay_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -14,18 +15,16 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
-	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 const nodeVar = "GAOJIAN_TEST_NATS_NODE"
 
-// The test binary doubles as a NATS server, so that a node can really be killed.
+// The test binary doubles as a NATS server, and as a consumer, so that either can really be killed.
 func TestMain(m *testing.M) {
 	if config := os.Getenv(nodeVar); config != "" {
 		options, err := server.ProcessConfigFile(config)
@@ -37,10 +36,26 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 		node.Start()
-		_, _ = os.Stdin.Read([]byte{0}) // until the test's process ends
+	} else if url, token, ok := strings.Cut(os.Getenv(consumerVar), " "); ok {
+		go hang(url, token)
+	} else {
+		m.Run()
 		return
 	}
-	m.Run()
+	_, _ = os.Stdin.Read([]byte{0}) // until the test's process ends
+}
+
+// helper runs the test binary in the part that an environment variable gives it.
+func helper(t *testing.T, variable string) (output io.Reader, kill func()) {
+	t.Helper()
+	cmd := exec.Command(os.Args[0])
+	cmd.Env, cmd.Stderr = append(os.Environ(), variable), os.Stderr
+	_, inErr := cmd.StdinPipe()
+	output, outErr := cmd.StdoutPipe()
+	testenv.OK(t, errors.Join(inErr, outErr, cmd.Start()))
+	kill = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	t.Cleanup(kill)
+	return output, kill
 }
 
 func freeAddress(t *testing.T) string {
@@ -58,16 +73,11 @@ type node struct {
 
 func (n *node) start(t *testing.T) {
 	t.Helper()
-	cmd := exec.Command(os.Args[0])
-	cmd.Env, cmd.Stderr = append(os.Environ(), nodeVar+"="+n.config), os.Stderr
-	_, err := cmd.StdinPipe()
-	testenv.OK(t, errors.Join(err, cmd.Start()))
-	n.kill = sync.OnceFunc(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	t.Cleanup(n.kill)
+	_, n.kill = helper(t, nodeVar+"="+n.config)
 }
 
-// cluster describes servers with stock settings.
-func cluster(t *testing.T, size int) (nodes []*node, urls string) {
+// cluster describes servers with stock settings, and any more.
+func cluster(t *testing.T, size int, more ...string) (nodes []*node, urls string) {
 	t.Helper()
 	var routes, all []string
 	for range size {
@@ -80,7 +90,7 @@ func cluster(t *testing.T, size int) (nodes []*node, urls string) {
 		if size > 1 {
 			text += fmt.Sprintf("cluster { name: test, listen: %q, routes: [\"nats://%s\"] }\n", route, strings.Join(routes, `", "nats://`))
 		}
-		testenv.OK(t, os.WriteFile(n.config, []byte(text), 0o600))
+		testenv.OK(t, os.WriteFile(n.config, []byte(text+strings.Join(more, "\n")), 0o600))
 		nodes, all = append(nodes, n), append(all, n.url)
 	}
 	return nodes, strings.Join(all, ",")
@@ -89,28 +99,12 @@ func cluster(t *testing.T, size int) (nodes []*node, urls string) {
 // The production topic has every change, so it shows any loss.
 const production = topicv1.ProductionTopic
 
-func TestKillsOfTheServerAndItsConsumersLoseNothing(t *testing.T) {
+func TestKillsOfTheServerLoseNothing(t *testing.T) {
 	t.Parallel()
 	p := apptest.Spawn(t, testenv.SQLite(t), "--shards=2", "--nats-listen", freeAddress(t))
 	config, w := configOf(t, p.Client, "search"), newWorkload(p.Client, 2)
 	var got record
 	follow(t, config, production, got.add)
-
-	// A consumer dies with an event in hand: its connection ends without a word.
-	proxy := testenv.NewProxy(t, strings.TrimPrefix(config.URL, "nats://"))
-	doomed, died := config, make(chan struct{})
-	doomed.URL, doomed.Options = "nats://"+proxy.Addr(), []nats.Option{nats.NoReconnect()}
-	die := sync.OnceFunc(func() { proxy.Cut(); close(died) })
-	stop := follow(t, doomed, production, func(topicv1.Event) error { die(); return errors.New("killed") })
-	for alive := true; alive; {
-		select {
-		case <-died:
-			alive = false
-		default:
-			w.run(t, 10)
-		}
-	}
-	stop()
 
 	for range 2 {
 		w.run(t, 40)
@@ -205,31 +199,43 @@ func TestATakenPortStopsOnlyTheBroker(t *testing.T) {
 	got.await(t, 1)
 }
 
-func TestANewEraTellsEverySubscriber(t *testing.T) {
-	s := start(t)
+func TestARestoreTellsEverySubscriber(t *testing.T) {
+	t.Parallel()
+	nodes, url := cluster(t, 1)
+	nodes[0].start(t)
+	outside := func(c *app.Config) { c.BrokerURL = url }
+	s := apptest.Start(t, testenv.SQLite(t), twoShards, outside)
+	config := configOf(t, s.Client, "search")
+	config.Token = ""
 	var got record
-	follow(t, configOf(t, s.Client, "search"), public, got.add)
-	open(t, s.Client, "one")
-	old := got.await(t, 1)[0]
+	follow(t, config, public, got.add)
+	kept := open(t, s.Client, "kept")
+	file := filepath.Join(t.TempDir(), "full.backup")
+	s.CLI("backup", file)
+	open(t, s.Client, "lost")
+	got.await(t, 2)
 	_, cursor := pages(t, s.Client, public, "")
+	s.Stop()
 
-	placement, err := s.Store.Control().Placement(t.Context(), s.Store.Shards()[old.Partition].Number())
-	testenv.OK(t, err)
-	db, err := sqldb.Open(t.Context(), placement.URL, sqldb.Options{})
-	testenv.OK(t, err)
-	defer db.Close()
-	testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error {
-		tx.Queue("UPDATE head SET era = era + 1 WHERE shard = ?", old.Partition)
-		return nil
-	}))
-
+	store := testenv.SQLite(t)
+	testenv.Equal(t, "the restore's errors", apptest.Exec(t, "--data", t.TempDir(), "restore", file, "--store", apptest.StoreFlag(store)).Stderr, "")
+	s = apptest.Start(t, store, twoShards, outside)
 	contains(t, s.REST(tokenOf(s.Client, "search"), "GET /v1/events?topic=archive.public.v1&cursor="+cursor, "").Body, "NEW_ERA")
 	contains(t, s.TryCLI("topics", "tail", "--from", cursor).Stderr, "start again")
-	told := got.await(t, 3)
-	testenv.Equal(t, "the era", told[1].Data.(*topicv1.Resync).GetEra(), 1)
-	testenv.Equal(t, "the archive after it", told[2].Subject, old.Subject)
 
 	var late record
-	follow(t, configOf(t, s.Client, "late"), public, late.add)
-	testenv.Equal(t, "a new group's first event", late.await(t, 2)[0].Type, topicv1.TypeResync)
+	config.Group = "late"
+	told := got.await(t, 5)[2:]
+	follow(t, config, public, late.add)
+	for group, events := range map[string][]topicv1.Event{"the old group": told, "a new group": late.await(t, 3)} {
+		var resynced [2]bool
+		for _, e := range events {
+			if e.Type == topicv1.TypeResync {
+				resynced[e.Partition] = true
+			} else if !resynced[e.Partition] || e.Subject != kept {
+				t.Errorf("%s was told %v, with the resyncs %v before it", group, e, resynced)
+			}
+		}
+		testenv.Equal(t, group+"'s resyncs", resynced, [2]bool{true, true})
+	}
 }

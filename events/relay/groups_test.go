@@ -16,7 +16,6 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -107,9 +106,9 @@ func TestWhereANewGroupStartsAndWhatItGets(t *testing.T) {
 
 	fromNow := join("now", subscriber.FromNow())
 	awaitGroup(t, s.Client, "now", 0, 0)
+	js := dial(t, brokerOf(t, s.Client), nats.Token(tokenOf(s.Client, "now", string(topicv1.ProductionTopic))))
 	testenv.Eventually(t, func() error { // until its last partition is there
-		_, err := dial(t, brokerOf(t, s.Client), nats.Token(tokenOf(s.Client, "now", string(topicv1.ProductionTopic)))).
-			Consumer(t.Context(), "SHADOW_ARCHIVE_PRODUCTION_V1", "now~1")
+		_, err := js.Consumer(t.Context(), "SHADOW_ARCHIVE_PRODUCTION_V1", "now~1")
 		return err
 	})
 	submit(t, s.Client, "new")
@@ -119,32 +118,6 @@ func TestWhereANewGroupStartsAndWhatItGets(t *testing.T) {
 	reviews.await(t, 2)
 	awaitGroup(t, s.Client, "reviews", 0, 0)
 	testenv.Equal(t, "events past the filter", len(reviews.all()), 2)
-}
-
-func TestAGroupThatFellBehindRetentionIsTold(t *testing.T) {
-	s := start(t, func(c *app.Config) { c.TopicRetention = 2 * time.Second })
-	config := configOf(t, s.Client, "search")
-	join := func() error {
-		sub, err := subscriber.New(config)
-		testenv.OK(t, err)
-		defer sub.Close()
-		_, err = sub.Subscribe(t.Context(), string(public))
-		return err
-	}
-	testenv.OK(t, join())
-	aid, err := idgen.Parse(open(t, s.Client, "missed"))
-	testenv.OK(t, err)
-	testenv.Eventually(t, func() error {
-		if at := s.Relay.Reached(public, aid.Shard(2)); at == nil || at.Position < 2 {
-			return errors.New("the event is not published yet")
-		}
-		return nil
-	})
-	time.Sleep(s.Config.TopicRetention)
-	awaitGroup(t, s.Client, "search", 0, 0)
-	testenv.Is(t, join(), subscriber.ErrExpired)
-	testenv.OK(t, s.Broker.Reset(t.Context(), public, "search", time.Time{}))
-	testenv.OK(t, join())
 }
 
 func TestTokensDecideWhatTheBrokerAllows(t *testing.T) {
@@ -164,7 +137,7 @@ func TestTokensDecideWhatTheBrokerAllows(t *testing.T) {
 
 	var others record
 	follow(t, configOf(t, s.Client, "feeds"), topicv1.ProductionTopic, others.add)
-	refusals := make(chan error, 1)
+	refusals := make(chan error, 64)
 	js := dial(t, url, nats.Token(token), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refusals <- err }))
 	inboxes, err := js.Conn().SubscribeSync("_INBOX.>")
 	testenv.OK(t, errors.Join(err, js.Conn().Flush()))
@@ -189,12 +162,7 @@ func TestTokensDecideWhatTheBrokerAllows(t *testing.T) {
 		"$JS.ACK.GAOJIAN_ARCHIVE_PUBLIC_V1.feeds~0.1.1.1.1.0",
 	} {
 		testenv.OK(t, js.Conn().Publish(subject, nil))
-		select {
-		case err := <-refusals:
-			testenv.Is(t, err, nats.ErrPermissionViolation)
-		case <-time.After(30 * time.Second):
-			t.Fatalf("%s was allowed", subject)
-		}
+		testenv.Is(t, await(t, refusals), nats.ErrPermissionViolation)
 	}
 
 	// Neither a reply nor a delivery may be steered into a topic.

@@ -34,6 +34,7 @@ const (
 	batchSize = 1000
 	// An idle partition is checked this often for messages that the broker has lost.
 	checkEvery = 5 * time.Second
+	trimEvery  = time.Minute
 )
 
 // Totals are merged over seconds anyway, so their topic is in no hurry.
@@ -115,7 +116,9 @@ type lane struct {
 
 	out     *broker.Partition // nil until it has found its place
 	at      feed.Place
+	placed  bool // at has been set
 	checked time.Time
+	trimmed time.Time
 }
 
 func (l *lane) key() laneKey { return laneKey{l.topic, l.shard.Number()} }
@@ -129,6 +132,7 @@ func (l *lane) step(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		l.out = nil
 	} else {
+		l.placed = true
 		l.reached.Store(l.key(), l.at.Mark)
 	}
 	if errors.Is(err, broker.ErrChanged) {
@@ -149,16 +153,30 @@ func (l *lane) resume(ctx context.Context) (err error) {
 		l.at = cursor.Places[0]
 		return nil
 	}
+	// Groups may have waited for longer than the retention, so it counts from the stream's start if nothing better is known.
+	from := l.out.Created
+	if l.placed {
+		from = time.Now()
+	}
+	start, err := l.oldest(ctx, from)
+	switch {
+	case err != nil:
+		return err
+	// The partition is empty, after a purge or a loss, and what this relay has yet to publish may be older still.
+	case l.placed && l.topic != topicv1.CountsTopic && (l.at.Era != start.Era || l.at.Position < start.Position):
+		return nil
 	// A restored store with a new broker may still have subscribers who knew the old one.
-	if l.at, err = l.oldest(ctx); err == nil && l.at.Era > 0 && l.out.Young {
+	case start.Era > 0 && time.Since(l.out.Created) < l.Broker.Retention:
+		l.at = start
 		return l.resync(ctx)
 	}
-	return err
+	l.at = start
+	return nil
 }
 
-// oldest returns the place before the events that the broker is meant to keep.
-func (l *lane) oldest(ctx context.Context) (feed.Place, error) {
-	return feed.Since(ctx, l.shard, l.topic, events.TimeOf(time.Now().Add(-l.Broker.Retention)))
+// oldest returns the place before the events that the broker is meant to keep at a time.
+func (l *lane) oldest(ctx context.Context, at time.Time) (feed.Place, error) {
+	return feed.Since(ctx, l.shard, l.topic, events.TimeOf(at.Add(-l.Broker.Retention)))
 }
 
 func (l *lane) advance(ctx context.Context) (more bool, err error) {
@@ -180,8 +198,23 @@ func (l *lane) advance(ctx context.Context) (more bool, err error) {
 	} else if time.Since(l.checked) > checkEvery {
 		l.checked, err = time.Now(), l.out.Check(ctx)
 	}
+	if err != nil {
+		return false, err
+	}
 	l.at = page.Next
-	return page.More, err
+	l.trim(ctx)
+	return page.More, nil
+}
+
+// trim is upkeep, so its failure does not hold events up.
+func (l *lane) trim(ctx context.Context) {
+	if l.topic == topicv1.CountsTopic || time.Since(l.trimmed) < min(trimEvery, l.Broker.Retention/4) {
+		return
+	}
+	if err := l.out.Trim(ctx); err != nil && ctx.Err() == nil {
+		l.Log.Warn("could not drop old events from the broker", "topic", l.topic, "shard", l.at.Shard, "error", err)
+	}
+	l.trimmed = time.Now()
 }
 
 func (l *lane) publish(ctx context.Context, page feed.Page) (err error) {
@@ -204,7 +237,7 @@ func (l *lane) publish(ctx context.Context, page feed.Page) (err error) {
 
 // resync puts a notice in place of the partition's messages, and starts it over.
 func (l *lane) resync(ctx context.Context) error {
-	start, err := l.oldest(ctx)
+	start, err := l.oldest(ctx, time.Now())
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,16 @@ func start(t *testing.T, changes ...func(*app.Config)) *apptest.Server {
 	return apptest.Start(t, testenv.SQLite(t), append(changes, twoShards)...)
 }
 
+func await[T any](t *testing.T, signal <-chan T) (got T) {
+	t.Helper()
+	select {
+	case got = <-signal:
+	case <-time.After(30 * time.Second):
+		t.Fatal("gave up waiting for a signal")
+	}
+	return got
+}
+
 func tokenOf(c *apptest.Client, team string, topics ...string) string {
 	return c.Token(auth.Principal{Role: auth.Subscriber, Subject: team, Topics: topics})
 }
@@ -69,15 +79,16 @@ func follow(t *testing.T, config subscriber.Config, topic topicv1.Topic, handle 
 	t.Helper()
 	sub, err := subscriber.New(config)
 	testenv.OK(t, err)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 	var running sync.WaitGroup
 	running.Go(func() {
-		if err := sub.Run(context.WithoutCancel(t.Context()), topic, subscriber.Dispatch(func(_ context.Context, e topicv1.Event) (bool, error) {
+		if err := sub.Run(ctx, topic, subscriber.Dispatch(func(_ context.Context, e topicv1.Event) (bool, error) {
 			return true, handle(e)
-		})); err != nil {
+		})); err != nil && ctx.Err() == nil {
 			t.Errorf("group %s: %v", config.Group, err)
 		}
 	})
-	stop = func() { _ = sub.Close(); running.Wait() }
+	stop = func() { cancel(); running.Wait(); _ = sub.Close() }
 	t.Cleanup(stop)
 	return stop
 }

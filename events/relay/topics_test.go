@@ -28,6 +28,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -58,6 +59,13 @@ func TestEveryWayOfSubscribingRebuildsTheCSide(t *testing.T) {
 			w.run(t, 10)
 		}
 		w.run(t, 80)
+		testenv.Eventually(t, func() error {
+			if len(first.all()) > 0 && len(second.all()) > 0 {
+				return nil
+			}
+			w.run(t, 5)
+			return errors.New("one of the group's processes has all the work")
+		})
 
 		log := logOf(t, s.Client, public)
 		w.rebuilds(t, log)
@@ -67,9 +75,6 @@ func TestEveryWayOfSubscribingRebuildsTheCSide(t *testing.T) {
 		}
 		since, _ := pages(t, s.Client, public, page.Cursor)
 		w.rebuilds(t, append(snapshot, since...))
-		if len(first.all()) == 0 || len(second.all()) == 0 {
-			t.Errorf("the group's processes got %d and %d events", len(first.all()), len(second.all()))
-		}
 	})
 }
 
@@ -154,6 +159,27 @@ archive.state_changed STATE_OPEN two [] .
 	var data map[string]string
 	testenv.OK(t, errors.Join(json.Unmarshal(page.Events[2], &closed), closed.Validate(), closed.DataAs(&data)))
 	testenv.Equal(t, "a closed event's fields", fmt.Sprint(slices.Sorted(maps.Keys(data))), "[aid bvid cause mid version]")
+}
+
+func TestStepsAreOnTheProductionTopicAlone(t *testing.T) {
+	s := start(t, func(c *app.Config) { c.Flows = "../../deploy/flows.yaml" })
+	var got record
+	follow(t, configOf(t, s.Client, "search"), production, got.add)
+	id := open(t, s.Client, "one")
+	log := logOf(t, s.Client, production)
+	got.equal(t, log)
+
+	status := map[string]topicv1.StepStatus{}
+	for _, e := range log {
+		if change, ok := e.Data.(*topicv1.StepChange); ok && e.Type == topicv1.TypeStepChanged && e.Subject == id {
+			for _, task := range change.GetTasks() {
+				status[task.GetStep()] = task.GetStatus()
+			}
+		}
+	}
+	testenv.Equal(t, "the steps", fmt.Sprint(status),
+		"map[copyright:STEP_STATUS_WAITING distribute:STEP_STATUS_BLOCKED review:STEP_STATUS_PASSED transcode:STEP_STATUS_WAITING]")
+	testenv.Equal(t, "public events of an approved archive that is still in production", len(logOf(t, s.Client, public)), 0)
 }
 
 func TestTheFeedRefusesWhatItCannotHonour(t *testing.T) {

@@ -2,9 +2,9 @@
 // the server, and a Subscriber fits a Watermill router.
 //
 // Processes that name the same group share the events and one durable place in
-// the topic. The group has one event of each partition in hand at a time, so an
-// archive's events arrive in order, at least once. An event that keeps failing
-// is parked, and comes again, late, when somebody replays it.
+// the topic. They share its partitions out among them, and handle many archives
+// at once, but each archive's events one by one, in order and at least once. An
+// event that keeps failing is parked, and comes again, late, when somebody replays it.
 package subscriber
 
 import (
@@ -14,7 +14,9 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -34,7 +36,9 @@ type Config struct {
 	Renew func() string
 	// Options hold an outside broker's credentials, or TLS settings.
 	Options []nats.Option
-	Prefix  topicv1.Namespace
+	// APIPrefix is what an account of an outside broker imports JetStream's API under, in place of $JS.API.
+	APIPrefix string
+	Prefix    topicv1.Namespace
 
 	// Group is the token's subject, alone or followed by +SUFFIX.
 	Group topicv1.Group
@@ -43,11 +47,13 @@ type Config struct {
 	// Types, unless empty, are the only ones handled, besides topicv1.TypeResync.
 	Types []topicv1.Type
 
+	// Concurrency is the most events that this process handles at once; 32 by default.
+	Concurrency int
 	// Attempts at an event are made before it is parked; 10 by default.
 	Attempts int
 	// Backoff is the wait after a first failure, 200 ms by default. It doubles, up to 30 s.
 	Backoff time.Duration
-	// Takeover is how long a dead process's event waits for another; 10 s by default.
+	// Takeover is how long a dead process's partitions wait for another; 10 s by default.
 	// It is fixed when the group is made, and does not limit a live handler.
 	Takeover time.Duration
 	Logger   *slog.Logger
@@ -77,11 +83,13 @@ const (
 
 // Subscriber is one process's part in a group.
 type Subscriber struct {
-	config  Config
-	js      jetstream.JetStream
-	closed  chan struct{}
-	closing sync.Once
-	readers sync.WaitGroup
+	config   Config
+	js       jetstream.JetStream
+	handlers chan struct{} // a semaphore
+	expired  atomic.Bool
+	closed   chan struct{}
+	closing  sync.Once
+	readers  sync.WaitGroup
 }
 
 var _ message.Subscriber = (*Subscriber)(nil)
@@ -91,10 +99,15 @@ func New(config Config) (*Subscriber, error) {
 	if err := errors.Join(config.Group.Validate(), config.Prefix.Validate()); err != nil {
 		return nil, err
 	}
+	if config.Concurrency < 0 || config.Attempts < 0 || config.Backoff < 0 || config.Takeover != 0 && config.Takeover < time.Second {
+		return nil, errors.New("the Concurrency, Attempts and Backoff must not be negative, and a Takeover must be at least a second")
+	}
 	config.Attempts, config.Backoff = cmp.Or(config.Attempts, 10), cmp.Or(config.Backoff, 200*time.Millisecond)
 	config.Takeover, config.Logger = cmp.Or(config.Takeover, 10*time.Second), cmp.Or(config.Logger, slog.Default()).With("group", config.Group)
 
 	options := []nats.Option{nats.Name(string(config.Group)), nats.MaxReconnects(-1), nats.ReconnectWait(retryPause), nats.IgnoreAuthErrorAbort()}
+	// An acknowledgement kept through an outage could reach a broker that has given its sequence to another event.
+	options = append(options, nats.ReconnectBufSize(-1))
 	if config.Renew != nil {
 		options = append(options, nats.UserInfoHandler(func() (string, string) { return string(config.Group), config.Renew() }))
 	} else if config.Token != "" {
@@ -109,16 +122,17 @@ func New(config Config) (*Subscriber, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	js, err := jetstream.New(conn)
+	config.APIPrefix = strings.TrimSuffix(cmp.Or(config.APIPrefix, jetstream.DefaultAPIPrefix), ".")
+	js, err := jetstream.NewWithAPIPrefix(conn, config.APIPrefix)
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return &Subscriber{config: config, js: js, closed: make(chan struct{})}, nil
+	return &Subscriber{config: config, js: js, handlers: make(chan struct{}, cmp.Or(config.Concurrency, 32)), closed: make(chan struct{})}, nil
 }
 
 // Subscribe makes the group if it is new, and delivers the topic's events until
-// ctx ends or Close. Each must get an Ack or a Nack.
+// ctx ends, Close, or the group expires (see Err). Each must get an Ack or a Nack.
 func (s *Subscriber) Subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
 	topic := topicv1.Topic(name)
 	if _, known := topic.Describe(); !known {
@@ -140,7 +154,13 @@ func (s *Subscriber) Subscribe(ctx context.Context, name string) (<-chan *messag
 	s.readers.Go(func() {
 		var all sync.WaitGroup
 		for _, r := range readers {
-			all.Go(func() { r.run(ctx) })
+			all.Go(func() {
+				if err := r.run(ctx); err != nil {
+					s.config.Logger.Error("stopped reading", "topic", topic, "error", err)
+					s.expired.Store(true)
+					stop()
+				}
+			})
 		}
 		select {
 		case <-s.closed:
@@ -153,8 +173,16 @@ func (s *Subscriber) Subscribe(ctx context.Context, name string) (<-chan *messag
 	return out, nil
 }
 
+// Err returns ErrExpired if that has ended a subscription. A router only sees its channel close.
+func (s *Subscriber) Err() error {
+	if s.expired.Load() {
+		return ErrExpired
+	}
+	return nil
+}
+
 // join returns a reader for each partition, and one for replayed events.
-func (s *Subscriber) join(ctx context.Context, topic topicv1.Topic, out chan<- *message.Message) (readers []*reader, err error) {
+func (s *Subscriber) join(ctx context.Context, topic topicv1.Topic, out chan *message.Message) (readers []*reader, err error) {
 	n, group, start := s.config.Prefix, s.config.Group, s.config.Start
 	stream, err := s.js.Stream(ctx, n.Stream(topic))
 	if err != nil {
@@ -164,11 +192,9 @@ func (s *Subscriber) join(ctx context.Context, topic topicv1.Topic, out chan<- *
 	if err != nil {
 		return nil, fmt.Errorf("the stream is not Gaojian's: %w", err)
 	}
+	shared := &subscription{Subscriber: s, topic: topic, source: stream, partitions: partitions, out: out}
 	for partition := range partitions + 1 {
-		r := &reader{
-			Subscriber: s, topic: topic, source: stream, out: out,
-			stream: n.Stream(topic), name: group.Consumer(partition), filter: n.Partition(topic, partition, "*"),
-		}
+		r := &reader{subscription: shared, stream: n.Stream(topic), name: group.Consumer(partition), filter: n.Partition(topic, partition, "*")}
 		if partition == partitions {
 			r.stream, r.name, r.filter, start = n.ParkingStream(), group.ReplayConsumer(topic), n.Replayed(topic, group, "*"), Start{}
 		}
@@ -180,8 +206,8 @@ func (s *Subscriber) join(ctx context.Context, topic topicv1.Topic, out chan<- *
 	return readers, nil
 }
 
-// Run handles a topic's events, without a router, until ctx ends or Close.
-// The handler is called for several partitions at once.
+// Run handles a topic's events, without a router, until ctx ends, Close, or the
+// group expires. The handler is called for several archives at once.
 func (s *Subscriber) Run(ctx context.Context, topic topicv1.Topic, handle message.NoPublishHandlerFunc) error {
 	messages, err := s.Subscribe(ctx, string(topic))
 	if err != nil {
@@ -202,7 +228,7 @@ func (s *Subscriber) Run(ctx context.Context, topic topicv1.Topic, handle messag
 		})
 	}
 	handlers.Wait()
-	return nil
+	return s.Err()
 }
 
 // Close stops reading, and gives unfinished events back to the group.

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Headers of messages on the broker, and the metadata of its streams.
@@ -17,7 +18,21 @@ const (
 	ErrorHeader       = "Gaojian-Error" // why a message was parked
 	// PartitionsKey, in a stream's metadata, is its number of partitions.
 	PartitionsKey = "gaojian.partitions"
+	// RetentionKey, in a stream's metadata, is how long it keeps events, such as "168h0m0s".
+	RetentionKey = "gaojian.retention"
 )
+
+// Never is the time until which a consumer is paused once the broker has dropped events that it had not read.
+var Never = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Expired reports whether a consumer's pause_until says that it fell behind the retention.
+func Expired(pauseUntil *time.Time) bool { return pauseUntil != nil && pauseUntil.Equal(Never) }
+
+// RetentionOf reads RetentionKey in a stream's metadata. It is zero for a topic with no history.
+func RetentionOf(metadata map[string]string) time.Duration {
+	kept, _ := time.ParseDuration(metadata[RetentionKey])
+	return kept
+}
 
 // Namespace begins every subject and stream name, so that deployments can share
 // a broker. The zero value means "gaojian".
@@ -74,7 +89,7 @@ const maxGroup = 160
 
 // GroupOf returns the group that is named after a token's subject.
 func GroupOf(subject string) Group {
-	return Group(notInGroup.ReplaceAllStringFunc(subject, func(c string) string { return fmt.Sprintf("%%%X", c) }))
+	return Group(notInGroup.ReplaceAllStringFunc(subject, func(c string) string { return strings.ReplaceAll(fmt.Sprintf(" % X", c), " ", "%") }))
 }
 
 // Validate reports a name that is not a group's.

@@ -34,7 +34,7 @@ type Topics struct {
 func (a *App) openTopics(context.Context) (err error) {
 	pages := feed.New(a.Store)
 	a.addTask("feed", func(ctx context.Context) error { return pages.Run(ctx, a.Log) })
-	a.addService(api.Events(pages))
+	a.addService(api.Events(pages, a.Verifier))
 
 	c := a.Config.TopicsConfig
 	if a.Broker, err = broker.New(broker.Config{

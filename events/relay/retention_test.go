@@ -1,0 +1,89 @@
+package relay_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/gaojian/gaojian/events/subscriber"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+func awaitHeld(t *testing.T, s *apptest.Server, most int64) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		if held, err := s.Broker.Messages(t.Context(), production); err != nil || held == 0 || held > most {
+			return fmt.Errorf("the broker holds %d events (%w)", held, err)
+		}
+		return nil
+	})
+}
+
+func join(t *testing.T, config subscriber.Config) error {
+	t.Helper()
+	sub, err := subscriber.New(config)
+	testenv.OK(t, err)
+	defer sub.Close()
+	_, err = sub.Subscribe(t.Context(), string(production))
+	return err
+}
+
+func TestAGroupThatFallsBehindTheRetentionIsTold(t *testing.T) {
+	s := start(t, func(c *app.Config) { c.TopicRetention = time.Second })
+	stopped := configOf(t, s.Client, "stopped")
+	testenv.OK(t, join(t, stopped))
+	stuck, err := subscriber.New(configOf(t, s.Client, "stuck"))
+	testenv.OK(t, err)
+	defer stuck.Close()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- stuck.Run(t.Context(), production, func(*message.Message) error { time.Sleep(100 * time.Millisecond); return subscriber.ErrOutage })
+	}()
+	awaitGroup(t, s.Client, "stuck", 0, 0)
+
+	open(t, s.Client, "missed")
+	testenv.Is(t, await(t, ended), subscriber.ErrExpired)
+	awaitHeld(t, s, 1)
+	testenv.Is(t, join(t, stopped), subscriber.ErrExpired)
+	contains(t, s.CLI("groups"), "expired")
+	late := configOf(t, s.Client, "late")
+	late.Start = subscriber.From(time.Now().Add(-time.Minute))
+	testenv.Is(t, join(t, late), subscriber.ErrExpired)
+
+	testenv.OK(t, s.Broker.Reset(t.Context(), production, "stopped", time.Time{}))
+	var got record
+	follow(t, stopped, production, got.add)
+	got.await(t, 1)
+}
+
+func TestAnOutageLongerThanTheRetentionLeavesNoGap(t *testing.T) {
+	t.Parallel()
+	store, dir := testenv.SQLite(t), t.TempDir()
+	serve := func(retention time.Duration) *apptest.Server {
+		return apptest.Start(t, store, twoShards, func(c *app.Config) { c.DataDir, c.TopicRetention = dir, retention })
+	}
+	// One partition has an event before the outage, and the other has none.
+	s, got := serve(time.Hour), new(record)
+	stop := follow(t, configOf(t, s.Client, "search"), production, got.add)
+	submit(t, s.Client, "before")
+	got.await(t, 1)
+	awaitGroup(t, s.Client, "search", 0, 0)
+	stop()
+	s.Stop()
+
+	// Another instance, with a broker of its own, takes writes meanwhile.
+	const retention = 3 * time.Second
+	other := apptest.Start(t, store, twoShards)
+	newWorkload(other.Client, 4).run(t, 40)
+	time.Sleep(retention)
+
+	s = serve(retention)
+	follow(t, configOf(t, s.Client, "search"), production, got.add)
+	got.equal(t, logOf(t, s.Client, production))
+	awaitHeld(t, s, 2)
+	testenv.OK(t, join(t, configOf(t, s.Client, "search")))
+}

@@ -1,0 +1,231 @@
+package subscriber
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gaojian/gaojian/events/topicv1"
+)
+
+const (
+	pinHeader = "Nats-Pin-Id"
+	// quiet is how long after its last event a turn waits for one that is on its way.
+	quiet = 50 * time.Millisecond
+)
+
+// errTurnOver ends a turn when nothing is wrong.
+var errTurnOver = errors.New("the partition is another process's turn")
+
+// turn is one unbroken spell of this process at a partition.
+//
+// The broker sends a partition to one process at a time, but order does not rest
+// on that. A turn starts no handler until it holds every event that the group has
+// left unfinished, and it ends at the first delivery that it does not see.
+type turn struct {
+	*reader
+	end        context.CancelCauseFunc
+	reconnects uint64
+
+	pin      string // the broker's name for the turn, from its first event on
+	delivery uint64 // the number of the last one
+	whole    bool   // nothing earlier is in other hands
+	yielded  bool   // it no longer counts as held
+
+	hand     map[uint64]*event // all that is not acknowledged, by sequence
+	waiting  []*event
+	latest   map[string]*event // started and unfinished, by subject
+	started  int
+	alone    bool // what has started is a resync
+	finished chan *event
+}
+
+type event struct {
+	jetstream.Msg
+	sequence uint64
+	settled  bool // handled or parked
+	done     chan struct{}
+}
+
+func (e *event) kind() topicv1.Type { return topicv1.Type(e.Headers().Get(topicv1.TypeHeader)) }
+
+// takeTurn waits for the partition and works on it. It returns why it stopped.
+func (r *reader) takeTurn(ctx context.Context) error {
+	working, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	t := &turn{
+		reader: r, end: end, reconnects: r.js.Conn().Stats().Reconnects,
+		hand: map[uint64]*event{}, latest: map[string]*event{}, finished: make(chan *event, window),
+	}
+	beat := r.consumer.CachedInfo().Config.AckWait / 3
+	alive := time.NewTicker(beat)
+	defer alive.Stop()
+
+	pulling, stopPulling := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopPulling()
+	arrivals := make(chan jetstream.Msg, window)
+	go func() {
+		defer close(arrivals)
+		end(r.pull(pulling, beat, arrivals))
+	}()
+
+	var recheck <-chan time.Time
+	for over, in, wait := working.Done(), arrivals, time.Millisecond; over != nil || t.started > 0; {
+		select {
+		case msg, open := <-in:
+			if !open {
+				in = nil
+			} else {
+				t.take(msg)
+			}
+		case e := <-t.finished:
+			t.finish(e)
+		case <-alive.C:
+			for _, e := range t.hand {
+				_ = e.InProgress() // Failing that, the event is repeated.
+			}
+			t.look(working)
+		case <-recheck:
+			recheck, wait = nil, min(2*wait, quiet)
+			t.look(working)
+		case <-over:
+			over = nil
+		}
+		switch {
+		case working.Err() != nil:
+		case t.whole:
+			t.start(ctx, working)
+		case recheck == nil && len(t.hand) > 0:
+			recheck = time.After(wait)
+		}
+	}
+
+	silence := time.AfterFunc(quiet, stopPulling)
+	defer silence.Stop()
+	for msg := range arrivals {
+		if t.take(msg); len(t.waiting) > 0 {
+			silence.Reset(quiet)
+		}
+	}
+	t.giveBack(ctx)
+	return context.Cause(working)
+}
+
+func (t *turn) take(msg jetstream.Msg) {
+	at, err := msg.Metadata()
+	if err != nil {
+		t.end(err)
+		return
+	}
+	pin := msg.Headers().Get(pinHeader)
+	if t.delivery == 0 {
+		t.count(1)
+	} else if at.Sequence.Consumer != t.delivery+1 || pin != t.pin {
+		t.end(errTurnOver)
+	}
+	if t.pin, t.delivery = pin, at.Sequence.Consumer; t.hand[at.Sequence.Stream] == nil {
+		e := &event{Msg: msg, sequence: at.Sequence.Stream, done: make(chan struct{})}
+		t.hand[e.sequence], t.waiting = e, append(t.waiting, e)
+	}
+}
+
+func (t *turn) count(n int64) {
+	if !t.replays() {
+		t.held.Add(n)
+	}
+}
+
+// look asks the broker whether the turn may begin, and whether it must end.
+func (t *turn) look(ctx context.Context) {
+	info, err := t.consumer.Info(ctx)
+	if err == nil {
+		err = t.note(info)
+	}
+	switch {
+	case err != nil:
+		t.end(err)
+	case t.delivery == 0:
+	case !t.pinned(info) || t.greedy(info.NumWaiting):
+		t.end(errTurnOver)
+	case !t.whole && info.NumAckPending <= len(t.hand):
+		// Those that came again came after later ones.
+		slices.SortFunc(t.waiting, func(a, b *event) int { return cmp.Compare(a.sequence, b.sequence) })
+		t.whole = true
+	}
+}
+
+func (t *turn) pinned(info *jetstream.ConsumerInfo) bool {
+	return len(info.PriorityGroups) > 0 && info.PriorityGroups[0].PinnedClientID == t.pin
+}
+
+// greedy reports whether this process has more than its share of the partitions, and if so gives this one up.
+func (t *turn) greedy(processes int) bool {
+	if processes < 2 || t.replays() {
+		return false
+	}
+	held := t.held.Load()
+	// Of readers that look at once, only as many as are too many give way.
+	t.yielded = held > int64((t.partitions+processes-1)/processes) && t.held.CompareAndSwap(held, held-1)
+	return t.yielded
+}
+
+// start sets off the waiting events, each behind its archive's last. A resync has the partition to itself.
+func (t *turn) start(ctx, working context.Context) {
+	for len(t.waiting) > 0 {
+		e := t.waiting[0]
+		resync := e.kind() == topicv1.TypeResync
+		if t.started > 0 && (resync || t.alone) {
+			return
+		}
+		before := t.latest[e.Subject()]
+		t.waiting, t.latest[e.Subject()], t.alone = t.waiting[1:], e, resync
+		t.started++
+		go func() {
+			if before != nil {
+				<-before.done
+			}
+			// An event stays unsettled only once the turn is ending, so none overtakes it.
+			e.settled = working.Err() == nil && t.settle(ctx, working, e)
+			close(e.done)
+			t.finished <- e
+		}()
+	}
+}
+
+func (t *turn) finish(e *event) {
+	if t.started--; t.latest[e.Subject()] == e {
+		delete(t.latest, e.Subject())
+	}
+	// A broker that has restarted may have given the sequence to another event.
+	if t.js.Conn().Stats().Reconnects != t.reconnects {
+		t.end(errTurnOver)
+	} else if e.settled {
+		delete(t.hand, e.sequence)
+		if err := e.Ack(); err != nil {
+			t.end(err)
+		}
+	}
+}
+
+// giveBack spares the next process its wait for a takeover, which is what follows any failure here.
+func (t *turn) giveBack(ctx context.Context) {
+	if t.delivery == 0 {
+		return
+	}
+	if !t.yielded {
+		t.count(-1)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWord)
+	defer cancel()
+	if info, err := t.consumer.Info(ctx); err == nil && t.pinned(info) {
+		// The client's own call needs a look at the stream, which is not allowed for the parking stream.
+		_, _ = t.js.Conn().RequestWithContext(ctx, t.config.APIPrefix+".CONSUMER.UNPIN."+t.stream+"."+t.name, []byte(`{"group":"`+pinGroup+`"}`))
+	}
+	for _, e := range t.hand {
+		_ = e.Nak()
+	}
+}
