@@ -28,6 +28,19 @@ type IDPlan struct {
 	Term    idgen.Term              `json:"term"`
 	Free    map[IDSpace]idgen.Range `json:"free,omitempty"` // a space that is absent has only wide ids
 	Rollout idgen.Rollout           `json:"rollout"`
+	// Issued is the last id leased before the plan was suspended. Legacy may never have seen it.
+	Issued map[IDSpace]int64 `json:"issued,omitempty"`
+}
+
+// Suspend stops narrow ids, while the legacy database issues them.
+func (p *IDPlan) Suspend() {
+	for space, free := range p.Free {
+		if p.Issued == nil {
+			p.Issued = map[IDSpace]int64{}
+		}
+		p.Issued[space] = free.Next - 1
+	}
+	p.Free = nil
 }
 
 // IDPlan reads the plan.

@@ -1,7 +1,23 @@
 package app
 
-import "context"
+import (
+	"context"
 
-type Adoption struct{}
+	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/migrations/legacy"
+)
 
-func (a *App) openAdoption(context.Context) error { return nil }
+// Adoption is what adopts a legacy database.
+type Adoption struct {
+	Adopter *legacy.Adopter
+}
+
+func (a *App) openAdoption(ctx context.Context) (err error) {
+	a.Adopter, err = legacy.Open(ctx, a.Store, a.Commands, a.Jobs, a.Log)
+	if err != nil {
+		return err
+	}
+	a.addService(api.Legacy(a.Adopter))
+	a.addTask("id plan", func(ctx context.Context) error { return a.Adopter.FollowIDPlan(ctx, a.Metrics) })
+	return nil
+}

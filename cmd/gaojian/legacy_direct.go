@@ -1,0 +1,126 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/legacy"
+	"github.com/gaojian/gaojian/migrations/legacy/mapping"
+	"github.com/gaojian/gaojian/migrations/legacy/sample"
+)
+
+// direct is the flag of the commands that go to a legacy database themselves, and need no server.
+type direct struct {
+	From sqldb.URL `required:"" placeholder:"URL" help:"mysql://user:password@host:3306/database."`
+}
+
+func (c direct) on(use func(*sql.DB) error) error {
+	db, err := legacy.Connect(c.From)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return use(db)
+}
+
+type legacyDraftCmd struct {
+	direct
+	ArchiveTable string `placeholder:"NAME" help:"The table of archives, if it has an unusual name."`
+	VideoTable   string `placeholder:"NAME" help:"The table of their parts, likewise."`
+}
+
+func (c *legacyDraftCmd) Run(e *env) error {
+	return c.on(func(db *sql.DB) error {
+		m, err := mapping.Draft(e, db, c.ArchiveTable, c.VideoTable)
+		if err == nil {
+			e.printf("# A draft: check every line, and list each unknown code under its meaning.\n%s", m)
+		}
+		return err
+	})
+}
+
+type legacyAuditCmd struct {
+	direct
+	output
+	Columns []string `name:"column" placeholder:"[TABLE.]NAME" help:"Another column that holds aids or cids. May repeat."`
+}
+
+func (c *legacyAuditCmd) Run(e *env) error {
+	return c.on(func(db *sql.DB) error {
+		narrow, err := mapping.Audit(e, db, c.Columns)
+		if err != nil {
+			return err
+		}
+		types, t := map[string]string{}, e.table("COLUMN", "TYPE", "HOLDS UP TO")
+		for _, column := range narrow {
+			types[column.String()] = column.Definition
+			t.row(column, column.Definition, column.Max())
+		}
+		switch {
+		case c.JSON:
+			err = e.printJSON(types)
+		case len(narrow) == 0:
+			e.printf("No id column is too narrow for 51-bit ids.\n")
+		default:
+			err = t.Flush()
+		}
+		if err == nil && len(narrow) > 0 {
+			return errReported
+		}
+		return err
+	})
+}
+
+type legacySampleCmd struct {
+	Create legacySampleCreateCmd `cmd:"" help:"Make the database and its tables, and print their mapping file."`
+	Write  legacySampleWriteCmd  `cmd:"" help:"Write as the old application would, until interrupted."`
+}
+
+type legacySampleCreateCmd struct {
+	direct
+	Archives int `default:"10000" help:"How many archives to make."`
+}
+
+func (c *legacySampleCreateCmd) Run(e *env) error {
+	return c.on(func(db *sql.DB) error {
+		created, err := sqldb.Open(e, c.From, sqldb.Options{Create: true})
+		if err != nil {
+			return err
+		}
+		defer created.Close()
+		if err = sample.Create(e, db, c.Archives, sample.Row); err == nil {
+			e.printf("%s", sample.Mapping)
+		}
+		return err
+	})
+}
+
+type legacySampleWriteCmd struct {
+	direct
+	Rate uint16 `default:"20" help:"Transactions a second."`
+}
+
+func (c *legacySampleWriteCmd) Run(e *env) error {
+	return c.on(func(db *sql.DB) error {
+		if err := sample.Recognize(e, db); err != nil {
+			return err
+		}
+		pace, random := rate.NewLimiter(rate.Limit(c.Rate), 1), rand.New(rand.NewPCG(rand.Uint64(), 0)) //nolint:gosec // It picks rows.
+		for last := ""; pace.Wait(e) == nil; {
+			outcome := "writing"
+			if err := sample.Write(e, db, random); err != nil {
+				outcome = fmt.Sprint("refused: ", err)
+			}
+			if outcome != last && e.Err() == nil {
+				e.printf("%s %s\n", time.Now().Format("15:04:05.000"), printable(outcome))
+			}
+			last = outcome
+		}
+		return nil
+	})
+}

@@ -1,0 +1,223 @@
+package legacy
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/job"
+)
+
+// enter begins a phase in a new term. The term is saved first, which only the
+// job's present runner can do, and whoever is to stop is stopped before the other opens.
+func (r *run) enter(ctx context.Context, phase Phase) error {
+	r.State.Phase, r.State.Term = phase, r.State.Term+1
+	r.Report(string(phase), 0, 0)
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	term := r.State.Term
+	switch phase {
+	case Backfilling, Following, RollingBack:
+		if err := r.setMaster(ctx, dbproxy.LegacyMaster); err != nil {
+			return err
+		}
+		if err := r.planIDs(ctx, (*control.IDPlan).Suspend); err != nil {
+			return err
+		}
+		return r.source.setGuard(ctx, guard{closed: phase == RollingBack, term: term})
+	case CuttingOver:
+		if err := r.setMaster(ctx, dbproxy.LegacyMaster); err != nil {
+			return err
+		}
+		return r.source.setGuard(ctx, guard{closed: true, term: term})
+	case Opening:
+		if err := r.source.setGuard(ctx, guard{closed: true, term: term}); err != nil {
+			return err
+		}
+		if err := r.takeOverIDs(ctx); err != nil {
+			return err
+		}
+		return r.setMaster(ctx, dbproxy.WeAreMaster)
+	case WritingBack:
+		return r.source.setGuard(ctx, guard{closed: true, term: term})
+	default:
+		if err := r.planIDs(ctx, func(*control.IDPlan) {}); err != nil {
+			return err
+		}
+		return r.setMaster(ctx, dbproxy.Unshared)
+	}
+}
+
+func (r *run) setMaster(ctx context.Context, master dbproxy.Master) error {
+	var setting errgroup.Group
+	for _, shard := range r.store.Shards() {
+		setting.Go(func() error { return shard.SetMastery(ctx, dbproxy.Mastery{Term: r.State.Term, Master: master}) })
+	}
+	return setting.Wait()
+}
+
+// takeUp starts on a request. A change of master begins with a sweep, while the
+// old one still takes writes, so that the pause need only cover the last changes.
+func (r *run) takeUp(ctx context.Context, request job.Signal) error {
+	r.State.Request, r.State.Answered, r.State.Refusal = request, false, ""
+	var err error
+	switch action, inward := actionOf(request), r.State.Phase.inward(); {
+	case action == Finish && inward:
+		return r.answer(ctx, refusal("NOT_CUT_OVER", "legacy is still the master; cut over first"))
+	case (action == CutOver) != inward:
+		return r.answer(ctx, nil) // It is so already.
+	case action == CutOver:
+		err = r.prepareCutOver(ctx)
+	}
+	if err != nil {
+		return r.answer(ctx, err)
+	}
+	r.State.Sweep = newSweep()
+	return r.save(ctx)
+}
+
+// answer ends the request, as refused if there is a cause. An outage is no answer.
+func (r *run) answer(ctx context.Context, cause error) error {
+	if cause != nil && fault.From(cause).Code == fault.Unavailable {
+		return cause
+	}
+	if r.State.Answered = true; cause != nil {
+		r.State.Refusal = cause.Error()
+	}
+	return r.save(ctx)
+}
+
+func (r *run) prepareCutOver(ctx context.Context) error {
+	if err := r.checkRollout(ctx); err != nil {
+		return err
+	}
+	return r.source.installGuard(ctx, r.State.Term)
+}
+
+// act carries out a request whose sweep is done.
+func (r *run) act(ctx context.Context) error {
+	if (actionOf(r.State.Request) == CutOver) != r.State.Phase.inward() {
+		return r.answer(ctx, nil) // An earlier run got this far.
+	}
+	if err := r.checkProblems(ctx); err != nil {
+		return r.answer(ctx, err)
+	}
+	switch actionOf(r.State.Request) {
+	case CutOver:
+		r.State.PausedAt = time.Now()
+		return r.cutOver(ctx)
+	case RollBack:
+		if _, err := r.source.check(ctx); err != nil {
+			return r.answer(ctx, err)
+		}
+		r.State.PausedAt = time.Now()
+		return r.rollBack(ctx)
+	default:
+		r.State.Answered = true
+		return r.enter(ctx, Finished)
+	}
+}
+
+func (r *run) checkProblems(ctx context.Context) error {
+	open, _, err := r.adopter.countProblems(ctx)
+	if err == nil && open > 0 {
+		return refusal("PROBLEMS_OPEN", "%d archives cannot be carried to the other side; `gaojian legacy problems` lists them, to be mended or waived", open)
+	}
+	return err
+}
+
+// drain carries the last changes of a master that has stopped, and proves that they arrived.
+func (r *run) drain(ctx context.Context) error {
+	err := r.catchUp(ctx, func(aids []idgen.AID) error {
+		pairs, err := r.among(ctx, aids)
+		if err != nil || len(pairs) == 0 {
+			return err
+		}
+		listed, err := r.adopter.problemsIn(ctx, scope{aids: aids})
+		for _, p := range pairs {
+			if differences := r.differences(p); err == nil && len(differences) > 0 && listed[p.AID].Cause == "" {
+				return refusal("SIDES_DIFFER", "archive %d differs in %s after it was carried", p.AID, join(differences))
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.checkProblems(ctx)
+}
+
+// cutOver gives the writes back to legacy unless it gets as far as opening ours.
+func (r *run) cutOver(ctx context.Context) error {
+	err := r.enter(ctx, CuttingOver)
+	if hasNumber(err, erLockTimeout) {
+		err = errLongTransaction
+	}
+	if err == nil {
+		err = r.drain(ctx)
+	}
+	if err == nil {
+		r.State.Tails, err = r.adopter.tails(ctx)
+	}
+	if err == nil {
+		r.closeBinlog()
+		return r.open(ctx)
+	}
+	if err := r.refuse(err); err != nil {
+		return err
+	}
+	return r.enter(ctx, Following)
+}
+
+// refuse records why a change of master is being undone, unless the cause is an outage, which it returns.
+func (r *run) refuse(cause error) error {
+	if fault.From(cause).Code == fault.Unavailable || errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	r.State.Answered, r.State.Refusal = true, cause.Error()
+	return nil
+}
+
+func (r *run) open(ctx context.Context) error {
+	if err := r.enter(ctx, Opening); err != nil {
+		return err
+	}
+	r.State.Phase = WritingBack
+	return r.handedOver(ctx)
+}
+
+// rollBack opens our writes again unless it gets as far as opening legacy's.
+func (r *run) rollBack(ctx context.Context) error {
+	err := r.enter(ctx, RollingBack)
+	if err == nil {
+		err = r.drain(ctx)
+	}
+	if err == nil { // What was written back lies before this, so it has no echo.
+		r.State.Binlog, err = r.source.position(ctx)
+	}
+	if err != nil {
+		if err := r.refuse(err); err != nil {
+			return err
+		}
+		return r.open(ctx)
+	}
+	if err := r.enter(ctx, Following); err != nil {
+		return err
+	}
+	return r.handedOver(ctx)
+}
+
+func (r *run) handedOver(ctx context.Context) error {
+	if !r.State.PausedAt.IsZero() {
+		r.State.Pause, r.State.PausedAt = time.Since(r.State.PausedAt), time.Time{}
+	}
+	r.adopter.log.Info("the adoption has a master", "phase", r.State.Phase, "pause", r.State.Pause)
+	return r.answer(ctx, nil)
+}

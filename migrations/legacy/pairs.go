@@ -1,0 +1,125 @@
+package legacy
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/diff"
+	"github.com/gaojian/gaojian/migrations/legacy/mapping"
+)
+
+const (
+	// batchSize is about the most archives in memory at once.
+	batchSize = 2000
+
+	firstAID idgen.AID = math.MinInt64 // A legacy id need not be a valid aid.
+	lastAID  idgen.AID = math.MaxInt64
+)
+
+func newSweep() *Sweep { return &Sweep{After: firstAID} }
+
+// sides reads archives from both.
+type sides struct {
+	store  *dbproxy.Store
+	source *source
+}
+
+// after returns the archives that follow an aid on either side, as far as the
+// aid that it returns. That is lastAID at the end.
+func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []mapping.Pair, last idgen.AID, err error) {
+	share := limit/len(s.store.Shards()) + 1
+	pages, err := s.eachShard(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) { return shard.Scan(ctx, after, share) })
+	if err != nil {
+		return nil, 0, err
+	}
+	last = lastAID
+	for _, page := range pages {
+		if len(page) == share {
+			last = min(last, page[share-1].AID)
+		}
+	}
+	var rows []*mapping.Row
+	err = s.source.transact(ctx, func(tx mapping.Session) (err error) {
+		rows, err = s.source.Between(ctx, tx, after, last, limit)
+		return err
+	})
+	if err != nil {
+		return nil, 0, err
+	} else if len(rows) == limit {
+		last = rows[limit-1].AID
+	}
+	pairs, err = pair(rows, slices.DeleteFunc(slices.Concat(pages...), func(r dbproxy.Record) bool { return r.AID > last }))
+	return pairs, last, err
+}
+
+// among returns those of the archives that either side has.
+func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, error) {
+	if len(aids) == 0 {
+		return nil, nil
+	}
+	pages, err := s.eachShard(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
+		return shard.Records(ctx, slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard }))
+	})
+	if err != nil {
+		return nil, err
+	}
+	var rows []*mapping.Row
+	err = s.source.transact(ctx, func(tx mapping.Session) (err error) {
+		rows, err = s.source.Among(ctx, tx, aids)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return pair(rows, slices.Concat(pages...))
+}
+
+func (s sides) eachShard(read func(*dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error)) ([][]dbproxy.Record, error) {
+	var reading errgroup.Group
+	pages := make([][]dbproxy.Record, len(s.store.Shards()))
+	for i, shard := range s.store.Shards() {
+		reading.Go(func() (err error) {
+			pages[i], _, err = read(shard)
+			return err
+		})
+	}
+	return pages, reading.Wait()
+}
+
+// pair leaves out the archives that are ours alone, from before the adoption.
+func pair(rows []*mapping.Row, records []dbproxy.Record) (pairs []mapping.Pair, err error) {
+	slices.SortFunc(records, func(a, b dbproxy.Record) int { return cmp.Compare(a.AID, b.AID) })
+	pairs = make([]mapping.Pair, 0, max(len(rows), len(records)))
+	for row, record := range diff.Pairs(rows, func(r *mapping.Row) idgen.AID { return r.AID }, records, func(r dbproxy.Record) idgen.AID { return r.AID }) {
+		var p mapping.Pair
+		if record != nil {
+			p.AID, p.Counts = record.AID, record.Totals.Counts
+			if p.Ours, err = archive.Decode(record.AID, record.State, record.Texts); err != nil {
+				return nil, err
+			}
+		}
+		if row != nil {
+			p.AID, p.Row = (*row).AID, *row
+		}
+		if p.Row != nil || p.Ours.Shared {
+			pairs = append(pairs, p)
+		}
+	}
+	return pairs, nil
+}
+
+// differences is the mapping's, and the whole of an archive that has yet to be adopted.
+func (s sides) differences(p mapping.Pair) []mapping.Field {
+	fields := s.source.Differences(p)
+	if !p.Ours.Shared || len(fields) == 0 && p.Row != nil && len(p.Row.Faults) > 0 {
+		return append(slices.DeleteFunc(fields, func(f mapping.Field) bool { return f == mapping.Whole }), mapping.Whole)
+	}
+	return fields
+}
