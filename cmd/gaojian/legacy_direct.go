@@ -14,12 +14,12 @@ import (
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
 )
 
-// direct is the flag of the commands that go to a legacy database themselves, and need no server.
-type direct struct {
+// legacyDatabase is the flag of the commands that go to a legacy database themselves, and need no server.
+type legacyDatabase struct {
 	From sqldb.URL `required:"" placeholder:"URL" help:"mysql://user:password@host:3306/database."`
 }
 
-func (c direct) on(use func(*sql.DB) error) error {
+func (c legacyDatabase) on(use func(*sql.DB) error) error {
 	db, err := legacy.Connect(c.From)
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func (c direct) on(use func(*sql.DB) error) error {
 }
 
 type legacyDraftCmd struct {
-	direct
+	legacyDatabase
 	ArchiveTable string `placeholder:"NAME" help:"The table of archives, if it has an unusual name."`
 	VideoTable   string `placeholder:"NAME" help:"The table of their parts, likewise."`
 }
@@ -45,7 +45,7 @@ func (c *legacyDraftCmd) Run(e *env) error {
 }
 
 type legacyAuditCmd struct {
-	direct
+	legacyDatabase
 	output
 	Columns []string `name:"column" placeholder:"[TABLE.]NAME" help:"Another column that holds aids or cids. May repeat."`
 }
@@ -82,7 +82,7 @@ type legacySampleCmd struct {
 }
 
 type legacySampleCreateCmd struct {
-	direct
+	legacyDatabase
 	Archives int `default:"10000" help:"How many archives to make."`
 }
 
@@ -101,7 +101,7 @@ func (c *legacySampleCreateCmd) Run(e *env) error {
 }
 
 type legacySampleWriteCmd struct {
-	direct
+	legacyDatabase
 	Rate uint16 `default:"20" help:"Transactions a second."`
 }
 

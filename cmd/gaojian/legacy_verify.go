@@ -7,8 +7,8 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
-// maxListed bounds the differences that verify keeps and prints.
-const maxListed = 1000
+// maxDifferences bounds the differences that verify keeps and prints.
+const maxDifferences = 1000
 
 type legacyVerifyCmd struct{ adoption }
 
@@ -23,7 +23,7 @@ func (c *legacyVerifyCmd) Run(e *env) error {
 			}
 			all.Compared, all.Waived, all.Busy = all.GetCompared()+page.GetCompared(), all.GetWaived()+page.GetWaived(), all.GetBusy()+page.GetBusy()
 			differing += len(page.GetDifferences())
-			all.Differences = append(all.Differences, page.GetDifferences()...)[:min(differing, maxListed)]
+			all.Differences = append(all.Differences, page.GetDifferences()...)[:min(differing, maxDifferences)]
 			_ = bar.Set64(all.GetCompared())
 			if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
 				return nil
