@@ -66,7 +66,7 @@ func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) err
 		order, err := r.order(p, differences)
 		if err != nil {
 			found[p.AID] = fault.From(err).Message
-			if !p.Ours.Shared || p.Ours.Shown() == 0 {
+			if !p.Ours.Shared || p.Ours.Locked || p.Ours.Trashed() {
 				continue
 			}
 			p.Row.Faults = []string{found[p.AID]}

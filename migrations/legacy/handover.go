@@ -98,7 +98,22 @@ func (r *run) prepareCutOver(ctx context.Context) error {
 	if err := r.checkRollout(ctx); err != nil {
 		return err
 	}
+	// A session keeps the privileges that it began with, and the operator may just have granted more.
+	r.source.SetMaxIdleConns(0)
+	r.source.SetMaxIdleConns(2)
 	return r.source.installGuard(ctx, r.State.Term)
+}
+
+// prepareRollBack reads the schema again, since only the binlog would have told of a change.
+func (r *run) prepareRollBack(ctx context.Context) error {
+	fresh, err := r.adopter.openSource(ctx, r.State)
+	if err != nil {
+		return err
+	}
+	defer fresh.Close()
+	r.source.Layout = fresh.Layout
+	_, err = r.source.check(ctx)
+	return err
 }
 
 // act carries out a request whose sweep is done.
@@ -114,7 +129,7 @@ func (r *run) act(ctx context.Context) error {
 		r.State.PausedAt = time.Now()
 		return r.cutOver(ctx)
 	case RollBack:
-		if _, err := r.source.check(ctx); err != nil {
+		if err := r.prepareRollBack(ctx); err != nil {
 			return r.answer(ctx, err)
 		}
 		r.State.PausedAt = time.Now()

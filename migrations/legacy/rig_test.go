@@ -231,8 +231,8 @@ func (r *rig) agree() {
 	r.t.Log(strings.TrimSpace(out))
 	rows, err := r.db.QueryContext(r.t.Context(), `SELECT id, CONCAT_WS('|', mid, title, content, typeid, copyright, only_self + 1, UNIX_TIMESTAMP(ctime),
 		CASE WHEN state >= 0 THEN 'OPEN' WHEN state = -2 THEN 'REJECTED' WHEN state = -4 THEN 'LOCKED' WHEN state = -100 THEN 'DELETED' ELSE 'IN_REVIEW' END,
-		(SELECT GROUP_CONCAT(id, ':', filename, ':', duration ORDER BY index_order) FROM archive_video WHERE aid = archive.id HAVING COUNT(*) < 20))
-		FROM archive ORDER BY mtime DESC, id DESC LIMIT 600`)
+		(SELECT GROUP_CONCAT(id, ':', filename, ':', duration ORDER BY index_order) FROM archive_video WHERE aid = recent.id HAVING COUNT(*) < 20))
+		FROM (SELECT id FROM archive ORDER BY mtime DESC, id DESC LIMIT 600) AS recent JOIN archive USING (id)`)
 	testenv.OK(r.t, err)
 	defer rows.Close()
 	want := map[int64]string{}

@@ -200,7 +200,7 @@ func (l *Layout) Adopt(p Pair, differences []Field) (adopted *apiv1.ImportRow, k
 	ours := p.ours()
 	adopted = ours.ImportRow
 	switch {
-	case p.Row == nil, len(p.Row.Faults) > 0 && ours.deleted:
+	case p.Row == nil:
 		adopted.State = deleted
 		return adopted, true
 	case len(p.Row.Faults) > 0:

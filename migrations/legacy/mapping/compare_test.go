@@ -1,0 +1,83 @@
+package mapping
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+)
+
+// anyLayout draws a legacy table that can say some of what we can.
+func anyLayout(t *rapid.T) *Layout {
+	b := &Bound{columns: map[Field]Column{}, codes: map[Field]codebook{}}
+	l := &Layout{archive: b, zone: time.UTC}
+	for _, field := range []Field{State, Visibility, PublishAt, Deleted, Title} {
+		if field != Title && !rapid.Bool().Draw(t, string(field)) {
+			continue
+		}
+		b.columns[field] = Column{Type: "varchar"}
+		if field == State || field == Visibility {
+			codes := Codes{}
+			for n := range int32(len(apiv1.State_name)) {
+				if word := words(field)[n]; word != "" && (n == 1 || rapid.Bool().Draw(t, word)) {
+					codes[word] = []string{word}
+				}
+			}
+			b.codes[field] = bindCodes(new(complaints), field, Column{}, codes)
+		}
+		if field != Deleted {
+			l.codecs = append(l.codecs, l.codec(field, b.columns[field]))
+		}
+	}
+	return l
+}
+
+func anyArchive(t *rapid.T) archive.Archive {
+	a := archive.Archive{AID: 1, State: archive.State{MID: 1, Version: 1, Private: rapid.Bool().Draw(t, "private"), Locked: rapid.Bool().Draw(t, "locked")}}
+	a.TrashedAt = events.Time(rapid.IntRange(0, 1).Draw(t, "trashed"))
+	a.Progress = events.Progress(rapid.Int32Range(0, int32(len(events.Progress_name)-1)).Draw(t, "progress"))
+	if a.Progress == events.Progress_PROGRESS_NONE || rapid.Bool().Draw(t, "live") {
+		a.Live, a.LiveContent = archive.Revision{Number: 1, Text: 1}, &events.Content{Title: "approved"}
+		a.Content = a.LiveContent
+	}
+	if a.Progress != events.Progress_PROGRESS_NONE {
+		a.Pending, a.Content, a.PublishAt = archive.Revision{Number: 2, Text: 2}, &events.Content{Title: "pending"}, events.TimeOf(time.Now().Add(time.Hour))
+	}
+	return a
+}
+
+func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		l, p := anyLayout(t), Pair{Ours: anyArchive(t)}
+		if said, hasRow := l.express(p.ours()); hasRow {
+			p.Row = &Row{standing: standing{ImportRow: &apiv1.ImportRow{State: open}, deleted: said.deleted}}
+			for _, c := range l.codecs {
+				if text := c.write(said.ImportRow); text != "" {
+					if err := c.read(p.Row.ImportRow, text); err != nil {
+						t.Fatal(err)
+					}
+				}
+			}
+		}
+		shown := p.Row != nil && p.Row.state() == open && p.Row.GetVisibility() != private
+		if shown != (p.Ours.Shown() != 0) || shown && p.Row.GetTitle() != "approved" {
+			t.Errorf("legacy holds %+v for %+v", p.Row, p.Ours.State)
+		}
+		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress != events.Progress_PROGRESS_SCHEDULED {
+			t.Errorf("legacy would open %+v, which is not approved", p.Row)
+		}
+		if differences := l.Differences(p); len(differences) > 0 {
+			t.Errorf("the echo %+v differs in %v", p.Row, differences)
+		}
+		if p.Row != nil {
+			if p.Row.Title = "changed"; !slices.Equal(l.Differences(p), []Field{Title}) {
+				t.Errorf("a changed title differs in %v", l.Differences(p))
+			}
+		}
+	})
+}
