@@ -130,13 +130,17 @@ func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
 func (c *Control) write(ctx context.Context, fn func(*sqldb.Tx) error) error {
 	return sqldb.Retry(ctx, patience, func() error {
 		return c.db.Write(ctx, func(tx *sqldb.Tx) error {
+			if err := fn(tx); err != nil {
+				return err
+			}
+			// Last, since MySQL would make fn's reads as of this one, from before its locks.
 			var moved sqldb.Ref
 			if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&moved), "SELECT moved FROM store")); err != nil {
 				return err
 			} else if moved != "" {
 				return errMoved(moved)
 			}
-			return fn(tx)
+			return nil
 		})
 	})
 }

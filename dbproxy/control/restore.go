@@ -66,8 +66,7 @@ func (c *Control) NewEra(ctx context.Context, known events.Era) (era events.Era,
 		)
 		err := tx.Read(ctx,
 			sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"+c.db.ForUpdate()),
-			// A plain read would be as of write's own first one, from before the lock.
-			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?"+c.db.ForUpdate(), eras))
+			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?", eras))
 		era = max(known, last, events.Era(idgen.TickAt(now.Std()))) + 1
 		tx.Upsert(nodesTable, eras, 0, era)
 		return err

@@ -77,6 +77,8 @@ func connect(config *mysql.Config, connections int) (*sql.DB, error) {
 	}
 	pool := sized(sql.OpenDB(connector), connections)
 	pool.SetConnMaxIdleTime(sessionTimeout * 3 / 4)
+	// Busy readers would otherwise stay with a demoted primary after its address has moved.
+	pool.SetConnMaxLifetime(15 * time.Second)
 	return pool, nil
 }
 
