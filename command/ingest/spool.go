@@ -178,6 +178,6 @@ func (s *Spool) read(ctx context.Context, each func(n int, row rowfile.Row) erro
 
 // Close removes the temporary file.
 func (s *Spool) Close() error {
-	defer os.Remove(s.file.Name()) //nolint:errcheck // On most systems it is gone already.
+	defer os.Remove(s.file.Name()) // On most systems it is gone already.
 	return s.file.Close()
 }

@@ -30,7 +30,9 @@ func SteadyCosts(t *testing.T, db *sqldb.DB, narrow *regexp.Regexp, use func()) 
 	db.Watch(func(sql string, args []any) {
 		mu.Lock()
 		defer mu.Unlock()
-		if sql != "COMMIT" {
+		repeated := len(sent) > 0 && sent[len(sent)-1].sql == sql
+		// A read that is cancelled may be followed by a look at the schema.
+		if sql != "COMMIT" && !strings.Contains(sql, "schema") && !repeated {
 			sent = append(sent, statement{sql, args})
 		}
 	})
