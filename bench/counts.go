@@ -75,7 +75,7 @@ func prepareCounts(ctx context.Context, r *run) (ours, baseline side, err error)
 		return nil, nil, err
 	}
 	indexes = append(indexes, alias+"-*")
-	if err := errors.Join(g.load(ctx, r.corpus.rows(settings.Archives)), g.catchUp(ctx)); err != nil {
+	if err := errors.Join(g.load(ctx, r.corpus.rows(settings.Archives)), g.catchUp(ctx), g.quiet(ctx)); err != nil {
 		return nil, nil, err
 	}
 	if settings.Store, err = r.newDatabase(ctx); err != nil {

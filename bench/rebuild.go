@@ -33,6 +33,9 @@ func prepareRebuilds(ctx context.Context, r *run) (ours, baseline side, err erro
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := g.quiet(ctx); err != nil {
+		return nil, nil, err
+	}
 	ctl, err := r.openControl(ctx, g.Store)
 	if err != nil {
 		return nil, nil, err
