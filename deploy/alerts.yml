@@ -1,0 +1,81 @@
+groups:
+  - name: gaojian
+    rules:
+      - alert: GaojianInstanceDown
+        expr: up{job="gaojian"} == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+      - alert: GaojianShardDown
+        expr: max by (shard) (gaojian_shard_down) == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "Shard {{ $labels.shard }} does not answer, so its archives cannot be read by their owners or changed."
+      - alert: GaojianCommitsFailing
+        expr: sum by (shard) (rate(gaojian_shard_commit_failures_total[2m])) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Commits fail on shard {{ $labels.shard }}. Look for a full disk or a read-only database."
+      - alert: GaojianCallsFailing
+        expr: sum(rate(gaojian_api_calls_total{code=~"Internal|Unavailable"}[5m])) / sum(rate(gaojian_api_calls_total[5m])) > 0.02
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls fail."
+      - alert: GaojianShedding
+        expr: sum by (instance, lane) (rate(gaojian_api_shed_total[2m])) > 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} refuses {{ $labels.lane }} calls. Add instances, or find what has slowed down."
+      - alert: GaojianCommitsSlow
+        expr: histogram_quantile(0.99, sum by (shard, le) (rate(gaojian_shard_commit_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Commits on shard {{ $labels.shard }} take over a second."
+      - alert: GaojianViewersStale
+        expr: gaojian_public_age_seconds > 30
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} shows viewers a state {{ $value | humanizeDuration }} old, so takedowns are late."
+      - alert: GaojianFollowerBehind
+        expr: max by (follower) (gaojian_follower_lag_seconds) > 60
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.follower }} is {{ $value | humanizeDuration }} behind the logs."
+      - alert: GaojianFollowerFailing
+        expr: min by (follower) (gaojian_follower_healthy) == 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.follower }} is failing or still filling; `gaojian status` says which."
+      - alert: GaojianCountsNotMerged
+        expr: time() - max by (shard) (gaojian_journal_merged_timestamp_seconds) > 300
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Interactions pile up in the journal of shard {{ $labels.shard }}."
+      - alert: GaojianNoScheduler
+        expr: absent(gaojian_journal_merged_timestamp_seconds) unless on () gaojian_switch_on{switch=~"counts-off|read-only"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "No instance has the role scheduler, so counts, schedules and jobs stand still."
+      - alert: GaojianVerifyFindings
+        expr: gaojian_verify_unrepaired > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A background pass left findings; run `gaojian verify`."
+      - alert: GaojianSwitchLeftOn
+        expr: max by (switch) (gaojian_switch_on) == 1
+        for: 2h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.switch }} has been on for two hours."

@@ -1,0 +1,47 @@
+package deploy_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+func TestEveryMetricNamedIsServed(t *testing.T) {
+	t.Parallel()
+	s := apptest.Start(t, testenv.SQLite(t), func(c *app.Config) { c.Shards, c.VerifyEvery = 2, 100*time.Millisecond })
+	for _, file := range []string{"alerts.yml", "dashboard.json", "../docs/operations.md"} {
+		text, err := os.ReadFile(file)
+		testenv.OK(t, err)
+		names := regexp.MustCompile(`\bgo_\w+|\bgaojian_[a-z]+_\w+`).FindAllString(string(text), -1)
+		if len(names) == 0 {
+			t.Errorf("%s names no metric", file)
+		}
+		testenv.Eventually(t, func() (missing error) {
+			served := s.REST("", "GET /metrics", "").Body
+			for _, name := range names {
+				if !regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(string(served)) {
+					missing = errors.Join(missing, fmt.Errorf("%s names %s, which is not served", file, name))
+				}
+			}
+			return missing
+		})
+	}
+}
+
+func TestPromtoolAcceptsTheRules(t *testing.T) {
+	t.Parallel()
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool is not installed; Debian's package prometheus has it")
+	}
+	if output, err := exec.CommandContext(t.Context(), "promtool", "check", "config", "prometheus.yml").CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, output)
+	}
+}
