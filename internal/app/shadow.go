@@ -77,7 +77,7 @@ func (s *shadow) config(ctx context.Context) (Config, error) {
 		c.PublicStore = c.PublicStore.Sibling(shadowName)
 	}
 	c.TopicPrefix = topicv1.Namespace(c.TopicPrefix.String() + "-" + shadowName)
-	c.NATSListen, c.VerifyEvery, c.CacheMiB = "127.0.0.1:0", 0, c.CacheMiB/4
+	c.NATSListen, c.VerifyEvery, c.CacheMiB = "", 0, c.CacheMiB/4
 	return c, nil
 }
 
