@@ -132,7 +132,7 @@ func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx
 		return err
 	})
 	if slices.ContainsFunc(batch.Items, Item.Gone) {
-		m.erased.Store(true)
+		m.NoteErasure()
 	}
 	return err
 }
@@ -144,6 +144,9 @@ func (m *SQLModel) Erase(tx *sqldb.Tx, build Build, shard idgen.Shard, aids []id
 		tx.Queue(statement, build, shard, aid)
 	}
 }
+
+// NoteErasure has the next Sweep clear erased text out of SQLite's log.
+func (m *SQLModel) NoteErasure() { m.erased.Store(true) }
 
 // Sweep implements Model. A checkpoint goes last, as the record that there are rows.
 func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {

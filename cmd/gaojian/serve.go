@@ -17,6 +17,9 @@ type serveCmd struct {
 }
 
 func (c *serveCmd) Run(e *env) error {
+	if c.Demo && c.Home != "" {
+		return errors.New("--demo fills a store, and a second site has none")
+	}
 	options := &slog.HandlerOptions{Level: c.LogLevel}
 	log := slog.New(slog.NewTextHandler(e.stderr, options))
 	if c.LogFormat == "json" {

@@ -63,6 +63,9 @@ type task struct {
 func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 	a := &App{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
 	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if config.Home != "" {
+		return a.openSite(ctx)
+	}
 	err := a.open(ctx,
 		a.openDataDir,
 		a.listen,

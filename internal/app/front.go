@@ -86,6 +86,9 @@ func (a *App) openFront(ctx context.Context) (err error) {
 }
 
 func (a *App) serve(ctx context.Context) error {
+	if a.Config.Home != "" {
+		return a.serveSite(ctx)
+	}
 	a.Log.Info("serving", "http", a.Address.URL(), "grpc", a.Address.GRPC, "store", a.Store.Control().URL().String(), "data", a.Config.DataDir)
 	defer a.Log.Info("stopped taking calls")
 	return a.Server.Serve(ctx, a.httpListener, a.grpcListener, a.Config.Grace)

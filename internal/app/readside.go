@@ -35,6 +35,8 @@ type ReadConfig struct {
 	CacheMiB     int           `name:"cache-mib" default:"256" help:"Memory for the C side's cache."`
 	VerifyEvery  time.Duration `default:"1h" help:"The rest before each background pass that verifies and repairs; 0 for no passes."`
 	VerifyRate   int           `default:"1000" help:"Archives and log entries that a background pass checks a second."`
+
+	SiteConfig `embed:"" group:"Second site"`
 }
 
 // ReadSide is the read models.
@@ -43,6 +45,8 @@ type ReadSide struct {
 	Public *public.Model
 	// Lags shows its followers in `gaojian status` and in the metrics.
 	Lags *projections.Monitor
+
+	site api.Site // if this is a second site
 }
 
 // A creator waits for the list, so it lingers less than the C side does. A search cluster likes fewer, larger writes.
@@ -129,13 +133,14 @@ func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
 	return a.runner(a.List, listPace, ""), nil
 }
 
-func (a *App) openPublic(ctx context.Context) (_ *projections.Runner, err error) {
-	if a.Public, err = public.Open(ctx, cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))); err != nil {
+// openViewers serves the C side from a database that somebody else fills.
+func (a *App) openViewers(ctx context.Context, u sqldb.URL, shards int) (_ *public.Cache, err error) {
+	if a.Public, err = public.Open(ctx, u); err != nil {
 		return nil, err
 	}
 	a.onClose(a.Public.Close)
 
-	cache := public.NewCache(a.Public, len(a.Store.Shards()), uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
+	cache := public.NewCache(a.Public, shards, uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
 	a.addTask("public cache", cache.Run)
 	a.addService(api.Public(query.NewViewers(cache)))
 	a.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
@@ -144,7 +149,15 @@ func (a *App) openPublic(ctx context.Context) (_ *projections.Runner, err error)
 		age, _ := cache.Age()
 		return age.Seconds()
 	}))
-	if u := a.Public.URL(); u.Engine() != sqldb.SQLite {
+	return cache, nil
+}
+
+func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
+	u := cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))
+	if _, err := a.openViewers(ctx, u, len(a.Store.Shards())); err != nil {
+		return nil, err
+	}
+	if u.Engine() != sqldb.SQLite {
 		return a.runner(a.Public, publicPace, u.String()), nil
 	}
 	return a.runner(a.Public, publicPace, ""), nil
