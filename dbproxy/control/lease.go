@@ -21,7 +21,11 @@ type Token int64
 // LeaseTTL is how long a dead holder's leases stay taken.
 const LeaseTTL = 3 * time.Second
 
-const leaseBeat = LeaseTTL / 6
+const (
+	leaseBeat = LeaseTTL / 6
+	// A lease that ends further ahead than this was granted before the database's clock was set back.
+	leaseHorizon = 5 * LeaseTTL
+)
 
 var leasesTable = sqldb.NewTable("leases", "name", "holder, token, expires")
 
@@ -177,7 +181,7 @@ func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[
 			tx.Upsert(leasesTable, name, l.holder, token, now.Add(LeaseTTL))
 		}
 		for name, row := range rows {
-			switch mine, live := row.Holder == l.holder, row.Expires > now; {
+			switch mine, live := row.Holder == l.holder, row.live(now); {
 			case held[name] != 0:
 			case strings.HasPrefix(name, memberLease) && (mine || !live):
 				tx.Queue("DELETE FROM leases WHERE name = ?", name)
@@ -196,6 +200,10 @@ type Lease struct {
 	Holder  string
 	Token   Token
 	Expires events.Time
+}
+
+func (l Lease) live(now events.Time) bool {
+	return l.Expires > now && l.Expires <= now.Add(leaseHorizon)
 }
 
 func selectLeases(each func(Lease)) sqldb.Query {

@@ -32,7 +32,8 @@ func TestADeadHoldersLease(t *testing.T) {
 		taken  bool
 	}{
 		"passes to another once it expires": {"other", 200 * time.Millisecond, true},
-		"does not before":                   {"other", time.Hour, false},
+		"does not before":                   {"other", 14 * time.Second, false},
+		"passes on if the clock went back":  {"other", time.Hour, true},
 		"returns to its restarted holder":   {"dead", time.Hour, true},
 	} {
 		t.Run(name, func(t *testing.T) {

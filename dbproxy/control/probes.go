@@ -39,7 +39,8 @@ var ErrCannotFollow = fault.New(fault.Precondition, "CANNOT_FOLLOW", "an instanc
 // selectInstances reads the holders that are attending.
 func (c *Control) selectInstances(into *[]string) sqldb.Query {
 	*into = nil
-	return sqldb.Select(sqldb.Append(into), "SELECT holder FROM leases WHERE name LIKE ? AND expires > "+c.db.Now()+" ORDER BY name", instanceLease+"%")
+	return sqldb.Select(sqldb.Append(into), "SELECT holder FROM leases WHERE name LIKE ? AND expires - "+c.db.Now()+" BETWEEN 1 AND ? ORDER BY name",
+		instanceLease+"%", leaseHorizon.Microseconds())
 }
 
 // Instances returns the names of the live instances.

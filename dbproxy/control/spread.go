@@ -30,7 +30,7 @@ func groupOf(name string) string {
 func (l *Leases) quota(group string, rows map[string]Lease, now events.Time) int {
 	members := []string{l.holder}
 	for name, row := range rows {
-		if name == memberLease+group+row.Holder && row.Holder != l.holder && row.Expires > now {
+		if name == memberLease+group+row.Holder && row.Holder != l.holder && row.live(now) {
 			members = append(members, row.Holder)
 		}
 	}
@@ -60,7 +60,7 @@ func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now event
 	}
 	for _, name := range names {
 		row, group := rows[name], groupOf(name)
-		if wanted[name] == 0 && (row.Holder == l.holder || row.Expires <= now) && (group == "" || room[group] > 0) {
+		if wanted[name] == 0 && (row.Holder == l.holder || !row.live(now)) && (group == "" || room[group] > 0) {
 			held[name] = row.Token + 1
 			room[group]--
 		}
@@ -72,7 +72,7 @@ func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now event
 func (c *Control) Held(ctx context.Context, prefix string) (held []Lease, err error) {
 	var now events.Time
 	err = c.db.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"), selectLeases(func(lease Lease) {
-		if lease.Expires > now && strings.HasPrefix(lease.Name, prefix) {
+		if lease.live(now) && strings.HasPrefix(lease.Name, prefix) {
 			held = append(held, lease)
 		}
 	}))
