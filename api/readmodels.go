@@ -39,6 +39,10 @@ func (s *readModels) GetStatus(ctx context.Context, _ *apiv1.GetStatusRequest) (
 		}
 		resp.Lags = append(resp.Lags, view)
 	}
+	resp.Eras = map[int32]int64{}
+	for shard, era := range s.monitor.Eras() {
+		resp.Eras[int32(shard)] = int64(era)
+	}
 	return resp, nil
 }
 

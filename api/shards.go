@@ -21,7 +21,7 @@ func Shards(mover *migrations.Mover, control sqldb.URL) Service {
 		Routes: routes(apiv1.RegisterShardServiceHandlerClient, apiv1.NewShardServiceClient),
 		Access: map[string]Access{
 			"ListShards": admins, "MoveShard": admins, "CutOverShard": admins,
-			"RollBackShard": admins, "DropShardCopy": admins, "RebalanceShards": admins,
+			"RollBackShard": admins, "DropShardCopy": admins, "RebalanceShards": admins, "FailOverShards": admins,
 		},
 	}
 }
@@ -102,6 +102,11 @@ func (s *shards) RebalanceShards(ctx context.Context, req *apiv1.RebalanceShards
 	}
 	plans, j, err := s.mover.Rebalance(ctx, servers, options)
 	return movesView(j, plans...), err
+}
+
+func (s *shards) FailOverShards(ctx context.Context, req *apiv1.FailOverShardsRequest) (*apiv1.ShardMoves, error) {
+	plans, err := s.mover.FailOver(ctx, req.GetFrom(), req.GetTo())
+	return movesView(job.Job{}, plans...), err
 }
 
 func moveOptions(req interface {

@@ -37,6 +37,7 @@ type Shard struct {
 	site     atomic.Pointer[site]
 	locating chan struct{} // a lock, held while site is replaced
 	retiring sync.WaitGroup
+	witness  witness
 
 	queue   chan *pending
 	queued  atomic.Int64 // writes in queue
@@ -214,10 +215,15 @@ func (s *Shard) on(ctx context.Context, call func(*site) error) error {
 // read are no newer than that head; whether they are older is for the caller to mind.
 func (s *Shard) view(ctx context.Context, reads func(db *sqldb.DB, head sqldb.Query) error) (head Head, err error) {
 	err = s.on(ctx, func(at *site) error {
+		seen := s.witness.recall()
 		if err := reads(at.db, selectHead(at.db, s.number, &head, "")); err != nil {
 			return err
 		}
 		if s.admits(at, head) {
+			if head.behind(seen) {
+				return s.reckon(ctx, at, seen)
+			}
+			s.witness.see(head)
 			return nil
 		}
 		// A fenced copy is whole for as long as the map still names it.
@@ -241,6 +247,7 @@ type txn struct {
 func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body func(*txn) error) error {
 	return s.on(ctx, func(at *site) error {
 		var before, after Head
+		seen := s.witness.recall()
 		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
 			lock := selectHead(at.db, s.number, &before, at.db.ForUpdate())
 			if err := tx.Read(ctx, append([]sqldb.Query{lock}, first()...)...); err != nil {
@@ -248,6 +255,9 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 			}
 			if !s.admits(at, before) {
 				return ErrFenced
+			}
+			if before.behind(seen) {
+				return errBehind
 			}
 			t := &txn{Tx: tx, head: before}
 			if err := body(t); err != nil {
@@ -258,10 +268,14 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 			}
 			return nil
 		})
+		if s.admits(at, before) && before.behind(seen) {
+			return s.reckon(ctx, at, seen)
+		}
 		if errors.Is(err, sqldb.ErrUnavailable) {
 			s.health.refused.Store(new(time.Now()))
 		}
 		if err == nil && after != before {
+			s.witness.see(after)
 			close(*s.commits.Swap(new(make(chan struct{}))))
 		}
 		return err

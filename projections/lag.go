@@ -63,6 +63,17 @@ func (m *Monitor) Measure(ctx context.Context) []Lag {
 	return lags
 }
 
+// Eras returns the era of each shard that has lost history.
+func (m *Monitor) Eras() map[idgen.Shard]events.Era {
+	eras := map[idgen.Shard]events.Era{}
+	for _, shard := range m.store.Shards() {
+		if era := shard.Era(); era > 0 {
+			eras[shard.Number()] = era
+		}
+	}
+	return eras
+}
+
 func measure(ctx context.Context, follower Follower, shard *dbproxy.Shard) Lag {
 	lag := Lag{Follower: follower.Name, Shard: shard.Number()}
 	var at *events.Mark
@@ -86,6 +97,9 @@ var (
 	lagEntries = prometheus.NewDesc("gaojian_follower_lag_entries", "Log entries that a follower has yet to read.", lagLabels, nil)
 	lagSeconds = prometheus.NewDesc("gaojian_follower_lag_seconds", "The age of the oldest log entry that a follower has yet to read.", lagLabels, nil)
 	lagHealthy = prometheus.NewDesc("gaojian_follower_healthy", "1 unless a follower is failing or filling.", lagLabels, nil)
+
+	shardEra    = prometheus.NewDesc("gaojian_shard_era", "The shard's era, which rises when it loses history.", []string{"shard"}, nil)
+	shardLosses = prometheus.NewDesc("gaojian_shard_losses_total", "Eras that this instance began on finding that the shard had lost history.", []string{"shard"}, nil)
 )
 
 // Describe implements prometheus.Collector.
@@ -93,6 +107,8 @@ func (*Monitor) Describe(to chan<- *prometheus.Desc) {
 	to <- lagEntries
 	to <- lagSeconds
 	to <- lagHealthy
+	to <- shardEra
+	to <- shardLosses
 }
 
 // Collect implements prometheus.Collector.
@@ -102,6 +118,10 @@ func (m *Monitor) Collect(to chan<- prometheus.Metric) {
 	if time.Since(m.scraped) > time.Second {
 		m.lags = m.Measure(context.Background())
 		m.scraped = time.Now()
+	}
+	for i, shard := range m.store.Shards() {
+		to <- prometheus.MustNewConstMetric(shardEra, prometheus.GaugeValue, float64(shard.Era()), strconv.Itoa(i))
+		to <- prometheus.MustNewConstMetric(shardLosses, prometheus.CounterValue, float64(shard.Losses()), strconv.Itoa(i))
 	}
 	for _, lag := range m.lags {
 		gauge := func(desc *prometheus.Desc, value float64) {

@@ -83,6 +83,9 @@ func TestBrokenHistory(t *testing.T) {
 			testenv.OK(t, err)
 
 			pt.Exec(t, db, test.damage...)
+			// An instance that never saw the lost entries leaves the checkpoint as the only evidence.
+			store = dbproxytest.OpenConfig(t, control.Config{URL: store.Control().URL()})
+			runner.Store = store
 			pt.Import(t, store, 11, test.regrowTo, "second")
 			_, err = projections.ReadLog(t.Context(), store.Shards()[0], before.Mark, 10)
 			testenv.Is(t, err, test.want)
@@ -99,6 +102,16 @@ func TestBrokenHistory(t *testing.T) {
 			testenv.Equal(t, "later versions are above the lost ones", head.Era > before.Era, true)
 		})
 	}
+}
+
+func TestAWriterBeginsAnEraBeforeItReusesAPosition(t *testing.T) {
+	t.Parallel()
+	store, db := oneShard(t)
+	pt.Exec(t, db, loseTail...)
+	mark, shard := pt.Import(t, store, 11, 11, "second")[0], store.Shards()[0]
+	testenv.Equal(t, "the write is in a new era", mark.Era > 0, true)
+	testenv.OK(t, shard.ReportLoss(t.Context(), 0))
+	testenv.Equal(t, "the era and the losses after a late report", fmt.Sprint(shard.Era(), shard.Losses()), fmt.Sprint(mark.Era, 1))
 }
 
 func embeddedRunner(t *testing.T, store *dbproxy.Store) *projections.Runner {

@@ -51,10 +51,6 @@ func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) 
 	if err == nil && p.at.Build != 0 {
 		more, err = p.advance(ctx, quota)
 	}
-	if errors.Is(err, ErrHistoryLost) {
-		// The build is the only evidence of the loss, so it stays until the era has ended.
-		err = cmp.Or(p.Shard.EndEra(ctx, p.at.Era), err)
-	}
 	if errors.Is(err, ErrNewEra) || errors.Is(err, ErrHistoryLost) {
 		p.Log.Error("the read model does not match the shard's history, and will be filled anew", "shard", p.Shard.Number(), "cause", err)
 		err = cmp.Or(Discard(ctx, p.Model, p.at.Build), error(ErrOvertaken))
@@ -69,6 +65,7 @@ func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) 
 }
 
 func (p *Projector) advance(ctx context.Context, quota int) (more bool, err error) {
+	began := time.Now()
 	head, err := p.Shard.Head(ctx)
 	if err != nil {
 		return false, err
@@ -79,6 +76,10 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 		batch.Mark, batch.Totals, batch.Store = head.Mark(head.Position), head.Sequence, head.Store
 	}
 	aids, entries, err := p.changed(ctx, head, &batch.Checkpoint)
+	if errors.Is(err, ErrHistoryLost) || head.Store == batch.Store && head.Era < batch.Era {
+		// The checkpoint is the evidence, so it stays until the report is in.
+		err = cmp.Or(p.Shard.ReportLoss(ctx, batch.Era), err)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -99,7 +100,7 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	if batch.Mark != p.saved {
 		patience = quietStore
 	}
-	if len(batch.Items) == 0 && batch.Filled == p.at.Filled && time.Since(p.stored) < patience {
+	if len(batch.Items) == 0 && batch.Filled == p.at.Filled && began.Sub(p.stored) < patience {
 		batch.Turn = p.at.Turn
 	} else if err := p.Model.Apply(ctx, batch); err != nil {
 		return false, err
@@ -136,7 +137,8 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoi
 	if head.Sequence < at.Totals {
 		return nil, nil, ErrHistoryLost
 	}
-	if head.Position != at.Position || p.stored.IsZero() {
+	// A log may have lost entries and grown back to the same length, so an idle one is checked too.
+	if head.Position != at.Position || time.Since(p.stored) >= heartbeat {
 		page, err := ReadLog(ctx, p.Shard, at.Mark, batchSize)
 		if err != nil {
 			return nil, nil, err

@@ -60,8 +60,10 @@ func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 }
 
 type GetStatusResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lags          []*Lag                 `protobuf:"bytes,1,rep,name=lags,proto3" json:"lags,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lags  []*Lag                 `protobuf:"bytes,1,rep,name=lags,proto3" json:"lags,omitempty"`
+	// By shard, the era of each that has lost history in a restore or a failover.
+	Eras          map[int32]int64 `protobuf:"bytes,2,rep,name=eras,proto3" json:"eras,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +101,13 @@ func (*GetStatusResponse) Descriptor() ([]byte, []int) {
 func (x *GetStatusResponse) GetLags() []*Lag {
 	if x != nil {
 		return x.Lags
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetEras() map[int32]int64 {
+	if x != nil {
+		return x.Eras
 	}
 	return nil
 }
@@ -244,9 +253,13 @@ const file_api_v1_read_model_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fapi/v1/read_model_service.proto\x12\n" +
 	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\"\x12\n" +
-	"\x10GetStatusRequest\"8\n" +
+	"\x10GetStatusRequest\"\xae\x01\n" +
 	"\x11GetStatusResponse\x12#\n" +
-	"\x04lags\x18\x01 \x03(\v2\x0f.gaojian.v1.LagR\x04lags\"\xa9\x01\n" +
+	"\x04lags\x18\x01 \x03(\v2\x0f.gaojian.v1.LagR\x04lags\x12;\n" +
+	"\x04eras\x18\x02 \x03(\v2'.gaojian.v1.GetStatusResponse.ErasEntryR\x04eras\x1a7\n" +
+	"\tErasEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa9\x01\n" +
 	"\x03Lag\x12\x1a\n" +
 	"\bfollower\x18\x01 \x01(\tR\bfollower\x12\x14\n" +
 	"\x05shard\x18\x02 \x01(\x05R\x05shard\x12\x1d\n" +
@@ -274,27 +287,29 @@ func file_api_v1_read_model_service_proto_rawDescGZIP() []byte {
 	return file_api_v1_read_model_service_proto_rawDescData
 }
 
-var file_api_v1_read_model_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_api_v1_read_model_service_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_v1_read_model_service_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),    // 0: gaojian.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),   // 1: gaojian.v1.GetStatusResponse
 	(*Lag)(nil),                 // 2: gaojian.v1.Lag
 	(*RebuildRequest)(nil),      // 3: gaojian.v1.RebuildRequest
-	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
-	(*Job)(nil),                 // 5: gaojian.v1.Job
+	nil,                         // 4: gaojian.v1.GetStatusResponse.ErasEntry
+	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
+	(*Job)(nil),                 // 6: gaojian.v1.Job
 }
 var file_api_v1_read_model_service_proto_depIdxs = []int32{
 	2, // 0: gaojian.v1.GetStatusResponse.lags:type_name -> gaojian.v1.Lag
-	4, // 1: gaojian.v1.Lag.age:type_name -> google.protobuf.Duration
-	0, // 2: gaojian.v1.ReadModelService.GetStatus:input_type -> gaojian.v1.GetStatusRequest
-	3, // 3: gaojian.v1.ReadModelService.Rebuild:input_type -> gaojian.v1.RebuildRequest
-	1, // 4: gaojian.v1.ReadModelService.GetStatus:output_type -> gaojian.v1.GetStatusResponse
-	5, // 5: gaojian.v1.ReadModelService.Rebuild:output_type -> gaojian.v1.Job
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	4, // 1: gaojian.v1.GetStatusResponse.eras:type_name -> gaojian.v1.GetStatusResponse.ErasEntry
+	5, // 2: gaojian.v1.Lag.age:type_name -> google.protobuf.Duration
+	0, // 3: gaojian.v1.ReadModelService.GetStatus:input_type -> gaojian.v1.GetStatusRequest
+	3, // 4: gaojian.v1.ReadModelService.Rebuild:input_type -> gaojian.v1.RebuildRequest
+	1, // 5: gaojian.v1.ReadModelService.GetStatus:output_type -> gaojian.v1.GetStatusResponse
+	6, // 6: gaojian.v1.ReadModelService.Rebuild:output_type -> gaojian.v1.Job
+	5, // [5:7] is the sub-list for method output_type
+	3, // [3:5] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_read_model_service_proto_init() }
@@ -310,7 +325,7 @@ func file_api_v1_read_model_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_read_model_service_proto_rawDesc), len(file_api_v1_read_model_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

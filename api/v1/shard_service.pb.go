@@ -75,6 +75,60 @@ func (ShardHealth) EnumDescriptor() ([]byte, []int) {
 	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{0}
 }
 
+type FailOverShardsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The old primary, as host:port.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The replica, as mysql://user:password@host:3306. Its databases have the same names.
+	To            string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailOverShardsRequest) Reset() {
+	*x = FailOverShardsRequest{}
+	mi := &file_api_v1_shard_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailOverShardsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailOverShardsRequest) ProtoMessage() {}
+
+func (x *FailOverShardsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_shard_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailOverShardsRequest.ProtoReflect.Descriptor instead.
+func (*FailOverShardsRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *FailOverShardsRequest) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *FailOverShardsRequest) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
 type ListShardsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -83,7 +137,7 @@ type ListShardsRequest struct {
 
 func (x *ListShardsRequest) Reset() {
 	*x = ListShardsRequest{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[0]
+	mi := &file_api_v1_shard_service_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -95,7 +149,7 @@ func (x *ListShardsRequest) String() string {
 func (*ListShardsRequest) ProtoMessage() {}
 
 func (x *ListShardsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[0]
+	mi := &file_api_v1_shard_service_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -108,7 +162,7 @@ func (x *ListShardsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListShardsRequest.ProtoReflect.Descriptor instead.
 func (*ListShardsRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{0}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{1}
 }
 
 type ListShardsResponse struct {
@@ -122,7 +176,7 @@ type ListShardsResponse struct {
 
 func (x *ListShardsResponse) Reset() {
 	*x = ListShardsResponse{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[1]
+	mi := &file_api_v1_shard_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -134,7 +188,7 @@ func (x *ListShardsResponse) String() string {
 func (*ListShardsResponse) ProtoMessage() {}
 
 func (x *ListShardsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[1]
+	mi := &file_api_v1_shard_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -147,7 +201,7 @@ func (x *ListShardsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListShardsResponse.ProtoReflect.Descriptor instead.
 func (*ListShardsResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{1}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ListShardsResponse) GetShards() []*ShardStatus {
@@ -188,7 +242,7 @@ type ShardStatus struct {
 
 func (x *ShardStatus) Reset() {
 	*x = ShardStatus{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[2]
+	mi := &file_api_v1_shard_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -200,7 +254,7 @@ func (x *ShardStatus) String() string {
 func (*ShardStatus) ProtoMessage() {}
 
 func (x *ShardStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[2]
+	mi := &file_api_v1_shard_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -213,7 +267,7 @@ func (x *ShardStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardStatus.ProtoReflect.Descriptor instead.
 func (*ShardStatus) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{2}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ShardStatus) GetShard() int32 {
@@ -309,7 +363,7 @@ type MoveShardRequest struct {
 
 func (x *MoveShardRequest) Reset() {
 	*x = MoveShardRequest{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[3]
+	mi := &file_api_v1_shard_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +375,7 @@ func (x *MoveShardRequest) String() string {
 func (*MoveShardRequest) ProtoMessage() {}
 
 func (x *MoveShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[3]
+	mi := &file_api_v1_shard_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +388,7 @@ func (x *MoveShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveShardRequest.ProtoReflect.Descriptor instead.
 func (*MoveShardRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{3}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MoveShardRequest) GetShard() int32 {
@@ -381,7 +435,7 @@ type CutOverShardRequest struct {
 
 func (x *CutOverShardRequest) Reset() {
 	*x = CutOverShardRequest{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[4]
+	mi := &file_api_v1_shard_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +447,7 @@ func (x *CutOverShardRequest) String() string {
 func (*CutOverShardRequest) ProtoMessage() {}
 
 func (x *CutOverShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[4]
+	mi := &file_api_v1_shard_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +460,7 @@ func (x *CutOverShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CutOverShardRequest.ProtoReflect.Descriptor instead.
 func (*CutOverShardRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{4}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CutOverShardRequest) GetShard() int32 {
@@ -427,7 +481,7 @@ type RollBackShardRequest struct {
 
 func (x *RollBackShardRequest) Reset() {
 	*x = RollBackShardRequest{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[5]
+	mi := &file_api_v1_shard_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +493,7 @@ func (x *RollBackShardRequest) String() string {
 func (*RollBackShardRequest) ProtoMessage() {}
 
 func (x *RollBackShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[5]
+	mi := &file_api_v1_shard_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +506,7 @@ func (x *RollBackShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollBackShardRequest.ProtoReflect.Descriptor instead.
 func (*RollBackShardRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{5}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RollBackShardRequest) GetShard() int32 {
@@ -488,7 +542,7 @@ type RebalanceShardsRequest struct {
 
 func (x *RebalanceShardsRequest) Reset() {
 	*x = RebalanceShardsRequest{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[6]
+	mi := &file_api_v1_shard_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +554,7 @@ func (x *RebalanceShardsRequest) String() string {
 func (*RebalanceShardsRequest) ProtoMessage() {}
 
 func (x *RebalanceShardsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[6]
+	mi := &file_api_v1_shard_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +567,7 @@ func (x *RebalanceShardsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceShardsRequest.ProtoReflect.Descriptor instead.
 func (*RebalanceShardsRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{6}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RebalanceShardsRequest) GetServers() []string {
@@ -549,7 +603,7 @@ type ShardMoves struct {
 
 func (x *ShardMoves) Reset() {
 	*x = ShardMoves{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[7]
+	mi := &file_api_v1_shard_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +615,7 @@ func (x *ShardMoves) String() string {
 func (*ShardMoves) ProtoMessage() {}
 
 func (x *ShardMoves) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[7]
+	mi := &file_api_v1_shard_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +628,7 @@ func (x *ShardMoves) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardMoves.ProtoReflect.Descriptor instead.
 func (*ShardMoves) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{7}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ShardMoves) GetMoves() []*ShardMove {
@@ -606,7 +660,7 @@ type ShardMove struct {
 
 func (x *ShardMove) Reset() {
 	*x = ShardMove{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[8]
+	mi := &file_api_v1_shard_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +672,7 @@ func (x *ShardMove) String() string {
 func (*ShardMove) ProtoMessage() {}
 
 func (x *ShardMove) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[8]
+	mi := &file_api_v1_shard_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +685,7 @@ func (x *ShardMove) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardMove.ProtoReflect.Descriptor instead.
 func (*ShardMove) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{8}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ShardMove) GetShard() int32 {
@@ -682,7 +736,7 @@ type DropShardCopyRequest struct {
 
 func (x *DropShardCopyRequest) Reset() {
 	*x = DropShardCopyRequest{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[9]
+	mi := &file_api_v1_shard_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +748,7 @@ func (x *DropShardCopyRequest) String() string {
 func (*DropShardCopyRequest) ProtoMessage() {}
 
 func (x *DropShardCopyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[9]
+	mi := &file_api_v1_shard_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +761,7 @@ func (x *DropShardCopyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropShardCopyRequest.ProtoReflect.Descriptor instead.
 func (*DropShardCopyRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DropShardCopyRequest) GetShard() int32 {
@@ -741,7 +795,7 @@ type DropShardCopyResponse struct {
 
 func (x *DropShardCopyResponse) Reset() {
 	*x = DropShardCopyResponse{}
-	mi := &file_api_v1_shard_service_proto_msgTypes[10]
+	mi := &file_api_v1_shard_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +807,7 @@ func (x *DropShardCopyResponse) String() string {
 func (*DropShardCopyResponse) ProtoMessage() {}
 
 func (x *DropShardCopyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_shard_service_proto_msgTypes[10]
+	mi := &file_api_v1_shard_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +820,7 @@ func (x *DropShardCopyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropShardCopyResponse.ProtoReflect.Descriptor instead.
 func (*DropShardCopyResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{10}
+	return file_api_v1_shard_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DropShardCopyResponse) GetPlace() string {
@@ -788,7 +842,10 @@ var File_api_v1_shard_service_proto protoreflect.FileDescriptor
 const file_api_v1_shard_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1aapi/v1/shard_service.proto\x12\n" +
-	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\"\x13\n" +
+	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\";\n" +
+	"\x15FailOverShardsRequest\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\"\x13\n" +
 	"\x11ListShardsRequest\"_\n" +
 	"\x12ListShardsResponse\x12/\n" +
 	"\x06shards\x18\x01 \x03(\v2\x17.gaojian.v1.ShardStatusR\x06shards\x12\x18\n" +
@@ -846,7 +903,7 @@ const file_api_v1_shard_service_proto_rawDesc = "" +
 	"\x18SHARD_HEALTH_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSHARD_HEALTH_OK\x10\x01\x12\x17\n" +
 	"\x13SHARD_HEALTH_FENCED\x10\x02\x12\x15\n" +
-	"\x11SHARD_HEALTH_DOWN\x10\x032\xc5\x05\n" +
+	"\x11SHARD_HEALTH_DOWN\x10\x032\xb8\x06\n" +
 	"\fShardService\x12e\n" +
 	"\n" +
 	"ListShards\x12\x1d.gaojian.v1.ListShardsRequest\x1a\x1e.gaojian.v1.ListShardsResponse\"\x18\x82\xd3\xe4\x93\x02\x12\x12\x10/v1/admin/shards\x12k\n" +
@@ -854,7 +911,8 @@ const file_api_v1_shard_service_proto_rawDesc = "" +
 	"\fCutOverShard\x12\x1f.gaojian.v1.CutOverShardRequest\x1a\x0f.gaojian.v1.Job\"+\x82\xd3\xe4\x93\x02%:\x01*\" /v1/admin/shards/{shard}:cutOver\x12w\n" +
 	"\rRollBackShard\x12 .gaojian.v1.RollBackShardRequest\x1a\x16.gaojian.v1.ShardMoves\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/admin/shards/{shard}:rollBack\x12\x82\x01\n" +
 	"\rDropShardCopy\x12 .gaojian.v1.DropShardCopyRequest\x1a!.gaojian.v1.DropShardCopyResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/admin/shards/{shard}:dropCopy\x12t\n" +
-	"\x0fRebalanceShards\x12\".gaojian.v1.RebalanceShardsRequest\x1a\x16.gaojian.v1.ShardMoves\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/admin/shards:rebalanceB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
+	"\x0fRebalanceShards\x12\".gaojian.v1.RebalanceShardsRequest\x1a\x16.gaojian.v1.ShardMoves\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/admin/shards:rebalance\x12q\n" +
+	"\x0eFailOverShards\x12!.gaojian.v1.FailOverShardsRequest\x1a\x16.gaojian.v1.ShardMoves\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/admin/shards:failOverB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
 
 var (
 	file_api_v1_shard_service_proto_rawDescOnce sync.Once
@@ -869,43 +927,46 @@ func file_api_v1_shard_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_shard_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_shard_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_api_v1_shard_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_api_v1_shard_service_proto_goTypes = []any{
 	(ShardHealth)(0),               // 0: gaojian.v1.ShardHealth
-	(*ListShardsRequest)(nil),      // 1: gaojian.v1.ListShardsRequest
-	(*ListShardsResponse)(nil),     // 2: gaojian.v1.ListShardsResponse
-	(*ShardStatus)(nil),            // 3: gaojian.v1.ShardStatus
-	(*MoveShardRequest)(nil),       // 4: gaojian.v1.MoveShardRequest
-	(*CutOverShardRequest)(nil),    // 5: gaojian.v1.CutOverShardRequest
-	(*RollBackShardRequest)(nil),   // 6: gaojian.v1.RollBackShardRequest
-	(*RebalanceShardsRequest)(nil), // 7: gaojian.v1.RebalanceShardsRequest
-	(*ShardMoves)(nil),             // 8: gaojian.v1.ShardMoves
-	(*ShardMove)(nil),              // 9: gaojian.v1.ShardMove
-	(*DropShardCopyRequest)(nil),   // 10: gaojian.v1.DropShardCopyRequest
-	(*DropShardCopyResponse)(nil),  // 11: gaojian.v1.DropShardCopyResponse
-	(*Job)(nil),                    // 12: gaojian.v1.Job
+	(*FailOverShardsRequest)(nil),  // 1: gaojian.v1.FailOverShardsRequest
+	(*ListShardsRequest)(nil),      // 2: gaojian.v1.ListShardsRequest
+	(*ListShardsResponse)(nil),     // 3: gaojian.v1.ListShardsResponse
+	(*ShardStatus)(nil),            // 4: gaojian.v1.ShardStatus
+	(*MoveShardRequest)(nil),       // 5: gaojian.v1.MoveShardRequest
+	(*CutOverShardRequest)(nil),    // 6: gaojian.v1.CutOverShardRequest
+	(*RollBackShardRequest)(nil),   // 7: gaojian.v1.RollBackShardRequest
+	(*RebalanceShardsRequest)(nil), // 8: gaojian.v1.RebalanceShardsRequest
+	(*ShardMoves)(nil),             // 9: gaojian.v1.ShardMoves
+	(*ShardMove)(nil),              // 10: gaojian.v1.ShardMove
+	(*DropShardCopyRequest)(nil),   // 11: gaojian.v1.DropShardCopyRequest
+	(*DropShardCopyResponse)(nil),  // 12: gaojian.v1.DropShardCopyResponse
+	(*Job)(nil),                    // 13: gaojian.v1.Job
 }
 var file_api_v1_shard_service_proto_depIdxs = []int32{
-	3,  // 0: gaojian.v1.ListShardsResponse.shards:type_name -> gaojian.v1.ShardStatus
+	4,  // 0: gaojian.v1.ListShardsResponse.shards:type_name -> gaojian.v1.ShardStatus
 	0,  // 1: gaojian.v1.ShardStatus.health:type_name -> gaojian.v1.ShardHealth
-	12, // 2: gaojian.v1.ShardStatus.job:type_name -> gaojian.v1.Job
-	9,  // 3: gaojian.v1.ShardMoves.moves:type_name -> gaojian.v1.ShardMove
-	12, // 4: gaojian.v1.ShardMoves.job:type_name -> gaojian.v1.Job
-	12, // 5: gaojian.v1.DropShardCopyResponse.job:type_name -> gaojian.v1.Job
-	1,  // 6: gaojian.v1.ShardService.ListShards:input_type -> gaojian.v1.ListShardsRequest
-	4,  // 7: gaojian.v1.ShardService.MoveShard:input_type -> gaojian.v1.MoveShardRequest
-	5,  // 8: gaojian.v1.ShardService.CutOverShard:input_type -> gaojian.v1.CutOverShardRequest
-	6,  // 9: gaojian.v1.ShardService.RollBackShard:input_type -> gaojian.v1.RollBackShardRequest
-	10, // 10: gaojian.v1.ShardService.DropShardCopy:input_type -> gaojian.v1.DropShardCopyRequest
-	7,  // 11: gaojian.v1.ShardService.RebalanceShards:input_type -> gaojian.v1.RebalanceShardsRequest
-	2,  // 12: gaojian.v1.ShardService.ListShards:output_type -> gaojian.v1.ListShardsResponse
-	8,  // 13: gaojian.v1.ShardService.MoveShard:output_type -> gaojian.v1.ShardMoves
-	12, // 14: gaojian.v1.ShardService.CutOverShard:output_type -> gaojian.v1.Job
-	8,  // 15: gaojian.v1.ShardService.RollBackShard:output_type -> gaojian.v1.ShardMoves
-	11, // 16: gaojian.v1.ShardService.DropShardCopy:output_type -> gaojian.v1.DropShardCopyResponse
-	8,  // 17: gaojian.v1.ShardService.RebalanceShards:output_type -> gaojian.v1.ShardMoves
-	12, // [12:18] is the sub-list for method output_type
-	6,  // [6:12] is the sub-list for method input_type
+	13, // 2: gaojian.v1.ShardStatus.job:type_name -> gaojian.v1.Job
+	10, // 3: gaojian.v1.ShardMoves.moves:type_name -> gaojian.v1.ShardMove
+	13, // 4: gaojian.v1.ShardMoves.job:type_name -> gaojian.v1.Job
+	13, // 5: gaojian.v1.DropShardCopyResponse.job:type_name -> gaojian.v1.Job
+	2,  // 6: gaojian.v1.ShardService.ListShards:input_type -> gaojian.v1.ListShardsRequest
+	5,  // 7: gaojian.v1.ShardService.MoveShard:input_type -> gaojian.v1.MoveShardRequest
+	6,  // 8: gaojian.v1.ShardService.CutOverShard:input_type -> gaojian.v1.CutOverShardRequest
+	7,  // 9: gaojian.v1.ShardService.RollBackShard:input_type -> gaojian.v1.RollBackShardRequest
+	11, // 10: gaojian.v1.ShardService.DropShardCopy:input_type -> gaojian.v1.DropShardCopyRequest
+	8,  // 11: gaojian.v1.ShardService.RebalanceShards:input_type -> gaojian.v1.RebalanceShardsRequest
+	1,  // 12: gaojian.v1.ShardService.FailOverShards:input_type -> gaojian.v1.FailOverShardsRequest
+	3,  // 13: gaojian.v1.ShardService.ListShards:output_type -> gaojian.v1.ListShardsResponse
+	9,  // 14: gaojian.v1.ShardService.MoveShard:output_type -> gaojian.v1.ShardMoves
+	13, // 15: gaojian.v1.ShardService.CutOverShard:output_type -> gaojian.v1.Job
+	9,  // 16: gaojian.v1.ShardService.RollBackShard:output_type -> gaojian.v1.ShardMoves
+	12, // 17: gaojian.v1.ShardService.DropShardCopy:output_type -> gaojian.v1.DropShardCopyResponse
+	9,  // 18: gaojian.v1.ShardService.RebalanceShards:output_type -> gaojian.v1.ShardMoves
+	9,  // 19: gaojian.v1.ShardService.FailOverShards:output_type -> gaojian.v1.ShardMoves
+	13, // [13:20] is the sub-list for method output_type
+	6,  // [6:13] is the sub-list for method input_type
 	6,  // [6:6] is the sub-list for extension type_name
 	6,  // [6:6] is the sub-list for extension extendee
 	0,  // [0:6] is the sub-list for field type_name
@@ -923,7 +984,7 @@ func file_api_v1_shard_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_shard_service_proto_rawDesc), len(file_api_v1_shard_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	ShardService_RollBackShard_FullMethodName   = "/gaojian.v1.ShardService/RollBackShard"
 	ShardService_DropShardCopy_FullMethodName   = "/gaojian.v1.ShardService/DropShardCopy"
 	ShardService_RebalanceShards_FullMethodName = "/gaojian.v1.ShardService/RebalanceShards"
+	ShardService_FailOverShards_FullMethodName  = "/gaojian.v1.ShardService/FailOverShards"
 )
 
 // ShardServiceClient is the client API for ShardService service.
@@ -44,6 +45,8 @@ type ShardServiceClient interface {
 	DropShardCopy(ctx context.Context, in *DropShardCopyRequest, opts ...grpc.CallOption) (*DropShardCopyResponse, error)
 	// Spreads the shards evenly over some servers, and off all others.
 	RebalanceShards(ctx context.Context, in *RebalanceShardsRequest, opts ...grpc.CallOption) (*ShardMoves, error)
+	// Points the shards of a primary that is gone at its promoted replica.
+	FailOverShards(ctx context.Context, in *FailOverShardsRequest, opts ...grpc.CallOption) (*ShardMoves, error)
 }
 
 type shardServiceClient struct {
@@ -114,6 +117,16 @@ func (c *shardServiceClient) RebalanceShards(ctx context.Context, in *RebalanceS
 	return out, nil
 }
 
+func (c *shardServiceClient) FailOverShards(ctx context.Context, in *FailOverShardsRequest, opts ...grpc.CallOption) (*ShardMoves, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShardMoves)
+	err := c.cc.Invoke(ctx, ShardService_FailOverShards_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ShardServiceServer is the server API for ShardService service.
 // All implementations must embed UnimplementedShardServiceServer
 // for forward compatibility.
@@ -131,6 +144,8 @@ type ShardServiceServer interface {
 	DropShardCopy(context.Context, *DropShardCopyRequest) (*DropShardCopyResponse, error)
 	// Spreads the shards evenly over some servers, and off all others.
 	RebalanceShards(context.Context, *RebalanceShardsRequest) (*ShardMoves, error)
+	// Points the shards of a primary that is gone at its promoted replica.
+	FailOverShards(context.Context, *FailOverShardsRequest) (*ShardMoves, error)
 	mustEmbedUnimplementedShardServiceServer()
 }
 
@@ -158,6 +173,9 @@ func (UnimplementedShardServiceServer) DropShardCopy(context.Context, *DropShard
 }
 func (UnimplementedShardServiceServer) RebalanceShards(context.Context, *RebalanceShardsRequest) (*ShardMoves, error) {
 	return nil, status.Error(codes.Unimplemented, "method RebalanceShards not implemented")
+}
+func (UnimplementedShardServiceServer) FailOverShards(context.Context, *FailOverShardsRequest) (*ShardMoves, error) {
+	return nil, status.Error(codes.Unimplemented, "method FailOverShards not implemented")
 }
 func (UnimplementedShardServiceServer) mustEmbedUnimplementedShardServiceServer() {}
 func (UnimplementedShardServiceServer) testEmbeddedByValue()                      {}
@@ -288,6 +306,24 @@ func _ShardService_RebalanceShards_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ShardService_FailOverShards_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FailOverShardsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ShardServiceServer).FailOverShards(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ShardService_FailOverShards_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ShardServiceServer).FailOverShards(ctx, req.(*FailOverShardsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ShardService_ServiceDesc is the grpc.ServiceDesc for ShardService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -318,6 +354,10 @@ var ShardService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RebalanceShards",
 			Handler:    _ShardService_RebalanceShards_Handler,
+		},
+		{
+			MethodName: "FailOverShards",
+			Handler:    _ShardService_FailOverShards_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

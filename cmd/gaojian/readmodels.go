@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -32,6 +33,9 @@ func (c *statusCmd) Run(e *env) error {
 			err = e.printJSON(resp)
 		} else {
 			err = printLags(e, resp.GetLags())
+			for _, shard := range slices.Sorted(maps.Keys(resp.GetEras())) {
+				e.printf("Shard %d lost history in a restore or a failover, and is in era %d.\n", shard, resp.GetEras()[shard])
+			}
 		}
 		if err == nil && slices.ContainsFunc(resp.GetLags(), func(lag *apiv1.Lag) bool { return lag.GetProblem() != "" }) {
 			return errReported

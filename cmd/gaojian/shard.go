@@ -26,6 +26,7 @@ type shardCmd struct {
 	Rollback    shardRollbackCmd    `cmd:"" help:"Move a shard back to the copy that it last left, with the writes made since."`
 	Drop        shardDropCmd        `cmd:"" help:"Destroy a copy that a shard has left."`
 	Rebalance   shardRebalanceCmd   `cmd:"" help:"Spread the shards evenly over some servers, and off all others."`
+	Failover    shardFailoverCmd    `cmd:"" help:"Point the shards of a lost MySQL primary at its promoted replica."`
 	MoveControl shardMoveControlCmd `cmd:"" help:"Move the control database, while every instance is stopped."`
 
 	ShardInspectCommands `embed:""`

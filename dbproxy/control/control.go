@@ -54,7 +54,7 @@ type Control struct {
 	switches Switches
 }
 
-var storeTable = sqldb.NewTable("store", "one", "id, shards, created, moved")
+var storeTable = sqldb.NewTable("store", "one", "id, shards, created, moved, server")
 
 // Open opens the control database, first making it and its shard map if need be.
 func Open(ctx context.Context, config Config) (*Control, error) {
@@ -110,7 +110,11 @@ func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
 	if len(servers) == 0 {
 		servers = []sqldb.URL{c.config.URL}
 	}
-	tx.Insert(storeTable, 1, rand.Text(), shards, false, "")
+	var server string
+	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&server), "SELECT "+c.server())); err != nil {
+		return err
+	}
+	tx.Insert(storeTable, 1, rand.Text(), shards, false, "", server)
 	for shard := range shards {
 		place, err := servers[shard%len(servers)].ShardPlace(ctx, shard)
 		if err != nil {
@@ -129,20 +133,38 @@ func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
 // write refuses once the database has moved, since an instance can sleep through that.
 func (c *Control) write(ctx context.Context, fn func(*sqldb.Tx) error) error {
 	return sqldb.Retry(ctx, patience, func() error {
-		return c.db.Write(ctx, func(tx *sqldb.Tx) error {
-			if err := fn(tx); err != nil {
+		for {
+			err := c.db.Write(ctx, func(tx *sqldb.Tx) error {
+				if err := fn(tx); err != nil {
+					return err
+				}
+				return c.confirm(ctx, tx)
+			})
+			if !errors.Is(err, errOtherServer) {
 				return err
 			}
-			// Last, since MySQL would make fn's reads as of this one, from before its locks.
-			var moved sqldb.Ref
-			if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&moved), "SELECT moved FROM store")); err != nil {
+			if err := c.takeOver(ctx); err != nil {
 				return err
-			} else if moved != "" {
-				return errMoved(moved)
 			}
-			return nil
-		})
+		}
 	})
+}
+
+// confirm ends a write. On MySQL, a plain read before the write's locks would hide what they waited for.
+func (c *Control) confirm(ctx context.Context, tx *sqldb.Tx) error {
+	var (
+		moved        sqldb.Ref
+		last, server string
+	)
+	switch err := tx.Read(ctx, sqldb.Select(sqldb.Into(&moved, &last, &server), "SELECT moved, server, "+c.server()+" FROM store")); {
+	case err != nil:
+		return err
+	case moved != "":
+		return errMoved(moved)
+	case server != last:
+		return errOtherServer
+	}
+	return nil
 }
 
 // ID returns the store's identity.

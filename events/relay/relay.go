@@ -181,6 +181,11 @@ func (l *lane) oldest(ctx context.Context, at time.Time) (feed.Place, error) {
 
 func (l *lane) advance(ctx context.Context) (more bool, err error) {
 	page, err := feed.Read(ctx, l.shard, l.topic, l.at, batchSize)
+	if errors.Is(err, projections.ErrHistoryLost) {
+		if err := l.shard.ReportLoss(ctx, l.at.Era); err != nil {
+			return false, err
+		}
+	}
 	if feed.Lost(err) {
 		l.Log.Warn("the shard has lost history; telling subscribers to resynchronise", "topic", l.topic, "shard", l.at.Shard, "position", l.at.Position)
 		return true, l.resync(ctx)

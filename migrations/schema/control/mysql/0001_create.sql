@@ -5,6 +5,7 @@ CREATE TABLE IF NOT EXISTS store (
   shards  SMALLINT        NOT NULL,
   created TINYINT         NOT NULL, -- 1 once every shard exists, after which none is made anew
   moved   VARBINARY(2048) NOT NULL, -- where this database has gone, or empty
+  server  VARBINARY(64)   NOT NULL, -- the server_uuid of its last write, which shows a failover
   PRIMARY KEY (one)
 );
 

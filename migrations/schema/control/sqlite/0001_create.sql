@@ -5,6 +5,7 @@ CREATE TABLE IF NOT EXISTS store (
   shards  INTEGER NOT NULL,
   created INTEGER NOT NULL,
   moved   TEXT    NOT NULL,
+  server  TEXT    NOT NULL,
   PRIMARY KEY (one)
 ) STRICT, WITHOUT ROWID;
 
