@@ -14,7 +14,7 @@ ENGINES = eval "$$(scripts/services.sh env)"
 AGAINST ?= main
 BENCH ?= .
 
-.PHONY: help build generate fmt lint tidy breaking test services services-stop bench
+.PHONY: help build generate fmt lint tidy breaking test faults services services-stop bench
 
 help: ## List the chores
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -43,6 +43,9 @@ breaking: ## Check the protos for changes that break the commit AGAINST (main)
 
 test: ## Run the tests, on the real engines too if they are running
 	@$(ENGINES); $(call each,$(TESTED),go test $(TESTFLAGS) ./...)
+
+faults: ## Run the long fault suite, and show that it catches a missing fence or idempotency check
+	@$(ENGINES); GAOJIAN_TEST_LONG=1 go test -count=1 -timeout 30m -v ./internal/app/faults
 
 services: ## Install and start MySQL and OpenSearch on loopback
 	scripts/services.sh start

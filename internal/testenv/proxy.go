@@ -3,6 +3,7 @@ package testenv
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"net/url"
 	"sync"
@@ -16,12 +17,13 @@ import (
 // Proxy relays loopback connections to a test server, and fails on demand.
 type Proxy struct {
 	listener net.Listener
-	target   string
+	target   atomic.Pointer[string]
 	relays   sync.WaitGroup
 
 	loseCommit atomic.Bool
 	lost       atomic.Int64
 	delay      atomic.Int64
+	shift      atomic.Int64
 
 	mu  sync.Mutex
 	up  context.Context //nolint:containedctx // It ends every open connection at a cut.
@@ -33,7 +35,8 @@ func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	OK(t, err)
-	p := &Proxy{listener: listener, target: target}
+	p := &Proxy{listener: listener}
+	p.Aim(target)
 	p.Mend()
 	p.relays.Go(func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
@@ -71,6 +74,24 @@ func (p *Proxy) LostCommits() int { return int(p.lost.Load()) }
 // Delay holds back whatever clients send for d.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
+// Aim sends new connections to another test server, as an address that moves does.
+func (p *Proxy) Aim(target string) { p.target.Store(&target) }
+
+// mysqlNow is how every statement reads MySQL's clock.
+const mysqlNow = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+
+// ShiftClock makes MySQL's clock seem to be off by d, of at most two hours, by
+// rewriting the statements that read it. It cannot see into TLS.
+func (p *Proxy) ShiftClock(d time.Duration) { p.shift.Store(d.Microseconds()) }
+
+func (p *Proxy) rewriteClock(data []byte) {
+	if shift := p.shift.Load(); shift != 0 {
+		// A packet states its length, so the text must keep its own.
+		shifted := fmt.Appendf(nil, "%-*s", len(mysqlNow), fmt.Sprintf("CAST(UNIX_TIMESTAMP(NOW(6))*1000000 AS SIGNED)%+d", shift))
+		copy(data, bytes.ReplaceAll(data, []byte(mysqlNow), shifted))
+	}
+}
+
 // Cut ends every connection, and every new one until Mend.
 func (p *Proxy) Cut() {
 	p.mu.Lock()
@@ -93,7 +114,7 @@ func (p *Proxy) relay(client net.Conn) {
 	ctx, end := context.WithCancel(p.up)
 	p.mu.Unlock()
 	defer end()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", *p.target.Load())
 	if err != nil {
 		return
 	}
@@ -103,6 +124,7 @@ func (p *Proxy) relay(client net.Conn) {
 	p.relays.Go(func() {
 		defer end()
 		pump(server, client, func(data []byte) bool {
+			p.rewriteClock(data)
 			if bytes.HasSuffix(data, []byte("COMMIT")) && p.loseCommit.CompareAndSwap(true, false) {
 				// COM_QUIT: the server hangs up once it has run the whole script.
 				doomed.Store(true)

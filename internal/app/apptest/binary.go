@@ -35,7 +35,8 @@ var build = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "gaojian-test", fmt.Sprintf("%08x", crc32.ChecksumIEEE(gomod)))
+	// A run with other flags, such as an overlay, must not replace the binary of its neighbours.
+	dir := filepath.Join(cache, "gaojian-test", fmt.Sprintf("%08x", crc32.ChecksumIEEE(append(gomod, os.Getenv("GOFLAGS")...))))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -57,7 +58,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	testenv.OK(t, err)
 	cmd := exec.CommandContext(t.Context(), binary, args...) //nolint:gosec // The arguments are the test's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GAOJIAN_") })
-	dieWithTest(cmd)
+	DieWithTest(cmd)
 	return cmd
 }
 

@@ -4,5 +4,5 @@ package apptest
 
 import "os/exec"
 
-// Only Linux can tie a child's life to its parent's.
-func dieWithTest(*exec.Cmd) {}
+// DieWithTest does nothing: only Linux can tie a child's life to its parent's.
+func DieWithTest(*exec.Cmd) {}

@@ -133,6 +133,9 @@ func (p *Process) Restart(flags ...string) {
 	p.start(p.t, append([]string{"--listen", p.Address.HTTP, "--grpc-listen", p.Address.GRPC}, flags...)...)
 }
 
+// Pid returns the id of the present process.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
 // Pause freezes the process, as a stalled machine would.
 func (p *Process) Pause() { p.signal("-STOP") }
 
