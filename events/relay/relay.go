@@ -39,8 +39,8 @@ const (
 
 // Totals are merged over seconds anyway, so their topic is in no hurry.
 var paces = map[topicv1.Topic]projections.Pace{
-	topicv1.PublicTopic:     {Poll: 200 * time.Millisecond, Linger: 3 * time.Millisecond},
-	topicv1.ProductionTopic: {Poll: 200 * time.Millisecond, Linger: 3 * time.Millisecond},
+	topicv1.PublicTopic:     {Poll: 200 * time.Millisecond, Linger: time.Millisecond},
+	topicv1.ProductionTopic: {Poll: 200 * time.Millisecond, Linger: time.Millisecond},
 	topicv1.CountsTopic:     {Poll: 500 * time.Millisecond, Linger: 500 * time.Millisecond},
 }
 

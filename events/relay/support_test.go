@@ -123,12 +123,15 @@ func (r *record) all() []topicv1.Event {
 
 func (r *record) await(t *testing.T, n int) []topicv1.Event {
 	t.Helper()
-	testenv.Eventually(t, func() error {
-		if got := len(r.all()); got != n {
-			return fmt.Errorf("the consumer has %d events, want %d", got, n)
-		}
-		return nil
-	})
+	// Patience starts again with each step forward, since an election or a takeover may come before any.
+	for had := len(r.all()); had != n; had = len(r.all()) {
+		testenv.Eventually(t, func() error {
+			if got := len(r.all()); got == had {
+				return fmt.Errorf("the consumer has %d events, want %d", got, n)
+			}
+			return nil
+		})
+	}
 	return r.all()
 }
 

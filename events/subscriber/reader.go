@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -82,6 +83,9 @@ func (r *reader) run(ctx context.Context) error {
 		for failing := false; !errors.Is(err, errTurnOver) && err != nil; failing = true {
 			if errors.Is(err, ErrExpired) {
 				return err
+			}
+			if errors.Is(err, nats.ErrReconnectBufExceeded) { // The buffer is turned off.
+				err = nats.ErrDisconnected
 			}
 			if !failing && ctx.Err() == nil {
 				r.config.Logger.Warn("stopped reading, and will keep trying", "consumer", r.name, "error", err)
