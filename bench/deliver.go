@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,7 @@ import (
 const (
 	deliverCallers = 256
 	drainPatience  = 3 * time.Minute
+	silence        = 2 * time.Second
 )
 
 func init() {
@@ -33,7 +35,17 @@ func init() {
 	register(scenario{name: "pipeline", unit: "archives/s", target: 4, prepare: preparePipeline})
 
 	actions["relay-catch-up"] = relayCatchUp
-	// The relay alone, in a server whose projectors are off.
+	actions["await-broker"] = func(ctx context.Context, instance *app.App, _ string) error {
+		return poll(ctx, func() (bool, error) {
+			_, err := instance.Broker.Messages(ctx, topicv1.ProductionTopic)
+			return err == nil, nil
+		})
+	}
+	// The broker and the relay alone, in a server whose projectors are off.
+	actions["start-broker"] = func(ctx context.Context, instance *app.App, _ string) error {
+		go func() { _ = instance.Broker.Run(context.WithoutCancel(ctx)) }() // It ends with the process.
+		return nil
+	}
 	stop := func() {}
 	actions["relay"] = func(ctx context.Context, instance *app.App, argument string) error {
 		if stop(); argument == "on" {
@@ -52,7 +64,12 @@ type arrivals struct {
 	mu     sync.Mutex
 	at     map[int64]time.Time
 	events int
+	last   time.Time
 	err    error
+	// sent, on the baseline, returns once its outbox is acknowledged to the end. It can
+	// pass over a row that commits late, so not every event need have been sent by then.
+	sent func(context.Context) error
+	logf func(format string, args ...any)
 }
 
 func (r *run) subscribe(ctx context.Context, url, token, stream string, aidOf func(jetstream.Msg) (int64, error)) (*arrivals, error) {
@@ -106,22 +123,33 @@ func (r *run) subscribeAsATeam(ctx context.Context, url, token string) (*arrival
 func (a *arrivals) note(aid int64, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.at[aid], a.events, a.err = time.Now(), a.events+1, errors.Join(a.err, err)
+	a.last = time.Now()
+	a.at[aid], a.events, a.err = a.last, a.events+1, errors.Join(a.err, err)
 }
 
-// take waits for exactly that many events, and forgets them.
-func (a *arrivals) take(ctx context.Context, events int) (at map[int64]time.Time, err error) {
-	err = poll(ctx, func() (bool, error) {
+// take waits for that many events, and forgets them. It says when the last one came.
+func (a *arrivals) take(ctx context.Context, events int) (at map[int64]time.Time, last time.Time, err error) {
+	since := time.Now()
+	wait := func() (bool, error) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		if a.events > events {
 			return false, fmt.Errorf("%d events arrived for %d changes", a.events, events)
-		} else if a.events == events {
-			at, a.at, a.events = a.at, map[int64]time.Time{}, 0
 		}
-		return at != nil, a.err
-	})
-	return at, err
+		return a.events == events || a.sent != nil && min(time.Since(since), time.Since(a.last)) > silence, a.err
+	}
+	// The outbox is asked only once events have stopped coming, so as not to slow the baseline down.
+	if err = poll(ctx, wait); err == nil && a.sent != nil {
+		err, since = a.sent(ctx), time.Now()
+		err = errors.Join(err, poll(ctx, wait))
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err == nil && a.events < events {
+		a.logf("the baseline never delivered %d of %d events; they are not held against it", events-a.events, events)
+	}
+	at, last, a.at, a.events = a.at, a.last, map[int64]time.Time{}, 0
+	return at, last, err
 }
 
 func poll(ctx context.Context, done func() (bool, error)) error {
@@ -137,24 +165,36 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 	}
 }
 
+func freeAddress(ctx context.Context) (*net.TCPAddr, error) {
+	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	return free.Addr().(*net.TCPAddr), free.Close()
+}
+
 // startRelaying starts our server, and subscribes to the topic that has every change.
 func (r *run) startRelaying(ctx context.Context, s setup, subscribe func(ctx context.Context, url, token string) (*arrivals, error)) (*gaojian, *arrivals, error) {
-	g, err := r.startGaojian(ctx, s)
+	listen, err := freeAddress(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	var topics *apiv1.ListTopicsResponse
-	if err := poll(ctx, func() (_ bool, err error) {
-		topics, err = apiv1.NewTopicServiceClient(g.conn).ListTopics(g.as(ctx, auth.Admin), new(apiv1.ListTopicsRequest))
-		return err == nil && topics.GetBroker() != "" && topics.GetTopics()[0].Messages != nil, err
-	}); err != nil {
+	s.Flags = append(s.Flags, "--nats-listen", listen.String())
+	g, err := r.startGaojian(ctx, s)
+	if err == nil && s.NoProjectors {
+		err = g.do(ctx, "start-broker", "")
+	}
+	if err == nil {
+		err = g.do(ctx, "await-broker", "")
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	token, err := g.keyring.Issue(auth.Principal{Role: auth.Subscriber, Subject: "bench", Topics: []string{string(topicv1.ProductionTopic)}}, time.Hour)
 	if err != nil {
 		return nil, nil, err
 	}
-	arrived, err := subscribe(ctx, topics.GetBroker(), token)
+	arrived, err := subscribe(ctx, "nats://"+listen.String(), token)
 	return g, arrived, err
 }
 
@@ -177,11 +217,12 @@ func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err e
 	drain := func(ctx context.Context, s *server, arrived *arrivals, release func() error) (sample, error) {
 		return s.measure(ctx, func() (sample, error) {
 			err := release()
-			began := time.Now()
-			if err == nil {
-				_, err = arrived.take(ctx, len(rows))
+			if err != nil {
+				return sample{}, err
 			}
-			return rateOf(len(rows), time.Since(began)), err
+			began := time.Now()
+			_, last, err := arrived.take(ctx, len(rows))
+			return rateOf(len(rows), last.Sub(began)), err
 		})
 	}
 	ours = func(ctx context.Context) (sample, error) {
@@ -218,10 +259,11 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := f.arrived.take(ctx, top.ops); err != nil {
+	_, last, err := f.arrived.take(ctx, top.ops)
+	if err != nil {
 		return nil, nil, err
 	}
-	rate := rateOf(top.ops, time.Since(began)).value / 2
+	rate := rateOf(top.ops, last.Sub(began)).value / 2
 
 	// The reply to a submit is the nearest that a caller gets to its commit.
 	timed := func(s *server, arrived *arrivals) side {
@@ -238,7 +280,7 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 				}); err != nil {
 					return sample{}, err
 				}
-				at, err := arrived.take(ctx, len(committed))
+				at, _, err := arrived.take(ctx, len(committed))
 				var latencies []time.Duration
 				for aid, arrival := range at {
 					latencies = append(latencies, max(arrival.Sub(committed[aid]), 0))
@@ -287,9 +329,12 @@ func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err erro
 				if err != nil {
 					return sample{}, err
 				}
-				_, err = arrived.take(ctx, 2*measured.ops)
-				err = errors.Join(err, catchUp(ctx))
-				measured.value = rateOf(measured.ops, time.Since(began)).value
+				if err := catchUp(ctx); err != nil {
+					return sample{}, err
+				}
+				caughtUp := time.Since(began)
+				_, last, err := arrived.take(ctx, 2*measured.ops)
+				measured.value = rateOf(measured.ops, max(caughtUp, last.Sub(began))).value
 				return measured, err
 			})
 		}

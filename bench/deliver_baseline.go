@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -158,13 +157,12 @@ type forwarded struct {
 }
 
 func (r *run) startForwarding(ctx context.Context, models bool) (f forwarded, err error) {
-	free, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	free, err := freeAddress(ctx)
 	if err != nil {
 		return f, err
 	}
-	settings := forwarding{Port: free.Addr().(*net.TCPAddr).Port, Models: models}
-	settings.Store, err = r.newDatabase(ctx)
-	if err := errors.Join(err, free.Close()); err != nil {
+	settings := forwarding{Port: free.Port, Models: models}
+	if settings.Store, err = r.newDatabase(ctx); err != nil {
 		return f, err
 	}
 	if f.server, err = forwardingProgram.start(ctx, r, settings); err != nil {
@@ -179,6 +177,9 @@ func (r *run) startForwarding(ctx context.Context, models bool) (f forwarded, er
 		err := proto.Unmarshal(msg.Data(), &a)
 		return a.GetAid(), err
 	})
+	if err == nil {
+		f.arrived.sent, f.arrived.logf = f.catchUp, r.logf
+	}
 	return f, err
 }
 
