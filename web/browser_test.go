@@ -243,7 +243,7 @@ func testMarkup(t *testing.T, s site, browser context.Context) {
 	})
 
 	for b, addresses := range map[tab][]string{
-		s.tabOf(browser, creator(3)): {"/studio", "/studio?q=" + markup, path, path + "/edit", path + "/history", versions, "/video/" + id},
+		s.tabOf(browser, creator(3)):                                        {"/studio", "/studio?q=" + markup, path, path + "/edit", path + "/history", versions, "/video/" + id},
 		s.tabOf(browser, auth.Principal{Role: auth.Admin, Subject: markup}): {"/review", "/review/" + id, "/operations", "/lookup?id=" + markup},
 	} {
 		b.do(chromedp.EmulateViewport(360, 740))

@@ -56,7 +56,7 @@ func showDemo(e *env, instance *app.App) error {
 	guide := struct {
 		URL, Creator, Reviewer, Open, Waiting, Command string
 		MID                                            int64
-		Links []demoLink
+		Links                                          []demoLink
 	}{URL: instance.Address.URL(), Open: demo.Open.BVID(), Waiting: demo.Waiting.BVID(), MID: int64(demo.MID), Command: "gaojian"}
 
 	if strings.Contains(os.Args[0], "go-build") {
