@@ -13,14 +13,18 @@ BUF = "$$(go -C tools/lint tool -n buf)"
 ENGINES = eval "$$(scripts/services.sh env)"
 AGAINST ?= main
 BENCH ?= .
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
-.PHONY: help build generate fmt lint tidy breaking test faults services services-stop bench
+.PHONY: help build release generate fmt lint tidy breaking test faults services services-stop bench
 
 help: ## List the chores
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/gaojian
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/gaojian
+
+release: ## Build release archives in dist/ for PLATFORMS
+	scripts/release.sh $(PLATFORMS)
 
 generate: ## Regenerate the Go code and the OpenAPI and AsyncAPI documents from the protos
 	scripts/proto.sh generate
@@ -47,7 +51,7 @@ test: ## Run the tests, on the real engines too if they are running
 faults: ## Run the long fault suite, and show that it catches a missing fence or idempotency check
 	@$(ENGINES); GAOJIAN_TEST_LONG=1 go test -count=1 -timeout 30m -v ./internal/app/faults
 
-services: ## Install and start MySQL and OpenSearch on loopback
+services: ## Install and start MySQL, OpenSearch and Vitess on loopback
 	scripts/services.sh start
 
 services-stop: ## Stop them

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 	"google.golang.org/grpc/status"
 )
 
@@ -37,6 +38,9 @@ type cli struct {
 	Switch             switchCmd `cmd:"" group:"Operations" help:"Switch search or counts off, or make the store read-only."`
 	Load               loadCmd   `cmd:"" group:"Operations" help:"Test a server under load, on its shadow store."`
 	Jobs               jobsCmd   `cmd:"" group:"Operations" help:"Show and steer moves, rebuilds and other long tasks."`
+
+	Version    versionCmd    `cmd:"" group:"About" help:"Print the program's version, and those of its storage formats."`
+	Completion completionCmd `cmd:"" group:"About" help:"Print the line that makes a shell complete these commands."`
 }
 
 // env is what every command runs in.
@@ -64,6 +68,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.Writers(stdout, stderr),
 	)
+	kongplete.Complete(parser) // It answers and exits if a shell is asking.
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}

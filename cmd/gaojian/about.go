@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/schema"
+)
+
+// release is set by the linker in a release build.
+var release string
+
+type versionCmd struct{ output }
+
+func (c *versionCmd) Run(e *env) error {
+	about := struct {
+		Version string `json:"version"`
+		Go      string `json:"go"`
+		Control int    `json:"control_schema"`
+		Shard   int    `json:"shard_schema"`
+	}{
+		Version: release, Go: runtime.Version(),
+		Control: len(schema.Control.Steps(string(sqldb.MySQL))), Shard: len(schema.Shard.Steps(string(sqldb.MySQL))),
+	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		about.Version = cmp.Or(release, build.Main.Version)
+	}
+	if c.JSON {
+		return e.printJSON(about)
+	}
+	e.printf("gaojian %s (%s), control schema %d, shard schema %d\n", about.Version, about.Go, about.Control, about.Shard)
+	return nil
+}
+
+type completionCmd struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+}
+
+// Each has the shell run this program with the line so far in COMP_LINE.
+var completionScripts = map[string]string{
+	"bash": "complete -o default -C gaojian gaojian",
+	"zsh":  "autoload -U +X compinit bashcompinit && compinit && bashcompinit && complete -o default -C gaojian gaojian",
+	"fish": "complete -c gaojian -a '(COMP_LINE=(commandline -cp) gaojian)'",
+}
+
+func (c *completionCmd) Run(e *env) error {
+	e.printf("%s\n", completionScripts[c.Shell])
+	return nil
+}
