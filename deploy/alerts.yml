@@ -37,6 +37,11 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Commits on shard {{ $labels.shard }} take over a second."
+      - alert: GaojianHistoryLost
+        expr: increase(gaojian_shard_losses_total[1h]) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "Shard {{ $labels.shard }} lost acknowledged writes in a failover, and has begun a new era."
       - alert: GaojianViewersStale
         expr: gaojian_public_age_seconds > 30
         for: 2m
