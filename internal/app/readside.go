@@ -166,7 +166,7 @@ func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
 // directoryID names the data directory among those of a store's instances, wherever it is moved.
 func (a *App) directoryID() (string, error) {
 	file := a.dataFile("directory.id")
-	id, err := os.ReadFile(file) //nolint:gosec // It is in the data directory.
+	id, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
 		id = []byte(strings.ToLower(rand.Text()[:8]))
 		err = os.WriteFile(file, id, 0o600)

@@ -38,7 +38,7 @@ func startPair(t *testing.T) (primary, replica *mysqld) {
 		flags = append(flags, "--user=root")
 	}
 	first, second := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "data")
-	if out, err := exec.CommandContext(t.Context(), binary, append(flags, "--initialize-insecure", "--datadir="+first)...).CombinedOutput(); err != nil { //nolint:gosec // The arguments are the test's.
+	if out, err := exec.CommandContext(t.Context(), binary, append(flags, "--initialize-insecure", "--datadir="+first)...).CombinedOutput(); err != nil {
 		t.Fatalf("mysqld --initialize: %v\n%s", err, out)
 	}
 	// Without this file, each makes up a server_uuid of its own.
@@ -59,7 +59,7 @@ func startMySQL(t *testing.T, binary string, flags []string, dir string) *mysqld
 	free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	m := &mysqld{t: t, address: free.Addr().(*net.TCPAddr)}
 	testenv.OK(t, free.Close())
-	cmd := exec.CommandContext(t.Context(), binary, append(flags, "--datadir="+dir, "--socket=", "--mysqlx=0", "--bind-address=127.0.0.1", //nolint:gosec // The arguments are the test's.
+	cmd := exec.CommandContext(t.Context(), binary, append(flags, "--datadir="+dir, "--socket=", "--mysqlx=0", "--bind-address=127.0.0.1",
 		fmt.Sprint("--port=", m.address.Port), fmt.Sprint("--server-id=", m.address.Port), "--gtid-mode=ON", "--enforce-gtid-consistency=ON")...)
 	apptest.DieWithTest(cmd)
 	testenv.OK(t, cmd.Start())

@@ -185,7 +185,7 @@ func TestTheSuiteCatchesMutants(t *testing.T) {
 			testenv.OK(t, os.WriteFile(mutant, []byte(strings.Replace(source, m.safeguard, m.without, 1)), 0o600))
 			testenv.OK(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {file: mutant}})), 0o600))
 
-			suite := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestFaultSuite$") //nolint:gosec // It is this test's own program.
+			suite := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestFaultSuite$")
 			suite.Env = append(os.Environ(), "GAOJIAN_TEST_LONG=", "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay)
 			out, err := suite.CombinedOutput()
 			_, finding, caught := strings.Cut(string(out), broken)
