@@ -133,12 +133,12 @@ func (b tab) sees(selector, text string) {
 func TestInChromium(t *testing.T) {
 	t.Parallel()
 	browser, server := startBrowser(t), start(t).Server
-	t.Run("from submit to restore", func(t *testing.T) { testLifecycle(t, site{server, t}, browser) })
-	t.Run("search as you type", func(t *testing.T) { testSearch(site{server, t}, browser) })
-	t.Run("markup stays text", func(t *testing.T) { testMarkup(t, site{server, t}, browser) })
+	t.Run("from submit to restore", func(t *testing.T) { testLifecycle(browser, t, site{server, t}) })
+	t.Run("search as you type", func(t *testing.T) { testSearch(browser, site{server, t}) })
+	t.Run("markup stays text", func(t *testing.T) { testMarkup(browser, t, site{server, t}) })
 }
 
-func testLifecycle(t *testing.T, s site, browser context.Context) {
+func testLifecycle(browser context.Context, t *testing.T, s site) {
 	owner, staff := s.tabOf(browser, creator(1)), s.tabOf(browser, reviewer)
 	owner.sees("#results", "No videos yet")
 
@@ -211,7 +211,7 @@ func testLifecycle(t *testing.T, s site, browser context.Context) {
 	owner.sees("#notice", "已退出")
 }
 
-func testSearch(s site, browser context.Context) {
+func testSearch(browser context.Context, s site) {
 	s.fill(2, 40)
 	owner := s.tabOf(browser, creator(2))
 	owner.do(press("/"), chromedp.KeyEvent("VIDEO 37"))
@@ -224,7 +224,7 @@ func testSearch(s site, browser context.Context) {
 	owner.await(`document.getElementById("q").value === "VIDEO 37"`)
 }
 
-func testMarkup(t *testing.T, s site, browser context.Context) {
+func testMarkup(browser context.Context, t *testing.T, s site) {
 	const markup = `"'></title></textarea><b class=injected>x</b><script>throw 1</script>`
 	id := s.submit(3, markup)
 	path, first := "/studio/archives/"+id, s.archive(id).GetVersion()

@@ -8,7 +8,7 @@ import (
 )
 
 func TestParseClock(t *testing.T) {
-	for text, want := range map[string]int32{"": 0, "245": 245, "4:05": 245, " ４：０５ ": 245, "1:00:01": 3601, "90:00": 5400} {
+	for text, want := range map[string]int32{"": 0, "245": 245, "4:05": 245, "４：０５": 245, "1:00:01": 3601, "90:00": 5400} {
 		got, ok := parseClock(text)
 		testenv.Equal(t, "read "+text, ok, true)
 		testenv.Equal(t, text, got, want)

@@ -195,7 +195,7 @@ func (v *visit) redirect(to string) error {
 	if _, err := url.Parse(to); err != nil || !strings.HasPrefix(to, "/") || strings.HasPrefix(to, "//") || strings.Contains(to, `\`) {
 		to = "/"
 	}
-	http.Redirect(v.w, v.r, to, http.StatusSeeOther) //nolint:gosec // It was checked above.
+	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
 	return nil
 }
 
