@@ -134,7 +134,7 @@ func TestSessions(t *testing.T) {
 	t.Run("a redirect stays on the site", func(t *testing.T) {
 		v := s.visitor()
 		v.client.CheckRedirect = stayPut
-		for _, back := range []string{"https://elsewhere.example", "//elsewhere.example", `/\elsewhere.example`, "/\t/elsewhere.example", ""} {
+		for _, back := range []string{"https://elsewhere.example", "//elsewhere.example", `/\elsewhere.example`, "/\t/elsewhere.example", "/#/../\t/elsewhere.example", ""} {
 			testenv.Equal(t, back, v.post("/preferences", url.Values{"back": {back}}).header.Get("Location"), "/")
 		}
 	})

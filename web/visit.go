@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // A creator's zone must not depend on the machine's files.
+	"unicode"
 
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -192,7 +193,8 @@ func (v *visit) render(status int, page string, data any) error {
 
 // redirect never leaves this site, since its address may come from a form.
 func (v *visit) redirect(to string) error {
-	if _, err := url.Parse(to); err != nil || !strings.HasPrefix(to, "/") || strings.HasPrefix(to, "//") || strings.Contains(to, `\`) {
+	// Browsers read a backslash as a slash and skip tabs and line breaks, and cleaning the path can bring any of them to the front.
+	if !strings.HasPrefix(to, "/") || strings.HasPrefix(to, "//") || strings.Contains(to, `\`) || strings.ContainsFunc(to, unicode.IsControl) {
 		to = "/"
 	}
 	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
