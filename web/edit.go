@@ -82,7 +82,7 @@ func (s *site) edit(v *visit) error {
 	}
 	page.Archive = now
 
-	changes, mask := v.parse(f), f.changedFrom(formOf(shown, v.Zone))
+	changes, mask := v.parse(f, shown.GetTags()...), f.changedFrom(formOf(shown, v.Zone))
 	if len(f.Errors) > 0 {
 		return v.showAgain(page, errBadFields)
 	} else if len(mask) == 0 {

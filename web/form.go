@@ -127,9 +127,9 @@ func (f form) changedFrom(shown form) (mask []string) {
 }
 
 // parse notes in the form what it cannot read. The API judges the rest.
-func (v *visit) parse(f form) *apiv1.ArchiveChanges {
+func (v *visit) parse(f form, knownTags ...string) *apiv1.ArchiveChanges {
 	c := &apiv1.ArchiveChanges{
-		Title: strings.TrimSpace(f.Fields["title"]), Description: f.Fields["description"], Tags: splitTags(f.Fields["tags"]),
+		Title: strings.TrimSpace(f.Fields["title"]), Description: f.Fields["description"], Tags: splitTags(f.Fields["tags"], knownTags...),
 		CoverUrl: strings.TrimSpace(f.Fields["cover_url"]), Source: strings.TrimSpace(f.Fields["source"]),
 		Copyright:  apiv1.Copyright(apiv1.Copyright_value[f.Fields["copyright"]]),
 		Visibility: apiv1.Visibility(apiv1.Visibility_value[f.Fields["visibility"]]),
@@ -185,27 +185,25 @@ func parseClock(text string) (int32, bool) {
 
 const commas = ",，、"
 
-// splitTags reads tags that are one to a line or, if there is one line, apart by commas.
-func splitTags(text string) (tags []string) {
-	separators := commas
-	if strings.Contains(strings.TrimSpace(text), "\n") || strings.HasPrefix(text, "\n") {
-		separators = "\n"
-	}
-	for tag := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
-		if tag = strings.TrimSpace(tag); tag != "" {
-			tags = append(tags, tag)
+// splitTags reads tags that are apart by commas or line breaks. A line that is one of the known tags keeps its commas.
+func splitTags(text string, known ...string) (tags []string) {
+	for line := range strings.Lines(text) {
+		if i := slices.IndexFunc(known, func(tag string) bool { return strings.TrimSpace(tag) == strings.TrimSpace(line) }); i >= 0 {
+			tags = append(tags, known[i])
+			continue
+		}
+		for tag := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(commas, r) }) {
+			if tag = strings.TrimSpace(tag); tag != "" {
+				tags = append(tags, tag)
+			}
 		}
 	}
 	return tags
 }
 
 func joinTags(tags []string) string {
-	switch {
-	case !strings.ContainsAny(strings.Join(tags, ""), commas):
-		return strings.Join(tags, ", ")
-	case len(tags) == 1:
-		return "\n" + tags[0] // keeps its comma from splitting it
-	default:
+	if strings.ContainsAny(strings.Join(tags, ""), commas) {
 		return strings.Join(tags, "\n")
 	}
+	return strings.Join(tags, ", ")
 }

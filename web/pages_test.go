@@ -49,6 +49,7 @@ func TestPages(t *testing.T) {
 		"a form sent twice makes one archive":      testSubmitTwice,
 		"an edit that meets a newer one":           testConflict,
 		"an untouched form changes nothing":        testUntouched,
+		"adding a tag keeps the others":            testAddingTags,
 		"going back to an earlier revision":        testRevert,
 		"paging, both ways":                        testPaging,
 		"bulk edits":                               testBulk,
@@ -148,6 +149,18 @@ func testUntouched(_ *testing.T, s site) {
 	s.edit(7, id, &apiv1.ArchiveChanges{Description: "\nOne\r\ntwo\rthree", Tags: []string{"a, b"}})
 	path := "/studio/archives/" + id + "/edit"
 	v.post(path, v.get(path).fields()).is(http.StatusOK, "nothing to save")
+}
+
+func testAddingTags(t *testing.T, s site) {
+	v, id := s.signIn(creator(12)), s.submit(12, "Tagged")
+	path := "/studio/archives/" + id + "/edit"
+	for _, tags := range [][]string{{"a", "b"}, {"one, two"}} {
+		s.edit(12, id, &apiv1.ArchiveChanges{Tags: tags})
+		form := v.get(path).fields()
+		form.Set("tags", form.Get("tags")+"\r\nc, d")
+		v.post(path, form).is(http.StatusOK, "were saved")
+		testenv.Equal(t, "tags", strings.Join(s.archive(id).GetTags(), "|"), strings.Join(tags, "|")+"|c|d")
+	}
 }
 
 func testRevert(t *testing.T, s site) {
