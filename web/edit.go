@@ -93,7 +93,8 @@ func (s *site) edit(v *visit) error {
 		Id: now.GetBvid(), RequestId: page.RequestID, Changes: changes, UpdateMask: &fieldmaskpb.FieldMask{Paths: mask}, ExpectedRevision: new(page.Revision),
 	})
 	if client.Reason(err) == "STALE_REVISION" {
-		page.Revision, page.Meanwhile = now.GetRevision(), v.compare(shown, now)
+		page.Form.catchUp(shown, now, v.Zone)
+		page.Version, page.Revision, page.Meanwhile = now.GetVersion(), now.GetRevision(), v.compare(shown, now)
 		err = refuse(http.StatusConflict, "Someone saved a newer revision while you were editing. What you typed is still here. Save again to put your changes on top of theirs.")
 	}
 	if err != nil {

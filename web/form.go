@@ -126,6 +126,36 @@ func (f form) changedFrom(shown form) (mask []string) {
 	return mask
 }
 
+// catchUp brings in what was saved since the form was shown, wherever nothing was typed over it.
+func (f *form) catchUp(shown, now *apiv1.Archive, zone *time.Location) {
+	before, after := formOf(shown, zone), formOf(now, zone)
+	for name, value := range f.Fields {
+		if value == before.Fields[name] {
+			f.Fields[name] = after.Fields[name]
+		} else if name == "tags" {
+			tags := splitTags(value, shown.GetTags()...)
+			for _, tag := range now.GetTags() {
+				if !slices.Contains(shown.GetTags(), tag) && !slices.Contains(tags, tag) {
+					tags = append(tags, tag)
+				}
+			}
+			f.Fields[name] = joinTags(tags)
+		}
+	}
+	if slices.Equal(f.Parts, before.Parts) {
+		f.Parts = after.Parts
+		return
+	}
+	for _, part := range after.Parts {
+		same := func(other partForm) bool { return other.CID == part.CID }
+		if was := slices.IndexFunc(before.Parts, same); was < 0 {
+			f.Parts = append(f.Parts, part)
+		} else if untouched := slices.Index(f.Parts, before.Parts[was]); untouched >= 0 {
+			f.Parts[untouched] = part
+		}
+	}
+}
+
 // parse notes in the form what it cannot read. The API judges the rest.
 func (v *visit) parse(f form, knownTags ...string) *apiv1.ArchiveChanges {
 	c := &apiv1.ArchiveChanges{

@@ -133,14 +133,23 @@ func testSubmitTwice(t *testing.T, s site) {
 func testConflict(t *testing.T, s site) {
 	v, id := s.signIn(creator(6)), s.submit(6, "First")
 	path := "/studio/archives/" + id + "/edit"
-	form := v.get(path).fields("title", "What I typed")
-	s.edit(6, id, &apiv1.ArchiveChanges{Description: "From the phone", Visibility: apiv1.Visibility_VISIBILITY_PRIVATE})
+	form := v.get(path).fields("title", "What I typed", "tags", "mine", "part_title", "Renamed")
+	s.edit(6, id, &apiv1.ArchiveChanges{
+		Description: "From the phone", Visibility: apiv1.Visibility_VISIBILITY_PRIVATE, Tags: []string{"theirs"},
+		Parts: []*apiv1.PartInput{{Cid: s.archive(id).GetParts()[0].GetCid(), Filename: "a.mp4"}, {Filename: "b.mp4"}},
+	})
 
-	again := v.post(path, form).is(http.StatusConflict, `value="What I typed"`, "<ins>From the phone</ins>")
+	again := v.post(path, form).is(http.StatusConflict, `value="What I typed"`, "<ins>From the phone</ins>", "From the phone</textarea>")
 	testenv.Equal(t, "title before saving again", s.archive(id).GetTitle(), "First")
 	v.post(path, again.fields()).is(http.StatusOK, "were saved", "What I typed")
 	a := s.archive(id)
 	testenv.Equal(t, "description", a.GetDescription(), "From the phone")
+	testenv.Equal(t, "tags", fmt.Sprint(a.GetTags()), "[mine theirs]")
+	var parts []string
+	for _, part := range a.GetParts() {
+		parts = append(parts, part.GetFilename()+":"+part.GetTitle())
+	}
+	testenv.Equal(t, "parts", fmt.Sprint(parts), "[a.mp4:Renamed b.mp4:]")
 	testenv.Equal(t, "visibility", a.GetVisibility(), apiv1.Visibility_VISIBILITY_PRIVATE)
 }
 
