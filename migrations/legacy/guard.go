@@ -89,11 +89,14 @@ var errLongTransaction = refusal("LONG_TRANSACTION", "a long transaction holds t
 
 // setGuard stores g, unless a later term has begun.
 func (s *source) setGuard(ctx context.Context, g guard) error {
-	if old, err := s.guard(ctx); err != nil || old.term == 0 && !g.closed {
+	old, err := s.guard(ctx)
+	if err != nil || old.term == 0 && !g.closed {
 		return err
 	}
 	result, err := s.ExecContext(ctx, "UPDATE "+guardTable+" SET closed = ?, term = ? WHERE one = 1 AND term <= ?", g.closed, g.term, g.term)
-	if err != nil {
+	if hasNumber(err, erLockTimeout) && !old.closed && !g.closed {
+		return nil // It is open, and each further try would hold up the old writers behind a long transaction.
+	} else if err != nil {
 		return sqldb.Classify(err)
 	}
 	if matched, err := result.RowsAffected(); err != nil || matched > 0 {

@@ -214,6 +214,9 @@ func (r *run) rollBack(ctx context.Context) error {
 	if err == nil {
 		err = r.drain(ctx)
 	}
+	if err == nil {
+		err = r.handBackIDs(ctx)
+	}
 	if err == nil { // What was written back lies before this, so it has no echo.
 		r.State.Binlog, err = r.source.position(ctx)
 	}

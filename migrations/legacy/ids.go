@@ -2,6 +2,7 @@ package legacy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -72,6 +73,59 @@ func (r *run) takeOverIDs(ctx context.Context) error {
 	})
 }
 
+// handBackIDs has legacy count on above our ids, some of which it has never seen, such as a pending edit's cids.
+func (r *run) handBackIDs(ctx context.Context) error {
+	plan, err := r.adopter.control.IDPlan(ctx)
+	if err != nil {
+		return err
+	}
+	for i, t := range r.source.Tables() {
+		if t.Key.Counted {
+			if err := r.source.countPast(ctx, r.State.Term, t, plan.Issued[spaces[i]]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// countPast raises a table's AUTO_INCREMENT by an insert that it undoes. Unlike
+// ALTER TABLE, that needs no further privilege and waits for no reader.
+func (s *source) countPast(ctx context.Context, term idgen.Term, t *mapping.Bound, id int64) error {
+	if next, err := s.nextID(ctx, t); err != nil || next > id {
+		return err
+	}
+	err := s.pastGuard(ctx, term, func(tx mapping.Session) error {
+		if err := mapping.Exec(ctx, tx, "SET foreign_key_checks = 0"); err != nil {
+			return err
+		}
+		_, err := attempt(ctx, tx, func() error {
+			return mapping.Exec(ctx, tx, "INSERT IGNORE INTO "+mapping.Quote(t.Name)+" ("+mapping.Quote(t.Key.Name)+") VALUES (?)", id)
+		})
+		if err == nil {
+			err = mapping.Exec(ctx, tx, "ROLLBACK TO gaojian")
+		}
+		return errors.Join(err, mapping.Exec(ctx, tx, "SET foreign_key_checks = 1"))
+	})
+	if err != nil {
+		return err
+	}
+	if next, err := s.nextID(ctx, t); err != nil || next > id {
+		return err
+	}
+	return refusal("IDS_WOULD_REPEAT", "%s would issue ids again that were issued here; raise its AUTO_INCREMENT well above %d, and roll back again", t.Name, id)
+}
+
+// nextID returns a table's AUTO_INCREMENT.
+func (s *source) nextID(ctx context.Context, t *mapping.Bound) (next int64, err error) {
+	var definition string // The catalog's figure is cached for a day.
+	err = mapping.Query(ctx, s, sqldb.Into(new(string), &definition), "SHOW CREATE TABLE "+mapping.Quote(t.Name))
+	if match := autoIncrement.FindStringSubmatch(definition); match != nil {
+		next, _ = strconv.ParseInt(match[1], 10, 64) // Past 63 bits, it gives the largest number.
+	}
+	return max(next, 1), err
+}
+
 var autoIncrement = regexp.MustCompile(`\n\).* AUTO_INCREMENT=(\d+)`)
 
 // highestID returns the highest narrow id that a table has issued, even if its row has gone.
@@ -81,12 +135,9 @@ func (s *source) highestID(ctx context.Context, t *mapping.Bound) (highest int64
 	if err != nil {
 		return 0, err
 	}
-	var definition string // The catalog's figure is cached for a day.
-	err = mapping.Query(ctx, s, sqldb.Into(new(string), &definition), "SHOW CREATE TABLE "+table)
-	if match := autoIncrement.FindStringSubmatch(definition); match != nil {
-		if next, err := strconv.ParseUint(match[1], 10, 32); err == nil {
-			highest = max(highest, int64(next)-1)
-		}
+	next, err := s.nextID(ctx, t)
+	if next <= idgen.MaxUnsigned32 {
+		highest = max(highest, next-1)
 	}
 	return highest, err
 }

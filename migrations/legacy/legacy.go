@@ -167,7 +167,9 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 	state := State{Source: sqldb.Ref(from.String()), Mapping: src.mapping, Phase: Backfilling, Term: old.Term, Sweep: newSweep()}
 	if resuming && !old.Phase.inward() {
 		state.Phase = Opening
-		state.Tails, err = a.tails(ctx)
+		if err = src.installGuard(ctx, old.Term); err == nil { // A table may have been swapped, or the mapping changed.
+			state.Tails, err = a.tails(ctx)
+		}
 	} else {
 		state.Binlog, err = src.check(ctx)
 	}

@@ -131,6 +131,12 @@ func (s *source) check(ctx context.Context) (end Position, err error) {
 			lacks = append(lacks, fmt.Sprintf("the REPLICATION SLAVE privilege (%v)", err))
 		}
 	}
+	cascades, err := s.Cascades(ctx, s)
+	if err != nil {
+		return end, err
+	} else if len(cascades) > 0 {
+		lacks = append(lacks, fmt.Sprintf("RESTRICT on the foreign keys %v, since what they cascade is neither logged nor stopped at the cut-over", cascades))
+	}
 	if len(lacks) > 0 {
 		return end, refusal("SOURCE_UNFIT", "following %s needs %s", s.url, strings.Join(lacks, "; and "))
 	}

@@ -88,11 +88,12 @@ func (s standing) meant() apiv1.State {
 	}
 }
 
-// hidden returns our state, or locked if only that can keep legacy from showing a private archive.
+// hidden returns our state, or locked if only that can keep legacy from showing a
+// private archive, now or once its reviewers have approved it.
 func (l *Layout) hidden(ours standing) apiv1.State {
 	_, sayable := l.archive.codes[Visibility].codes[int32(private)]
-	if state := ours.GetState(); ours.GetVisibility() != private || sayable || state != open && state != scheduled {
-		return state
+	if ours.GetVisibility() != private || sayable {
+		return ours.GetState()
 	}
 	return locked
 }
@@ -222,7 +223,7 @@ func (l *Layout) Adopt(p Pair, differences []Field) (adopted *apiv1.ImportRow, k
 			adopted.PublishAt = nil
 		}
 	}
-	if restated && (state == open || state == scheduled) && p.Row.GetVisibility() != private {
+	if restated && state != locked && state != deleted && p.Row.GetVisibility() != private {
 		adopted.Visibility = public
 	}
 	return adopted, keepRevisions

@@ -71,6 +71,11 @@ func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress != events.Progress_PROGRESS_SCHEDULED {
 			t.Errorf("legacy would open %+v, which is not approved", p.Row)
 		}
+		if _, lockable := l.archive.codes[State].codes[int32(locked)]; lockable && p.Ours.Private && p.Row != nil && p.Row.GetVisibility() != private {
+			if state := p.Row.state(); state != locked && state != deleted {
+				t.Errorf("an approval in legacy would publish %+v, which is private", p.Row)
+			}
+		}
 		if differences := l.Differences(p); len(differences) > 0 {
 			t.Errorf("the echo %+v differs in %v", p.Row, differences)
 		}

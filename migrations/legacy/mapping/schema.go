@@ -54,6 +54,7 @@ type Column struct {
 	Required    bool // an insert must give it
 	Indexed     bool // it comes first in an index
 	Unique      bool // on its own
+	Counted     bool // by AUTO_INCREMENT
 }
 
 // Table is a live table.
@@ -76,14 +77,14 @@ func Describe(ctx context.Context, on Session) (Schema, error) {
 			t Table
 			c Column
 		)
-		err := rows.Scan(&t.Name, &t.Engine, &t.Rows, &c.Name, &c.Type, &c.Definition, &c.Index, &c.Size, &c.Nullable, &c.Required, &c.Indexed, &c.Unique)
+		err := rows.Scan(&t.Name, &t.Engine, &t.Rows, &c.Name, &c.Type, &c.Definition, &c.Index, &c.Size, &c.Nullable, &c.Required, &c.Counted, &c.Indexed, &c.Unique)
 		c.Table = t.Name
 		t.Columns = append(schema[t.Name].Columns, c)
 		schema[t.Name] = t
 		return err
 	}, `SELECT c.table_name, COALESCE(t.engine, ''), COALESCE(t.table_rows, 0), c.column_name, c.data_type, c.column_type, c.ordinal_position - 1,
 			COALESCE(c.character_maximum_length, c.numeric_precision - c.numeric_scale, 0), c.is_nullable = 'YES',
-			c.is_nullable = 'NO' AND c.column_default IS NULL AND c.extra NOT REGEXP 'auto_increment|GENERATED',
+			c.is_nullable = 'NO' AND c.column_default IS NULL AND c.extra NOT REGEXP 'auto_increment|GENERATED', c.extra REGEXP 'auto_increment',
 			EXISTS (`+leads+`),
 			EXISTS (`+leads+` AND s.non_unique = 0 AND NOT EXISTS (SELECT 1 FROM information_schema.statistics o
 				WHERE o.table_schema = DATABASE() AND o.table_name = s.table_name AND o.index_name = s.index_name AND o.seq_in_index = 2))

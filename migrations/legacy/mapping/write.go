@@ -140,6 +140,12 @@ func (l *Layout) Hide(ctx context.Context, tx Session, p Pair) error {
 	if p.Row == nil || p.Ours.Shown() != 0 || p.Row.meant() != open && p.Row.meant() != scheduled {
 		return nil
 	}
+	if _, hasRow := l.express(p.ours()); p.Ours.Purged || !hasRow { // Legacy has refused to part with the row.
+		p.Ours.Purged, p.Ours.Locked = false, true
+		if _, hasRow := l.express(p.ours()); !hasRow {
+			p.Ours.TrashedAt = 0
+		}
+	}
 	return l.Write(ctx, tx, p, []Field{State, Visibility})
 }
 

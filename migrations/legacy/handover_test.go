@@ -1,0 +1,55 @@
+package legacy_test
+
+import (
+	"fmt"
+	"testing"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/migrations/legacy/sample"
+)
+
+func TestForeignKeysHideNoChangeAndARollbackRepeatsNoID(t *testing.T) {
+	r := quickRig(t)
+	r.fill(2)
+	r.exec("CREATE TABLE member (id BIGINT PRIMARY KEY) SELECT DISTINCT mid AS id FROM archive",
+		"ALTER TABLE archive ADD CONSTRAINT owner FOREIGN KEY (mid) REFERENCES member (id) ON DELETE CASCADE",
+		"ALTER TABLE archive_video ADD FOREIGN KEY (aid) REFERENCES archive (id) ON DELETE CASCADE",
+		"CREATE TABLE reply (about INT, FOREIGN KEY (about) REFERENCES archive (id))", "INSERT INTO reply VALUES (2)")
+	r.refused(r.startArgs(sample.Mapping), "foreign keys [archive.owner]")
+	r.exec("ALTER TABLE archive DROP FOREIGN KEY owner")
+	r.start(sample.Mapping)
+	r.CLI("legacy", "cutover")
+
+	r.CLI("jobs", "cancel", "legacy")
+	r.await("a stop", func(a *apiv1.Adoption) bool { return a.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_CANCELLED })
+	r.do(2, "DELETE", "")
+	r.do(2, "POST :purge", "{}")
+	r.exec("DROP TRIGGER gaojian_guard_archive_update")
+	r.start("")
+	_, err := r.db.ExecContext(t.Context(), "UPDATE archive SET note = 'late'")
+	contains(t, fmt.Sprint(err), "cut over to Gaojian")
+	r.holds("-100", "SELECT state FROM archive WHERE id = 2")
+
+	r.mustEdit(1, `{"parts": [{"filename": "pending"}]}`)
+	pending := r.get(1).GetParts()[0].GetCid()
+	r.exec("DELETE FROM reply")
+	r.CLI("legacy", "rollback")
+	r.exec("INSERT INTO archive_video (aid, index_order, filename) VALUES (1, 999, 'next')")
+	r.holds("0", "SELECT COUNT(*) FROM archive_video WHERE aid <> 1")
+	r.holds("1", "SELECT id > ? FROM archive_video WHERE filename = 'next'", pending)
+
+	long, err := r.db.BeginTx(t.Context(), nil)
+	testenv.OK(t, err)
+	_, err = long.ExecContext(t.Context(), "INSERT INTO archive (mid, title, content, tag, state, note) VALUES (7, 'slow', '', '', 0, '')")
+	testenv.OK(t, err)
+	r.refused([]string{"legacy", "cutover"}, "long transaction")
+	r.exec("UPDATE archive SET title = 'still followed' WHERE id = 1")
+	testenv.Eventually(t, func() error {
+		if title := r.get(1).GetTitle(); title != "still followed" {
+			return fmt.Errorf("the title is %q", title)
+		}
+		return nil
+	})
+	testenv.OK(t, long.Rollback())
+}
