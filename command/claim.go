@@ -35,7 +35,7 @@ func (s *Service) Claim(ctx, giveUp context.Context, call Call, claim archive.Cl
 	defer s.lines.leave(l)
 	for since := time.Now(); ; {
 		woken := s.lines.woken(l)
-		picks, hidden, err := l.pick(ctx, s.store, claim.Tasks, since)
+		picks, hidden, err := l.pick(ctx, s, claim.Tasks, since)
 		if len(picks) > 0 {
 			if claimed, err := s.claim(ctx, call, l, picks); len(claimed) > 0 || err != nil {
 				return claimed, err
@@ -70,10 +70,12 @@ func (s *Service) claim(ctx context.Context, call Call, l *line, picks []dbproxy
 	for i, pick := range picks {
 		orders[i] = Order{Call: call, AID: pick.AID, Command: archive.Claim{Step: l.step, Tasks: int(pick.Tasks)}}
 	}
-	for _, result := range s.ExecuteAll(ctx, orders) {
+	for i, result := range s.ExecuteAll(ctx, orders) {
 		if len(result.Leases) > 0 {
 			claimed = append(claimed, result)
-		} else if !errors.Is(result.Err, archive.ErrNotFound) && !errors.Is(result.Err, ErrLegacyMaster) {
+		} else if errors.Is(result.Err, ErrLegacyMaster) {
+			s.held.add(s.store.ShardOf(picks[i].AID), picks[i].AID)
+		} else if !errors.Is(result.Err, archive.ErrNotFound) {
 			err = cmp.Or(err, result.Err)
 		}
 	}
@@ -152,7 +154,7 @@ func (ls *lines) wake(step string) {
 
 // pick reserves up to n tasks, from a look that began no earlier than since.
 // If hidden, finding none does not show that there are none.
-func (l *line) pick(ctx context.Context, store *dbproxy.Store, n int, since time.Time) (picks []dbproxy.Queued, hidden bool, err error) {
+func (l *line) pick(ctx context.Context, s *Service, n int, since time.Time) (picks []dbproxy.Queued, hidden bool, err error) {
 	select {
 	case l.looking <- struct{}{}:
 		defer func() { <-l.looking }()
@@ -160,7 +162,7 @@ func (l *line) pick(ctx context.Context, store *dbproxy.Store, n int, since time
 		return nil, false, ctx.Err()
 	}
 	if l.looked.Before(since) || len(l.ahead) == 0 && l.hidden && time.Since(l.looked) > claimRetry {
-		l.look(context.WithoutCancel(ctx), store) // It is the others' look too.
+		l.look(context.WithoutCancel(ctx), s) // It is the others' look too.
 	}
 
 	l.mu.Lock()
@@ -177,7 +179,7 @@ func (l *line) pick(ctx context.Context, store *dbproxy.Store, n int, since time
 	return picks, l.hidden, l.err
 }
 
-func (l *line) look(ctx context.Context, store *dbproxy.Store) {
+func (l *line) look(ctx context.Context, s *Service) {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	l.mu.Lock()
@@ -185,7 +187,10 @@ func (l *line) look(ctx context.Context, store *dbproxy.Store) {
 	l.mu.Unlock()
 
 	l.looked = time.Now()
-	rows, err := gather(store, func(shard *dbproxy.Shard) ([]dbproxy.Queued, error) { return shard.Waiting(ctx, l.step, limit) })
+	rows, err := gather(s.store, func(shard *dbproxy.Shard) ([]dbproxy.Queued, error) {
+		return unheld(ctx, &s.held, shard, limit, func(q dbproxy.Queued) idgen.AID { return q.AID },
+			func(limit int) ([]dbproxy.Queued, error) { return shard.Waiting(ctx, l.step, limit) })
+	})
 	slices.SortFunc(rows, func(a, b dbproxy.Queued) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Since, b.Since), cmp.Compare(a.AID, b.AID))
 	})

@@ -33,6 +33,7 @@ type Service struct {
 	trashLife time.Duration
 	flows     flow.Set
 	lines     lines
+	held      held
 }
 
 // Option changes a default of New.

@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 )
 
 const (
@@ -44,15 +45,16 @@ func (s *Service) RunTimers(ctx context.Context, log *slog.Logger) error {
 }
 
 func (s *Service) wakeDue(ctx context.Context, shard *dbproxy.Shard) (more bool, err error) {
-	aids, err := shard.Due(ctx, timerBatch)
+	aids, err := unheld(ctx, &s.held, shard, timerBatch, func(aid idgen.AID) idgen.AID { return aid },
+		func(limit int) ([]idgen.AID, error) { return shard.Due(ctx, limit) })
 	orders := make([]Order, len(aids))
 	for i, aid := range aids {
 		orders[i] = Order{Call: Call{Actor: "timer", Origin: events.OriginTimer}, AID: aid, Command: archive.Wake{}}
 	}
 	more = len(aids) == timerBatch
-	for _, result := range s.ExecuteAll(ctx, orders) {
+	for i, result := range s.ExecuteAll(ctx, orders) {
 		if errors.Is(result.Err, ErrLegacyMaster) { // It stays due until the cut-over.
-			more = false
+			s.held.add(shard, aids[i])
 		} else if !errors.Is(result.Err, archive.ErrNotFound) { // purged meanwhile
 			err = errors.Join(err, result.Err)
 		}
