@@ -41,6 +41,8 @@ func TestForeignKeysHideNoChangeAndARollbackRepeatsNoID(t *testing.T) {
 
 	long, err := r.db.BeginTx(t.Context(), nil)
 	testenv.OK(t, err)
+	_, err = long.ExecContext(t.Context(), "SET wait_timeout = 600")
+	testenv.OK(t, err)
 	_, err = long.ExecContext(t.Context(), "INSERT INTO archive (mid, title, content, tag, state, note) VALUES (7, 'slow', '', '', 0, '')")
 	testenv.OK(t, err)
 	r.refused([]string{"legacy", "cutover"}, "long transaction")
