@@ -16,7 +16,8 @@ type vocabulary[T ~int32] struct {
 }
 
 var (
-	states = vocabulary[apiv1.State]{"state", "open, processing, in_review, scheduled, rejected, failed, locked or deleted",
+	states = vocabulary[apiv1.State]{
+		"state", "open, processing, in_review, scheduled, rejected, failed, locked or deleted",
 		spellings(map[apiv1.State]string{
 			apiv1.State_STATE_OPEN:       "open published approved 开放浏览 已发布 已通过 审核通过",
 			apiv1.State_STATE_PROCESSING: "processing 处理中 转码中",
@@ -26,18 +27,23 @@ var (
 			apiv1.State_STATE_FAILED:     "failed 转码失败 处理失败",
 			apiv1.State_STATE_LOCKED:     "locked 已锁定 锁定",
 			apiv1.State_STATE_DELETED:    "deleted 已删除 删除",
-		})}
-	visibilities = vocabulary[apiv1.Visibility]{"visibility", "public or private",
+		}),
+	}
+	visibilities = vocabulary[apiv1.Visibility]{
+		"visibility", "public or private",
 		spellings(map[apiv1.Visibility]string{
 			apiv1.Visibility_VISIBILITY_PUBLIC:  "public 公开 公開 公开可见 所有人可见",
 			apiv1.Visibility_VISIBILITY_PRIVATE: "private 私密 私有 不公开 不公開 仅自己可见",
-		})}
-	copyrights = vocabulary[apiv1.Copyright]{"copyright", "original or repost",
+		}),
+	}
+	copyrights = vocabulary[apiv1.Copyright]{
+		"copyright", "original or repost",
 		spellings(map[apiv1.Copyright]string{
 			apiv1.Copyright_COPYRIGHT_UNSPECIFIED: "unspecified 0",
 			apiv1.Copyright_COPYRIGHT_ORIGINAL:    "original 1 自制 原创",
 			apiv1.Copyright_COPYRIGHT_REPOST:      "repost 2 转载 搬运",
-		})}
+		}),
+	}
 	answers = spellings(map[bool]string{true: "true t yes y 1 是", false: "false f no n 0 否"})
 )
 

@@ -92,8 +92,12 @@ func TestTheRunbooksGrantsSuffice(t *testing.T) {
 
 	printed := ""
 	for _, command := range [][]string{
-		{"rebuild", "public"}, {"rebuild", "list"}, {"shard", "list"}, {"shard", "sql", "select count(*) from log"},
-		{"backup", filepath.Join(t.TempDir(), "full")}, {"schema", "status", "--store", login.String()},
+		{"rebuild", "public"},
+		{"rebuild", "list"},
+		{"shard", "list"},
+		{"shard", "sql", "select count(*) from log"},
+		{"backup", filepath.Join(t.TempDir(), "full")},
+		{"schema", "status", "--store", login.String()},
 	} {
 		printed += s.CLI(command...)
 	}
