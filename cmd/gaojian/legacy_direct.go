@@ -37,8 +37,13 @@ type legacyDraftCmd struct {
 func (c *legacyDraftCmd) Run(e *env) error {
 	return c.on(func(db *sql.DB) error {
 		m, err := mapping.Draft(e, db, c.ArchiveTable, c.VideoTable)
-		if err == nil {
-			e.printf("# A draft: check every line, and list each unknown code under its meaning.\n%s", m)
+		if err != nil {
+			return err
+		}
+		schema, err := mapping.Describe(e, db)
+		e.printf("# A draft: check every line, and list each unknown code under its meaning.\n%s", m)
+		for _, column := range schema.Unmapped(m) {
+			e.printf("# Not mapped: %s\n", printable(column.String()+" "+column.Definition))
 		}
 		return err
 	})

@@ -159,7 +159,9 @@ func TestTheJobIsKilledInEveryPhaseAndTheSourceCrashes(t *testing.T) {
 		return rows.Err()
 	})
 	r.Restart()
-	r.await("a stop", func(a *apiv1.Adoption) bool { return strings.Contains(a.GetJob().GetProblem(), "binlog has been purged") })
+	r.await("a stop", func(a *apiv1.Adoption) bool {
+		return strings.Contains(a.GetJob().GetProblem(), "binlog has been purged")
+	})
 	r.start("")
 
 	stop, release = r.traffic(), stall(t, r.db, "INSERT INTO archive_video (aid, index_order, filename) VALUES (0, 1, 'slow')")

@@ -25,7 +25,9 @@ func TestAdoptCutOverRollBackAndCutOverAgain(t *testing.T) {
 	r := newRig(t, testenv.MySQL(t), testenv.MySQLText(t, testenv.MySQL2Var))
 	r.fill(archives)
 	r.start(sample.Mapping, "--detach")
-	r.await("a master", func(a *apiv1.Adoption) bool { return a.GetJob().GetDone() > 0 || a.GetPhase() == string(legacy.Following) })
+	r.await("a master", func(a *apiv1.Adoption) bool {
+		return a.GetJob().GetDone() > 0 || a.GetPhase() == string(legacy.Following)
+	})
 
 	for _, step := range []struct{ command, sides string }{{"cutover", "LG"}, {"rollback", "GL"}, {"cutover", "LG"}} {
 		stop, began := r.traffic(), time.Now()
@@ -110,6 +112,7 @@ func TestProblemsBlockTheCutOverAndVerifyFindsDamage(t *testing.T) {
 	r := quickRig(t)
 	r.fill(6)
 	r.exec("UPDATE archive SET title = ' ' WHERE id = 2")
+	contains(t, r.CLI("legacy", "draft", "--from", r.url), "category_id: typeid", `unknown: ["0"]`, "# Not mapped: archive.only_self tinyint")
 	r.refused(r.startArgs(""), "listed as unknown", "legacy draft")
 	r.start(sample.Mapping)
 	r.exec("UPDATE archive SET state = -77 WHERE id = 1")

@@ -35,7 +35,9 @@ type sides struct {
 // aid that it returns. That is lastAID at the end.
 func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []mapping.Pair, last idgen.AID, err error) {
 	share := limit/len(s.store.Shards()) + 1
-	pages, err := s.eachShard(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) { return shard.Scan(ctx, after, share) })
+	pages, err := s.eachShard(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
+		return shard.Scan(ctx, after, share)
+	})
 	if err != nil {
 		return nil, 0, err
 	}

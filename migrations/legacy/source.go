@@ -106,7 +106,9 @@ func (s *source) variables(ctx context.Context) (map[string]string, error) {
 	}, "SHOW GLOBAL VARIABLES WHERE variable_name LIKE 'binlog%' OR variable_name IN ('log_bin', 'server_id', 'server_uuid', 'version')")
 }
 
-func serverOf(variables map[string]string) string { return variables["server_id"] + "/" + variables["server_uuid"] }
+func serverOf(variables map[string]string) string {
+	return variables["server_id"] + "/" + variables["server_uuid"]
+}
 
 // check names all that following the database lacks, and returns the end of its binlog.
 func (s *source) check(ctx context.Context) (end Position, err error) {

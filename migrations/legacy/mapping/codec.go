@@ -213,6 +213,8 @@ func (l *Layout) timeCodec(c *codec) {
 	}
 }
 
-func isBlank(text string) bool { return text == "" || text == "0" || strings.HasPrefix(text, "0000-00-00") }
+func isBlank(text string) bool {
+	return text == "" || text == "0" || strings.HasPrefix(text, "0000-00-00")
+}
 
 func samePart(a, b *apiv1.Part) bool { return proto.Equal(a, b) }

@@ -145,7 +145,9 @@ func (c Column) numeric() bool {
 	return c.Bits() > 0 || slices.Contains([]string{"bit", "decimal", "float", "double"}, c.Type)
 }
 
-func (c Column) temporal() bool { return c.Type == "datetime" || c.Type == "timestamp" || c.Type == "date" }
+func (c Column) temporal() bool {
+	return c.Type == "datetime" || c.Type == "timestamp" || c.Type == "date"
+}
 
 var idName = regexp.MustCompile(`(?i)(^|_)(aid|avid|cid|oid|(archive|arc|video|part)_?id)$`)
 
@@ -179,4 +181,20 @@ func Audit(ctx context.Context, on Session, also []string) (narrow []Column, err
 		}
 	}
 	return narrow, err
+}
+
+// Unmapped returns the columns of a mapping's tables that it leaves out.
+func (s Schema) Unmapped(m Mapping) (columns []Column) {
+	for _, t := range []*TableMapping{&m.Archive, m.Video} {
+		if t == nil {
+			continue
+		}
+		mapped := slices.Collect(maps.Values(t.Columns))
+		for _, c := range s[t.Table].Columns {
+			if !slices.Contains(mapped, c.Name) {
+				columns = append(columns, c)
+			}
+		}
+	}
+	return columns
 }
