@@ -33,6 +33,7 @@ linters:
         - G104 # errcheck reports unchecked errors.
         - G115 # Ids and positions cross between int64 and uint64 at every boundary.
         - G304 # Opening the file that the operator names is the job.
+        - G404 # Secrets come from crypto/rand; math/rand spreads load and makes samples.
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -146,6 +146,7 @@ func TestBulkEditOverREST(t *testing.T) {
 		`{"ids": ["1"]}`:                    "update_mask",
 		`{"add_tags": ["b"]}`:               "ids",
 		`{"ids": ["1"], "add_tags": [" "]}`: "add_tags[0]",
+
 		`{"ids": ["1"], "add_tags": ["b"], "remove_tags": ["b"]}`:         "remove_tags[0]",
 		`{"ids": ["1"], "add_tags": ["b"], "changes": {"tags": []}}`:      "tags",
 		`{"ids": ["1"], "changes": {"parts": [{"filename": "a.mp4"}]}}`:   "parts",

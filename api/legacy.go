@@ -115,7 +115,7 @@ func (s *adoptions) WaiveLegacyProblems(ctx context.Context, req *apiv1.WaiveLeg
 	return s.after(ctx, s.adopter.Waive(ctx, retyped[idgen.AID](req.GetAids()), req.GetAll()))
 }
 
-func (s *adoptions) RollOutWideIds(ctx context.Context, req *apiv1.RollOutWideIdsRequest) (*apiv1.Adoption, error) { //nolint:revive,staticcheck // The proto names it.
+func (s *adoptions) RollOutWideIds(ctx context.Context, req *apiv1.RollOutWideIdsRequest) (*apiv1.Adoption, error) { //nolint:revive // The proto names it.
 	return s.after(ctx, s.adopter.RollOut(ctx, idgen.Rollout{Percent: int(req.GetPercent()), MIDs: retyped[idgen.MID](req.GetMids())}))
 }
 

@@ -27,7 +27,7 @@ func TestEveryMetricNamedIsServed(t *testing.T) {
 		testenv.Eventually(t, func() (missing error) {
 			served := s.REST("", "GET /metrics", "").Body
 			for _, name := range names {
-				if !regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(string(served)) {
+				if !regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(served) {
 					missing = errors.Join(missing, fmt.Errorf("%s names %s, which is not served", file, name))
 				}
 			}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -46,6 +47,6 @@ var completionScripts = map[string]string{
 }
 
 func (c *completionCmd) Run(e *env) error {
-	e.printf("%s\n", completionScripts[c.Shell])
-	return nil
+	_, err := fmt.Fprintln(e.stdout, completionScripts[c.Shell])
+	return err
 }

@@ -115,7 +115,7 @@ func (c *legacySampleWriteCmd) Run(e *env) error {
 		if err := sample.Recognize(e, db); err != nil {
 			return err
 		}
-		pace, random := rate.NewLimiter(rate.Limit(c.Rate), 1), rand.New(rand.NewPCG(rand.Uint64(), 0)) //nolint:gosec // It picks rows.
+		pace, random := rate.NewLimiter(rate.Limit(c.Rate), 1), rand.New(rand.NewPCG(rand.Uint64(), 0))
 		for last := ""; pace.Wait(e) == nil; {
 			outcome := "writing"
 			if err := sample.Write(e, db, random); err != nil {

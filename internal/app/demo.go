@@ -60,7 +60,7 @@ func (a *App) SeedDemo(ctx context.Context) (Demo, error) {
 		}
 	}
 
-	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // The samples are the same every time.
+	random := rand.New(rand.NewPCG(1, 1))
 	rows := make([]*apiv1.ImportRow, demoArchives)
 	for i := range rows {
 		rows[i] = demoRow(random, i)

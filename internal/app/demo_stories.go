@@ -86,11 +86,10 @@ func (s *story) do(actor events.Actor, cmd archive.Command) *story {
 	return s
 }
 
-func (s *story) work(outcome archive.Outcome, message string) *story {
+func (s *story) work(outcome archive.Outcome, message string) {
 	for _, lease := range s.do("worker:demo", archive.Claim{Step: "transcode", Tasks: 1}).last.Leases {
 		s.do("worker:demo", archive.Answer{Lease: lease, Outcome: outcome, Message: message})
 	}
-	return s
 }
 
 func (s *story) transcode(parts int) *story {

@@ -54,8 +54,7 @@ func (d *draft) checkRepeat(i int, c cell, earlier []cell) error {
 	if d.given&(1<<i) == 0 || f.kind == kindID || f.kind == kindAccess || c.text == "" {
 		return nil
 	}
-	for at := len(earlier) - 1; at >= 0; at-- {
-		other := earlier[at]
+	for _, other := range slices.Backward(earlier) {
 		if other.text == "" || !slices.Contains(other.column.fields, i) {
 			continue
 		}

@@ -176,7 +176,7 @@ func (j *jsonRows) nextValue() (line int, text string, err error) {
 	// Joined files leave byte-order marks between rows.
 	err = j.skipAny(jsonSpace + ",\ufeff")
 	switch {
-	case err == io.EOF && j.inArray:
+	case errors.Is(err, io.EOF) && j.inArray:
 		return 0, "", badFile("line %d: the file ends inside its JSON array, so rows may be missing", j.line)
 	case err != nil:
 		return 0, "", err

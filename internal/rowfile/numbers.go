@@ -110,7 +110,7 @@ func parseID(text string) (int64, error) {
 	}
 	text = tidy(text)
 	n, err := parseDecimal(text)
-	if err == errAmbiguous {
+	if errors.Is(err, errAmbiguous) {
 		return 0, err
 	} else if err != nil || !n.IsInt() {
 		return 0, errNotID
@@ -156,7 +156,7 @@ func parseAID(text string) (idgen.AID, error) {
 			text = m[1]
 		}
 		var err error
-		if n, err = parseID(text); err == errNotID {
+		if n, err = parseID(text); errors.Is(err, errNotID) {
 			return 0, errNotAID
 		} else if err != nil {
 			return 0, err
@@ -170,12 +170,12 @@ func parseAID(text string) (idgen.AID, error) {
 
 func parseMID(text string) (int64, error) {
 	n, err := parseID(text)
-	if err == errNotID {
+	if errors.Is(err, errNotID) {
 		if m := midInText.FindStringSubmatch(tidy(text)); m != nil {
 			n, err = parseID(m[1])
 		}
 	}
-	if err == errNotID || err == nil && n == 0 {
+	if errors.Is(err, errNotID) || err == nil && n == 0 {
 		return 0, errNotMID
 	}
 	return n, err
@@ -199,7 +199,7 @@ func parseDuration(text string) (int32, error) {
 	if n, err := parseDecimal(text); err == nil {
 		seconds, _ := n.Float64()
 		return narrow(int64(math.Round(min(seconds, math.MaxUint32))), nil)
-	} else if err == errAmbiguous {
+	} else if errors.Is(err, errAmbiguous) {
 		return 0, err
 	}
 	if m := clockFace.FindStringSubmatch(text); m != nil {

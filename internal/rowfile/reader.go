@@ -10,6 +10,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -107,7 +108,7 @@ func (r *Reader) openSource(extension, encoding string) (source, error) {
 	input := bufio.NewReader(&r.input)
 	magic, err := input.Peek(4)
 	switch {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case bytes.Equal(magic, []byte("PK\x03\x04")):
 		book, err := openWorkbook(input)

@@ -1,6 +1,7 @@
 package rowfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -41,7 +42,7 @@ func findHeader(g grid, l *layout) (header, error) {
 	var best header
 	for seen := 0; seen <= headerSearchRows; {
 		row, err := g.nextRow()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return header{}, err

@@ -130,7 +130,8 @@ func (s *sheet) nextRow() (gridRow, error) {
 			cells[i] = fmt.Sprintf("%c.%sE+%d", text[0], text[1:15], len(text)-1)
 		}
 		// A title that Excel took for a date means what it shows, and so does a duration.
-		if !(slices.Contains(s.texts, i) && number.MatchString(text) || slices.Contains(s.durations, i) && dayFraction.MatchString(text)) {
+		meansWhatItShows := slices.Contains(s.texts, i) && number.MatchString(text) || slices.Contains(s.durations, i) && dayFraction.MatchString(text)
+		if !meansWhatItShows {
 			continue
 		}
 		if shown == nil {

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 	"path"
 	"regexp"
@@ -51,7 +52,7 @@ func (s *survey) scan(file *zip.File, columns []int) error {
 	defer content.Close()
 	for tags := bufio.NewReader(content); ; {
 		tag, err := tags.ReadSlice('<')
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil && err != bufio.ErrBufferFull {
 			return err

@@ -86,7 +86,7 @@ func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error)
 	}
 	var dialled atomic.Bool
 	b.syncer = replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
-		ServerID: rand.Uint32() | 1<<31, //nolint:gosec // It need only differ from the replicas'.
+		ServerID: rand.Uint32() | 1<<31, // It need only differ from the replicas'.
 		Flavor:   flavor, Host: host, Port: uint16(port), User: config.User, Password: config.Passwd, TLSConfig: config.TLS,
 		HeartbeatPeriod: time.Second, ReadTimeout: config.ReadTimeout, DisableRetrySync: true, EventCacheCount: 256,
 		Logger: slog.New(slog.DiscardHandler),
@@ -142,7 +142,7 @@ func (b *binlog) changes(ctx context.Context, end Position) (aids []idgen.AID, e
 			return nil, err
 		}
 		if rotate, ok := event.Event.(*replication.RotateEvent); ok {
-			b.at.File, b.at.Offset = string(rotate.NextLogName), uint32(rotate.Position) //nolint:gosec // Offsets have 32 bits.
+			b.at.File, b.at.Offset = string(rotate.NextLogName), uint32(rotate.Position) // Offsets have 32 bits.
 		} else if kind := event.Header.EventType; kind != replication.HEARTBEAT_EVENT && kind != replication.HEARTBEAT_LOG_EVENT_V2 {
 			b.at.Offset = max(b.at.Offset, event.Header.LogPos)
 		}
@@ -229,7 +229,7 @@ func (b *binlog) noteRows(t *mapping.Bound, e *replication.RowsEvent) error {
 func integer(c mapping.Column, row []any) int64 {
 	switch value := reflect.ValueOf(row[c.Index]); {
 	case value.CanUint():
-		return int64(value.Uint()) //nolint:gosec // An id past 63 bits is no aid, whatever it becomes.
+		return int64(value.Uint()) // An id past 63 bits is no aid, whatever it becomes.
 	case !value.CanInt():
 		return 0
 	case c.Unsigned() && c.Bits() < 64:

@@ -152,7 +152,7 @@ func TestTheJobIsKilledInEveryPhaseAndTheSourceCrashes(t *testing.T) {
 		rows, err := r.db.QueryContext(t.Context(), "SHOW BINARY LOGS")
 		testenv.OK(t, err)
 		defer rows.Close()
-		if rows.Next() && rows.Next() {
+		if first := rows.Next(); first && rows.Next() {
 			_ = rows.Scan(&file, new(int), new(string))
 			return fmt.Errorf("the file before %s is left", file)
 		}

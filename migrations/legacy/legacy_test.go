@@ -51,7 +51,7 @@ func TestAdoptCutOverRollBackAndCutOverAgain(t *testing.T) {
 }
 
 func (r *rig) metrics() string {
-	return fmt.Sprintf("%s", r.REST(r.Token(auth.Principal{Role: auth.Admin}), "GET /metrics", "").Body)
+	return r.REST(r.Token(auth.Principal{Role: auth.Admin}), "GET /metrics", "").Body
 }
 
 func TestWhatLegacyCannotExpressSurvivesARollback(t *testing.T) {
@@ -59,7 +59,7 @@ func TestWhatLegacyCannotExpressSurvivesARollback(t *testing.T) {
 	own := r.submit(9, "from before the adoption")
 	r.fill(6) // all open
 	r.start(sample.Mapping)
-	contains(t, fmt.Sprintf("%s", r.edit(1, `{"title": "too soon"}`).Body), "LEGACY_IS_MASTER")
+	contains(t, r.edit(1, `{"title": "too soon"}`).Body, "LEGACY_IS_MASTER")
 	r.approve(own.GetAid())
 	testenv.Eventually(t, func() error {
 		_, err := r.Viewers.GetPublicArchive(t.Context(), &apiv1.GetPublicArchiveRequest{Id: "1"})

@@ -115,7 +115,7 @@ func TestSlowAndSwollenRequestsAreRefused(t *testing.T) {
 func awaitMetric(t *testing.T, c *apptest.Client, line string) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
-		if !strings.Contains(string(c.REST("", "GET /metrics", "").Body), "\n"+line+"\n") {
+		if !strings.Contains(c.REST("", "GET /metrics", "").Body, "\n"+line+"\n") {
 			return errors.New("the metrics lack " + line)
 		}
 		return nil

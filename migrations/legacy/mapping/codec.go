@@ -164,9 +164,10 @@ func (l *Layout) timeCodec(c *codec) {
 	column, format, zone := c.column, time.RFC3339Nano, l.zone
 	if column.temporal() {
 		format = time.DateTime
-		if column.Type == "date" {
+		switch column.Type {
+		case "date":
 			format = time.DateOnly
-		} else if column.Type == "timestamp" {
+		case "timestamp":
 			zone = time.UTC
 		}
 	}

@@ -79,7 +79,8 @@ func Describe(ctx context.Context, on Session) (Schema, error) {
 		)
 		err := rows.Scan(&t.Name, &t.Engine, &t.Rows, &c.Name, &c.Type, &c.Definition, &c.Index, &c.Size, &c.Nullable, &c.Required, &c.Counted, &c.Indexed, &c.Unique)
 		c.Table = t.Name
-		t.Columns = append(schema[t.Name].Columns, c)
+		t.Columns = schema[t.Name].Columns
+		t.Columns = append(t.Columns, c)
 		schema[t.Name] = t
 		return err
 	}, `SELECT c.table_name, COALESCE(t.engine, ''), COALESCE(t.table_rows, 0), c.column_name, c.data_type, c.column_type, c.ordinal_position - 1,

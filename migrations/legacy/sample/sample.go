@@ -82,7 +82,7 @@ func Write(ctx context.Context, db *sql.DB, random *rand.Rand) error {
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // After a commit it has nothing to do.
+	defer tx.Rollback()
 	var aid int64
 	err = tx.QueryRowContext(ctx, "SELECT id FROM archive WHERE id >= (SELECT FLOOR(MAX(id) * ?) FROM archive) ORDER BY id LIMIT 1", random.Float64()).Scan(&aid)
 	choice := random.IntN(10)
