@@ -54,7 +54,7 @@ func (s *survey) scan(file *zip.File, columns []int) error {
 		tag, err := tags.ReadSlice('<')
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil && err != bufio.ErrBufferFull {
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
 		if bytes.HasSuffix(tag, []byte("0<")) {
