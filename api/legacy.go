@@ -39,7 +39,7 @@ func (s *adoptions) StartAdoption(ctx context.Context, req *apiv1.StartAdoptionR
 	} else if req.GetRate() < 0 {
 		return nil, fault.BadField("rate", "must not be negative")
 	}
-	return s.after(ctx, s.adopter.Start(ctx, from, req.GetMapping(), req.GetRate()))
+	return s.after(ctx, s.adopter.Start(ctx, from, req.GetMapping(), legacy.StartOptions{Rate: req.GetRate(), Moved: req.GetMoved()}))
 }
 
 func (s *adoptions) GetAdoption(ctx context.Context, _ *apiv1.GetAdoptionRequest) (*apiv1.Adoption, error) {

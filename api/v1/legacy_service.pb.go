@@ -221,7 +221,9 @@ type StartAdoptionRequest struct {
 	// The text of a mapping file. Without one, columns are taken by their names.
 	Mapping string `protobuf:"bytes,2,opt,name=mapping,proto3" json:"mapping,omitempty"`
 	// The most archives a second in a sweep; 0 for no limit.
-	Rate          int64 `protobuf:"varint,3,opt,name=rate,proto3" json:"rate,omitempty"`
+	Rate int64 `protobuf:"varint,3,opt,name=rate,proto3" json:"rate,omitempty"`
+	// Confirms that the database adopted so far is now at this other address.
+	Moved         bool `protobuf:"varint,4,opt,name=moved,proto3" json:"moved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +277,13 @@ func (x *StartAdoptionRequest) GetRate() int64 {
 		return x.Rate
 	}
 	return 0
+}
+
+func (x *StartAdoptionRequest) GetMoved() bool {
+	if x != nil {
+		return x.Moved
+	}
+	return false
 }
 
 type GetAdoptionRequest struct {
@@ -912,11 +921,12 @@ const file_api_v1_legacy_service_proto_rawDesc = "" +
 	"\x0fnarrow_ids_left\x18\f \x03(\v2'.gaojian.v1.Adoption.NarrowIdsLeftEntryR\rnarrowIdsLeft\x1a@\n" +
 	"\x12NarrowIdsLeftEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"X\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"n\n" +
 	"\x14StartAdoptionRequest\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x18\n" +
 	"\amapping\x18\x02 \x01(\tR\amapping\x12\x12\n" +
-	"\x04rate\x18\x03 \x01(\x03R\x04rate\"\x14\n" +
+	"\x04rate\x18\x03 \x01(\x03R\x04rate\x12\x14\n" +
+	"\x05moved\x18\x04 \x01(\bR\x05moved\"\x14\n" +
 	"\x12GetAdoptionRequest\"J\n" +
 	"\x14SteerAdoptionRequest\x122\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1a.gaojian.v1.AdoptionActionR\x06action\"1\n" +

@@ -121,6 +121,7 @@ type legacyStartCmd struct {
 	From    string `required:"" placeholder:"URL" help:"mysql://user:password@host:3306/database."`
 	Mapping string `type:"existingfile" placeholder:"FILE" help:"A mapping file. A table archive with columns named like the import fields needs none."`
 	Rate    int64  `help:"The most archives a second to copy or compare; 0 for no limit."`
+	Moved   bool   `help:"Confirm that the database adopted so far is now at this other address."`
 	Detach  bool   `help:"Return at once, and not when the copy has caught up."`
 }
 
@@ -134,7 +135,7 @@ func (c *legacyStartCmd) Run(e *env) error {
 				return fmt.Errorf("%s is empty; `gaojian legacy draft` prints a mapping", c.Mapping)
 			}
 		}
-		_, err = client.StartAdoption(e, &apiv1.StartAdoptionRequest{From: c.From, Mapping: string(mapping), Rate: c.Rate})
+		_, err = client.StartAdoption(e, &apiv1.StartAdoptionRequest{From: c.From, Mapping: string(mapping), Rate: c.Rate, Moved: c.Moved})
 		return err
 	}, func(a *apiv1.Adoption) bool {
 		phase := legacy.Phase(a.GetPhase())

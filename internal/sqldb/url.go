@@ -101,6 +101,9 @@ func (u URL) Engine() Engine { return Engine(u.public.Scheme) }
 // Name returns the database's name, or the file's.
 func (u URL) Name() string { return path.Base(u.public.Path) }
 
+// Address returns a server's host and port.
+func (u URL) Address() string { return u.public.Host }
+
 // File returns the path of an SQLite database.
 func (u URL) File() string {
 	if drive := strings.TrimPrefix(u.public.Path, "/"); filepath.VolumeName(drive) != "" {

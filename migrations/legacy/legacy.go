@@ -137,9 +137,17 @@ func (a *Adopter) load(ctx context.Context) (job.Job, State, error) {
 	return j, state, err
 }
 
+// StartOptions adjust Start.
+type StartOptions struct {
+	Rate int64 // the most archives a second in a sweep; zero for no limit
+	// Moved confirms that a database of the same name at another address is the one
+	// adopted so far. Were it a staging copy, its rows would replace the real ones.
+	Moved bool
+}
+
 // Start checks the database and begins to adopt it. With no mapping, it drafts one.
 // An adoption that has stopped goes on under the same master, with a new sweep.
-func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string, rate int64) error {
+func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string, options StartOptions) error {
 	j, old, err := a.load(ctx)
 	if err != nil && !errors.Is(err, ErrNoAdoption) {
 		return err
@@ -151,6 +159,8 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 		return refusal("ADOPTION_FINISHED", "this store has adopted %s, and can adopt no other database", old.Source)
 	} else if err == nil && earlier.Name() != from.Name() {
 		return refusal("OTHER_DATABASE", "this store holds the archives of the database %s, and adopting another would delete them", earlier.Name())
+	} else if err == nil && earlier.Address() != from.Address() && !options.Moved {
+		return refusal("OTHER_SERVER", "this store holds the archives of %s, and those at %s would replace them; if the database has moved there, give --moved", earlier, from.Address())
 	}
 	if resuming && mappingText == "" {
 		mappingText = old.Mapping
@@ -188,7 +198,7 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 	if err := a.control.RememberPassword(from); err != nil {
 		return err
 	}
-	_, err = job.Start(ctx, a.board, JobName, JobName, state, job.Steering{Rate: rate})
+	_, err = job.Start(ctx, a.board, JobName, JobName, state, job.Steering{Rate: options.Rate})
 	return err
 }
 

@@ -2,6 +2,7 @@ package legacy_test
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -268,4 +269,20 @@ func TestATableNamedLikeTheImportFieldsNeedsNoMapping(t *testing.T) {
 			r.CLI("legacy", "verify")
 		})
 	}
+}
+
+func TestAnotherServerIsAdoptedOnlyIfTheDatabaseHasMoved(t *testing.T) {
+	r := quickRig(t)
+	r.fill(3)
+	r.start(sample.Mapping)
+	r.CLI("jobs", "cancel", "legacy")
+	r.await("the job to stop", func(a *apiv1.Adoption) bool { return a.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_CANCELLED })
+
+	elsewhere, err := url.Parse(r.url)
+	testenv.OK(t, err)
+	elsewhere.Host = testenv.NewProxy(t, elsewhere.Host).Addr()
+	r.url = elsewhere.String()
+	r.refused(r.startArgs(sample.Mapping), "--moved")
+	r.start(sample.Mapping, "--moved")
+	r.CLI("legacy", "verify")
 }
