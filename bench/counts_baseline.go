@@ -151,7 +151,7 @@ func (c *counters) RecordInteractions(ctx context.Context, req *apiv1.RecordInte
 	if err != nil {
 		return nil, err
 	}
-	defer tx.Rollback() //nolint:errcheck // It fails once the transaction has committed.
+	defer tx.Rollback()
 	if _, err := tx.ExecContext(ctx, "INSERT INTO batches VALUES (?)", req.GetBatchId()); err != nil {
 		return nil, err
 	}
@@ -187,7 +187,7 @@ func (c *counters) flush(ctx context.Context) error {
 
 func (c *counters) update(ctx context.Context, aids []int64) error {
 	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(aids), "[]"), " ", ",")
-	rows, err := c.db.QueryContext(ctx, "SELECT * FROM totals WHERE aid IN ("+list+")") //nolint:gosec // They are numbers.
+	rows, err := c.db.QueryContext(ctx, "SELECT * FROM totals WHERE aid IN ("+list+")")
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
-	wnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
+	watermillnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/components/forwarder"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -90,8 +90,8 @@ func openForwardedStream(ctx context.Context, broker *natsserver.Server) (messag
 	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: outboxTopic}); err != nil {
 		return nil, err
 	}
-	return wnats.NewPublisherWithNatsConn(conn, wnats.PublisherPublishConfig{
-		Marshaler: new(wnats.NATSMarshaler), SubjectCalculator: wnats.DefaultSubjectCalculator, JetStream: wnats.JetStreamConfig{TrackMsgId: true},
+	return watermillnats.NewPublisherWithNatsConn(conn, watermillnats.PublisherPublishConfig{
+		Marshaler: new(watermillnats.NATSMarshaler), SubjectCalculator: watermillnats.DefaultSubjectCalculator, JetStream: watermillnats.JetStreamConfig{TrackMsgId: true},
 	}, nil)
 }
 

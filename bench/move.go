@@ -135,7 +135,7 @@ func mysqlTool(ctx context.Context, name string, u sqldb.URL, flags ...string) (
 	}
 	host, port, err := net.SplitHostPort(config.Addr)
 	flags = append([]string{"--no-defaults", "--protocol=tcp", "--ssl-mode=DISABLED", "--get-server-public-key", "--host", host, "--port", port, "--user", config.User}, flags...)
-	cmd := exec.CommandContext(ctx, name, append(flags, config.DBName)...) //nolint:gosec // The operator names the servers.
+	cmd := exec.CommandContext(ctx, name, append(flags, config.DBName)...)
 	cmd.Env = append(os.Environ(), "MYSQL_PWD="+config.Passwd)
 	return cmd, err
 }

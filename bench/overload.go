@@ -10,7 +10,10 @@ import (
 )
 
 func init() {
-	register(scenario{name: "overload", unit: "submits/s", target: 0.8, prepare: prepareOverload})
+	register(scenario{name: "overload-store", unit: "submits/s", target: 0.8, prepare: prepareSlowStore})
+	register(scenario{name: "overload-cpu", unit: "submits/s", target: 0.8, prepare: func(ctx context.Context, r *run) (ours, baseline side, err error) {
+		return prepareOverload(ctx, r, "")
+	}})
 }
 
 const (
@@ -20,9 +23,21 @@ const (
 	overloadBest    = 1024 // callers, at which submits are quickest
 )
 
+// prepareSlowStore makes the store the limit. Where the processors are, callers that share them cannot offer five times the capacity.
+func prepareSlowStore(ctx context.Context, r *run) (ours, baseline side, err error) {
+	store, err := r.newDatabase(ctx)
+	if err == nil {
+		store, err = r.narrowed(ctx, store, 2<<20)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return prepareOverload(ctx, r, store)
+}
+
 // prepareOverload compares a server that is offered five times its capacity with the same server at its best.
-func prepareOverload(ctx context.Context, r *run) (ours, baseline side, err error) {
-	g, err := r.startGaojian(ctx, setup{NoProjectors: true, Flags: []string{"--max-calls=2048"}})
+func prepareOverload(ctx context.Context, r *run, store database) (ours, baseline side, err error) {
+	g, err := r.startGaojian(ctx, setup{Store: store, NoProjectors: true, Flags: []string{"--max-calls=2048"}})
 	if err != nil {
 		return nil, nil, err
 	}

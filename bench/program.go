@@ -59,7 +59,7 @@ type host struct {
 // runProgram serves until standard input closes, so a child never outlives the harness.
 func runProgram(name string) {
 	signal.Ignore(os.Interrupt)
-	defer app.ReserveHeap()() // as `gaojian serve` does, and for a baseline too
+	release := app.ReserveHeap() // as `gaojian serve` does, and for a baseline too
 	var given orders
 	err := json.NewDecoder(os.Stdin).Decode(&given)
 	if err == nil {
@@ -71,6 +71,7 @@ func runProgram(name string) {
 		log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		err = programs[name](ctx, host{dataDir: given.DataDir, profile: given.Profile, log: log}, given.Settings)
 	}
+	release()
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(1)
