@@ -58,3 +58,11 @@ CREATE TABLE IF NOT EXISTS switches (
   actor VARBINARY(255) NOT NULL, -- who turned it on
   PRIMARY KEY (name)
 );
+
+-- Sign-in links that were used and sessions that were ended, until they would have expired.
+CREATE TABLE IF NOT EXISTS spent_passes (
+  id      VARBINARY(64) NOT NULL,
+  expires BIGINT        NOT NULL,
+  PRIMARY KEY (id),
+  KEY spent_passes_expires (expires)
+);
