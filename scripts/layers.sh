@@ -12,7 +12,7 @@ command/archive dbproxy/control
 dbproxy events/topics events/broker internal/job internal/rowfile
 command projections projections/list projections/public projections/counts projections/stats
 query events/feed projections/elastic events/relay command/ingest migrations migrations/legacy/mapping migrations/legacy/sample internal/site migrations/backup migrations/rollout migrations/inspect projections/rebuild
-migrations/legacy internal/verify internal/load
+migrations/legacy internal/verify
 api web internal/load
 internal/app
 cmd/gaojian docs/examples/consumer
