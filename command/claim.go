@@ -71,11 +71,12 @@ func (s *Service) claim(ctx context.Context, call Call, l *line, picks []dbproxy
 		orders[i] = Order{Call: call, AID: pick.AID, Command: archive.Claim{Step: l.step, Tasks: int(pick.Tasks)}}
 	}
 	for i, result := range s.ExecuteAll(ctx, orders) {
-		if len(result.Leases) > 0 {
+		switch {
+		case len(result.Leases) > 0:
 			claimed = append(claimed, result)
-		} else if errors.Is(result.Err, ErrLegacyMaster) {
+		case errors.Is(result.Err, ErrLegacyMaster):
 			s.held.add(s.store.ShardOf(picks[i].AID), picks[i].AID)
-		} else if !errors.Is(result.Err, archive.ErrNotFound) {
+		case !errors.Is(result.Err, archive.ErrNotFound):
 			err = cmp.Or(err, result.Err)
 		}
 	}

@@ -153,13 +153,14 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 		return err
 	}
 	resuming := err == nil && old.Phase != Abandoned
-	if earlier, _ := sqldb.ParseURL(string(old.Source)); j.Status == job.Active {
+	switch earlier, _ := sqldb.ParseURL(string(old.Source)); {
+	case j.Status == job.Active:
 		return job.ErrActive
-	} else if old.Phase == Finished {
+	case old.Phase == Finished:
 		return refusal("ADOPTION_FINISHED", "this store has adopted %s, and can adopt no other database", old.Source)
-	} else if err == nil && earlier.Name() != from.Name() {
+	case err == nil && earlier.Name() != from.Name():
 		return refusal("OTHER_DATABASE", "this store holds the archives of the database %s, and adopting another would delete them", earlier.Name())
-	} else if err == nil && earlier.Address() != from.Address() && !options.Moved {
+	case err == nil && earlier.Address() != from.Address() && !options.Moved:
 		return refusal("OTHER_SERVER", "this store holds the archives of %s, and those at %s would replace them; if the database has moved there, give --moved", earlier, from.Address())
 	}
 	if resuming && mappingText == "" {
