@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
@@ -42,7 +43,7 @@ type Shard struct {
 	queue   chan *pending
 	queued  atomic.Int64 // writes in queue
 	stopped chan struct{}
-	commits atomic.Pointer[chan struct{}]
+	commits wake.Signal
 }
 
 // site is the copy of a shard that the map named when it was last read.
@@ -64,7 +65,6 @@ func newShard(number idgen.Shard, ctl *control.Control, log *slog.Logger, m metr
 		queue:    make(chan *pending, maxQueued),
 		stopped:  make(chan struct{}),
 	}
-	s.commits.Store(new(make(chan struct{})))
 	s.health.enter(false)
 	return s
 }
@@ -74,7 +74,7 @@ func (s *Shard) Number() idgen.Shard { return s.number }
 
 // Committed returns a channel that is closed when this instance next changes the
 // shard. Take it before reading. Other instances' changes must be polled for.
-func (s *Shard) Committed() <-chan struct{} { return *s.commits.Load() }
+func (s *Shard) Committed() <-chan struct{} { return s.commits.Next() }
 
 // connect reads the shard map and, if the shard is not where it was, opens its new place.
 func (s *Shard) connect(ctx context.Context, create bool) error {
@@ -276,7 +276,7 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 		}
 		if err == nil && after != before {
 			s.witness.see(after)
-			close(*s.commits.Swap(new(make(chan struct{}))))
+			s.commits.Announce()
 		}
 		return err
 	})
