@@ -19,7 +19,7 @@ cmd/gaojian docs/examples/consumer
 internal/testenv'
 
 # The imports allowed within a layer, as "importer imported".
-allowed='^((idgen|events) (internal/fault|idgen)|projections/(list|public|counts|stats) projections|events/relay events/feed)$'
+allowed='^((idgen|events) (internal/fault|idgen)|projections/(list|public|counts|stats) projections|events/relay events/feed|internal/doctest internal/app/apptest)$'
 
 go list -f '{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}' ./... |
 	layers=$layers awk -v module="$(go list -m)/" -v allowed="$allowed" '

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,11 +31,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
-			for _, flag := range append(apptest.FreePorts(), "--shards=2") {
-				name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
-				env.Setenv("GAOJIAN_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")), value)
-			}
-			env.Setenv("TZ", "UTC")
+			env.Vars = slices.Concat(env.Vars, apptest.FreePortVariables(), []string{"GAOJIAN_SHARDS=2", "TZ=UTC"})
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": scriptAwait, "capture": scriptCapture, "status": scriptStatus},

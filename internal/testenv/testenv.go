@@ -10,8 +10,10 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,14 +31,38 @@ const (
 func Require(t testing.TB, variable string) string {
 	t.Helper()
 	value := os.Getenv(variable)
-	switch {
-	case value != "":
-	case os.Getenv("CI") != "":
-		t.Fatalf("%s is not set, and CI must not skip an engine", variable)
-	default:
-		t.Skipf("%s is not set; see docs/development.md", variable)
+	if value == "" {
+		lacks(t, variable+" is not set")
 	}
 	return value
+}
+
+// Program returns the path of a program, or ends the test as Require does.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		lacks(t, name+" is not installed")
+	}
+	return path
+}
+
+func lacks(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("%s, and CI must not skip a test", what)
+	}
+	t.Skipf("%s; see docs/development.md", what)
+}
+
+var goMod = sync.OnceValues(exec.CommandContext(context.Background(), "go", "env", "GOMOD").Output)
+
+// Root returns the directory of the module under test.
+func Root(t testing.TB) string {
+	t.Helper()
+	path, err := goMod()
+	OK(t, err)
+	return filepath.Dir(strings.TrimSpace(string(path)))
 }
 
 // EachEngine runs test in parallel on SQLite and on MySQL, with the URL of a database that does not exist yet.

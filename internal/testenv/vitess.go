@@ -41,7 +41,7 @@ func Vitess(t testing.TB) sqldb.URL {
 	for _, table := range column(t, keyspace, "SHOW TABLES") {
 		// Vitess refuses to delete more than 10,000 rows at once.
 		if _, err := keyspace.ExecContext(t.Context(), "DELETE FROM "+table); err != nil || string(last) != ddl { //nolint:gosec // The name is the keyspace's own.
-			exec(t, keyspace, "DROP TABLE "+table)
+			execute(t, keyspace, "DROP TABLE "+table)
 		}
 	}
 	OK(t, os.WriteFile(stamp, []byte(ddl), 0o600))
@@ -50,13 +50,13 @@ func Vitess(t testing.TB) sqldb.URL {
 	routed := column(t, keyspace, "SHOW VSCHEMA TABLES")
 	for _, table := range schema.Tables(steps) {
 		if !slices.Contains(routed, table) {
-			exec(t, keyspace, "ALTER VSCHEMA ON "+table+" ADD VINDEX by_shard (shard)")
+			execute(t, keyspace, "ALTER VSCHEMA ON "+table+" ADD VINDEX by_shard (shard)")
 		}
 	}
 	return u
 }
 
-func exec(t testing.TB, db *sql.DB, statement string) {
+func execute(t testing.TB, db *sql.DB, statement string) {
 	t.Helper()
 	_, err := db.ExecContext(context.Background(), statement)
 	OK(t, err)

@@ -34,6 +34,14 @@ func FreePorts() (flags []string) {
 	return flags
 }
 
+// FreePortVariables is FreePorts as an environment.
+func FreePortVariables() (env []string) {
+	for _, flag := range FreePorts() {
+		env = append(env, "GAOJIAN_"+strings.ToUpper(strings.ReplaceAll(strings.TrimPrefix(flag, "--"), "-", "_")))
+	}
+	return env
+}
+
 // Config returns serve's defaults, with free ports and a data directory of its own.
 func Config(t testing.TB, store sqldb.URL) app.Config {
 	t.Helper()
