@@ -4,23 +4,24 @@ import (
 	"context"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/tap"
-	"google.golang.org/protobuf/proto"
 )
 
 // gRPC buffers a whole request before any interceptor sees it, with no limit on
 // the time or on the total. So the gRPC port counts what each connection sends
-// while it has requests unfinished, and times those requests itself.
+// while it has requests unfinished, and times its calls itself: with one timer for
+// the connection, since timers and contexts for each would be a tenth of a cached read.
 
 const (
 	// callOverhead is about what a call holds while it waits for its request.
 	callOverhead = 8 << 10
 	// A connection that holds less than this is not to blame for a spent budget.
 	modestConn = 1 << 20
+	// sweepEvery is how late a call may be cut short.
+	sweepEvery = 250 * time.Millisecond
 )
 
 type meteredListener struct {
@@ -33,7 +34,7 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &meteredConn{Conn: conn, memory: l.memory}, nil
+	return &meteredConn{Conn: conn, memory: l.memory, calls: map[*arrival]struct{}{}}, nil
 }
 
 type meteredConn struct {
@@ -41,6 +42,8 @@ type meteredConn struct {
 	memory *budget
 
 	mu         sync.Mutex
+	calls      map[*arrival]struct{}
+	sweeping   bool
 	unfinished int64 // requests
 	held       int64 // bytes that may be theirs
 }
@@ -61,30 +64,57 @@ func (c *meteredConn) RemoteAddr() net.Addr {
 // Read fails, which ends the connection, if it is among those that have spent the budget.
 func (c *meteredConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if !c.count(0, int64(n)) {
 		return 0, errOverloaded
 	}
 	return n, err
 }
 
+// count needs the lock.
 func (c *meteredConn) count(requests, bytes int64) (ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	before := c.held
 	c.unfinished += requests
 	c.held = min(max(c.held+bytes, 0), c.unfinished*(MaxBody+callOverhead))
 	return c.memory.add(c.held-before) || c.held < modestConn
 }
 
-// arrival is a call on the gRPC port whose request has yet to come whole.
+// sweep cuts short the calls that are overdue, and forgets those that gRPC ended without a handler.
+func (c *meteredConn) sweep() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	for a := range c.calls {
+		if now.After(a.due) {
+			a.cancel(errCutShort)
+		}
+		if a.ctx.Err() != nil {
+			a.settle(0)
+			delete(c.calls, a)
+		}
+	}
+	if c.sweeping = len(c.calls) > 0; c.sweeping {
+		time.AfterFunc(sweepEvery, c.sweep)
+	}
+}
+
+// arrival is a call on the gRPC port. Its methods do nothing for nil, which is any other call.
 type arrival struct {
 	conn   *meteredConn
-	late   *time.Timer
-	forget func() bool // spares a call that ends well a goroutine
-	ended  atomic.Bool
+	ctx    context.Context //nolint:containedctx // The sweep asks whether it has ended.
+	cancel context.CancelCauseFunc
+
+	due     time.Time // of its request, and then of its reply
+	settled bool
 }
 
 type arrivalKey struct{}
+
+func arrivalOf(ctx context.Context) *arrival {
+	a, _ := ctx.Value(arrivalKey{}).(*arrival)
+	return a
+}
 
 // expect runs when a call's headers come, before anything is spent on it.
 func (s *Server) expect(ctx context.Context, info *tap.Info) (context.Context, error) {
@@ -102,28 +132,47 @@ func (s *Server) expect(ctx context.Context, info *tap.Info) (context.Context, e
 	if !ok {
 		return ctx, nil
 	}
-	a := &arrival{conn: address.conn}
-	a.conn.count(1, callOverhead)
-	ctx, cancel := context.WithCancel(context.WithValue(ctx, arrivalKey{}, a))
-	a.late = time.AfterFunc(s.bodyTimeout, cancel)
-	a.forget = context.AfterFunc(ctx, func() { a.end(0) })
-	return ctx, nil
-}
-
-// arrived ends the wait for a request, and returns its size if it came by the gRPC port.
-func arrived(ctx context.Context, req any) (size int) {
-	a, expected := ctx.Value(arrivalKey{}).(*arrival)
-	if message, ok := req.(proto.Message); ok && expected {
-		size = proto.Size(message)
-		a.forget()
-		a.end(size)
+	c := address.conn
+	a := &arrival{conn: c, due: time.Now().Add(s.bodyTimeout)}
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, arrivalKey{}, a)) //nolint:fatcontext // gRPC ends its parent.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.calls[a] = struct{}{}
+	c.count(1, callOverhead)
+	if !c.sweeping {
+		c.sweeping = true
+		time.AfterFunc(sweepEvery, c.sweep)
 	}
-	return size
+	return a.ctx, nil
 }
 
-func (a *arrival) end(size int) {
-	if a.ended.CompareAndSwap(false, true) {
-		a.late.Stop()
+// arrived ends the wait for the request, and starts that for the reply.
+func (a *arrival) arrived(size int) {
+	if a == nil {
+		return
+	}
+	due := time.Now().Add(callTimeout)
+	a.conn.mu.Lock()
+	defer a.conn.mu.Unlock()
+	a.settle(size)
+	a.due = due
+}
+
+// forget stops counting and timing the call.
+func (a *arrival) forget() {
+	if a == nil {
+		return
+	}
+	a.conn.mu.Lock()
+	defer a.conn.mu.Unlock()
+	a.settle(0)
+	delete(a.conn.calls, a)
+}
+
+// settle needs the connection's lock.
+func (a *arrival) settle(size int) {
+	if !a.settled {
+		a.settled = true
 		// Headers and framing were counted too.
 		a.conn.count(-1, -int64(callOverhead+size+size/256+1024))
 	}

@@ -90,17 +90,12 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 }
 
 func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	size := arrived(ctx, req)
 	err = s.call(ctx, info.FullMethod, req, func(ctx context.Context) (err error) {
-		if size > smallRequest {
-			held := &loan{budget: &s.memory}
-			defer held.repay()
-			if err := held.grow(copies * size); err != nil {
-				return err
-			}
+		var cancel context.CancelFunc
+		if arrivalOf(ctx) == nil { // The gRPC port times its own.
+			ctx, cancel = context.WithTimeout(ctx, callTimeout)
+			defer cancel()
 		}
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
 		m := s.methods[info.FullMethod]
 		if m != nil && m.access.Waits {
 			ctx, cancel = s.untilDraining(ctx)
@@ -122,11 +117,16 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 }
 
 func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	defer arrivalOf(stream.Context()).forget()
 	return s.call(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
 		ctx, cancel := s.untilDraining(ctx)
 		defer cancel()
 		handle := func(ctx context.Context, impl any) error {
-			return handler(impl, streamWith{ServerStream: stream, ctx: ctx, uploads: info.IsClientStream})
+			enveloped := envelopedStream{ServerStream: stream, ctx: ctx, memory: &s.memory}
+			if !info.IsClientStream {
+				enveloped.arrival = arrivalOf(ctx)
+			}
+			return handler(impl, enveloped)
 		}
 		if m := s.methods[info.FullMethod]; diverted(ctx, m) {
 			return s.inShadow(ctx, m, nil, handle)
@@ -142,20 +142,10 @@ func (s *Server) untilDraining(ctx context.Context) (context.Context, context.Ca
 	return ctx, func() { stop(); cancel() }
 }
 
-type streamWith struct {
-	grpc.ServerStream
-	ctx     context.Context //nolint:containedctx // gRPC's streams carry theirs.
-	uploads bool
-}
-
-func (s streamWith) Context() context.Context { return s.ctx }
-
-func (s streamWith) RecvMsg(req any) error {
-	err := s.ServerStream.RecvMsg(req)
-	if err == nil && !s.uploads {
-		arrived(s.ctx, req)
-	}
-	return err
+// refuse answers a call whose request cannot be read. It still goes in the usual
+// way, so that it is counted, and a caller hears of a bad token first.
+func (s *Server) refuse(ctx context.Context, fullMethod string, refusal error) error {
+	return s.call(ctx, fullMethod, nil, func(context.Context) error { return refusal })
 }
 
 // call is the way in for every call. Its request is nil if that has not been read.
@@ -204,7 +194,7 @@ func (s *Server) call(ctx context.Context, fullMethod string, req any, handle fu
 
 // explain logs what the caller cannot be told, and returns what they can.
 func (s *Server) explain(ctx context.Context, m *method, err error) *status.Status {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errCutShort) {
 		return status.FromContextError(ctx.Err())
 	}
 	switch f := faultOf(err); f.Code {

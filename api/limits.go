@@ -22,6 +22,8 @@ type Limits struct {
 	TrustedProxies []netip.Prefix
 	// Calls is the most that may be under way in each lane.
 	Calls int
+	// Connections is the most that may be open to both ports together.
+	Connections int
 	// Memory is the most bytes that large or unfinished requests may hold together.
 	Memory int64
 	// BodyTimeout is how long a request may take to arrive; a minute if it is zero.

@@ -1,12 +1,16 @@
 package api
 
 import (
+	"context"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/tap"
 
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -90,4 +94,27 @@ func TestLargeRequestsShareABudgetAndSpareSmallOnes(t *testing.T) {
 
 func TestTextIsOneValue(t *testing.T) {
 	testenv.Equal(t, "weight", jsonWeight([]byte(`{"a":"`+strings.Repeat(`,{\"`, 100)+`","b":[1,2]}\`)), objectWeight+3*valueWeight)
+}
+
+func TestASweepEndsOverdueCallsAndForgetsEndedOnes(t *testing.T) {
+	s := &Server{bodyTimeout: time.Hour}
+	conn := &meteredConn{memory: &s.memory, calls: map[*arrival]struct{}{}, sweeping: true}
+	begin := func(ctx context.Context) *arrival {
+		ctx, err := s.expect(peer.NewContext(ctx, &peer.Peer{Addr: meteredAddr{TCPAddr: new(net.TCPAddr), conn: conn}}), new(tap.Info))
+		testenv.OK(t, err)
+		return arrivalOf(ctx)
+	}
+	dropped, drop := context.WithCancel(t.Context())
+	begin(dropped)
+	drop()
+	slow, patient := begin(t.Context()), begin(t.Context())
+	slow.arrived(0)
+	slow.due = time.Time{}
+
+	conn.sweep()
+	testenv.Is(t, context.Cause(slow.ctx), errCutShort)
+	testenv.OK(t, patient.ctx.Err())
+	testenv.Equal(t, "bytes in use", s.memory.used.Load() <= callOverhead && s.memory.used.Load() > 0, true)
+	patient.forget()
+	testenv.Equal(t, "bytes in use afterwards", s.memory.used.Load(), 0)
 }

@@ -8,12 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
-
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -63,9 +57,10 @@ func (l *loan) grow(bytes int) error {
 func (l *loan) repay() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.repaid = true; l.counted() > 0 {
+	if !l.repaid && l.counted() > 0 {
 		l.budget.add(-l.counted())
 	}
+	l.repaid = true
 }
 
 // meteredBody is an HTTP request's body that must arrive in time, and is counted as it does.
@@ -121,42 +116,4 @@ func jsonWeight(text []byte) (weight int) {
 		}
 		text = text[min(i+1, len(text)):]
 	}
-}
-
-// wireWeight weighs an encoded message, which may nest to a depth. It stops at damage, which decoding reports.
-func wireWeight(wire []byte, message protoreflect.MessageDescriptor, depth int) (weight int) {
-	for len(wire) > 0 {
-		number, kind, size := protowire.ConsumeField(wire)
-		if size < 0 {
-			break
-		}
-		weight += valueWeight
-		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && kind == protowire.BytesType {
-			if depth == 0 {
-				return maxWeight + 1
-			}
-			_, _, tag := protowire.ConsumeTag(wire)
-			inner, _ := protowire.ConsumeBytes(wire[tag:])
-			weight += objectWeight + wireWeight(inner, field.Message(), depth-1)
-		}
-		wire = wire[size:]
-	}
-	return weight
-}
-
-// waryCodec is gRPC's protobuf codec, but looks a large message over before it decodes it.
-type waryCodec struct {
-	encoding.CodecV2
-}
-
-func (c waryCodec) Unmarshal(data mem.BufferSlice, into any) error {
-	if message, ok := into.(proto.Message); ok && data.Len() > smallRequest {
-		wire := data.MaterializeToBuffer(mem.DefaultBufferPool())
-		defer wire.Free()
-		if wireWeight(wire.ReadOnlyData(), message.ProtoReflect().Descriptor(), maxNesting) > maxWeight {
-			return errTooManyValues
-		}
-		data = mem.BufferSlice{wire}
-	}
-	return c.CodecV2.Unmarshal(data, into)
 }

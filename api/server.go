@@ -10,9 +10,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"runtime"
 	"strings"
@@ -22,7 +20,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -77,6 +74,7 @@ type Config struct {
 	Scope    Scope
 	Switches *control.Switches
 	Shadow   Shadow // nil refuses shadow tokens
+	Site     *Site  // nil unless this is a second site
 }
 
 // Server serves the API.
@@ -89,6 +87,7 @@ type Server struct {
 
 	writes, reads buckets[party]
 	lanes         map[laneName]*lane
+	connections   *lane
 	memory        budget
 	bodyTimeout   time.Duration
 
@@ -109,14 +108,17 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	s.draining, s.drain = context.WithCancel(context.WithoutCancel(ctx))
 	s.writes, s.reads = newBuckets[party](config.Limits.CreatorWrites, "writes"), newBuckets[party](config.Limits.AnonymousReads, "reads")
 	s.lanes, s.memory.limit = newLanes(config.Limits.Calls, config.Metrics), config.Limits.Memory
+	s.connections = newLane(config.Limits.Connections, config.Metrics,
+		prometheus.GaugeOpts{Name: "gaojian_api_connections", Help: "Open connections to both ports."},
+		prometheus.CounterOpts{Name: "gaojian_api_connections_refused_total", Help: "Connections closed at once because too many were open."})
 	s.bodyTimeout = cmp.Or(config.Limits.BodyTimeout, callTimeout)
 	promauto.With(config.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "gaojian_api_request_bytes", Help: "Memory that large or unfinished requests hold.",
 	}, func() float64 { return float64(s.memory.used.Load()) })
 
 	common := []grpc.ServerOption{
-		grpc.UnaryInterceptor(s.unary), grpc.StreamInterceptor(s.stream), grpc.MaxRecvMsgSize(MaxBody),
-		grpc.ForceServerCodecV2(waryCodec{encoding.GetCodecV2(protocodec.Name)}),
+		grpc.StreamInterceptor(s.stream), grpc.MaxRecvMsgSize(MaxBody),
+		grpc.ForceServerCodecV2(envelopeCodec{encoding.GetCodecV2(protocodec.Name)}),
 	}
 	native := append([]grpc.ServerOption{
 		grpc.ConnectionTimeout(headerTimeout), grpc.MaxHeaderListSize(maxHeader), grpc.MaxConcurrentStreams(maxStreams),
@@ -138,14 +140,11 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 		if err := service.Routes(ctx, rest, s.Conn()); err != nil {
 			return nil, err
 		}
+		s.register(*service.Desc, service.Impl)
 	}
-	for _, server := range []*grpc.Server{s.grpc, s.grpcOverHTTP} {
-		for _, service := range services {
-			server.RegisterService(service.Desc, service.Impl)
-		}
-		grpc_health_v1.RegisterHealthServer(server, s.health)
-		reflection.Register(server)
-	}
+	s.register(grpc_health_v1.Health_ServiceDesc, s.health)
+	reflection.Register(s.grpc)
+	reflection.Register(s.grpcOverHTTP)
 
 	s.mux.Handle("/v1/", guardREST(rest))
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
@@ -187,42 +186,4 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	s.mux.ServeHTTP(w, r)
-}
-
-// Serve serves on both listeners until ctx ends. Then it takes no new calls, and
-// gives those under way the grace period to finish.
-func (s *Server) Serve(ctx context.Context, httpListener, grpcListener net.Listener, grace time.Duration) error {
-	serving, ctx := errgroup.WithContext(ctx)
-	serving.Go(func() error {
-		return ignore(s.grpc.Serve(meteredListener{grpcListener, &s.memory}), grpc.ErrServerStopped)
-	})
-	serving.Go(func() error {
-		if s.config.TLS != nil {
-			return ignore(s.http.ServeTLS(httpListener, "", ""), http.ErrServerClosed)
-		}
-		return ignore(s.http.Serve(httpListener), http.ErrServerClosed)
-	})
-	<-ctx.Done()
-
-	s.drain()
-	s.health.Shutdown()
-	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-	defer cancel()
-	context.AfterFunc(deadline, s.grpc.Stop)
-	serving.Go(func() error {
-		s.grpc.GracefulStop()
-		return nil
-	})
-	if s.http.Shutdown(deadline) != nil {
-		_ = s.http.Close() // Shutdown has closed the listener already.
-	}
-	s.grpcOverHTTP.Stop()
-	return serving.Wait()
-}
-
-func ignore(err, expected error) error {
-	if errors.Is(err, expected) {
-		return nil
-	}
-	return err
 }

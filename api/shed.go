@@ -53,7 +53,7 @@ var (
 // fairShare is the part of a lane that one party may keep once the lane is half full.
 const fairShare = 32
 
-// lane bounds the calls under way. One that finds no place is refused, never queued.
+// lane bounds the calls under way, or the open connections. One that finds no place is refused, never queued.
 type lane struct {
 	places int64
 	taken  atomic.Int64
@@ -63,16 +63,20 @@ type lane struct {
 	byParty [4096]atomic.Int32 // by hash: two parties that meet only share a share
 }
 
+func newLane(places int, registry prometheus.Registerer, taken prometheus.GaugeOpts, shed prometheus.CounterOpts) *lane {
+	auto := promauto.With(registry)
+	l := &lane{places: int64(cmp.Or(places, math.MaxInt32)), seed: maphash.MakeSeed(), shed: auto.NewCounter(shed)}
+	auto.NewGaugeFunc(taken, func() float64 { return float64(l.taken.Load()) })
+	return l
+}
+
 func newLanes(places int, registry prometheus.Registerer) map[laneName]*lane {
-	auto, lanes := promauto.With(registry), map[laneName]*lane{}
+	lanes := map[laneName]*lane{}
 	for _, name := range []laneName{viewing, reading, writing, waiting, operating} {
 		labels := prometheus.Labels{"lane": string(name)}
-		l := &lane{places: int64(cmp.Or(places, math.MaxInt32)), seed: maphash.MakeSeed(), shed: auto.NewCounter(prometheus.CounterOpts{
-			Name: "gaojian_api_shed_total", Help: "Calls refused because too many were under way.", ConstLabels: labels,
-		})}
-		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "gaojian_api_calls_in_flight", Help: "Calls under way.", ConstLabels: labels},
-			func() float64 { return float64(l.taken.Load()) })
-		lanes[name] = l
+		lanes[name] = newLane(places, registry,
+			prometheus.GaugeOpts{Name: "gaojian_api_calls_in_flight", Help: "Calls under way.", ConstLabels: labels},
+			prometheus.CounterOpts{Name: "gaojian_api_shed_total", Help: "Calls refused because too many were under way.", ConstLabels: labels})
 	}
 	return lanes
 }

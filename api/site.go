@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"net"
@@ -12,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -31,9 +29,9 @@ type Site struct {
 	Age func() (time.Duration, bool)
 }
 
-// ServeSite is Serve for a second site. Every call but a public read goes home
-// as it came, and so with its caller's token and no other.
-func (s *Server) ServeSite(ctx context.Context, site Site, grace time.Duration, listeners ...net.Listener) error {
+// forward has a server send every call but a public read home as it came, and
+// so with its caller's token and no other.
+func (site *Site) forward(server *http.Server) (hangUp func()) {
 	transport := &http.Transport{
 		DialContext: (&net.Dialer{Timeout: homePatience}).DialContext, TLSClientConfig: site.TLS, TLSHandshakeTimeout: homePatience,
 		ResponseHeaderTimeout: callTimeout + homePatience, DisableCompression: true, Protocols: new(http.Protocols),
@@ -41,37 +39,18 @@ func (s *Server) ServeSite(ctx context.Context, site Site, grace time.Duration, 
 	}
 	transport.Protocols.SetHTTP2(true)
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	defer transport.CloseIdleConnections()
-	s.http.Handler = site.route(s.http.Handler, &httputil.ReverseProxy{
-		Transport: transport, ErrorLog: s.http.ErrorLog, ErrorHandler: site.refuse,
+	server.Handler = site.route(server.Handler, &httputil.ReverseProxy{
+		Transport: transport, ErrorLog: server.ErrorLog, ErrorHandler: site.refuse,
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(site.Home)
 			r.Out.URL.RawQuery, r.Out.Header["X-Forwarded-For"] = r.In.URL.RawQuery, r.In.Header["X-Forwarded-For"]
 			r.SetXForwarded()
 		},
 	})
-
-	serving, ctx := errgroup.WithContext(ctx)
-	for _, listener := range listeners {
-		serving.Go(func() error {
-			if s.config.TLS != nil {
-				return ignore(s.http.ServeTLS(listener, "", ""), http.ErrServerClosed)
-			}
-			return ignore(s.http.Serve(listener), http.ErrServerClosed)
-		})
-	}
-	<-ctx.Done()
-	s.drain()
-	s.health.Shutdown()
-	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-	defer cancel()
-	_, _ = s.http.Shutdown(deadline), s.http.Close() // Close ends what outlasts the grace.
-	s.grpcOverHTTP.Stop()
-	s.grpc.Stop()
-	return serving.Wait()
+	return transport.CloseIdleConnections
 }
 
-func (site Site) route(here, home http.Handler) http.Handler {
+func (site *Site) route(here, home http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		under := func(prefix string) bool { return strings.HasPrefix(r.URL.Path, prefix) }
 		if under("/v1/") && !under("/v1/public/") || under("/gaojian.") && !under("/"+apiv1.PublicService_ServiceDesc.ServiceName+"/") {
@@ -85,7 +64,7 @@ func (site Site) route(here, home http.Handler) http.Handler {
 	})
 }
 
-func (site Site) refuse(w http.ResponseWriter, r *http.Request, _ error) {
+func (site *Site) refuse(w http.ResponseWriter, r *http.Request, _ error) {
 	st := statusOf(site.Down)
 	if !strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc") {
 		writeStatus(w, st.Err())

@@ -72,6 +72,9 @@ func (a *App) bind(ctx context.Context, flag, address string) (net.Listener, str
 
 func (a *App) openFront(ctx context.Context) (err error) {
 	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.checks, Scope: a.scope(), Switches: a.Switches, Shadow: a.shadow}
+	if a.Config.Home != "" {
+		config.Site = &a.site
+	}
 	if config.Limits, err = a.Config.limits(); err != nil {
 		return err
 	}
@@ -86,10 +89,12 @@ func (a *App) openFront(ctx context.Context) (err error) {
 }
 
 func (a *App) serve(ctx context.Context) error {
+	log := a.Log.With("http", a.Address.URL(), "grpc", a.Address.GRPC, "data", a.Config.DataDir)
 	if a.Config.Home != "" {
-		return a.serveSite(ctx)
+		log.Info("serving as a second site", "home", a.Config.Home)
+	} else {
+		log.Info("serving", "store", a.Store.Control().URL().String())
 	}
-	a.Log.Info("serving", "http", a.Address.URL(), "grpc", a.Address.GRPC, "store", a.Store.Control().URL().String(), "data", a.Config.DataDir)
 	defer a.Log.Info("stopped taking calls")
 	return a.Server.Serve(ctx, a.httpListener, a.grpcListener, a.Config.Grace)
 }

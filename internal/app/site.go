@@ -82,8 +82,3 @@ func (a *App) openMirror(ctx context.Context) error {
 	a.addCheck("public", func(ctx context.Context) error { return projections.Serving(ctx, a.Public) })
 	return nil
 }
-
-func (a *App) serveSite(ctx context.Context) error {
-	a.Log.Info("serving as a second site", "http", a.Address.URL(), "grpc", a.Address.GRPC, "home", a.Config.Home, "data", a.Config.DataDir)
-	return a.Server.ServeSite(ctx, a.site, a.Config.Grace, a.httpListener, a.grpcListener)
-}
