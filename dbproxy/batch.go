@@ -7,6 +7,7 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -35,6 +36,9 @@ type batch struct {
 
 // attempt is what one try at a batch has read and has yet to store.
 type attempt struct {
+	before, after Head
+	locked        time.Time // when before was read
+
 	mastery  Mastery
 	receipts map[Hash]receipt
 	records  map[idgen.AID]*Record
@@ -53,28 +57,73 @@ type JournalEntry struct {
 	Deltas   []byte
 }
 
+// commit stores the batch with as few reads as will prove its outcomes.
+func (b *batch) commit(ctx context.Context) error {
+	b.unread = !slices.ContainsFunc(b.jobs, func(j job) bool { return !j.LikelyNew })
+	if b.unread {
+		err := b.shard.presume(ctx, b)
+		if errors.Is(err, sqldb.ErrUnmatched) {
+			err = b.commitLocked(ctx)
+		}
+		if !errors.Is(err, sqldb.ErrDuplicate) {
+			return err
+		}
+		b.unread = false
+	}
+	return b.commitLocked(ctx)
+}
+
+// commitLocked decides on what it reads under the head's lock.
+func (b *batch) commitLocked(ctx context.Context) error {
+	err := b.shard.transact(ctx, b.load, func(t *txn) error {
+		b.locked = time.Now()
+		var refs []events.Position
+		for _, r := range b.records {
+			refs = append(refs, r.Refs...)
+		}
+		if err := t.Read(ctx, b.shard.selectTexts(b.texts, refs)); err != nil {
+			return err
+		}
+		if err := b.decideAll(t.head); err != nil {
+			return err
+		}
+		t.head = b.after
+		return b.store(ctx, t)
+	})
+	if err == nil {
+		b.shard.presumed.learn(b)
+	}
+	return err
+}
+
+// reset starts an attempt, in which no archive or request is known to be stored.
+func (b *batch) reset() {
+	n := len(b.jobs)
+	b.attempt = attempt{
+		receipts: map[Hash]receipt{}, records: make(map[idgen.AID]*Record, n), texts: make(events.Texts, n),
+		entries: make([]events.Entry, 0, n), requeued: make(map[idgen.AID]Requeue, n),
+	}
+	records := make([]Record, n)
+	for i, j := range b.jobs {
+		records[i].AID = j.AID
+		b.records[j.AID] = &records[i]
+	}
+}
+
 // load starts an attempt, and returns the queries for what its writes need.
 func (b *batch) load() []sqldb.Query {
-	b.attempt = attempt{
-		receipts: map[Hash]receipt{}, records: make(map[idgen.AID]*Record, len(b.jobs)), texts: events.Texts{},
-		requeued: make(map[idgen.AID]Requeue, len(b.jobs)),
-	}
-	keys, aids := make([][]byte, 0, len(b.jobs)), make([]idgen.AID, 0, len(b.jobs))
-	for _, j := range b.jobs {
-		if j.Request != (Request{}) {
-			keys = append(keys, j.Request.Key[:])
-		}
-		if b.records[j.AID] == nil {
-			b.records[j.AID] = &Record{AID: j.AID}
-			if j.AID != 0 {
-				aids = append(aids, j.AID)
-			}
-		}
-	}
+	b.reset()
 	mastery := b.shard.selectMastery(&b.mastery)
 	if b.unread {
 		return []sqldb.Query{mastery}
 	}
+	var keys [][]byte
+	for _, j := range b.jobs {
+		if j.Request != (Request{}) {
+			keys = append(keys, j.Request.Key[:])
+		}
+	}
+	aids := slices.DeleteFunc(slices.Collect(maps.Keys(b.records)), func(aid idgen.AID) bool { return aid == 0 })
 	return []sqldb.Query{
 		mastery,
 		b.shard.selectReceipts(b.receipts, keys),
@@ -82,31 +131,20 @@ func (b *batch) load() []sqldb.Query {
 	}
 }
 
-func (b *batch) apply(ctx context.Context, t *txn) error {
-	var refs []events.Position
+// decideAll gives each write its outcome, starting from a head.
+func (b *batch) decideAll(head Head) error {
+	b.before, b.after = head, head
 	for _, r := range b.records {
-		r.Texts, r.Mastery, refs = b.texts, b.mastery, append(refs, r.Refs...)
+		r.Texts, r.Mastery = b.texts, b.mastery
 	}
-	if err := t.Read(ctx, b.shard.selectTexts(b.texts, refs)); err != nil {
-		return err
-	}
-	before := t.head
 	for _, j := range b.jobs {
-		*j.outcome = b.decide(&t.head, j.Write)
+		*j.outcome = b.decide(&b.after, j.Write)
 		receipted := j.AID == 0 && j.Request != Request{} && j.outcome.Err == nil
 		if b.unread && !receipted && !b.records[j.AID].Exists() {
 			return sqldb.ErrDuplicate // It inserts nothing, so nothing would prove its outcome.
 		}
 		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {
 			return errBatchTooLarge
-		}
-	}
-	b.store(t, before)
-	for _, e := range b.entries {
-		if e.Kind == events.KindPurge {
-			if err := eraseTexts(ctx, t.Tx, t.head.Shard, e.AID); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
@@ -175,7 +213,7 @@ func (b *batch) ask(head Head, w *Write, record Record) (change Change, err erro
 }
 
 // store queues the rows table by table, so that each table takes one statement.
-func (b *batch) store(t *txn, before Head) {
+func (b *batch) store(ctx context.Context, t *txn) error {
 	for _, e := range b.entries {
 		t.putEntry(e)
 	}
@@ -186,13 +224,13 @@ func (b *batch) store(t *txn, before Head) {
 	}
 	aids := slices.Sorted(maps.Keys(b.records))
 	for _, aid := range aids {
-		if r := b.records[aid]; r.Position > before.Position {
+		if r := b.records[aid]; r.Position > b.before.Position {
 			t.putSnapshot(r, b.unread)
 		}
 	}
 	t.putQueues(aids, b.requeued)
 	for _, aid := range aids {
-		if r := b.records[aid]; r.Totals.Sequence > before.Sequence {
+		if r := b.records[aid]; r.Totals.Sequence > b.before.Sequence {
 			t.putTotals(aid, r.Totals)
 		}
 	}
@@ -202,4 +240,12 @@ func (b *batch) store(t *txn, before Head) {
 	for _, r := range b.newReceipts {
 		t.putReceipt(r)
 	}
+	for _, e := range b.entries {
+		if e.Kind == events.KindPurge {
+			if err := eraseTexts(ctx, t.Tx, t.head.Shard, e.AID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

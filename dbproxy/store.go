@@ -5,8 +5,8 @@
 //   - Every write transaction locks its shard's head row first. That row hands
 //     out positions, so a log is in commit order and has no gaps, and it carries
 //     the fence, so a shard is never writable in two places.
-//   - A write is decided on what was read under that lock. Nothing is cached, so
-//     any number of instances is correct.
+//   - A write is decided on what was read under that lock, or on a presumption
+//     that is checked under it. So any number of instances is correct.
 //   - A write with a request key takes effect once, even if a commit's reply is lost.
 //   - A read of a copy that the shard has left is noticed, and repeated at the new place.
 package dbproxy

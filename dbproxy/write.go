@@ -3,14 +3,12 @@ package dbproxy
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
 // Write is a wish to change one archive.
@@ -21,8 +19,8 @@ type Write struct {
 	// batch of such writes does not look them up, unless a unique key then objects.
 	LikelyNew bool
 	// Decide says what to store, given the head and the record as the writes
-	// before it left them. Its first entry stands at head.Position+1. It runs under
-	// the head lock and perhaps more than once, so it must be quick and pure.
+	// before it left them. Its first entry stands at head.Position+1. It holds up
+	// the shard and may run more than once, so it must be quick and pure.
 	Decide func(head Head, record Record) (Change, error)
 }
 
@@ -161,14 +159,7 @@ func (s *Shard) commit(life context.Context, jobs []job) {
 	ctx, cancel := context.WithTimeout(life, commitTimeout)
 	defer cancel()
 	began := time.Now()
-	b := &batch{shard: s, jobs: jobs, unread: !slices.ContainsFunc(jobs, func(j job) bool { return !j.LikelyNew })}
-	apply := func(t *txn) error { return b.apply(ctx, t) }
-	err := s.transact(ctx, b.load, apply)
-	if b.unread && errors.Is(err, sqldb.ErrDuplicate) {
-		b.unread = false
-		err = s.transact(ctx, b.load, apply)
-	}
-
+	err := (&batch{shard: s, jobs: jobs}).commit(ctx)
 	switch {
 	case err == nil:
 		s.metrics.committed(len(jobs), time.Since(began))

@@ -68,7 +68,7 @@ func Open(ctx context.Context, u URL, options Options) (*DB, error) {
 	}
 	db := &DB{url: u}
 	if err := open(ctx, db, options); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", u, classify(err)), db.Close())
+		return nil, errors.Join(fmt.Errorf("open %s: %w", u, Classify(err)), db.Close())
 	}
 	return db, nil
 }
@@ -82,7 +82,7 @@ func (db *DB) Now() string { return db.dialect.now() }
 
 // Read runs the queries in order. Each sees all that was committed before it began.
 func (db *DB) Read(ctx context.Context, queries ...Query) error {
-	return classify(db.dialect.read(ctx, runnable(queries)))
+	return Classify(db.dialect.read(ctx, runnable(queries)))
 }
 
 // Write runs fn in a transaction and commits it, unless fn fails.
@@ -92,7 +92,7 @@ func (db *DB) Read(ctx context.Context, queries ...Query) error {
 func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
 	s, err := db.dialect.begin(ctx)
 	if err != nil {
-		return classify(err)
+		return Classify(err)
 	}
 	committed := false
 	defer func() { s.end(committed) }()
@@ -104,7 +104,7 @@ func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
 	tx.Queue("COMMIT")
 	err = s.send(ctx, tx.take(), nil)
 	committed = err == nil
-	return classify(err)
+	return Classify(err)
 }
 
 // Close closes every connection.

@@ -25,6 +25,7 @@ var (
 	ErrMissing     = fault.New(fault.Unavailable, "STORE_MISSING", "the database does not exist")
 	ErrDenied      = fault.New(fault.Unavailable, "STORE_DENIED", "the database refused the user or the password")
 	ErrDuplicate   = errors.New("a row with that key exists")
+	ErrUnmatched   = errors.New("a required row is not as expected")
 )
 
 // The MySQL errors that are told apart by more than their class.
@@ -37,6 +38,7 @@ const (
 	erNoSuchTable     = 1146
 	erUnknownVariable = 1193
 	erInterrupted     = 1317
+	erOutOfRange      = 1690
 )
 
 var mysqlClasses = map[uint16]error{
@@ -64,8 +66,8 @@ var mysqlClasses = map[uint16]error{
 	4031: ErrUnavailable, // idle session ended
 }
 
-// classify wraps a driver's error in its class.
-func classify(err error) error {
+// Classify wraps a driver's error in its class.
+func Classify(err error) error {
 	if _, done := errors.AsType[*fault.Error](err); done || err == nil {
 		return err
 	}
@@ -84,6 +86,8 @@ func classOf(err error) error {
 		switch {
 		case e.Number == erUnknown && vitessOutage.MatchString(e.Message):
 			return ErrUnavailable
+		case e.Number == erOutOfRange && strings.Contains(e.Message, "row_count()"):
+			return ErrUnmatched
 		case e.Number == erInterrupted && vitessRefusal.MatchString(e.Message):
 			return nil
 		}

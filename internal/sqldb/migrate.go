@@ -152,7 +152,7 @@ func (db *DB) alter(ctx context.Context, statements []string) error {
 			if hasNumber(err, erDuplicateColumn, erDuplicateIndex, erNothingToDrop) {
 				return nil
 			}
-			return classify(err)
+			return Classify(err)
 		})
 		if err != nil {
 			return err

@@ -24,22 +24,22 @@ func Sandbox(ctx context.Context, u URL, query string, limit int, timeout time.D
 		pool, err = u.sandboxMySQL(ctx, limit, timeout)
 	}
 	if err != nil {
-		return nil, classify(err)
+		return nil, Classify(err)
 	}
 	defer pool.Close()
 	tx, err := pool.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
-		return nil, classify(err)
+		return nil, Classify(err)
 	}
 	rows, err := tx.QueryContext(ctx, query)
 	if err != nil {
-		return nil, classify(err)
+		return nil, Classify(err)
 	}
 	defer rows.Close()
 	defer cancel() // first, or closing would read the rest of the result
 
 	if columns, err = rows.Columns(); err != nil {
-		return nil, classify(err)
+		return nil, Classify(err)
 	}
 	values, into := make([]sql.NullString, len(columns)), make([]any, len(columns))
 	for i := range values {
@@ -50,7 +50,7 @@ func Sandbox(ctx context.Context, u URL, query string, limit int, timeout time.D
 			return columns, err
 		}
 	}
-	return columns, classify(rows.Err())
+	return columns, Classify(rows.Err())
 }
 
 func (u URL) sandboxMySQL(ctx context.Context, limit int, timeout time.Duration) (*sql.DB, error) {

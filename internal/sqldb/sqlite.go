@@ -64,7 +64,7 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 	// Changing the journal mode does not wait for another process that is doing the same.
 	return Retry(ctx, 5*time.Second, func() error {
 		_, err := conn.ExecContext(ctx, "PRAGMA journal_mode = WAL")
-		return classify(err)
+		return Classify(err)
 	})
 }
 
@@ -157,6 +157,8 @@ func (d *sqliteDialect) exec(ctx context.Context, statements []statement) (match
 		}
 		if matched, err = d.execOne(context.WithoutCancel(ctx), st); err != nil {
 			return 0, err
+		} else if st.required && matched != 1 {
+			return 0, ErrUnmatched
 		}
 	}
 	return matched, nil

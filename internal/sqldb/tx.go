@@ -37,10 +37,11 @@ func NewTable(name, key, others string) *Table {
 
 // statement is SQL text with its arguments, or else rows for a table.
 type statement struct {
-	sql    string
-	table  *Table
-	upsert bool
-	args   []any // for a table, row after row
+	sql      string
+	table    *Table
+	upsert   bool
+	required bool  // to match one row
+	args     []any // for a table, row after row
 }
 
 func (s statement) suffix(engine Engine) string {
@@ -74,6 +75,12 @@ func (tx *Tx) Queue(sql string, args ...any) {
 	tx.queued = append(tx.queued, statement{sql: sql, args: args})
 }
 
+// Require queues a statement that must match exactly one row. If it does not, the
+// transaction fails with ErrUnmatched, and nothing that follows it is run.
+func (tx *Tx) Require(sql string, args ...any) {
+	tx.queued = append(tx.queued, statement{sql: sql, args: args, required: true})
+}
+
 // Insert queues a new row, with a value for each column.
 func (tx *Tx) Insert(table *Table, row ...any) { tx.queueRow(table, false, row) }
 
@@ -94,14 +101,14 @@ func (tx *Tx) Read(ctx context.Context, queries ...Query) error {
 	if queries = runnable(queries); len(queries) == 0 {
 		return nil
 	}
-	return classify(tx.session.send(ctx, tx.take(), queries))
+	return Classify(tx.session.send(ctx, tx.take(), queries))
 }
 
 // Exec runs a statement now and returns how many rows it matched, changed or not.
 func (tx *Tx) Exec(ctx context.Context, sql string, args ...any) (int64, error) {
 	tx.Queue(sql, args...)
 	matched, err := tx.session.exec(ctx, tx.take())
-	return matched, classify(err)
+	return matched, Classify(err)
 }
 
 func (tx *Tx) take() []statement {

@@ -174,7 +174,7 @@ func TestTheSuiteCatchesMutants(t *testing.T) {
 		t.Skip("GAOJIAN_TEST_LONG is not set")
 	}
 	for _, m := range []struct{ name, file, safeguard, without string }{
-		{"fence", "shard.go", "if !s.admits(at, before) {", "if false {"},
+		{"fence", "call.go", "if !s.admits(at, before) {", "if false {"},
 		{"idempotency", "batch.go", "remembered := w.Request != Request{}", "remembered := false"},
 	} {
 		t.Run(m.name, func(t *testing.T) {

@@ -1,0 +1,82 @@
+package dbproxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+const (
+	// A writer presumes once so many batches in a row have met no other writer.
+	soleStreak = 4
+	// It reads the head anyway after this long, to set its clock. A commit is
+	// refused if the database's time is further than this past the presumed one.
+	presumeFor = time.Second
+)
+
+// presumption is what a shard's writer expects of the head: that it is as its last
+// batch left it. A batch that needs no other read is decided on that, and sent in
+// one round trip whose first statement locks the head and fails unless it was right.
+//
+// Only the writer's goroutine uses it.
+type presumption struct {
+	head    Head
+	mastery Mastery // It cannot change without the head's sequence.
+	streak  int
+	clock   clock
+	read    time.Time
+}
+
+// clock tells a time that the database's clock has reached.
+type clock struct {
+	reading events.Time
+	at      time.Time // when the reading was in hand
+}
+
+func (c clock) now(at time.Time) events.Time { return c.reading.Add(at.Sub(c.at)) }
+
+// learn takes in a batch that committed after reading the head under its lock.
+func (p *presumption) learn(b *batch) {
+	if p.streak++; b.before.Point() != p.head.Point() {
+		p.streak = 0
+	}
+	// A reading that was slow to arrive lags, so the one that is furthest ahead is the best.
+	if p.streak <= 1 || b.before.Now > p.clock.now(b.locked) {
+		p.clock = clock{reading: b.before.Now, at: b.locked}
+	}
+	p.head, p.mastery, p.read = b.after, b.mastery, b.locked
+}
+
+// presume commits a batch without reading, or else stores nothing and returns sqldb.ErrUnmatched.
+func (s *Shard) presume(ctx context.Context, b *batch) error {
+	return s.on(ctx, func(at *site) error {
+		p, now := s.presumed, time.Now()
+		if p.streak < soleStreak || now.Sub(p.read) > presumeFor || !s.admits(at, p.head) || p.head.behind(s.witness.recall()) {
+			return sqldb.ErrUnmatched
+		}
+		p.head.Now = p.clock.now(now)
+		b.reset()
+		b.mastery = p.mastery
+		if err := b.decideAll(p.head); err != nil {
+			return err
+		}
+
+		s.presumed = presumption{} // After a failure, even the commit is in doubt.
+		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
+			h := b.before
+			tx.Require("UPDATE head SET position = ?, seq = ? WHERE shard = ? AND position = ? AND seq = ? AND era = ?"+
+				" AND fence = ? AND generation = ? AND store = ? AND "+at.db.Now()+" BETWEEN ? AND ?",
+				b.after.Position, b.after.Sequence, s.number, h.Position, h.Sequence, h.Era,
+				Unfenced, h.Generation, h.Store, h.Now, h.Now.Add(presumeFor))
+			return b.store(ctx, &txn{Tx: tx, head: b.after})
+		})
+		if err == nil {
+			p.head = b.after
+			s.presumed = p
+			s.advanced(b.after)
+		}
+		return err
+	})
+}

@@ -1,0 +1,140 @@
+package dbproxy
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// presumer is a shard whose writer is driven by the test's goroutine alone.
+type presumer struct {
+	*Shard
+	aid      idgen.AID
+	presumes atomic.Int64
+}
+
+func eachPresumer(t *testing.T, test func(*testing.T, *presumer)) {
+	t.Helper()
+	run := func(t *testing.T, config control.Config) {
+		ctl, err := control.Open(t.Context(), config)
+		testenv.OK(t, err)
+		testenv.Close(t, ctl)
+		p := &presumer{Shard: newShard(0, ctl, testenv.Logger(t), newMetrics(nil))}
+		testenv.OK(t, p.connect(t.Context(), true))
+		t.Cleanup(func() { testenv.OK(t, p.disconnect()) })
+		p.site.Load().db.Watch(func(sql string, _ []any) {
+			if strings.Contains(sql, "BETWEEN") {
+				p.presumes.Add(1)
+			}
+		})
+		test(t, p)
+	}
+	t.Run("vitess", func(t *testing.T) {
+		run(t, control.Config{URL: testenv.SQLite(t), Shards: 1, Servers: []sqldb.URL{testenv.Vitess(t)}})
+	})
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) { run(t, control.Config{URL: u, Shards: 1}) })
+}
+
+// batchOfOne returns a batch that makes a new archive.
+func (p *presumer) batchOfOne() *batch {
+	p.aid++
+	w := planWrite(p.aid, events.KindArchive)
+	w.LikelyNew = true
+	return &batch{shard: p.Shard, jobs: []job{{&w, new(Outcome)}}, unread: true}
+}
+
+// warm writes until a batch has committed on a presumption.
+func (p *presumer) warm(t *testing.T) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		before := p.presumes.Load()
+		testenv.OK(t, p.batchOfOne().commit(t.Context()))
+		if p.presumes.Load() == before || p.presumed.streak < soleStreak {
+			return errors.New("the batch was not presumed")
+		}
+		return nil
+	})
+	p.presumed.read = time.Now().Add(time.Hour) // however slow the machine is
+}
+
+func (p *presumer) exec(ctx context.Context, statement string, args ...any) error {
+	return p.site.Load().db.Write(ctx, func(tx *sqldb.Tx) error { tx.Queue(statement, args...); return nil })
+}
+
+func (p *presumer) entries(t *testing.T) (n int) {
+	t.Helper()
+	testenv.OK(t, p.site.Load().db.Read(t.Context(), sqldb.Select(sqldb.Into(&n), "SELECT COUNT(*) FROM log WHERE shard = 0")))
+	return n
+}
+
+func TestAWrongPresumptionStoresNothing(t *testing.T) {
+	t.Parallel()
+	eachPresumer(t, func(t *testing.T, p *presumer) {
+		ctx := t.Context()
+		change := func(statement string) func() error {
+			return func() error { return p.exec(ctx, statement+" WHERE shard = 0") }
+		}
+		skew := func(by time.Duration) func() error {
+			return func() error { p.presumed.clock.reading = p.presumed.clock.reading.Add(by); return nil }
+		}
+		for name, disturb := range map[string]func() error{
+			"another writer's entry": change("UPDATE head SET position = position + 1"),
+			"another writer's row":   change("UPDATE head SET seq = seq + 1"),
+			"a new era":              change("UPDATE head SET era = era + 1"),
+			"a fence":                change("UPDATE head SET fence = 1"),
+			"a later generation":     change("UPDATE head SET generation = generation + 1"),
+			"another store":          change("UPDATE head SET store = 'other'"),
+			"a dropped copy":         change("DELETE FROM head"),
+			"a fast clock":           skew(time.Hour),
+			"a slow clock":           skew(-time.Hour),
+		} {
+			p.warm(t)
+			h, stored, sent := p.presumed.head, p.entries(t), p.presumes.Load()
+			testenv.OK(t, disturb())
+			err := p.presume(ctx, p.batchOfOne())
+			testenv.Equal(t, name+" is noticed", errors.Is(err, sqldb.ErrUnmatched), true)
+			testenv.Equal(t, "presumptions sent after "+name, p.presumes.Load(), sent+1)
+			testenv.Equal(t, "entries after "+name, p.entries(t), stored)
+			testenv.OK(t, p.site.Load().db.Write(ctx, func(tx *sqldb.Tx) error {
+				tx.Queue("DELETE FROM head WHERE shard = 0")
+				tx.Insert(headTable, 0, h.Store, h.Generation, h.Fence, h.Era, h.Position, h.Sequence)
+				return nil
+			}))
+		}
+	})
+}
+
+func TestAWriterThatPresumesKeepsTheLogInOrderAndSeesANewMaster(t *testing.T) {
+	t.Parallel()
+	eachPresumer(t, func(t *testing.T, p *presumer) {
+		ctx := t.Context()
+		p.warm(t)
+		var last Head
+		for range 50 {
+			b := p.batchOfOne()
+			testenv.OK(t, b.commit(ctx))
+			now, err := p.Head(ctx)
+			testenv.OK(t, err)
+			testenv.Equal(t, "the head", now.Point(), b.after.Point())
+			testenv.Equal(t, "its time follows the last and is not in the future", last.Now < b.after.Now && b.after.Now <= now.Now, true)
+			last = b.after
+		}
+
+		other := newShard(0, p.control, testenv.Logger(t), newMetrics(nil))
+		testenv.OK(t, other.connect(ctx, false))
+		testenv.OK(t, errors.Join(other.SetMastery(ctx, Mastery{Term: 1, Master: LegacyMaster}), other.disconnect()))
+		b := p.batchOfOne()
+		testenv.OK(t, b.commit(ctx))
+		testenv.Equal(t, "the master that the next batch was decided under", b.mastery.Master, LegacyMaster)
+		testenv.Equal(t, "entries", p.entries(t), int(p.aid))
+	})
+}
