@@ -3,17 +3,17 @@ package legacy
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
@@ -43,12 +43,14 @@ type binlog struct {
 	source *source
 	syncer *replication.BinlogSyncer
 	stream *replication.BinlogStreamer
+	conn   net.Conn
 	names  *regexp.Regexp // of the mapped tables
 
 	at     Position
 	safe   Position // the last from which reading can start again
 	inRows bool
 	xa     bool
+	bygone bool // it reads what came before the adoption, which need not be fit to follow
 
 	changed map[idgen.AID]bool
 	probe   string // a locking read of the last row changed
@@ -65,12 +67,9 @@ func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error)
 	if err != nil {
 		return nil, err
 	}
-	if config.TLS == nil && config.TLSConfig != "preferred" { // The driver turns the option into settings as it parses.
-		parsed, err := mysql.ParseDSN(config.FormatDSN())
-		if err != nil {
-			return nil, err
-		}
-		config.TLS = parsed.TLS
+	encryption, err := s.encryption(ctx, config)
+	if err != nil {
+		return nil, err
 	}
 	var names []string
 	for _, t := range s.Tables() {
@@ -84,18 +83,18 @@ func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error)
 	if strings.Contains(variables["version"], "MariaDB") {
 		flavor = gomysql.MariaDBFlavor
 	}
-	var dialled atomic.Bool
 	b.syncer = replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
 		ServerID: rand.Uint32() | 1<<31, // It need only differ from the replicas'.
-		Flavor:   flavor, Host: host, Port: uint16(port), User: config.User, Password: config.Passwd, TLSConfig: config.TLS,
+		Flavor:   flavor, Host: host, Port: uint16(port), User: config.User, Password: config.Passwd, TLSConfig: encryption,
 		HeartbeatPeriod: time.Second, ReadTimeout: config.ReadTimeout, DisableRetrySync: true, EventCacheCount: 256,
 		Logger: slog.New(slog.DiscardHandler),
 		// To close, the library dials again and kills its session by number. After a restart that number is somebody else's.
-		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
-			if dialled.Swap(true) {
+		Dialer: func(ctx context.Context, network, address string) (_ net.Conn, err error) {
+			if b.conn != nil {
 				return nil, net.ErrClosed
 			}
-			return (&net.Dialer{Timeout: config.Timeout}).DialContext(ctx, network, address)
+			b.conn, err = (&net.Dialer{Timeout: config.Timeout}).DialContext(ctx, network, address)
+			return b.conn, err
 		},
 		RowsEventDecodeFunc: func(e *replication.RowsEvent, data []byte) error {
 			offset, err := e.DecodeHeader(data)
@@ -106,10 +105,37 @@ func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error)
 		},
 	})
 	if b.stream, err = b.syncer.StartSync(gomysql.Position{Name: from.File, Pos: from.Offset}); err != nil {
-		b.syncer.Close()
+		b.close()
 		return nil, b.explain(err)
 	}
 	return b, nil
+}
+
+// encryption returns the TLS settings that the driver's sessions end up with, or
+// nil if they are in clear. The binlog's client cannot fall back by itself.
+func (s *source) encryption(ctx context.Context, config *mysql.Config) (*tls.Config, error) {
+	if config.TLS != nil {
+		return config.TLS, nil
+	}
+	parsed, err := mysql.ParseDSN(config.FormatDSN()) // The driver turns the option into settings as it parses.
+	if err != nil {
+		return nil, err
+	}
+	if parsed.AllowFallbackToPlaintext {
+		var cipher string
+		if err := mapping.Query(ctx, s, sqldb.Into(new(string), &cipher), "SHOW SESSION STATUS LIKE 'Ssl_cipher'"); err != nil || cipher == "" {
+			return nil, err
+		}
+	}
+	return parsed.TLS, nil
+}
+
+// close ends the connection first, since the library would wait 100 ms for its reader.
+func (b *binlog) close() {
+	if b.conn != nil {
+		_ = b.conn.Close()
+	}
+	b.syncer.Close()
 }
 
 func (s *source) tryBinlog(ctx context.Context, from Position) error {
@@ -117,8 +143,27 @@ func (s *source) tryBinlog(ctx context.Context, from Position) error {
 	if err != nil {
 		return err
 	}
-	defer b.syncer.Close()
+	defer b.close()
 	_, err = b.stream.GetEvent(ctx)
+	return err
+}
+
+// awaitCommits returns once readers see all that lies before end. A semi-synchronous
+// server hides a logged transaction for as long as its replica is silent, and a sweep
+// would miss it. A file ends only once its transactions show, so the last file is enough.
+func (s *source) awaitCommits(ctx context.Context, end Position) error {
+	variables, err := s.variables(ctx)
+	if err != nil || variables["rpl_semi_sync_source_enabled"] != "ON" && variables["rpl_semi_sync_master_enabled"] != "ON" {
+		return err
+	}
+	b, err := s.openBinlog(ctx, Position{Server: end.Server, File: end.File, Offset: uint32(len(replication.BinLogFileHeader))})
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	for b.bygone = true; err == nil && b.at.before(end); {
+		_, err = b.changes(ctx, end)
+	}
 	return err
 }
 
@@ -131,14 +176,14 @@ func (b *binlog) explain(err error) error {
 
 // changes reads toward end, and returns the archives that have changed once it
 // gets there or has a batch. A read that begins afterwards sees those changes.
-func (b *binlog) changes(ctx context.Context, end Position) (aids []idgen.AID, err error) {
+func (b *binlog) changes(ctx context.Context, end Position) (_ []idgen.AID, err error) {
 	b.changed, b.probe = map[idgen.AID]bool{}, ""
 	for b.at.before(end) && len(b.changed) < batchSize {
 		event, err := b.stream.GetEvent(ctx)
 		if err != nil {
 			return nil, b.explain(err)
 		}
-		if err := b.note(event); err != nil {
+		if err := b.note(event); err != nil && !b.bygone {
 			return nil, err
 		}
 		if rotate, ok := event.Event.(*replication.RotateEvent); ok {
@@ -150,91 +195,10 @@ func (b *binlog) changes(ctx context.Context, end Position) (aids []idgen.AID, e
 			b.safe = b.at
 		}
 	}
-	for aid := range b.changed {
-		aids = append(aids, aid)
-	}
-	slices.Sort(aids)
 	// A transaction reaches the binlog before readers see it. Its locks last until they
 	// do, and commits are in the binlog's order, so waiting for the last row covers all.
 	if b.probe != "" {
 		err = mapping.Query(ctx, b.source, sqldb.Into(new(int)), b.probe)
 	}
-	return aids, err
-}
-
-func (b *binlog) note(event *replication.BinlogEvent) error {
-	switch e := event.Event.(type) {
-	case *replication.TransactionPayloadEvent:
-		for _, inner := range e.Events {
-			if err := b.note(inner); err != nil {
-				return err
-			}
-		}
-	case *replication.TableMapEvent:
-		b.inRows = true
-	case *replication.XIDEvent:
-		b.inRows = false
-	case *replication.QueryEvent:
-		b.inRows, b.xa = false, strings.HasPrefix(string(e.Query), "XA START")
-		return b.noteStatement(string(e.Schema), string(e.Query))
-	case *replication.RowsEvent:
-		if table := b.tableOf(e); table != nil {
-			return b.noteRows(table, e)
-		}
-	}
-	return nil
-}
-
-var harmless = regexp.MustCompile(`(?is)^\s*(/\*.*?\*/\s*)*(ANALYZE|OPTIMIZE|FLUSH|GRANT|REVOKE|SAVEPOINT|ROLLBACK|DROP (TRIGGER|VIEW)|CREATE (TABLE|VIEW|DEFINER|ALGORITHM|TRIGGER|USER))\b`)
-
-func (b *binlog) noteStatement(database, statement string) error {
-	ours := b.source.url.Name()
-	qualified := strings.Contains(strings.ReplaceAll(statement, "`", ""), ours+".")
-	if database != ours && !qualified || harmless.MatchString(statement) || !b.names.MatchString(statement) {
-		return nil
-	}
-	// The rest of a statement can hold what users wrote.
-	start, _, _ := strings.Cut(strings.ReplaceAll(statement, `"`, "'"), "'")
-	return refusal("SCHEMA_CHANGED", "a mapped table had its schema changed, or was changed by a statement that is not logged as rows (%.100s); check the mapping, and %s", start, resume)
-}
-
-func (b *binlog) tableOf(e *replication.RowsEvent) *mapping.Bound {
-	for _, t := range b.source.Tables() {
-		if string(e.Table.Table) == t.Name && string(e.Table.Schema) == b.source.url.Name() {
-			return t
-		}
-	}
-	return nil
-}
-
-func (b *binlog) noteRows(t *mapping.Bound, e *replication.RowsEvent) error {
-	if b.xa {
-		return refusal("XA_TRANSACTION", "an XA transaction changed %s, and those cannot be followed; once they have stopped, %s", t.Name, resume)
-	}
-	for i, row := range e.Rows {
-		if len(row) != len(t.Columns) {
-			return refusal("SCHEMA_CHANGED", "the schema of %s has changed; check the mapping, and %s", t.Name, resume)
-		} else if i < len(e.SkippedColumns) && slices.Contains(e.SkippedColumns[i], t.AID.Index) {
-			return refusal("SOURCE_UNFIT", "a session changed %s without binlog_row_image = FULL; once that is mended, %s", t.Name, resume)
-		}
-		if row[t.AID.Index] != nil {
-			b.changed[idgen.AID(integer(t.AID, row))] = true
-			b.probe = fmt.Sprintf("SELECT 1 FROM %s WHERE %s = %d LOCK IN SHARE MODE", mapping.Quote(t.Name), mapping.Quote(t.Key.Name), integer(t.Key, row))
-		}
-	}
-	return nil
-}
-
-// integer reads a column of a row image, which need not say whether it has a sign.
-func integer(c mapping.Column, row []any) int64 {
-	switch value := reflect.ValueOf(row[c.Index]); {
-	case value.CanUint():
-		return int64(value.Uint()) // An id past 63 bits is no aid, whatever it becomes.
-	case !value.CanInt():
-		return 0
-	case c.Unsigned() && c.Bits() < 64:
-		return value.Int() & c.Max()
-	default:
-		return value.Int()
-	}
+	return slices.Sorted(maps.Keys(b.changed)), err
 }

@@ -63,18 +63,18 @@ func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) err
 		if len(differences) == 0 {
 			continue
 		}
-		order, err := r.order(p, differences)
+		adoption, err := r.orders(p, differences)
 		if err != nil {
 			found[p.AID] = fault.From(err).Message
 			if !p.Ours.Shared || p.Ours.Locked || p.Ours.Trashed() {
 				continue
 			}
 			p.Row.Faults = []string{found[p.AID]}
-			if order, err = r.importOf(p, nil); err != nil {
+			if adoption, err = r.importOf(p, nil); err != nil {
 				return err
 			}
 		}
-		orders = append(orders, order)
+		orders = append(orders, adoption...)
 	}
 	for _, result := range r.adopter.commands.ExecuteAll(ctx, orders) {
 		if result.Err != nil {
@@ -84,8 +84,8 @@ func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) err
 	return nil
 }
 
-// order returns the order that adopts a row, or a fault that says why it cannot be mapped.
-func (r *run) order(p mapping.Pair, differences []mapping.Field) (command.Order, error) {
+// orders returns those that adopt a row, or a fault that says why it cannot be mapped.
+func (r *run) orders(p mapping.Pair, differences []mapping.Field) ([]command.Order, error) {
 	var cause string
 	switch {
 	case p.Row == nil:
@@ -99,22 +99,25 @@ func (r *run) order(p mapping.Pair, differences []mapping.Field) (command.Order,
 		cause = "the aid belongs to an archive that was made or changed here"
 	}
 	if cause != "" {
-		return command.Order{}, refusal("UNMAPPABLE", "%s", cause)
+		return nil, refusal("UNMAPPABLE", "%s", cause)
 	}
 	return r.importOf(p, differences)
 }
 
-func (r *run) importOf(p mapping.Pair, differences []mapping.Field) (command.Order, error) {
-	row, keepRevisions := r.source.Adopt(p, differences)
-	if !r.source.HasCounts() {
-		row.Counts = nil
+func (r *run) importOf(p mapping.Pair, differences []mapping.Field) ([]command.Order, error) {
+	adopted := r.source.Adopt(p, differences)
+	call := command.Call{Actor: JobName, Origin: events.OriginLegacy, Term: r.State.Term}
+	order, err := ingest.Order(call, adopted.Row)
+	if err != nil {
+		return nil, err
 	}
-	order, err := ingest.Order(command.Call{Actor: JobName, Origin: events.OriginLegacy, Term: r.State.Term}, row)
-	if cmd, ok := order.Command.(archive.Import); ok {
-		cmd.Master, cmd.KeepRevisions = true, keepRevisions
-		order.Command = cmd
+	cmd := order.Command.(archive.Import)
+	cmd.Master, cmd.KeepRevisions = true, adopted.KeepRevisions
+	order.Command = cmd
+	if edit := adopted.Unreviewed; edit != nil && edit.Validate() == nil {
+		return []command.Order{order, {Call: call, AID: p.AID, Command: *edit}}, nil
 	}
-	return order, err
+	return []command.Order{order}, nil
 }
 
 // writeBackSize bounds how long one transaction holds legacy's rows.

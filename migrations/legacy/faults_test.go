@@ -97,8 +97,8 @@ func TestTheJobIsKilledInEveryPhaseAndTheSourceCrashes(t *testing.T) {
 	testenv.Close(t, control)
 	r.fill(2000)
 
-	r.exec("CREATE USER adopter IDENTIFIED BY 'sesame'", "GRANT SELECT ON old.* TO adopter", "SET GLOBAL binlog_row_image = MINIMAL, GLOBAL binlog_format = MIXED")
-	r.url = "mysql://adopter:sesame@" + source.address + "/old"
+	r.exec("CREATE USER adopter IDENTIFIED BY 'sesame' REQUIRE SSL", "GRANT SELECT ON old.* TO adopter", "SET GLOBAL binlog_row_image = MINIMAL, GLOBAL binlog_format = MIXED")
+	r.url = "mysql://adopter:sesame@" + source.address + "/old?tls=preferred"
 	r.refused(r.startArgs(sample.Mapping), "binlog_format = ROW", "binlog_row_image = FULL", "REPLICATION CLIENT", "REPLICATION SLAVE")
 	r.exec("GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO adopter", "SET GLOBAL binlog_row_image = FULL, GLOBAL binlog_format = ROW")
 	r.start(sample.Mapping, "--rate=200", "--detach")
@@ -208,4 +208,26 @@ func TestAnInstanceSleepsThroughTheCutOverAndTheRollback(t *testing.T) {
 	other.await("a stop", func(a *apiv1.Adoption) bool { return a.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_CANCELLED })
 	other.CLI("legacy", "abandon")
 	sleeper.submit(7, "ours alone")
+}
+
+func TestTheBackfillWaitsForACommitThatOnlyTheBinlogHas(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, sqldb.URL{}, "mysql://root@"+startMySQL(t).address+"/old")
+	r.fill(3)
+	r.exec("ALTER TABLE archive ADD extra INT", "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'",
+		"SET GLOBAL rpl_semi_sync_source_timeout = 600000, GLOBAL rpl_semi_sync_source_enabled = ON")
+	committed := make(chan error, 1)
+	go func() {
+		_, err := r.db.ExecContext(t.Context(), "UPDATE archive SET state = -4 WHERE id = 2")
+		committed <- err
+	}()
+	r.holds("1", "SELECT COUNT(*) FROM information_schema.processlist WHERE state LIKE 'Waiting for semi-sync ACK%'")
+	r.start(sample.Mapping, "--detach")
+	r.await("a wait", func(a *apiv1.Adoption) bool {
+		return a.GetJob().GetProblem() != "" || a.GetPhase() != string(legacy.Backfilling)
+	})
+	r.exec("SET GLOBAL rpl_semi_sync_source_enabled = OFF")
+	testenv.OK(t, <-committed)
+	r.awaitPhase(legacy.Following)
+	testenv.Equal(t, "the state", r.get(2).GetState(), apiv1.State_STATE_LOCKED)
 }

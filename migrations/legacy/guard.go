@@ -48,11 +48,28 @@ func (s *source) guard(ctx context.Context) (g guard, err error) {
 	return g, err
 }
 
+// missingTriggers returns the statements that make those which the mapped tables lack.
+func (s *source) missingTriggers(ctx context.Context) (statements []string, err error) {
+	for i, t := range s.Tables() {
+		var installed []string
+		err := mapping.Query(ctx, s, sqldb.Append(&installed),
+			"SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ?", t.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
+			name := guardTable + "_" + []string{"archive", "video"}[i] + "_" + strings.ToLower(event)
+			if !slices.Contains(installed, name) { // A table that has been swapped out keeps the name taken.
+				statements = append(statements, "DROP TRIGGER IF EXISTS "+name, fmt.Sprintf(guardTrigger, name, event, mapping.Quote(t.Name)))
+			}
+		}
+	}
+	return statements, nil
+}
+
 // installGuard adds what is missing of an open guard, having checked that the user can write back.
 func (s *source) installGuard(ctx context.Context, term idgen.Term) error {
-	var installed []string
-	err := mapping.Query(ctx, s, sqldb.Append(&installed),
-		"SELECT CONCAT(trigger_name, ' ', event_object_table) FROM information_schema.triggers WHERE trigger_schema = DATABASE()")
+	triggers, err := s.missingTriggers(ctx)
 	if err != nil {
 		return err
 	}
@@ -63,15 +80,7 @@ func (s *source) installGuard(ctx context.Context, term idgen.Term) error {
 			"INSERT INTO "+table+" ("+key+") SELECT 0 FROM DUAL WHERE FALSE")
 	}
 	statements = append(statements, guardSchema, fmt.Sprintf("INSERT IGNORE INTO %s VALUES (1, FALSE, %d)", guardTable, term))
-	for i, t := range s.Tables() {
-		for _, event := range []string{"INSERT", "UPDATE", "DELETE"} {
-			name := guardTable + "_" + []string{"archive", "video"}[i] + "_" + strings.ToLower(event)
-			if !slices.Contains(installed, name+" "+t.Name) { // A table that has been swapped out keeps the name taken.
-				statements = append(statements, "DROP TRIGGER IF EXISTS "+name, fmt.Sprintf(guardTrigger, name, event, mapping.Quote(t.Name)))
-			}
-		}
-	}
-	for _, statement := range statements {
+	for _, statement := range append(statements, triggers...) {
 		switch err := mapping.Exec(ctx, s, statement); {
 		case hasNumber(err, erLockTimeout):
 			return errLongTransaction
@@ -89,13 +98,17 @@ var errLongTransaction = refusal("LONG_TRANSACTION", "a long transaction holds t
 
 // setGuard stores g, unless a later term has begun.
 func (s *source) setGuard(ctx context.Context, g guard) error {
-	old, err := s.guard(ctx)
-	if err != nil || old.term == 0 && !g.closed {
-		return err
+	open := false
+	if !g.closed {
+		old, err := s.guard(ctx)
+		if err != nil || old.term == 0 { // It need not be installed to be open.
+			return err
+		}
+		open = !old.closed
 	}
 	result, err := s.ExecContext(ctx, "UPDATE "+guardTable+" SET closed = ?, term = ? WHERE one = 1 AND term <= ?", g.closed, g.term, g.term)
-	if hasNumber(err, erLockTimeout) && !old.closed && !g.closed {
-		return nil // It is open, and each further try would hold up the old writers behind a long transaction.
+	if hasNumber(err, erLockTimeout) && open {
+		return nil // Each further try would hold up the old writers behind a long transaction.
 	} else if err != nil {
 		return sqldb.Classify(err)
 	}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
@@ -56,11 +54,9 @@ func (r *run) enter(ctx context.Context, phase Phase) error {
 }
 
 func (r *run) setMaster(ctx context.Context, master dbproxy.Master) error {
-	var setting errgroup.Group
-	for _, shard := range r.store.Shards() {
-		setting.Go(func() error { return shard.SetMastery(ctx, dbproxy.Mastery{Term: r.State.Term, Master: master}) })
-	}
-	return setting.Wait()
+	return r.eachShard(func(_ int, shard *dbproxy.Shard) error {
+		return shard.SetMastery(ctx, dbproxy.Mastery{Term: r.State.Term, Master: master})
+	})
 }
 
 // takeUp starts on a request. A change of master begins with a sweep, while the
@@ -104,16 +100,23 @@ func (r *run) prepareCutOver(ctx context.Context) error {
 	return r.source.installGuard(ctx, r.State.Term)
 }
 
-// prepareRollBack reads the schema again, since only the binlog would have told of a change.
+// prepareRollBack does beforehand what would make the pause longer, or end it in a refusal.
 func (r *run) prepareRollBack(ctx context.Context) error {
-	fresh, err := r.adopter.openSource(ctx, r.State)
-	if err != nil {
+	if err := r.rebind(ctx); err != nil {
 		return err
 	}
-	defer fresh.Close()
-	r.source.Layout = fresh.Layout
-	_, err = r.source.check(ctx)
-	return err
+	if _, err := r.source.check(ctx); err != nil {
+		return err
+	}
+	return r.mergeCounts(ctx)
+}
+
+// mergeCounts puts the interactions taken so far where write-back finds them, before legacy's counts win again.
+func (r *run) mergeCounts(ctx context.Context) error {
+	if !r.source.HasCounts() {
+		return nil
+	}
+	return r.eachShard(func(_ int, shard *dbproxy.Shard) error { return shard.MergeNow(ctx) })
 }
 
 // act carries out a request whose sweep is done.
@@ -211,6 +214,9 @@ func (r *run) open(ctx context.Context) error {
 // rollBack opens our writes again unless it gets as far as opening legacy's.
 func (r *run) rollBack(ctx context.Context) error {
 	err := r.enter(ctx, RollingBack)
+	if err == nil {
+		err = r.mergeCounts(ctx)
+	}
 	if err == nil {
 		err = r.drain(ctx)
 	}

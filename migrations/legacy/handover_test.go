@@ -1,10 +1,12 @@
 package legacy_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
 )
@@ -54,4 +56,48 @@ func TestForeignKeysHideNoChangeAndARollbackRepeatsNoID(t *testing.T) {
 		return nil
 	})
 	testenv.OK(t, long.Rollback())
+}
+
+func TestATableThatIsSwappedInIsGuardedAndRepaired(t *testing.T) {
+	r := quickRig(t)
+	r.fill(2)
+	r.start(sample.Mapping)
+	r.CLI("legacy", "cutover")
+	r.exec("CREATE TABLE ghost LIKE archive", "INSERT INTO ghost SELECT * FROM archive", "ALTER TABLE ghost ADD required INT NOT NULL",
+		"UPDATE ghost SET title = 'slipped in'", "RENAME TABLE archive TO retired, ghost TO archive")
+	r.holds(r.get(1).GetTitle(), "SELECT title FROM archive WHERE id = 1")
+	_, err := r.db.ExecContext(t.Context(), "DELETE FROM archive")
+	contains(t, fmt.Sprint(err), "cut over to Gaojian")
+	r.holds("fits", "SELECT title FROM archive WHERE id = ?", r.submit(7, "fits").GetAid())
+}
+
+func TestARollbackLosesNoInteractionAndLegacyApprovesOnlyWhatItHolds(t *testing.T) {
+	r := quickRig(t, "--merge-window=1h")
+	r.exec("CREATE TABLE archive (aid BIGINT PRIMARY KEY, mid BIGINT NOT NULL, title TEXT NOT NULL, state VARCHAR(20) NOT NULL, plays INT NOT NULL)",
+		"INSERT INTO archive VALUES (1, 1, 'old', 'open', 10)")
+	r.start(`{time_zone: "+00:00", archive: {table: archive, columns: {aid: aid, mid: mid, title: title, state: state, counts.view: plays},
+  codes: {state: {open: [open], in_review: [review]}}}}`)
+	r.CLI("legacy", "cutover")
+	aid := r.submit(7, "seen").GetAid()
+	for batch := range 2 {
+		r.REST(r.Token(auth.Principal{Role: auth.Service}), "POST /v1/interactions", fmt.Sprintf(`{"batch_id": "%d", "interactions": [{"aid": 1, "kind": "KIND_VIEW", "delta": 3}]}`, batch))
+	}
+	r.CLI("legacy", "rollback")
+	r.exec("UPDATE archive SET state = 'open'")
+	r.CLI("legacy", "cutover")
+	testenv.Equal(t, "the views", r.get(1).GetCounts().GetView(), 16)
+
+	shows := func(want string) {
+		testenv.Eventually(t, func() error {
+			a, err := r.Viewers.GetPublicArchive(t.Context(), &apiv1.GetPublicArchiveRequest{Id: id(aid)})
+			if got := fmt.Sprint(a.GetTitle(), a.GetTags(), len(a.GetParts())); got != want {
+				return errors.Join(fmt.Errorf("viewers see %s, want %s", got, want), err)
+			}
+			return nil
+		})
+	}
+	shows("seen[] 0")
+	r.approve(aid)
+	shows("seen[here] 2")
+	r.Verify()
 }

@@ -124,6 +124,9 @@ func TestProblemsBlockTheCutOverAndVerifyFindsDamage(t *testing.T) {
 	r.exec("UPDATE archive SET state = 0 WHERE id = 1")
 	r.refused([]string{"legacy", "waive", "3"}, "no problem")
 	r.CLI("legacy", "waive", "2")
+	r.exec("UPDATE archive SET state = -78 WHERE id = 2")
+	r.refused([]string{"legacy", "cutover"}, "1 archives cannot be carried") // The waiver was for another cause.
+	r.CLI("legacy", "waive", "2")
 	r.db.SetMaxOpenConns(1)
 	r.exec("SET sql_log_bin = 0", "UPDATE archive SET title = 'unlogged' WHERE id = 3", "DELETE FROM archive WHERE id = 4", "UPDATE archive_video SET duration = 1 WHERE aid = 5",
 		"INSERT INTO archive (id, mid, title, content, tag, state, note) VALUES (9, 7, 'unlogged', '', '', 0, '')", "SET sql_log_bin = 1")

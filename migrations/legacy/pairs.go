@@ -35,7 +35,7 @@ type sides struct {
 // aid that it returns. That is lastAID at the end.
 func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []mapping.Pair, last idgen.AID, err error) {
 	share := limit/len(s.store.Shards()) + 1
-	pages, err := s.eachShard(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
+	pages, err := s.records(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
 		return shard.Scan(ctx, after, share)
 	})
 	if err != nil {
@@ -66,7 +66,7 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	if len(aids) == 0 {
 		return nil, nil
 	}
-	pages, err := s.eachShard(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
+	pages, err := s.records(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
 		return shard.Records(ctx, slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard }))
 	})
 	if err != nil {
@@ -83,16 +83,21 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	return pair(rows, slices.Concat(pages...))
 }
 
-func (s sides) eachShard(read func(*dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error)) ([][]dbproxy.Record, error) {
-	var reading errgroup.Group
-	pages := make([][]dbproxy.Record, len(s.store.Shards()))
+// eachShard visits our shards all at once.
+func (s sides) eachShard(visit func(i int, shard *dbproxy.Shard) error) error {
+	var visiting errgroup.Group
 	for i, shard := range s.store.Shards() {
-		reading.Go(func() (err error) {
-			pages[i], _, err = read(shard)
-			return err
-		})
+		visiting.Go(func() error { return visit(i, shard) })
 	}
-	return pages, reading.Wait()
+	return visiting.Wait()
+}
+
+func (s sides) records(read func(*dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error)) ([][]dbproxy.Record, error) {
+	pages := make([][]dbproxy.Record, len(s.store.Shards()))
+	return pages, s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
+		pages[i], _, err = read(shard)
+		return err
+	})
 }
 
 // pair leaves out the archives that are ours alone, from before the adoption.

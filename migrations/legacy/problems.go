@@ -3,6 +3,7 @@ package legacy
 import (
 	"context"
 	"database/sql"
+	"maps"
 	"strings"
 
 	"github.com/gaojian/gaojian/idgen"
@@ -59,27 +60,27 @@ func (a *Adopter) countProblems(ctx context.Context) (open, waived int64, err er
 	return open, waived, err
 }
 
-// relist replaces the listed problems with those found. A waiver lasts as long as its problem.
+// relist replaces the listed problems with those found. A waiver lasts as long as its cause.
 func (a *Adopter) relist(ctx context.Context, listed map[idgen.AID]Problem, found causes) error {
-	if len(listed)+len(found) == 0 {
+	if maps.EqualFunc(listed, found, sameCause) {
 		return nil
 	}
 	return a.control.DB().Write(ctx, func(tx *sqldb.Tx) error {
-		for aid, problem := range listed {
-			if cause, remains := found[aid]; !remains {
+		for aid := range listed {
+			if found[aid] == "" {
 				tx.Queue("DELETE FROM legacy_problems WHERE aid = ?", aid)
-			} else if cause != problem.Cause {
-				tx.Queue("UPDATE legacy_problems SET cause = ? WHERE aid = ?", storable(cause), aid)
 			}
 		}
 		for aid, cause := range found {
-			if _, known := listed[aid]; !known {
+			if !sameCause(listed[aid], cause) {
 				tx.Upsert(problemsTable, aid, false, storable(cause))
 			}
 		}
 		return nil
 	})
 }
+
+func sameCause(p Problem, cause string) bool { return p.Cause == string(storable(cause)) }
 
 func storable(cause string) []byte {
 	const most = 2000

@@ -34,7 +34,7 @@ type rig struct {
 	db  *sql.DB
 }
 
-func newRig(t *testing.T, store sqldb.URL, legacyURL string) *rig {
+func newRig(t *testing.T, store sqldb.URL, legacyURL string, flags ...string) *rig {
 	t.Helper()
 	u, err := sqldb.ParseURL(legacyURL)
 	testenv.OK(t, err)
@@ -44,13 +44,13 @@ func newRig(t *testing.T, store sqldb.URL, legacyURL string) *rig {
 	db, err := legacy.Connect(u)
 	testenv.OK(t, err)
 	testenv.Close(t, db)
-	return &rig{Process: apptest.Spawn(t, store, "--shards=2"), t: t, url: legacyURL, db: db}
+	return &rig{Process: apptest.Spawn(t, store, append(flags, "--shards=2")...), t: t, url: legacyURL, db: db}
 }
 
-func quickRig(t *testing.T) *rig {
+func quickRig(t *testing.T, flags ...string) *rig {
 	t.Helper()
 	t.Parallel()
-	return newRig(t, sqldb.URL{}, testenv.MySQLText(t, testenv.MySQL2Var))
+	return newRig(t, sqldb.URL{}, testenv.MySQLText(t, testenv.MySQL2Var), flags...)
 }
 
 // fill makes the sample database, of real archives if there are any at hand.

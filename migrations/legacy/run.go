@@ -3,15 +3,11 @@ package legacy
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
-	"github.com/gaojian/gaojian/projections"
 )
 
 const (
@@ -56,6 +52,9 @@ func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
 	default:
 		err = r.enter(ctx, r.State.Phase)
 	}
+	if err == nil && r.State.Phase == Backfilling && r.State.Sweep.After == firstAID {
+		err = r.source.awaitCommits(ctx, r.State.Binlog)
+	}
 	for err == nil && !r.State.Phase.ended() {
 		err = r.step(ctx)
 	}
@@ -70,7 +69,7 @@ func (p Phase) changing() bool { return p == CuttingOver || p == Opening || p ==
 
 func (r *run) closeBinlog() {
 	if r.binlog != nil {
-		r.binlog.syncer.Close()
+		r.binlog.close()
 		r.binlog = nil
 	}
 }
@@ -86,7 +85,7 @@ func (r *run) step(ctx context.Context) error {
 		return err
 	}
 	if time.Since(r.saved) > saveEvery {
-		if err := errors.Join(r.save(ctx), r.carryDue(ctx)); err != nil {
+		if err := errors.Join(r.save(ctx), r.carryDue(ctx), r.keepGuard(ctx)); err != nil {
 			return err
 		}
 	}
@@ -152,123 +151,33 @@ func (r *run) carryDue(ctx context.Context) error {
 	return r.carry(ctx, due)
 }
 
-// catchUp carries every change that the master had made when it was called, and gives each batch to also.
-func (r *run) catchUp(ctx context.Context, also func([]idgen.AID) error) (err error) {
-	began := time.Now()
-	carry := func(aids []idgen.AID) error {
-		if err := r.carry(ctx, aids); err != nil || also == nil {
-			return err
-		}
-		return also(aids)
+// keepGuard stops the old writers again when a table has lost its triggers, as one
+// does that an online schema change swaps in. A sweep undoes what they wrote meanwhile.
+func (r *run) keepGuard(ctx context.Context) error {
+	if r.State.Phase != WritingBack {
+		return nil
 	}
-	if r.State.Phase.inward() {
-		err = r.followBinlog(ctx, carry)
-	} else {
-		err = r.followLogs(ctx, carry)
+	if missing, err := r.source.missingTriggers(ctx); err != nil || len(missing) == 0 {
+		return err
 	}
-	if err == nil {
-		r.State.Rounds, r.State.AsOf = r.State.Rounds+1, began
+	r.adopter.log.Warn("a legacy table has lost the triggers that stop the old writers; they are put back")
+	r.State.Sweep = newSweep()
+	if err := errors.Join(r.save(ctx), r.rebind(ctx)); err != nil {
+		return err
+	}
+	err := r.source.installGuard(ctx, r.State.Term)
+	if errors.Is(err, errLongTransaction) {
+		return nil // The next look tries again, and write-back goes on meanwhile.
 	}
 	return err
 }
 
-func (r *run) followBinlog(ctx context.Context, carry func([]idgen.AID) error) error {
-	end, err := r.source.binlogEnd(ctx)
+// rebind reads the schema again. While we are the master, no binlog tells of a change.
+func (r *run) rebind(ctx context.Context) error {
+	fresh, err := r.adopter.openSource(ctx, r.State)
 	if err != nil {
 		return err
 	}
-	if r.binlog == nil {
-		if r.binlog, err = r.source.openBinlog(ctx, r.State.Binlog); err != nil {
-			return err
-		}
-	}
-	if end.before(r.binlog.at) {
-		return refusal("BINLOG_PURGED", "the binlog has been reset, or has lost its end; %s", resume)
-	}
-	for r.binlog.at.before(end) {
-		aids, err := r.binlog.changes(ctx, end)
-		if err == nil {
-			err = carry(aids)
-		}
-		if err != nil {
-			r.closeBinlog() // It has read past what was carried.
-			return err
-		}
-		if r.State.Binlog = r.binlog.safe; len(aids) >= batchSize {
-			if err := r.save(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) error {
-	ends, err := r.adopter.tails(ctx)
-	if err != nil {
-		return err
-	}
-	for more := true; more; {
-		var aids []idgen.AID
-		tails := slices.Clone(r.State.Tails)
-		more = false
-		for i, shard := range r.store.Shards() {
-			changed, err := r.advance(ctx, shard, &tails[i], ends[i])
-			if errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost) {
-				return refusal("HISTORY_LOST", "shard %d was restored or lost history, so legacy may be ahead of it; to overwrite legacy all the same, %s", i, resume)
-			} else if err != nil {
-				return err
-			}
-			aids = append(aids, changed...)
-			more = more || tails[i].Log.Position < ends[i].Log.Position || tails[i].Totals < ends[i].Totals
-		}
-		if err := carry(slices.Compact(slices.Sorted(slices.Values(aids)))); err != nil {
-			return err
-		}
-		r.State.Tails = tails
-	}
-	return nil
-}
-
-// advance moves a tail a page toward end, and returns the archives that changed on the way.
-func (r *run) advance(ctx context.Context, shard *dbproxy.Shard, tail *Tail, end Tail) (aids []idgen.AID, err error) {
-	limit := batchSize/len(r.store.Shards()) + 1
-	if tail.Log.Position != end.Log.Position || tail.Log.Era != end.Log.Era {
-		page, err := projections.ReadLog(ctx, shard, tail.Log, limit)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range page.Entries {
-			if entry.Kind == events.KindArchive && entry.Origin != events.OriginLegacy {
-				aids = append(aids, entry.AID)
-			}
-		}
-		tail.Log = page.Next
-	}
-	var changes []dbproxy.TotalsChange
-	if r.source.HasCounts() && tail.Totals < end.Totals {
-		if changes, _, err = shard.ChangedTotals(ctx, tail.Totals, limit); err != nil {
-			return nil, err
-		}
-	}
-	for _, change := range changes {
-		aids, tail.Totals = append(aids, change.AID), change.Sequence
-	}
-	if len(changes) < limit {
-		tail.Totals = max(tail.Totals, end.Totals)
-	}
-	return aids, nil
-}
-
-// tails returns the present end of every shard's changes.
-func (a *Adopter) tails(ctx context.Context) ([]Tail, error) {
-	tails := make([]Tail, len(a.store.Shards()))
-	for i, shard := range a.store.Shards() {
-		head, err := shard.Head(ctx)
-		if err != nil {
-			return nil, err
-		}
-		tails[i] = Tail{Log: head.Mark(head.Position), Totals: head.Sequence}
-	}
-	return tails, nil
+	r.source.Layout = fresh.Layout
+	return fresh.Close()
 }

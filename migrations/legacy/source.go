@@ -51,6 +51,7 @@ type source struct {
 	*sql.DB
 	*mapping.Layout
 	url     sqldb.URL
+	name    string // as the binlog spells it, which may be in another letter case than the URL
 	mapping string
 }
 
@@ -68,6 +69,9 @@ func openSource(ctx context.Context, u sqldb.URL, mappingText string) (*source, 
 	s := &source{DB: db, url: u, mapping: m.String()}
 	if err == nil {
 		s.Layout, err = mapping.Bind(ctx, db, m)
+	}
+	if err == nil {
+		err = mapping.Query(ctx, db, sqldb.Into(&s.name), "SELECT IF(@@lower_case_table_names = 1, LOWER(DATABASE()), DATABASE())")
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -103,7 +107,7 @@ func (s *source) variables(ctx context.Context) (map[string]string, error) {
 		err := rows.Scan(&name, &value)
 		values[name] = value
 		return err
-	}, "SHOW GLOBAL VARIABLES WHERE variable_name LIKE 'binlog%' OR variable_name IN ('log_bin', 'server_id', 'server_uuid', 'version')")
+	}, "SHOW GLOBAL VARIABLES WHERE variable_name LIKE 'binlog%' OR variable_name LIKE 'rpl_semi_sync%' OR variable_name IN ('log_bin', 'server_id', 'server_uuid', 'version')")
 }
 
 func serverOf(variables map[string]string) string {
@@ -154,7 +158,7 @@ func (s *source) binlogEnd(ctx context.Context) (end Position, err error) {
 	if err = mapping.Query(ctx, s, row, "SHOW BINARY LOG STATUS"); hasNumber(err, erSyntax) { // before MySQL 8.2
 		err = mapping.Query(ctx, s, row, "SHOW MASTER STATUS")
 	}
-	lists := func(list string) bool { return strings.Contains(","+list+",", ","+s.url.Name()+",") }
+	lists := func(list string) bool { return strings.Contains(","+list+",", ","+s.name+",") }
 	if err == nil && (end.File == "" || lists(ignored) || only != "" && !lists(only)) {
 		err = refusal("SOURCE_UNFIT", "the server keeps no binlog of %s; see log_bin, binlog-do-db and binlog-ignore-db", s.url.Name())
 	}
