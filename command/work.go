@@ -109,7 +109,9 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	change.Queues = dbproxy.Requeue{From: before.Queues(), To: decision.Queues()}
 	w.queues = change.Queues
 	if recount {
-		change.ImportedCounts = w.Counts
+		change.ImportedCounts, w.result.Mark.Sequence = w.Counts, int64(head.NextSequence())
+	} else if w.Counts != nil {
+		w.result.Mark.Sequence = int64(totals.Sequence) // An earlier try may have set them.
 	}
 	return change, err
 }

@@ -39,8 +39,11 @@ func (h Head) Mark(position events.Position) events.Mark {
 	return events.Mark{Shard: h.Shard, Era: h.Era, Position: position}
 }
 
+// NextSequence returns the sequence that the next change takes. A Change's totals take theirs first.
+func (h Head) NextSequence() Sequence { return max(h.Sequence, Sequence(h.Era.Floor())) + 1 }
+
 func (h *Head) nextSequence() Sequence {
-	h.Sequence = max(h.Sequence, Sequence(h.Era.Floor())) + 1
+	h.Sequence = h.NextSequence()
 	return h.Sequence
 }
 

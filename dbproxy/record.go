@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gaojian/gaojian/events"
@@ -36,6 +37,8 @@ type Record struct {
 	Texts  events.Texts // those of Refs, and perhaps others
 	// Mastery is its shard's. Only a Write is told it.
 	Mastery Mastery
+
+	textBytes int // of the texts of Refs
 }
 
 // Exists reports whether the archive is stored.
@@ -52,22 +55,45 @@ func (s *Shard) Record(ctx context.Context, aid idgen.AID) (Record, Head, error)
 
 // Records reads those of the archives that exist, in order of aid.
 func (s *Shard) Records(ctx context.Context, aids []idgen.AID) ([]Record, Head, error) {
-	return s.records(ctx, "s.aid IN ? ORDER BY s.aid", sqldb.List(aids))
+	page, err := s.records(ctx, math.MaxInt, "s.aid IN ? ORDER BY s.aid", sqldb.List(aids))
+	return page.Records, page.Head, err
 }
 
 // Scan reads up to limit archives that follow an aid, in order of aid.
 func (s *Shard) Scan(ctx context.Context, after idgen.AID, limit int) ([]Record, Head, error) {
-	return s.records(ctx, "s.aid > ? ORDER BY s.aid LIMIT ?", after, limit)
+	page, err := s.records(ctx, math.MaxInt, "s.aid > ? ORDER BY s.aid LIMIT ?", after, limit)
+	return page.Records, page.Head, err
+}
+
+// Page is the archives that a read asked for, or the first of them if all would take too much memory.
+type Page struct {
+	Records []Record  // in order of aid
+	Through idgen.AID // the page has all that was asked for up to this aid; idgen.MaxAID if nothing is left
+	Head    Head
+}
+
+// PageOf is Records for as many of the archives as fit in a page.
+func (s *Shard) PageOf(ctx context.Context, aids []idgen.AID) (Page, error) {
+	return s.records(ctx, maxPageBytes, "s.aid IN ? ORDER BY s.aid", sqldb.List(aids))
+}
+
+// PageAfter reads a page of up to limit archives that follow an aid.
+func (s *Shard) PageAfter(ctx context.Context, after idgen.AID, limit int) (Page, error) {
+	page, err := s.records(ctx, maxPageBytes, "s.aid > ? ORDER BY s.aid LIMIT ?", after, limit)
+	if len(page.Records) == limit {
+		page.Through = page.Records[limit-1].AID
+	}
+	return page, err
 }
 
 // records reads again for as long as purges come between the snapshots and their texts.
-func (s *Shard) records(ctx context.Context, where string, args ...any) ([]Record, Head, error) {
+func (s *Shard) records(ctx context.Context, room int, where string, args ...any) (Page, error) {
 	var lacking []events.Position
 	for {
-		records, head, err := s.readRecords(ctx, where, args...)
+		page, err := s.readRecords(ctx, room, where, args...)
 		before := lacking
 		lacking = nil
-		for _, r := range records {
+		for _, r := range page.Records {
 			for _, ref := range r.Refs {
 				if r.Texts[ref] == nil {
 					lacking = append(lacking, ref)
@@ -75,26 +101,32 @@ func (s *Shard) records(ctx context.Context, where string, args ...any) ([]Recor
 			}
 		}
 		if err != nil || lacking == nil || slices.Equal(lacking, before) {
-			return records, head, err
+			return page, err
 		}
 	}
 }
 
-func (s *Shard) readRecords(ctx context.Context, where string, args ...any) (records []Record, head Head, err error) {
-	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		records = nil
-		texts := events.Texts{}
+// readRecords takes no further archive once it has room bytes.
+func (s *Shard) readRecords(ctx context.Context, room int, where string, args ...any) (page Page, err error) {
+	head, err := s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		page = Page{Through: idgen.MaxAID}
+		texts, size := events.Texts{}, 0
 		var refs []events.Position
 		collect := func(r Record) {
-			r.Texts = texts
-			records, refs = append(records, r), append(refs, r.Refs...)
+			if size >= room {
+				page.Through = page.Records[len(page.Records)-1].AID
+				return
+			}
+			r.Texts, size = texts, size+len(r.State)+len(r.Run)+r.textBytes
+			page.Records, refs = append(page.Records, r), append(refs, r.Refs...)
 		}
 		if err := db.Read(ctx, s.selectRecords(collect, where, args...)); err != nil {
 			return err
 		}
 		return db.Read(ctx, s.selectTexts(texts, refs), head)
 	})
-	return records, head, err
+	page.Head = head
+	return page, err
 }
 
 // selectRecords reads snapshots and totals in one statement, and so as of one
@@ -106,7 +138,7 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 			refs   []byte
 			totals [2 + len(r.Totals.Counts)]sql.NullInt64
 		)
-		err := rows.Scan(&r.AID, &r.Position, &r.Due, &refs, &r.State, &r.Run,
+		err := rows.Scan((*int64)(&r.AID), (*int64)(&r.Position), (*int64)(&r.Due), &r.textBytes, &refs, &r.State, &r.Run,
 			&totals[0], &totals[1], &totals[2], &totals[3], &totals[4], &totals[5], &totals[6], &totals[7], &totals[8])
 		if err != nil {
 			return err
@@ -120,22 +152,22 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		}
 		each(r)
 		return nil
-	}, "SELECT s.aid, s.position, s.due, s.refs, s.state, s.run,"+
+	}, "SELECT s.aid, s.position, s.due, s.bytes, s.refs, s.state, s.run,"+
 		" t.seq, t.imported, t.views, t.likes, t.coins, t.favorites, t.shares, t.replies, t.danmakus"+
 		" FROM snapshots s LEFT JOIN totals t ON t.shard = s.shard AND t.aid = s.aid"+
 		" WHERE s.shard = ? AND "+where, append([]any{s.number}, args...)...)
 }
 
 func (t *txn) putSnapshot(r *Record, mustBeNew bool) {
-	refs := []byte{}
+	refs, textBytes := []byte{}, 0
 	for _, ref := range r.Refs {
-		refs = binary.AppendUvarint(refs, uint64(ref))
+		refs, textBytes = binary.AppendUvarint(refs, uint64(ref)), textBytes+len(r.Texts[ref])
 	}
 	put := t.Upsert
 	if mustBeNew {
 		put = t.Insert
 	}
-	put(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, refs, r.State, append([]byte{}, r.Run...))
+	put(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, textBytes, refs, r.State, append([]byte{}, r.Run...))
 }
 
 func decodeRefs(encoded []byte) (refs []events.Position, err error) {

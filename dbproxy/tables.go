@@ -14,7 +14,7 @@ var (
 	headTable      = sqldb.NewTable("head", "shard", "store, generation, fence, era, position, seq")
 	logTable       = register("log", byPosition, "position", "kind, aid, version, time, actor text, origin, trace text, payload blob")
 	textsTable     = register("texts", byPosition, "position", "body blob")
-	snapshotsTable = register("snapshots", byArchive, "aid", "position, due, refs blob, state blob, run blob")
+	snapshotsTable = register("snapshots", byArchive, "aid", "position, due, bytes, refs blob, state blob, run blob")
 	queuesTable    = register("queues", byArchive, "aid, step text, status", "urgency, since, tasks")
 	receiptsTable  = register("receipts", asQueue, "seq", "request blob, digest blob, time, result blob")
 	totalsTable    = register("totals", bySequence, "aid", "seq, imported, views, likes, coins, favorites, shares, replies, danmakus")

@@ -18,11 +18,13 @@ type Mark struct {
 	// Check is the Check of the entry at Position, or zero if unknown. It
 	// exposes a log that lost that entry and then grew past it again.
 	Check uint32
+	// Sequence, in a write's token, covers its change of totals, which logs no entry. Otherwise it is zero.
+	Sequence int64
 }
 
 // Includes reports whether m is at or past another mark of its shard.
 func (m Mark) Includes(other Mark) bool {
-	return m.Era > other.Era || m.Era == other.Era && m.Position >= other.Position
+	return m.Era > other.Era || m.Era == other.Era && m.Position >= other.Position && m.Sequence >= other.Sequence
 }
 
 // Check is a fingerprint of the entry that is never zero.
@@ -42,9 +44,11 @@ type Cursor []Mark
 func (c Cursor) Cover(m Mark) Cursor {
 	for i, have := range c {
 		if have.Shard == m.Shard {
-			if !have.Includes(m) {
+			if m.Era > have.Era || m.Era == have.Era && m.Position > have.Position {
 				c[i] = m
 			}
+			// Sequences rise from one era to the next.
+			c[i].Sequence = max(have.Sequence, m.Sequence)
 			return c
 		}
 	}
@@ -63,7 +67,7 @@ const (
 func (c Cursor) String() string {
 	buf := append(make([]byte, 0, 32), cursorFormat)
 	for _, m := range c {
-		for _, n := range [...]uint64{uint64(m.Shard), uint64(m.Era), uint64(m.Position), uint64(m.Check)} {
+		for _, n := range [...]uint64{uint64(m.Shard), uint64(m.Era), uint64(m.Position), uint64(m.Check), uint64(m.Sequence)} {
 			buf = binary.AppendUvarint(buf, n)
 		}
 	}
@@ -82,15 +86,15 @@ func ParseCursor(text string, shards int) (Cursor, error) {
 	}
 	var c Cursor
 	for rest := buf[1:end]; len(rest) > 0; {
-		var n [4]uint64
-		for i, limit := range [...]uint64{uint64(shards - 1), math.MaxInt64 >> eraShift, math.MaxInt64, math.MaxUint32} {
+		var n [5]uint64
+		for i, limit := range [...]uint64{uint64(shards - 1), math.MaxInt64 >> eraShift, math.MaxInt64, math.MaxUint32, math.MaxInt64} {
 			var size int
 			if n[i], size = binary.Uvarint(rest); size <= 0 || n[i] > limit {
 				return nil, ErrBadCursor
 			}
 			rest = rest[size:]
 		}
-		c = append(c, Mark{Shard: idgen.Shard(n[0]), Era: Era(n[1]), Position: Position(n[2]), Check: uint32(n[3])})
+		c = append(c, Mark{Shard: idgen.Shard(n[0]), Era: Era(n[1]), Position: Position(n[2]), Check: uint32(n[3]), Sequence: int64(n[4])})
 	}
 	return c, nil
 }

@@ -99,7 +99,11 @@ type Checkpoints map[idgen.Shard]Checkpoint
 
 // Include reports whether everything up to a cursor is included.
 func (all Checkpoints) Include(cursor events.Cursor) bool {
-	return !slices.ContainsFunc(cursor, func(m events.Mark) bool { return !all[m.Shard].Full() || !all[m.Shard].Includes(m) })
+	return !slices.ContainsFunc(cursor, func(m events.Mark) bool {
+		c := all[m.Shard]
+		c.Sequence = int64(c.Totals)
+		return !c.Full() || !c.Includes(m)
+	})
 }
 
 // CheckpointOf returns a shard's checkpoint in the current build. Its Build is zero if there is none.

@@ -65,7 +65,7 @@ func (e *Engine) look(ctx context.Context) error {
 		return projections.ErrFilling
 	}
 	at, err := e.Checkpoints(ctx, builds.Served)
-	if err != nil || maps.EqualFunc(at, v.checkpoints(), func(a, b projections.Checkpoint) bool { return a.Mark == b.Mark }) {
+	if err != nil || maps.EqualFunc(at, v.checkpoints(), func(a, b projections.Checkpoint) bool { return a.Mark == b.Mark && a.Totals == b.Totals }) {
 		return err
 	}
 	v.next = time.Now().Add(refreshEvery)

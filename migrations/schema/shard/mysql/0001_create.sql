@@ -38,6 +38,7 @@ CREATE TABLE IF NOT EXISTS snapshots (
   aid      BIGINT         NOT NULL,
   position BIGINT         NOT NULL, -- of the archive's last entry
   due      BIGINT         NOT NULL, -- when its timer fires, or 0
+  bytes    INT            NOT NULL, -- of its texts, so that a page of archives can be sized before they are read
   refs     VARBINARY(255) NOT NULL, -- the positions of its texts, as varints
   state    MEDIUMBLOB     NOT NULL,
   run      MEDIUMBLOB     NOT NULL, -- the pending revision's flow and tasks, or empty

@@ -38,6 +38,7 @@ CREATE TABLE IF NOT EXISTS snapshots (
   aid      INTEGER NOT NULL,
   position INTEGER NOT NULL,
   due      INTEGER NOT NULL,
+  bytes    INTEGER NOT NULL,
   refs     BLOB    NOT NULL,
   state    BLOB    NOT NULL,
   run      BLOB    NOT NULL,
