@@ -214,6 +214,7 @@ func (b *batch) ask(head Head, w *Write, record Record) (change Change, err erro
 
 // store queues the rows table by table, so that each table takes one statement.
 func (b *batch) store(ctx context.Context, t *txn) error {
+	t.entries, t.texts = b.entries, b.texts
 	for _, e := range b.entries {
 		t.putEntry(e)
 	}

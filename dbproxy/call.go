@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -96,13 +97,17 @@ func (s *Shard) view(ctx context.Context, reads func(db *sqldb.DB, head sqldb.Qu
 type txn struct {
 	*sqldb.Tx
 	head Head // what the transaction makes of it is stored at the commit
+	// What it adds to the log, and the texts that those entries name.
+	entries []events.Entry
+	texts   events.Texts
 }
 
 // transact locks the head, runs the first queries in the same round trip, and
 // then body. All of it may run more than once, even after it has committed.
 func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body func(*txn) error) error {
 	return s.on(ctx, func(at *site) error {
-		var before, after Head
+		var before Head
+		var t txn
 		seen := s.witness.recall()
 		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
 			lock := selectHead(at.db, s.number, &before, at.db.ForUpdate())
@@ -115,12 +120,12 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 			if before.behind(seen) {
 				return errBehind
 			}
-			t := &txn{Tx: tx, head: before}
-			if err := body(t); err != nil {
+			t = txn{Tx: tx, head: before}
+			if err := body(&t); err != nil {
 				return err
 			}
-			if after = t.head; after != before {
-				tx.Queue("UPDATE head SET position = ?, seq = ? WHERE shard = ?", after.Position, after.Sequence, s.number)
+			if t.head != before {
+				tx.Queue("UPDATE head SET position = ?, seq = ? WHERE shard = ?", t.head.Position, t.head.Sequence, s.number)
 			}
 			return nil
 		})
@@ -130,15 +135,16 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 		if errors.Is(err, sqldb.ErrUnavailable) {
 			s.health.refused.Store(new(time.Now()))
 		}
-		if err == nil && after != before {
-			s.advanced(after)
+		if err == nil && t.head != before {
+			s.advanced(&t)
 		}
 		return err
 	})
 }
 
 // advanced tells those who follow the shard of a commit that moved its head.
-func (s *Shard) advanced(head Head) {
-	s.witness.see(head)
+func (s *Shard) advanced(t *txn) {
+	s.witness.see(t.head)
+	s.recent.add(t.head, t.entries, t.texts)
 	s.commits.Announce()
 }

@@ -64,18 +64,19 @@ func (s *Shard) presume(ctx context.Context, b *batch) error {
 		}
 
 		s.presumed = presumption{} // After a failure, even the commit is in doubt.
+		t, h := &txn{head: b.after}, b.before
 		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
-			h := b.before
+			t.Tx = tx
 			tx.Require("UPDATE head SET position = ?, seq = ? WHERE shard = ? AND position = ? AND seq = ? AND era = ?"+
 				" AND fence = ? AND generation = ? AND store = ? AND "+at.db.Now()+" BETWEEN ? AND ?",
 				b.after.Position, b.after.Sequence, s.number, h.Position, h.Sequence, h.Era,
 				Unfenced, h.Generation, h.Store, h.Now, h.Now.Add(presumeFor))
-			return b.store(ctx, &txn{Tx: tx, head: b.after})
+			return b.store(ctx, t)
 		})
 		if err == nil {
 			p.head = b.after
 			s.presumed = p
-			s.advanced(b.after)
+			s.advanced(t)
 		}
 		return err
 	})

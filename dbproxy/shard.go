@@ -33,6 +33,7 @@ type Shard struct {
 	queued   atomic.Int64 // writes in queue
 	stopped  chan struct{}
 	commits  wake.Signal
+	recent   recent
 	presumed presumption
 }
 

@@ -50,7 +50,10 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 
 	var err error
 	// With secure_delete, what a purge erases does not linger in free pages.
-	if db.writers, err = pool(1, "synchronous("+synchronous+")", "secure_delete(1)", "cache_size(-8192)", "wal_autocheckpoint(4096)", "journal_size_limit(67108864)"); err != nil {
+	// Without fullfsync, a sync on macOS leaves the data in the drive's cache.
+	db.writers, err = pool(1, "synchronous("+synchronous+")", "fullfsync(1)", "secure_delete(1)",
+		"cache_size(-8192)", "wal_autocheckpoint(4096)", "journal_size_limit(67108864)")
+	if err != nil {
 		return err
 	}
 	if db.readers, err = pool(options.Readers, "query_only(1)"); err != nil {
