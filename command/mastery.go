@@ -22,19 +22,17 @@ func (s *Service) NarrowIDs() *control.NarrowIDs { return s.narrow }
 
 // admit decides, under the head lock, whether the work is the master's.
 func (w *work) admit(m dbproxy.Mastery, before archive.Archive) error {
-	_, submitting := w.Command.(archive.Submit)
-	_, importing := w.Command.(archive.Import)
 	switch {
 	case w.Origin == events.OriginLegacy:
 		if m != (dbproxy.Mastery{Term: w.Term, Master: dbproxy.LegacyMaster}) {
 			return dbproxy.ErrTermOver
 		}
 	case m.Master == dbproxy.LegacyMaster:
-		if before.Shared || submitting || importing && !before.Exists() {
+		if before.Shared || w.submits() || w.imports() && !before.Exists() {
 			return ErrLegacyMaster
 		}
 	case m.Master == dbproxy.Unshared && w.issue.Term == 0: // as in a store restored after its adoption
-	case (submitting || len(w.cids) > 0) && w.issue.Term != m.Term:
+	case (w.submits() || len(w.cids) > 0) && w.issue.Term != m.Term:
 		return control.ErrPlanChanged
 	}
 	return nil

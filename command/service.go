@@ -11,7 +11,9 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
@@ -34,6 +36,8 @@ type Service struct {
 	flows     flow.Set
 	lines     lines
 	held      held
+	// loading is whether the last imports all made new archives, as the next then likely will.
+	loading atomic.Bool
 }
 
 // Option changes a default of New.
@@ -169,8 +173,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 			}
 			return results
 		}
-		_, submitting := w.Command.(archive.Submit)
-		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: submitting, Decide: w.decide}
+		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: w.submits() || w.imports() && s.loading.Load(), Decide: w.decide}
 	}
 	for i, outcome := range shard.Write(ctx, writes...) {
 		switch {
@@ -181,6 +184,9 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 		default:
 			results[i] = works[i].finish(ctx, shard) //nolint:gosec // Write returns one outcome for each work.
 		}
+	}
+	if works[0].imports() {
+		s.loading.Store(!works[0].DryRun && !slices.ContainsFunc(results, func(r Result) bool { return !r.Created }))
 	}
 	return results
 }

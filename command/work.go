@@ -42,6 +42,16 @@ func (w *work) takeCIDs(ctx context.Context, generator idgen.Source) error {
 	return nil
 }
 
+func (w *work) submits() bool {
+	_, is := w.Command.(archive.Submit)
+	return is
+}
+
+func (w *work) imports() bool {
+	_, is := w.Command.(archive.Import)
+	return is
+}
+
 // continues reports whether the work carries on what the revision's own call began, and so belongs in its trace.
 func (w *work) continues() bool {
 	switch w.Command.(type) {
@@ -66,7 +76,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	if err != nil {
 		return dbproxy.Change{}, err
 	}
-	if _, submitting := w.Command.(archive.Submit); w.Owner != 0 && before.MID != w.Owner && !submitting {
+	if w.Owner != 0 && before.MID != w.Owner && !w.submits() {
 		return dbproxy.Change{}, archive.ErrNotFound
 	}
 	if err := w.admit(record.Mastery, before); err != nil {

@@ -99,6 +99,7 @@ func (c *importCmd) Run(e *env) error {
 		return err
 	}
 	defer file.Close()
+	defer app.ReserveHeap()()
 
 	load := loader(checkRows)
 	if conn, err := c.dial(e, auth.Admin); err == nil {

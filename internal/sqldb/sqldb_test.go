@@ -29,16 +29,17 @@ func open(t *testing.T, u sqldb.URL) *sqldb.DB {
 
 func TestSQLiteIsDurable(t *testing.T) {
 	var (
-		mode                      string
-		version                   string
-		sync, major, minor, patch int
+		mode                            string
+		version                         string
+		sync, full, major, minor, patch int
 	)
 	testenv.OK(t, open(t, testenv.SQLite(t)).Write(t.Context(), func(tx *sqldb.Tx) error {
-		return tx.Read(t.Context(), sqldb.Select(sqldb.Into(&mode, &sync, &version),
-			"SELECT journal_mode, synchronous, sqlite_version() FROM pragma_journal_mode, pragma_synchronous"))
+		return tx.Read(t.Context(), sqldb.Select(sqldb.Into(&mode, &sync, &full, &version),
+			"SELECT journal_mode, synchronous, fullfsync, sqlite_version() FROM pragma_journal_mode, pragma_synchronous, pragma_fullfsync"))
 	}))
 	testenv.Equal(t, "journal_mode", mode, "wal")
 	testenv.Equal(t, "synchronous", sync, 2)
+	testenv.Equal(t, "fullfsync", full, 1)
 	_, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch)
 	testenv.OK(t, err)
 	testenv.Equal(t, version+" is at least 3.51.3", major*1e6+minor*1e3+patch >= 3_051_003, true)
