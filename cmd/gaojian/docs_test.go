@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +18,7 @@ import (
 // TestTheManualsCommandsExist covers what no guide's test runs: marked blocks, and commands within sentences.
 func TestTheManualsCommandsExist(t *testing.T) {
 	t.Parallel()
-	root := kong.Must(new(cli)).Model.Node
+	root := newParser(new(cli)).Model.Node
 	for _, wrong := range []string{"shard mvoe 3", "shard move 3 --too URL", "shard list|halt", "version now", "--date DIR serve"} {
 		testenv.Equal(t, wrong+" is refused", exists(root, strings.Fields(wrong)) != nil, true)
 	}
@@ -37,6 +40,29 @@ func TestTheManualsCommandsExist(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestTheManualsFlagsAndVariablesExist(t *testing.T) {
+	t.Parallel()
+	known := map[string]bool{}
+	testenv.OK(t, kong.Visit(newParser(new(cli)).Model, func(node kong.Visitable, next kong.Next) error {
+		if flag, ok := node.(*kong.Flag); ok {
+			known["--"+flag.Name], known[strings.Join(flag.Envs, "")] = true, true
+		}
+		return next(nil)
+	}))
+	other := regexp.MustCompile(`^GAOJIAN_(TEST_|ARCHIVE_|PARKED)`) // the tests' variables, and the broker's streams
+	// These two pages are about other programs.
+	files := slices.DeleteFunc(doctest.Pages(t), func(path string) bool { return path == "docs/development.md" || path == "docs/performance.md" })
+	for _, path := range append(files, "deploy/compose.yml", "deploy/Dockerfile") {
+		text, err := os.ReadFile(filepath.Join(testenv.Root(t), path))
+		testenv.OK(t, err)
+		for _, match := range regexp.MustCompile("GAOJIAN_[A-Z_]+|`--[a-z-]+").FindAllString(string(text), -1) {
+			if name := strings.TrimPrefix(match, "`"); !known[name] && !other.MatchString(name) {
+				t.Errorf("%s names %s, which no command has", path, name)
+			}
+		}
 	}
 }
 

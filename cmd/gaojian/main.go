@@ -9,12 +9,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"regexp"
 	"strings"
 	"syscall"
 
-	"github.com/alecthomas/kong"
-	"github.com/willabides/kongplete"
 	"google.golang.org/grpc/status"
 )
 
@@ -61,23 +58,11 @@ func main() {
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var root cli
-	parser := kong.Must(&root,
-		kong.Name("gaojian"),
-		kong.Description("Gaojian (稿件) is the system of record for a video platform's archives."),
-		kong.DefaultEnvars("GAOJIAN"),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.Writers(stdout, stderr),
-	)
-	kongplete.Complete(parser) // It answers and exits if a shell is asking.
-	if len(args) == 0 {
-		args = []string{"--help"}
-	}
-	command, err := parser.Parse(args)
+	command, err := parse(&root, args, stdout, stderr)
 	if err != nil {
-		fmt.Fprintf(stderr, "gaojian: %s (see --help)\n", withoutSecrets(err.Error()))
+		fmt.Fprintln(stderr, "gaojian:", printable(err.Error()))
 		return 2
 	}
-
 	switch err := command.Run(&env{Context: ctx, dataDir: root.Data, stdout: stdout, stderr: stderr}); {
 	case err == nil:
 		return 0
@@ -85,16 +70,6 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "gaojian:", printable(explain(err)))
 	}
 	return 1
-}
-
-var (
-	variableValue = regexp.MustCompile(`(?s)(\(from envar \w+)=".*"\)`)
-	urlPassword   = regexp.MustCompile(`(://[^:/\s]*:)\S*@`)
-)
-
-// withoutSecrets censors Kong's errors, which quote the arguments and variables that they are about.
-func withoutSecrets(text string) string {
-	return urlPassword.ReplaceAllString(variableValue.ReplaceAllString(text, "$1)"), "$1…@")
 }
 
 // explain leaves gRPC's framing out of an error's text.

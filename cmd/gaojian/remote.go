@@ -11,11 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/status"
 
 	"github.com/gaojian/gaojian/api/client"
 	"github.com/gaojian/gaojian/internal/app"
@@ -32,7 +29,6 @@ type remote struct {
 const (
 	localTokenTTL  = 24 * time.Hour
 	connectTimeout = 10 * time.Second
-	retryPatience  = 30 * time.Second
 )
 
 // asAdmin connects and runs a command that needs an admin's token.
@@ -128,24 +124,3 @@ func trustLocal(file string) (*tls.Config, error) {
 	}
 	return config, nil
 }
-
-// retrying makes a call that is safe to repeat, again and again while the
-// server is unavailable or asks for a slower pace.
-func retrying[Request, Reply any](ctx context.Context, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), req Request) (Reply, error) {
-	waits := &askedBackOff{BackOff: backoff.NewExponentialBackOff()}
-	return backoff.Retry(ctx, func() (Reply, error) {
-		reply, err := call(ctx, req)
-		if waits.asked = client.RetryAfter(err); err != nil && waits.asked == 0 && status.Code(err) != codes.Unavailable {
-			err = backoff.Permanent(err)
-		}
-		return reply, err
-	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(retryPatience))
-}
-
-// askedBackOff waits at least as long as the server has asked.
-type askedBackOff struct {
-	backoff.BackOff
-	asked time.Duration
-}
-
-func (b *askedBackOff) NextBackOff() time.Duration { return max(b.asked, b.BackOff.NextBackOff()) }

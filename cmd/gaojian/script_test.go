@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,9 +68,7 @@ func scriptStatus(ts *testscript.TestScript, _ bool, args []string) {
 
 func TestTheDemosCommandsWork(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("the demo's commands need curl")
-	}
+	testenv.Program(t, "curl")
 	p := apptest.Spawn(t, sqldb.URL{}, "--demo")
 	guide := regexp.MustCompile(`(?m)^  .*$`).FindAllString(p.Output(), -1)
 	// A person takes longer to paste the first command than the read models take to fill.
@@ -90,4 +89,13 @@ func TestTheDemosCommandsWork(t *testing.T) {
 	before := p.CLI("verify", "--json")
 	p.Restart()
 	testenv.Equal(t, "the store after a second start", p.CLI("verify", "--json"), before)
+}
+
+func TestTextThatIsNotUTF8IsRefused(t *testing.T) {
+	const gbk = "\xe9\xd9\xc3\xa8"
+	for want, args := range map[string][]string{"argument 4 is not UTF-8": {"archive", "submit", "--title", gbk}, "GAOJIAN_TITLE is not UTF-8": {"archive", "submit"}} {
+		t.Setenv("GAOJIAN_TITLE", gbk)
+		_, err := parse(new(cli), args, io.Discard, io.Discard)
+		testenv.Equal(t, fmt.Sprint(err, " says ", want), strings.Contains(fmt.Sprint(err), want), true)
+	}
 }

@@ -11,16 +11,20 @@ import (
 type serveCmd struct {
 	app.Config `embed:""`
 
-	Demo      bool       `help:"Fill an empty store with sample archives, and print what to try."`
-	LogLevel  slog.Level `default:"info" help:"debug, info, warn or error."`
-	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
+	Demo      bool   `help:"Fill an empty store with sample archives, and print what to try."`
+	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
+	LogFormat string `default:"text" enum:"text,json" help:"text or json."`
 }
 
 func (c *serveCmd) Run(e *env) error {
 	if c.Demo && c.Home != "" {
 		return errors.New("--demo fills a store, and a second site has none")
 	}
-	options := &slog.HandlerOptions{Level: c.LogLevel}
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(c.LogLevel)); err != nil {
+		return err
+	}
+	options := &slog.HandlerOptions{Level: level}
 	log := slog.New(slog.NewTextHandler(e.stderr, options))
 	if c.LogFormat == "json" {
 		log = slog.New(slog.NewJSONHandler(e.stderr, options))
