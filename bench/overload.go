@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"math/rand/v2"
+	"net/url"
 	"sync/atomic"
 	"time"
 
 	"github.com/gaojian/gaojian/api/client"
+	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 func init() {
@@ -26,13 +28,21 @@ const (
 // prepareSlowStore makes the store the limit. Where the processors are, callers that share them cannot offer five times the capacity.
 func prepareSlowStore(ctx context.Context, r *run) (ours, baseline side, err error) {
 	store, err := r.newDatabase(ctx)
-	if err == nil {
-		store, err = r.narrowed(ctx, store, 2<<20)
-	}
 	if err != nil {
 		return nil, nil, err
 	}
-	return prepareOverload(ctx, r, store)
+	u, err := url.Parse(string(store))
+	if err != nil {
+		return nil, nil, err
+	}
+	link, err := testenv.OpenProxy(ctx, u.Host)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.cleanup(func(context.Context) error { return link.Close() })
+	link.Narrow(2 << 20)
+	u.Host = link.Addr()
+	return prepareOverload(ctx, r, database(u.String()))
 }
 
 // prepareOverload compares a server that is offered five times its capacity with the same server at its best.

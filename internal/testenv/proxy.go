@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -24,6 +27,7 @@ type Proxy struct {
 	lost       atomic.Int64
 	delay      atomic.Int64
 	shift      atomic.Int64
+	width      *rate.Limiter
 
 	mu  sync.Mutex
 	up  context.Context //nolint:containedctx // It ends every open connection at a cut.
@@ -33,9 +37,19 @@ type Proxy struct {
 // NewProxy relays to the host and port of a test server until the test ends.
 func NewProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	p, err := OpenProxy(t.Context(), target)
 	OK(t, err)
-	p := &Proxy{listener: listener}
+	Close(t, p)
+	return p
+}
+
+// OpenProxy is NewProxy for a caller that is not a test, and must close it.
+func OpenProxy(ctx context.Context, target string) (*Proxy, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{listener: listener, width: rate.NewLimiter(rate.Inf, burst)}
 	p.Aim(target)
 	p.Mend()
 	p.relays.Go(func() {
@@ -43,12 +57,14 @@ func NewProxy(t testing.TB, target string) *Proxy {
 			p.relays.Go(func() { p.relay(client) })
 		}
 	})
-	t.Cleanup(func() {
-		_ = listener.Close()
-		p.Cut()
-		p.relays.Wait()
-	})
-	return p
+	return p, nil
+}
+
+// Close ends every connection.
+func (p *Proxy) Close() error {
+	defer p.relays.Wait()
+	defer p.Cut()
+	return p.listener.Close()
 }
 
 // ProxiedMySQL returns the URL of a new database on the first test server, by way of a proxy.
@@ -73,6 +89,12 @@ func (p *Proxy) LostCommits() int { return int(p.lost.Load()) }
 
 // Delay holds back whatever clients send for d.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
+
+// burst is the most bytes that a narrow link lets through at once.
+const burst = 16 << 10
+
+// Narrow lets all clients together send only so many bytes a second.
+func (p *Proxy) Narrow(bytesPerSecond rate.Limit) { p.width.SetLimit(bytesPerSecond) }
 
 // Aim sends new connections to another test server, as an address that moves does.
 func (p *Proxy) Aim(target string) { p.target.Store(&target) }
@@ -133,6 +155,11 @@ func (p *Proxy) relay(client net.Conn) {
 				return false
 			}
 			time.Sleep(time.Duration(p.delay.Load()))
+			for piece := range slices.Chunk(data, burst) {
+				if p.width.WaitN(ctx, len(piece)) != nil {
+					return false
+				}
+			}
 			return true
 		})
 	})
