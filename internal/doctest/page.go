@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +25,8 @@ type Page struct {
 	Listings map[string][]string
 	// Spans are the pieces of code within sentences and tables.
 	Spans []string
+	// Links are the destinations of links and images, and Anchors those that headings give.
+	Links, Anchors []string
 }
 
 // Command is one statement of an sh block, or a whole sql block.
@@ -55,6 +58,8 @@ func Read(t testing.TB, path string) Page {
 	return page
 }
 
+var punctuation = regexp.MustCompile(`[^\pL\pN _-]`)
+
 func parse(path string, source []byte) (Page, error) {
 	page := Page{Listings: map[string][]string{}}
 	err := ast.Walk(goldmark.DefaultParser().Parse(text.NewReader(source)), func(node ast.Node, entering bool) (ast.WalkStatus, error) {
@@ -66,6 +71,13 @@ func parse(path string, source []byte) (Page, error) {
 			if node.Parent().Kind() == ast.KindCodeSpan {
 				page.Spans = append(page.Spans, string(node.Value(source)))
 			}
+		case *ast.Link:
+			page.Links = append(page.Links, string(node.Destination))
+		case *ast.Image:
+			page.Links = append(page.Links, string(node.Destination))
+		case *ast.Heading:
+			words := punctuation.ReplaceAllString(string(node.Lines().Value(source)), "")
+			page.Anchors = append(page.Anchors, strings.ReplaceAll(strings.ToLower(words), " ", "-"))
 		case *ast.CodeBlock:
 			return ast.WalkStop, fmt.Errorf("%s: fence the indented block %q", path, node.Lines().Value(source))
 		case *ast.FencedCodeBlock:

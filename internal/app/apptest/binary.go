@@ -18,15 +18,16 @@ import (
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
+var built struct {
+	sync.Once
+	path string
+	err  error
+}
+
 // build keeps the binary in one place for each checkout, so that the test
 // packages share it and the go command links it only when it is stale.
-var build = sync.OnceValues(func() (string, error) {
-	ctx := context.Background()
-	gomod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
-	if err != nil {
-		return "", err
-	}
-	source := filepath.Join(filepath.Dir(strings.TrimSpace(string(gomod))), "cmd", "gaojian")
+func build(ctx context.Context, root string) (string, error) {
+	source := filepath.Join(root, "cmd", "gaojian")
 	// Listing the sources makes go test's cached results depend on them.
 	if _, err := os.ReadDir(source); err != nil {
 		return "", err
@@ -36,7 +37,7 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	// A run with other flags, such as an overlay, must not replace the binary of its neighbours.
-	dir := filepath.Join(cache, "gaojian-test", fmt.Sprintf("%08x", crc32.ChecksumIEEE(append(gomod, os.Getenv("GOFLAGS")...))))
+	dir := filepath.Join(cache, "gaojian-test", fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(root+os.Getenv("GOFLAGS")))))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -49,14 +50,14 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return exec.LookPath(filepath.Join(dir, "gaojian"))
-})
+}
 
 // Command returns a run of the real binary that no GAOJIAN_* variable of the test's reaches.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	binary, err := build()
-	testenv.OK(t, err)
-	cmd := exec.CommandContext(t.Context(), binary, args...) //nolint:gosec // The arguments are the test's.
+	built.Do(func() { built.path, built.err = build(t.Context(), testenv.Root(t)) })
+	testenv.OK(t, built.err)
+	cmd := exec.CommandContext(t.Context(), built.path, args...) //nolint:gosec // The arguments are the test's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GAOJIAN_") })
 	DieWithTest(cmd)
 	return cmd

@@ -34,7 +34,7 @@ func TestDependency(t *testing.T) {
 	}
 	mysql := func(name string) sqldb.URL { return database(link(name, testenv.MySQLText(t, testenv.MySQLVar))) }
 	store, servers := mysql("control"), []sqldb.URL{mysql("shard"), mysql("other shard")}
-	public, search, broker := mysql("public"), link("search", testenv.Require(t, testenv.SearchVar)), startNATS(t)
+	public, search, broker := mysql("public"), link("search", testenv.Require(t, testenv.SearchVar)), apptest.NATS(t)
 	brokerLink := link("broker", broker)
 	s := apptest.Start(t, store, small, func(c *app.Config) {
 		c.ShardServers, c.PublicStore, c.Search, c.BrokerURL, c.CreatorRate = servers, public, search, brokerLink, 0

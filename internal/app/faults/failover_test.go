@@ -21,7 +21,7 @@ import (
 func TestFailoverToAReplicaThatIsBehind(t *testing.T) {
 	t.Parallel()
 	primary, replica := startPair(t)
-	broker := startNATS(t)
+	broker := apptest.NATS(t)
 
 	// All of this one is behind an address that moves.
 	address, moving := via(t, primary.url("moving"))

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -154,19 +153,6 @@ func metric(c *apptest.Client, name string) (sum float64) {
 		}
 	}
 	return sum
-}
-
-// startNATS runs a broker that is outside every instance, and returns its URL.
-func startNATS(t *testing.T) string {
-	t.Helper()
-	broker := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true}))
-	broker.Start()
-	t.Cleanup(func() {
-		broker.Shutdown()
-		broker.WaitForShutdown()
-	})
-	testenv.Equal(t, "the broker is ready", broker.ReadyForConnections(time.Minute), true)
-	return broker.ClientURL()
 }
 
 // audience is a group that keeps what it hears on the production topic.

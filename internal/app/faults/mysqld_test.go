@@ -28,11 +28,7 @@ type mysqld struct {
 func startPair(t *testing.T) (primary, replica *mysqld) {
 	t.Helper()
 	testenv.Require(t, testenv.MySQLVar)
-	binary, err := exec.LookPath("mysqld")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("mysqld is not on the PATH; see docs/development.md")
-	}
-	testenv.OK(t, err)
+	binary := testenv.Program(t, "mysqld")
 	flags := []string{"--no-defaults", "--performance-schema=0", "--innodb-buffer-pool-size=32M", "--innodb-flush-log-at-trx-commit=0", "--sync-binlog=0"}
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--user=root")

@@ -136,7 +136,7 @@ func TestFaultSuite(t *testing.T) {
 		address, c.shared[name] = via(t, target)
 		return address
 	}
-	store, broker := testenv.MySQLText(t, testenv.MySQLVar), startNATS(t)
+	store, broker := testenv.MySQLText(t, testenv.MySQLVar), apptest.NATS(t)
 	c.elsewhere = share("mysql2", testenv.MySQLText(t, testenv.MySQL2Var))
 	flags := []string{
 		"--merge-window=200ms", "--search-shards=1", "--creator-rate=0",
