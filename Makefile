@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
 # The modules that hold Go code. The others under tools/ only pin versions.
-TESTED := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+TESTED := . bench
 MODULES := $(TESTED) tools
 each = for module in $(1); do (cd $$module && echo "== $$module" && $(2)); done
 
@@ -14,8 +14,9 @@ ENGINES = eval "$$(scripts/services.sh env)"
 AGAINST ?= main
 BENCH ?= .
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
+CONCURRENT = ./idgen ./dbproxy/... ./command ./projections ./query ./internal/job
 
-.PHONY: help build release generate fmt lint tidy breaking test faults services services-stop bench
+.PHONY: help build release generate fmt lint tidy breaking test race install-check faults services services-stop bench
 
 help: ## List the chores
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +48,12 @@ breaking: ## Check the protos for changes that break the commit AGAINST (main)
 
 test: ## Run the tests, on the real engines too if they are running
 	@$(ENGINES); $(call each,$(TESTED),go test $(TESTFLAGS) ./...)
+
+race: ## Run the tests of the concurrent core with the race detector, on SQLite
+	env -u CI $(addprefix -u GAOJIAN_TEST_,MYSQL MYSQL2 SEARCH VITESS) go test -race $(TESTFLAGS) $(CONCURRENT)
+
+install-check: ## Install the last commit as users do, and use it
+	scripts/install-check.sh
 
 faults: ## Run the long fault suite, and show that it catches a missing fence or idempotency check
 	@$(ENGINES); GAOJIAN_TEST_LONG=1 go test -count=1 -timeout 30m -v ./internal/app/faults

@@ -1,10 +1,11 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile .
+# Build from the repository's root: docker build -f deploy/Dockerfile --build-arg VERSION="$(git describe --tags --always)" .
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -o /out/gaojian ./cmd/gaojian && mkdir /out/data
+ARG VERSION
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -o /out/gaojian ./cmd/gaojian && mkdir /out/data
 
 FROM gcr.io/distroless/static-debian12:nonroot
 COPY --from=build /out/gaojian /usr/local/bin/gaojian

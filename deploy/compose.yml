@@ -38,7 +38,7 @@ services:
       retries: 60
     volumes: ["mysql:/var/lib/mysql"]
   opensearch:
-    image: opensearchproject/opensearch:2
+    image: opensearchproject/opensearch:3
     environment:
       discovery.type: single-node
       DISABLE_SECURITY_PLUGIN: "true"

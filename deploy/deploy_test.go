@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,12 +37,16 @@ func TestEveryMetricNamedIsServed(t *testing.T) {
 	}
 }
 
-func TestPromtoolAcceptsTheRules(t *testing.T) {
+func TestTheirOwnToolsAcceptTheFiles(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("promtool"); err != nil {
-		t.Skip("promtool is not installed; Debian's package prometheus has it")
-	}
-	if output, err := exec.CommandContext(t.Context(), "promtool", "check", "config", "prometheus.yml").CombinedOutput(); err != nil {
-		t.Errorf("%v: %s", err, output)
+	for _, line := range []string{"promtool check config prometheus.yml", "promtool test rules alerts_test.yml", "docker-compose --file compose.yml config --quiet"} {
+		t.Run(line, func(t *testing.T) {
+			words := strings.Fields(line)
+			cmd := exec.CommandContext(t.Context(), testenv.Program(t, words[0]), words[1:]...)
+			cmd.Env = append(os.Environ(), "MYSQL_PASSWORD=secret")
+			if output, err := cmd.CombinedOutput(); err != nil {
+				t.Errorf("%v: %s", err, output)
+			}
+		})
 	}
 }
