@@ -9,7 +9,6 @@ import (
 
 	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
@@ -29,7 +28,7 @@ func Bulk(commands *command.Service, log *slog.Logger) Service {
 		Desc: &apiv1.BulkService_ServiceDesc,
 		Impl: &bulk{commands: commands, log: log},
 		Routes: func(ctx context.Context, mux *gateway.ServeMux, conn grpc.ClientConnInterface) error {
-			return errors.Join(apiv1.RegisterBulkServiceHandlerClient(ctx, mux, apiv1.NewBulkServiceClient(conn)), addDownloads(mux, conn))
+			return errors.Join(apiv1.RegisterBulkServiceHandlerClient(ctx, mux, apiv1.NewBulkServiceClient(conn)), addExports(mux, conn))
 		},
 		Access: map[string]Access{
 			"BatchEditArchives":    owners,
@@ -74,9 +73,9 @@ func changesSpelled(ctx context.Context) (paths []string) {
 		Changes map[string]json.RawMessage `json:"changes"`
 	}
 	_ = json.Unmarshal(call.body, &body) // It has been decoded once already.
-	fields := new(apiv1.ArchiveChanges).ProtoReflect().Descriptor().Fields()
+	changes := new(apiv1.ArchiveChanges).ProtoReflect().Descriptor()
 	for name := range body.Changes {
-		if field := cmp.Or(fields.ByName(protoreflect.Name(name)), fields.ByJSONName(name)); field != nil {
+		if field := fieldNamed(changes, name); field != nil {
 			paths = append(paths, string(field.Name()))
 		}
 	}

@@ -30,8 +30,19 @@ func (a *archives) GetArchive(ctx context.Context, req *apiv1.GetArchiveRequest)
 	if err != nil {
 		return nil, err
 	}
-	return found.OwnerView(counts), nil
+	if !req.GetLive() {
+		return found.OwnerView(counts), nil
+	}
+	if !found.Live.Exists() {
+		return nil, errNeverApproved
+	}
+	found.Content = cmp.Or(found.LiveContent, found.Content)
+	live := found.OwnerView(counts)
+	live.Revision = live.GetLiveRevision()
+	return live, nil
 }
+
+var errNeverApproved = fault.New(fault.Precondition, "NO_LIVE_REVISION", "no revision of the archive is live; leave out live")
 
 func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryRequest) (*apiv1.ListHistoryResponse, error) {
 	aid, err := idgen.Parse(req.GetId())

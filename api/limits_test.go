@@ -69,3 +69,10 @@ func TestOneClientMayHoldHalfOfTheConnections(t *testing.T) {
 		return err
 	})
 }
+
+func TestABodyMayStartWithAByteOrderMark(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	reply := s.REST(creatorToken(s, 1), "POST /v1/archives", "\uFEFF"+`{"title": "cat", "parts": [{"filename": "cat.mp4"}]}`)
+	testenv.Equal(t, "the status", reply.Status, http.StatusOK)
+}

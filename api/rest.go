@@ -96,6 +96,7 @@ func readCall(w http.ResponseWriter, r *http.Request) (call restCall, err error)
 	} else if err != nil {
 		return call, malformed("the body did not arrive whole and in time")
 	}
+	call.body = bytes.TrimPrefix(call.body, []byte("\uFEFF")) // as Windows saves a file
 	if len(call.body) <= smallRequest {
 		return call, nil
 	}

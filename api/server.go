@@ -123,6 +123,8 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	native := append([]grpc.ServerOption{
 		grpc.ConnectionTimeout(headerTimeout), grpc.MaxHeaderListSize(maxHeader), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.InTapHandle(s.expect), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
+		// By default a client that pings more often than every five minutes is disconnected. gRPC's own may do so every ten seconds.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		// Fixed windows spare a ping for each round trip, and workers keep their grown stacks.
 		grpc.StaticConnWindowSize(4 * flowWindow), grpc.StaticStreamWindowSize(flowWindow),
 		grpc.NumStreamWorkers(uint32(128 * runtime.GOMAXPROCS(0))),

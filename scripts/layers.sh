@@ -10,7 +10,7 @@ layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault inte
 api/client events/subscriber command/flow internal/auth internal/sqldb internal/tracing
 command/archive dbproxy/control
 dbproxy events/topics events/broker internal/job internal/rowfile
-command projections projections/list projections/public projections/counts projections/stats
+command internal/download projections projections/list projections/public projections/counts projections/stats
 query events/feed projections/elastic events/relay command/ingest migrations migrations/legacy/mapping migrations/legacy/sample internal/site migrations/backup migrations/rollout migrations/inspect projections/rebuild
 migrations/legacy internal/verify
 api web internal/load

@@ -72,11 +72,13 @@ func compareText(field, before, after string) change {
 
 // markMissing joins items, and marks those that the others lack.
 func markMissing(items, others []string, separator string) (joined []stretch) {
+	others = slices.Sorted(slices.Values(others))
 	for i, item := range items {
 		if i > 0 {
 			joined = append(joined, stretch{Text: separator})
 		}
-		joined = append(joined, stretch{Text: item, Differs: !slices.Contains(others, item)})
+		_, kept := slices.BinarySearch(others, item)
+		joined = append(joined, stretch{Text: item, Differs: !kept})
 	}
 	return joined
 }

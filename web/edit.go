@@ -38,9 +38,6 @@ func (s *site) submit(v *visit) error {
 		return err
 	}
 	page, c := editPage{Form: f, RequestID: v.value("request_id")}, v.parse(f)
-	if len(f.Errors) > 0 {
-		return v.showAgain(page, errBadFields)
-	}
 	saved, err := s.archives.SubmitArchive(v.ctx, &apiv1.SubmitArchiveRequest{
 		RequestId: page.RequestID, Title: c.GetTitle(), Description: c.GetDescription(), Tags: c.GetTags(), CategoryId: c.GetCategoryId(),
 		CoverUrl: c.GetCoverUrl(), Copyright: c.GetCopyright(), Source: c.GetSource(), Parts: c.GetParts(),
@@ -82,10 +79,8 @@ func (s *site) edit(v *visit) error {
 	}
 	page.Archive = now
 
-	changes, mask := v.parse(f, shown.GetTags()...), f.changedFrom(formOf(shown, v.Zone))
-	if len(f.Errors) > 0 {
-		return v.showAgain(page, errBadFields)
-	} else if len(mask) == 0 {
+	changes, mask := v.parse(f), f.changedFrom(formOf(shown, v.Zone))
+	if len(mask) == 0 {
 		return v.finish(pathOf(now), notice{Text: v.t("There was nothing to save.")})
 	}
 	forgetGoneParts(changes.GetParts(), now)
@@ -119,7 +114,7 @@ var errBadFields = refuse(http.StatusBadRequest, "Nothing was saved yet. Check t
 // too, since a save that seemed to fail may have been made.
 func (v *visit) showAgain(page editPage, err error) error {
 	for _, bad := range violations(err) {
-		page.Form.Errors[fieldOf(bad)] = v.fieldProblem(bad)
+		page.Form.Errors[fieldOf(bad)] = cmp.Or(page.Form.Errors[fieldOf(bad)], v.fieldProblem(bad))
 	}
 	if client.Reason(err) == "REQUEST_ID_REUSED" {
 		page.RequestID = rand.Text()

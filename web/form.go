@@ -133,7 +133,7 @@ func (f *form) catchUp(shown, now *apiv1.Archive, zone *time.Location) {
 		if value == before.Fields[name] {
 			f.Fields[name] = after.Fields[name]
 		} else if name == "tags" {
-			tags := splitTags(value, shown.GetTags()...)
+			tags := splitTags(value)
 			for _, tag := range now.GetTags() {
 				if !slices.Contains(shown.GetTags(), tag) && !slices.Contains(tags, tag) {
 					tags = append(tags, tag)
@@ -156,22 +156,26 @@ func (f *form) catchUp(shown, now *apiv1.Archive, zone *time.Location) {
 	}
 }
 
+// outOfRange stands in for a number or a time that cannot be read. The API
+// refuses it, and names the other bad fields in the same reply.
+const outOfRange = -1
+
 // parse notes in the form what it cannot read. The API judges the rest.
-func (v *visit) parse(f form, knownTags ...string) *apiv1.ArchiveChanges {
+func (v *visit) parse(f form) *apiv1.ArchiveChanges {
 	c := &apiv1.ArchiveChanges{
-		Title: strings.TrimSpace(f.Fields["title"]), Description: f.Fields["description"], Tags: splitTags(f.Fields["tags"], knownTags...),
+		Title: strings.TrimSpace(f.Fields["title"]), Description: f.Fields["description"], Tags: splitTags(f.Fields["tags"]),
 		CoverUrl: strings.TrimSpace(f.Fields["cover_url"]), Source: strings.TrimSpace(f.Fields["source"]),
 		Copyright:  apiv1.Copyright(apiv1.Copyright_value[f.Fields["copyright"]]),
 		Visibility: apiv1.Visibility(apiv1.Visibility_value[f.Fields["visibility"]]),
 	}
 	var ok bool
 	if c.CategoryId, ok = parseCategory(f.Fields["category_id"]); !ok {
-		f.Errors["category_id"] = v.t(errBadCategory.text)
+		c.CategoryId, f.Errors["category_id"] = outOfRange, v.t(errBadCategory.text)
 	}
 	if text := f.Fields["publish_at"]; text != "" {
 		// A time that the clocks skip comes back as another.
 		if t, err := time.ParseInLocation(localTime, text, v.Zone); err != nil || t.Format(localTime) != text {
-			f.Errors["publish_at"] = v.t("There is no such time in %s.", v.Zone)
+			c.PublishAt, f.Errors["publish_at"] = &timestamppb.Timestamp{Seconds: outOfRange}, v.t("There is no such time in %s.", v.Zone)
 		} else {
 			c.PublishAt = timestamppb.New(t)
 		}
@@ -179,7 +183,7 @@ func (v *visit) parse(f form, knownTags ...string) *apiv1.ArchiveChanges {
 	for i, part := range f.Parts {
 		seconds, ok := parseClock(part.Duration)
 		if !ok {
-			f.Errors[partField(i, "duration_seconds")] = v.t("Enter a length such as 4:05.")
+			seconds, f.Errors[partField(i, "duration_seconds")] = outOfRange, v.t("Enter a length such as 4:05.")
 		}
 		cid, _ := strconv.ParseInt(part.CID, 10, 64) // A new part has none.
 		c.Parts = append(c.Parts, &apiv1.PartInput{Cid: cid, Filename: strings.TrimSpace(part.Filename), Title: &part.Title, DurationSeconds: &seconds})
@@ -211,29 +215,4 @@ func parseClock(text string) (int32, bool) {
 		}
 	}
 	return int32(seconds), true
-}
-
-const commas = ",，、"
-
-// splitTags reads tags that are apart by commas or line breaks. A line that is one of the known tags keeps its commas.
-func splitTags(text string, known ...string) (tags []string) {
-	for line := range strings.Lines(text) {
-		if i := slices.IndexFunc(known, func(tag string) bool { return strings.TrimSpace(tag) == strings.TrimSpace(line) }); i >= 0 {
-			tags = append(tags, known[i])
-			continue
-		}
-		for tag := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(commas, r) }) {
-			if tag = strings.TrimSpace(tag); tag != "" {
-				tags = append(tags, tag)
-			}
-		}
-	}
-	return tags
-}
-
-func joinTags(tags []string) string {
-	if strings.ContainsAny(strings.Join(tags, ""), commas) {
-		return strings.Join(tags, "\n")
-	}
-	return strings.Join(tags, ", ")
 }

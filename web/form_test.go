@@ -2,6 +2,7 @@ package web
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -29,13 +30,27 @@ func FuzzClock(f *testing.F) {
 	})
 }
 
-func TestTagsSurviveTheForm(t *testing.T) {
-	for _, tags := range [][]string{nil, {"猫"}, {"a b", "c"}, {"one, two"}, {"一，二", "three"}} {
-		if got := splitTags(joinTags(tags), tags...); !slices.Equal(got, tags) {
-			t.Errorf("%q came back as %q", tags, got)
+func TestTypedTags(t *testing.T) {
+	for text, want := range map[string][]string{
+		"猫，狗、 fish,,\n":              {"猫", "狗", "fish"},
+		`a, "one, two"，"一，二"`:        {"a", "one, two", "一，二"},
+		`12" vinyl, "Hi" he said, "`: {`12" vinyl`, `"Hi" he said`, `"`},
+		"\"a,b\"\n\"\"\nc":           {"a,b", "c"},
+	} {
+		if got := splitTags(text); !slices.Equal(got, want) {
+			t.Errorf("%q gave %q", text, got)
 		}
 	}
-	if got := splitTags("猫，狗、 fish,,\n"); !slices.Equal(got, []string{"猫", "狗", "fish"}) {
-		t.Errorf("got %q", got)
-	}
+}
+
+func FuzzTagsSurviveTheForm(f *testing.F) {
+	f.Add("one, two", ` "a"`)
+	f.Add(`"`, "一，\n二\"")
+	f.Add(`a"`, `","`)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		tags := slices.DeleteFunc([]string{first, second}, func(tag string) bool { return strings.TrimSpace(tag) == "" })
+		if got := splitTags(joinTags(tags)); !slices.Equal(got, tags) {
+			t.Errorf("%q came back as %q", tags, got)
+		}
+	})
 }

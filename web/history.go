@@ -102,19 +102,9 @@ func (s *site) pendingChanges(v *visit, a *apiv1.Archive) ([]change, error) {
 	if a.GetLiveRevision() == 0 || a.GetLiveRevision() == a.GetRevision() {
 		return nil, nil
 	}
-	for req := (&apiv1.ListHistoryRequest{Id: a.GetBvid()}); ; {
-		found, err := s.archives.ListHistory(v.ctx, req)
-		if err != nil {
-			return nil, err
-		}
-		for _, event := range found.GetEvents() {
-			if event.GetRevision() == a.GetLiveRevision() {
-				live, err := s.archive(v, event.GetVersion())
-				return v.compare(live, a), err
-			}
-		}
-		if req.PageToken = found.GetNextPageToken(); req.GetPageToken() == "" {
-			return nil, errInternal
-		}
+	live, err := s.archives.GetArchive(v.ctx, &apiv1.GetArchiveRequest{Id: a.GetBvid(), Version: a.GetVersion(), Live: true})
+	if err != nil {
+		return nil, err
 	}
+	return v.compare(live, a), nil
 }

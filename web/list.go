@@ -17,16 +17,12 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/download"
 	"github.com/gaojian/gaojian/internal/rowfile"
 )
 
 const (
 	pageSize = 30
-	// maxTrail is how many pages back an address can lead. The API pages only forwards.
-	maxTrail = 10
-
-	exportPageSize = 100
-	exportPatience = 2 * time.Minute // for the reader of one page
 
 	writtenLife  = 10 * time.Minute
 	writtenBytes = 1200 // escaped, they still fit a cookie
@@ -50,6 +46,7 @@ type listPage struct {
 	Total       int64
 
 	Previous, Next string
+	Refused        selection
 }
 
 type tab struct {
@@ -84,7 +81,9 @@ func (p listPage) With(path, name, value string) string {
 	return path + "?" + query.Encode()
 }
 
-func (s *site) list(v *visit) error {
+func (s *site) list(v *visit) error { return s.showList(v, http.StatusOK, selection{}) }
+
+func (s *site) showList(v *visit, status int, refused selection) error {
 	if v.User.Staff() && v.value("mid") == "" {
 		return v.redirect("/lookup")
 	}
@@ -92,21 +91,19 @@ func (s *site) list(v *visit) error {
 	if err != nil {
 		return err
 	}
-	trail := v.r.Form["after"]
+	trail := v.trail()
 	number, _ := strconv.Atoi(v.value("page")) // It only numbers the rows.
 	if number = max(number, len(trail)+1); len(trail) == 0 {
 		number = 1
-	} else {
-		req.PageToken = trail[len(trail)-1]
 	}
-	req.PageSize, req.OrderBy = pageSize, v.value("sort")
+	req.PageSize, req.PageToken, req.OrderBy = pageSize, trail.token(), v.value("sort")
 	found, behind, err := s.listWritten(v, req)
 	if err != nil {
 		return err
 	}
 
 	p := listPage{
-		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Behind: behind, Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
+		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Refused: refused, Behind: behind, Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
 		Filtered: v.value("category")+v.value("visibility")+v.value("from")+v.value("to") != "",
 		First:    (number-1)*pageSize + 1, Last: (number-1)*pageSize + len(found.GetArchives()), Total: int64(found.GetTotalSize()),
 	}
@@ -130,21 +127,21 @@ func (s *site) list(v *visit) error {
 	}
 
 	p.link(number, trail, found.GetNextPageToken())
-	return v.render(http.StatusOK, "list", p)
+	return v.render(status, "list", p)
 }
 
 // link leads to the pages on either side of the one that a trail of page tokens ends at.
-func (p *listPage) link(number int, trail []string, next string) {
-	pageAt := func(number int, trail []string) string {
-		return p.With("/studio", "page", strconv.Itoa(number)) + "&" + url.Values{"after": trail[max(0, len(trail)-maxTrail):]}.Encode()
+func (p *listPage) link(number int, at trail, next string) {
+	pageAt := func(number int, at trail) string {
+		return p.With("/studio", "page", strconv.Itoa(number)) + "&" + at.query()
 	}
-	if len(trail) > 1 {
-		p.Previous = pageAt(number-1, trail[:len(trail)-1])
+	if len(at) > 1 {
+		p.Previous = pageAt(number-1, at.back())
 	} else if number == 2 {
 		p.Previous = p.With("/studio", "page", "")
 	}
 	if next != "" {
-		p.Next = pageAt(number+1, append(trail, next))
+		p.Next = pageAt(number+1, at.onward(next))
 	}
 }
 
@@ -176,16 +173,16 @@ func (v *visit) midnight(day string, later int) (*timestamppb.Timestamp, error) 
 
 // remember has this browser's lists include a write.
 func (v *visit) remember(token string) {
-	tokens := append(strings.Fields(v.cookie(writtenCookie)), token)
-	for len(tokens) > 1 && len(strings.Join(tokens, " ")) > writtenBytes {
-		tokens = tokens[1:]
+	v.written = append(v.written, strings.Fields(token)...)
+	for len(v.written) > 1 && len(strings.Join(v.written, " ")) > writtenBytes {
+		v.written = v.written[1:]
 	}
-	v.setCookie(writtenCookie, strings.Join(tokens, " "), writtenLife)
+	v.setCookie(writtenCookie, strings.Join(v.written, " "), writtenLife)
 }
 
 // listWritten lists with what this browser has written. If that cannot be had, an older list is better than none.
 func (s *site) listWritten(v *visit, req *apiv1.ListArchivesRequest) (found *apiv1.ListArchivesResponse, behind bool, err error) {
-	req.ConsistencyToken = strings.Fields(v.cookie(writtenCookie))
+	req.ConsistencyToken = v.written
 	found, err = s.lists.ListArchives(v.ctx, req)
 	if err == nil || len(req.GetConsistencyToken()) == 0 {
 		return found, false, err
@@ -199,32 +196,23 @@ func (s *site) listWritten(v *visit, req *apiv1.ListArchivesRequest) (found *api
 	return found, behind, err
 }
 
-// export sends all that the filters match, newest first: in the order of a count, archives would move between pages.
 func (s *site) export(v *visit) error {
-	format, contentType := rowfile.CSV, "text/csv; charset=utf-8"
-	if v.value("format") == string(rowfile.JSONL) {
-		format, contentType = rowfile.JSONL, "application/jsonl"
-	}
 	req, err := v.listRequest()
 	if err != nil {
 		return err
 	}
-	req.PageSize, req.ConsistencyToken = exportPageSize, strings.Fields(v.cookie(writtenCookie))
-	page, err := s.lists.ListArchives(v.ctx, req)
+	req.PageSize = download.PageSize
+	first, behind, err := s.listWritten(v, req)
 	if err != nil {
 		return err
 	}
-	v.w.Header().Set("Content-Type", contentType)
-	v.w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="archives-%d.%s"`, req.GetMid(), format))
-	_, err = rowfile.Export(v.w, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
-		for failure := error(nil); yield(page, failure) && page.GetNextPageToken() != ""; {
-			_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(exportPatience)) // As in readForm.
-			req.PageToken = page.GetNextPageToken()
-			page, failure = s.lists.ListArchives(v.ctx, req)
-		}
-	})
-	if err != nil {
-		panic(http.ErrAbortHandler) // Only a broken download can say that the file is not whole.
+	file := download.File{Name: fmt.Sprint("archives-", req.GetMid()), Format: rowfile.CSV, Lists: s.lists, Request: req, First: first}
+	if v.value("format") == string(rowfile.JSONL) {
+		file.Format = rowfile.JSONL
 	}
+	if behind {
+		file.Name += "-before-your-last-change" // A download has nowhere else to say so.
+	}
+	file.Send(v.ctx, v.w)
 	return nil
 }

@@ -1,18 +1,29 @@
 package web_test
 
 import (
+	"context"
 	"encoding/csv"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/web"
 )
 
 const approve, reject = apiv1.Verdict_VERDICT_APPROVE, apiv1.Verdict_VERDICT_REJECT
@@ -64,7 +75,7 @@ func testOwnership(t *testing.T, s site) {
 	path, before := "/studio/archives/"+id, s.archive(id)
 	version := fmt.Sprint(before.GetVersion())
 	owner, other := s.signIn(creator(1)), s.signIn(creator(2))
-	form := other.get("/studio/new").fields("title", "Mine now", "version", version, "revision", "1", "id", id, "action", "delete", "back", "/studio")
+	form := other.get("/studio/new").fields("title", "Mine now", "version", version, "revision", "1", "id", id, "action", "delete")
 
 	var seen []page
 	for _, address := range []string{path, path + "/edit", path + "/history", path + "/versions/" + version} {
@@ -79,7 +90,7 @@ func testOwnership(t *testing.T, s site) {
 	}
 	seen = append(seen,
 		other.post(path+"/lock", form).is(http.StatusForbidden),
-		other.post("/studio/bulk", form).is(http.StatusOK, "Left as they were: 1"),
+		other.post("/studio", form).is(http.StatusOK, "Left as they were: 1"),
 		other.get("/studio?q="+id).is(http.StatusOK, "No videos match"),
 		other.get("/video/"+id).is(http.StatusNotFound),
 		s.visitor().get(path).is(http.StatusOK, "Sign in"),
@@ -113,8 +124,21 @@ func testFieldErrors(_ *testing.T, s site) {
 	v.post("/studio/new", form).is(http.StatusBadRequest, "Kept</textarea>",
 		`id="title-error">现有 201 个字符，最多 200 个。`, `id="cover_url-error">请输入以`, `id="tags-error">现有 101 个标签`, `id="part-0-filename-error">请填写此项。`)
 
-	form = v.get("/studio/new").fields("title", "A", "part_filename", "a", "part_duration_seconds", "long", "zone", "America/New_York", "publish_at", "2040-03-11T02:30")
-	v.post("/studio/new", form).is(http.StatusBadRequest, `id="part-0-duration_seconds-error"`, `id="publish_at-error">America/New_York`)
+	form = v.get("/studio/new").fields("title", "A", "part_filename", "a", "zone", "America/New_York")
+	edit := "/studio/archives/" + s.submit(4, "A") + "/edit"
+	for address, form := range map[string]url.Values{"/studio/new": form, edit: v.get(edit).fields("zone", "America/New_York")} {
+		for _, unreadable := range [][3]string{
+			{"part_duration_seconds", "long", `id="part-0-duration_seconds-error">请输入`},
+			{"category_id", "cats", `id="category_id-error">`},
+			{"publish_at", "2040-03-11T02:30", `id="publish_at-error">America/New_York`},
+		} {
+			form := maps.Clone(form)
+			form.Set(unreadable[0], unreadable[1])
+			v.post(address, form).is(http.StatusBadRequest, unreadable[2])
+			form.Set("title", "")
+			v.post(address, form).is(http.StatusBadRequest, unreadable[2], `id="title-error"`)
+		}
+	}
 }
 
 func testSubmitTwice(t *testing.T, s site) {
@@ -166,9 +190,9 @@ func testAddingTags(t *testing.T, s site) {
 	for _, tags := range [][]string{{"a", "b"}, {"one, two"}} {
 		s.edit(12, id, &apiv1.ArchiveChanges{Tags: tags})
 		form := v.get(path).fields()
-		form.Set("tags", form.Get("tags")+"\r\nc, d")
+		form.Set("tags", form.Get("tags")+"\r\nc, \"d, e\"")
 		v.post(path, form).is(http.StatusOK, "were saved")
-		testenv.Equal(t, "tags", strings.Join(s.archive(id).GetTags(), "|"), strings.Join(tags, "|")+"|c|d")
+		testenv.Equal(t, "tags", strings.Join(s.archive(id).GetTags(), "|"), strings.Join(tags, "|")+"|c|d, e")
 	}
 }
 
@@ -212,12 +236,21 @@ func testBulk(t *testing.T, s site) {
 	form["id"] = ids
 	for _, action := range []string{"private", "add_tags", "category"} {
 		form.Set("action", action)
-		v.post("/studio/bulk", form).is(http.StatusOK, "Updated: 2.")
+		v.post("/studio", form).is(http.StatusOK, "Updated: 2.")
 	}
 	for _, id := range ids {
 		a := s.archive(id)
 		testenv.Equal(t, "archive", fmt.Sprint(a.GetVisibility(), a.GetTags(), a.GetCategoryId()), "VISIBILITY_PRIVATE [猫 狗] 17")
 	}
+
+	ticked := func(p page) int { return strings.Count(p.body, `form="bulk" checked`) }
+	form.Set("category", "cats")
+	refused := v.post("/studio?visibility=private", form).is(http.StatusBadRequest, "whole number", `value="猫，狗"`, `value="cats"`, `value="private" selected`)
+	testenv.Equal(t, "rows still ticked", ticked(refused), 2)
+
+	s.edit(10, ids[0], &apiv1.ArchiveChanges{Tags: strings.Fields(strings.Trim(fmt.Sprint(rand.Perm(100)), "[]"))})
+	form.Set("action", "add_tags")
+	testenv.Equal(t, "rows still ticked", ticked(v.post("/studio", form).is(http.StatusOK, "Done: 1. Left as they were: 1.")), 1)
 }
 
 func testStaleVerdict(t *testing.T, s site) {
@@ -227,6 +260,54 @@ func testStaleVerdict(t *testing.T, s site) {
 	again := v.post("/review/"+id, form).is(http.StatusConflict, "changed meanwhile", "Swapped")
 	v.post("/review/"+id, again.fields("verdict", "VERDICT_REJECT")).is(http.StatusBadRequest, `id="reason-error"`)
 	testenv.Equal(t, "state", s.archive(id).GetState(), apiv1.State_STATE_IN_REVIEW)
+}
+
+func TestSkipAndBackCoverTheWholeQueue(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	for i := range 33 {
+		s.submit(1, fmt.Sprint("Video ", i))
+	}
+	v := s.signIn(reviewer)
+	head := v.get("/review")
+	queue := append(head.links("open-"), v.get(head.links("next")[0]).links("open-")...)
+	testenv.Equal(t, "reviews", len(queue), 33)
+	for i := 28; i < 32; i++ {
+		testenv.Equal(t, "Skip", v.get(queue[i]).links("skip")[0], queue[i+1])
+		testenv.Equal(t, "Back", v.get(queue[i+1]).links("back")[0], queue[i])
+	}
+	testenv.Equal(t, "Skip from the last", v.get(queue[32]).links("skip")[0], "/review")
+
+	next := v.post(queue[30], v.get(queue[30]).fields("verdict", "VERDICT_APPROVE")).is(http.StatusOK, "Approved")
+	testenv.Equal(t, "after a verdict", next.url.RequestURI(), queue[31])
+	testenv.Equal(t, "Back after a verdict", next.links("back")[0], queue[29])
+}
+
+// behindList is a connection whose list never catches up with a write.
+type behindList struct{ grpc.ClientConnInterface }
+
+func (c behindList) Invoke(ctx context.Context, method string, req, reply any, options ...grpc.CallOption) error {
+	if list, ok := req.(*apiv1.ListArchivesRequest); ok && len(list.GetConsistencyToken()) > 0 {
+		refusal, _ := status.New(codes.Unavailable, "").WithDetails(&errdetails.ErrorInfo{Reason: "LIST_BEHIND"})
+		return refusal.Err()
+	}
+	return c.ClientConnInterface.Invoke(ctx, method, req, reply, options...)
+}
+
+func TestAnExportOfAListThatIsBehindSaysSo(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.fill(1, 150)
+	pages, err := web.New(web.Config{Conn: behindList{s.Conn}, Keyring: s.Keyring, Verifier: s.Verifier, Ledger: s.Store.Control(), Log: s.Log, URL: s.PublicURL})
+	testenv.OK(t, err)
+	behind := httptest.NewServer(pages)
+	defer behind.Close()
+
+	v := s.signIn(creator(1))
+	v.post("/studio", v.get("/studio").fields("id", "1000000", "action", "private")).is(http.StatusOK, "Updated: 1.")
+	file := v.get(behind.URL + "/studio/export?format=jsonl").is(http.StatusOK)
+	testenv.Equal(t, "lines", strings.Count(file.body, "\n"), 150)
+	testenv.Equal(t, "name", file.header.Get("Content-Disposition"), `attachment; filename="archives-1-before-your-last-change.jsonl"`)
 }
 
 func TestTheDemoFillsEveryPage(t *testing.T) {
@@ -259,26 +340,4 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	shows(staff, "/operations", "Steps waiting", "Admins also see")
 	staff.get("/lookup?id=https://videos.example/video/"+demo.Open.BVID()+"?p=2").is(http.StatusOK, "Timeline")
 	staff.get("/lookup?id=nope").is(http.StatusNotFound, "No video has that id.")
-}
-
-// BenchmarkListPage shows what the size of a creator's list costs its page.
-func BenchmarkListPage(b *testing.B) {
-	s := start(b)
-	sizes := []int{50, 50_000}
-	for i, size := range sizes {
-		s.fill(idgen.MID(i+1), size)
-	}
-	for _, view := range []struct{ name, query string }{
-		{"newest", ""}, {"tab", "tab=published"}, {"most-viewed", "sort=view+desc"}, {"search", "q=video"},
-	} {
-		for i, size := range sizes {
-			b.Run(fmt.Sprintf("%s/%d", view.name, size), func(b *testing.B) {
-				v := site{s.Server, b}.signIn(creator(idgen.MID(i + 1)))
-				v.get("/studio?"+view.query).is(http.StatusOK, "1–30 of 50")
-				for b.Loop() {
-					v.get("/studio?" + view.query).is(http.StatusOK)
-				}
-			})
-		}
-	}
 }

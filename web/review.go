@@ -1,33 +1,85 @@
 package web
 
 import (
+	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
+// queuePage is one page of the review queue.
+type queuePage struct {
+	*apiv1.ListReviewsResponse
+	at trail
+}
+
+func (s *site) queueAt(v *visit, at trail) (queuePage, error) {
+	found, err := s.production.ListReviews(v.ctx, &apiv1.ListReviewsRequest{PageSize: pageSize, PageToken: at.token()})
+	return queuePage{ListReviewsResponse: found, at: at}, err
+}
+
 func (s *site) queue(v *visit) error {
-	found, err := s.production.ListReviews(v.ctx, &apiv1.ListReviewsRequest{PageSize: pageSize, PageToken: v.value("after")})
+	page, err := s.queueAt(v, v.trail())
 	if err != nil {
 		return err
 	}
-	return v.render(http.StatusOK, "queue", found)
+	return v.render(http.StatusOK, "queue", page)
+}
+
+// Address returns that of a row's review, or "" if there is no such row.
+func (p queuePage) Address(row int) string {
+	if row < 0 || row >= len(p.GetReviews()) {
+		return ""
+	}
+	return strings.TrimSuffix("/review/"+p.GetReviews()[row].GetArchive().GetBvid()+"?"+p.at.query(), "?")
+}
+
+// Next returns the address of the next page.
+func (p queuePage) Next() string { return "/review?" + p.at.onward(p.GetNextPageToken()).query() }
+
+func (p queuePage) rowOf(a *apiv1.Archive) int {
+	return slices.IndexFunc(p.GetReviews(), func(r *apiv1.PendingReview) bool { return r.GetArchive().GetAid() == a.GetAid() })
+}
+
+// neighbours returns the addresses of the reviews on either side of an archive's.
+// One that is not on the page is followed by the page's first.
+func (s *site) neighbours(v *visit, page queuePage, a *apiv1.Archive) (previous, next string, err error) {
+	row := page.rowOf(a)
+	previous, next = page.Address(row-1), page.Address(row+1)
+	if next == "" && page.GetNextPageToken() != "" {
+		later, err := s.queueAt(v, page.at.onward(page.GetNextPageToken()))
+		if err != nil {
+			return "", "", err
+		}
+		next = later.Address(0)
+	}
+	if row == 0 && len(page.at) > 0 {
+		earlier, err := s.queueAt(v, page.at.back())
+		if err != nil {
+			return "", "", err
+		}
+		// Verdicts may have moved it up into that page.
+		if row = earlier.rowOf(a); row < 0 {
+			row = len(earlier.GetReviews())
+		}
+		previous = earlier.Address(row - 1)
+	}
+	return previous, cmp.Or(next, "/review"), nil
 }
 
 type reviewPage struct {
 	Archive        *apiv1.Archive
 	Changes        []change // since the approved revision
-	Previous, Next string   // its neighbours' bvids
+	Previous, Next string   // addresses
 	Reason         field
 }
 
 func (s *site) reviewForm(v *visit) error { return s.showReview(v, http.StatusOK, "") }
 
 func (s *site) showReview(v *visit, status int, reasonError string) error {
-	queue, err := s.production.ListReviews(v.ctx, &apiv1.ListReviewsRequest{PageSize: pageSize})
+	queue, err := s.queueAt(v, v.trail())
 	if err != nil {
 		return err
 	}
@@ -39,14 +91,8 @@ func (s *site) showReview(v *visit, status int, reasonError string) error {
 	if page.Changes, err = s.pendingChanges(v, a); err != nil {
 		return err
 	}
-	// One that is not near the head of the queue is followed by the head.
-	waiting := queue.GetReviews()
-	i := slices.IndexFunc(waiting, func(r *apiv1.PendingReview) bool { return r.GetArchive().GetAid() == a.GetAid() })
-	if i > 0 {
-		page.Previous = waiting[i-1].GetArchive().GetBvid()
-	}
-	if i+1 < len(waiting) {
-		page.Next = waiting[i+1].GetArchive().GetBvid()
+	if page.Previous, page.Next, err = s.neighbours(v, queue, a); err != nil {
+		return err
 	}
 	return v.render(status, "review", page)
 }
@@ -69,5 +115,5 @@ func (s *site) review(v *visit) error {
 	if req.GetVerdict() == apiv1.Verdict_VERDICT_REJECT {
 		done = v.t("Rejected: %s", saved.GetArchive().GetTitle())
 	}
-	return v.finish(strings.TrimSuffix("/review/"+url.PathEscape(v.value("next")), "/"), notice{Text: done})
+	return v.finish(v.value("next"), notice{Text: done})
 }

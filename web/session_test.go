@@ -134,8 +134,11 @@ func TestSessions(t *testing.T) {
 	t.Run("a redirect stays on the site", func(t *testing.T) {
 		v := s.visitor()
 		v.client.CheckRedirect = stayPut
+		v.post("/preferences", url.Values{"theme": {"dark"}}).is(http.StatusForbidden)
+		testenv.Equal(t, "cookies from a refused post", len(v.client.Jar.Cookies(v.root)), 0)
+		signIn := v.get("/signin")
 		for _, back := range []string{"https://elsewhere.example", "//elsewhere.example", `/\elsewhere.example`, "/\t/elsewhere.example", "/#/../\t/elsewhere.example", ""} {
-			testenv.Equal(t, back, v.post("/preferences", url.Values{"back": {back}}).header.Get("Location"), "/")
+			testenv.Equal(t, back, v.post("/preferences", signIn.fields("back", back)).header.Get("Location"), "/")
 		}
 	})
 }

@@ -14,13 +14,14 @@ import (
 	"unicode"
 
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/fault"
 )
 
 const (
-	maxForm      = 4 << 20
-	formPatience = time.Minute
-	noticeLife   = time.Minute
-	year         = 365 * 24 * time.Hour
+	maxForm        = 4 << 20
+	readerPatience = time.Minute // for the browser to take a page
+	noticeLife     = time.Minute
+	year           = 365 * 24 * time.Hour
 )
 
 // cookie names something that the browser keeps.
@@ -52,6 +53,7 @@ type visit struct {
 	r         *http.Request
 	secure    bool
 	formToken string
+	written   []string // the consistency tokens of this browser's last writes
 }
 
 // notice says how the last action went.
@@ -72,7 +74,7 @@ func (s *site) serve(page handler) http.HandlerFunc {
 
 		v := &visit{Zone: time.UTC, ctx: r.Context(), w: w, r: r, secure: r.TLS != nil || s.URL.Scheme == "https"}
 		v.locale = s.localeFor(v.cookie(languageCookie), r.Header.Get("Accept-Language"))
-		v.Theme, v.formToken = v.cookie(themeCookie), v.cookie(formCookie)
+		v.Theme, v.formToken, v.written = v.cookie(themeCookie), v.cookie(formCookie), strings.Fields(v.cookie(writtenCookie))
 		if zone, err := r.Cookie(zoneCookie); err == nil {
 			v.useZone(zone.Value)
 		}
@@ -87,15 +89,12 @@ func (s *site) serve(page handler) http.HandlerFunc {
 }
 
 func (v *visit) readForm() error {
-	if v.r.Method == http.MethodPost {
-		control := http.NewResponseController(v.w)
-		_ = control.SetReadDeadline(time.Now().Add(formPatience)) // Only a connection that has been taken over has none.
-		defer func() { _ = control.SetReadDeadline(time.Time{}) }()
-	}
 	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxForm)
 	err := v.r.ParseForm()
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return refuse(http.StatusRequestEntityTooLarge, "That is too much to save at once. Go back and shorten it.")
+	} else if err != nil && fault.From(err).Code == fault.Unavailable {
+		return errBusy
 	} else if err != nil {
 		return errBadAddress
 	}
@@ -140,7 +139,8 @@ func (v *visit) dropCookie(c cookie) { v.setCookie(c, "", -time.Second) }
 // FormToken returns what a form must send back. It outlives the session, so that
 // a form can be sent again after signing in again.
 func (v *visit) FormToken() string {
-	if v.formToken == "" {
+	// A post from another site comes without the cookie, and must not replace it.
+	if v.formToken == "" && v.r.Method != http.MethodPost {
 		v.formToken = rand.Text()
 		v.setCookie(formCookie, v.formToken, year)
 	}
@@ -162,12 +162,7 @@ func sameSecret(kept, sent string) bool {
 }
 
 // Here returns the address to come back to after an action.
-func (v *visit) Here() string {
-	if v.r.Method != http.MethodGet {
-		return v.r.URL.EscapedPath()
-	}
-	return v.r.URL.RequestURI()
-}
+func (v *visit) Here() string { return v.r.URL.RequestURI() }
 
 // Under reports whether the page's path starts with prefix.
 func (v *visit) Under(prefix string) bool { return strings.HasPrefix(v.r.URL.Path, prefix) }
@@ -186,6 +181,7 @@ func (v *visit) render(status int, page string, data any) error {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(readerPatience)) // Only a connection that has been taken over has none.
 	v.w.WriteHeader(status)
 	_, _ = html.WriteTo(v.w) // A failure means that the visitor has left.
 	return nil

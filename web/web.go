@@ -83,7 +83,7 @@ func New(config Config) (_ http.Handler, err error) {
 	for pattern, page := range map[string]handler{
 		"/":                    func(*visit) error { return errNoPage },
 		"GET /video/{id}":      s.video,
-		"POST /preferences":    s.prefer,
+		"POST /preferences":    withFormToken(s.prefer),
 		"GET /signin":          s.signInPage,
 		"GET /signin/link":     s.offerLink,
 		"POST /signin/link":    withFormToken(s.useLink),
@@ -97,7 +97,7 @@ func New(config Config) (_ http.Handler, err error) {
 		"GET /{$}":                                     s.home,
 		"GET /studio":                                  s.list,
 		"GET /studio/export":                           s.export,
-		"POST /studio/bulk":                            s.changeMany,
+		"POST /studio":                                 s.changeMany,
 		"GET /studio/new":                              s.submitForm,
 		"POST /studio/new":                             s.submit,
 		"GET /studio/archives/{id}":                    s.overview,

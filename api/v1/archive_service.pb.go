@@ -333,7 +333,9 @@ type GetArchiveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// A version from the history; 0 means the present one.
-	Version       int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Version int64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// Gives the content and the number of the approved revision in place of the newest's.
+	Live          bool `protobuf:"varint,3,opt,name=live,proto3" json:"live,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +382,13 @@ func (x *GetArchiveRequest) GetVersion() int64 {
 		return x.Version
 	}
 	return 0
+}
+
+func (x *GetArchiveRequest) GetLive() bool {
+	if x != nil {
+		return x.Live
+	}
+	return false
 }
 
 // The fields that an edit can change, with the limits of a submit.
@@ -1259,10 +1268,11 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	" \x01(\x0e2\x16.gaojian.v1.VisibilityR\n" +
 	"visibility\x129\n" +
 	"\n" +
-	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\"=\n" +
+	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\"Q\n" +
 	"\x11GetArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x03R\aversion\"\xa6\x03\n" +
+	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x12\n" +
+	"\x04live\x18\x03 \x01(\bR\x04live\"\xa6\x03\n" +
 	"\x0eArchiveChanges\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
