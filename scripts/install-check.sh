@@ -47,7 +47,7 @@ try() {
 
 go_install() {
 	GOBIN=$scratch/bin go install "$module/cmd/gaojian@$commit"
-	try "$scratch/bin/gaojian" "$(go list -m -f '{{.Version}}' "$module@$commit")"
+	try "$scratch/bin/gaojian" "${commit:0:12}"
 }
 
 release() {
