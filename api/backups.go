@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
@@ -33,6 +34,8 @@ type backups struct {
 	apiv1.UnimplementedBackupServiceServer
 	store *dbproxy.Store
 	spool string
+	// With one restore at a time, uploads hold one message in memory.
+	restoring sync.Mutex
 }
 
 func (b *backups) Backup(req *apiv1.BackupRequest, stream apiv1.BackupService_BackupServer) error {
@@ -57,6 +60,10 @@ func (w chunkWriter) Write(data []byte) (int, error) {
 }
 
 func (b *backups) Restore(stream apiv1.BackupService_RestoreServer) error {
+	if !b.restoring.TryLock() {
+		return fault.New(fault.Conflict, "RESTORE_ACTIVE", "this instance is restoring already; wait for that to end")
+	}
+	defer b.restoring.Unlock()
 	var (
 		lost  *apiv1.LostShard
 		names []string

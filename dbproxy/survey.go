@@ -3,19 +3,33 @@ package dbproxy
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
 // Survey returns the head of a copy that may not have been made yet, in which case
 // its Store is empty. It refuses a database that holds anything but shards of the store.
-func (c *Copy) Survey(ctx context.Context, store control.StoreID) (head Head, err error) {
+func Survey(ctx context.Context, place sqldb.URL, shard idgen.Shard, store control.StoreID) (Head, error) {
+	c, err := OpenCopy(ctx, place, shard)
+	if errors.Is(err, sqldb.ErrMissing) {
+		return Head{}, nil
+	} else if err != nil {
+		return Head{}, err
+	}
+	defer c.Close()
+	return c.survey(ctx, store)
+}
+
+func (c *Copy) survey(ctx context.Context, store control.StoreID) (head Head, err error) {
 	refuse := func(what string) (Head, error) {
 		return Head{}, fault.New(fault.Precondition, "TARGET_NOT_EMPTY", "%s holds %s; name a new or empty database", c.URL(), what)
 	}
@@ -55,10 +69,28 @@ func (c *Copy) Survey(ctx context.Context, store control.StoreID) (head Head, er
 	return head, nil
 }
 
+// Mastery reads who the copy's master is.
+func (c *Copy) Mastery(ctx context.Context) (m Mastery, err error) {
+	err = c.db.Read(ctx, (&Shard{number: c.shard}).selectMastery(&m))
+	return m, err
+}
+
+// Mastery returns the latest that any shard has, with the errors of those that cannot say.
+func (s *Store) Mastery(ctx context.Context) (latest Mastery, err error) {
+	for _, shard := range s.shards {
+		m, unreadable := shard.Mastery(ctx)
+		if err = errors.Join(err, unreadable); m.Term > latest.Term {
+			latest = m
+		}
+	}
+	return latest, err
+}
+
 // Destroy removes a standby: its whole database if it is alone there, and otherwise its rows.
 func (f Filling) Destroy(ctx context.Context) error {
 	c, alone := f.Copy, false
-	if !c.db.Vitess() {
+	// Windows deletes no file that is open.
+	if !c.db.Vitess() && (c.URL().Engine() != sqldb.SQLite || runtime.GOOS != "windows") {
 		// The drop is made under the lock, so a process that pauses here cannot make it later.
 		err := c.db.Write(ctx, func(tx *sqldb.Tx) error {
 			var shards int

@@ -23,7 +23,7 @@ type dropState struct {
 // place given there must be just one. With forget it only strikes the copy off
 // the list, as when its server is gone.
 func (m *Mover) Drop(ctx context.Context, shard idgen.Shard, place sqldb.URL, forget bool) (sqldb.URL, job.Job, error) {
-	if err := m.checkShard(shard); err != nil {
+	if err := m.control.CheckShard(shard); err != nil {
 		return place, job.Job{}, err
 	}
 	spares, err := m.control.Spares(ctx, shard)

@@ -28,7 +28,7 @@ func (m *Mover) FailOver(ctx context.Context, from, to string) (plans []Plan, er
 		if err != nil {
 			return nil, err
 		}
-		if place, err := url.Parse(home.URL.String()); err != nil || place.Host != from {
+		if home.URL.Address() != from {
 			continue
 		}
 		replica, err := m.databaseOn(to, home.URL.Name())

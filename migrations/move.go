@@ -11,6 +11,7 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // The phases that a move reports.
@@ -218,10 +219,8 @@ func (mv *move) standBy(ctx context.Context) error {
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(readyPoll):
+		if err := wake.Sleep(ctx, readyPoll); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -75,14 +75,7 @@ func (m *Mover) try(ctx context.Context, probe control.Probe) error {
 
 // survey returns the head of the copy at a place. Its Store is empty if there is none.
 func (m *Mover) survey(ctx context.Context, place sqldb.URL, shard idgen.Shard) (dbproxy.Head, error) {
-	c, err := dbproxy.OpenCopy(ctx, place, shard)
-	if errors.Is(err, sqldb.ErrMissing) {
-		return dbproxy.Head{}, nil
-	} else if err != nil {
-		return dbproxy.Head{}, err
-	}
-	defer c.Close()
-	return c.Survey(ctx, m.control.ID())
+	return dbproxy.Survey(ctx, place, shard, m.control.ID())
 }
 
 // Options say how to run a move.
@@ -106,7 +99,7 @@ type Plan struct {
 
 // Move checks a move and starts it. If that move is under way, it only passes the options on.
 func (m *Mover) Move(ctx context.Context, shard idgen.Shard, to sqldb.URL, options Options) (Plan, job.Job, error) {
-	if err := m.checkShard(shard); err != nil {
+	if err := m.control.CheckShard(shard); err != nil {
 		return Plan{}, job.Job{}, err
 	}
 	state := moveState{Shard: shard, To: m.control.RefTo(to)}
@@ -147,7 +140,7 @@ func errBusy(j job.Job) error {
 
 // CutOver tells a shard's move to verify the copy once more and switch to it.
 func (m *Mover) CutOver(ctx context.Context, shard idgen.Shard) (job.Job, error) {
-	if err := m.checkShard(shard); err != nil {
+	if err := m.control.CheckShard(shard); err != nil {
 		return job.Job{}, err
 	}
 	j, err := m.board.Get(ctx, JobName(shard))
@@ -161,7 +154,7 @@ func (m *Mover) CutOver(ctx context.Context, shard idgen.Shard) (job.Job, error)
 
 // Rollback moves a shard back to the copy that it last left, with the writes made since.
 func (m *Mover) Rollback(ctx context.Context, shard idgen.Shard, options Options) (Plan, job.Job, error) {
-	if err := m.checkShard(shard); err != nil {
+	if err := m.control.CheckShard(shard); err != nil {
 		return Plan{}, job.Job{}, err
 	}
 	spares, err := m.control.Spares(ctx, shard)
@@ -174,13 +167,6 @@ func (m *Mover) Rollback(ctx context.Context, shard idgen.Shard, options Options
 	}
 	options.Cutover = true
 	return m.Move(ctx, shard, spares[0].URL, options)
-}
-
-func (m *Mover) checkShard(shard idgen.Shard) error {
-	if count := m.control.Shards(); int(shard) < 0 || int(shard) >= count {
-		return fault.BadField("shard", "must be from 0 to %d", count-1)
-	}
-	return nil
 }
 
 // check finds what would stop a move before it starts. Unless it is a dry run, it keeps the target's password.

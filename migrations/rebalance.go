@@ -14,6 +14,7 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -181,10 +182,8 @@ func (m *Mover) shepherd(ctx context.Context, run *job.Run[rebalanceState], name
 		}
 		phase := fmt.Sprintf("move %d of %d, %s: %s", run.State.Done+1, len(run.State.Moves), name, cmp.Or(j.Problem, j.Progress.Phase, "starting"))
 		run.Report(phase, j.Progress.Done, j.Progress.Total)
-		select {
-		case <-ctx.Done():
-			return j, ctx.Err()
-		case <-time.After(rebalancePoll):
+		if err := wake.Sleep(ctx, rebalancePoll); err != nil {
+			return j, err
 		}
 	}
 }

@@ -2,7 +2,6 @@ package migrations
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/job"
@@ -13,11 +12,7 @@ import (
 // stopped. No job may be active, since its state can name places relative to the old one.
 func MoveControl(ctx context.Context, config control.Config, to sqldb.URL) error {
 	return control.Relocate(ctx, config, to, func(ctl *control.Control) error {
-		board, err := job.Open(ctx, ctl, nil, slog.New(slog.DiscardHandler))
-		if err != nil {
-			return err
-		}
-		jobs, err := board.List(ctx)
+		jobs, err := job.NewBoard(ctl, nil, nil).List(ctx)
 		for _, j := range jobs {
 			if j.Status == job.Active {
 				return errBusy(j)

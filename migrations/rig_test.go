@@ -49,8 +49,7 @@ func openConfig(t *testing.T, config control.Config) *instance {
 	config.PasswordFile = filepath.Join(t.TempDir(), "passwords.json")
 	store, log := dbproxytest.OpenConfig(t, config), slog.New(slog.DiscardHandler)
 	leases := store.Control().Leases(rand.Text(), log)
-	board, err := job.Open(t.Context(), store.Control(), leases, log)
-	testenv.OK(t, err)
+	board := job.NewBoard(store.Control(), leases, log)
 	return &instance{Mover: NewMover(store, leases, board, log), t: t, shard: store.Shards()[0]}
 }
 

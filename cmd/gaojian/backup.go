@@ -15,7 +15,9 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/backup"
 )
 
@@ -74,11 +76,13 @@ func entriesOf(cuts []backup.Cut) (entries events.Position) {
 }
 
 type restoreCmd struct {
-	Files   []string `arg:"" name:"file" help:"A full backup, and any incremental ones that continue it."`
-	Shard   *int32   `placeholder:"N" help:"Restore only this lost shard."`
-	To      string   `placeholder:"URL" help:"A new place for the lost shard."`
-	Abandon bool     `help:"The lost shard's old place cannot be read, and no instance will ever reach it again."`
-	DryRun  bool     `help:"Only check the files."`
+	Files   []string                  `arg:"" name:"file" help:"A full backup, and any incremental ones that continue it."`
+	Shard   *int32                    `placeholder:"N" xor:"lost" help:"Restore only this lost shard."`
+	To      string                    `placeholder:"URL" help:"A new place for the lost shard."`
+	Control bool                      `xor:"lost" help:"Restore only a lost control database, into --store. The shards stay as they are."`
+	Place   map[idgen.Shard]sqldb.URL `placeholder:"N=URL" mapsep:"none" help:"With --control, where a shard has moved since the backup. May repeat."`
+	Abandon bool                      `help:"The lost shard's old place cannot be read, and no instance will ever reach it again. With --control, go on without such shards."`
+	DryRun  bool                      `help:"Only check the files."`
 	direct  `embed:""`
 	remote  `embed:""`
 	output  `embed:""`
@@ -86,9 +90,12 @@ type restoreCmd struct {
 
 func (c *restoreCmd) Run(e *env) error {
 	var lost *apiv1.LostShard
-	if c.Shard != nil {
+	switch {
+	case len(c.Place) > 0 && !c.Control:
+		return errors.New("--place is for a lost control database; give --control")
+	case c.Shard != nil:
 		lost = &apiv1.LostShard{Shard: *c.Shard, To: c.To, Abandon: c.Abandon}
-	} else if c.To != "" || c.Abandon {
+	case c.To != "" || c.Abandon && !c.Control:
 		return errors.New("--to and --abandon are for one lost shard; name it with --shard, or name a whole new store with --store")
 	}
 	chain, err := backup.OpenChain(c.Files...)
@@ -106,6 +113,9 @@ func (c *restoreCmd) Run(e *env) error {
 		return nil
 	}
 
+	if c.Control {
+		return c.restoreControl(e, last)
+	}
 	era, err := c.restore(e, chain, lost)
 	if err != nil {
 		return err
@@ -117,6 +127,24 @@ func (c *restoreCmd) Run(e *env) error {
 		}{era, last.Taken})
 	}
 	e.printf("Restored as of %s, in era %d. A running server refills the read models; then run `gaojian verify` and take a full backup.\n", taken, era)
+	return nil
+}
+
+func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
+	config, err := c.control(e)
+	if err != nil {
+		return err
+	}
+	without, err := last.RestoreControl(e, config, backup.LostControl{Places: c.Place, Abandon: c.Abandon})
+	if err != nil {
+		return err
+	} else if c.JSON {
+		return e.printJSON(map[string][]idgen.Shard{"without": append([]idgen.Shard{}, without...)})
+	}
+	e.printf("Restored the control database. Start every instance with --store %s.\n", config.URL)
+	for _, shard := range without {
+		e.printf("Shard %d was not found; `gaojian restore --shard %[1]d` brings it back.\n", shard)
+	}
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Package control is the small database that all instances share: the shard
-// map, the id blocks, the leases and the switches.
+// map, the id blocks, the leases, the jobs and the switches.
 //
 // It holds no passwords. Every time in it is the database's own, so an instance
 // with a wrong clock misleads nobody.
@@ -58,69 +58,88 @@ var storeTable = sqldb.NewTable("store", "one", "id, shards, created, moved, ser
 
 // Open opens the control database, first making it and its shard map if need be.
 func Open(ctx context.Context, config Config) (*Control, error) {
-	c, err := open(ctx, config)
-	if err == nil && c.moved != "" {
-		return nil, errors.Join(errMoved(c.moved), c.Close())
-	}
-	return c, err
-}
-
-func open(ctx context.Context, config Config) (*Control, error) {
 	if config.Shards < 0 || config.Shards > maxShards {
 		return nil, fault.BadField("shards", "must be from 1 to %d", maxShards)
 	}
-	db, err := sqldb.Open(ctx, config.URL, sqldb.Options{Create: true, Readers: 2})
-	if err != nil {
+	return open(ctx, config, true, func(c *Control) error {
+		if c.id == "" {
+			// A duplicate means that another instance has just done the same.
+			if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.foundNew(ctx, tx) }); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
+				return err
+			}
+			if err := c.identify(ctx); err != nil {
+				return err
+			}
+		}
+		if config.Shards != 0 && config.Shards != c.shards {
+			return fault.New(fault.Precondition, "SHARD_COUNT_FIXED",
+				"the store has %d logical shards, not %d; the count is fixed when a store is created", c.shards, config.Shards)
+		}
+		return errors.Join(refuseMoved(c.moved), c.switches.Refresh(ctx))
+	})
+}
+
+// Existing opens the control database of a store that exists, whatever the version of its schema, and changes nothing.
+func Existing(ctx context.Context, config Config) (*Control, error) {
+	return open(ctx, config, false, func(c *Control) error { return refuseMoved(c.moved) })
+}
+
+// open closes the database again unless ready accepts it. Only with create can it be without a store.
+func open(ctx context.Context, config Config, create bool, ready func(*Control) error) (*Control, error) {
+	errNoStore := fault.New(fault.NotFound, "NO_STORE", "there is no store at %s; give the server's --store or --data", config.URL)
+	db, err := sqldb.Open(ctx, config.URL, sqldb.Options{Create: create, Readers: 2})
+	if errors.Is(err, sqldb.ErrMissing) && !create {
+		return nil, errNoStore
+	} else if err != nil {
 		return nil, err
 	}
 	c := &Control{db: db, config: config}
 	c.switches.control = c
-	if err := c.load(ctx); err != nil {
+	if create {
+		err = db.Migrate(ctx, schema.Control, 0)
+	}
+	if err == nil {
+		err = c.identify(ctx)
+	}
+	if !create && (sqldb.IsNoTable(err) || err == nil && c.id == "") {
+		err = errNoStore
+	} else if err == nil {
+		err = ready(c)
+	}
+	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return c, nil
 }
 
-func (c *Control) load(ctx context.Context) error {
-	if err := c.db.Migrate(ctx, schema.Control, 0); err != nil {
-		return err
-	}
-	read := sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created, &c.moved), "SELECT id, shards, created, moved FROM store")
-	if err := c.db.Read(ctx, read); err != nil {
-		return err
-	}
-	if c.id == "" {
-		// A duplicate means that another instance has just done the same.
-		if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.found(ctx, tx) }); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
-			return err
-		}
-		if err := c.db.Read(ctx, read); err != nil {
-			return err
-		}
-	}
-	if c.config.Shards != 0 && c.config.Shards != c.shards {
-		return fault.New(fault.Precondition, "SHARD_COUNT_FIXED",
-			"the store has %d logical shards, not %d; the count is fixed when a store is created", c.shards, c.config.Shards)
-	}
-	return c.switches.Refresh(ctx)
+func (c *Control) identify(ctx context.Context) error {
+	return c.db.Read(ctx, sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created, &c.moved), "SELECT id, shards, created, moved FROM store"))
 }
 
-func (c *Control) found(ctx context.Context, tx *sqldb.Tx) error {
-	shards, servers := cmp.Or(c.config.Shards, DefaultShards), c.config.Servers
+func (c *Control) foundNew(ctx context.Context, tx *sqldb.Tx) error {
+	homes, servers := make([]Placement, cmp.Or(c.config.Shards, DefaultShards)), c.config.Servers
 	if len(servers) == 0 {
 		servers = []sqldb.URL{c.config.URL}
 	}
-	var server string
-	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&server), "SELECT "+c.server())); err != nil {
-		return err
-	}
-	tx.Insert(storeTable, 1, rand.Text(), shards, false, "", server)
-	for shard := range shards {
+	for shard := range homes {
 		place, err := servers[shard%len(servers)].ShardPlace(ctx, shard)
 		if err != nil {
 			return fmt.Errorf("reach %s: %w", servers[shard%len(servers)], err)
 		}
-		tx.Insert(placementsTable, shard, c.config.URL.RefTo(place), 1, 1)
+		homes[shard] = Placement{Shard: idgen.Shard(shard), URL: place, Generation: 1}
+	}
+	return c.found(ctx, tx, StoreID(rand.Text()), homes)
+}
+
+// found gives an empty control database its store, whose shards are yet to be made.
+func (c *Control) found(ctx context.Context, tx *sqldb.Tx, id StoreID, homes []Placement) error {
+	var server string
+	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&server), "SELECT "+c.server())); err != nil {
+		return err
+	}
+	tx.Insert(storeTable, 1, id, len(homes), false, "", server)
+	for _, home := range homes {
+		tx.Insert(placementsTable, home.Shard, c.RefTo(home.URL), home.Generation, home.Generation)
 	}
 	for _, space := range []IDSpace{AIDs, CIDs} {
 		for node := range idgen.Nodes {
@@ -160,7 +179,7 @@ func (c *Control) confirm(ctx context.Context, tx *sqldb.Tx) error {
 	case err != nil:
 		return err
 	case moved != "":
-		return errMoved(moved)
+		return refuseMoved(moved)
 	case server != last:
 		return errOtherServer
 	}
@@ -172,6 +191,17 @@ func (c *Control) ID() StoreID { return c.id }
 
 // Shards returns the number of logical shards.
 func (c *Control) Shards() int { return c.shards }
+
+// CheckShard refuses a number that is not a shard's.
+func (c *Control) CheckShard(shard idgen.Shard) error {
+	if shard < 0 || int(shard) >= c.shards {
+		return fault.BadField("shard", "must be from 0 to %d", c.shards-1)
+	}
+	return nil
+}
+
+// DB returns the control database, for the packages that keep tables in it.
+func (c *Control) DB() *sqldb.DB { return c.db }
 
 // URL returns where the control database is.
 func (c *Control) URL() sqldb.URL { return c.config.URL }

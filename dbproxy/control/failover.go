@@ -12,7 +12,7 @@ import (
 // server is SQL for the identity of the server that runs it. A replica has its own.
 func (c *Control) server() string {
 	if c.config.URL.Engine() == sqldb.MySQL {
-		return "@@server_uuid"
+		return "CONCAT(@@server_id /*!50700 , '/', @@server_uuid */)" // MariaDB has no uuid, and passes over that comment.
 	}
 	return "''"
 }

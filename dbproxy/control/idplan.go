@@ -9,11 +9,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
-
-// LegacyPart is the part of the control database's schema that adoptions use.
-const LegacyPart schema.Part = "legacy"
 
 // narrowBlock is small because a restart wastes the rest of it, and narrow ids are scarce.
 const narrowBlock = 256
@@ -45,11 +41,7 @@ func (p *IDPlan) Suspend() {
 
 // IDPlan reads the plan.
 func (c *Control) IDPlan(ctx context.Context) (IDPlan, error) {
-	plan, err := readIDPlan(ctx, c.db.Read)
-	if sqldb.IsNoTable(err) { // No server has run on this store yet.
-		return IDPlan{}, nil
-	}
-	return plan, err
+	return readIDPlan(ctx, c.db.Read)
 }
 
 func readIDPlan(ctx context.Context, read func(context.Context, ...sqldb.Query) error, first ...sqldb.Query) (plan IDPlan, err error) {
@@ -71,10 +63,14 @@ func (c *Control) ChangeIDPlan(ctx context.Context, change func(*IDPlan) error) 
 		if err := change(&plan); err != nil {
 			return err
 		}
-		record, err := json.Marshal(plan)
-		tx.Upsert(idPlanTable, 1, record)
-		return err
+		return putIDPlan(tx, plan)
 	})
+}
+
+func putIDPlan(tx *sqldb.Tx, plan IDPlan) error {
+	record, err := json.Marshal(plan)
+	tx.Upsert(idPlanTable, 1, record)
+	return err
 }
 
 // NarrowIDs is an instance's view of the plan, with the ids that it holds under it.

@@ -13,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -52,15 +53,10 @@ func (c *Control) Instances(ctx context.Context) (holders []string, err error) {
 // Attend counts this instance as live, and answers probes with try, until ctx ends.
 func (l *Leases) Attend(ctx context.Context, try func(context.Context, Probe) error) error {
 	return l.Hold(ctx, instanceLease+l.holder, func(ctx context.Context, _ Token) error {
-		for {
-			// The leases report an outage, and the asker a silence.
-			_ = l.answer(ctx, try)
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(probePoll):
-			}
+		for wake.Sleep(ctx, probePoll) == nil {
+			_ = l.answer(ctx, try) // The leases report an outage, and the asker a silence.
 		}
+		return nil
 	})
 }
 
@@ -117,10 +113,8 @@ func (l *Leases) Ask(ctx context.Context, probe Probe) error {
 		if time.Since(began) > probePatience {
 			return cannotFollow(waiting[0], "it does not answer")
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(answerPoll):
+		if err := wake.Sleep(ctx, answerPoll); err != nil {
+			return err
 		}
 		var live, passed []string
 		err = c.db.Read(ctx, c.selectInstances(&live), sqldb.Select(func(rows *sql.Rows) error {

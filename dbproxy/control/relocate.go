@@ -13,7 +13,11 @@ import (
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
-func errMoved(to sqldb.Ref) error {
+// refuseMoved fails unless to is empty.
+func refuseMoved(to sqldb.Ref) error {
+	if to == "" {
+		return nil
+	}
 	return fault.New(fault.Precondition, "CONTROL_MOVED", "the control database has moved to %s; give that as --store", to)
 }
 
@@ -21,31 +25,20 @@ func errMoved(to sqldb.Ref) error {
 // stopped, unless check objects. The old one refuses to open from then on. If
 // Relocate is cut short, calling it again finishes the work.
 func Relocate(ctx context.Context, config Config, to sqldb.URL, check func(*Control) error) (err error) {
-	// Opening would found a store where there is none.
-	existing, err := sqldb.Open(ctx, config.URL, sqldb.Options{})
-	if err != nil {
-		return err
-	}
-	version, err := existing.SchemaVersion(ctx, schema.Control, 0)
-	if err = errors.Join(err, existing.Close()); err != nil {
-		return err
-	} else if version == 0 {
-		return fault.New(fault.Precondition, "NOT_A_STORE", "%s is not a control database", config.URL)
-	}
-
-	c, err := open(ctx, config)
+	c, err := open(ctx, config, false, func(c *Control) error {
+		switch c.moved {
+		case "":
+			return errors.Join(c.refuseInstances(ctx, c.db.Read), check(c))
+		case sqldb.Ref(to.String()):
+			return nil
+		default:
+			return refuseMoved(c.moved)
+		}
+	})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	if c.moved == "" {
-		err = errors.Join(c.refuseInstances(ctx, c.db.Read), check(c))
-	} else if c.moved != sqldb.Ref(to.String()) {
-		err = errMoved(c.moved)
-	}
-	if err != nil {
-		return err
-	}
 	if to, err = c.WithPassword(to); err != nil {
 		return err
 	}
@@ -79,7 +72,7 @@ func (c *Control) relocate(ctx context.Context, target *sqldb.DB) error {
 			if matched, err := tx.Exec(ctx, "UPDATE store SET moved = ? WHERE moved = ''", target.URL().String()); err != nil {
 				return err
 			} else if matched == 0 {
-				return errMoved("another place")
+				return refuseMoved("another place")
 			}
 			return c.refuseInstances(ctx, tx.Read)
 		})
@@ -122,12 +115,7 @@ func (c *Control) vacate(ctx context.Context, target *sqldb.DB, tables []string)
 		return false, fault.New(fault.Precondition, "TARGET_NOT_EMPTY", "%s holds other data; name a new or empty database", target.URL())
 	}
 
-	var parts []schema.Part
-	err = c.db.Read(ctx, sqldb.Select(sqldb.Append(&parts), "SELECT part FROM schema_versions"))
-	for _, part := range parts {
-		err = errors.Join(err, c.db.Migrate(ctx, part, 0), target.Migrate(ctx, part, 0))
-	}
-	if err != nil {
+	if err := errors.Join(c.db.Migrate(ctx, schema.Control, 0), target.Migrate(ctx, schema.Control, 0)); err != nil {
 		return false, err
 	}
 	return false, target.Write(ctx, func(tx *sqldb.Tx) error {

@@ -3,6 +3,8 @@ package control
 import (
 	"context"
 	"errors"
+	"maps"
+	"math"
 	"time"
 
 	"github.com/gaojian/gaojian/events"
@@ -16,44 +18,103 @@ const (
 	// idLead is more than ids get ahead of the clock, short of hundreds of restarts within minutes.
 	idLead = time.Hour
 
+	// narrowRate is more narrow ids a second than a store can keep issuing: all 31 bits would last it 25 days.
+	narrowRate = 1000
+
 	// eras is the space whose one high-water mark is the last era begun.
 	eras IDSpace = "era"
 )
 
-// Existing opens the control database of a store that exists, whatever the version of its schema, and changes nothing.
-func Existing(ctx context.Context, config Config) (*Control, error) {
-	db, err := sqldb.Open(ctx, config.URL, sqldb.Options{Readers: 2})
-	if errors.Is(err, sqldb.ErrMissing) {
-		return nil, fault.New(fault.NotFound, "NO_STORE", "there is no store at %s; give the server's --store or --data", config.URL)
-	} else if err != nil {
-		return nil, err
-	}
-	c := &Control{db: db, config: config}
-	if err := db.Read(ctx, sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created, &c.moved), "SELECT id, shards, created, moved FROM store")); err != nil {
-		return nil, errors.Join(err, db.Close())
-	} else if c.moved != "" {
-		return nil, errors.Join(errMoved(c.moved), db.Close())
-	}
-	return c, nil
+// Record is what a backup keeps of the control database. The rest is work in progress, or belongs to running instances.
+type Record struct {
+	Store       StoreID    `json:"store"`
+	Taken       time.Time  `json:"taken"`         // by the database's clock
+	IDHighWater idgen.Tick `json:"id_high_water"` // above every id issued until then
+	IDPlan      IDPlan     `json:"id_plan"`
+	// Copies has each shard's home, and then its spares.
+	Copies [][]RecordedCopy `json:"copies"`
 }
 
-// IDHighWater returns a tick that is above every id issued so far.
-func (c *Control) IDHighWater(ctx context.Context) (tick idgen.Tick, err error) {
-	err = c.db.Read(ctx, sqldb.Select(sqldb.Into(&tick), "SELECT MAX(high_water) FROM id_nodes WHERE space <> ?", eras))
-	return tick, err
+// RecordedCopy is where a copy of a shard was.
+type RecordedCopy struct {
+	Place      sqldb.Ref  `json:"place"` // an absolute URL
+	Generation Generation `json:"generation"`
 }
 
-// SkipIDs puts all later id blocks above those of a lost store, whose high-water mark was once this.
-func (c *Control) SkipIDs(ctx context.Context, highWater idgen.Tick) error {
-	return c.write(ctx, func(tx *sqldb.Tx) error {
-		var now events.Time
-		if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now())); err != nil {
+// Record reads what a backup keeps.
+func (c *Control) Record(ctx context.Context) (r Record, err error) {
+	r.Store, r.Copies = c.id, make([][]RecordedCopy, c.shards)
+	for shard := range idgen.Shard(c.shards) {
+		home, noHome := c.Placement(ctx, shard)
+		spares, err := c.Spares(ctx, shard)
+		if err := errors.Join(noHome, err); err != nil {
+			return r, err
+		}
+		for _, p := range append([]Placement{home}, spares...) {
+			r.Copies[shard] = append(r.Copies[shard], RecordedCopy{Place: sqldb.Ref(p.URL.String()), Generation: p.Generation})
+		}
+	}
+	var now events.Time
+	r.IDPlan, err = readIDPlan(ctx, c.db.Read,
+		sqldb.Select(sqldb.Into(&r.IDHighWater, &now), "SELECT MAX(high_water), "+c.db.Now()+" FROM id_nodes WHERE space <> ?", eras))
+	r.Taken = now.Std().UTC().Truncate(time.Second)
+	return r, err
+}
+
+// Succeed has this store go on with the ids of a lost one, above any that it can have issued since the record.
+func (c *Control) Succeed(ctx context.Context, lost Record) error {
+	return c.write(ctx, func(tx *sqldb.Tx) error { return c.succeed(ctx, tx, lost) })
+}
+
+func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error {
+	var now events.Time
+	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now())); err != nil {
+		return err
+	}
+	horizon := now.Std().Add(idLead)
+	floor := max(lost.IDHighWater, idgen.TickAt(horizon))
+	tx.Queue("UPDATE id_nodes SET high_water = ? WHERE space <> ? AND high_water < ?", floor, eras, floor)
+
+	plan, skip := lost.IDPlan, narrowRate*int64(max(horizon.Sub(lost.Taken), idLead)/time.Second)
+	plan.Free = maps.Clone(plan.Free)
+	for space, free := range plan.Free {
+		plan.Free[space] = idgen.Range{Next: free.Next + min(skip, free.Left()), Last: free.Last}
+	}
+	return putIDPlan(tx, plan)
+}
+
+// Refound makes a control database in place of a lost one, whose shards live on.
+// It asks locate for them, and locate may use c to resolve their places.
+func Refound(ctx context.Context, config Config, locate func(c *Control) (_ Record, homes, spares []Placement, _ error)) error {
+	c, err := open(ctx, config, true, func(c *Control) error {
+		// An instance that started without the control database has founded a store, and failed to make its shards.
+		if c.created {
+			return fault.New(fault.Precondition, "STORE_NOT_EMPTY", "%s is a control database already; name a new one with --store", config.URL)
+		}
+		lost, homes, spares, err := locate(c)
+		if err != nil {
 			return err
 		}
-		floor := max(highWater, idgen.TickAt(now.Std().Add(idLead)))
-		tx.Queue("UPDATE id_nodes SET high_water = ? WHERE space <> ? AND high_water < ?", floor, eras, floor)
-		return nil
+		return c.write(ctx, func(tx *sqldb.Tx) error {
+			tx.Queue("DELETE FROM store WHERE created = 0")
+			tx.Queue("DELETE FROM placements")
+			tx.Queue("DELETE FROM id_nodes")
+			if err := c.found(ctx, tx, lost.Store, homes); err != nil {
+				return err
+			}
+			tx.Queue("UPDATE store SET created = 1")
+			// Claims rise by one, so this is above those that unfinished moves left on their targets.
+			tx.Queue("UPDATE placements SET claim = claim + ?", math.MaxInt32)
+			for _, spare := range spares {
+				tx.Upsert(sparesTable, spare.Shard, c.RefTo(spare.URL), spare.Generation)
+			}
+			return c.succeed(ctx, tx, lost)
+		})
 	})
+	if err != nil {
+		return err
+	}
+	return c.Close()
 }
 
 // NewEra returns an era above a known one, above all that this store has begun,

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // Switch names something that staff can turn on while the store runs. Its text is stored.
@@ -29,12 +30,8 @@ var switchesTable = sqldb.NewTable("switches", "name", "actor")
 type Switches struct {
 	control *Control
 	reading sync.Mutex // keeps an older reading from replacing a newer
-	state   atomic.Pointer[switchState]
-}
-
-type switchState struct {
-	on      []Switch
-	changed chan struct{}
+	on      atomic.Pointer[[]Switch]
+	changed wake.Signal
 }
 
 // Switches returns the store's switches.
@@ -42,7 +39,7 @@ func (c *Control) Switches() *Switches { return &c.switches }
 
 // On reports whether a switch was on at the last reading. No switches at all are off.
 func (s *Switches) On(name Switch) bool {
-	return s != nil && slices.Contains(s.state.Load().on, name)
+	return s != nil && slices.Contains(*s.on.Load(), name)
 }
 
 // Refresh reads the switches.
@@ -55,11 +52,8 @@ func (s *Switches) Refresh(ctx context.Context) error {
 	if err := s.control.db.Read(ctx, sqldb.Select(sqldb.Append(&on), "SELECT name FROM switches ORDER BY name")); err != nil {
 		return err
 	}
-	if old := s.state.Load(); old == nil || !slices.Equal(old.on, on) {
-		s.state.Store(&switchState{on: on, changed: make(chan struct{})})
-		if old != nil {
-			close(old.changed)
-		}
+	if old := s.on.Swap(&on); old != nil && !slices.Equal(*old, on) {
+		s.changed.Announce()
 	}
 	return nil
 }
@@ -82,14 +76,10 @@ func (s *Switches) Set(ctx context.Context, name Switch, on bool, actor string) 
 
 // Run follows other instances' changes until ctx ends.
 func (s *Switches) Run(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(switchPoll):
-			_ = s.Refresh(ctx) // The leases report an outage.
-		}
+	for wake.Sleep(ctx, switchPoll) == nil {
+		_ = s.Refresh(ctx) // The leases report an outage.
 	}
+	return nil
 }
 
 // While runs work whenever the switches are as wanted, and ends its context when they
@@ -115,7 +105,7 @@ func (s *Switches) While(ctx context.Context, wanted func(*Switches) bool, work 
 
 func (s *Switches) await(ctx context.Context, condition func(*Switches) bool, value bool) bool {
 	for ctx.Err() == nil {
-		changed := s.state.Load().changed
+		changed := s.changed.Next()
 		if condition(s) == value {
 			return true
 		}

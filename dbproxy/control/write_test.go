@@ -17,7 +17,6 @@ func TestAWriteReadsWhatWasCommittedBeforeItsLock(t *testing.T) {
 		c, err := control.Open(t.Context(), control.Config{URL: u})
 		testenv.OK(t, err)
 		testenv.Close(t, c)
-		testenv.OK(t, c.DB().Migrate(t.Context(), control.LegacyPart, 0))
 		var changing errgroup.Group
 		for range changes {
 			changing.Go(func() error {

@@ -40,9 +40,6 @@ type App struct {
 	ReadSide
 	Counting
 	Topics
-	Sharding
-	Upkeep
-	Adoption
 	Front
 	Web
 
@@ -77,9 +74,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 		a.openCounting,
 		a.openReadSide,
 		a.openTopics,
-		a.openSharding,
 		a.openUpkeep,
-		a.openAdoption,
 		a.openShadow,
 		a.openFront,
 		a.openWeb,

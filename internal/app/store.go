@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,7 +29,9 @@ func (c StoreConfig) Control(dataDir string) control.Config {
 
 func (a *App) openStore(ctx context.Context) error {
 	ctl, err := control.Open(ctx, a.Config.Control(a.Config.DataDir))
-	if err != nil {
+	if errors.Is(err, sqldb.ErrUnavailable) {
+		return fmt.Errorf("an instance cannot start without the control database, which holds the shard map: %w", err)
+	} else if err != nil {
 		return err
 	}
 	a.onClose(ctl.Close)

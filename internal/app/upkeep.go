@@ -2,16 +2,36 @@ package app
 
 import (
 	"context"
+	"strings"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/migrations"
 	"github.com/gaojian/gaojian/migrations/inspect"
+	"github.com/gaojian/gaojian/migrations/legacy"
 )
 
-// Upkeep is the DBA's backups and queries, which keep no state.
-type Upkeep struct{}
+func (a *App) openJobs(context.Context) error {
+	a.Jobs = job.NewBoard(a.Store.Control(), a.Leases, a.Log)
+	a.addService(api.Jobs(a.Jobs))
+	directory, err := a.directoryID()
+	a.addTask("jobs", func(ctx context.Context) error {
+		// Only this instance can rebuild a model in its data directory.
+		return a.Jobs.RunOnly(ctx, func(kind job.Kind) bool { return a.has(Scheduler) || strings.HasSuffix(string(kind), directory) })
+	})
+	return err
+}
 
-func (a *App) openUpkeep(context.Context) error {
+// openUpkeep adds what DBAs use: moves, backups, queries and the adoption of a legacy database.
+func (a *App) openUpkeep(ctx context.Context) error {
+	mover := migrations.NewMover(a.Store, a.Leases, a.Jobs, a.Log)
+	a.addService(api.Shards(mover, a.Store.Control().URL()))
+	a.addTask("attendance", mover.Attend)
 	a.addService(api.Backups(a.Store, a.Config.DataDir))
 	a.addService(api.Inspection(inspect.Inspector{Store: a.Store}))
-	return nil
+
+	adopter, err := legacy.Open(ctx, a.Store, a.Commands, a.Jobs, a.Log)
+	a.addService(api.Legacy(adopter))
+	a.addTask("id plan", func(ctx context.Context) error { return adopter.FollowIDPlan(ctx, a.Metrics) })
+	return err
 }

@@ -13,19 +13,14 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
-
-// Part is the jobs' part of the control database's schema.
-const Part schema.Part = "jobs"
 
 const (
 	boardPoll = 500 * time.Millisecond
 	patience  = 3 * time.Second
 )
 
-// Table holds the jobs.
-var Table = sqldb.NewTable("jobs", "name", "active, record")
+var jobsTable = sqldb.NewTable("jobs", "name", "active, record")
 
 // Board is where jobs are posted, and runs those that it has handlers for.
 type Board struct {
@@ -36,10 +31,9 @@ type Board struct {
 	posted   chan struct{}
 }
 
-// Open returns the board of a store.
-func Open(ctx context.Context, ctl *control.Control, leases *control.Leases, log *slog.Logger) (*Board, error) {
-	b := &Board{db: ctl.DB(), leases: leases, log: log, handlers: map[Kind]func(context.Context, *runner) error{}, posted: make(chan struct{}, 1)}
-	return b, b.db.Migrate(ctx, Part, 0)
+// NewBoard returns the board of a store.
+func NewBoard(ctl *control.Control, leases *control.Leases, log *slog.Logger) *Board {
+	return &Board{db: ctl.DB(), leases: leases, log: log, handlers: map[Kind]func(context.Context, *runner) error{}, posted: make(chan struct{}, 1)}
 }
 
 // Start posts a job with its first state. It replaces one of that name that has ended.
@@ -131,7 +125,7 @@ func (b *Board) update(ctx context.Context, name Name, change func(*Job) error) 
 				return err
 			}
 			record, err := json.Marshal(j)
-			tx.Upsert(Table, name, j.Status == Active, record)
+			tx.Upsert(jobsTable, name, j.Status == Active, record)
 			return err
 		})
 	})

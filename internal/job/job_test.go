@@ -30,8 +30,7 @@ func serve(t *testing.T, u sqldb.URL, handle handler) (board *job.Board, release
 	testenv.OK(t, err)
 	testenv.Close(t, ctl)
 	leases := ctl.Leases(rand.Text(), testenv.Logger(t))
-	board, err = job.Open(t.Context(), ctl, leases, testenv.Logger(t))
-	testenv.OK(t, err)
+	board = job.NewBoard(ctl, leases, testenv.Logger(t))
 	job.Handle(board, kind, handle)
 
 	var running sync.WaitGroup

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // steerPoll is how often a runner learns what is wanted and reports its progress.
@@ -152,9 +153,6 @@ func (r *runner) steer(wanted Steering) {
 // Name returns the job's name.
 func (r *runner) Name() Name { return r.job.Name }
 
-// Token returns the fencing token of this run.
-func (r *runner) Token() control.Token { return r.job.Token }
-
 // Steering returns what the operator wants, as of a moment ago.
 func (r *runner) Steering() Steering {
 	r.mu.Lock()
@@ -210,10 +208,8 @@ func (r *runner) Pace(ctx context.Context, units int) error {
 		case owed <= 0:
 			return ctx.Err()
 		}
-		select {
-		case <-time.After(min(owed, steerPoll)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := wake.Sleep(ctx, min(owed, steerPoll)); err != nil {
+			return err
 		}
 	}
 }

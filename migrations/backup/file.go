@@ -1,4 +1,5 @@
-// Package backup copies the shards to a file while they serve, and back.
+// Package backup copies a store to a file while it serves, and back: all of it, a
+// lost shard or a lost control database.
 //
 // Each shard in a backup is exactly as it was at one commit. A restore writes
 // nothing until every file has been checked, lets nobody see a half-filled shard,
@@ -20,7 +21,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -42,13 +42,13 @@ type ID string
 
 // Manifest says what a backup holds.
 type Manifest struct {
-	ID          ID                         `json:"id"`
-	Parent      ID                         `json:"parent,omitempty"` // the backup that this one continues
-	Store       control.StoreID            `json:"store"`
-	Taken       time.Time                  `json:"taken"`
-	Shards      []Cut                      `json:"shards"`
-	IDHighWater idgen.Tick                 `json:"id_high_water"`
-	Columns     map[dbproxy.Table][]string `json:"columns"`
+	ID     ID `json:"id"`
+	Parent ID `json:"parent,omitempty"` // the backup that this one continues
+	control.Record
+	// Adopting means that a legacy database shared the archives.
+	Adopting bool                       `json:"adopting,omitempty"`
+	Shards   []Cut                      `json:"shards"`
+	Columns  map[dbproxy.Table][]string `json:"columns"`
 }
 
 // Cut is the moment at which a backup has a shard.

@@ -15,11 +15,11 @@ import (
 // aimAtLost chooses the place for one shard. It overwrites no rows but those of a restore that did not finish.
 func (r *restorer) aimAtLost(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard) error {
 	last := r.chain.Last()
-	switch {
-	case last.Store != r.control.ID() || len(last.Shards) != r.control.Shards():
+	if last.Store != r.control.ID() || len(last.Shards) != r.control.Shards() {
 		return fault.New(fault.Precondition, "FOREIGN_BACKUP", "%s is a backup of another store, or from before this one was restored whole", last.Name)
-	case lost.GetShard() < 0 || int(lost.GetShard()) >= len(last.Shards):
-		return fault.BadField("shard", "must be from 0 to %d", len(last.Shards)-1)
+	}
+	if err := r.control.CheckShard(idgen.Shard(lost.GetShard())); err != nil {
+		return err
 	}
 	shard := store.Shards()[lost.GetShard()]
 	home, err := r.control.Placement(ctx, shard.Number())
@@ -39,7 +39,7 @@ func (r *restorer) aimAtLost(ctx context.Context, store *dbproxy.Store, lost *ap
 		return err
 	}
 
-	if err := survey(ctx, place, home.Shard, r.control.ID()); err != nil {
+	if _, err := dbproxy.Survey(ctx, place, home.Shard, r.control.ID()); err != nil {
 		return err
 	}
 	err = r.aim(ctx, home.Shard, place, func(head dbproxy.Head) error {
@@ -53,18 +53,6 @@ func (r *restorer) aimAtLost(ctx context.Context, store *dbproxy.Store, lost *ap
 		return err
 	}
 	return r.control.RememberPassword(place)
-}
-
-// survey refuses a place that holds other data.
-func survey(ctx context.Context, place sqldb.URL, shard idgen.Shard, store control.StoreID) error {
-	found, err := dbproxy.OpenCopy(ctx, place, shard)
-	if errors.Is(err, sqldb.ErrMissing) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	_, err = found.Survey(ctx, store)
-	return errors.Join(err, found.Close())
 }
 
 // confirmLoss refuses a shard that may still take writes, since it would then be writable in two places.

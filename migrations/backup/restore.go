@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -16,6 +17,9 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
+
+// maxRestoreBytes bounds the rows that a restore holds in memory, however many shards there are.
+const maxRestoreBytes = 16 << 20
 
 // ErrNotEmpty refuses to restore over data.
 var ErrNotEmpty = fault.New(fault.Precondition, "STORE_NOT_EMPTY",
@@ -35,7 +39,14 @@ func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.Lo
 	if err != nil {
 		return 0, err
 	}
-	return r.run(ctx)
+	if era, err = r.run(ctx); err != nil || lost == nil {
+		return era, err
+	}
+	// The master may have changed since the backup. Shards that are lost as well cannot say.
+	if latest, _ := store.Mastery(ctx); latest.Term > 0 {
+		err = store.Shards()[lost.GetShard()].SetMastery(ctx, latest)
+	}
+	return era, err
 }
 
 func (r *restorer) aimAtAll(ctx context.Context, store *dbproxy.Store) error {
@@ -57,7 +68,11 @@ func (r *restorer) aimAtAll(ctx context.Context, store *dbproxy.Store) error {
 			return err
 		}
 	}
-	return r.control.SkipIDs(ctx, r.chain.Last().IDHighWater)
+	last := r.chain.Last().Manifest
+	if last.Adopting { // Legacy is ahead of the backup. A term that is over keeps submits off until an operator has decided.
+		last.IDPlan.Term = 1
+	}
+	return r.control.Succeed(ctx, last.Record)
 }
 
 // interrupted reports whether a shard's home was left by a restore that did not finish.
@@ -81,7 +96,7 @@ type target struct {
 
 // aim makes a database the target for a shard, if it is vacant.
 func (r *restorer) aim(ctx context.Context, shard idgen.Shard, place sqldb.URL, vacant func(dbproxy.Head) error) (err error) {
-	t := &target{vacant: vacant, patches: make(chan dbproxy.Patch, 1)}
+	t := &target{vacant: vacant, patches: make(chan dbproxy.Patch, 8)}
 	if t.Copy, err = dbproxy.CreateCopy(ctx, place, shard); err != nil {
 		return err
 	}
@@ -154,9 +169,10 @@ func (r *restorer) release(ctx context.Context, seized map[control.Claim]sqldb.U
 // fill reads the chain once, and writes to all targets side by side.
 func (r *restorer) fill(ctx context.Context) error {
 	filling, ctx := errgroup.WithContext(ctx)
+	room := semaphore.NewWeighted(maxRestoreBytes)
 	for shard, t := range r.targets {
 		filling.Go(func() error {
-			if err := t.fill(ctx, r.chain.Last().Shards[shard].Point); err != nil {
+			if err := t.fill(ctx, room, r.chain.Last().Shards[shard].Point); err != nil {
 				return fmt.Errorf("shard %d: %w", shard, err)
 			}
 			return nil
@@ -164,7 +180,7 @@ func (r *restorer) fill(ctx context.Context) error {
 	}
 	filling.Go(func() error {
 		for _, f := range r.chain {
-			if err := f.records(func(rec record) error { return r.targets[rec.Shard].send(ctx, rec.Patch) }); err != nil {
+			if err := f.records(func(rec record) error { return r.targets[rec.Shard].send(ctx, room, rec.Patch) }); err != nil {
 				return err
 			}
 		}
@@ -176,10 +192,15 @@ func (r *restorer) fill(ctx context.Context) error {
 	return filling.Wait()
 }
 
+func weight(patch dbproxy.Patch) int64 { return int64(min(patch.Size(), maxRestoreBytes)) }
+
 // send drops the patch if t is nil, as it is for a shard that is not being restored.
-func (t *target) send(ctx context.Context, patch dbproxy.Patch) error {
+func (t *target) send(ctx context.Context, room *semaphore.Weighted, patch dbproxy.Patch) error {
 	if t == nil {
 		return nil
+	}
+	if err := room.Acquire(ctx, weight(patch)); err != nil {
+		return err
 	}
 	select {
 	case t.patches <- patch:
@@ -189,7 +210,7 @@ func (t *target) send(ctx context.Context, patch dbproxy.Patch) error {
 	}
 }
 
-func (t *target) fill(ctx context.Context, end dbproxy.Point) error {
+func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end dbproxy.Point) error {
 	if err := persist(ctx, func() error { return t.Clear(ctx) }); err != nil {
 		return err
 	}
@@ -202,6 +223,7 @@ func (t *target) fill(ctx context.Context, end dbproxy.Point) error {
 			if err := persist(ctx, func() error { return t.Apply(ctx, dbproxy.Point{}, patch) }); err != nil {
 				return err
 			}
+			room.Release(weight(patch))
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -3,15 +3,10 @@ package backup
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,7 +34,7 @@ var (
 // Take writes a backup of all that has changed since an earlier one, or of everything if since is nil.
 func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Writer) error {
 	ctl := store.Control()
-	manifest := Manifest{ID: ID(rand.Text()), Store: ctl.ID(), Shards: make([]Cut, ctl.Shards()), Columns: map[dbproxy.Table][]string{}}
+	manifest := Manifest{ID: ID(rand.Text()), Shards: make([]Cut, ctl.Shards()), Columns: map[dbproxy.Table][]string{}}
 	for _, table := range dbproxy.Tables() {
 		manifest.Columns[table] = table.Columns()
 	}
@@ -70,11 +65,15 @@ func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Wri
 	if err := taking.Wait(); err != nil {
 		return err
 	}
-	// Read last, so that it is above every id in the shards.
-	if manifest.IDHighWater, err = ctl.IDHighWater(ctx); err != nil {
+	// Read last, so that its mark is above every id in the shards.
+	if manifest.Record, err = ctl.Record(ctx); err != nil {
 		return err
 	}
-	manifest.Taken = time.Now().UTC().Truncate(time.Second)
+	mastery, err := store.Mastery(ctx)
+	if err != nil {
+		return err
+	}
+	manifest.Adopting = mastery.Master != dbproxy.Unshared
 	return w.finish(manifest)
 }
 
@@ -189,34 +188,4 @@ func (t *taker) checkAt(ctx context.Context, position events.Position) (uint32, 
 		return 0, err
 	}
 	return entries[0].Check(), err
-}
-
-// Save stores what take writes as a new file, which has its name only once it is whole, checked and on disk.
-func Save(path string, take func(io.Writer) error) (Manifest, error) {
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return Manifest{}, errors.Join(fmt.Errorf("%s exists, and a backup replaces nothing; choose another name", path), err)
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
-	if err != nil {
-		return Manifest{}, fmt.Errorf("%s cannot be made: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(draft.Name())
-	defer draft.Close()
-	if err := take(draft); err != nil {
-		return Manifest{}, err
-	}
-	f, err := Check(draft, path)
-	if err != nil {
-		return Manifest{}, err
-	}
-	if err := errors.Join(draft.Sync(), draft.Close()); err != nil {
-		return Manifest{}, err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return Manifest{}, err
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close() // Not every system can sync a directory.
-	}
-	return f.Manifest, nil
 }

@@ -36,11 +36,10 @@ const (
 type Inspector struct{ Store *dbproxy.Store }
 
 func (in Inspector) shard(number int32) (*dbproxy.Shard, error) {
-	shards := in.Store.Shards()
-	if number < 0 || int(number) >= len(shards) {
-		return nil, fault.BadField("shard", "must be from 0 to %d", len(shards)-1)
+	if err := in.Store.Control().CheckShard(idgen.Shard(number)); err != nil {
+		return nil, err
 	}
-	return shards[number], nil
+	return in.Store.Shards()[number], nil
 }
 
 // Query runs a SELECT on shards in turn, until they or the rows allowed run out.

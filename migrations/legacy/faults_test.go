@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
@@ -31,9 +30,7 @@ type mysqld struct {
 func startMySQL(t *testing.T) *mysqld {
 	t.Helper()
 	testenv.Require(t, testenv.MySQL2Var)
-	if _, err := exec.LookPath("mysqld"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("mysqld is not on PATH; see docs/development.md")
-	}
+	testenv.Program(t, "mysqld")
 	me, err := user.Current()
 	testenv.OK(t, err)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")

@@ -3,10 +3,13 @@ package legacy_test
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
 )
@@ -100,4 +103,26 @@ func TestARollbackLosesNoInteractionAndLegacyApprovesOnlyWhatItHolds(t *testing.
 	r.approve(aid)
 	shows("seen[here] 2")
 	r.Verify()
+}
+
+func TestWriteBackGoesOnAfterTheControlDatabaseIsRestored(t *testing.T) {
+	t.Parallel()
+	store, file := testenv.SQLite(t), filepath.Join(t.TempDir(), "backup")
+	r := newRig(t, store, testenv.MySQLText(t, testenv.MySQL2Var))
+	r.fill(2)
+	r.start(sample.Mapping)
+	r.CLI("legacy", "cutover")
+	r.CLI("backup", file)
+	r.CLI("jobs", "cancel", "legacy")
+	r.await("a stop", func(a *apiv1.Adoption) bool { return a.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_CANCELLED })
+	unsent := r.submit(7, "unsent").GetAid()
+	r.Kill()
+	testenv.OK(t, sqldb.Drop(t.Context(), store))
+
+	r.CLI("restore", file, "--control", "--store", store.String(), "--place", "0="+store.Sibling("shard_0").String())
+	r.Restart()
+	r.start(sample.Mapping)
+	r.holds("unsent", "SELECT title FROM archive WHERE id = ?", unsent)
+	next := r.submit(7, "next").GetAid()
+	testenv.Equal(t, "a narrow aid, and a new one", next > unsent && next <= idgen.MaxSigned32, true)
 }

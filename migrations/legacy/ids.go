@@ -16,6 +16,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -202,7 +203,7 @@ func (a *Adopter) FollowIDPlan(ctx context.Context, registry prometheus.Register
 	if err := registry.Register(left); err != nil {
 		return err
 	}
-	for ids := a.commands.NarrowIDs(); ; {
+	for ids := a.commands.NarrowIDs(); ctx.Err() == nil; _ = wake.Sleep(ctx, planPoll) {
 		_ = ids.Refresh(ctx) // The leases report an outage of the control database.
 		for _, space := range spaces {
 			if free, planned := ids.Issue().Free[space]; planned {
@@ -211,10 +212,6 @@ func (a *Adopter) FollowIDPlan(ctx context.Context, registry prometheus.Register
 				left.DeleteLabelValues(string(space))
 			}
 		}
-		select {
-		case <-time.After(planPoll):
-		case <-ctx.Done():
-			return nil
-		}
 	}
+	return nil
 }

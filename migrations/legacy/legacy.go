@@ -73,9 +73,10 @@ type State struct {
 	Phase   Phase      `json:"phase"`
 	Term    idgen.Term `json:"term"`
 
-	Binlog Position `json:"binlog"`          // up to which legacy's changes have been carried
-	Tails  []Tail   `json:"tails,omitempty"` // likewise ours, by shard
-	Sweep  *Sweep   `json:"sweep,omitempty"` // nil unless one is under way
+	Binlog Position   `json:"binlog"`          // up to which legacy's changes have been carried
+	Tails  []Tail     `json:"tails,omitempty"` // likewise ours, by shard
+	Sweep  *Sweep     `json:"sweep,omitempty"` // nil unless one is under way
+	Era    events.Era `json:"era,omitempty"`   // the latest of our shards' at the last look
 	// Rounds counts the times that the job has caught up, and AsOf is when the last of them began.
 	Rounds int64     `json:"rounds"`
 	AsOf   time.Time `json:"as_of"`
@@ -119,9 +120,6 @@ type Adopter struct {
 func Open(ctx context.Context, store *dbproxy.Store, commands *command.Service, board *job.Board, log *slog.Logger) (*Adopter, error) {
 	a := &Adopter{store: store, control: store.Control(), commands: commands, board: board, log: log}
 	job.Handle(board, JobName, a.run)
-	if err := a.control.DB().Migrate(ctx, control.LegacyPart, 0); err != nil {
-		return nil, err
-	}
 	return a, commands.NarrowIDs().Refresh(ctx)
 }
 
@@ -135,94 +133,6 @@ func (a *Adopter) load(ctx context.Context) (job.Job, State, error) {
 	}
 	state, err := job.StateOf[State](j)
 	return j, state, err
-}
-
-// StartOptions adjust Start.
-type StartOptions struct {
-	Rate int64 // the most archives a second in a sweep; zero for no limit
-	// Moved confirms that a database of the same name at another address is the one
-	// adopted so far. Were it a staging copy, its rows would replace the real ones.
-	Moved bool
-}
-
-// Start checks the database and begins to adopt it. With no mapping, it drafts one.
-// An adoption that has stopped goes on under the same master, with a new sweep.
-func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string, options StartOptions) error {
-	j, old, err := a.load(ctx)
-	if err != nil && !errors.Is(err, ErrNoAdoption) {
-		return err
-	}
-	resuming := err == nil && old.Phase != Abandoned
-	switch earlier, _ := sqldb.ParseURL(string(old.Source)); {
-	case j.Status == job.Active:
-		return job.ErrActive
-	case old.Phase == Finished:
-		return refusal("ADOPTION_FINISHED", "this store has adopted %s, and can adopt no other database", old.Source)
-	case err == nil && earlier.Name() != from.Name():
-		return refusal("OTHER_DATABASE", "this store holds the archives of the database %s, and adopting another would delete them", earlier.Name())
-	case err == nil && earlier.Address() != from.Address() && !options.Moved:
-		return refusal("OTHER_SERVER", "this store holds the archives of %s, and those at %s would replace them; if the database has moved there, give --moved", earlier, from.Address())
-	}
-	if resuming && mappingText == "" {
-		mappingText = old.Mapping
-	}
-	if from, err = a.control.WithPassword(from); err != nil {
-		return err
-	}
-	src, err := openSource(ctx, from, mappingText)
-	if err != nil {
-		return atStart(err)
-	}
-	defer src.Close()
-
-	state := State{Source: sqldb.Ref(from.String()), Mapping: src.mapping, Phase: Backfilling, Term: old.Term, Sweep: newSweep()}
-	if resuming && !old.Phase.inward() {
-		state.Phase = Opening
-		if err = src.installGuard(ctx, old.Term); err == nil { // A table may have been swapped, or the mapping changed.
-			state.Tails, err = a.tails(ctx)
-		}
-	} else {
-		state.Binlog, err = src.check(ctx)
-	}
-	if err != nil {
-		return atStart(err)
-	}
-	guard, err := src.guard(ctx)
-	if err != nil {
-		return err
-	} else if guard.closed && !resuming {
-		return refusal("ALREADY_ADOPTED", "%s has been cut over to a store, and its rows may be out of date; to adopt it all the same, run UPDATE %s SET closed = 0", from, guardTable)
-	}
-	if state.Term, err = a.lastTerm(ctx, state.Term, guard.term); err != nil {
-		return err
-	}
-	if err := a.control.RememberPassword(from); err != nil {
-		return err
-	}
-	_, err = job.Start(ctx, a.board, JobName, JobName, state, job.Steering{Rate: options.Rate})
-	return err
-}
-
-// atStart tells the operator why a database that they have just named cannot be used.
-func atStart(err error) error {
-	if f := fault.From(err); f.Code == fault.Unavailable || f.Code == fault.Internal {
-		return refusal("SOURCE_UNUSABLE", "the legacy database cannot be used: %v", err)
-	}
-	return err
-}
-
-func (a *Adopter) lastTerm(ctx context.Context, known ...idgen.Term) (last idgen.Term, err error) {
-	for _, term := range known {
-		last = max(last, term)
-	}
-	for _, shard := range a.store.Shards() {
-		m, err := shard.Mastery(ctx)
-		if err != nil {
-			return 0, err
-		}
-		last = max(last, m.Term)
-	}
-	return last, nil
 }
 
 // Ask has the job carry out an action, and returns the request that its State will answer.
@@ -261,7 +171,8 @@ func (a *Adopter) Abandon(ctx context.Context) error {
 	case state.Phase == Finished:
 		return refusal("ADOPTION_ENDED", "the adoption is %s", state.Phase)
 	}
-	if state.Term, err = a.lastTerm(ctx, state.Term); err != nil {
+	mastery, err := a.store.Mastery(ctx)
+	if state.Term = max(state.Term, mastery.Term); err != nil {
 		return err
 	} else if state.Term == 0 && j.Name == "" {
 		return ErrNoAdoption

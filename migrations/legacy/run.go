@@ -8,6 +8,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -85,6 +86,7 @@ func (r *run) step(ctx context.Context) error {
 		return err
 	}
 	if time.Since(r.saved) > saveEvery {
+		r.sweepAfterLoss()
 		if err := errors.Join(r.save(ctx), r.carryDue(ctx), r.keepGuard(ctx)); err != nil {
 			return err
 		}
@@ -99,9 +101,8 @@ func (r *run) step(ctx context.Context) error {
 		return r.takeUp(ctx, requests[0])
 	}
 	r.Report(string(r.State.Phase), 0, 0)
-	select {
-	case <-time.After(idlePoll):
-	case <-ctx.Done():
+	if err := wake.Sleep(ctx, idlePoll); err != nil {
+		return err
 	}
 	return r.Pace(ctx, 0)
 }
@@ -132,6 +133,15 @@ func (r *run) sweep(ctx context.Context) error {
 		r.State.Phase = Following
 	}
 	return errors.Join(r.catchUp(ctx, nil), r.save(ctx))
+}
+
+// sweepAfterLoss has legacy give a shard what a restore or a failover took from it.
+func (r *run) sweepAfterLoss() {
+	for _, shard := range r.store.Shards() {
+		if era := shard.Era(); era > r.State.Era && r.State.Phase.inward() {
+			r.State.Era, r.State.Sweep = era, newSweep()
+		}
+	}
 }
 
 // carryDue looks again at the archives whose timers legacy's mastery holds back,

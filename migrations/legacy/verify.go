@@ -7,6 +7,7 @@ import (
 
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -130,10 +131,8 @@ func (a *Adopter) awaitRound(ctx context.Context) error {
 				return nil
 			}
 		}
-		select {
-		case <-time.After(idlePoll / 2):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := wake.Sleep(ctx, idlePoll/2); err != nil {
+			return err
 		}
 	}
 	return nil

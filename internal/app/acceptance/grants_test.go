@@ -49,7 +49,7 @@ func TestTheRunbooksGrantsSuffice(t *testing.T) {
 	testenv.Close(t, server)
 	runbook, err := os.ReadFile("../../../docs/runbook.md")
 	testenv.OK(t, err)
-	blocks := regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(string(runbook), -1)
+	blocks := regexp.MustCompile("(?s)```sql[^\n]*\n(.*?)```").FindAllStringSubmatch(string(runbook), -1)
 	testenv.Equal(t, "blocks of SQL: to serve, to move, and to take that back", len(blocks), 3)
 	run := func(block int) {
 		t.Helper()

@@ -18,12 +18,14 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/migrations"
 )
 
 // traffic is calls that are made once each, and must all succeed.
@@ -176,17 +178,52 @@ func TestEveryShardMovesBetweenServersAndBack(t *testing.T) {
 	tr.check(t, a.Client)
 }
 
-func TestAMoveSurvivesKill9(t *testing.T) {
+func TestAMoveSurvivesKill9InEveryPhase(t *testing.T) {
 	t.Parallel()
-	p, target := apptest.Spawn(t, sqldb.URL{}, "--shards=1", "--merge-window=50ms"), testenv.SQLite(t)
+	ctx, store, target := t.Context(), testenv.MySQL(t), testenv.SQLite(t)
+	p := apptest.Spawn(t, store, "--shards=1", "--merge-window=50ms")
 	tr := startTraffic(t, p.Client)
-	p.CLI("shard", "move", "0", "--to", target.String())
+	killIn := func(phase string) {
+		testenv.Eventually(t, func() error {
+			j, err := apiv1.NewJobServiceClient(p.Conn).GetJob(p.As(auth.Admin), &apiv1.GetJobRequest{Name: "shard-0"})
+			if err == nil && j.GetPhase() != phase {
+				return fmt.Errorf("want %s, have %v", phase, j)
+			}
+			return err
+		})
+		p.Restart()
+	}
 	testenv.OK(t, tr.stop())
-	p.CLI("jobs", "pause", "shard-0")
-	_, err := apiv1.NewShardServiceClient(p.Conn).CutOverShard(p.As(auth.Admin), new(apiv1.CutOverShardRequest))
+	_, err := apiv1.NewShardServiceClient(p.Conn).MoveShard(p.As(auth.Admin), &apiv1.MoveShardRequest{To: target.String(), Rate: 1})
 	testenv.OK(t, err)
+	killIn(migrations.PhaseCopying)
+	p.CLI("jobs", "throttle", "shard-0", "0")
+	killIn(migrations.PhaseReady)
+	p.CLI("jobs", "throttle", "shard-0", "1")
+	_, err = apiv1.NewShardServiceClient(p.Conn).CutOverShard(p.As(auth.Admin), new(apiv1.CutOverShardRequest))
+	testenv.OK(t, err)
+	killIn(migrations.PhaseVerifying)
+
+	// The switch records the old copy as a spare, so holding that row keeps the mover behind its fence.
+	source := store.Sibling("shard_0")
+	db, err := sqldb.Open(ctx, store, sqldb.Options{})
+	testenv.OK(t, err)
+	testenv.Close(t, db)
+	testenv.Is(t, db.Write(ctx, func(tx *sqldb.Tx) error {
+		_, err := tx.Exec(ctx, "INSERT INTO spares VALUES (0, ?, 0)", source.Name())
+		testenv.OK(t, err)
+		p.CLI("jobs", "throttle", "shard-0", "0")
+		testenv.Eventually(t, func() error {
+			var fence dbproxy.Fence
+			if err := db.Read(ctx, sqldb.Select(sqldb.Into(&fence), "SELECT fence FROM "+source.Name()+".head")); fence != dbproxy.Fenced {
+				return errors.Join(errors.New("there is no fence"), err)
+			}
+			return nil
+		})
+		p.Kill()
+		return context.Canceled
+	}), context.Canceled)
 	p.Restart()
-	p.CLI("jobs", "resume", "shard-0")
 	p.CLI("jobs", "watch", "shard-0")
 	testenv.Equal(t, "place", shardPlaces(t, p.Client)[0], target.String())
 	tr.check(t, p.Client)

@@ -5,7 +5,7 @@ CREATE TABLE IF NOT EXISTS store (
   shards  SMALLINT        NOT NULL,
   created TINYINT         NOT NULL, -- 1 once every shard exists, after which none is made anew
   moved   VARBINARY(2048) NOT NULL, -- where this database has gone, or empty
-  server  VARBINARY(64)   NOT NULL, -- the server_uuid of its last write, which shows a failover
+  server  VARBINARY(64)   NOT NULL, -- the server of its last write, which shows a failover
   PRIMARY KEY (one)
 );
 
@@ -65,4 +65,27 @@ CREATE TABLE IF NOT EXISTS spent_passes (
   expires BIGINT        NOT NULL,
   PRIMARY KEY (id),
   KEY spent_passes_expires (expires)
+);
+
+-- Long tasks, here so that any instance can resume one.
+CREATE TABLE IF NOT EXISTS jobs (
+  name   VARBINARY(255) NOT NULL,
+  active TINYINT        NOT NULL,
+  record MEDIUMBLOB     NOT NULL, -- JSON
+  PRIMARY KEY (name)
+);
+
+-- One row, which says who gets narrow ids and which of those are left.
+CREATE TABLE IF NOT EXISTS id_plan (
+  one    TINYINT    NOT NULL,
+  record MEDIUMBLOB NOT NULL, -- JSON
+  PRIMARY KEY (one)
+);
+
+-- Archives that cannot be carried from the master to the other side.
+CREATE TABLE IF NOT EXISTS legacy_problems (
+  aid    BIGINT  NOT NULL,
+  waived TINYINT NOT NULL,
+  cause  BLOB    NOT NULL,
+  PRIMARY KEY (aid)
 );

@@ -63,3 +63,20 @@ CREATE TABLE IF NOT EXISTS spent_passes (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX IF NOT EXISTS spent_passes_expires ON spent_passes (expires);
+
+CREATE TABLE IF NOT EXISTS jobs (
+  name   TEXT    NOT NULL PRIMARY KEY,
+  active INTEGER NOT NULL,
+  record BLOB    NOT NULL
+) STRICT;
+
+CREATE TABLE IF NOT EXISTS id_plan (
+  one    INTEGER NOT NULL PRIMARY KEY,
+  record BLOB    NOT NULL
+) STRICT;
+
+CREATE TABLE IF NOT EXISTS legacy_problems (
+  aid    INTEGER NOT NULL PRIMARY KEY,
+  waived INTEGER NOT NULL,
+  cause  BLOB    NOT NULL
+) STRICT;
