@@ -193,6 +193,14 @@ func TestAMoveSurvivesKill9InEveryPhase(t *testing.T) {
 		})
 		p.Restart()
 	}
+	testenv.Eventually(t, func() error {
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		if len(tr.rounds) < 20 {
+			return errors.New("there are too few rows for a throttle to hold the move")
+		}
+		return nil
+	})
 	testenv.OK(t, tr.stop())
 	_, err := apiv1.NewShardServiceClient(p.Conn).MoveShard(p.As(auth.Admin), &apiv1.MoveShardRequest{To: target.String(), Rate: 1})
 	testenv.OK(t, err)
