@@ -18,7 +18,10 @@ import (
 // much a batch stores. One that passes this size is split.
 const maxBatchBytes = 32 << 20
 
-var errBatchTooLarge = errors.New("the batch is too large")
+var (
+	errBatchTooLarge = errors.New("the batch is too large")
+	errUnproved      = errors.New("an outcome rests on a guess that no insert would test")
+)
 
 type job struct {
 	*Write
@@ -29,8 +32,6 @@ type job struct {
 type batch struct {
 	shard *Shard
 	jobs  []job
-	// unread takes every archive and request to be new. Inserting their rows proves it.
-	unread bool
 	attempt
 }
 
@@ -38,6 +39,9 @@ type batch struct {
 type attempt struct {
 	before, after Head
 	locked        time.Time // when before was read
+	// Unless they are looked up, requests and unknown archives are taken to be new. Inserting their rows proves it.
+	lookedUp bool
+	guessed  map[idgen.AID]bool
 
 	mastery  Mastery
 	receipts map[Hash]receipt
@@ -59,23 +63,22 @@ type JournalEntry struct {
 
 // commit stores the batch with as few reads as will prove its outcomes.
 func (b *batch) commit(ctx context.Context) error {
-	b.unread = !slices.ContainsFunc(b.jobs, func(j job) bool { return !j.LikelyNew })
-	if b.unread {
-		err := b.shard.presume(ctx, b)
-		if errors.Is(err, sqldb.ErrUnmatched) {
-			err = b.commitLocked(ctx)
+	err := b.shard.presume(ctx, b)
+	if errors.Is(err, sqldb.ErrUnmatched) {
+		if slices.ContainsFunc(b.jobs, func(j job) bool { return !j.LikelyNew }) {
+			return b.commitLocked(ctx, true)
 		}
-		if !errors.Is(err, sqldb.ErrDuplicate) {
-			return err
-		}
-		b.unread = false
+		err = b.commitLocked(ctx, false)
 	}
-	return b.commitLocked(ctx)
+	if errors.Is(err, sqldb.ErrDuplicate) || errors.Is(err, errUnproved) {
+		return b.commitLocked(ctx, true)
+	}
+	return err
 }
 
-// commitLocked decides on what it reads under the head's lock.
-func (b *batch) commitLocked(ctx context.Context) error {
-	err := b.shard.transact(ctx, b.load, func(t *txn) error {
+// commitLocked decides under the head's lock, after looking up the archives and requests if asked to.
+func (b *batch) commitLocked(ctx context.Context, lookUp bool) error {
+	err := b.shard.transact(ctx, func() []sqldb.Query { return b.load(lookUp) }, func(t *txn) error {
 		b.locked = time.Now()
 		var refs []events.Position
 		for _, r := range b.records {
@@ -97,9 +100,10 @@ func (b *batch) commitLocked(ctx context.Context) error {
 }
 
 // reset starts an attempt, in which no archive or request is known to be stored.
-func (b *batch) reset() {
+func (b *batch) reset(lookUp bool) {
 	n := len(b.jobs)
 	b.attempt = attempt{
+		lookedUp: lookUp, guessed: make(map[idgen.AID]bool, n),
 		receipts: map[Hash]receipt{}, records: make(map[idgen.AID]*Record, n), texts: make(events.Texts, n),
 		entries: make([]events.Entry, 0, n), requeued: make(map[idgen.AID]Requeue, n),
 	}
@@ -111,10 +115,10 @@ func (b *batch) reset() {
 }
 
 // load starts an attempt, and returns the queries for what its writes need.
-func (b *batch) load() []sqldb.Query {
-	b.reset()
+func (b *batch) load(lookUp bool) []sqldb.Query {
+	b.reset(lookUp)
 	mastery := b.shard.selectMastery(&b.mastery)
-	if b.unread {
+	if !lookUp {
 		return []sqldb.Query{mastery}
 	}
 	var keys [][]byte
@@ -136,18 +140,23 @@ func (b *batch) decideAll(head Head) error {
 	b.before, b.after = head, head
 	for _, r := range b.records {
 		r.Texts, r.Mastery = b.texts, b.mastery
+		b.guessed[r.AID] = !r.Exists() && !b.lookedUp
 	}
 	for _, j := range b.jobs {
 		*j.outcome = b.decide(&b.after, j.Write)
-		receipted := j.AID == 0 && j.Request != Request{} && j.outcome.Err == nil
-		if b.unread && !receipted && !b.records[j.AID].Exists() {
-			return sqldb.ErrDuplicate // It inserts nothing, so nothing would prove its outcome.
+		if !b.lookedUp && !b.proves(j) {
+			return errUnproved
 		}
 		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {
 			return errBatchTooLarge
 		}
 	}
 	return nil
+}
+
+// proves reports whether a write's outcome rests only on what is known, and on rows that it inserts.
+func (b *batch) proves(j job) bool {
+	return (j.Request == Request{} || j.outcome.Err == nil) && (j.AID == 0 || b.records[j.AID].Exists())
 }
 
 func (b *batch) decide(head *Head, w *Write) Outcome {
@@ -224,9 +233,11 @@ func (b *batch) store(ctx context.Context, t *txn) error {
 		}
 	}
 	aids := slices.Sorted(maps.Keys(b.records))
-	for _, aid := range aids {
-		if r := b.records[aid]; r.Position > b.before.Position {
-			t.putSnapshot(r, b.unread)
+	for _, guessed := range []bool{false, true} {
+		for _, aid := range aids {
+			if r := b.records[aid]; r.Position > b.before.Position && b.guessed[aid] == guessed {
+				t.putSnapshot(r, guessed)
+			}
 		}
 	}
 	t.putQueues(aids, b.requeued)

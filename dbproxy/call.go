@@ -39,7 +39,7 @@ func (s *Shard) on(ctx context.Context, call func(*site) error) error {
 		if err == nil && !s.health.answered.Load() {
 			s.health.answered.Store(true)
 		}
-		if err == nil || ctx.Err() != nil || errors.Is(err, sqldb.ErrDuplicate) || errors.Is(err, sqldb.ErrUnmatched) {
+		if err == nil || ctx.Err() != nil || wrongGuess(err) {
 			return err
 		}
 		lookup := s.connect(ctx, false)
@@ -66,6 +66,11 @@ func (s *Shard) on(ctx context.Context, call func(*site) error) error {
 			return err
 		}
 	}
+}
+
+// wrongGuess reports whether err is no reason to think that the shard has moved or is down.
+func wrongGuess(err error) bool {
+	return errors.Is(err, sqldb.ErrDuplicate) || errors.Is(err, sqldb.ErrUnmatched) || errors.Is(err, errUnproved)
 }
 
 // view runs reads, and returns the head as it was once they were done. Rows

@@ -16,14 +16,16 @@ const (
 	presumeFor = time.Second
 )
 
-// presumption is what a shard's writer expects of the head: that it is as its last
-// batch left it. A batch that needs no other read is decided on that, and sent in
-// one round trip whose first statement locks the head and fails unless it was right.
+// presumption is that a shard is as its writer's last batch left it. A batch of new
+// and remembered archives is decided on that, and sent in one round trip whose first
+// statement locks the head and fails if that has moved. Whatever changes an archive
+// or the mastery moves the head.
 //
 // Only the writer's goroutine uses it.
 type presumption struct {
 	head    Head
-	mastery Mastery // It cannot change without the head's sequence.
+	mastery Mastery
+	records remembered
 	streak  int
 	clock   clock
 	read    time.Time
@@ -39,26 +41,45 @@ func (c clock) now(at time.Time) events.Time { return c.reading.Add(at.Sub(c.at)
 
 // learn takes in a batch that committed after reading the head under its lock.
 func (p *presumption) learn(b *batch) {
-	if p.streak++; b.before.Point() != p.head.Point() {
-		p.streak = 0
+	if p.head.Now = b.before.Now; p.head != b.before {
+		*p = presumption{}
 	}
 	// A reading that was slow to arrive lags, so the one that is furthest ahead is the best.
-	if p.streak <= 1 || b.before.Now > p.clock.now(b.locked) {
+	if p.streak++; p.streak == 1 || b.before.Now > p.clock.now(b.locked) {
 		p.clock = clock{reading: b.before.Now, at: b.locked}
 	}
-	p.head, p.mastery, p.read = b.after, b.mastery, b.locked
+	p.read = b.locked
+	p.follow(b)
+}
+
+func (p *presumption) follow(b *batch) {
+	p.head, p.mastery = b.after, b.mastery
+	for _, r := range b.records {
+		p.records.put(r)
+	}
+}
+
+// prime starts an attempt at a batch from memory, and reports whether that has all it needs.
+func (p *presumption) prime(b *batch) bool {
+	b.reset(false)
+	b.mastery = p.mastery
+	for _, j := range b.jobs {
+		if !p.records.get(b.records[j.AID], b.texts) && !j.LikelyNew {
+			return false
+		}
+	}
+	return true
 }
 
 // presume commits a batch without reading, or else stores nothing and returns sqldb.ErrUnmatched.
 func (s *Shard) presume(ctx context.Context, b *batch) error {
 	return s.on(ctx, func(at *site) error {
 		p, now := s.presumed, time.Now()
-		if p.streak < soleStreak || now.Sub(p.read) > presumeFor || !s.admits(at, p.head) || p.head.behind(s.witness.recall()) {
+		current := p.streak >= soleStreak && now.Sub(p.read) < presumeFor && s.admits(at, p.head) && !p.head.behind(s.witness.recall())
+		if !current || !p.prime(b) {
 			return sqldb.ErrUnmatched
 		}
 		p.head.Now = p.clock.now(now)
-		b.reset()
-		b.mastery = p.mastery
 		if err := b.decideAll(p.head); err != nil {
 			return err
 		}
@@ -67,14 +88,14 @@ func (s *Shard) presume(ctx context.Context, b *batch) error {
 		t, h := &txn{head: b.after}, b.before
 		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
 			t.Tx = tx
-			tx.Require("UPDATE head SET position = ?, seq = ? WHERE shard = ? AND position = ? AND seq = ? AND era = ?"+
+			t.Require("UPDATE head SET position = ?, seq = ? WHERE shard = ? AND position = ? AND seq = ? AND era = ?"+
 				" AND fence = ? AND generation = ? AND store = ? AND "+at.db.Now()+" BETWEEN ? AND ?",
 				b.after.Position, b.after.Sequence, s.number, h.Position, h.Sequence, h.Era,
 				Unfenced, h.Generation, h.Store, h.Now, h.Now.Add(presumeFor))
 			return b.store(ctx, t)
 		})
 		if err == nil {
-			p.head = b.after
+			p.follow(b)
 			s.presumed = p
 			s.advanced(t)
 		}

@@ -3,6 +3,8 @@ package dbproxy
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -49,7 +51,7 @@ func (p *presumer) batchOfOne() *batch {
 	p.aid++
 	w := planWrite(p.aid, events.KindArchive)
 	w.LikelyNew = true
-	return &batch{shard: p.Shard, jobs: []job{{&w, new(Outcome)}}, unread: true}
+	return &batch{shard: p.Shard, jobs: []job{{&w, new(Outcome)}}}
 }
 
 // warm writes until a batch has committed on a presumption.
@@ -137,4 +139,76 @@ func TestAWriterThatPresumesKeepsTheLogInOrderAndSeesANewMaster(t *testing.T) {
 		testenv.Equal(t, "the master that the next batch was decided under", b.mastery.Master, LegacyMaster)
 		testenv.Equal(t, "entries", p.entries(t), int(p.aid))
 	})
+}
+
+// Two instances take turns, in runs long enough to presume, on a few archives and a few request keys.
+func TestRememberedArchivesGiveTheOutcomesOfAModel(t *testing.T) {
+	t.Parallel()
+	eachPresumer(t, func(t *testing.T, p *presumer) {
+		ctx, random := t.Context(), rand.New(rand.NewPCG(7, 1))
+		other := newShard(0, p.control, testenv.Logger(t), newMetrics(nil))
+		testenv.OK(t, other.connect(ctx, false))
+		defer func() { testenv.OK(t, other.disconnect()) }()
+
+		errRefused := errors.New("refused")
+		// A write appends a letter to the archive's text, and answers with the whole.
+		appending := func(aid idgen.AID, letter byte, refuse bool) func(Head, Record) (Change, error) {
+			return func(h Head, r Record) (Change, error) {
+				if refuse {
+					return Change{}, errRefused
+				}
+				at, text := h.Position+1, []byte{letter}
+				if r.Exists() {
+					text = append(append([]byte{}, r.Texts[r.Refs[0]]...), letter)
+				}
+				return Change{
+					Entries: []events.Entry{{Position: at, AID: aid, Version: events.Version(at), Payload: []byte{}}},
+					Texts:   events.Texts{at: text}, Snapshot: Snapshot{State: []byte{1}, Refs: []events.Position{at}}, Result: text,
+				}, nil
+			}
+		}
+		texts, receipts, writer := map[idgen.AID]string{}, map[Hash]string{}, p.Shard
+		for step := range 300 {
+			if step%50 == 0 || step%50 == 40 {
+				writer = map[int]*Shard{0: p.Shard, 40: other}[step%50]
+			}
+			b := &batch{shard: writer}
+			var want []string
+			for range 1 + random.IntN(2) {
+				aid, letter, refuse := idgen.AID(1+random.IntN(3)+step/25), byte('a'+random.IntN(26)), random.IntN(20) == 0
+				key := Hash{byte(step), byte(step >> 8), byte(len(want)), 1}
+				if random.IntN(20) == 0 {
+					key[0], key[1] = byte(random.IntN(step+1)), 0
+				}
+				w := &Write{AID: aid, Request: Request{Key: key}, LikelyNew: random.IntN(4) == 0, Decide: appending(aid, letter, refuse)}
+				b.jobs = append(b.jobs, job{w, new(Outcome)})
+				switch result, seen := receipts[key]; {
+				case seen:
+					want = append(want, fmt.Sprint(result, true, nil))
+				case refuse:
+					want = append(want, fmt.Sprint("", false, errRefused))
+				default:
+					texts[aid] += string(letter)
+					receipts[key] = texts[aid]
+					want = append(want, fmt.Sprint(texts[aid], false, nil))
+				}
+			}
+			testenv.OK(t, b.commit(ctx))
+			for i, j := range b.jobs {
+				testenv.Equal(t, fmt.Sprint("step ", step), fmt.Sprint(string(j.outcome.Result), j.outcome.Replayed, j.outcome.Err), want[i])
+			}
+		}
+		testenv.Equal(t, "many were presumed", p.presumes.Load() > 50, true)
+	})
+}
+
+func TestTheRememberedArchivesAreBounded(t *testing.T) {
+	t.Parallel()
+	var m remembered
+	texts := events.Texts{1: make([]byte, generationBytes/10)}
+	for aid := range idgen.AID(100) {
+		m.put(&Record{AID: aid, Position: 1, Snapshot: Snapshot{Refs: []events.Position{1}}, Texts: texts})
+	}
+	testenv.Equal(t, "archives kept", len(m.young)+len(m.old), 20)
+	testenv.Equal(t, "the last is kept", m.get(&Record{AID: 99}, events.Texts{}), true)
 }
