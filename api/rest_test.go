@@ -274,3 +274,19 @@ func TestOnlyAGatewayActsForACreator(t *testing.T) {
 		testenv.Equal(t, "the reason", client.Reason(errorOf(t, reply)), want)
 	}
 }
+
+func TestTheLiveRevisionCanBeRead(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	owner := creatorToken(s, 7)
+	first := submit(t, s, owner)
+	path := "/v1/archives/" + first.GetBvid()
+	testenv.Equal(t, "the reason", client.Reason(errorOf(t, s.REST(owner, "GET "+path+"?live=true", ""))), "NO_LIVE_REVISION")
+	changed(t, s.REST(s.Token(auth.Principal{Role: auth.Reviewer}), "POST "+path+":review", `{"revision": 1, "verdict": "VERDICT_APPROVE"}`))
+	for range 2 {
+		live := decode(t, s.REST(owner, "GET "+path+"?live=true", ""), new(apiv1.Archive))
+		testenv.Equal(t, "the title", live.GetTitle(), first.GetTitle())
+		testenv.Equal(t, "the revision", live.GetRevision(), 1)
+		changed(t, s.REST(owner, "PATCH "+path, `{"title": "Not yet approved"}`))
+	}
+}

@@ -8,7 +8,7 @@ import (
 )
 
 type tokenCmd struct {
-	Role    string        `required:"" help:"creator, gateway, reviewer, worker, service, subscriber or admin."`
+	Role    auth.Role     `required:"" enum:"creator,gateway,reviewer,worker,service,subscriber,admin" help:"One of ${enum}."`
 	MID     idgen.MID     `name:"mid" help:"A creator's mid."`
 	Subject string        `placeholder:"NAME" help:"Who holds the token, as history will name them."`
 	Channel string        `placeholder:"NAME" help:"The channel of the holder's submits."`
@@ -18,15 +18,11 @@ type tokenCmd struct {
 }
 
 func (c *tokenCmd) Run(e *env) error {
-	role, err := auth.ParseRole(c.Role)
-	if err != nil {
-		return err
-	}
 	ring, err := auth.OpenKeyring(e.dataDir)
 	if err != nil {
 		return err
 	}
-	token, err := ring.Issue(auth.Principal{Role: role, MID: c.MID, Subject: c.Subject, Channel: c.Channel, Topics: c.Topics, Shadow: c.Shadow}, c.TTL)
+	token, err := ring.Issue(auth.Principal{Role: c.Role, MID: c.MID, Subject: c.Subject, Channel: c.Channel, Topics: c.Topics, Shadow: c.Shadow}, c.TTL)
 	if err == nil {
 		e.printf("%s\n", token)
 	}

@@ -14,7 +14,7 @@ type WebCommands struct {
 }
 
 type loginCmd struct {
-	Role      string        `required:"" help:"creator, reviewer or admin."`
+	Role      auth.Role     `required:"" enum:"creator,reviewer,admin" help:"One of ${enum}."`
 	MID       idgen.MID     `name:"mid" help:"A creator's mid."`
 	Subject   string        `placeholder:"NAME" help:"Who signs in, as history will name them."`
 	Channel   string        `placeholder:"NAME" help:"The channel of their submits (default: web)."`
@@ -23,10 +23,6 @@ type loginCmd struct {
 }
 
 func (c *loginCmd) Run(e *env) error {
-	role, err := auth.ParseRole(c.Role)
-	if err != nil {
-		return err
-	}
 	if c.PublicURL == "" {
 		local, err := app.FindServer(e.dataDir)
 		if err != nil {
@@ -42,7 +38,7 @@ func (c *loginCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	link, err := web.SignInLink(ring, root, auth.Principal{Role: role, MID: c.MID, Subject: c.Subject, Channel: c.Channel}, c.TTL)
+	link, err := web.SignInLink(ring, root, auth.Principal{Role: c.Role, MID: c.MID, Subject: c.Subject, Channel: c.Channel}, c.TTL)
 	if err == nil {
 		e.printf("%s\n", link)
 	}

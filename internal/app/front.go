@@ -81,11 +81,11 @@ func (a *App) openFront(ctx context.Context) (err error) {
 	if a.Server, err = api.NewServer(ctx, config, a.services...); err != nil {
 		return err
 	}
-	if err := a.Address.publish(a.Config.DataDir); err != nil {
-		return err
+	withdraw, err := a.Address.publish(a.Config.DataDir)
+	if err == nil {
+		a.onClose(withdraw)
 	}
-	a.onClose(func() error { return a.Address.withdraw(a.Config.DataDir) })
-	return nil
+	return err
 }
 
 func (a *App) serve(ctx context.Context) error {

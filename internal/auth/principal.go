@@ -16,6 +16,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -39,18 +40,6 @@ var roles = []Role{Admin, Reviewer, Gateway, Service, Worker, Subscriber, Creato
 
 const roleNames = "creator, gateway, reviewer, worker, service, subscriber or admin"
 
-// ParseRole reads a role's name in any letter case.
-func ParseRole(name string) (Role, error) {
-	role := Role(strings.ToLower(strings.TrimSpace(name)))
-	if !slices.Contains(roles, role) {
-		return "", fault.BadField("role", "must be %s", roleNames)
-	}
-	return role, nil
-}
-
-// MIDHeader is the header in which a gateway names the creator it acts for.
-const MIDHeader = "Gaojian-Mid"
-
 // Limits on what a token may say.
 const (
 	MaxActorBytes   = 255
@@ -63,11 +52,11 @@ const (
 // The faults of ActingAs.
 var (
 	ErrMIDRequired = fault.New(fault.Invalid, "MID_REQUIRED",
-		"a gateway must name the creator it acts for in the %s header", MIDHeader)
+		"a gateway must name the creator it acts for in the %s header", apiv1.MIDHeader)
 	ErrBadMID = fault.New(fault.Invalid, "INVALID_MID",
-		"the %s header must be one positive 64-bit number", MIDHeader)
+		"the %s header must be one positive 64-bit number", apiv1.MIDHeader)
 	ErrNotGateway = fault.New(fault.Forbidden, "NOT_A_GATEWAY",
-		"only a gateway may send the %s header; leave it out", MIDHeader)
+		"only a gateway may send the %s header; leave it out", apiv1.MIDHeader)
 )
 
 // Principal is an authenticated caller.

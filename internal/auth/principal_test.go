@@ -11,19 +11,6 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-func TestParseRole(t *testing.T) {
-	for _, role := range roles {
-		for _, name := range []string{string(role), " " + strings.ToUpper(string(role))} {
-			if got, err := ParseRole(name); got != role || err != nil {
-				t.Errorf("ParseRole(%q) = %q, %v", name, got, err)
-			}
-		}
-		if _, err := ParseRole("root"); err == nil || !strings.Contains(err.Error(), string(role)) {
-			t.Errorf("ParseRole(root) = %v, want an error that offers %s", err, role)
-		}
-	}
-}
-
 func TestStaff(t *testing.T) {
 	staff := map[Role]bool{Reviewer: true, Admin: true}
 	for _, role := range roles {

@@ -160,7 +160,7 @@ func (f ringFile) locked(do func() error) error {
 func (f ringFile) store(keys []secretKey) error {
 	data, err := json.MarshalIndent(ringDocument{Keys: keys}, "", "  ")
 	if err == nil {
-		err = replaceFile(string(f), append(data, '\n'))
+		err = ReplaceFile(string(f), append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("write the key ring: %w", err)
@@ -168,8 +168,8 @@ func (f ringFile) store(keys []secretKey) error {
 	return nil
 }
 
-// replaceFile puts data at path atomically and durably, with mode 0600.
-func replaceFile(path string, data []byte) error {
+// ReplaceFile puts data at path atomically and durably, with mode 0600.
+func ReplaceFile(path string, data []byte) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.tmp")
 	if err != nil {
 		return err

@@ -61,18 +61,18 @@ func (w *world) calls() (rows []row) {
 		{"", creator, func() request { return &apiv1.RestoreArchiveRequest{Id: w.trashed()} }},
 		{"", creator, func() request { return &apiv1.PurgeArchiveRequest{Id: w.trashed()} }},
 		{"", creator, func() request { return &apiv1.BatchEditArchivesRequest{Ids: w.some(), AddTags: []string{text(1)}} }},
-		{"", creator, func() request { return &apiv1.BatchDeleteArchivesRequest{Ids: w.some()} }},
 		{"", creator, func() request {
-			ids := w.some()
+			ids := w.spare()
 			_, err := apiv1.NewBulkServiceClient(w.Conn).BatchDeleteArchives(w.owner, &apiv1.BatchDeleteArchivesRequest{Ids: ids})
 			testenv.OK(w.b, err)
 			return &apiv1.BatchRestoreArchivesRequest{Ids: ids}
 		}},
+		{"", creator, func() request { return &apiv1.BatchDeleteArchivesRequest{Ids: w.spare()} }},
 		{"", service, func() request {
 			req := &apiv1.RecordInteractionsRequest{BatchId: text(4)}
 			for _, id := range w.imported[:10*w.batch] {
 				aid, _ := strconv.ParseInt(id, 10, 64)
-				req.Interactions = append(req.Interactions, &apiv1.Interaction{Aid: aid, Kind: apiv1.Kind_KIND_VIEW})
+				req.Interactions = append(req.Interactions, &apiv1.Interaction{Aid: aid, Kind: apiv1.Kind_KIND_VIEW, Delta: new(int64(1))})
 			}
 			return req
 		}},

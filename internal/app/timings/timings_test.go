@@ -46,8 +46,8 @@ func BenchmarkTable(b *testing.B) {
 	times := map[string][]float64{}
 	for _, scale := range []int{1, 10} {
 		w := newWorld(b, sizeAt(scale))
-		for _, r := range slices.Concat(w.pages(), w.commands(), w.calls()) {
-			if strings.Contains(r.name, os.Getenv("GAOJIAN_TIMINGS")) {
+		for _, rows := range []func() []row{w.pages, w.commands, w.calls} {
+			for _, r := range slices.DeleteFunc(rows(), func(r row) bool { return !strings.Contains(r.name, os.Getenv("GAOJIAN_TIMINGS")) }) {
 				if times[r.name] = append(times[r.name], r.median().Seconds()*1000); scale == 1 {
 					names = append(names, r.name)
 				}

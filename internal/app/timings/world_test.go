@@ -31,6 +31,7 @@ type world struct {
 	owner, staff context.Context //nolint:containedctx // They carry the tokens.
 
 	imported []string
+	spared   int
 	long     *apiv1.Archive // has the long history and the parts, and an edit that awaits review
 	first    int64          // its first version
 }
@@ -112,8 +113,15 @@ func (w *world) locked() string {
 	return w.changed(w.Archives.LockArchive(w.staff, &apiv1.LockArchiveRequest{Id: w.submit().GetBvid(), Reason: text(5)})).GetBvid()
 }
 
-// some returns a batch of the imported archives.
+// some returns a batch from the first half of the imported archives.
 func (w *world) some() []string {
-	start := rand.N(len(w.imported) - w.batch)
+	start := rand.N(len(w.imported)/2 - w.batch)
 	return slices.Clone(w.imported[start : start+w.batch])
+}
+
+// spare returns the next batch from the second half, which may go to the trash.
+func (w *world) spare() []string {
+	half := w.imported[len(w.imported)/2:]
+	w.spared = (w.spared + w.batch) % len(half)
+	return slices.Clone(half[w.spared : w.spared+w.batch])
 }
