@@ -122,9 +122,5 @@ type unroutedLists struct {
 }
 
 func (u unroutedLists) Search(ctx context.Context, q list.Query) (list.Page, error) {
-	result, err := u.client.Search(u.index).SearchSource(elastic.SearchSource(q)).Do(ctx)
-	if err != nil {
-		return list.Page{}, err
-	}
-	return elastic.PageOf(result)
+	return elastic.SearchIndex(ctx, u.client, u.index, "", q)
 }

@@ -86,7 +86,7 @@ func (s *Service) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID) 
 	if err != nil {
 		return a, nil, err
 	}
-	entries, err := shard.Streams(ctx, []idgen.AID{aid})
+	entries, err := shard.History(ctx, aid)
 	if err != nil {
 		return a, nil, err
 	}

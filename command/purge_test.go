@@ -23,7 +23,7 @@ import (
 
 func countTexts(t *testing.T, store *dbproxy.Store, aid idgen.AID) int {
 	t.Helper()
-	entries, err := store.ShardOf(aid).Streams(t.Context(), []idgen.AID{aid})
+	entries, err := store.ShardOf(aid).History(t.Context(), aid)
 	testenv.OK(t, err)
 	var positions []events.Position
 	for _, entry := range entries {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gaojian/gaojian/events"
@@ -149,19 +150,22 @@ func (s *Shard) journal(ctx context.Context, after, through Sequence, limit int)
 func (m *merge) step(ctx context.Context, sums *tally, aids []idgen.AID, upTo idgen.AID) error {
 	var (
 		stored, next round
-		totals       map[idgen.AID]events.Counts
+		totals       map[idgen.AID]events.Counts // of the archives that exist
 		done         Merged
 	)
 	load := func() []sqldb.Query {
 		totals = make(map[idgen.AID]events.Counts, len(aids))
 		return []sqldb.Query{
 			m.shard.selectRound(&stored),
-			m.shard.selectRecords(func(r Record) { totals[r.AID] = r.Totals.Counts }, "s.aid IN ?", sqldb.List(aids)),
+			m.shard.selectTotals(func(c TotalsChange) { totals[c.AID] = c.Counts }, "aid IN ?", sqldb.List(aids)),
 		}
 	}
 	err := m.shard.transact(ctx, load, func(t *txn) error {
 		if stored.sequence != m.round.sequence || t.head.Era != m.era {
 			return errRoundMoved
+		}
+		if err := t.addUncounted(ctx, totals, aids); err != nil {
+			return err
 		}
 		done, next = m.done, m.round
 		for _, aid := range aids {
@@ -187,6 +191,20 @@ func (m *merge) step(ctx context.Context, sums *tally, aids []idgen.AID, upTo id
 	})
 	if err == nil {
 		m.round, m.done = next, done
+	}
+	return err
+}
+
+// addUncounted gives zeros to those of the archives that exist and have no totals yet.
+func (t *txn) addUncounted(ctx context.Context, totals map[idgen.AID]events.Counts, aids []idgen.AID) error {
+	lacking := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool {
+		_, counted := totals[aid]
+		return counted
+	})
+	var found []idgen.AID
+	err := t.Read(ctx, sqldb.Select(sqldb.Append(&found), "SELECT aid FROM snapshots WHERE shard = ? AND aid IN ?", t.head.Shard, sqldb.List(lacking)))
+	for _, aid := range found {
+		totals[aid] = events.Counts{}
 	}
 	return err
 }

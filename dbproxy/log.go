@@ -3,7 +3,8 @@ package dbproxy
 import (
 	"context"
 	"database/sql"
-	"slices"
+	"iter"
+	"math"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -15,46 +16,80 @@ func (s *Shard) Head(ctx context.Context) (Head, error) {
 	return s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error { return db.Read(ctx, head) })
 }
 
-// Log reads up to limit entries that follow a position. The head is read after
-// them, so it may be ahead of them even if there are fewer than limit.
+// Log reads up to limit entries that follow a position, or fewer if they are large.
+// The head is read after them, so it may be ahead of them in any case.
 func (s *Shard) Log(ctx context.Context, after events.Position, limit int) ([]events.Entry, Head, error) {
-	return s.entries(ctx, "position > ? ORDER BY position LIMIT ?", after, limit)
+	entries, _, head, err := s.entries(ctx, maxPageBytes, "position > ? ORDER BY position LIMIT ?", after, limit)
+	return entries, head, err
+}
+
+// Positions is Log for the entries' positions alone.
+func (s *Shard) Positions(ctx context.Context, after events.Position, limit int) (positions []events.Position, head Head, err error) {
+	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		positions = nil
+		return db.Read(ctx, sqldb.Select(sqldb.Append(&positions),
+			"SELECT position FROM log WHERE shard = ? AND position > ? ORDER BY position LIMIT ?", s.number, after, limit), head)
+	})
+	return positions, head, err
 }
 
 // Stream reads up to limit entries of one of an archive's streams that follow a version.
 func (s *Shard) Stream(ctx context.Context, aid idgen.AID, kind events.Kind, after events.Version, limit int) ([]events.Entry, error) {
-	entries, _, err := s.entries(ctx, "aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?", aid, kind, after, limit)
+	entries, _, _, err := s.entries(ctx, math.MaxInt, "aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?", aid, kind, after, limit)
 	return entries, err
 }
 
-// Streams reads every entry of the archives, in order of aid, kind and version.
-func (s *Shard) Streams(ctx context.Context, aids []idgen.AID) (all []events.Entry, err error) {
-	const page = 5000
-	aids = slices.Sorted(slices.Values(aids))
-	for last := (events.Entry{}); ; {
-		entries, _, err := s.entries(ctx, "aid IN ? AND (aid > ? OR kind > ? OR kind = ? AND version > ?) ORDER BY aid, kind, version LIMIT ?",
-			sqldb.List(aids), last.AID, last.Kind, last.Kind, last.Version, page)
-		if all = append(all, entries...); err != nil || len(entries) < page {
-			return all, err
+// History reads every entry of an archive, in order of kind and version.
+func (s *Shard) History(ctx context.Context, aid idgen.AID) (all []events.Entry, err error) {
+	for entries, err := range s.Histories(ctx, aid-1, aid) {
+		if err != nil {
+			return nil, err
 		}
-		last = entries[page-1]
-		aids = aids[slices.Index(aids, last.AID):]
+		all = append(all, entries...)
+	}
+	return all, nil
+}
+
+// Histories yields, a page at a time, every entry of the archives after one aid
+// and through another, in order of aid, kind and version. An error is the last.
+func (s *Shard) Histories(ctx context.Context, after, through idgen.AID) iter.Seq2[[]events.Entry, error] {
+	return func(yield func([]events.Entry, error) bool) {
+		for last := (events.Entry{AID: after + 1}); ; {
+			entries, cut, _, err := s.entries(ctx, maxPageBytes,
+				"aid >= ? AND aid <= ? AND (aid > ? OR kind > ? OR kind = ? AND version > ?) ORDER BY aid, kind, version LIMIT ?",
+				last.AID, through, last.AID, last.Kind, last.Kind, last.Version, maxPageRows)
+			if !yield(entries, err) || err != nil || !cut && len(entries) < maxPageRows {
+				return
+			}
+			last = entries[len(entries)-1]
+		}
 	}
 }
 
-func (s *Shard) entries(ctx context.Context, where string, args ...any) (entries []events.Entry, head Head, err error) {
+// entries cuts its result short once those after the first have room bytes. The first is often one that the caller has.
+func (s *Shard) entries(ctx context.Context, room int, where string, args ...any) (entries []events.Entry, cut bool, head Head, err error) {
+	var e events.Entry
+	// Plain pointer types spare database/sql its reflection.
+	into := []any{
+		(*int64)(&e.Position), &e.Kind, (*int64)(&e.AID), (*int64)(&e.Version), (*int64)(&e.Time),
+		(*string)(&e.Actor), &e.Origin, (*string)(&e.Trace), &e.Payload,
+	}
 	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		entries = nil
+		size := 0
+		entries, cut = nil, false
 		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-			entries = append(entries, events.Entry{})
-			e := &entries[len(entries)-1]
-			// Plain pointer types spare database/sql its reflection.
-			return rows.Scan((*int64)(&e.Position), &e.Kind, (*int64)(&e.AID), (*int64)(&e.Version), (*int64)(&e.Time),
-				(*string)(&e.Actor), &e.Origin, (*string)(&e.Trace), &e.Payload)
+			if cut = size >= room; cut {
+				return nil
+			}
+			err := rows.Scan(into...)
+			if entries = append(entries, e); len(entries) > 1 {
+				size += len(e.Payload)
+			}
+			return err
 		}, "SELECT position, kind, aid, version, time, actor, origin, trace, payload FROM log WHERE shard = ? AND "+where,
 			append([]any{s.number}, args...)...), head)
 	})
-	return entries, head, err
+	return entries, cut, head, err
 }
 
 func (t *txn) putEntry(e events.Entry) {

@@ -21,13 +21,6 @@ type Snapshot struct {
 	Due   events.Time       // when its timer fires; zero for none
 }
 
-// Totals is an archive's merged interactions.
-type Totals struct {
-	Counts   events.Counts
-	Imported bool     // no interaction has been merged since an import set them
-	Sequence Sequence // of their last change; zero if there are none
-}
-
 // Record is an archive as of one moment. For one that does not exist, only AID is set.
 type Record struct {
 	AID      idgen.AID
@@ -59,10 +52,22 @@ func (s *Shard) Records(ctx context.Context, aids []idgen.AID) ([]Record, Head, 
 	return page.Records, page.Head, err
 }
 
-// Scan reads up to limit archives that follow an aid, in order of aid.
+// Scan reads up to limit archives that follow an aid, in order of aid, however large they are.
 func (s *Shard) Scan(ctx context.Context, after idgen.AID, limit int) ([]Record, Head, error) {
 	page, err := s.records(ctx, math.MaxInt, "s.aid > ? ORDER BY s.aid LIMIT ?", after, limit)
 	return page.Records, page.Head, err
+}
+
+// Snapshots is Records without the texts and the runs, which are most of the bytes.
+func (s *Shard) Snapshots(ctx context.Context, aids []idgen.AID) (records []Record, err error) {
+	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		records = make([]Record, 0, len(aids))
+		return db.Read(ctx, s.selectRecords(func(r Record) {
+			r.Run = nil
+			records = append(records, r)
+		}, "s.aid IN ? ORDER BY s.aid", sqldb.List(aids)), head)
+	})
+	return records, err
 }
 
 // Page is the archives that a read asked for, or the first of them if all would take too much memory.
@@ -132,14 +137,17 @@ func (s *Shard) readRecords(ctx context.Context, room int, where string, args ..
 // selectRecords reads snapshots and totals in one statement, and so as of one
 // moment. Their texts change only by a purge, and can be read afterwards.
 func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqldb.Query {
+	var (
+		r      Record
+		refs   sql.RawBytes
+		totals [2 + len(r.Totals.Counts)]sql.NullInt64
+	)
+	into := []any{(*int64)(&r.AID), (*int64)(&r.Position), (*int64)(&r.Due), &r.textBytes, &refs, &r.State, &r.Run}
+	for i := range totals {
+		into = append(into, &totals[i])
+	}
 	return sqldb.Select(func(rows *sql.Rows) error {
-		var (
-			r      Record
-			refs   []byte
-			totals [2 + len(r.Totals.Counts)]sql.NullInt64
-		)
-		err := rows.Scan((*int64)(&r.AID), (*int64)(&r.Position), (*int64)(&r.Due), &r.textBytes, &refs, &r.State, &r.Run,
-			&totals[0], &totals[1], &totals[2], &totals[3], &totals[4], &totals[5], &totals[6], &totals[7], &totals[8])
+		err := rows.Scan(into...)
 		if err != nil {
 			return err
 		}
@@ -181,11 +189,6 @@ func decodeRefs(encoded []byte) (refs []events.Position, err error) {
 	return refs, nil
 }
 
-func (t *txn) putTotals(aid idgen.AID, totals Totals) {
-	c := totals.Counts
-	t.Upsert(totalsTable, t.head.Shard, aid, totals.Sequence, totals.Imported, c[0], c[1], c[2], c[3], c[4], c[5], c[6])
-}
-
 // Texts reads those of the texts that exist.
 func (s *Shard) Texts(ctx context.Context, positions []events.Position) (events.Texts, error) {
 	texts := make(events.Texts, len(positions))
@@ -214,30 +217,8 @@ func (s *Shard) selectTexts(into events.Texts, positions []events.Position) sqld
 func (s *Shard) Due(ctx context.Context, limit int) (aids []idgen.AID, err error) {
 	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		aids = nil
-		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-			aids = append(aids, 0)
-			return rows.Scan(&aids[len(aids)-1])
-		}, "SELECT aid FROM snapshots WHERE shard = ? AND due > 0 AND due <= "+db.Now()+" ORDER BY due LIMIT ?", s.number, limit), head)
+		return db.Read(ctx, sqldb.Select(sqldb.Append(&aids),
+			"SELECT aid FROM snapshots WHERE shard = ? AND due > 0 AND due <= "+db.Now()+" ORDER BY due LIMIT ?", s.number, limit), head)
 	})
 	return aids, err
-}
-
-// TotalsChange says that an archive's totals last changed at Sequence.
-type TotalsChange struct {
-	AID      idgen.AID
-	Sequence Sequence
-}
-
-// ChangedTotals returns up to limit archives whose totals changed after a sequence, in that order.
-func (s *Shard) ChangedTotals(ctx context.Context, after Sequence, limit int) (changes []TotalsChange, head Head, err error) {
-	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		changes = nil
-		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-			var c TotalsChange
-			err := rows.Scan(&c.AID, &c.Sequence)
-			changes = append(changes, c)
-			return err
-		}, "SELECT aid, seq FROM totals WHERE shard = ? AND seq > ? ORDER BY seq LIMIT ?", s.number, after, limit), head)
-	})
-	return changes, head, err
 }

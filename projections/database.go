@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -13,31 +14,52 @@ import (
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
-// database is a model's SQL database, which can be made again if it is dropped or its file deleted.
+// startPatience keeps a server that hangs from holding up an instance's start.
+const startPatience = 5 * time.Second
+
+// database is a model's SQL database, which can be opened late, and made again if it is dropped or its file deleted.
 type database struct {
 	url     sqldb.URL
 	part    schema.Part
 	options sqldb.Options
-	now     string
 
-	mu   sync.RWMutex
-	db   *sqldb.DB   // nil while it cannot be made again
-	file fs.FileInfo // on SQLite, of the file that db has open
+	opening sync.Mutex // is not mu, so that calls fail at once while a server is dialled
+	mu      sync.RWMutex
+	db      *sqldb.DB
+	absence error       // why db is nil
+	file    fs.FileInfo // on SQLite, of the file that db has open
+}
+
+// start opens the database for the first time. It leaves an outage of a server for heal to deal with.
+func (d *database) start(ctx context.Context) error {
+	if d.url.Engine() == sqldb.SQLite {
+		return d.open(ctx)
+	}
+	patient, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	if err := d.open(patient); err != nil && !errors.Is(err, sqldb.ErrUnavailable) && patient.Err() == nil {
+		return err
+	}
+	return ctx.Err()
 }
 
 func (d *database) open(ctx context.Context) error {
+	var file fs.FileInfo
 	db, err := sqldb.Open(ctx, d.url, d.options)
-	if err != nil {
-		return err
+	if err == nil {
+		if err = db.Migrate(ctx, d.part, 0); err == nil && d.url.Engine() == sqldb.SQLite {
+			file, err = os.Stat(d.url.File())
+		}
+		if err != nil {
+			err = errors.Join(err, db.Close())
+		}
 	}
-	if err = db.Migrate(ctx, d.part, 0); err == nil && d.url.Engine() == sqldb.SQLite {
-		d.file, err = os.Stat(d.url.File())
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.absence = sqldb.ErrUnavailable.Because(err); err == nil {
+		d.db, d.file = db, file
 	}
-	if err != nil {
-		return errors.Join(err, db.Close())
-	}
-	d.db = db
-	return nil
+	return err
 }
 
 // URL returns where the database is.
@@ -53,9 +75,10 @@ func (d *database) Write(ctx context.Context, fn func(*sqldb.Tx) error) error {
 	return d.use(ctx, func(db *sqldb.DB) error { return db.Write(ctx, fn) })
 }
 
-// SelectNow reads the database's clock.
-func (d *database) SelectNow(into *events.Time) sqldb.Query {
-	return sqldb.Select(sqldb.Into(into), "SELECT "+d.now)
+// Now reads the database's clock.
+func (d *database) Now(ctx context.Context) (now events.Time, err error) {
+	err = d.use(ctx, func(db *sqldb.DB) error { return db.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now())) })
+	return now, err
 }
 
 // use turns whatever a lost database fails with into ErrFilling.
@@ -63,7 +86,7 @@ func (d *database) use(ctx context.Context, fn func(*sqldb.DB) error) error {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	if d.db == nil {
-		return ErrFilling
+		return d.absence
 	}
 	err := fn(d.db)
 	if err != nil && (errors.Is(err, sqldb.ErrMissing) || fault.From(err).Code == fault.Internal) && d.lost(ctx) {
@@ -73,7 +96,7 @@ func (d *database) use(ctx context.Context, fn func(*sqldb.DB) error) error {
 }
 
 func (d *database) lost(ctx context.Context) bool {
-	if d.db == nil || d.unlinked() {
+	if d.unlinked() {
 		return true
 	}
 	version, err := d.db.SchemaVersion(ctx, d.part, 0)
@@ -89,15 +112,16 @@ func (d *database) unlinked() bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, d.file)
 }
 
-// heal reads from the database, first making it again if it has been lost.
+// heal reads from the database, first opening it or making it again if need be.
 func (d *database) heal(ctx context.Context, query sqldb.Query) error {
+	open := false
 	err := d.use(ctx, func(db *sqldb.DB) error {
-		if d.unlinked() {
+		if open = true; d.unlinked() {
 			return ErrFilling
 		}
 		return db.Read(ctx, query)
 	})
-	if !errors.Is(err, ErrFilling) {
+	if open && !errors.Is(err, ErrFilling) {
 		return err
 	}
 	if err := d.reopen(ctx); err != nil {
@@ -107,14 +131,14 @@ func (d *database) heal(ctx context.Context, query sqldb.Query) error {
 }
 
 func (d *database) reopen(ctx context.Context) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.lost(ctx) {
+	if d.url.Engine() == sqldb.SQLite {
+		d.opening.Lock()
+	} else if !d.opening.TryLock() {
 		return nil
 	}
-	if d.db != nil {
-		_ = d.db.Close() // Nothing in it can be saved.
-		d.db = nil
+	defer d.opening.Unlock()
+	if !d.dropIfLost(ctx) {
+		return nil
 	}
 	if _, err := os.Stat(d.url.File()); d.file != nil && errors.Is(err, fs.ErrNotExist) {
 		// The deleted file's log must not be taken for the new one's.
@@ -123,6 +147,16 @@ func (d *database) reopen(ctx context.Context) error {
 		}
 	}
 	return d.open(ctx)
+}
+
+func (d *database) dropIfLost(ctx context.Context) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.db != nil && d.lost(ctx) {
+		_ = d.db.Close() // Nothing in it can be saved.
+		d.db, d.absence = nil, ErrFilling
+	}
+	return d.db == nil
 }
 
 // Close closes the database.

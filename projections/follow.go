@@ -22,17 +22,6 @@ const maxRetryWait = 2 * time.Second
 // again at once while step reports more. A step that fails is tried again for
 // ever, with pauses; the log says when that starts and ends.
 func Follow(ctx context.Context, shard *dbproxy.Shard, pace Pace, log *slog.Logger, step func(context.Context) (more bool, err error)) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	wait := func(d time.Duration, wake <-chan struct{}) {
-		timer.Reset(d)
-		select {
-		case <-timer.C:
-		case <-wake:
-		case <-ctx.Done():
-		}
-	}
-
 	var retry time.Duration
 	for ctx.Err() == nil {
 		committed, began := shard.Committed(), time.Now()
@@ -44,26 +33,26 @@ func Follow(ctx context.Context, shard *dbproxy.Shard, pace Pace, log *slog.Logg
 				log.Error("stopped following the shard, and will keep trying", "shard", shard.Number(), "error", err)
 			}
 			retry = min(max(2*retry, pace.Poll), maxRetryWait)
-			wait(retry, nil)
+			wait(ctx, retry, nil)
 		default:
 			if retry != 0 {
 				log.Info("following the shard again", "shard", shard.Number())
 			}
 			if retry = 0; !more {
-				wait(pace.Poll, committed)
+				wait(ctx, pace.Poll, committed)
 				if left := pace.Linger - time.Since(began); left > 0 {
-					wait(left, nil)
+					wait(ctx, left, nil)
 				}
 			}
 		}
 	}
 }
 
-// sleep waits for d, or until ctx ends.
-func sleep(ctx context.Context, d time.Duration) error {
+// wait returns after d, on being woken, or when ctx ends.
+func wait(ctx context.Context, d time.Duration, woken <-chan struct{}) {
 	select {
 	case <-time.After(d):
+	case <-woken:
 	case <-ctx.Done():
 	}
-	return ctx.Err()
 }

@@ -59,7 +59,7 @@ func TestReadLogRefusesAGap(t *testing.T) {
 	}
 }
 
-// Each of these ends a mark's meaning, and so must also end the build that holds it.
+// Each of these ends a mark's meaning, so the model must take the shard anew, and go on serving meanwhile.
 func TestBrokenHistory(t *testing.T) {
 	for name, test := range map[string]struct {
 		damage   []string
@@ -99,6 +99,9 @@ func TestBrokenHistory(t *testing.T) {
 			})
 			head, err := store.Shards()[0].Head(t.Context())
 			testenv.OK(t, err)
+			after, err := projections.CheckpointOf(t.Context(), runner.Model, 0)
+			testenv.OK(t, err)
+			testenv.Equal(t, "the build", after.Build, before.Build)
 			testenv.Equal(t, "later versions are above the lost ones", head.Era > before.Era, true)
 		})
 	}
@@ -126,7 +129,7 @@ func held(t *testing.T, model projections.Model) string {
 	t.Helper()
 	at, err := projections.CheckpointOf(t.Context(), model, 0)
 	testenv.OK(t, err)
-	docs, err := model.Scan(t.Context(), at, 0, 100)
+	docs, err := model.Scan(t.Context(), at, 0, idgen.MaxAID, 100)
 	testenv.OK(t, err)
 	var aids []idgen.AID
 	for _, doc := range docs {

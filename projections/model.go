@@ -8,6 +8,7 @@
 // A model's documents belong to a build. A new build is filled from the snapshots
 // while it follows the logs, and readers get it only once it is full and at least
 // as new as anything that they have seen. Until there is such a build, they get ErrFilling.
+// When a shard loses history, its part of each build is mended in place, and the rest goes on.
 package projections
 
 import (
@@ -19,7 +20,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
@@ -41,6 +41,8 @@ type Model interface {
 	Name() Name
 	// Wants reports whether an event can change its archive's document.
 	Wants(*events.Event) bool
+	// CountsApart reports whether Apply takes a batch's Recounts. Otherwise their archives come as Items.
+	CountsApart() bool
 	// Render returns the document that the model holds for an item, or nil if it holds none.
 	Render(Item) proto.Message
 
@@ -56,9 +58,9 @@ type Model interface {
 	// Apply stores a batch's items and its checkpoint. It fails with ErrOvertaken if
 	// the checkpoint's turn has been taken, or its build is neither current nor next.
 	Apply(context.Context, Batch) error
-	// Scan returns up to limit of the documents that follow an aid, in order of aid,
-	// from a checkpoint's build and shard. They include whatever the checkpoint does.
-	Scan(ctx context.Context, at Checkpoint, after idgen.AID, limit int) ([]Document, error)
+	// Scan returns up to limit of the documents after one aid and through another, in order
+	// of aid, from a checkpoint's build and shard. They include whatever the checkpoint does.
+	Scan(ctx context.Context, at Checkpoint, after, through idgen.AID, limit int) ([]Document, error)
 }
 
 // The faults of read models.
@@ -84,6 +86,8 @@ type Checkpoint struct {
 	// The checkpoint speaks only for the archives up to Filled. It took Copied of them from snapshots.
 	Filled idgen.AID
 	Copied int64
+	// Mending means that beyond Filled there are documents from a history that the shard has lost.
+	Mending bool
 }
 
 // Full reports whether the checkpoint speaks for every archive of its shard.
@@ -91,7 +95,7 @@ func (c Checkpoint) Full() bool { return c.Filled == idgen.MaxAID }
 
 // Covers reports whether the build must already show an item as it is.
 func (c Checkpoint) Covers(item Item) bool {
-	return item.AID <= c.Filled && c.Position >= item.Position && c.Totals >= item.Totals.Sequence
+	return item.AID <= c.Filled && c.Era >= item.Era && c.Position >= item.Position && c.Totals >= item.Totals.Sequence
 }
 
 // Checkpoints are one build's, by shard. A shard that was never projected is absent.
@@ -133,7 +137,8 @@ func checkpointIn(ctx context.Context, model Model, build Build, shard idgen.Sha
 type Batch struct {
 	// Checkpoint is the one to store, if the model's Turn is still one less.
 	Checkpoint
-	Items []Item // one that renders to nothing removes its document
+	Recounts []dbproxy.TotalsChange // to be applied first
+	Items    []Item                 // one that renders to nothing removes its document
 }
 
 // Next returns a batch that follows c without moving it.
@@ -142,51 +147,16 @@ func (c Checkpoint) Next(items ...Item) Batch {
 	return Batch{Checkpoint: c, Items: items}
 }
 
-// Item is an archive with its totals, as of one moment.
-type Item struct {
-	archive.Archive
-	Totals   dbproxy.Totals
-	Position events.Position
-}
-
-// Gone reports whether no read model may hold any of the item's text.
-func (i Item) Gone() bool { return !i.Exists() || i.Purged }
-
-// Stamp rises with every change to the archive or to its totals.
-func (i Item) Stamp() int64 { return int64(i.Version) + int64(i.Totals.Sequence) }
-
-// ItemOf decodes a record.
-func ItemOf(record dbproxy.Record) (Item, error) {
-	a, err := archive.Decode(record.AID, record.State, record.Texts)
-	return Item{Archive: a, Totals: record.Totals, Position: record.Position}, err
-}
-
-// ReadItems reads those of the archives that exist, in order of aid.
-func ReadItems(ctx context.Context, shard *dbproxy.Shard, aids []idgen.AID) ([]Item, error) {
-	if len(aids) == 0 {
-		return nil, nil
-	}
-	records, _, err := shard.Records(ctx, aids)
-	if err != nil {
-		return nil, err
-	}
-	return itemsOf(records)
-}
-
-func itemsOf(records []dbproxy.Record) (items []Item, err error) {
-	items = make([]Item, len(records))
-	for i, record := range records {
-		if items[i], err = ItemOf(record); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
+// View is an archive as some audience sees it.
+type View interface {
+	proto.Message
+	GetMid() int64
 }
 
 // Document is what a model holds for an archive.
 type Document struct {
 	AID  idgen.AID
-	View proto.Message
+	View View
 	// Damage names what the model keeps beside View, such as sort keys, that disagrees with it.
 	Damage []string
 	// Stamp is the item's, in a model that refuses to replace a document with an older one.

@@ -58,7 +58,7 @@ func steadyCosts(t *testing.T, model projections.Model, db *sqldb.DB, around fun
 	testenv.SteadyCosts(t, db, regexp.MustCompile(`(FROM|UPDATE) checkpoints |shard = \? LIMIT`), func() {
 		at, err := projections.CheckpointOf(t.Context(), model, 0)
 		testenv.OK(t, err)
-		_, err = model.Scan(t.Context(), at, testenv.ManyRows/2, 10)
+		_, err = model.Scan(t.Context(), at, testenv.ManyRows/2, idgen.MaxAID, 10)
 		testenv.OK(t, err)
 		purged := pt.Item(5, 2, "title")
 		purged.Purged = true

@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/diff"
 	"github.com/gaojian/gaojian/internal/tracing"
 )
 
@@ -36,12 +37,13 @@ type Projector struct {
 	at     Checkpoint // blank until read; may be ahead of the stored one
 	saved  events.Mark
 	stored time.Time
+	wrote  int // documents, in the last step
 }
 
 // Step applies a batch of the shard's changes. If the build is not full, it also
 // copies up to quota snapshots. It reports whether there is more to do at once.
 func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) {
-	if p.at.Build == 0 {
+	if p.wrote = 0; p.at.Build == 0 {
 		if p.Build == 0 {
 			p.at, err = CheckpointOf(ctx, p.Model, p.Shard.Number())
 		} else {
@@ -51,14 +53,10 @@ func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) 
 	if err == nil && p.at.Build != 0 {
 		more, err = p.advance(ctx, quota)
 	}
-	if errors.Is(err, ErrNewEra) || errors.Is(err, ErrHistoryLost) {
-		p.Log.Error("the read model does not match the shard's history, and will be filled anew", "shard", p.Shard.Number(), "cause", err)
-		err = cmp.Or(Discard(ctx, p.Model, p.at.Build), error(ErrOvertaken))
-	}
 	if err != nil {
 		p.at, p.stored = Checkpoint{}, time.Time{}
 	}
-	if errors.Is(err, ErrOvertaken) {
+	if errors.Is(err, ErrOvertaken) || errors.Is(err, ErrNewEra) {
 		return false, nil
 	}
 	return more, err
@@ -70,20 +68,19 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	if err != nil {
 		return false, err
 	}
-	batch := p.at.Next()
-	if batch.Store == "" {
-		// The snapshots that are copied from now on include the log so far.
-		batch.Mark, batch.Totals, batch.Store = head.Mark(head.Position), head.Sequence, head.Store
+	batch := Batch{Checkpoint: p.at}
+	if err := p.align(ctx, head, &batch.Checkpoint); err != nil {
+		return false, err
 	}
-	aids, entries, err := p.changed(ctx, head, &batch.Checkpoint)
-	if errors.Is(err, ErrHistoryLost) || head.Store == batch.Store && head.Era < batch.Era {
-		// The checkpoint is the evidence, so it stays until the report is in.
-		err = cmp.Or(p.Shard.ReportLoss(ctx, batch.Era), err)
+	aids, entries, err := p.changed(ctx, head, &batch)
+	if errors.Is(err, ErrHistoryLost) {
+		// The checkpoint is the evidence, so it stays until the report has begun a new era.
+		err = cmp.Or(p.Shard.ReportLoss(ctx, batch.Era), error(ErrNewEra))
 	}
 	if err != nil {
 		return false, err
 	}
-	if batch.Items, err = ReadItems(ctx, p.Shard, aids); err != nil {
+	if batch.Items, err = p.read(ctx, aids); err != nil {
 		return false, err
 	}
 	if more = batch.Position < head.Position || batch.Totals < head.Sequence; !more {
@@ -95,48 +92,113 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 		}
 		more = more || !batch.Full()
 	}
+	if batch.Mending {
+		batch.Fresh = p.at.Fresh
+	}
 
 	patience := heartbeat
 	if batch.Mark != p.saved {
 		patience = quietStore
 	}
-	if len(batch.Items) == 0 && batch.Filled == p.at.Filled && began.Sub(p.stored) < patience {
-		batch.Turn = p.at.Turn
-	} else if err := p.Model.Apply(ctx, batch); err != nil {
+	if len(batch.Items)+len(batch.Recounts) == 0 && batch.Filled == p.at.Filled && began.Sub(p.stored) < patience {
+		p.at = batch.Checkpoint
+	} else if err := p.apply(ctx, batch); err != nil {
 		return false, err
-	} else {
-		p.saved, p.stored = batch.Mark, time.Now()
 	}
-	p.at = batch.Checkpoint
 	tracing.Followed("project "+string(p.Model.Name()), entries)
 	return more, nil
 }
 
+// align gives a checkpoint that is blank, or of an era that has ended, a new start at the head.
+func (p *Projector) align(ctx context.Context, head dbproxy.Head, at *Checkpoint) error {
+	switch {
+	case at.Store == "":
+	case at.Store != head.Store:
+		p.Log.Error("the read model is another store's, and will be filled anew")
+		return cmp.Or(Discard(ctx, p.Model, at.Build), error(ErrOvertaken))
+	case at.Era < head.Era:
+		p.Log.Error("the shard has lost history, so its part of the read model will be mended", "shard", head.Shard)
+		at.Mending, at.Filled, at.Copied = true, 0, 0
+	default:
+		return nil
+	}
+	// The snapshots that are copied from now on include the log so far.
+	at.Mark, at.Totals, at.Store = head.Mark(head.Position), head.Sequence, head.Store
+	return nil
+}
+
+func (p *Projector) apply(ctx context.Context, batch Batch) error {
+	batch.Turn = p.at.Turn + 1
+	if err := p.Model.Apply(ctx, batch); err != nil {
+		return err
+	}
+	p.at, p.saved, p.stored = batch.Checkpoint, batch.Mark, time.Now()
+	p.wrote += len(batch.Items) + len(batch.Recounts)
+	return nil
+}
+
+// read returns the last page of the archives, whose aids ascend. It applies those before, without moving the checkpoint.
+func (p *Projector) read(ctx context.Context, aids []idgen.AID) ([]Item, error) {
+	for len(aids) > 0 {
+		page, err := p.Shard.PageOf(ctx, aids)
+		if err != nil {
+			return nil, err
+		}
+		items, err := appendItems(nil, page)
+		if aids = slices.DeleteFunc(aids, func(aid idgen.AID) bool { return aid <= page.Through }); err != nil || len(aids) == 0 {
+			return items, err
+		}
+		if err := p.apply(ctx, Batch{Checkpoint: p.at, Items: items}); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
 // copy adds the next snapshots to a batch.
 func (p *Projector) copy(ctx context.Context, batch *Batch, quota int) error {
-	records, _, err := p.Shard.Scan(ctx, batch.Filled, quota)
+	page, err := p.Shard.PageAfter(ctx, batch.Filled, quota)
+	if err == nil && batch.Mending {
+		err = p.dropLost(ctx, batch, &page)
+	}
 	if err != nil {
 		return err
 	}
-	if batch.Filled = idgen.MaxAID; len(records) == quota {
-		batch.Filled = records[quota-1].AID
+	batch.Filled, batch.Copied = page.Through, batch.Copied+int64(len(page.Records))
+	batch.Mending = batch.Mending && !batch.Full()
+	batch.Items, err = appendItems(batch.Items, page)
+	return err
+}
+
+// dropLost removes the documents within a page whose archives the shard no longer has. If they are many, it shortens the page.
+func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Page) error {
+	limit := len(page.Records) + batchSize
+	docs, err := p.Model.Scan(ctx, batch.Checkpoint, batch.Filled, page.Through, limit)
+	if len(docs) == limit {
+		page.Through = docs[limit-1].AID
+		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record) bool { return r.AID > page.Through })
 	}
-	items, err := itemsOf(records)
-	batch.Items, batch.Copied = append(batch.Items, items...), batch.Copied+int64(len(items))
+	for record, doc := range diff.Pairs(page.Records, func(r dbproxy.Record) idgen.AID { return r.AID }, docs, func(d Document) idgen.AID { return d.AID }) {
+		if record == nil {
+			lost := Item{Era: batch.Era}
+			lost.AID, lost.MID = doc.AID, idgen.MID(doc.View.GetMid())
+			batch.Items = append(batch.Items, lost)
+		}
+	}
 	return err
 }
 
 // At returns how far the last step came. It is blank after one that failed or lost its turn.
 func (p *Projector) At() Checkpoint { return p.at }
 
-// changed moves at toward head, and returns the archives that changed on the way, with the entries that it read.
-func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoint) (aids []idgen.AID, entries []events.Entry, err error) {
-	if head.Store != at.Store || head.Era != at.Era {
-		return nil, nil, ErrNewEra
-	}
-	if head.Sequence < at.Totals {
+// changed moves a batch toward head, and returns the archives that must be written whole, with the entries that it read.
+func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (aids []idgen.AID, entries []events.Entry, err error) {
+	if head.Era < at.Era || head.Sequence < at.Totals {
 		return nil, nil, ErrHistoryLost
 	}
+	// The rest are yet to be copied, and will be as they are by then.
+	held := func(aid idgen.AID) bool { return aid <= at.Filled || at.Mending }
+
 	// A log may have lost entries and grown back to the same length, so an idle one is checked too.
 	if head.Position != at.Position || time.Since(p.stored) >= heartbeat {
 		page, err := ReadLog(ctx, p.Shard, at.Mark, batchSize)
@@ -149,7 +211,7 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoi
 		for _, entry := range page.Entries {
 			if wanted, err := p.wants(entry); err != nil {
 				return nil, nil, err
-			} else if wanted {
+			} else if wanted && held(entry.AID) {
 				aids = append(aids, entry.AID)
 			}
 			at.Fresh = max(at.Fresh, entry.Time)
@@ -163,14 +225,18 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Checkpoi
 			return nil, nil, err
 		}
 		for _, change := range changes {
-			aids, at.Totals = append(aids, change.AID), change.Sequence
+			switch at.Totals = change.Sequence; {
+			case !held(change.AID):
+			case p.Model.CountsApart():
+				at.Recounts = append(at.Recounts, change)
+			default:
+				aids = append(aids, change.AID)
+			}
 		}
 		if len(changes) < batchSize {
 			at.Totals = max(at.Totals, head.Sequence)
 		}
 	}
-	// The rest are yet to be copied, and will be as they are by then.
-	aids = slices.DeleteFunc(aids, func(aid idgen.AID) bool { return aid > at.Filled })
 	slices.Sort(aids)
 	return slices.Compact(aids), entries, nil
 }

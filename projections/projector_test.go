@@ -1,16 +1,22 @@
 package projections_test
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
@@ -44,15 +50,14 @@ func TestCopyingAndFollowingInterleave(t *testing.T) {
 	last := step(100)
 	testenv.Equal(t, "full", last.Full(), true)
 	testenv.Equal(t, "copied", last.Copied, 6)
-	docs, err := model.Scan(t.Context(), last, 0, 100)
+	docs, err := model.Scan(t.Context(), last, 0, idgen.MaxAID, 100)
 	testenv.OK(t, err)
 	for i, doc := range docs {
 		testenv.Equal(t, "title", doc.View.(*apiv1.Archive).GetTitle(), fmt.Sprint("second ", i+1))
 	}
 }
 
-// Every model turns away a batch whose turn was taken or whose build was retired, and sweeps that build.
-func TestTurnsAndBuilds(t *testing.T) {
+func eachModel(t *testing.T, test func(*testing.T, projections.Model)) {
 	publicOn := func(at func(testing.TB) sqldb.URL) func(*testing.T) projections.Model {
 		return func(t *testing.T) projections.Model {
 			model, err := public.Open(t.Context(), at(t))
@@ -69,39 +74,111 @@ func TestTurnsAndBuilds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, model := t.Context(), open(t)
-			build := pt.Serve(t, model)
-			stale, err := projections.CheckpointOf(ctx, model, 0)
-			testenv.OK(t, err)
-			pt.Put(t, model, pt.Item(1, 1, "a"))
-			testenv.Is(t, model.Apply(ctx, stale.Next()), projections.ErrOvertaken)
-
-			from := projections.Builds{Served: build, Current: build}
-			results := make([]error, 4)
-			var racers sync.WaitGroup
-			for i := range results {
-				racers.Go(func() {
-					results[i] = model.Arrange(ctx, from, projections.Builds{Served: build, Current: build, Next: projections.NewBuild()})
-				})
-			}
-			racers.Wait()
-			results = slices.DeleteFunc(results, func(err error) bool { return errors.Is(err, projections.ErrOvertaken) })
-			testenv.Equal(t, "the racers that were not overtaken", fmt.Sprint(results), "[<nil>]")
-
-			fresh, err := projections.CheckpointOf(ctx, model, 0)
-			testenv.OK(t, err)
-			testenv.OK(t, projections.Discard(ctx, model, build))
-			testenv.Is(t, model.Apply(ctx, fresh.Next(pt.Item(2, 1, "b"))), projections.ErrOvertaken)
-			testenv.Is(t, projections.Serving(ctx, model), projections.ErrFilling)
-			for more := true; more; {
-				more, err = model.Sweep(ctx)
-				testenv.OK(t, err)
-			}
-			if docs, err := model.Scan(ctx, fresh, 0, 10); len(docs) > 0 || err != nil && !errors.Is(err, projections.ErrOvertaken) {
-				t.Errorf("the swept build gives %v, %v", docs, err)
-			}
+			test(t, open(t))
 		})
 	}
+}
+
+// Every model turns away a batch whose turn was taken or whose build was retired, and sweeps that build.
+func TestTurnsAndBuilds(t *testing.T) {
+	eachModel(t, func(t *testing.T, model projections.Model) {
+		ctx := t.Context()
+		build := pt.Serve(t, model)
+		stale, err := projections.CheckpointOf(ctx, model, 0)
+		testenv.OK(t, err)
+		pt.Put(t, model, pt.Item(1, 1, "a"))
+		testenv.Is(t, model.Apply(ctx, stale.Next()), projections.ErrOvertaken)
+
+		from := projections.Builds{Served: build, Current: build}
+		results := make([]error, 4)
+		var racers sync.WaitGroup
+		for i := range results {
+			racers.Go(func() {
+				results[i] = model.Arrange(ctx, from, projections.Builds{Served: build, Current: build, Next: projections.NewBuild()})
+			})
+		}
+		racers.Wait()
+		results = slices.DeleteFunc(results, func(err error) bool { return errors.Is(err, projections.ErrOvertaken) })
+		testenv.Equal(t, "the racers that were not overtaken", fmt.Sprint(results), "[<nil>]")
+
+		fresh, err := projections.CheckpointOf(ctx, model, 0)
+		testenv.OK(t, err)
+		testenv.OK(t, projections.Discard(ctx, model, build))
+		testenv.Is(t, model.Apply(ctx, fresh.Next(pt.Item(2, 1, "b"))), projections.ErrOvertaken)
+		testenv.Is(t, projections.Serving(ctx, model), projections.ErrFilling)
+		for more := true; more; {
+			more, err = model.Sweep(ctx)
+			testenv.OK(t, err)
+		}
+		if docs, err := model.Scan(ctx, fresh, 0, idgen.MaxAID, 10); len(docs) > 0 || err != nil && !errors.Is(err, projections.ErrOvertaken) {
+			t.Errorf("the swept build gives %v, %v", docs, err)
+		}
+	})
+}
+
+// weighed notes the most text in any batch.
+type weighed struct {
+	projections.Model
+	most int
+}
+
+func (w *weighed) Apply(ctx context.Context, batch projections.Batch) error {
+	size := 0
+	for _, item := range batch.Items {
+		size += proto.Size(item.Content)
+	}
+	w.most = max(w.most, size)
+	return w.Model.Apply(ctx, batch)
+}
+
+func TestBatchesAreBoundedByBytes(t *testing.T) {
+	t.Parallel()
+	const archives, each = 300, 40_000
+	store, _ := oneShard(t)
+	model := &weighed{Model: embeddedRunner(t, store).Model}
+	testenv.OK(t, model.Arrange(t.Context(), projections.Builds{}, projections.Builds{Current: 1}))
+	p := &projections.Projector{Shard: store.Shards()[0], Model: model, Log: testenv.Logger(t)}
+
+	for _, letter := range []string{"𠮷", "𠮶"} { // The first are copied, and the second follow from the log.
+		rows := make([]*apiv1.ImportRow, archives)
+		for i := range rows {
+			rows[i] = &apiv1.ImportRow{Aid: int64(i + 1), Mid: pt.MID, Title: letter, Description: strings.Repeat(letter, each/len(letter))}
+		}
+		pt.Load(t, store, rows...)
+		for more := true; more; {
+			var err error
+			more, err = p.Step(t.Context(), projections.CopySize)
+			testenv.OK(t, err)
+		}
+		docs, err := model.Scan(t.Context(), p.At(), 0, idgen.MaxAID, archives+1)
+		testenv.OK(t, err)
+		docs = slices.DeleteFunc(docs, func(d projections.Document) bool { return d.View.(*apiv1.Archive).GetTitle() != letter })
+		testenv.Equal(t, "documents that are up to date", len(docs), archives)
+		testenv.Equal(t, "a batch held under half of the text", model.most < archives*each/2, true)
+	}
+}
+
+func TestATokenCoversImportedCounts(t *testing.T) {
+	t.Parallel()
+	store, _ := oneShard(t)
+	runner := embeddedRunner(t, store)
+	stop := pt.Run(t, runner.Run)
+	pt.Settle(t, store, runner.Model)
+	stop()
+
+	row := &apiv1.ImportRow{Aid: 1, Mid: pt.MID, Title: "first 1", Counts: &apiv1.Counts{View: 9}}
+	tokens, lists := []events.Cursor{pt.Load(t, store, row), pt.Load(t, store, row)}, runner.Model.(*list.Embedded)
+	at, err := projections.CheckpointOf(t.Context(), lists, 0)
+	testenv.OK(t, err)
+	for _, token := range tokens {
+		testenv.Equal(t, "the log has the token's position", at.Position >= token[0].Position, true)
+		testenv.Equal(t, "included before the counts are", projections.Checkpoints{0: at}.Include(token), false)
+	}
+	pt.Run(t, runner.Run)
+	testenv.OK(t, lists.Await(t.Context(), tokens[0]))
+	page, err := lists.Search(t.Context(), list.Query{Filter: list.Filter{MID: pt.MID}, Tab: apiv1.Tab_TAB_ALL, Key: "view", Descending: true, Limit: 1})
+	testenv.OK(t, err)
+	testenv.Equal(t, "views", page.Archives[0].GetCounts().GetView(), 9)
 }
 
 func TestLag(t *testing.T) {

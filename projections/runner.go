@@ -14,12 +14,21 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // How often a model's builds are looked after.
 const (
 	tendBusy = 25 * time.Millisecond
 	tendIdle = 200 * time.Millisecond
+)
+
+// After a step, a shard's projector rests for a time that grows with what it wrote. So a
+// lone change shows at once, while a busy shard is taken in a few large batches, which
+// cost far less, and in which an archive's quick changes come to one write.
+const (
+	restPerDocument = 10 * time.Millisecond
+	maxRest         = 200 * time.Millisecond
 )
 
 // Runner keeps one model in step with every shard, and fills it whenever it is new or lost.
@@ -33,6 +42,8 @@ type Runner struct {
 	Leases *control.Leases
 	// Place tells the model from a copy elsewhere, which has leases of its own. It holds no password.
 	Place string
+	// Hurry, if not nil, announces that a reader waits for the model.
+	Hurry *wake.Signal
 
 	trouble atomic.Pointer[[]atomic.Pointer[error]] // by shard, what its last step failed with
 }
@@ -52,8 +63,14 @@ func (r *Runner) Run(ctx context.Context) error {
 			defer trouble[i].Store(nil)
 			p := &Projector{Shard: shard, Model: r.Model, Log: log}
 			Follow(ctx, shard, r.Pace, log, func(ctx context.Context) (bool, error) {
+				var hurry <-chan struct{}
+				if r.Hurry != nil {
+					hurry = r.Hurry.Next()
+				}
 				more, err := p.Step(ctx, CopySize)
-				trouble[i].Store(&err)
+				if trouble[i].Store(&err); !more && p.wrote > 0 {
+					wait(ctx, min(time.Duration(p.wrote)*restPerDocument, maxRest), hurry)
+				}
 				return more, err
 			})
 			return nil
@@ -83,13 +100,13 @@ func (r *Runner) keep(ctx context.Context, log *slog.Logger, tended func()) {
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Error("cannot look after the read model, and will keep trying", "error", err)
 		}
-		wait := tendIdle
+		rest := tendIdle
 		if failing = err != nil; failing {
-			wait = maxRetryWait
+			rest = maxRetryWait
 		} else if busy {
-			wait = tendBusy
+			rest = tendBusy
 		}
-		if sleep(ctx, wait) != nil {
+		if wait(ctx, rest, nil); ctx.Err() != nil {
 			return
 		}
 	}

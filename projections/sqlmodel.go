@@ -9,12 +9,13 @@ import (
 
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 const sweepChunk = 2000
 
-var checkpointsTable = sqldb.NewTable("checkpoints", "build, shard", "turn, filled, copied, store, era, position, fingerprint, totals, fresh")
+var checkpointsTable = sqldb.NewTable("checkpoints", "build, shard", "turn, filled, copied, mending, store, era, position, fingerprint, totals, fresh")
 
 // SQLModel is what the models in an SQL database share: their builds, and checkpoints that commit with their rows.
 type SQLModel struct {
@@ -22,28 +23,27 @@ type SQLModel struct {
 	documents *sqldb.Table // has the columns build, shard and aid
 	served    atomic.Int32 // a guess, which every use checks
 	erased    atomic.Bool  // SQLite's log may still hold text that was purged
-	commits   atomic.Pointer[chan struct{}]
+	commits   wake.Signal
 }
 
-// OpenSQLModel opens a model's database, making it if need be.
+// OpenSQLModel opens a model's database, making it if need be. A server that is
+// merely down does not stop it: the model's calls fail until one of Builds finds it back.
 func OpenSQLModel(ctx context.Context, u sqldb.URL, name Name, documents *sqldb.Table, options sqldb.Options) (*SQLModel, error) {
 	options.Create, options.Derived = true, true
 	m := &SQLModel{database: database{url: u, part: schema.Part(name), options: options}, documents: documents}
-	if err := m.open(ctx); err != nil {
+	if err := m.start(ctx); err != nil {
 		return nil, err
 	}
-	m.now = m.db.Now()
-	m.commits.Store(new(make(chan struct{})))
 	return m, nil
 }
 
 // Committed returns a channel that is closed when this instance next changes the model.
-func (m *SQLModel) Committed() <-chan struct{} { return *m.commits.Load() }
+func (m *SQLModel) Committed() <-chan struct{} { return m.commits.Next() }
 
 func (m *SQLModel) change(ctx context.Context, write func(*sqldb.Tx) error) error {
 	err := m.Write(ctx, write)
 	if err == nil {
-		close(*m.commits.Swap(new(make(chan struct{}))))
+		m.commits.Announce()
 	}
 	return err
 }
@@ -99,20 +99,10 @@ func SelectCheckpoints(build Build, into *Checkpoints) sqldb.Query {
 	*into = Checkpoints{}
 	return sqldb.Select(func(rows *sql.Rows) error {
 		c := Checkpoint{Build: build}
-		err := rows.Scan(&c.Shard, &c.Turn, &c.Filled, &c.Copied, &c.Store, &c.Era, &c.Position, &c.Check, &c.Totals, &c.Fresh)
+		err := rows.Scan(&c.Shard, &c.Turn, &c.Filled, &c.Copied, &c.Mending, &c.Store, &c.Era, &c.Position, &c.Check, &c.Totals, &c.Fresh)
 		(*into)[c.Shard] = c
 		return err
-	}, "SELECT shard, turn, filled, copied, store, era, position, fingerprint, totals, fresh FROM checkpoints WHERE build = ?", build)
-}
-
-// SelectAIDs runs a query whose one column is an aid.
-func SelectAIDs(into *[]idgen.AID, query string, args ...any) sqldb.Query {
-	return sqldb.Select(func(rows *sql.Rows) error {
-		var aid int64
-		err := rows.Scan(&aid)
-		*into = append(*into, idgen.AID(aid))
-		return err
-	}, query, args...)
+	}, "SELECT shard, turn, filled, copied, mending, store, era, position, fingerprint, totals, fresh FROM checkpoints WHERE build = ?", build)
 }
 
 // Commit stores a batch's checkpoint together with the rows that write queues, on the terms of Model.Apply.
@@ -120,12 +110,12 @@ func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx
 	err := m.change(ctx, func(tx *sqldb.Tx) error {
 		c := batch.Checkpoint
 		if c.Turn == 1 {
-			tx.Insert(checkpointsTable, c.Build, c.Shard, 0, 0, 0, "", 0, 0, 0, 0, 0)
+			tx.Insert(checkpointsTable, c.Build, c.Shard, 0, 0, 0, false, "", 0, 0, 0, 0, 0)
 		}
 		err := overtakenUnless(tx.Exec(ctx,
-			"UPDATE checkpoints SET turn = ?, filled = ?, copied = ?, store = ?, era = ?, position = ?, fingerprint = ?, totals = ?, fresh = ?"+
+			"UPDATE checkpoints SET turn = ?, filled = ?, copied = ?, mending = ?, store = ?, era = ?, position = ?, fingerprint = ?, totals = ?, fresh = ?"+
 				" WHERE build = ? AND shard = ? AND turn = ? AND EXISTS (SELECT 1 FROM builds WHERE one = 1 AND ? IN (current_build, next_build))",
-			c.Turn, c.Filled, c.Copied, c.Store, c.Era, c.Position, c.Check, c.Totals, c.Fresh, c.Build, c.Shard, c.Turn-1, c.Build))
+			c.Turn, c.Filled, c.Copied, c.Mending, c.Store, c.Era, c.Position, c.Check, c.Totals, c.Fresh, c.Build, c.Shard, c.Turn-1, c.Build))
 		if err == nil {
 			write(tx)
 		}
@@ -163,7 +153,7 @@ func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
 		return false, m.emptyLog(ctx)
 	}
 
-	if err := m.Read(ctx, SelectAIDs(&aids, "SELECT aid FROM "+m.documents.Name+" WHERE build = ? AND shard = ? LIMIT ?", build, shard, sweepChunk)); err != nil {
+	if err := m.Read(ctx, sqldb.Select(sqldb.Append(&aids), "SELECT aid FROM "+m.documents.Name+" WHERE build = ? AND shard = ? LIMIT ?", build, shard, sweepChunk)); err != nil {
 		return false, err
 	}
 	defer m.erased.Store(true)

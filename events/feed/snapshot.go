@@ -39,12 +39,12 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 	shards, bytes := f.store.Shards(), 0
 	full := func() bool { return len(page.Events) == limit || bytes >= pageBytes }
 	for scans := 0; scans < maxScans && !full(); scans++ {
-		records, _, err := shards[at.Shard].Scan(ctx, idgen.AID(at.Position), scanChunk)
+		records, head, err := shards[at.Shard].Scan(ctx, idgen.AID(at.Position), scanChunk)
 		if err != nil {
 			return page, err
 		}
 		for i := 0; i < len(records) && !full(); i++ {
-			item, err := projections.ItemOf(records[i])
+			item, err := projections.ItemOf(records[i], head.Era)
 			if err != nil {
 				return page, err
 			}

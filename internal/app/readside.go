@@ -17,6 +17,7 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/verify"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic"
 	"github.com/gaojian/gaojian/projections/list"
@@ -93,44 +94,41 @@ func (a *App) openReadSide(ctx context.Context) error {
 }
 
 // runner returns a model's runner; one that instances share at some place works under leases.
-func (a *App) runner(model projections.Model, pace projections.Pace, sharedAt string) *projections.Runner {
-	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Log: a.Log, Place: sharedAt}
+func (a *App) runner(model projections.Model, pace projections.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
+	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Hurry: hurry, Log: a.Log, Place: sharedAt}
 	if sharedAt != "" {
 		runner.Leases = a.Leases
 	}
 	return runner
 }
 
-func (a *App) openLists(ctx context.Context) (*projections.Runner, error) {
-	file, searching := sqldb.FileURL(a.dataFile("list.db")), a.Config.Search != ""
-	var cluster string
-	if searching {
+// openLists prefers the search cluster. An embedded list that is there already serves until that has caught up.
+func (a *App) openLists(ctx context.Context) (runner *projections.Runner, err error) {
+	if a.Config.Search != "" {
 		config := elastic.Config{URL: a.Config.Search, APIKey: a.Config.SearchAPIKey, CA: a.Config.SearchCA, Shards: a.Config.SearchShards}
 		engine, err := elastic.Open(config, a.Store.Control().ID(), len(a.Store.Shards()))
 		if err != nil {
 			return nil, err
 		}
-		a.List, cluster = engine, engine.Place()
+		a.List, runner = engine, a.runner(engine, searchPace, &engine.Awaited, engine.Place())
 	}
-	if _, err := os.Stat(file.File()); err == nil || !searching {
+	file := sqldb.FileURL(a.dataFile("list.db"))
+	if _, err := os.Stat(file.File()); err == nil || runner == nil {
 		embedded, err := list.OpenEmbedded(ctx, file)
 		if err != nil {
 			return nil, err
 		}
-		if searching {
+		if own := a.runner(embedded, listPace, &embedded.Awaited, ""); runner == nil {
+			a.List, runner = embedded, own
+		} else {
 			handover := list.NewHandover(embedded, a.List)
 			a.List = handover
-			a.addTaskFor(API, "list handover", func(ctx context.Context) error { return handover.Run(ctx, a.runner(embedded, listPace, "")) })
-		} else {
-			a.List = embedded
+			a.addTaskFor(API, "list handover", func(ctx context.Context) error { return handover.Run(ctx, own) })
 		}
 	}
 	a.onClose(a.List.Close)
 	a.addService(api.Lists(query.NewLists(a.List, len(a.Store.Shards()))))
-	if searching {
-		return a.runner(a.List, searchPace, cluster), nil
-	}
-	return a.runner(a.List, listPace, ""), nil
+	return runner, nil
 }
 
 // openViewers serves the C side from a database that somebody else fills.
@@ -158,9 +156,9 @@ func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
 		return nil, err
 	}
 	if u.Engine() != sqldb.SQLite {
-		return a.runner(a.Public, publicPace, u.String()), nil
+		return a.runner(a.Public, publicPace, nil, u.String()), nil
 	}
-	return a.runner(a.Public, publicPace, ""), nil
+	return a.runner(a.Public, publicPace, nil, ""), nil
 }
 
 // directoryID names the data directory among those of a store's instances, wherever it is moved.

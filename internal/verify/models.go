@@ -30,11 +30,11 @@ type scan struct {
 }
 
 // scan reads again if a rebuild has swapped the build meanwhile, since the old one is being erased.
-func (c *check) scan(ctx context.Context, model projections.Model, after idgen.AID, limit int) (s scan, err error) {
+func (c *check) scan(ctx context.Context, model projections.Model, after, through idgen.AID) (s scan, err error) {
 	for s.model = model; ; {
 		s.at, err = projections.CheckpointOf(ctx, model, c.shard.Number())
 		if s.docs = nil; err == nil && s.at.Build != 0 {
-			s.docs, err = model.Scan(ctx, s.at, after, limit)
+			s.docs, err = model.Scan(ctx, s.at, after, through, scanPage)
 		}
 		if errors.Is(err, projections.ErrOvertaken) {
 			continue
@@ -45,11 +45,6 @@ func (c *check) scan(ctx context.Context, model projections.Model, after idgen.A
 			return s, err
 		}
 	}
-}
-
-func (s scan) within(last idgen.AID, unsound map[idgen.AID]bool) scan {
-	s.docs = slices.DeleteFunc(s.docs, func(d projections.Document) bool { return d.AID > last || unsound[d.AID] })
-	return s
 }
 
 // mismatch is a document that is not what its archive renders to.
@@ -92,27 +87,26 @@ func (s scan) compare(items []projections.Item) (wrong, lagging []mismatch) {
 	return wrong, lagging
 }
 
-// model compares a scan with the items. Where the model may only be behind, it
-// waits for the model and looks once more.
+// model compares a scan with the items, which were read before it. So what does not match
+// may be newer, or behind. It is blamed only if it still does not once the model has caught up.
 func (c *check) model(ctx context.Context, s scan, items []projections.Item) error {
-	wrong, lagging := s.compare(items)
-	if len(lagging) > 0 {
-		caughtUp, err := c.await(ctx, s.model, lagging)
-		if err != nil {
-			return err
-		}
-		if caughtUp {
-			stillWrong, stillLagging, err := c.lookAgain(ctx, s.model, lagging)
-			if err != nil {
-				return err
-			}
-			wrong, c.InFlux = append(wrong, stillWrong...), c.InFlux+int32(len(stillLagging))
-		}
+	suspects := slices.Concat(s.compare(items))
+	if len(suspects) == 0 {
+		return nil
+	}
+	caughtUp, err := c.await(ctx, s.model, suspects)
+	if err != nil {
+		return err
+	}
+	wrong, lagging, err := c.lookAgain(ctx, s.model, suspects)
+	if err != nil {
+		return err
+	} else if caughtUp {
+		c.InFlux += int32(len(lagging))
 	}
 
 	left := wrong
 	if c.repair {
-		var err error
 		if left, err = c.mend(ctx, s.model, wrong); err != nil {
 			return err
 		}
@@ -125,21 +119,20 @@ func (c *check) model(ctx context.Context, s scan, items []projections.Item) err
 	return nil
 }
 
-// lookAgain compares the mismatches' archives anew.
+// lookAgain compares the mismatches' archives anew. It reads the model first, so that whatever that holds, the shard has too.
 func (c *check) lookAgain(ctx context.Context, model projections.Model, mismatches []mismatch) (wrong, lagging []mismatch, err error) {
 	aids := aidsOf(mismatches)
 	var all scan
 	for after, more := aids[0]-1, true; more; {
-		s, err := c.scan(ctx, model, after, archivePage)
+		s, err := c.scan(ctx, model, after, aids[len(aids)-1])
 		if err != nil {
 			return nil, nil, err
 		}
 		if all.model == nil {
 			all.model, all.at = model, s.at
 		}
-		if more = len(s.docs) == archivePage; more {
-			after = s.docs[archivePage-1].AID
-			more = after < aids[len(aids)-1]
+		if more = len(s.docs) == scanPage; more {
+			after = s.docs[scanPage-1].AID
 		}
 		all.docs = append(all.docs, slices.DeleteFunc(s.docs, func(d projections.Document) bool {
 			_, wanted := slices.BinarySearch(aids, d.AID)

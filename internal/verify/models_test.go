@@ -60,7 +60,7 @@ func findsAndRepairs(t *testing.T, server *apptest.Server, want ...string) {
 	for _, repair := range []bool{false, true} {
 		var got []string
 		for _, f := range server.Findings(repair) {
-			got = append(got, fmt.Sprint(f.GetSubject(), " ", f.GetAid(), " ", strings.TrimPrefix(f.GetProblem().String(), "PROBLEM_"), " ", f.GetFields()))
+			got = append(got, describe(f))
 			testenv.Equal(t, got[len(got)-1]+" is repaired", f.GetRepaired(), repair)
 		}
 		slices.Sort(got)

@@ -1,14 +1,18 @@
 // Package verify proves that the logs, the snapshots and the read models agree,
 // while writes go on.
 //
-// It works a page at a time, shard by shard: first along the log, then along the
-// aids. A read model is blamed only for what its own checkpoint says it includes,
+// It works a page at a time, shard by shard: first along the log for gaps, then along
+// the aids for everything else. A read model is blamed only for what its own checkpoint says it includes,
 // so lag is never taken for damage.
 package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -19,8 +23,10 @@ import (
 )
 
 const (
-	logPage     = 5000
+	logPage     = 20_000
 	archivePage = 1000
+	// scanPage leaves room for a model's documents that have no archive.
+	scanPage = 2 * archivePage
 )
 
 // The subjects of findings, besides the read models.
@@ -77,6 +83,7 @@ func (v *Verifier) done(at place) bool { return int(at.shard) >= len(v.store.Sha
 type check struct {
 	*apiv1.VerifyResponse
 	shard      *dbproxy.Shard
+	began      dbproxy.Head // as it was before anything else was read
 	repair     bool
 	onlyModels bool
 }
@@ -109,6 +116,10 @@ func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.V
 // check checks one page, and returns where the next starts.
 func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.VerifyResponse, place, error) {
 	c := &check{VerifyResponse: new(apiv1.VerifyResponse), shard: v.store.Shards()[at.shard], repair: repair, onlyModels: v.onlyModels}
+	var err error
+	if c.began, err = c.shard.Head(ctx); err != nil {
+		return nil, at, err
+	}
 	following := v.startOf(at.shard + 1)
 	switch at.phase {
 	case alongLog:
@@ -136,54 +147,41 @@ func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.Ver
 
 // archives checks the archives that follow an aid, and returns the last aid that the page covers.
 func (c *check) archives(ctx context.Context, models []projections.Model, after idgen.AID) (idgen.AID, error) {
-	// The models are read first, so that whatever they hold, the shard has too.
-	last := idgen.MaxAID
-	scans := make([]scan, len(models))
+	page, err := c.shard.PageAfter(ctx, after, archivePage)
+	if err != nil {
+		return 0, err
+	}
+	var (
+		reading errgroup.Group
+		scans   = make([]scan, len(models))
+	)
 	for i, model := range models {
-		var err error
-		if scans[i], err = c.scan(ctx, model, after, archivePage); err != nil {
-			return 0, err
-		}
-		if docs := scans[i].docs; len(docs) == archivePage {
-			last = min(last, docs[len(docs)-1].AID)
-		}
+		reading.Go(func() (err error) {
+			scans[i], err = c.scan(ctx, model, after, page.Through)
+			return err
+		})
 	}
-	records, _, err := c.shard.Scan(ctx, after, archivePage)
-	if err != nil {
+	items, unsound, err := c.snapshots(ctx, after, page)
+	if err := errors.Join(err, reading.Wait()); err != nil {
 		return 0, err
 	}
-	if len(records) == archivePage {
-		last = min(last, records[len(records)-1].AID)
-	}
-	for len(records) > 0 && records[len(records)-1].AID > last {
-		records = records[:len(records)-1]
-	}
-	c.Archives = int32(len(records))
 
-	items, unsound, err := c.items(ctx, records)
-	if err != nil {
-		return 0, err
-	}
+	// A scan that is full covers less, and the rest is left to the next page.
+	last := page.Through
 	for _, s := range scans {
-		if err := c.model(ctx, s.within(last, unsound), items); err != nil {
+		if len(s.docs) == scanPage {
+			last = min(last, s.docs[scanPage-1].AID)
+		}
+	}
+	c.Findings = slices.DeleteFunc(c.Findings, func(f *apiv1.Finding) bool { return idgen.AID(f.GetAid()) > last })
+	c.Archives = int32(len(slices.DeleteFunc(page.Records, func(r dbproxy.Record) bool { return r.AID > last })))
+	items = slices.DeleteFunc(items, func(item projections.Item) bool { return item.AID > last })
+
+	for _, s := range scans {
+		s.docs = slices.DeleteFunc(s.docs, func(d projections.Document) bool { return d.AID > last || unsound[d.AID] })
+		if err := c.model(ctx, s, items); err != nil {
 			return 0, err
 		}
 	}
 	return last, nil
-}
-
-// items returns the records that models can be held to, and the aids of the others.
-func (c *check) items(ctx context.Context, records []dbproxy.Record) (items []projections.Item, unsound map[idgen.AID]bool, err error) {
-	if !c.onlyModels {
-		return c.snapshots(ctx, records)
-	}
-	unsound = map[idgen.AID]bool{}
-	for _, record := range records {
-		if item, damage := projections.ItemOf(record); damage == nil {
-			items = append(items, item)
-		} else {
-			unsound[record.AID] = true
-		}
-	}
-	return items, unsound, nil
 }

@@ -37,6 +37,7 @@ func (v *visibility) checkpoints() projections.Checkpoints {
 // Await implements list.Engine. Waiters share each look, which outlives any that give up.
 func (e *Engine) Await(ctx context.Context, cursor events.Cursor) error {
 	for !e.visible.checkpoints().Include(cursor) {
+		e.Awaited.Announce()
 		look := e.visible.looks.DoChan("", func() (any, error) { return nil, e.look(context.WithoutCancel(ctx)) })
 		select {
 		case result := <-look:
@@ -65,7 +66,9 @@ func (e *Engine) look(ctx context.Context) error {
 		return projections.ErrFilling
 	}
 	at, err := e.Checkpoints(ctx, builds.Served)
-	if err != nil || maps.EqualFunc(at, v.checkpoints(), func(a, b projections.Checkpoint) bool { return a.Mark == b.Mark && a.Totals == b.Totals }) {
+	if err != nil || maps.EqualFunc(at, v.checkpoints(), func(a, b projections.Checkpoint) bool {
+		return a.Mark == b.Mark && a.Totals == b.Totals && a.Full() == b.Full()
+	}) {
 		return err
 	}
 	v.next = time.Now().Add(refreshEvery)

@@ -16,7 +16,9 @@ import (
 
 // IndexTemplate is the settings and mappings of a new index.
 //
-// Every character is a token, so a phrase is a substring. Periodic refreshes start
+// Every character is a token, so a phrase is a substring. A list reads archives from
+// doc values, which halves its cost: a source must be decompressed and parsed.
+// Periodic refreshes start
 // when the index is served. Deletions are forgotten at once: only a repair
 // deletes, and it does so to be rid of a version.
 //

@@ -16,6 +16,7 @@ type Tombstone struct {
 }
 
 // Document is an archive in an index: a list.Row, and the archive itself.
+// A sort key that is zero is left out, which spares the cluster a field.
 type Document struct {
 	Tombstone
 	MID         idgen.MID        `json:"mid"`
@@ -23,14 +24,14 @@ type Document struct {
 	Visibility  apiv1.Visibility `json:"visibility"`
 	CategoryID  int32            `json:"category_id"`
 	CreatedAt   events.Time      `json:"created_at"`
-	PublishedAt events.Time      `json:"published_at"`
-	View        int64            `json:"view"`
-	Like        int64            `json:"like"`
-	Coin        int64            `json:"coin"`
-	Favorite    int64            `json:"favorite"`
-	Share       int64            `json:"share"`
-	Reply       int64            `json:"reply"`
-	Danmaku     int64            `json:"danmaku"`
+	PublishedAt events.Time      `json:"published_at,omitzero"`
+	View        int64            `json:"view,omitzero"`
+	Like        int64            `json:"like,omitzero"`
+	Coin        int64            `json:"coin,omitzero"`
+	Favorite    int64            `json:"favorite,omitzero"`
+	Share       int64            `json:"share,omitzero"`
+	Reply       int64            `json:"reply,omitzero"`
+	Danmaku     int64            `json:"danmaku,omitzero"`
 	Search      string           `json:"search"`
 	Archive     []byte           `json:"archive"` // a gaojian.v1.Archive
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/list"
 )
@@ -44,6 +45,9 @@ type Config struct {
 // Engine is the lists of one store in one cluster.
 type Engine struct {
 	list.Base
+	// Awaited announces that Await is waiting.
+	Awaited wake.Signal
+
 	client      *es.Client
 	transport   *http.Transport
 	place       string

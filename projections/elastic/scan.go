@@ -2,8 +2,9 @@ package elastic
 
 import (
 	"context"
-	"encoding/json"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	es "github.com/olivere/elastic/v7"
 
 	"github.com/gaojian/gaojian/idgen"
@@ -11,20 +12,20 @@ import (
 )
 
 // Scan implements projections.Model. It leaves tombstones out.
-func (e *Engine) Scan(ctx context.Context, at projections.Checkpoint, after idgen.AID, limit int) (docs []projections.Document, err error) {
+func (e *Engine) Scan(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (docs []projections.Document, err error) {
 	if err := e.refresh(ctx, at.Build); err != nil {
 		return nil, err
 	}
 	for len(docs) < limit {
-		query := es.NewBoolQuery().Filter(e.onShard(at.Shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after}}})
+		query := es.NewBoolQuery().Filter(e.onShard(at.Shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after, "lte": through}}})
 		// One more than is wanted shows whether the last has a double.
 		wanted := limit - len(docs) + 1
-		result, err := e.search(ctx, e.client.Search(e.index(at.Build)).Query(query).Sort("aid", true).Size(wanted).Version(true).TrackTotalHits(false))
+		result, err := search[scanned](ctx, e.client, e.index(at.Build), nil, es.NewSearchSource().Query(query).Sort("aid", true).Size(wanted).Version(true).TrackTotalHits(false))
 		if err != nil {
 			return nil, err
 		}
 		for _, hit := range result.Hits.Hits {
-			doc := documentOf(hit)
+			doc := hit.document()
 			if doc.AID == after {
 				docs[len(docs)-1].Damage, docs[len(docs)-1].Stamp = []string{"routing"}, projections.Unreplaceable
 			} else {
@@ -50,18 +51,25 @@ func (e *Engine) onShard(shard idgen.Shard) es.Query {
 	return es.NewBoolQuery().MustNot(object{"terms": object{"shard": others}})
 }
 
-func documentOf(hit *es.SearchHit) projections.Document {
+// scanned is a hit of a Scan.
+type scanned struct {
+	ID      string         `json:"_id"`
+	Routing string         `json:"_routing"`
+	Version int64          `json:"_version"`
+	Source  jsontext.Value `json:"_source"`
+	Sort    [1]idgen.AID   `json:"sort"`
+}
+
+func (hit scanned) document() projections.Document {
 	var stored Document
 	unreadable := json.Unmarshal(hit.Source, &stored) != nil
-	if sorted, ok := hit.Sort[0].(float64); ok {
-		stored.AID = idgen.AID(sorted) // exact, as an aid is below 2^53
-	}
+	stored.AID = hit.Sort[0]
 	doc := stored.row().Document(stored.Archive)
-	doc.Stamp = *hit.Version
+	doc.Stamp = hit.Version
 	if unreadable {
 		doc.Damage = []string{"encoding"}
 	}
-	if hit.Id != decimal(stored.AID) || hit.Routing != decimal(stored.MID) {
+	if hit.ID != decimal(stored.AID) || hit.Routing != decimal(stored.MID) {
 		doc.Damage, doc.Stamp = append(doc.Damage, "routing"), projections.Unreplaceable
 	}
 	return doc

@@ -22,7 +22,7 @@ func TestADocumentOfNoShardIsScannedOnce(t *testing.T) {
 	for shard := range idgen.Shard(2) {
 		at, err := projections.CheckpointOf(t.Context(), engine, shard)
 		testenv.OK(t, err)
-		docs, err := engine.Scan(t.Context(), at, 0, 10)
+		docs, err := engine.Scan(t.Context(), at, 0, idgen.MaxAID, 10)
 		testenv.OK(t, err)
 		for _, doc := range docs {
 			found[shard] = append(found[shard], int64(doc.AID))

@@ -2,11 +2,15 @@ package elastic
 
 import (
 	"context"
-	"encoding/json"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	es "github.com/olivere/elastic/v7"
 	"google.golang.org/protobuf/proto"
 
@@ -21,40 +25,97 @@ const searchTimeout = 4 * time.Second
 func (e *Engine) Search(ctx context.Context, q list.Query) (list.Page, error) {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
-	request := e.client.Search(e.name).Routing(decimal(q.MID)).SearchSource(SearchSource(q))
-	result, err := e.search(ctx, request)
+	page, err := SearchIndex(ctx, e.client, e.name, decimal(q.MID), q)
 	if err != nil && ctx.Err() == nil {
 		// The index may have been swept from under the search, just after a rebuild.
-		result, err = e.search(ctx, request)
+		page, err = SearchIndex(ctx, e.client, e.name, decimal(q.MID), q)
 	}
 	if errors.Is(err, projections.ErrOvertaken) {
 		return list.Page{}, projections.ErrFilling
-	} else if err != nil {
+	}
+	return page, err
+}
+
+// SearchIndex answers a query from any index that was made from IndexTemplate. With no routing it asks every shard.
+func SearchIndex(ctx context.Context, client *es.Client, index, routing string, q list.Query) (list.Page, error) {
+	params := url.Values{"filter_path": {"timed_out,_shards,hits.hits.fields,aggregations"}}
+	if routing != "" {
+		params.Set("routing", routing)
+	}
+	found, err := search[struct {
+		Fields struct {
+			Archive [1]string `json:"archive"`
+		} `json:"fields"`
+	}](ctx, client, index, params, sourceOf(q))
+	if err != nil {
 		return list.Page{}, err
 	}
-	return PageOf(result)
-}
 
-func (e *Engine) search(ctx context.Context, request *es.SearchService) (*es.SearchResult, error) {
-	result, err := request.Do(ctx)
-	if err != nil {
-		return nil, classify(err)
+	page := list.Page{Sizes: map[apiv1.Tab]int{}}
+	for _, bucket := range found.Aggregations.Tabs.Buckets {
+		page.Sizes[apiv1.Tab(bucket.Tab)] = bucket.Size
 	}
-	return result, whole(result.Shards, result.TimedOut || result.Hits == nil)
+	var encoded []byte
+	for _, hit := range found.Hits.Hits {
+		view := new(apiv1.Archive)
+		// Some versions pad a doc value, and some do not.
+		encoded, err = base64.RawStdEncoding.AppendDecode(encoded[:0], []byte(strings.TrimRight(hit.Fields.Archive[0], "=")))
+		if err := errors.Join(err, proto.Unmarshal(encoded, view)); err != nil {
+			return page, fmt.Errorf("decode a document of creator %d: %w", q.MID, err)
+		}
+		page.Archives = append(page.Archives, view)
+	}
+	return page, nil
 }
 
-// SearchSource spells a query. The tab is picked last, so that all tabs are counted.
+// answer is as much of a search's reply as we read.
+type answer[Hit any] struct {
+	TimedOut bool           `json:"timed_out"`
+	Shards   *es.ShardsInfo `json:"_shards"`
+	Hits     struct {
+		Hits []Hit `json:"hits"`
+	} `json:"hits"`
+	Aggregations struct {
+		Tabs struct {
+			Buckets []struct {
+				Tab  int32 `json:"key,string"`
+				Size int   `json:"doc_count"`
+			} `json:"buckets"`
+		} `json:"tabs"`
+	} `json:"aggregations"`
+}
+
+// search decodes the reply in one pass. The client's own result would take four, and turn integers into floats.
+func search[Hit any](ctx context.Context, client *es.Client, index string, params url.Values, source *es.SearchSource) (found answer[Hit], err error) {
+	body, err := source.Source()
+	if err != nil {
+		return found, err
+	}
+	reply, err := client.PerformRequest(ctx, es.PerformRequestOptions{Method: http.MethodPost, Path: "/" + index + "/_search", Params: params, Body: body, Stream: true})
+	if reply != nil {
+		defer reply.BodyReader.Close()
+	}
+	if err == nil {
+		err = json.UnmarshalRead(reply.BodyReader, &found)
+	}
+	if err != nil {
+		return found, classify(err)
+	}
+	return found, whole(found.Shards, found.TimedOut)
+}
+
+// sourceOf spells a query. The tab is picked last, so that all tabs are counted.
 // Total hits are tracked because otherwise OpenSearch skips the segments that lie
 // before the anchor, and leaves them out of those counts.
-func SearchSource(q list.Query) *es.SearchSource {
+func sourceOf(q list.Query) *es.SearchSource {
 	var tab es.Query = es.NewTermQuery("tab", q.Tab)
 	if q.Tab == apiv1.Tab_TAB_ALL {
 		tab = es.NewBoolQuery().MustNot(es.NewTermQuery("tab", apiv1.Tab_TAB_TRASH))
 	}
 	source := es.NewSearchSource().Query(filterOf(q.Filter)).PostFilter(tab).
 		Aggregation("tabs", es.NewTermsAggregation().Field("tab").ExecutionHint("map")).
-		Sort(string(q.Key), !q.Descending).Sort("aid", !q.Descending).
-		Size(q.Limit).TrackTotalHits(true).FetchSourceIncludeExclude([]string{"archive"}, nil)
+		SortBy(es.NewFieldSort(string(q.Key)).Order(!q.Descending).Missing(0)).Sort("aid", !q.Descending).
+		Size(q.Limit).TrackTotalHits(true).StoredField("_none_").FetchSource(false).DocvalueField("archive")
 	if q.After != nil {
 		source.SearchAfter(q.After.Value, q.After.AID)
 	}
@@ -84,30 +145,4 @@ func filterOf(f list.Filter) es.Query {
 		all.Filter(match)
 	}
 	return all
-}
-
-// PageOf reads the answer to a SearchSource.
-func PageOf(result *es.SearchResult) (list.Page, error) {
-	page := list.Page{Sizes: map[apiv1.Tab]int{}}
-	var tabs struct {
-		Buckets []struct {
-			Tab  int32 `json:"key,string"`
-			Size int   `json:"doc_count"`
-		} `json:"buckets"`
-	}
-	if err := json.Unmarshal(result.Aggregations["tabs"], &tabs); err != nil {
-		return page, fmt.Errorf("decode the sizes of tabs: %w", err)
-	}
-	for _, bucket := range tabs.Buckets {
-		page.Sizes[apiv1.Tab(bucket.Tab)] = bucket.Size
-	}
-	for _, hit := range result.Hits.Hits {
-		var stored Document
-		view := new(apiv1.Archive)
-		if err := errors.Join(json.Unmarshal(hit.Source, &stored), proto.Unmarshal(stored.Archive, view)); err != nil {
-			return page, fmt.Errorf("decode document %s: %w", hit.Id, err)
-		}
-		page.Archives = append(page.Archives, view)
-	}
-	return page, nil
 }

@@ -2,7 +2,6 @@ package elastic
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/go-json-experiment/json"
 	es "github.com/olivere/elastic/v7"
 
 	"github.com/gaojian/gaojian/idgen"
@@ -66,7 +66,7 @@ func (e *Engine) Apply(ctx context.Context, batch projections.Batch) error {
 		size int
 	)
 	for i, item := range batch.Items {
-		if item.Exists() {
+		if item.MID != 0 { // Otherwise it has no place in the index.
 			p, err := putItem(item, batch.Shard)
 			if err != nil {
 				return err

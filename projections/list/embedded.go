@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -17,6 +18,8 @@ import (
 type Embedded struct {
 	Base
 	*projections.SQLModel
+	// Awaited announces that Await is waiting.
+	Awaited wake.Signal
 }
 
 var _ Engine = (*Embedded)(nil)
@@ -72,19 +75,19 @@ func (e *Embedded) Apply(ctx context.Context, batch projections.Batch) error {
 }
 
 // Scan implements projections.Model.
-func (e *Embedded) Scan(ctx context.Context, at projections.Checkpoint, after idgen.AID, limit int) (docs []projections.Document, err error) {
+func (e *Embedded) Scan(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (docs []projections.Document, err error) {
 	err = e.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 		var (
 			r   Row
-			doc []byte
+			doc sql.RawBytes
 			c   = &r.Counts
 		)
 		err := rows.Scan(&r.AID, &r.MID, &r.CreatedAt, &r.Tab, &r.Visibility, &r.CategoryID, &r.PublishedAt,
 			&c[0], &c[1], &c[2], &c[3], &c[4], &c[5], &c[6], &r.Search, &doc)
 		docs = append(docs, r.Document(doc))
 		return err
-	}, "SELECT aid, "+rowColumns+", doc FROM list_rows LEFT JOIN list_docs USING (build, aid) WHERE build = ? AND shard = ? AND aid > ? ORDER BY aid LIMIT ?",
-		at.Build, at.Shard, after, limit))
+	}, "SELECT aid, "+rowColumns+", doc FROM list_rows LEFT JOIN list_docs USING (build, aid) WHERE build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?",
+		at.Build, at.Shard, after, through, limit))
 	return docs, err
 }
 
@@ -100,6 +103,7 @@ func (e *Embedded) Await(ctx context.Context, cursor events.Cursor) error {
 		if err != nil || at.Include(cursor) {
 			return err
 		}
+		e.Awaited.Announce()
 		select {
 		case <-committed:
 		case <-time.After(poll):

@@ -102,6 +102,9 @@ func (Base) Name() projections.Name { return projections.List }
 // Wants implements projections.Model.
 func (Base) Wants(*events.Event) bool { return true }
 
+// CountsApart implements projections.Model.
+func (Base) CountsApart() bool { return false }
+
 // Render implements projections.Model.
 func (Base) Render(item projections.Item) proto.Message {
 	if item.Gone() {

@@ -58,6 +58,9 @@ func (r Row) Document(encoded []byte) projections.Document {
 		return doc
 	}
 	want := RowOf(view)
+	if r == want {
+		return doc
+	}
 	for name, agrees := range map[string]bool{
 		"aid": r.AID == want.AID, "mid": r.MID == want.MID, "tab": r.Tab == want.Tab, "visibility": r.Visibility == want.Visibility,
 		"category_id": r.CategoryID == want.CategoryID, "created_at": r.CreatedAt == want.CreatedAt,

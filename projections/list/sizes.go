@@ -2,7 +2,6 @@ package list
 
 import (
 	"context"
-	"database/sql"
 	"math"
 
 	"github.com/gaojian/gaojian/idgen"
@@ -30,11 +29,9 @@ func (e *Embedded) AuditSizes(ctx context.Context, after idgen.MID, repair bool)
 
 	// One statement sees both tables as of one moment.
 	const within = " WHERE build = ? AND mid > ? AND mid <= ?"
-	err = e.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-		wrong = append(wrong, 0)
-		return rows.Scan(&wrong[len(wrong)-1])
-	}, "SELECT DISTINCT mid FROM (SELECT mid, tab, size FROM list_tabs"+within+" UNION ALL SELECT mid, tab, -1 FROM list_rows"+within+")"+
-		" GROUP BY mid, tab HAVING SUM(size) != 0", build, after, until, build, after, until))
+	err = e.Read(ctx, sqldb.Select(sqldb.Append(&wrong),
+		"SELECT DISTINCT mid FROM (SELECT mid, tab, size FROM list_tabs"+within+" UNION ALL SELECT mid, tab, -1 FROM list_rows"+within+")"+
+			" GROUP BY mid, tab HAVING SUM(size) != 0", build, after, until, build, after, until))
 	if err == nil && repair && len(wrong) > 0 {
 		err = e.recount(ctx, build, wrong)
 	}

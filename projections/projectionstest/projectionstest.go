@@ -56,12 +56,18 @@ func Put(t testing.TB, model projections.Model, items ...projections.Item) event
 }
 
 // Import stores open archives with the aids from first to last, and returns a cursor that covers them.
-func Import(t testing.TB, store *dbproxy.Store, first, last idgen.AID, title string) (all events.Cursor) {
+func Import(t testing.TB, store *dbproxy.Store, first, last idgen.AID, title string) events.Cursor {
 	t.Helper()
 	var rows []*apiv1.ImportRow
 	for aid := first; aid <= last; aid++ {
 		rows = append(rows, &apiv1.ImportRow{Aid: int64(aid), Mid: MID, Title: fmt.Sprint(title, " ", aid)})
 	}
+	return Load(t, store, rows...)
+}
+
+// Load imports rows, and returns a cursor that covers them.
+func Load(t testing.TB, store *dbproxy.Store, rows ...*apiv1.ImportRow) (all events.Cursor) {
+	t.Helper()
 	for batch := range slices.Chunk(rows, ingest.MaxRows) {
 		_, cursor, err := ingest.Load(t.Context(), command.New(store), command.Call{Actor: "admin:test", Origin: events.OriginImport}, batch)
 		testenv.OK(t, err)

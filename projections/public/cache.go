@@ -2,14 +2,12 @@ package public
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
-	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
@@ -160,17 +158,14 @@ func (c *Cache) load(ctx context.Context, aids []idgen.AID) (map[idgen.AID]entry
 	defer c.filling.RUnlock()
 
 	var found map[idgen.AID]entry
-	decode := func(aid idgen.AID, doc []byte) error {
-		e := entry{archive: new(apiv1.PublicArchive), size: uint32(len(doc))}
-		if err := proto.Unmarshal(doc, e.archive); err != nil {
-			return fmt.Errorf("decode public archive %d: %w", aid, err)
-		}
-		found[aid] = e
-		return nil
+	decode := func(r row) error {
+		view, err := r.view()
+		found[r.aid] = entry{archive: view, size: uint32(len(r.counts) + len(r.doc))}
+		return err
 	}
 	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
 		found = make(map[idgen.AID]entry, len(aids))
-		return []sqldb.Query{selectDocs(decode, "build = ? AND aid IN ?", build, sqldb.List(aids))}
+		return []sqldb.Query{selectOpen(decode, "build = ? AND aid IN ?", build, sqldb.List(aids))}
 	})
 	if err != nil {
 		return nil, err

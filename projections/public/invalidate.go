@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
@@ -35,7 +34,9 @@ func (c *Cache) follow(ctx context.Context) {
 		if err != nil && !failing && ctx.Err() == nil {
 			c.log.Error("the public cache cannot follow changes, and grows stale", "error", err)
 		}
-		failing = err != nil
+		if failing = err != nil; failing {
+			_, _ = c.model.Builds(ctx) // It opens a database that was down at the start, which nothing else here may.
+		}
 		time.Sleep(followLinger)
 		select {
 		case <-committed:
@@ -52,10 +53,9 @@ func (c *Cache) invalidate(ctx context.Context) error {
 	var (
 		asked       = time.Now()
 		checkpoints projections.Checkpoints
-		now         events.Time
 	)
 	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
-		return []sqldb.Query{projections.SelectCheckpoints(build, &checkpoints), c.model.SelectNow(&now)}
+		return []sqldb.Query{projections.SelectCheckpoints(build, &checkpoints)}
 	})
 	if errors.Is(err, projections.ErrFilling) {
 		c.drop(nil, true)
@@ -66,6 +66,10 @@ func (c *Cache) invalidate(ctx context.Context) error {
 		return err
 	}
 
+	now, err := c.model.Now(ctx)
+	if err != nil {
+		return err
+	}
 	everything, oldest := c.seen == nil, now
 	changed := make([][]idgen.AID, c.shards)
 	var queries []sqldb.Query
@@ -75,7 +79,7 @@ func (c *Cache) invalidate(ctx context.Context) error {
 		if at.Turn < seen.Turn || at.Build != seen.Build {
 			everything = true
 		} else if at.Turn > seen.Turn {
-			queries = append(queries, projections.SelectAIDs(&changed[shard],
+			queries = append(queries, sqldb.Select(sqldb.Append(&changed[shard]),
 				"SELECT aid FROM public_archives WHERE build = ? AND shard = ? AND turn > ? LIMIT ?", at.Build, shard, seen.Turn, maxInvalidations))
 		}
 	}

@@ -7,8 +7,13 @@
 package public
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,7 +30,10 @@ type Model struct{ *projections.SQLModel }
 
 var _ projections.Model = (*Model)(nil)
 
-var archivesTable = sqldb.NewTable("public_archives", "build, aid", "shard, turn, doc")
+var (
+	archivesTable = sqldb.NewTable("public_archives", "build, aid", "shard, turn, counts, doc")
+	countsTable   = sqldb.NewTable("public_archives", "build, aid", "shard, turn, counts")
+)
 
 // Open opens the C side's database, making it if need be.
 func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
@@ -45,8 +53,18 @@ func (*Model) Wants(event *events.Event) bool {
 	return event.GetAfter().GetShownVersion() == event.GetAfter().GetVersion() || event.GetPurged() != nil
 }
 
+// CountsApart implements projections.Model.
+func (*Model) CountsApart() bool { return true }
+
 // Render implements projections.Model.
 func (*Model) Render(item projections.Item) proto.Message {
+	if view := viewOf(item); view != nil {
+		return view
+	}
+	return nil
+}
+
+func viewOf(item projections.Item) *apiv1.PublicArchive {
 	view := item.PublicView()
 	if view == nil || item.Gone() {
 		return nil
@@ -55,46 +73,87 @@ func (*Model) Render(item projections.Item) proto.Message {
 	return view
 }
 
-// Apply implements projections.Model. An archive that closes leaves an empty row,
-// since caches learn of a change from its row.
+// Apply implements projections.Model.
 func (m *Model) Apply(ctx context.Context, batch projections.Batch) error {
-	docs := make([][]byte, len(batch.Items))
-	for i, item := range batch.Items {
-		var err error
-		if docs[i], err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, m.Render(item)); err != nil {
-			return err
+	views := make(Views, len(batch.Items))
+	for _, item := range batch.Items {
+		views[item.AID] = viewOf(item)
+	}
+	return m.put(ctx, batch, views)
+}
+
+// put stores a batch's checkpoint and recounts, and views in place of its items. An
+// archive that closes leaves a row with no document, since caches learn of a change from its row.
+func (m *Model) put(ctx context.Context, batch projections.Batch, views Views) error {
+	var failed error
+	encode := func(message proto.Message) []byte {
+		encoded, err := proto.MarshalOptions{}.MarshalAppend([]byte{}, message)
+		failed = cmp.Or(failed, err)
+		return encoded
+	}
+	// Encoding comes first, because on SQLite all shards wait for the file's one writer.
+	recounts, rows := make([]row, len(batch.Recounts)), make([]row, 0, len(views))
+	for i, change := range batch.Recounts {
+		recounts[i] = row{aid: change.AID, counts: encode(archive.CountsView(change.Counts))}
+	}
+	for _, aid := range slices.Sorted(maps.Keys(views)) {
+		r := row{aid: aid, counts: encode(views[aid].GetCounts())}
+		if view := views[aid]; view != nil {
+			view.Counts = nil
+			r.doc = encode(view)
 		}
+		rows = append(rows, r)
+	}
+	if failed != nil {
+		return failed
 	}
 	return m.Commit(ctx, batch, func(tx *sqldb.Tx) {
-		for i, item := range batch.Items {
-			tx.Upsert(archivesTable, batch.Build, item.AID, batch.Shard, batch.Turn, docs[i])
+		for _, r := range recounts {
+			tx.Upsert(countsTable, batch.Build, r.aid, batch.Shard, batch.Turn, r.counts)
+		}
+		for _, r := range rows {
+			tx.Upsert(archivesTable, batch.Build, r.aid, batch.Shard, batch.Turn, r.counts, r.doc)
 		}
 	})
 }
 
 // Scan implements projections.Model.
-func (m *Model) Scan(ctx context.Context, at projections.Checkpoint, after idgen.AID, limit int) (docs []projections.Document, err error) {
-	err = m.Read(ctx, selectDocs(func(aid idgen.AID, doc []byte) error {
-		found := projections.Document{AID: aid, View: new(apiv1.PublicArchive)}
-		if proto.Unmarshal(doc, found.View) != nil {
-			found.Damage = []string{"encoding"}
+func (m *Model) Scan(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (docs []projections.Document, err error) {
+	err = m.Read(ctx, selectOpen(func(r row) error {
+		view, err := r.view()
+		if docs = append(docs, projections.Document{AID: r.aid, View: view}); err != nil {
+			docs[len(docs)-1].Damage = []string{"encoding"}
 		}
-		docs = append(docs, found)
 		return nil
-	}, "build = ? AND shard = ? AND aid > ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, limit))
+	}, "build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
 	return docs, err
 }
 
-// selectDocs reads open archives. A doc is valid only during its call of each.
-func selectDocs(each func(idgen.AID, []byte) error, where string, args ...any) sqldb.Query {
+// row is an archive as it is stored.
+type row struct {
+	aid         idgen.AID
+	counts, doc []byte
+}
+
+func (r row) view() (*apiv1.PublicArchive, error) {
+	view, counts := new(apiv1.PublicArchive), new(apiv1.Counts)
+	err := errors.Join(proto.Unmarshal(r.doc, view), proto.Unmarshal(r.counts, counts))
+	if view.Counts = counts; err != nil {
+		return view, fmt.Errorf("decode public archive %d: %w", r.aid, err)
+	}
+	return view, nil
+}
+
+// selectOpen reads open archives. A row is valid only during its call of each.
+func selectOpen(each func(row) error, where string, args ...any) sqldb.Query {
+	var (
+		aid         int64
+		counts, doc sql.RawBytes
+	)
 	return sqldb.Select(func(rows *sql.Rows) error {
-		var (
-			aid int64
-			doc sql.RawBytes
-		)
-		if err := rows.Scan(&aid, &doc); err != nil {
+		if err := rows.Scan(&aid, &counts, &doc); err != nil {
 			return err
 		}
-		return each(idgen.AID(aid), doc)
-	}, "SELECT aid, doc FROM public_archives WHERE LENGTH(doc) > 0 AND "+where, args...)
+		return each(row{aid: idgen.AID(aid), counts: counts, doc: doc})
+	}, "SELECT aid, counts, doc FROM public_archives WHERE LENGTH(doc) > 0 AND "+where, args...)
 }

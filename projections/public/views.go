@@ -2,8 +2,8 @@ package public
 
 import (
 	"context"
-
-	"google.golang.org/protobuf/proto"
+	"maps"
+	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
@@ -17,31 +17,16 @@ type Views map[idgen.AID]*apiv1.PublicArchive
 // Views reads those of the archives that are open in a build.
 func (m *Model) Views(ctx context.Context, build projections.Build, aids []idgen.AID) (Views, error) {
 	views := Views{}
-	if len(aids) == 0 {
-		return views, nil
-	}
-	return views, m.Read(ctx, selectDocs(func(aid idgen.AID, doc []byte) error {
-		views[aid] = new(apiv1.PublicArchive)
-		return proto.Unmarshal(doc, views[aid])
+	return views, m.Read(ctx, selectOpen(func(r row) (err error) {
+		views[r.aid], err = r.view()
+		return err
 	}, "build = ? AND aid IN ?", build, sqldb.List(aids)))
 }
 
-// Put stores views with their checkpoint, on the terms of Apply.
+// Put stores views with their checkpoint, on the terms of Apply. The views are of no use afterwards.
 func (m *Model) Put(ctx context.Context, at projections.Checkpoint, views Views) error {
-	docs, closes := make(map[idgen.AID][]byte, len(views)), false
-	for aid, view := range views {
-		var err error
-		if docs[aid], err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, view); err != nil {
-			return err
-		}
-		closes = closes || view == nil
-	}
-	if closes {
+	if slices.Contains(slices.Collect(maps.Values(views)), nil) {
 		defer m.NoteErasure()
 	}
-	return m.Commit(ctx, projections.Batch{Checkpoint: at}, func(tx *sqldb.Tx) {
-		for aid, doc := range docs {
-			tx.Upsert(archivesTable, at.Build, aid, at.Shard, at.Turn, doc)
-		}
-	})
+	return m.put(ctx, projections.Batch{Checkpoint: at}, views)
 }

@@ -15,6 +15,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -140,4 +141,21 @@ func TestLostModelsRefill(t *testing.T) {
 		}
 		server.Verify()
 	})
+}
+
+func TestAnInstanceStartsWithoutTheCSide(t *testing.T) {
+	t.Parallel()
+	u, proxy := testenv.ProxiedMySQL(t)
+	proxy.Cut()
+	s := newSite(t, testenv.SQLite(t), false)
+	server := apptest.Start(t, s.url, func(c *app.Config) { c.PublicStore = u })
+	admin := server.As(auth.Admin)
+	written, err := server.Imports.ImportArchives(admin, &apiv1.ImportArchivesRequest{Rows: []*apiv1.ImportRow{{Aid: archives + 1, Mid: pt.MID, Title: "new"}}})
+	testenv.OK(t, err)
+	_, err = server.Viewers.GetPublicArchive(admin, &apiv1.GetPublicArchiveRequest{Id: "1"})
+	testenv.Equal(t, "a viewer's answer", status.Code(err), codes.Unavailable)
+
+	proxy.Mend()
+	testenv.Eventually(t, func() error { return check(admin, server, archives+1, written.GetConsistencyToken()) })
+	server.Verify()
 }

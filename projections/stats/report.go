@@ -88,10 +88,7 @@ func (p Period) submitted(row func(*sql.Rows) error, head, tail string, more ...
 
 // Slowest returns the measured archives that took longest to first open, the slowest first.
 func (m *Model) Slowest(ctx context.Context, p Period, limit int) (aids []idgen.AID, err error) {
-	err = m.db.Read(ctx, p.submitted(func(rows *sql.Rows) error {
-		aids = append(aids, 0)
-		return rows.Scan(&aids[len(aids)-1])
-	}, "SELECT aid FROM opens", " AND NOT scheduled AND NOT purged ORDER BY took DESC, aid LIMIT ?", limit))
+	err = m.db.Read(ctx, p.submitted(sqldb.Append(&aids), "SELECT aid FROM opens", " AND NOT scheduled AND NOT purged ORDER BY took DESC, aid LIMIT ?", limit))
 	return aids, err
 }
 

@@ -103,7 +103,7 @@ func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err 
 			return false, err
 		}
 	}
-	return len(page.Entries) == batchSize, m.db.Write(ctx, func(tx *sqldb.Tx) error {
+	return page.Head.Position-page.Next.Position >= batchSize, m.db.Write(ctx, func(tx *sqldb.Tx) error {
 		t.store(tx, page.Next)
 		tx.Upsert(marksTable, at.Shard, page.Head.Store, page.Next.Era, page.Next.Position, page.Next.Check)
 		return nil

@@ -13,6 +13,7 @@ CREATE TABLE IF NOT EXISTS checkpoints (
   turn        INTEGER NOT NULL,
   filled      INTEGER NOT NULL,
   copied      INTEGER NOT NULL,
+  mending     INTEGER NOT NULL,
   store       TEXT    NOT NULL,
   era         INTEGER NOT NULL,
   position    INTEGER NOT NULL,

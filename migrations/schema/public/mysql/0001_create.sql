@@ -15,6 +15,7 @@ CREATE TABLE IF NOT EXISTS checkpoints (
   turn        BIGINT        NOT NULL, -- rises with every commit
   filled      BIGINT        NOT NULL, -- the aid up to which snapshots have been copied
   copied      BIGINT        NOT NULL, -- how many that were
+  mending     TINYINT       NOT NULL, -- 1 while the rows beyond that aid are from a lost history
   store       VARBINARY(32) NOT NULL,
   era         BIGINT        NOT NULL,
   position    BIGINT        NOT NULL,
@@ -25,11 +26,12 @@ CREATE TABLE IF NOT EXISTS checkpoints (
 );
 
 CREATE TABLE IF NOT EXISTS public_archives (
-  build INT        NOT NULL,
-  aid   BIGINT     NOT NULL,
-  shard SMALLINT   NOT NULL,
-  turn  BIGINT     NOT NULL, -- of the row's last change, which is how caches learn of it
-  doc   MEDIUMBLOB NOT NULL, -- a gaojian.v1.PublicArchive, or empty once it is closed
+  build  INT            NOT NULL,
+  aid    BIGINT         NOT NULL,
+  shard  SMALLINT       NOT NULL,
+  turn   BIGINT         NOT NULL, -- of the row's last change, which is how caches learn of it
+  counts VARBINARY(127) NOT NULL, -- a gaojian.v1.Counts, which changes far more often than the rest
+  doc    MEDIUMBLOB,              -- a gaojian.v1.PublicArchive without them, while it is open
   PRIMARY KEY (build, aid),
   KEY public_archives_turn (build, shard, turn),
   KEY public_archives_shard (build, shard, aid)

@@ -13,6 +13,7 @@ CREATE TABLE IF NOT EXISTS checkpoints (
   turn        INTEGER NOT NULL,
   filled      INTEGER NOT NULL,
   copied      INTEGER NOT NULL,
+  mending     INTEGER NOT NULL,
   store       TEXT    NOT NULL,
   era         INTEGER NOT NULL,
   position    INTEGER NOT NULL,
@@ -23,11 +24,12 @@ CREATE TABLE IF NOT EXISTS checkpoints (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS public_archives (
-  build INTEGER NOT NULL,
-  aid   INTEGER NOT NULL,
-  shard INTEGER NOT NULL,
-  turn  INTEGER NOT NULL,
-  doc   BLOB    NOT NULL,
+  build  INTEGER NOT NULL,
+  aid    INTEGER NOT NULL,
+  shard  INTEGER NOT NULL,
+  turn   INTEGER NOT NULL,
+  counts BLOB    NOT NULL,
+  doc    BLOB,
   PRIMARY KEY (build, aid)
 ) STRICT;
 CREATE INDEX IF NOT EXISTS public_archives_turn ON public_archives (build, shard, turn);
