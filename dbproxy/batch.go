@@ -14,8 +14,8 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// A small edit of a large archive makes a large text, so only deciding shows how
-// much a batch stores. One that passes this size is split.
+// A small edit of a large archive reads and makes a large text, so only trying shows
+// how large a batch is. One that reads or stores more than this is split.
 const maxBatchBytes = 32 << 20
 
 var (
@@ -81,8 +81,12 @@ func (b *batch) commitLocked(ctx context.Context, lookUp bool) error {
 	err := b.shard.transact(ctx, func() []sqldb.Query { return b.load(lookUp) }, func(t *txn) error {
 		b.locked = time.Now()
 		var refs []events.Position
+		size := 0
 		for _, r := range b.records {
-			refs = append(refs, r.Refs...)
+			refs, size = append(refs, r.Refs...), size+r.textBytes
+		}
+		if size > maxBatchBytes && len(b.jobs) > 1 {
+			return errBatchTooLarge
 		}
 		if err := t.Read(ctx, b.shard.selectTexts(b.texts, refs)); err != nil {
 			return err

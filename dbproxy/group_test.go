@@ -9,6 +9,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -53,4 +54,35 @@ func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
 	close(release)
 	callers.Wait()
 	testenv.Equal(t, "transactions", len(commits), 1)
+}
+
+func TestABatchReadsOnlySoManyBytes(t *testing.T) {
+	t.Parallel()
+	ctl, err := control.Open(t.Context(), control.Config{URL: testenv.SQLite(t), Shards: 1})
+	testenv.OK(t, err)
+	testenv.Close(t, ctl)
+	store, err := Open(t.Context(), ctl, testenv.Logger(t), nil)
+	testenv.OK(t, err)
+	testenv.Close(t, store)
+
+	text, most := make([]byte, maxBatchBytes/8), 0
+	writes := make([]Write, 10)
+	for i := range writes {
+		aid := idgen.AID(i + 1)
+		writes[i] = Write{AID: aid, Decide: func(head Head, r Record) (Change, error) {
+			if r.Exists() {
+				most = max(most, len(r.Texts))
+				return Change{}, nil
+			}
+			change, err := planWrite(aid, events.KindArchive).Decide(head, r)
+			change.Texts[head.Position+1] = text
+			return change, err
+		}}
+	}
+	for range 2 {
+		for _, outcome := range store.Shards()[0].Write(t.Context(), writes...) {
+			testenv.OK(t, outcome.Err)
+		}
+	}
+	testenv.Equal(t, "the most texts held at once", most, len(writes)/2)
 }

@@ -2,11 +2,8 @@ package sqldb
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"time"
 
 	"github.com/gaojian/gaojian/internal/fault"
@@ -37,17 +34,6 @@ func (db *DB) schemaVersion(ctx context.Context, part schema.Part, shard int) (v
 		return 0, 0, errors.Join(ErrUnavailable.Because(err), again)
 	}
 	return 0, 0, nil
-}
-
-// HasTable reports whether the database has a table of that name.
-func (db *DB) HasTable(ctx context.Context, name string) (bool, error) {
-	query := "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?"
-	if db.url.Engine() == SQLite {
-		query = "SELECT COUNT(*) FROM sqlite_schema WHERE type = 'table' AND name = ?"
-	}
-	var tables int
-	err := db.Read(ctx, Select(Into(&tables), query, name))
-	return tables > 0, err
 }
 
 // Migrate makes a part of the schema fit for this program to serve from: see Ready.
@@ -155,25 +141,6 @@ func (db *DB) alter(ctx context.Context, statements []string) error {
 			return Classify(err)
 		})
 		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Drop destroys the database at u, if there is one. Close it first.
-func Drop(ctx context.Context, u URL) error {
-	if u.Engine() == MySQL {
-		return u.onServer(ctx, func(server *sql.DB, vitess bool) error {
-			if vitess {
-				return ErrKeyspace
-			}
-			_, err := server.ExecContext(ctx, "DROP DATABASE IF EXISTS `"+u.Name()+"`")
-			return err
-		})
-	}
-	for _, suffix := range []string{"-wal", "-shm", ""} {
-		if err := os.Remove(u.File() + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

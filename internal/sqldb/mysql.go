@@ -29,6 +29,7 @@ func openMySQL(ctx context.Context, db *DB, options Options) error {
 	}
 	config.MultiStatements, config.InterpolateParams, config.ClientFoundRows = true, true, true
 	config.Params = map[string]string{
+		"autocommit":               "1", // or a reader would keep its first snapshot
 		"wait_timeout":             strconv.Itoa(int(sessionTimeout.Seconds())),
 		"innodb_lock_wait_timeout": strconv.Itoa(int(sessionTimeout.Seconds()) + 2),
 		// Our columns hold bytes. Checking them for UTF-8 would be a fifth of the server's work on an insert.
