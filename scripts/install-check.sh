@@ -53,7 +53,7 @@ go_install() {
 release() {
 	local host
 	host=$(go env GOOS)/$(go env GOARCH)
-	make --silent -C "$scratch/source" release VERSION=v1.2.3 PLATFORMS="$host ${PLATFORMS:-}"
+	make --silent --no-print-directory -C "$scratch/source" release VERSION=v1.2.3 PLATFORMS="$host ${PLATFORMS:-}"
 	(cd "$scratch/source/dist" && shasum --check SHA256SUMS)
 	tar -C "$scratch" -xzf "$scratch/source/dist/gaojian-v1.2.3-${host/\//-}.tar.gz"
 	try "$scratch/gaojian-v1.2.3-${host/\//-}/gaojian" v1.2.3

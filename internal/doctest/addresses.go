@@ -12,7 +12,7 @@ import (
 
 var (
 	loopback = regexp.MustCompile(`\b(?:127\.0\.0\.1|localhost):\d+`)
-	address  = regexp.MustCompile(`^(?:[a-z][a-z0-9+]*://(?:[^/]*@)?([^/?#]+)|([\w.-]+:\d+|\[.*\]:\d+|:\d+)(?:/|$))`)
+	address  = regexp.MustCompile(`(?i)^(?:[a-z][a-z0-9+]*://(?:[^/]*@)?([^/?#]+)|([\w.-]+:\d+|\[.*\]:\d+|:\d+)(?:/|$))`)
 	// The values of these settings are dialled even if they are a bare name, and those of the next never are.
 	dialled = []string{"--server", "--home", "--broker", "--search", "nats-url"}
 	shown   = []string{"--public-url", "--cover-url", "--jwt-issuer", "--source"}

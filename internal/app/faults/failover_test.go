@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/doctest"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -50,7 +51,7 @@ func TestFailoverToAReplicaThatIsBehind(t *testing.T) {
 	// The replica never hears of this lease, whose holder goes on using it.
 	survivor := here.Store.Control().IDs(control.CIDs)
 	must(survivor.Next(t.Context()))
-	lostLeases := must(here.Store.Control().IDHighWater(t.Context()))
+	lostLeases := must(here.Store.Control().Record(t.Context())).IDHighWater
 
 	failOver := func() error {
 		_, err := apiv1.NewShardServiceClient(told.Conn).FailOverShards(told.As(auth.Admin), &apiv1.FailOverShardsRequest{From: primary.address.String(), To: replica.url("")})
@@ -63,7 +64,9 @@ func TestFailoverToAReplicaThatIsBehind(t *testing.T) {
 	primary.kill()
 	replica.promote()
 	moving.Aim(replica.address.String())
-	told.CLI("shard", "failover", "--from", primary.address.String(), "--to", replica.url(""))
+	const printed = "gaojian shard failover --from %s --to mysql://%s"
+	testenv.Equal(t, "the guide's command", doctest.Read(t, "docs/failover.md").Commands[0].Text, fmt.Sprintf(printed, "db1:3306", "gaojian:password@db2:3306"))
+	told.CLI(strings.Fields(fmt.Sprintf(printed, primary.address, "root@"+replica.address.String()))[1:]...)
 	stores[2] = apptest.Start(t, database(replica.url("down")), small, func(c *app.Config) { c.DataDir = down.Config.DataDir })
 
 	for i, s := range stores {

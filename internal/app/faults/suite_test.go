@@ -170,9 +170,6 @@ func TestFaultSuite(t *testing.T) {
 
 // TestTheSuiteCatchesMutants runs the quick suite on servers that each lack one safeguard.
 func TestTheSuiteCatchesMutants(t *testing.T) {
-	if !long {
-		t.Skip("GAOJIAN_TEST_LONG is not set")
-	}
 	for _, m := range []struct{ name, file, safeguard, without string }{
 		{"fence", "call.go", "if !s.admits(at, before) {", "if false {"},
 		{"idempotency", "batch.go", "remembered := w.Request != Request{}", "remembered := false"},
@@ -181,6 +178,9 @@ func TestTheSuiteCatchesMutants(t *testing.T) {
 			file, dir := must(filepath.Abs("../../../dbproxy/"+m.file)), t.TempDir()
 			source := string(must(os.ReadFile(file)))
 			testenv.Equal(t, "the lines to mutate", strings.Count(source, m.safeguard), 1)
+			if !long {
+				t.Skip("GAOJIAN_TEST_LONG is not set")
+			}
 			mutant, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
 			testenv.OK(t, os.WriteFile(mutant, []byte(strings.Replace(source, m.safeguard, m.without, 1)), 0o600))
 			testenv.OK(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {file: mutant}})), 0o600))

@@ -2,9 +2,11 @@
 package guides_test
 
 import (
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,27 @@ import (
 	"github.com/gaojian/gaojian/internal/doctest"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
+
+func TestEveryTestNamedExists(t *testing.T) {
+	t.Parallel()
+	var tests strings.Builder
+	root := os.DirFS(testenv.Root(t))
+	testenv.OK(t, fs.WalkDir(root, ".", func(file string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(file, "_test.go") {
+			var source []byte
+			source, err = fs.ReadFile(root, file)
+			tests.Write(source)
+		}
+		return err
+	}))
+	for _, page := range doctest.Pages(t) {
+		text, err := fs.ReadFile(root, page)
+		testenv.OK(t, err)
+		for _, name := range regexp.MustCompile(`\bTest[A-Z]\w+`).FindAllString(string(text), -1) {
+			testenv.Equal(t, page+" names "+name+", which exists", strings.Contains(tests.String(), "\nfunc "+name+"("), true)
+		}
+	}
+}
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	t.Parallel()
