@@ -47,7 +47,7 @@ func (t *tasks) ClaimTasks(ctx context.Context, req *apiv1.ClaimTasksRequest) (*
 	}
 	giveUp, cancel := context.WithTimeout(t.life, min(req.GetWait().AsDuration(), longestClaim))
 	defer cancel()
-	call := callOf(ctx, "", req)
+	call := callOf(ctx, req.GetRequestId(), req)
 	call.Owner, call.Trace = 0, "" // A claim joins the trace of whichever revision it gets.
 	results, err := t.commands.Claim(ctx, giveUp, call, archive.Claim{Step: req.GetStep(), Tasks: int(cmp.Or(req.GetMaxTasks(), 1))})
 	if err != nil {

@@ -2,6 +2,8 @@ package command_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -73,6 +75,13 @@ func testQueues(t *testing.T, config control.Config) {
 		filter.After = rows[0]
 		testenv.Equal(t, "next review", rows[0].AID, want)
 	}
+	var all []dbproxy.Queued
+	for filter = (dbproxy.QueueFilter{From: flow.Waiting, To: flow.Failed}); len(all) < 8; filter.After = all[len(all)-1] {
+		rows, err := b.Oldest(t.Context(), filter, 3)
+		testenv.OK(t, err)
+		all = append(all, rows...)
+	}
+	testenv.Equal(t, "rows of every step and priority, in order", len(all) == 8 && slices.IsSortedFunc(all, dbproxy.Queued.Compare), true)
 	backlogs, err := a.Backlogs(t.Context())
 	testenv.OK(t, err)
 	testenv.Equal(t, "tasks to encode and review", [2]int64{backlogs[0].Tasks, backlogs[1].Tasks}, [2]int64{3, 5})
@@ -131,4 +140,39 @@ func TestAClaimWhoseCommitReplyIsLost(t *testing.T) {
 	testenv.Equal(t, "lost replies", proxy.LostCommits(), 1)
 	testenv.Equal(t, "attempts of the task", flow.Leased(claimed.Run, claimed.Leases[0], 0).GetAttempts(), 1)
 	testenv.Equal(t, "tasks left", len(claimNow(t, s, 2)[0].Leases), 1)
+}
+
+func TestAClaimTakesEffectOnceForItsRequestID(t *testing.T) {
+	config := control.Config{URL: testenv.SQLite(t), Shards: 4}
+	instances := []*command.Service{command.New(dbproxytest.OpenConfig(t, config), withFlows(t)), command.New(dbproxytest.OpenConfig(t, config), withFlows(t))}
+	for range 6 {
+		submit(t, instances[0], through("web", 1))
+	}
+	claim := func(s *command.Service, id string, tasks int32) (leases []string, err error) {
+		call := worker
+		call.RequestID, call.Body = id, &apiv1.ClaimTasksRequest{MaxTasks: tasks}
+		claimed, err := s.Claim(t.Context(), t.Context(), call, archive.Claim{Step: "encode", Tasks: int(tasks)})
+		for _, result := range claimed {
+			leases = append(leases, fmt.Sprint(result.AID, result.Leases))
+		}
+		return leases, err
+	}
+
+	var racing sync.WaitGroup
+	var got [4][]string
+	var errs [4]error
+	for i := range got {
+		racing.Go(func() { got[i], errs[i] = claim(instances[i%2], "first", 3) })
+	}
+	racing.Wait()
+	testenv.OK(t, errors.Join(errs[:]...))
+	testenv.Equal(t, "tasks left to others", len(claimNow(t, instances[0], 32)), 3)
+	again, err := claim(instances[1], "first", 3) // It does not wait, though no task does.
+	testenv.OK(t, err)
+	testenv.Equal(t, "tasks of the retry", len(again), 3)
+	for _, leases := range got {
+		testenv.Equal(t, "the leases", fmt.Sprint(leases), fmt.Sprint(again))
+	}
+	_, err = claim(instances[0], "first", 2)
+	testenv.Is(t, err, dbproxy.ErrRequestReused)
 }

@@ -25,9 +25,7 @@ func gather[T any](store *dbproxy.Store, read func(*dbproxy.Shard) ([]T, error))
 // Oldest returns the first rows of all shards' queues that pass a filter.
 func (s *Service) Oldest(ctx context.Context, filter dbproxy.QueueFilter, limit int) ([]dbproxy.Queued, error) {
 	rows, err := gather(s.store, func(shard *dbproxy.Shard) ([]dbproxy.Queued, error) { return shard.Oldest(ctx, filter, limit) })
-	slices.SortFunc(rows, func(a, b dbproxy.Queued) int {
-		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.AID, b.AID), cmp.Compare(a.Step, b.Step), cmp.Compare(a.Status, b.Status))
-	})
+	slices.SortFunc(rows, dbproxy.Queued.Compare)
 	return rows[:min(len(rows), limit)], err
 }
 

@@ -83,6 +83,7 @@ func useEveryPath(t *testing.T, shard *Shard) {
 	ok(shard.ChangedTotals(ctx, planMiddle, planPage))
 	ok(shard.Waiting(ctx, flow.Review, planPage))
 	ok(shard.Oldest(ctx, QueueFilter{Step: flow.Review, From: flow.Waiting, To: flow.Waiting, After: Queued{Queue: flow.Queue{Since: planMiddle}}}, planPage))
+	ok(shard.Oldest(ctx, QueueFilter{From: flow.Waiting, To: flow.Failed}, planPage))
 	ok(shard.QueuesOf(ctx, some))
 	ok(shard.TrimReceipts(ctx, time.Hour))
 

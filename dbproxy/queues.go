@@ -1,8 +1,10 @@
 package dbproxy
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"math"
 	"slices"
 
 	"github.com/gaojian/gaojian/command/flow"
@@ -52,23 +54,42 @@ type QueueFilter struct {
 	After    Queued      // only those that follow it
 }
 
-// Oldest returns up to limit rows in order of time, aid, step and status.
-func (s *Shard) Oldest(ctx context.Context, f QueueFilter, limit int) ([]Queued, error) {
-	where, args := "status BETWEEN ? AND ?", []any{int32(f.From), int32(f.To)}
-	if f.From == f.To {
-		where, args = "status = ?", args[:1]
-	}
-	if f.Step != "" {
-		where, args = where+" AND step = ?", append(args, f.Step)
-	}
-	if f.Step == flow.Review { // Reviews have no priority, so the index has them in this order.
-		where += " AND urgency = 0"
-	}
-	if f.Before != 0 {
-		where, args = where+" AND since < ?", append(args, f.Before)
-	}
-	return s.queues(ctx, where+" AND since >= ? AND (since, aid, step, status) > (?, ?, ?, ?) ORDER BY since, aid, step, status LIMIT ?",
-		append(args, f.After.Since, f.After.Since, f.After.AID, f.After.Step, int32(f.After.Status), limit)...)
+// Compare orders rows by time, aid, step and status.
+func (q Queued) Compare(other Queued) int {
+	return cmp.Or(cmp.Compare(q.Since, other.Since), cmp.Compare(q.AID, other.AID), cmp.Compare(q.Step, other.Step), cmp.Compare(q.Status, other.Status))
+}
+
+// Oldest returns the first rows by Compare, up to limit. The index has that order
+// within one status, step and priority, so it reads the first few of each such line.
+func (s *Shard) Oldest(ctx context.Context, f QueueFilter, limit int) (oldest []Queued, err error) {
+	const (
+		first    = " ORDER BY status, step, urgency LIMIT 1"
+		firstFew = "status = ? AND step = ? AND urgency = ? AND since >= ? AND since < ? AND (since, aid, step, status) > (?, ?, ?, ?) ORDER BY since, aid LIMIT ?"
+	)
+	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		oldest = nil
+		for line := (flow.Queue{Status: f.From - 1}); ; {
+			var next []Queued
+			status, queries := int32(line.Status), []sqldb.Query(nil)
+			if line.Step != "" {
+				if f.Step == "" || f.Step == line.Step {
+					queries = append(queries, s.selectQueues(&oldest, firstFew, status, line.Step, -line.Priority,
+						f.After.Since, cmp.Or(f.Before, math.MaxInt64), f.After.Since, f.After.AID, f.After.Step, int32(f.After.Status), limit))
+				}
+				// One comparison of all three columns would make MySQL scan.
+				queries = append(queries,
+					s.selectQueues(&next, "status = ? AND step = ? AND urgency > ?"+first, status, line.Step, -line.Priority),
+					s.selectQueues(&next, "status = ? AND step > ?"+first, status, line.Step))
+			}
+			queries = append(queries, s.selectQueues(&next, "status > ? AND status <= ?"+first, status, int32(f.To)), head)
+			if err := db.Read(ctx, queries...); err != nil || len(next) == 0 {
+				return err
+			}
+			line = next[0].Queue
+		}
+	})
+	slices.SortFunc(oldest, Queued.Compare)
+	return oldest[:min(len(oldest), limit)], err
 }
 
 // QueuesOf returns the archives' rows, each one's in order of step and status.
@@ -89,13 +110,18 @@ func (s *Shard) QueuesOf(ctx context.Context, aids []idgen.AID) (map[idgen.AID][
 func (s *Shard) queues(ctx context.Context, where string, args ...any) (found []Queued, err error) {
 	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		found = nil
-		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-			found = append(found, Queued{})
-			q := &found[len(found)-1]
-			return rows.Scan((*int64)(&q.AID), &q.Step, (*int32)(&q.Status), &q.Priority, (*int64)(&q.Since), &q.Tasks)
-		}, selectQueues+where, append([]any{s.number}, args...)...), head)
+		return db.Read(ctx, s.selectQueues(&found, where, args...), head)
 	})
 	return found, err
+}
+
+func (s *Shard) selectQueues(into *[]Queued, where string, args ...any) sqldb.Query {
+	return sqldb.Select(func(rows *sql.Rows) error {
+		var q Queued
+		err := rows.Scan((*int64)(&q.AID), &q.Step, (*int32)(&q.Status), &q.Priority, (*int64)(&q.Since), &q.Tasks)
+		*into = append(*into, q)
+		return err
+	}, selectQueues+where, append([]any{s.number}, args...)...)
 }
 
 // Backlog is all that is in one status at one step.

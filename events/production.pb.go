@@ -648,6 +648,103 @@ func (x *Task) GetSeconds() int64 {
 	return 0
 }
 
+// Picks is the receipt of a worker's claim: the archives whose tasks it went for.
+type Picks struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Picks         []*Pick                `protobuf:"bytes,1,rep,name=picks,proto3" json:"picks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Picks) Reset() {
+	*x = Picks{}
+	mi := &file_events_production_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Picks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Picks) ProtoMessage() {}
+
+func (x *Picks) ProtoReflect() protoreflect.Message {
+	mi := &file_events_production_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Picks.ProtoReflect.Descriptor instead.
+func (*Picks) Descriptor() ([]byte, []int) {
+	return file_events_production_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Picks) GetPicks() []*Pick {
+	if x != nil {
+		return x.Picks
+	}
+	return nil
+}
+
+type Pick struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Aid           int64                  `protobuf:"varint,1,opt,name=aid,proto3" json:"aid,omitempty"`
+	Tasks         int32                  `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pick) Reset() {
+	*x = Pick{}
+	mi := &file_events_production_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pick) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pick) ProtoMessage() {}
+
+func (x *Pick) ProtoReflect() protoreflect.Message {
+	mi := &file_events_production_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pick.ProtoReflect.Descriptor instead.
+func (*Pick) Descriptor() ([]byte, []int) {
+	return file_events_production_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Pick) GetAid() int64 {
+	if x != nil {
+		return x.Aid
+	}
+	return 0
+}
+
+func (x *Pick) GetTasks() int32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
+}
+
 var File_events_production_proto protoreflect.FileDescriptor
 
 const file_events_production_proto_rawDesc = "" +
@@ -692,7 +789,12 @@ const file_events_production_proto_rawDesc = "" +
 	"\x05lease\x18\t \x01(\x03R\x05lease\x12\x18\n" +
 	"\amessage\x18\n" +
 	" \x01(\x03R\amessage\x12\x18\n" +
-	"\aseconds\x18\v \x01(\x03R\aseconds*\xbb\x02\n" +
+	"\aseconds\x18\v \x01(\x03R\aseconds\"3\n" +
+	"\x05Picks\x12*\n" +
+	"\x05picks\x18\x01 \x03(\v2\x14.gaojian.events.PickR\x05picks\".\n" +
+	"\x04Pick\x12\x10\n" +
+	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x14\n" +
+	"\x05tasks\x18\x02 \x01(\x05R\x05tasks*\xbb\x02\n" +
 	"\n" +
 	"StepChange\x12\x1b\n" +
 	"\x17STEP_CHANGE_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -736,7 +838,7 @@ func file_events_production_proto_rawDescGZIP() []byte {
 }
 
 var file_events_production_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_events_production_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_events_production_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_events_production_proto_goTypes = []any{
 	(StepChange)(0),   // 0: gaojian.events.StepChange
 	(TaskStatus)(0),   // 1: gaojian.events.TaskStatus
@@ -745,6 +847,8 @@ var file_events_production_proto_goTypes = []any{
 	(*Flow)(nil),      // 4: gaojian.events.Flow
 	(*FlowStep)(nil),  // 5: gaojian.events.FlowStep
 	(*Task)(nil),      // 6: gaojian.events.Task
+	(*Picks)(nil),     // 7: gaojian.events.Picks
+	(*Pick)(nil),      // 8: gaojian.events.Pick
 }
 var file_events_production_proto_depIdxs = []int32{
 	0, // 0: gaojian.events.StepEvent.change:type_name -> gaojian.events.StepChange
@@ -754,11 +858,12 @@ var file_events_production_proto_depIdxs = []int32{
 	6, // 4: gaojian.events.Run.tasks:type_name -> gaojian.events.Task
 	5, // 5: gaojian.events.Flow.steps:type_name -> gaojian.events.FlowStep
 	1, // 6: gaojian.events.Task.status:type_name -> gaojian.events.TaskStatus
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	8, // 7: gaojian.events.Picks.picks:type_name -> gaojian.events.Pick
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_events_production_proto_init() }
@@ -772,7 +877,7 @@ func file_events_production_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_production_proto_rawDesc), len(file_events_production_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -289,14 +289,15 @@ func (x *Content) GetParts() []*Part {
 	return nil
 }
 
-// A claim has no request id: if its reply is lost, the leases expire and the tasks are tried again.
 type ClaimTasksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
 	// 1 by default, and at most 32.
 	MaxTasks int32 `protobuf:"varint,2,opt,name=max_tasks,json=maxTasks,proto3" json:"max_tasks,omitempty"`
 	// How long to wait for a task; none by default, and longer than 30s is clamped.
-	Wait          *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	// A retry with the same id gets the same tasks, less those whose leases have ended.
+	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +351,13 @@ func (x *ClaimTasksRequest) GetWait() *durationpb.Duration {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *ClaimTasksRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
 }
 
 type ClaimTasksResponse struct {
@@ -728,11 +736,13 @@ const file_api_v1_task_service_proto_rawDesc = "" +
 	"\tcover_url\x18\x05 \x01(\tR\bcoverUrl\x123\n" +
 	"\tcopyright\x18\x06 \x01(\x0e2\x15.gaojian.v1.CopyrightR\tcopyright\x12\x16\n" +
 	"\x06source\x18\a \x01(\tR\x06source\x12&\n" +
-	"\x05parts\x18\b \x03(\v2\x10.gaojian.v1.PartR\x05parts\"s\n" +
+	"\x05parts\x18\b \x03(\v2\x10.gaojian.v1.PartR\x05parts\"\x92\x01\n" +
 	"\x11ClaimTasksRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x1b\n" +
 	"\tmax_tasks\x18\x02 \x01(\x05R\bmaxTasks\x12-\n" +
-	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"_\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\"_\n" +
 	"\x12ClaimTasksResponse\x12&\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x10.gaojian.v1.TaskR\x05tasks\x12!\n" +
 	"\funknown_step\x18\x02 \x01(\bR\vunknownStep\"B\n" +
