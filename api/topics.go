@@ -11,16 +11,17 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/broker"
+	"github.com/gaojian/gaojian/events/relay"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
 // Topics returns the service that shows topics and steers their groups.
-func Topics(b *broker.Broker) Service {
+func Topics(r *relay.Relay) Service {
 	return Service{
 		Desc:   &apiv1.TopicService_ServiceDesc,
-		Impl:   &topicAdmin{broker: b},
+		Impl:   &topicAdmin{broker: r.Broker, relay: r},
 		Routes: routes(apiv1.RegisterTopicServiceHandlerClient, apiv1.NewTopicServiceClient),
 		Access: map[string]Access{
 			"ListTopics": subscribers, "ListGroups": subscribers, "ListParked": subscribers, "ReplayParked": subscribers, "ResetGroup": subscribers,
@@ -31,6 +32,7 @@ func Topics(b *broker.Broker) Service {
 type topicAdmin struct {
 	apiv1.UnimplementedTopicServiceServer
 	broker *broker.Broker
+	relay  *relay.Relay
 }
 
 func (s *topicAdmin) ListTopics(ctx context.Context, _ *apiv1.ListTopicsRequest) (*apiv1.ListTopicsResponse, error) {
@@ -59,7 +61,9 @@ func (s *topicAdmin) ListGroups(ctx context.Context, _ *apiv1.ListGroupsRequest)
 	resp := new(apiv1.ListGroupsResponse)
 	for _, g := range all {
 		if _, _, refusal := ownGroup(ctx, string(g.Topic), string(g.Name)); refusal == nil || caller(ctx).Role == auth.Admin {
-			resp.Groups = append(resp.Groups, &apiv1.Group{Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active, Expired: g.Expired})
+			resp.Groups = append(resp.Groups, &apiv1.Group{
+				Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active, Expired: g.Expired, Restarted: g.Restarted,
+			})
 		}
 	}
 	return resp, err
@@ -78,9 +82,11 @@ func (s *topicAdmin) ListParked(ctx context.Context, req *apiv1.ListParkedReques
 	resp := new(apiv1.ListParkedResponse)
 	valid := func(text string) string { return strings.ToValidUTF8(text, "\uFFFD") } // A subscriber wrote it.
 	for _, p := range parked {
-		resp.Events = append(resp.Events, &apiv1.ParkedEvent{
-			Id: valid(p.ID), Type: valid(p.Type), Subject: valid(p.Key), Error: valid(p.Error), ParkedAt: timestamppb.New(p.At),
-		})
+		event := &apiv1.ParkedEvent{Id: valid(p.ID), Type: valid(string(p.Type)), Error: valid(p.Error), ParkedAt: timestamppb.New(p.At)}
+		if p.AID != 0 {
+			event.Subject = p.AID.String()
+		}
+		resp.Events = append(resp.Events, event)
 	}
 	if len(parked) == usualEvents {
 		resp.NextPageToken = strconv.FormatUint(parked[len(parked)-1].Sequence, 10)
@@ -93,7 +99,11 @@ func (s *topicAdmin) ReplayParked(ctx context.Context, req *apiv1.ReplayParkedRe
 	if err != nil {
 		return nil, err
 	}
-	count, err := s.broker.Unpark(ctx, topic, group, req.GetEventId(), req.GetDiscard())
+	unpark := s.relay.Replay
+	if req.GetDiscard() {
+		unpark = s.broker.Discard
+	}
+	count, err := unpark(ctx, topic, group, req.GetEventId())
 	return &apiv1.ReplayParkedResponse{Count: count}, err
 }
 

@@ -8,7 +8,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -97,7 +96,7 @@ func (r *run) subscribe(ctx context.Context, url, token, stream string, aidOf fu
 // subscribeStock reads our production topic with the client that reads the baseline's.
 func (r *run) subscribeStock(ctx context.Context, url, token string) (*arrivals, error) {
 	return r.subscribe(ctx, url, token, topicv1.Namespace("").Stream(topicv1.ProductionTopic), func(msg jetstream.Msg) (int64, error) {
-		return strconv.ParseInt(msg.Subject()[strings.LastIndexByte(msg.Subject(), '.')+1:], 10, 64)
+		return strconv.ParseInt(msg.Headers().Get(topicv1.AIDHeader), 10, 64)
 	})
 }
 

@@ -298,7 +298,9 @@ type Group struct {
 	// A process of the group is asking for events or working on one.
 	Active bool `protobuf:"varint,5,opt,name=active,proto3" json:"active,omitempty"`
 	// It fell behind the broker's retention, and gets no more events until it is reset.
-	Expired       bool `protobuf:"varint,6,opt,name=expired,proto3" json:"expired,omitempty"`
+	Expired bool `protobuf:"varint,6,opt,name=expired,proto3" json:"expired,omitempty"`
+	// The broker lost its place, so it began again with the oldest event and its parked ones may be gone. A reset clears this.
+	Restarted     bool `protobuf:"varint,7,opt,name=restarted,proto3" json:"restarted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -371,6 +373,13 @@ func (x *Group) GetActive() bool {
 func (x *Group) GetExpired() bool {
 	if x != nil {
 		return x.Expired
+	}
+	return false
+}
+
+func (x *Group) GetRestarted() bool {
+	if x != nil {
+		return x.Restarted
 	}
 	return false
 }
@@ -799,14 +808,15 @@ const file_api_v1_topic_service_proto_rawDesc = "" +
 	"\t_messages\"\x13\n" +
 	"\x11ListGroupsRequest\"?\n" +
 	"\x12ListGroupsResponse\x12)\n" +
-	"\x06groups\x18\x01 \x03(\v2\x11.gaojian.v1.GroupR\x06groups\"\x8d\x01\n" +
+	"\x06groups\x18\x01 \x03(\v2\x11.gaojian.v1.GroupR\x06groups\"\xab\x01\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x10\n" +
 	"\x03lag\x18\x03 \x01(\x03R\x03lag\x12\x16\n" +
 	"\x06parked\x18\x04 \x01(\x03R\x06parked\x12\x16\n" +
 	"\x06active\x18\x05 \x01(\bR\x06active\x12\x18\n" +
-	"\aexpired\x18\x06 \x01(\bR\aexpired\"^\n" +
+	"\aexpired\x18\x06 \x01(\bR\aexpired\x12\x1c\n" +
+	"\trestarted\x18\a \x01(\bR\trestarted\"^\n" +
 	"\x11ListParkedRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1d\n" +

@@ -147,6 +147,9 @@ func (c *groupsListCmd) Run(e *env) error {
 			} else if g.GetActive() {
 				state = "running"
 			}
+			if g.GetRestarted() {
+				state += ", restarted after a loss"
+			}
 			t.row(g.GetName(), g.GetTopic(), g.GetLag(), g.GetParked(), state)
 		}
 		return t.Flush()

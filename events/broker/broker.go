@@ -12,11 +12,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,12 +28,11 @@ import (
 )
 
 const (
-	// MaxPayload holds the largest legal archive, however it is escaped.
-	MaxPayload = 8 << 20
+	// maxPayload holds the largest legal archive, however it is escaped.
+	maxPayload = 8 << 20
 
 	callTimeout = 5 * time.Second
 	retryPause  = time.Second
-	parkingSize = 256 << 20
 )
 
 // ErrDown is the fault for a broker that does not answer.
@@ -57,7 +54,11 @@ type Config struct {
 	Names      topicv1.Namespace
 	Partitions int
 	Retention  time.Duration
-	Log        *slog.Logger
+	// MaxTotals, unless zero, is about how many archives' totals to keep of those that every group has read.
+	MaxTotals uint64
+	// Known returns the groups that have read a topic before, on any broker.
+	Known func(context.Context, topicv1.Topic) ([]topicv1.Group, error)
+	Log   *slog.Logger
 }
 
 // Broker is this instance's hold on the broker.
@@ -78,6 +79,8 @@ type link struct {
 
 // session numbers the connection's lives. The broker may have lost data between two.
 func (l *link) session() uint64 { return l.Conn().Stats().Reconnects + 1 }
+
+func (l *link) room() int { return int(l.Conn().MaxPayload()) - headerRoom }
 
 // New checks the settings. Nothing is started or dialled before Run.
 func New(config Config) (*Broker, error) {
@@ -125,7 +128,7 @@ func (b *Broker) dial(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if conn.MaxPayload() < MaxPayload {
+	if conn.MaxPayload() < maxPayload {
 		b.Log.Warn("raise the broker's max_payload to 8MB: until then, events that exceed it carry a dataref in place of their data", "max_payload", conn.MaxPayload())
 	}
 	return b.hold(ctx, conn, "")
@@ -165,125 +168,6 @@ func (b *Broker) Address() string {
 		return "tls://" + cmp.Or(l.address, l.Conn().ConnectedAddr())
 	}
 	return "nats://" + cmp.Or(l.address, l.Conn().ConnectedAddr())
-}
-
-// stream looks a stream up, having made sure that they all exist.
-func (b *Broker) stream(ctx context.Context, name string) (*link, jetstream.Stream, error) {
-	l := b.link.Load()
-	if l == nil || !l.Conn().IsConnected() {
-		return nil, nil, ErrDown
-	}
-	for again := true; ; again = false {
-		if err := b.prepare(ctx, l); err != nil {
-			return nil, nil, ErrDown.Because(err)
-		}
-		stream, err := l.Stream(ctx, name)
-		if err == nil {
-			return l, stream, nil
-		} else if !again || !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil, nil, ErrDown.Because(err)
-		}
-		l.prepared.Store(0)
-	}
-}
-
-func (b *Broker) prepare(ctx context.Context, l *link) error {
-	select {
-	case l.preparing <- struct{}{}:
-		defer func() { <-l.preparing }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	session := l.session()
-	if l.prepared.Load() == session {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
-	defer cancel()
-	for _, config := range b.streams() {
-		if config.Replicas = b.Replicas; b.Replicas == 0 && l.Conn().ConnectedClusterName() != "" {
-			config.Replicas = 3
-		}
-		if err := prepareStream(ctx, l, config); err != nil {
-			return fmt.Errorf("stream %s: %w", config.Name, err)
-		}
-	}
-	l.prepared.Store(session)
-	return nil
-}
-
-func (b *Broker) streams() []jetstream.StreamConfig {
-	n := b.Names
-	all := []jetstream.StreamConfig{
-		{
-			Name: n.ParkingStream(), Subjects: []string{n.String() + ".parked.>", n.String() + ".replay.>"},
-			Retention: jetstream.WorkQueuePolicy, MaxBytes: parkingSize, Discard: jetstream.DiscardNew,
-		},
-		{Name: n.Stream(topicv1.InteractionsTopic), Subjects: []string{n.Subject(topicv1.InteractionsTopic)}, Retention: jetstream.WorkQueuePolicy},
-	}
-	for _, d := range topicv1.Catalog() {
-		config := jetstream.StreamConfig{
-			Name: n.Stream(d.Topic), Description: d.Summary, Subjects: []string{n.Subject(d.Topic) + ".>"},
-			Metadata: map[string]string{topicv1.PartitionsKey: strconv.Itoa(b.Partitions)},
-		}
-		if d.Topic == topicv1.CountsTopic {
-			config.MaxMsgsPerSubject = 1
-		} else {
-			config.Metadata[topicv1.RetentionKey] = b.Retention.String() // for Partition.Trim, in place of a MaxAge
-		}
-		all = append(all, config)
-	}
-	return all
-}
-
-// prepareStream leaves alone what an operator may have tuned in a stream that exists, but for an expiry.
-func prepareStream(ctx context.Context, l *link, config jetstream.StreamConfig) error {
-	stream, err := l.Stream(ctx, config.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		_, err = l.CreateStream(ctx, config)
-		return err
-	} else if err != nil {
-		return err
-	}
-	partitions := config.Metadata[topicv1.PartitionsKey]
-	switch has := stream.CachedInfo().Config; {
-	case has.Metadata[topicv1.PartitionsKey] != partitions:
-		return errors.New("it belongs to a store with another number of shards; give this one a prefix of its own")
-	case has.MaxAge != 0 || has.Metadata[topicv1.RetentionKey] != config.Metadata[topicv1.RetentionKey]:
-		has.MaxAge = 0
-		maps.Copy(has.Metadata, config.Metadata)
-		if _, err := l.UpdateStream(ctx, has); err != nil {
-			return err
-		}
-	}
-	return rewindOverrun(ctx, stream)
-}
-
-// Messages returns how many events of a topic the broker holds.
-func (b *Broker) Messages(ctx context.Context, topic topicv1.Topic) (int64, error) {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
-	if err != nil {
-		return 0, err
-	}
-	return int64(stream.CachedInfo().State.Msgs), nil
-}
-
-// each calls visit with the stream's messages on a subject from a sequence on, until it returns false.
-func each(ctx context.Context, stream jetstream.Stream, subject string, from uint64, visit func(*jetstream.RawStreamMsg) (bool, error)) error {
-	for {
-		msg, err := stream.GetMsg(ctx, max(from, 1), jetstream.WithGetMsgSubject(subject))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil
-		} else if err != nil {
-			return ErrDown.Because(err)
-		}
-		if more, err := visit(msg); err != nil {
-			return ErrDown.Because(err)
-		} else if !more {
-			return nil
-		}
-		from = msg.Sequence + 1
-	}
 }
 
 func pause(ctx context.Context) {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -25,6 +24,7 @@ type Group struct {
 	Lag, Parked int64
 	Active      bool
 	Expired     bool // it fell behind the retention, and gets nothing until it is reset
+	Restarted   bool // the broker lost its place, and it has not been reset since
 }
 
 // Groups lists the groups by name.
@@ -41,7 +41,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 	if err != nil {
 		return nil, ErrDown.Because(err)
 	}
-	held := map[string]int64{} // by subject, less the aid
+	held := map[string]int64{} // by subject, less the partition
 	for subject, n := range aside.State.Subjects {
 		held[strings.TrimSuffix(subject, lastToken(subject))] += int64(n)
 	}
@@ -59,6 +59,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 			})
 			g.Lag, g.Active = g.Lag+int64(c.NumPending)+int64(c.NumAckPending), g.Active || c.NumWaiting > 0
 			g.Expired = g.Expired || topicv1.Expired(c.Config.PauseUntil)
+			g.Restarted = g.Restarted || c.Config.Metadata[topicv1.RestartedKey] != ""
 			found[name] = g
 		}
 		for _, g := range found {
@@ -67,6 +68,20 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 	}
 	slices.SortFunc(groups, func(a, b Group) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Topic, b.Topic)) })
 	return groups, nil
+}
+
+// GroupNames returns the groups that read a topic, in order.
+func (b *Broker) GroupNames(ctx context.Context, topic topicv1.Topic) (groups []topicv1.Group, err error) {
+	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	if err != nil {
+		return nil, err
+	}
+	list := stream.ConsumerNames(ctx)
+	for name := range list.Name() {
+		groups = append(groups, topicv1.GroupOfConsumer(name))
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups), list.Err()
 }
 
 func (b *Broker) consumers(ctx context.Context, topic topicv1.Topic) (jetstream.Stream, []*jetstream.ConsumerInfo, error) {
@@ -107,6 +122,7 @@ func (b *Broker) Reset(ctx context.Context, topic topicv1.Topic, group topicv1.G
 	for _, c := range all {
 		config := c.Config
 		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime, config.PauseUntil = jetstream.DeliverAllPolicy, 0, nil, nil
+		delete(config.Metadata, topicv1.RestartedKey)
 		if !to.IsZero() {
 			config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &to
 		}
@@ -152,54 +168,4 @@ func rewindOverrun(ctx context.Context, stream jetstream.Stream) error {
 		}
 	}
 	return nil
-}
-
-// Parked is a message that a group gave up on.
-type Parked struct {
-	Sequence             uint64
-	ID, Type, Key, Error string
-	At                   time.Time
-}
-
-// Parked returns up to limit of a group's parked messages that follow a sequence.
-func (b *Broker) Parked(ctx context.Context, topic topicv1.Topic, group topicv1.Group, after uint64, limit int) (found []Parked, err error) {
-	_, parking, err := b.stream(ctx, b.Names.ParkingStream())
-	if err != nil {
-		return nil, err
-	}
-	err = each(ctx, parking, b.Names.Parked(topic, group, "*"), after+1, func(msg *jetstream.RawStreamMsg) (bool, error) {
-		found = append(found, Parked{
-			Sequence: msg.Sequence, ID: eventID(msg.Header), Type: msg.Header.Get(topicv1.TypeHeader),
-			Key: lastToken(msg.Subject), Error: msg.Header.Get(topicv1.ErrorHeader), At: msg.Time,
-		})
-		return len(found) < limit, nil
-	})
-	return found, err
-}
-
-// Unpark hands a group's parked messages to it again, or discards them, and
-// returns how many. An id picks one event.
-func (b *Broker) Unpark(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, discard bool) (count int64, err error) {
-	l, parking, err := b.stream(ctx, b.Names.ParkingStream())
-	if err != nil {
-		return 0, err
-	}
-	end := parking.CachedInfo().State.LastSeq // What fails again meanwhile stays parked.
-	err = each(ctx, parking, b.Names.Parked(topic, group, "*"), 1, func(msg *jetstream.RawStreamMsg) (bool, error) {
-		if msg.Sequence > end || id != "" && eventID(msg.Header) != id {
-			return msg.Sequence < end, nil
-		}
-		if !discard {
-			again := &nats.Msg{Subject: b.Names.Replayed(topic, group, lastToken(msg.Subject)), Data: msg.Data, Header: topicv1.EventHeaders(msg.Header)}
-			if topic == topicv1.InteractionsTopic {
-				again.Subject = b.Names.Subject(topic)
-			}
-			if _, err := l.PublishMsg(ctx, again); err != nil {
-				return false, err
-			}
-		}
-		count++
-		return true, parking.SecureDeleteMsg(ctx, msg.Sequence)
-	})
-	return count, err
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// IntakeGroup is the group as which Gaojian reads the interactions topic.
-	IntakeGroup topicv1.Group = "gaojian"
+	// intakeGroup is the group as which Gaojian reads the interactions topic.
+	intakeGroup topicv1.Group = "gaojian"
 	// intakeWidth batches are in hand at once, so that they share the shards' commits.
 	intakeWidth = 64
 )
@@ -43,7 +43,7 @@ func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) 
 	if err != nil {
 		return err
 	}
-	consumer, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{Durable: string(IntakeGroup), AckWait: 2 * callTimeout})
+	consumer, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{Durable: string(intakeGroup), AckWait: 2 * callTimeout})
 	if err != nil {
 		return err
 	}
@@ -81,10 +81,10 @@ func (b *Broker) parkBatch(ctx context.Context, l *link, msg jetstream.Msg, why 
 	if err != nil {
 		return err
 	}
-	parked := &nats.Msg{Subject: b.Names.Parked(topicv1.InteractionsTopic, IntakeGroup, "batch"), Header: nats.Header{}}
+	parked := &nats.Msg{Subject: b.Names.Parked(topicv1.InteractionsTopic, intakeGroup, "batch"), Header: nats.Header{}}
 	parked.Header.Set(topicv1.IDHeader, strconv.FormatUint(at.Sequence.Stream, 10))
 	parked.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
-	parked.Data = msg.Data()[:min(len(msg.Data()), int(l.Conn().MaxPayload())-headerRoom)]
+	parked.Data = msg.Data()[:min(len(msg.Data()), l.room())]
 	_, err = l.PublishMsg(ctx, parked)
 	return err
 }

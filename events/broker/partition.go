@@ -5,36 +5,44 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// The relay's own headers.
+const (
+	// PositionHeader is the event's position in its shard's log, on a topic with a history.
+	PositionHeader = "Gaojian-Position"
+	// ResumeHeader says where to go on publishing if its message is the last that the broker has.
+	ResumeHeader = "Gaojian-Resume"
 )
 
 const (
-	// KeyMetadata is what ends the subject of a message to publish. Messages with one key stay in order.
-	KeyMetadata = "key"
-	// ResyncKey is the key of a message that tells subscribers to start over.
-	ResyncKey = "resync"
-	// ResumeHeader says where to go on publishing if its message is the last that the broker has.
-	ResumeHeader = "Gaojian-Resume"
-
+	// A partition's archives share 2^bucketBits subjects, since JetStream keeps an index of all subjects in memory.
+	bucketBits = 5
+	resyncKey  = "resync"
 	// headerRoom is more than the headers of any message take.
 	headerRoom = 2 << 10
 )
 
 // ErrChanged means that a partition is no longer as this publisher left it: the
-// broker has lost or erased its last message, or another has published since.
+// broker has lost or dropped a message, or another has published since.
 var ErrChanged = errors.New("the partition has changed")
 
 // Partition is a Watermill publisher for one partition of a topic, and for one
 // goroutine. After any error it must be opened again.
 //
-// It has no checkpoint but its messages, so none can outlive them.
+// It has no checkpoint but its messages, so none can outlive them. On a topic
+// with a history, each is stored only on condition that its subject still ends
+// as the publisher knows it. So a subject holds positions in order, once each and
+// with no hole, even if a publisher goes on after another has taken its place.
 type Partition struct {
 	// Resume is the ResumeHeader of the last message when it was opened, or "" if there was none.
 	Resume string
@@ -46,17 +54,23 @@ type Partition struct {
 	session uint64
 	stream  jetstream.Stream
 	topic   topicv1.Topic
-	prefix  string // of its subjects
-	last    stored
-	// salt follows message ids after a resync, when the broker must not take them for repeats.
-	salt string
+	prefix  string            // of its subjects
+	last    uint64            // the sequence of its last message
+	ends    map[string]stored // the last message of each subject that has been looked up
 }
 
 var _ message.Publisher = (*Partition)(nil)
 
 type stored struct {
-	subject  string
 	sequence uint64
+	position events.Position
+}
+
+func storedOf(msg *jetstream.RawStreamMsg) stored {
+	if msg == nil {
+		return stored{}
+	}
+	return stored{msg.Sequence, positionOf(msg.Header)}
 }
 
 // Open finds where a partition ends.
@@ -66,33 +80,38 @@ func (b *Broker) Open(ctx context.Context, topic topicv1.Topic, partition int) (
 		return nil, err
 	}
 	p := &Partition{
-		broker: b, link: l, session: l.prepared.Load(), stream: stream, topic: topic, prefix: b.Names.Partition(topic, partition, ""),
-		Created: stream.CachedInfo().Created,
+		broker: b, link: l, session: l.prepared.Load(), stream: stream, topic: topic,
+		prefix: b.Names.Partition(topic, partition, ""), ends: map[string]stored{}, Created: stream.CachedInfo().Created,
 	}
-	if stream.CachedInfo().State.Msgs == 0 {
-		return p, nil
+	last, err := lastOn(ctx, stream, p.prefix+"*")
+	if last == nil {
+		return p, err
 	}
-	last, err := stream.GetLastMsgForSubject(ctx, p.prefix+"*")
-	if err == nil {
-		p.Resume, p.last = last.Header.Get(ResumeHeader), stored{last.Subject, last.Sequence}
-		if last, err = stream.GetLastMsgForSubject(ctx, p.prefix+ResyncKey); err == nil {
-			p.salt = "+" + strconv.FormatUint(last.Sequence, 10)
-		}
+	if p.Resume, p.last = last.Header.Get(ResumeHeader), last.Sequence; last.Subject == p.prefix+resyncKey {
+		err = dropBefore(ctx, stream, p.last, jetstream.WithPurgeSubject(p.prefix+"*")) // They are of a history that was lost.
 	}
-	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, err
-	}
-	return p, nil
+	return p, err
 }
 
 // Room returns the largest payload that the broker takes.
-func (p *Partition) Room() int { return int(p.link.Conn().MaxPayload()) - headerRoom }
+func (p *Partition) Room() int { return p.link.room() }
 
-// Publish stores the messages, many to a round trip, within the first one's context.
+// subjectOf returns the subject of an archive's messages. A topic with no history needs one for each archive.
+func (p *Partition) subjectOf(aid idgen.AID) string {
+	if !p.topic.HasHistory() {
+		return p.prefix + aid.String()
+	}
+	const goldenRatio = 0x9e3779b97f4a7c15
+	return p.prefix + strconv.FormatUint(uint64(aid)*goldenRatio>>(64-bucketBits), 10)
+}
+
+// Publish stores those of the messages that the broker lacks, many to a round
+// trip, within the first one's context. A message with no aid is a resync, and
+// stands in place of all before it once the partition is opened again.
 //
-// The first goes alone, on condition that the partition's last message is still
-// there. The last goes alone too, so it is stored only if all are. Between them
-// a message is sent only once those before it with its key are stored.
+// The first goes alone, on condition that the whole partition ends as it did. The
+// last goes alone too, so it is stored only if all are. Between them a message
+// is sent only once those before it on its subject are stored.
 func (p *Partition) Publish(topic string, messages ...*message.Message) error {
 	if topicv1.Topic(topic) != p.topic {
 		return fmt.Errorf("this publisher is for %s, not %s", p.topic, topic)
@@ -101,11 +120,12 @@ func (p *Partition) Publish(topic string, messages ...*message.Message) error {
 	next := map[string]int{} // the first wave that a subject is not in
 	for i, m := range messages {
 		msg, wave := p.encode(m), len(waves)
-		if i == 0 && p.last.sequence != 0 {
-			msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, p.last.subject)
-			msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(p.last.sequence, 10))
+		if held, err := p.holds(m.Context(), msg); err != nil {
+			return err
+		} else if held {
+			continue
 		}
-		if i > 0 && i < len(messages)-1 {
+		if wave > 0 && i < len(messages)-1 {
 			wave = max(next[msg.Subject], 1)
 		}
 		if wave == len(waves) {
@@ -113,7 +133,15 @@ func (p *Partition) Publish(topic string, messages ...*message.Message) error {
 		}
 		waves[wave], next[msg.Subject] = append(waves[wave], msg), wave+1
 	}
-	for _, wave := range waves {
+	for i, wave := range waves {
+		if i == 0 {
+			wave[0].Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, p.prefix+"*")
+			expect(wave[0], p.last)
+		} else if p.topic.HasHistory() {
+			for _, msg := range wave {
+				expect(msg, p.ends[msg.Subject].sequence)
+			}
+		}
 		if err := p.send(messages[0].Context(), wave); err != nil {
 			return err
 		}
@@ -121,18 +149,38 @@ func (p *Partition) Publish(topic string, messages ...*message.Message) error {
 	return nil
 }
 
+func expect(msg *nats.Msg, last uint64) {
+	msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
+}
+
 func (p *Partition) encode(m *message.Message) *nats.Msg {
-	msg := &nats.Msg{Subject: p.prefix + m.Metadata[KeyMetadata], Data: m.Payload, Header: nats.Header{jetstream.MsgIDHeader: {m.UUID + p.salt}}}
-	for name, value := range m.Metadata {
-		if name != KeyMetadata {
-			msg.Header[name] = []string{value}
-		}
+	msg := &nats.Msg{Subject: p.prefix + resyncKey, Data: m.Payload, Header: headerOf(m)}
+	if aid := aidOf(msg.Header); aid != 0 {
+		msg.Subject = p.subjectOf(aid)
 	}
 	return msg
 }
 
+// holds reports whether the message's subject has reached its position already.
+func (p *Partition) holds(ctx context.Context, msg *nats.Msg) (bool, error) {
+	position := positionOf(msg.Header)
+	if position == 0 {
+		return false, nil
+	}
+	end, known := p.ends[msg.Subject]
+	if !known && p.last != 0 {
+		last, err := lastOn(ctx, p.stream, msg.Subject)
+		if err != nil {
+			return false, err
+		}
+		end = storedOf(last)
+		p.ends[msg.Subject] = end
+	}
+	return end.position >= position, nil
+}
+
 func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
-	if p.link.session() != p.session {
+	if p.Reconnected() {
 		return ErrChanged
 	} else if err := ctx.Err(); err != nil { // The lease may be another's by now.
 		return err
@@ -147,11 +195,13 @@ func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 	for i, future := range acks {
 		select {
 		case ack := <-future.Ok():
-			if !ack.Duplicate {
-				p.last = stored{wave[i].Subject, ack.Sequence}
+			if p.last = max(p.last, ack.Sequence); p.topic.HasHistory() {
+				p.ends[wave[i].Subject] = stored{ack.Sequence, positionOf(wave[i].Header)}
 			}
 		case err := <-future.Err():
-			if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence {
+			// A replicated stream has a code of its own for a rival's message that is still on its way.
+			if refusal, ok := errors.AsType[*jetstream.APIError](err); ok &&
+				(refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant) {
 				return ErrChanged
 			}
 			return err
@@ -168,40 +218,49 @@ func (*Partition) Close() error { return nil }
 // Reconnected reports whether the connection was lost since the partition was opened.
 func (p *Partition) Reconnected() bool { return p.link.session() != p.session }
 
-// Check returns ErrChanged if the broker no longer has the last message.
+// Check returns ErrChanged if the partition no longer ends as it did.
 func (p *Partition) Check(ctx context.Context) error {
-	if p.last.sequence == 0 {
-		return nil
-	}
-	msg, err := p.stream.GetMsg(ctx, p.last.sequence)
-	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && msg.Subject != p.last.subject {
+	last, err := lastOn(ctx, p.stream, p.prefix+"*")
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && storedOf(last).sequence != p.last {
 		return ErrChanged
 	}
 	return err
 }
 
-// Erase overwrites a key's messages on the broker's disk, parked ones included, but for the event with one id.
-func (p *Partition) Erase(ctx context.Context, key, except string) error {
-	erase := func(stream jetstream.Stream, subject string) error {
-		return each(ctx, stream, subject, 1, func(msg *jetstream.RawStreamMsg) (bool, error) {
-			if except != "" && eventID(msg.Header) == except {
-				return true, nil
-			}
-			if p.last == (stored{msg.Subject, msg.Sequence}) {
-				p.session = 0 // It no longer knows where the partition ends.
-			}
-			return true, stream.SecureDeleteMsg(ctx, msg.Sequence)
-		})
+// Erase overwrites an archive's messages on the broker's disk. On a topic with a
+// history it finds them by their positions, which must be in order.
+func (p *Partition) Erase(ctx context.Context, aid idgen.AID, positions []events.Position) error {
+	subject := p.subjectOf(aid)
+	if !p.topic.HasHistory() {
+		positions = []events.Position{0} // Its messages have none.
 	}
-	n := p.broker.Names
-	_, parking, err := p.broker.stream(ctx, n.ParkingStream())
-	if err != nil {
-		return err
+	for from := uint64(1); len(positions) > 0; {
+		msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= positions[0] })
+		if msg == nil {
+			return err
+		} else if msg.Sequence > p.last {
+			return ErrChanged
+		}
+		for len(positions) > 0 && positions[0] < positionOf(msg.Header) {
+			positions = positions[1:]
+		}
+		if from = msg.Sequence + 1; len(positions) > 0 && positions[0] == positionOf(msg.Header) {
+			if err := p.erase(ctx, msg); err != nil {
+				return err
+			}
+		}
 	}
-	// In the order in which a message travels, so that none slips past.
-	return errors.Join(erase(p.stream, p.prefix+key), erase(parking, n.Parked(p.topic, "*", key)), erase(parking, n.Replayed(p.topic, "*", key)))
+	return nil
 }
 
-func eventID(header nats.Header) string { return header.Get(topicv1.IDHeader) }
-
-func lastToken(subject string) string { return subject[strings.LastIndexByte(subject, '.')+1:] }
+func (p *Partition) erase(ctx context.Context, msg *jetstream.RawStreamMsg) error {
+	delete(p.ends, msg.Subject)
+	if err := erase(ctx, p.stream, msg.Sequence); err != nil || msg.Sequence != p.last {
+		return err
+	}
+	last, err := lastOn(ctx, p.stream, p.prefix+"*")
+	if p.last = storedOf(last).sequence; p.last > msg.Sequence {
+		return ErrChanged
+	}
+	return err
+}

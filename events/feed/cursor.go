@@ -29,7 +29,7 @@ type Cursor struct {
 func (c Cursor) String() string {
 	var marks events.Cursor
 	for _, p := range c.Places {
-		if marks = append(marks, p.Mark); c.Topic == topicv1.CountsTopic {
+		if marks = append(marks, p.Mark); !c.Topic.HasHistory() {
 			marks = append(marks, events.Mark{Shard: p.Shard, Position: events.Position(p.Totals)})
 		}
 	}
@@ -41,7 +41,7 @@ func ParseCursor(topic topicv1.Topic, text string, shards int) (Cursor, error) {
 	of, text, _ := strings.Cut(text, "~")
 	marks, err := events.ParseCursor(text, shards)
 	width := 1
-	if topic == topicv1.CountsTopic {
+	if !topic.HasHistory() {
 		width = 2
 	}
 	if err == nil && topicv1.Topic(of) != topic {
@@ -77,7 +77,7 @@ func End(ctx context.Context, shard *dbproxy.Shard) (Place, error) {
 // the beginning. The counts topic has no history, and starts with every total.
 func Since(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, t events.Time) (Place, error) {
 	end, err := End(ctx, shard)
-	if err != nil || topic == topicv1.CountsTopic {
+	if err != nil || !topic.HasHistory() {
 		return Place{Mark: end.Mark}, err
 	}
 	place := Place{Mark: events.Mark{Shard: end.Shard, Era: end.Era}}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -27,20 +28,19 @@ var watchPace = projections.Pace{Poll: 200 * time.Millisecond, Linger: 10 * time
 type Feed struct {
 	store   *dbproxy.Store
 	waiting atomic.Int64
-	changed atomic.Pointer[chan struct{}] // closed when any shard changes
+	changed wake.Signal
+	changes []atomic.Uint64 // how many each shard has been seen to have
 }
 
 // New returns a feed, whose readers are woken while Run runs.
 func New(store *dbproxy.Store) *Feed {
-	f := &Feed{store: store}
-	f.changed.Store(new(make(chan struct{})))
-	return f
+	return &Feed{store: store, changes: make([]atomic.Uint64, len(store.Shards()))}
 }
 
 // Run watches the shards for all who wait, so that idle readers put no load on them.
 func (f *Feed) Run(ctx context.Context, log *slog.Logger) error {
 	var shards sync.WaitGroup
-	for _, shard := range f.store.Shards() {
+	for i, shard := range f.store.Shards() {
 		var seen Place
 		shards.Go(func() {
 			projections.Follow(ctx, shard, watchPace, log.With("follower", "feed"), func(ctx context.Context) (bool, error) {
@@ -50,7 +50,8 @@ func (f *Feed) Run(ctx context.Context, log *slog.Logger) error {
 				head, err := shard.Head(ctx)
 				if now := (Place{Mark: head.Mark(head.Position), Totals: head.Sequence}); err == nil && now != seen {
 					seen = now
-					close(*f.changed.Swap(new(make(chan struct{}))))
+					f.changes[i].Add(1)
+					f.changed.Announce()
 				}
 				return false, err
 			})
@@ -83,15 +84,20 @@ func (f *Feed) Open(ctx context.Context, topic topicv1.Topic, text string) (c Cu
 // Next returns up to limit events and moves the cursor past them. If there are
 // none it waits for one, until the wait is over or ctx ends.
 func (f *Feed) Next(ctx context.Context, c *Cursor, limit int, wait time.Duration) ([]topicv1.Event, error) {
+	done := make([]bool, len(f.changes))
 	if wait <= 0 {
-		return f.next(ctx, c, limit)
+		return f.next(ctx, c, limit, done)
 	}
 	f.waiting.Add(1)
 	defer f.waiting.Add(-1)
-	over := time.After(wait)
+	over, read := time.After(wait), make([]uint64, len(f.changes))
 	for {
-		changed := *f.changed.Load()
-		if found, err := f.next(ctx, c, limit); err != nil || len(found) > 0 {
+		changed := f.changed.Next()
+		for i := range read { // Only a shard that has changed is read again.
+			now := f.changes[i].Load()
+			done[i], read[i] = done[i] && now == read[i], now
+		}
+		if found, err := f.next(ctx, c, limit, done); err != nil || len(found) > 0 {
 			return found, err
 		}
 		select {
@@ -104,13 +110,13 @@ func (f *Feed) Next(ctx context.Context, c *Cursor, limit int, wait time.Duratio
 	}
 }
 
-// next gives the shards a turn each, and more until it finds an event or all are
-// at their ends. A shard that fails is an error only once the others have no news.
-func (f *Feed) next(ctx context.Context, c *Cursor, limit int) (found []topicv1.Event, failure error) {
-	done, bytes := make([]bool, len(f.store.Shards())), 0
-	for left := len(c.Places); left > 0 && len(found) < limit && bytes < pageBytes; {
+// next gives the shards that are not done a turn each, and more until it finds an event
+// or all are at their ends. A shard that fails is an error only once the others have no news.
+func (f *Feed) next(ctx context.Context, c *Cursor, limit int, done []bool) (found []topicv1.Event, failure error) {
+	left := func(p Place) bool { return !done[p.Shard] }
+	for bytes := 0; slices.ContainsFunc(c.Places, left) && len(found) < limit && bytes < pageBytes; {
 		place := c.Places[0]
-		if !done[place.Shard] {
+		if left(place) {
 			page, err := Read(ctx, f.store.Shards()[place.Shard], c.Topic, place, limit-len(found))
 			switch {
 			case Lost(err):
@@ -123,9 +129,7 @@ func (f *Feed) next(ctx context.Context, c *Cursor, limit int) (found []topicv1.
 				}
 				place, bytes = page.Next, bytes+page.bytes
 			}
-			if done[place.Shard] = err != nil || !page.More || len(found) > 0; done[place.Shard] {
-				left--
-			}
+			done[place.Shard] = err != nil || !page.More || len(found) > 0
 		}
 		c.Places = append(slices.Delete(c.Places, 0, 1), place)
 	}

@@ -30,7 +30,7 @@ const (
 type Page struct {
 	Events []Event
 	// Erased are the archives whose earlier events a holder of the topic must drop.
-	Erased []Erasure
+	Erased []idgen.AID
 	// Entries are those that the events tell of, on a topic with a history.
 	Entries []events.Entry
 	Next    Place
@@ -39,20 +39,16 @@ type Page struct {
 	bytes int
 }
 
-// Event is an event with the place that it follows.
+// Event is an event with the position of its entry, or zero on a topic with no history.
 type Event struct {
 	topicv1.Event
+	Position events.Position
+	// After is the place that it follows.
 	After Place
 }
 
-// Erasure withdraws an archive's events.
-type Erasure struct {
-	AID    idgen.AID
-	Except string // the id of the event that announces it
-}
-
-func (p *Page) add(event topicv1.Event) {
-	p.Events, p.bytes = append(p.Events, Event{Event: event, After: p.Next}), p.bytes+proto.Size(event.Data)
+func (p *Page) add(event topicv1.Event, position events.Position) {
+	p.Events, p.bytes = append(p.Events, Event{Event: event, Position: position, After: p.Next}), p.bytes+proto.Size(event.Data)
 }
 
 // Read returns up to limit of the topic's events that follow a place. The page
@@ -67,26 +63,44 @@ func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from P
 	if log.Head.Era != from.Era {
 		return Page{}, projections.ErrNewEra
 	}
-	changes := make([]topics.Change, len(log.Entries))
-	for i, entry := range log.Entries {
-		if changes[i], err = topics.Decode(from.Mark, entry); err != nil {
-			return Page{}, err
-		}
+	changes, err := topics.Decode(from.Mark, log.Entries)
+	if err != nil {
+		return Page{}, err
 	}
-
 	page := Page{Next: from}
-	if topic == topicv1.CountsTopic {
-		err = page.addCounts(ctx, shard, log.Head, changes, limit)
+	if topic.HasHistory() {
+		err = page.addChanges(ctx, shard, topic, changes, nil, limit)
 	} else {
-		err = page.addChanges(ctx, shard, topic, changes, limit)
+		err = page.addCounts(ctx, shard, log.Head, changes, limit)
 	}
 	page.More = page.More || page.Next.Position < log.Head.Position
 	return page, err
 }
 
-func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, limit int) error {
-	var texts events.Texts
+// ReadRecent is like Read, but does without the database while it keeps up with
+// this instance's commits. It may then miss that others' follow, and tell of text
+// that one of those has purged, so it is for a reader who polls and obeys Erased.
+func ReadRecent(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from Place, limit int) (Page, error) {
+	if !topic.HasHistory() {
+		return Read(ctx, shard, topic, from, limit)
+	}
+	entries, texts := shard.Recent(from.Mark)
+	changes, err := topics.Decode(from.Mark, entries)
+	if err != nil || len(changes) == 0 || slices.ContainsFunc(changes, func(c topics.Change) bool { return c.On(topic) && c.Lacks(topic, texts) }) {
+		return Read(ctx, shard, topic, from, limit)
+	}
+	page := Page{Next: from}
+	err = page.addChanges(ctx, shard, topic, changes, texts, limit)
+	page.More = page.Next.Mark != changes[len(changes)-1].Mark
+	return page, err
+}
+
+// addChanges reads the changes' texts as it goes, unless it is given them.
+func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, texts events.Texts, limit int) error {
 	loaded, chunk := 0, firstTexts
+	if texts != nil {
+		loaded = len(changes)
+	}
 	for i, c := range changes {
 		if c.On(topic) {
 			if len(p.Events) == limit || p.bytes >= pageBytes {
@@ -108,8 +122,8 @@ func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topic
 				return err
 			}
 			p.Entries = append(p.Entries, c.Entry)
-			if p.add(event); c.Purges() {
-				p.Erased = append(p.Erased, Erasure{AID: c.AID, Except: event.ID})
+			if p.add(event, c.Position); c.Purges() {
+				p.Erased = append(p.Erased, c.AID)
 			}
 		}
 		p.Next.Mark = c.Mark
@@ -185,9 +199,9 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 				return err
 			case r.Totals.Sequence == 0:
 			case state.Shown() != 0:
-				p.add(topics.Counted(head.Shard, r.AID, state, r.Totals.Counts, int64(r.Totals.Sequence), head.Now))
+				p.add(topics.Counted(head.Shard, r.AID, state, r.Totals.Counts, int64(r.Totals.Sequence), head.Now), 0)
 			case slices.Contains(aids[:toggled], r.AID):
-				p.Erased = append(p.Erased, Erasure{AID: r.AID})
+				p.Erased = append(p.Erased, r.AID)
 			}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
+	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
@@ -134,6 +135,37 @@ func TestKillsOfTheServerLoseNothing(t *testing.T) {
 	follow(t, configOf(t, p.Client, "fresh"), production, fresh.add)
 	fresh.equal(t, logOf(t, p.Client, production))
 	got.equal(t, logOf(t, p.Client, production))
+}
+
+func TestAGroupThatTheBrokerLostSkipsNothingAndShowsIt(t *testing.T) {
+	t.Parallel()
+	store := testenv.SQLite(t)
+	fromNow := func(s *apptest.Server, group topicv1.Group) subscriber.Config {
+		config := configOf(t, s.Client, group)
+		config.Start = subscriber.FromNow()
+		return config
+	}
+	s := apptest.Start(t, store, twoShards)
+	testenv.OK(t, join(t, fromNow(s, "search")))
+	testenv.Eventually(t, func() error {
+		if known, err := s.Store.Control().Groups(t.Context(), production); len(known) == 0 {
+			return fmt.Errorf("the group is not on record (%w)", err)
+		}
+		return nil
+	})
+	submit(t, s.Client, "unread")
+	s.Stop()
+
+	s = apptest.Start(t, store, twoShards) // with an empty broker
+	awaitHeld(t, s, 1)
+	testenv.OK(t, join(t, fromNow(s, "new")))
+	awaitGroup(t, s.Client, "new", 0, 0)
+	var got record
+	follow(t, fromNow(s, "search"), production, got.add)
+	got.await(t, 1)
+	testenv.Equal(t, "groups shown as restarted", strings.Count(s.CLI("groups"), "restarted"), 1)
+	s.CLI("groups", "reset", "search", "--to", "now")
+	testenv.Equal(t, "after a reset", strings.Count(s.CLI("groups"), "restarted"), 0)
 }
 
 func TestKillsOfANodeAndARelayLoseNothing(t *testing.T) {

@@ -91,7 +91,7 @@ func TestAPurgedEventIsNotParkedAgainAfterAReplay(t *testing.T) {
 	_, err := s.Archives.DeleteArchive(s.Creator(1), &apiv1.DeleteArchiveRequest{Id: id})
 	testenv.OK(t, err)
 	got.await(t, 1)
-	_, err = s.Broker.Unpark(t.Context(), public, "search", "", false)
+	_, err = s.Relay.Replay(t.Context(), public, "search", "")
 	testenv.OK(t, err)
 	await(t, inHand)
 	_, err = s.Archives.PurgeArchive(s.Creator(1), &apiv1.PurgeArchiveRequest{Id: id})

@@ -75,7 +75,7 @@ func TestTheGuidesPermissionsServeAGroupOnAnOutsideBroker(t *testing.T) {
 	open(t, s.Client, "one")
 	awaitGroup(t, s.Client, "search", 0, 1)
 	mended.Store(true)
-	_, err := s.Broker.Unpark(t.Context(), public, "search", "", false)
+	_, err := s.Relay.Replay(t.Context(), public, "search", "")
 	testenv.OK(t, err)
 	got.await(t, 1)
 	awaitGroup(t, s.Client, "search", 0, 0)

@@ -266,7 +266,7 @@ func TestStockClientsReadTheLargestArchive(t *testing.T) {
 			msg, err := consumer.Next()
 			testenv.OK(t, err)
 			testenv.OK(t, errors.Join(json.Unmarshal(msg.Data(), &event), event.Validate(), msg.DoubleAck(t.Context())))
-			testenv.Equal(t, "the message id", msg.Headers().Get(jetstream.MsgIDHeader), event.ID())
+			testenv.Equal(t, "the message id", msg.Headers().Get(topicv1.IDHeader), event.ID())
 		}
 		var data struct{ Parts []struct{ Title string } }
 		testenv.OK(t, event.DataAs(&data))

@@ -35,26 +35,38 @@ type subscription struct {
 // reader delivers the messages of one JetStream consumer.
 type reader struct {
 	*subscription
+	partition            int // or the number of partitions, for the reader of replays
 	stream, name, filter string
 	consumer             jetstream.Consumer
 	seen                 time.Time // when the consumer was last known to exist
 	largest              int       // of recent messages, in bytes
 }
 
-func (r *reader) replays() bool { return r.stream == r.config.Prefix.ParkingStream() }
+func (r *reader) replays() bool { return r.partition == r.partitions }
 
-// bind finds the group's consumer, or makes it.
-func (r *reader) bind(ctx context.Context, start Start) error {
+// bind finds the group's consumer, or makes it. If the group is known to have
+// existed at some time, then the broker has lost its place, and nothing may be skipped.
+func (r *reader) bind(ctx context.Context, existed time.Time) error {
 	consumer, err := r.js.Consumer(ctx, r.stream, r.name)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		if r.outlived(r.seen) || start.time != nil && r.outlived(*start.time) {
-			return ErrExpired
-		}
-		consumer, err = r.js.CreateConsumer(ctx, r.stream, jetstream.ConsumerConfig{
-			Durable: r.name, FilterSubject: r.filter, DeliverPolicy: start.policy, OptStartTime: start.time,
-			AckWait: r.config.Takeover, MaxAckPending: window,
+		config := jetstream.ConsumerConfig{
+			Durable: r.name, FilterSubject: r.filter, AckWait: r.config.Takeover, MaxAckPending: window,
 			PriorityPolicy: jetstream.PriorityPolicyPinned, PriorityGroups: []string{pinGroup}, PinnedTTL: r.config.Takeover,
-		})
+		}
+		switch start := r.config.Start; {
+		case r.replays():
+		case !existed.IsZero():
+			r.config.Logger.Error("the broker has lost the group's place, and perhaps its parked events; starting again from the oldest event", "consumer", r.name)
+			config.Metadata = map[string]string{topicv1.RestartedKey: time.Now().UTC().Format(time.RFC3339)}
+			if r.outlived(existed) {
+				config.PauseUntil = &topicv1.Never
+			}
+		case start.time != nil && r.outlived(*start.time):
+			return ErrExpired
+		default:
+			config.DeliverPolicy, config.OptStartTime = start.policy, start.time
+		}
+		consumer, err = r.js.CreateConsumer(ctx, r.stream, config)
 	}
 	if err != nil {
 		return err
@@ -66,7 +78,7 @@ func (r *reader) bind(ctx context.Context, start Start) error {
 // outlived reports whether the broker may have dropped the events of a time.
 func (r *reader) outlived(t time.Time) bool {
 	kept := topicv1.RetentionOf(r.source.CachedInfo().Config.Metadata)
-	return kept > 0 && !r.replays() && !t.IsZero() && time.Since(t) > kept
+	return kept > 0 && time.Since(t) > kept
 }
 
 func (r *reader) note(info *jetstream.ConsumerInfo) error {
@@ -93,8 +105,7 @@ func (r *reader) run(ctx context.Context) error {
 			if !pause(ctx, retryPause) {
 				return nil
 			}
-			// A consumer that is gone was lost with its place, so nothing may be skipped.
-			err = r.bind(ctx, Start{})
+			err = r.bind(ctx, r.seen)
 		}
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
 )
@@ -92,27 +92,16 @@ func (r *reader) attempt(ctx, working context.Context, e *event) error {
 }
 
 func (r *reader) park(ctx context.Context, e *event, why error) error {
-	aid := e.Subject()[strings.LastIndexByte(e.Subject(), '.')+1:]
-	// An event that a purge erased while it was in hand must not live on as a copy.
-	if erased, err := r.erased(ctx, e, aid); erased || err != nil {
-		return err
+	partition := strconv.Itoa(r.partition)
+	if r.replays() {
+		partition = e.Subject()[strings.LastIndexByte(e.Subject(), '.')+1:]
 	}
-	parked := &nats.Msg{Subject: r.config.Prefix.Parked(r.topic, r.config.Group, aid), Data: e.Data(), Header: topicv1.EventHeaders(e.Headers())}
+	parked := &nats.Msg{Subject: r.config.Prefix.Parked(r.topic, r.config.Group, partition), Header: topicv1.EventHeaders(e.Headers())}
 	parked.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
+	// A replay reads any other from the log again.
+	if !r.topic.HasHistory() || e.kind() == topicv1.TypeResync {
+		parked.Data = e.Data()
+	}
 	_, err := r.js.PublishMsg(ctx, parked)
 	return err
-}
-
-// erased reports whether the event's archive has been purged since. The event of the purge then follows it.
-func (r *reader) erased(ctx context.Context, e *event, aid string) (bool, error) {
-	last, err := r.source.GetLastMsgForSubject(ctx, r.config.Prefix.Subject(r.topic)+".*."+aid)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		// A purge erases before it announces, and nothing else takes an event from a group that has not expired.
-		return !r.replays() && r.topic != topicv1.CountsTopic, nil
-	} else if err != nil || last.Header.Get(topicv1.IDHeader) == e.Headers().Get(topicv1.IDHeader) {
-		return false, err
-	}
-	news, _ := topicv1.Decode(last.Data) // What is too large to have data is no purge.
-	data, ok := news.Data.(interface{ GetCause() topicv1.Cause })
-	return ok && data.GetCause() == topicv1.Cause_CAUSE_PURGE, nil
 }

@@ -183,27 +183,41 @@ func (s *Subscriber) Err() error {
 
 // join returns a reader for each partition, and one for replayed events.
 func (s *Subscriber) join(ctx context.Context, topic topicv1.Topic, out chan *message.Message) (readers []*reader, err error) {
-	n, group, start := s.config.Prefix, s.config.Group, s.config.Start
+	n, group := s.config.Prefix, s.config.Group
 	stream, err := s.js.Stream(ctx, n.Stream(topic))
 	if err != nil {
 		return nil, err
 	}
-	partitions, err := strconv.Atoi(stream.CachedInfo().Config.Metadata[topicv1.PartitionsKey])
+	info := stream.CachedInfo()
+	partitions, err := strconv.Atoi(info.Config.Metadata[topicv1.PartitionsKey])
 	if err != nil {
 		return nil, fmt.Errorf("the stream is not Gaojian's: %w", err)
 	}
-	shared := &subscription{Subscriber: s, topic: topic, source: stream, partitions: partitions, out: out}
+	// The consumer of replays is made last, so only a group that was whole has one.
+	var existed time.Time
+	if _, err := s.js.Consumer(ctx, n.ParkingStream(), group.ReplayConsumer(topic)); err == nil {
+		existed = time.Now()
+	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return nil, err
+	} else if strings.Contains(info.Config.Metadata[topicv1.EarlierGroupsKey], group.Fingerprint()) {
+		existed = info.Created
+	}
+
+	shared, expired := &subscription{Subscriber: s, topic: topic, source: stream, partitions: partitions, out: out}, error(nil)
 	for partition := range partitions + 1 {
-		r := &reader{subscription: shared, stream: n.Stream(topic), name: group.Consumer(partition), filter: n.Partition(topic, partition, "*")}
-		if partition == partitions {
-			r.stream, r.name, r.filter, start = n.ParkingStream(), group.ReplayConsumer(topic), n.Replayed(topic, group, "*"), Start{}
+		r := &reader{subscription: shared, partition: partition, stream: n.Stream(topic), name: group.Consumer(partition), filter: n.Partition(topic, partition, "*")}
+		if r.replays() {
+			r.stream, r.name, r.filter = n.ParkingStream(), group.ReplayConsumer(topic), n.Replayed(topic, group, "*")
 		}
-		if err := r.bind(ctx, start); err != nil {
+		// An expired group is made whole too, so that a reset moves all of it.
+		if err := r.bind(ctx, existed); errors.Is(err, ErrExpired) && r.consumer != nil {
+			expired = err
+		} else if err != nil {
 			return nil, err
 		}
 		readers = append(readers, r)
 	}
-	return readers, nil
+	return readers, expired
 }
 
 // Run handles a topic's events, without a router, until ctx ends, Close, or the

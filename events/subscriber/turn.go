@@ -38,7 +38,7 @@ type turn struct {
 
 	hand     map[uint64]*event // all that is not acknowledged, by sequence
 	waiting  []*event
-	latest   map[string]*event // started and unfinished, by subject
+	latest   map[string]*event // started and unfinished, by aid
 	started  int
 	alone    bool // what has started is a resync
 	finished chan *event
@@ -52,6 +52,7 @@ type event struct {
 }
 
 func (e *event) kind() topicv1.Type { return topicv1.Type(e.Headers().Get(topicv1.TypeHeader)) }
+func (e *event) aid() string        { return e.Headers().Get(topicv1.AIDHeader) }
 
 // takeTurn waits for the partition and works on it. It returns why it stopped.
 func (r *reader) takeTurn(ctx context.Context) error {
@@ -181,8 +182,8 @@ func (t *turn) start(ctx, working context.Context) {
 		if t.started > 0 && (resync || t.alone) {
 			return
 		}
-		before := t.latest[e.Subject()]
-		t.waiting, t.latest[e.Subject()], t.alone = t.waiting[1:], e, resync
+		before := t.latest[e.aid()]
+		t.waiting, t.latest[e.aid()], t.alone = t.waiting[1:], e, resync
 		t.started++
 		go func() {
 			if before != nil {
@@ -197,7 +198,7 @@ func (t *turn) start(ctx, working context.Context) {
 }
 
 func (t *turn) finish(e *event) {
-	if t.started--; t.latest[e.Subject()] == e {
+	if t.started--; t.latest[e.aid()] == e {
 		delete(t.latest, e.Subject())
 	}
 	// A broker that has restarted may have given the sequence to another event.

@@ -71,6 +71,3 @@ func publicArchive(a archive.Archive, cause topicv1.Cause) *topicv1.PublicArchiv
 	}
 	return data
 }
-
-// Toggles reports whether the change opens or closes its archive.
-func (c Change) Toggles() bool { return (c.event.GetShownBefore() == 0) != (c.after.Shown() == 0) }

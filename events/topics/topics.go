@@ -30,19 +30,25 @@ type Change struct {
 	after archive.State
 }
 
-// Decode reads an entry of the log that a mark is in.
-func Decode(log events.Mark, entry events.Entry) (c Change, err error) {
-	log.Position, log.Check = entry.Position, entry.Check()
-	c = Change{Entry: entry, Mark: log}
-	switch entry.Kind {
-	case events.KindStep:
-		c.step, err = entry.StepEvent()
-	case events.KindArchive:
-		c.event, err = entry.Event()
-		c.after = archive.StateOf(c.event.GetAfter())
-	default:
+// Decode reads entries of the log that a mark is in.
+func Decode(log events.Mark, entries []events.Entry) (changes []Change, err error) {
+	changes = make([]Change, len(entries))
+	for i, entry := range entries {
+		log.Position, log.Check = entry.Position, entry.Check()
+		c := &changes[i]
+		switch c.Entry, c.Mark = entry, log; entry.Kind {
+		case events.KindStep:
+			c.step, err = entry.StepEvent()
+		case events.KindArchive:
+			c.event, err = entry.Event()
+			c.after = archive.StateOf(c.event.GetAfter())
+		default:
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	return c, err
+	return changes, nil
 }
 
 // On reports whether the public or the production topic tells of the change.
@@ -57,6 +63,9 @@ func (c Change) On(topic topicv1.Topic) bool {
 
 // Purges reports whether the change erases its archive.
 func (c Change) Purges() bool { return c.event.GetPurged() != nil }
+
+// Toggles reports whether the change opens or closes its archive.
+func (c Change) Toggles() bool { return (c.event.GetShownBefore() == 0) != (c.after.Shown() == 0) }
 
 // Texts returns the positions of the texts that the topic's event is made from.
 func (c Change) Texts(topic topicv1.Topic) []events.Position {
@@ -93,10 +102,18 @@ func (c Change) Event(topic topicv1.Topic, texts events.Texts) (topicv1.Event, e
 	return event, nil
 }
 
+const idFormat = "%d-%d-%d-%08x"
+
 // ID returns the id of the events at a mark. The check tells them from those of
 // a history that was lost.
 func ID(m events.Mark) string {
-	return fmt.Sprintf("%d-%d-%d-%08x", m.Shard, m.Era, m.Position, m.Check)
+	return fmt.Sprintf(idFormat, m.Shard, m.Era, m.Position, m.Check)
+}
+
+// ParseID returns the mark that ID was given, and reports whether text is such an id.
+func ParseID(text string) (m events.Mark, ok bool) {
+	_, err := fmt.Sscanf(text, idFormat, &m.Shard, &m.Era, &m.Position, &m.Check)
+	return m, err == nil && m.Position > 0 && ID(m) == text
 }
 
 // Resync tells subscribers that a shard's log no longer leads on from the lost mark.

@@ -44,13 +44,13 @@ func TestStepsAppearOnlyOnTheProductionTopic(t *testing.T) {
 			Change: change, Tasks: []*events.Task{{Step: "transcode", Cid: 7, Status: events.TaskStatus_TASK_STATUS_RUNNING, Attempts: 2, Lease: 99}},
 		})
 		testenv.OK(t, err)
-		c, err := Decode(events.Mark{}, events.Entry{Position: 1, Kind: events.KindStep, AID: 5, Payload: payload})
+		c, err := Decode(events.Mark{}, []events.Entry{{Position: 1, Kind: events.KindStep, AID: 5, Payload: payload}})
 		testenv.OK(t, err)
-		testenv.Equal(t, "on the public topic", c.On(topicv1.PublicTopic) || c.Toggles(), false)
-		testenv.Equal(t, "on the production topic", c.On(topicv1.ProductionTopic), told)
-		event, err := c.Event(topicv1.ProductionTopic, nil)
+		testenv.Equal(t, "on the public topic", c[0].On(topicv1.PublicTopic) || c[0].Toggles(), false)
+		testenv.Equal(t, "on the production topic", c[0].On(topicv1.ProductionTopic), told)
+		event, err := c[0].Event(topicv1.ProductionTopic, nil)
 		testenv.OK(t, err)
-		want := &topicv1.StepChange{Aid: 5, Bvid: c.AID.BVID(), Tasks: []*topicv1.Task{{Step: "transcode", Cid: 7, Status: topicv1.StepStatus_STEP_STATUS_RUNNING, Attempts: 2}}}
+		want := &topicv1.StepChange{Aid: 5, Bvid: c[0].AID.BVID(), Tasks: []*topicv1.Task{{Step: "transcode", Cid: 7, Status: topicv1.StepStatus_STEP_STATUS_RUNNING, Attempts: 2}}}
 		if event.Type != topicv1.TypeStepChanged || !proto.Equal(event.Data, want) {
 			t.Errorf("got %v", event)
 		}

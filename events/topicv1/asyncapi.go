@@ -36,12 +36,12 @@ func main() {
 			d.Summary += " Only for tokens that name this topic."
 		}
 		channels[string(d.Topic)] = object{
-			"address":     topicv1.Namespace("").Subject(d.Topic) + ".{partition}.{aid}",
+			"address":     topicv1.Namespace("").Subject(d.Topic) + ".{partition}.{key}",
 			"description": d.Summary,
 			"messages":    carried,
 			"parameters": object{
 				"partition": object{"description": "A number from 0. All of an archive's events are in one partition, in order."},
-				"aid":       object{"description": "The archive, or the word resync."},
+				"key":       object{"description": "The same for all of an archive's events, and perhaps for other archives'; or the word resync."},
 			},
 		}
 		operations["publish."+string(d.Topic)] = object{"action": "send", "channel": ref("channels", string(d.Topic))}

@@ -3,6 +3,7 @@ package topicv1
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,11 +16,16 @@ const (
 	TraceHeader       = "traceparent"
 	TypeHeader        = "Gaojian-Type"  // the event's type, so that a filter need not parse it
 	IDHeader          = "Gaojian-Id"    // the event's id
+	AIDHeader         = "Gaojian-Aid"   // the event's subject; those with the same one must be handled in order
 	ErrorHeader       = "Gaojian-Error" // why a message was parked
 	// PartitionsKey, in a stream's metadata, is its number of partitions.
 	PartitionsKey = "gaojian.partitions"
 	// RetentionKey, in a stream's metadata, is how long it keeps events, such as "168h0m0s".
 	RetentionKey = "gaojian.retention"
+	// EarlierGroupsKey, in a stream's metadata, has the Fingerprint of each group that read its topic before it was made.
+	EarlierGroupsKey = "gaojian.earlier_groups"
+	// RestartedKey, in a consumer's metadata, is when it was made in place of one that the broker had lost.
+	RestartedKey = "gaojian.restarted"
 )
 
 // Never is the time until which a consumer is paused once the broker has dropped events that it had not read.
@@ -60,22 +66,29 @@ func (n Namespace) Stream(t Topic) string { return strings.ToUpper(n.String() + 
 // Subject begins the topic's subjects. For interactions it is the whole subject.
 func (n Namespace) Subject(t Topic) string { return n.String() + "." + string(t) }
 
-// Partition returns the subject of an archive's events. The aid may be "*".
-func (n Namespace) Partition(t Topic, partition int, aid string) string {
-	return n.Subject(t) + "." + strconv.Itoa(partition) + "." + aid
+// Partition returns one of a partition's subjects, or with the key "*" all of them.
+func (n Namespace) Partition(t Topic, partition int, key string) string {
+	return n.Subject(t) + "." + strconv.Itoa(partition) + "." + key
 }
 
 // ParkingStream names the stream of parked messages and of those being replayed.
 func (n Namespace) ParkingStream() string { return n.Stream("parked") }
 
-// Parked returns the subject on which a group parks an archive's events. The group and the aid may be "*".
-func (n Namespace) Parked(t Topic, g Group, aid string) string { return n.aside("parked", t, g, aid) }
+// Parked returns the subject on which a group parks a partition's events. The partition may be "*".
+func (n Namespace) Parked(t Topic, g Group, partition string) string {
+	return n.aside("parked", t, g, partition)
+}
 
 // Replayed is like Parked, for messages that the group is to try again.
-func (n Namespace) Replayed(t Topic, g Group, aid string) string { return n.aside("replay", t, g, aid) }
+func (n Namespace) Replayed(t Topic, g Group, partition string) string {
+	return n.aside("replay", t, g, partition)
+}
 
-func (n Namespace) aside(why string, t Topic, g Group, aid string) string {
-	return strings.Join([]string{n.String(), why, t.token(), string(g), aid}, ".")
+// Aside matches every group's Parked and Replayed subjects of a partition.
+func (n Namespace) Aside(t Topic, partition string) string { return n.aside("*", t, "*", partition) }
+
+func (n Namespace) aside(why string, t Topic, g Group, partition string) string {
+	return strings.Join([]string{n.String(), why, t.token(), string(g), partition}, ".")
 }
 
 // Names of streams and consumers cannot hold dots.
@@ -106,6 +119,9 @@ func (g Group) OwnedBy(subject string) bool {
 	return Group(owner) == GroupOf(subject)
 }
 
+// Fingerprint stands for the group where other teams can see it.
+func (g Group) Fingerprint() string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(g))) }
+
 // Consumer names the group's JetStream consumer of one partition.
 func (g Group) Consumer(partition int) string { return string(g) + "~" + strconv.Itoa(partition) }
 
@@ -122,7 +138,7 @@ func GroupOfConsumer(name string) Group {
 // replayed. The others are instructions to the broker, which must not be obeyed twice.
 func EventHeaders(all map[string][]string) map[string][]string {
 	kept := map[string][]string{}
-	for _, name := range []string{ContentTypeHeader, TraceHeader, TypeHeader, IDHeader} {
+	for _, name := range []string{ContentTypeHeader, TraceHeader, TypeHeader, IDHeader, AIDHeader} {
 		if values, ok := all[name]; ok {
 			kept[name] = values
 		}

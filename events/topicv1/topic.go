@@ -22,6 +22,9 @@ const (
 	InteractionsTopic Topic = "interactions.v1"
 )
 
+// HasHistory reports whether the topic tells of every change, and not only of each archive's latest.
+func (t Topic) HasHistory() bool { return t == PublicTopic || t == ProductionTopic }
+
 // Type is a CloudEvent's type.
 type Type string
 

@@ -25,6 +25,9 @@ type TopicsConfig struct {
 	TopicPrefix    topicv1.Namespace `default:"gaojian" help:"Begins each subject and stream name, so that deployments can share a broker."`
 }
 
+// Each archive's totals take a subject, and so some of this process's memory.
+const embeddedTotals = 100_000
+
 // Topics is what other teams subscribe to.
 type Topics struct {
 	Broker *broker.Broker
@@ -37,22 +40,24 @@ func (a *App) openTopics(context.Context) (err error) {
 	a.addService(api.Events(pages, a.Verifier))
 
 	c := a.Config.TopicsConfig
-	if a.Broker, err = broker.New(broker.Config{
+	a.Relay = &relay.Relay{Store: a.Store, Log: a.Log, Metrics: a.Metrics}
+	config := broker.Config{
 		URL: c.BrokerURL, Credentials: c.BrokerCreds, Replicas: c.BrokerReplicas,
 		Listen: c.NATSListen, Dir: a.dataFile("broker"), TLS: a.tls, Verifier: a.Verifier,
-		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Log: a.Log,
-	}); err != nil {
+		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Known: a.Store.Control().Groups, Log: a.Log,
+	}
+	if c.BrokerURL == "" { // It is this instance's alone, so it needs every shard and no lease.
+		config.MaxTotals = embeddedTotals
+	} else {
+		a.Relay.Leases = a.Leases
+	}
+	if a.Broker, err = broker.New(config); err != nil {
 		return err
 	}
+	a.Relay.Broker = a.Broker
+	a.addService(api.Topics(a.Relay))
 	if c.BrokerURL != "" || a.has(API, Relay) {
 		a.addTask("broker", a.Broker.Run)
-	}
-	a.addService(api.Topics(a.Broker))
-
-	// An embedded broker is this instance's alone, and must be complete.
-	a.Relay = &relay.Relay{Store: a.Store, Broker: a.Broker, Log: a.Log, Metrics: a.Metrics}
-	if c.BrokerURL != "" {
-		a.Relay.Leases = a.Leases
 	}
 	if a.has(Relay) || c.BrokerURL == "" && a.has(API) {
 		a.addTask("relay", a.Relay.Run)

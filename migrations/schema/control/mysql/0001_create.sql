@@ -89,3 +89,11 @@ CREATE TABLE IF NOT EXISTS legacy_problems (
   cause  BLOB    NOT NULL,
   PRIMARY KEY (aid)
 );
+
+-- The subscriber groups that any broker has had. Their places are the broker's to keep.
+CREATE TABLE IF NOT EXISTS topic_groups (
+  topic VARBINARY(64)  NOT NULL,
+  name  VARBINARY(255) NOT NULL,
+  noted BIGINT         NOT NULL,
+  PRIMARY KEY (topic, name)
+);

@@ -80,3 +80,10 @@ CREATE TABLE IF NOT EXISTS legacy_problems (
   waived INTEGER NOT NULL,
   cause  BLOB    NOT NULL
 ) STRICT;
+
+CREATE TABLE IF NOT EXISTS topic_groups (
+  topic TEXT    NOT NULL,
+  name  TEXT    NOT NULL,
+  noted INTEGER NOT NULL,
+  PRIMARY KEY (topic, name)
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,51 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gaojian/gaojian/events/broker"
+	"github.com/gaojian/gaojian/events/topicv1"
+)
+
+const (
+	upkeepEvery = time.Second
+	trimEvery   = time.Minute
+)
+
+// keepUp notes a topic's new groups and drops its old events, until ctx ends.
+func (r *Relay) keepUp(ctx context.Context, topic topicv1.Topic) {
+	var noted []topicv1.Group
+	var trimmed time.Time
+	r.repeat(ctx, "look after "+string(topic), min(upkeepEvery, r.Broker.Retention/4), func() (err error) {
+		// Totals are limited in number, which an import reaches in seconds.
+		if !topic.HasHistory() || time.Since(trimmed) >= min(trimEvery, r.Broker.Retention/4) {
+			trimmed, err = time.Now(), r.Broker.Trim(ctx, topic)
+		}
+		groups, failed := r.Broker.GroupNames(ctx, topic)
+		if failed == nil && !slices.Equal(groups, noted) {
+			if failed = r.Store.Control().NoteGroups(ctx, topic, groups); failed == nil {
+				noted = groups
+			}
+		}
+		return errors.Join(err, failed)
+	})
+}
+
+// repeat does a chore now and then until ctx ends. Events do not wait for it, so a failure is only logged.
+func (r *Relay) repeat(ctx context.Context, what string, every time.Duration, chore func() error) {
+	for failing := false; ; {
+		err := chore()
+		if err != nil && !failing && ctx.Err() == nil && !errors.Is(err, broker.ErrDown) {
+			r.Log.Warn("could not "+what+", and will keep trying", "error", err)
+		}
+		select {
+		case <-time.After(every):
+			failing = err != nil
+		case <-ctx.Done():
+			return
+		}
+	}
+}
