@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	// maxPayload holds the largest legal archive, however it is escaped.
-	maxPayload = 8 << 20
+	// MaxPayload holds the largest legal archive, however it is escaped.
+	MaxPayload = 8 << 20
 
 	callTimeout = 5 * time.Second
 	retryPause  = time.Second
@@ -128,7 +128,7 @@ func (b *Broker) dial(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if conn.MaxPayload() < maxPayload {
+	if conn.MaxPayload() < MaxPayload {
 		b.Log.Warn("raise the broker's max_payload to 8MB: until then, events that exceed it carry a dataref in place of their data", "max_payload", conn.MaxPayload())
 	}
 	return b.hold(ctx, conn, "")

@@ -39,7 +39,7 @@ func (b *Broker) embed(ctx context.Context) error {
 	}
 	door := &door{broker: b, secret: rand.Text(), open: make(chan struct{})}
 	options := &server.Options{
-		Port: listen.Port, DontListen: b.Listen == "", NoSigs: true, MaxPayload: maxPayload, MaxControlLine: 16 << 10, // a token is on the first line
+		Port: listen.Port, DontListen: b.Listen == "", NoSigs: true, MaxPayload: MaxPayload, MaxControlLine: 16 << 10, // a token is on the first line
 		JetStream: true, StoreDir: b.Dir, SyncInterval: syncInterval, DisableJetStreamBanner: true,
 		CustomClientAuthentication: door, TLSConfig: b.TLS.Clone(), TLSTimeout: callTimeout.Seconds(), AuthTimeout: callTimeout.Seconds(),
 	}
