@@ -33,7 +33,7 @@ func laneOf(name string, access Access, stream, get bool) laneName {
 		return viewing
 	case slices.Equal(access.Roles, admins.Roles):
 		return operating
-	case stream, access.Waits, name == "ClaimTasks":
+	case stream, access.Waits:
 		return waiting
 	case get:
 		return reading

@@ -23,29 +23,32 @@ import (
 
 const longestClaim = 30 * time.Second
 
-// Tasks returns the service for workers. Claims stop waiting once life ends, so
-// that they do not hold up a shutdown.
-func Tasks(life context.Context, commands *command.Service) Service {
+// Tasks returns the service for workers.
+func Tasks(commands *command.Service) Service {
 	workers := only(auth.Worker)
 	return Service{
 		Desc:   &apiv1.TaskService_ServiceDesc,
-		Impl:   &tasks{commands: commands, life: life},
+		Impl:   &tasks{commands: commands},
 		Routes: routes(apiv1.RegisterTaskServiceHandlerClient, apiv1.NewTaskServiceClient),
-		Access: map[string]Access{"ClaimTasks": workers, "ExtendTask": workers, "CompleteTask": workers, "FailTask": workers},
+		Access: map[string]Access{
+			"ClaimTasks": {Roles: workers.Roles, Waits: true}, "ExtendTask": workers, "CompleteTask": workers, "FailTask": workers,
+		},
 	}
 }
 
 type tasks struct {
 	apiv1.UnimplementedTaskServiceServer
 	commands *command.Service
-	life     context.Context //nolint:containedctx // It ends long polls.
 }
 
 func (t *tasks) ClaimTasks(ctx context.Context, req *apiv1.ClaimTasksRequest) (*apiv1.ClaimTasksResponse, error) {
 	if req.GetWait().AsDuration() < 0 {
 		return nil, fault.BadField("wait", "must not be negative")
 	}
-	giveUp, cancel := context.WithTimeout(t.life, min(req.GetWait().AsDuration(), longestClaim))
+	giveUp, cancel := context.WithTimeout(ctx, min(req.GetWait().AsDuration(), longestClaim))
+	defer cancel()
+	// A shutdown ends the wait, and must not lose the reply of a claim that is under way.
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	call := callOf(ctx, req.GetRequestId(), req)
 	call.Owner, call.Trace = 0, "" // A claim joins the trace of whichever revision it gets.

@@ -48,3 +48,20 @@ func BenchmarkClaim(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkTask claims and passes the tasks of archives with so many parts.
+func BenchmarkTask(b *testing.B) {
+	for _, parts := range []int{10, 100, archive.MaxParts} {
+		b.Run(fmt.Sprint(parts), func(b *testing.B) {
+			s := command.New(dbproxytest.OpenConfig(b, control.Config{URL: testenv.MySQL(b), Shards: 1}), withFlows(b))
+			for left := 0; b.Loop(); left-- {
+				if left == 0 {
+					testenv.OK(b, s.Submit(b.Context(), creator, through("tv", parts)).Err)
+					left = parts
+				}
+				task := claimNow(b, s, 1)[0]
+				testenv.OK(b, s.Execute(b.Context(), command.Order{Call: worker, AID: task.AID, Command: archive.Answer{Lease: task.Leases[0], Outcome: archive.Completed}}).Err)
+			}
+		})
+	}
+}

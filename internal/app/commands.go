@@ -45,7 +45,7 @@ func (a *App) openCommands(ctx context.Context) error {
 	}
 
 	a.Commands = command.New(a.Store, command.WithTrashLife(a.Config.TrashLife), command.WithFlows(flows))
-	a.addService(api.Tasks(ctx, a.Commands))
+	a.addService(api.Tasks(a.Commands))
 	a.addService(api.Archives(a.Commands))
 	a.addService(api.Imports(a.Commands))
 	a.addTaskFor(Scheduler, "timers", a.unless(func(ctx context.Context) error { return a.Commands.RunTimers(ctx, a.Log) }, control.ReadOnly))
