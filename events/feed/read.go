@@ -189,7 +189,7 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 	}
 
 	if len(aids) > 0 {
-		records, _, err := shard.Records(ctx, aids)
+		records, err := shard.Snapshots(ctx, aids)
 		if err != nil {
 			return err
 		}

@@ -133,26 +133,32 @@ func (l *lane) advance(ctx context.Context) (more bool, err error) {
 // erase takes the archives' events off the broker. A purge's own goes on afterwards, and keeps a late relay's off for good.
 func (l *lane) erase(ctx context.Context, aids []idgen.AID) error {
 	l.erased.Store(true)
-	positions, purge := map[idgen.AID][]events.Position{}, map[idgen.AID]events.Position{}
-	if l.topic.HasHistory() {
-		entries, err := l.shard.Streams(ctx, aids)
-		if err != nil {
-			return err
-		}
-		for _, e := range entries {
-			if positions[e.AID] = append(positions[e.AID], e.Position); e.Kind == events.KindArchive {
-				purge[e.AID] = e.Position
-			}
-		}
-	}
 	for _, aid := range aids {
-		slices.Sort(positions[aid])
-		before, _ := slices.BinarySearch(positions[aid], purge[aid])
-		if err := l.out.Erase(ctx, aid, positions[aid][:before]); err != nil {
+		positions, err := l.beforePurge(ctx, aid)
+		if err == nil {
+			err = l.out.Erase(ctx, aid, positions)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// beforePurge returns, in order, the positions of an archive's entries before the last of its own stream.
+func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) (positions []events.Position, err error) {
+	if !l.topic.HasHistory() {
+		return nil, nil
+	}
+	entries, err := l.shard.History(ctx, aid)
+	var purge events.Position
+	for _, e := range entries {
+		if positions = append(positions, e.Position); e.Kind == events.KindArchive {
+			purge = e.Position
+		}
+	}
+	slices.Sort(positions)
+	return slices.DeleteFunc(positions, func(p events.Position) bool { return p >= purge }), err
 }
 
 // publish has each message say where its batch begins and ends. The last is stored only if all are, and names only the end.

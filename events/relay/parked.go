@@ -58,7 +58,7 @@ func withdrawn(ctx context.Context, topic topicv1.Topic, shard *dbproxy.Shard, p
 	for i, p := range parked {
 		aids[i] = p.AID
 	}
-	records, _, err := shard.Records(ctx, aids)
+	records, err := shard.Snapshots(ctx, aids)
 	if err != nil {
 		return nil, err
 	}
