@@ -1,17 +1,24 @@
 package api_test
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/app"
@@ -75,4 +82,54 @@ func TestABodyMayStartWithAByteOrderMark(t *testing.T) {
 	s := start(t)
 	reply := s.REST(creatorToken(s, 1), "POST /v1/archives", "\uFEFF"+`{"title": "cat", "parts": [{"filename": "cat.mp4"}]}`)
 	testenv.Equal(t, "the status", reply.Status, http.StatusOK)
+}
+
+// slowRestore reads one request, and the rest once it is released.
+type slowRestore struct {
+	apiv1.UnimplementedBackupServiceServer
+	release chan struct{}
+}
+
+func (s slowRestore) Restore(stream apiv1.BackupService_RestoreServer) error {
+	_, err := stream.Recv()
+	for <-s.release; err == nil; {
+		_, err = stream.Recv()
+	}
+	if errors.Is(err, io.EOF) {
+		return stream.SendAndClose(new(apiv1.RestoreResponse))
+	}
+	return err
+}
+
+func TestAnUploadWaitsForItsHandler(t *testing.T) {
+	t.Parallel()
+	const mebibytes = 32
+	slow := slowRestore{release: make(chan struct{})}
+	address, _ := serveOnly(t, time.Second, api.Service{
+		Desc: &apiv1.BackupService_ServiceDesc, Impl: slow, Access: map[string]api.Access{"Restore": {Anyone: true}},
+		Routes: func(context.Context, *gateway.ServeMux, grpc.ClientConnInterface) error { return nil },
+	})
+	var sending errgroup.Group
+	var sent [2]atomic.Int32
+	for i, port := range []string{address.GRPC, address.HTTP} {
+		upload, err := apiv1.NewBackupServiceClient(dial(t, port, client.Options{})).Restore(t.Context())
+		testenv.OK(t, err)
+		sending.Go(func() error {
+			for chunk := (&apiv1.RestoreRequest{Data: make([]byte, 1<<20)}); sent[i].Load() < mebibytes; sent[i].Add(1) {
+				if err := upload.Send(chunk); err != nil {
+					return err
+				}
+			}
+			_, err := upload.CloseAndRecv()
+			return err
+		})
+	}
+	time.Sleep(time.Second) // Nothing signals that a sender is held up.
+	for i := range sent {
+		if n := sent[i].Load(); n > mebibytes/2 {
+			t.Errorf("port %d took %d MiB that nobody had asked for", i, n)
+		}
+	}
+	close(slow.release)
+	testenv.OK(t, sending.Wait())
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // Conn returns a connection that calls the server without leaving the process.
@@ -50,13 +51,18 @@ func incoming(ctx context.Context) context.Context {
 	return metadata.NewIncomingContext(ctx, sent)
 }
 
+// copyMessage copies only the top level. What lies below is shared, perhaps with a cache, and must not be changed.
 func copyMessage(to, from any) error {
 	target, toOK := to.(proto.Message)
 	source, fromOK := from.(proto.Message)
 	if !toOK || !fromOK {
 		return status.Errorf(codes.Internal, "cannot copy %T to %T", from, to)
 	}
-	proto.Merge(target, source)
+	into := target.ProtoReflect()
+	source.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		into.Set(field, value)
+		return true
+	})
 	return nil
 }
 

@@ -163,7 +163,7 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
-		HTTP2:             &http.HTTP2Config{WriteByteTimeout: callTimeout, SendPingTimeout: idleTimeout},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, WriteByteTimeout: callTimeout, SendPingTimeout: idleTimeout},
 		MaxHeaderBytes:    maxHeader,
 		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 	}
@@ -179,7 +179,9 @@ func (s *Server) Handle(pattern string, handler http.Handler) { s.mux.Handle(pat
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	r = s.fromClient(r)
 	isGRPC := r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
-	if m := s.methods[r.URL.Path]; r.ContentLength != 0 && (!isGRPC || m == nil || !m.uploads) {
+	if m := s.methods[r.URL.Path]; isGRPC && m != nil && m.uploads {
+		r = paced(r)
+	} else if r.ContentLength != 0 {
 		defer s.meterBody(w, r).repay()
 	}
 	if isGRPC {

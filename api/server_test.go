@@ -163,12 +163,17 @@ func (s scripted) GetPublicArchive(ctx context.Context, req *apiv1.GetPublicArch
 // serveScripted serves until stop is called, which returns once the server has.
 func serveScripted(t *testing.T, grace time.Duration, waits bool, do func(context.Context, string) error) (address app.Address, stop func() error) {
 	t.Helper()
-	server, err := api.NewServer(t.Context(), api.Config{Log: testenv.Logger(t), Metrics: prometheus.NewRegistry()}, api.Service{
+	return serveOnly(t, grace, api.Service{
 		Desc: &apiv1.PublicService_ServiceDesc, Impl: scripted{do: do}, Access: map[string]api.Access{"GetPublicArchive": {Anyone: true, Waits: waits}},
 		Routes: func(ctx context.Context, mux *gateway.ServeMux, conn grpc.ClientConnInterface) error {
 			return apiv1.RegisterPublicServiceHandlerClient(ctx, mux, apiv1.NewPublicServiceClient(conn))
 		},
 	})
+}
+
+func serveOnly(t *testing.T, grace time.Duration, service api.Service) (address app.Address, stop func() error) {
+	t.Helper()
+	server, err := api.NewServer(t.Context(), api.Config{Log: testenv.Logger(t), Metrics: prometheus.NewRegistry()}, service)
 	testenv.OK(t, err)
 	var listeners [2]net.Listener
 	for i := range listeners {

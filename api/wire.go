@@ -65,6 +65,7 @@ func (s envelopedStream) RecvMsg(into any) error {
 	e := &envelope{memory: loan{budget: s.memory}, arrival: s.arrival}
 	defer e.arrival.forget() // A stream has no time limit.
 	defer e.memory.repay()
+	defer wantMore(s.ctx)()
 	if err := e.open(s.ServerStream.RecvMsg, into); err != nil {
 		return err
 	}

@@ -81,6 +81,9 @@ func (a *App) SeedDemo(ctx context.Context) (Demo, error) {
 
 func demoRow(random *rand.Rand, i int) *apiv1.ImportRow {
 	subject, nth := demoSubjects[random.IntN(len(demoSubjects))], i/demoCreators
+	if i == 0 {
+		subject = "手冲咖啡" // playDemo edits this one.
+	}
 	created := timestamppb.New(time.Now().Add(-time.Duration(nth*50+random.IntN(40)+1) * time.Hour))
 	row := &apiv1.ImportRow{
 		Aid:         demoFirstAID + int64(i),
