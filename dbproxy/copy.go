@@ -1,14 +1,10 @@
 package dbproxy
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -101,124 +97,4 @@ func (c *Copy) SetHead(ctx context.Context, change func(*Head) error) (head Head
 		return nil
 	})
 	return head, err
-}
-
-// Filling is a right to write to a standby copy. It ends when the copy's head
-// gets another generation or fence.
-type Filling struct {
-	Copy       *Copy
-	Generation control.Generation
-	// Check has every patch read back before it commits.
-	Check bool
-}
-
-// lock starts a transaction on the standby, with more queries in the same round trip.
-func (f Filling) lock(ctx context.Context, tx *sqldb.Tx, more ...sqldb.Query) error {
-	return f.lockAs(ctx, tx, f.Copy.db.ForUpdate(), more...)
-}
-
-func (f Filling) lockAs(ctx context.Context, tx *sqldb.Tx, mode string, more ...sqldb.Query) error {
-	var head Head
-	lock := selectHead(f.Copy.db, f.Copy.shard, &head, mode)
-	if err := tx.Read(ctx, append([]sqldb.Query{lock}, more...)...); err != nil {
-		return err
-	}
-	if head.Fence != Standby || head.Generation != f.Generation {
-		return ErrCopyTaken
-	}
-	return nil
-}
-
-// Fill stores a page of a table's bulk and leaves the head as it is, so pages of
-// different tables can be stored at once.
-func (f Filling) Fill(ctx context.Context, page Patch) error {
-	shared := ""
-	if f.Copy.URL().Engine() == sqldb.MySQL {
-		shared = " LOCK IN SHARE MODE"
-	}
-	return f.Copy.db.Write(ctx, func(tx *sqldb.Tx) error {
-		if err := f.lockAs(ctx, tx, shared); err != nil {
-			return err
-		}
-		return f.put(ctx, tx, page)
-	})
-}
-
-// Apply stores patches in order, and commits with them the point that the copy has then reached.
-func (f Filling) Apply(ctx context.Context, reached Point, patches ...Patch) error {
-	for done := false; !done; {
-		err := f.Copy.db.Write(ctx, func(tx *sqldb.Tx) error {
-			var (
-				cut    Patch // the first piece of a trim that is too large for one transaction
-				probes []sqldb.Query
-			)
-			for _, p := range patches {
-				if l := registry[p.Table]; l != nil && p.After == MinKey && len(p.Rows)+len(p.Keys) == 0 {
-					probes = append(probes, l.selectCut(&cut, f.Copy.shard, p))
-				}
-			}
-			if err := f.lock(ctx, tx, probes...); err != nil {
-				return err
-			}
-			if done = cut.Table == ""; !done {
-				return f.put(ctx, tx, cut)
-			}
-			tx.Queue("UPDATE head SET position = ?, seq = ? WHERE shard = ?", reached.Position, reached.Sequence, f.Copy.shard)
-			return f.put(ctx, tx, patches...)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (f Filling) put(ctx context.Context, tx *sqldb.Tx, patches ...Patch) error {
-	var (
-		values []any
-		checks []sqldb.Query
-		stored = make([][]Row, len(patches))
-	)
-	for i, p := range patches {
-		l, err := p.Table.layout()
-		if err != nil {
-			return err
-		}
-		// Queries are sent after all that is queued, so those of rows that may be patched again go first.
-		if slices.ContainsFunc(patches[:i], func(q Patch) bool { return q.overlaps(p) }) {
-			if err := tx.Read(ctx, checks...); err != nil {
-				return err
-			}
-			checks = nil
-		}
-		where, args := p.where(l, f.Copy.shard)
-		tx.Queue("DELETE FROM "+l.Name+where, args...)
-		for _, row := range p.Rows {
-			if values, err = l.values(append(values[:0], int64(f.Copy.shard)), row); err != nil {
-				return err
-			}
-			tx.Insert(l.Table, values...)
-		}
-		if f.Check {
-			checks = append(checks, l.selectRows(func(row Row) { stored[i] = append(stored[i], row) }, f.Copy.shard, p, len(p.Rows)+1))
-		}
-	}
-	if err := tx.Read(ctx, checks...); err != nil || !f.Check {
-		return err
-	}
-	for i, p := range patches {
-		if !slices.EqualFunc(p.Rows, stored[i], func(a, b Row) bool { return bytes.Equal(a, b) }) {
-			return ErrCopyDiffers.Because(fmt.Errorf("rows of %s read back differently from %s", p.Table, f.Copy.URL()))
-		}
-	}
-	return nil
-}
-
-// Clear removes every row of the standby but its head.
-func (f Filling) Clear(ctx context.Context) error {
-	var all []Patch
-	for _, table := range Tables() {
-		all = append(all, table.Whole())
-	}
-	return f.Apply(ctx, Point{}, all...)
 }

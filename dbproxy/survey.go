@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
@@ -84,39 +83,6 @@ func (s *Store) Mastery(ctx context.Context) (latest Mastery, err error) {
 		}
 	}
 	return latest, err
-}
-
-// Destroy removes a standby: its whole database if it is alone there, and otherwise its rows.
-func (f Filling) Destroy(ctx context.Context) error {
-	c, alone := f.Copy, false
-	// Windows deletes no file that is open.
-	if !c.db.Vitess() && (c.URL().Engine() != sqldb.SQLite || runtime.GOOS != "windows") {
-		// The drop is made under the lock, so a process that pauses here cannot make it later.
-		err := c.db.Write(ctx, func(tx *sqldb.Tx) error {
-			var shards int
-			if err := f.lock(ctx, tx, sqldb.Select(sqldb.Into(&shards), "SELECT COUNT(*) FROM head"+c.db.ForUpdate())); err != nil {
-				return err
-			}
-			if alone = shards == 1; !alone {
-				return nil
-			} else if c.URL().Engine() == sqldb.SQLite {
-				return sqldb.Drop(ctx, c.URL())
-			}
-			tx.Queue("DROP DATABASE `" + c.URL().Name() + "`")
-			return nil
-		})
-		if err != nil || alone {
-			return err
-		}
-	}
-	if err := f.Clear(ctx); err != nil {
-		return err
-	}
-	return c.db.Write(ctx, func(tx *sqldb.Tx) error {
-		err := f.lock(ctx, tx)
-		tx.Queue("DELETE FROM head WHERE shard = ?", c.shard)
-		return err
-	})
 }
 
 // Bytes returns the size of the copy's database, as its engine estimates it. It is

@@ -1,7 +1,6 @@
 package migrations
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -104,7 +103,7 @@ func (mv *move) compare(ctx context.Context, source dbproxy.Patch, report func(d
 			n++
 		}
 		want := rest[:n]
-		if rest = rest[n:]; sameRows(want, target.Rows) {
+		if rest = rest[n:]; dbproxy.SameRows(want, target.Rows) {
 			return nil
 		}
 		found := differences{}
@@ -114,16 +113,12 @@ func (mv *move) compare(ctx context.Context, source dbproxy.Patch, report func(d
 				found[keyOf(*ours)] = "missing"
 			case ours == nil:
 				found[keyOf(*theirs)] = "extra"
-			case !sameRows(*ours, *theirs):
+			case !dbproxy.SameRows(*ours, *theirs):
 				found[keyOf(*ours)] = "changed"
 			}
 		}
 		return report(found)
 	})
-}
-
-func sameRows(a, b []dbproxy.Row) bool {
-	return slices.EqualFunc(a, b, func(a, b dbproxy.Row) bool { return bytes.Equal(a, b) })
 }
 
 func keyOf(group []dbproxy.Row) dbproxy.Key { return group[0].Key() }
