@@ -111,13 +111,19 @@ func (r *run) advance(ctx context.Context, shard *dbproxy.Shard, tail *Tail, end
 			return nil, err
 		}
 	}
+	var counted []idgen.AID
 	for _, change := range changes {
-		aids, tail.Totals = append(aids, change.AID), change.Sequence
+		counted, tail.Totals = append(counted, change.AID), change.Sequence
 	}
 	if len(changes) < limit {
 		tail.Totals = max(tail.Totals, end.Totals)
 	}
-	return aids, nil
+	if len(counted) == 0 {
+		return aids, nil
+	}
+	// A view is no reason to write over a waived row.
+	listed, err := r.adopter.problemsIn(ctx, scope{aids: counted})
+	return append(aids, slices.DeleteFunc(counted, func(aid idgen.AID) bool { return listed[aid].Waived })...), err
 }
 
 // tails returns the present end of every shard's changes.

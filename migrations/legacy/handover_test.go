@@ -77,15 +77,21 @@ func TestATableThatIsSwappedInIsGuardedAndRepaired(t *testing.T) {
 func TestARollbackLosesNoInteractionAndLegacyApprovesOnlyWhatItHolds(t *testing.T) {
 	r := quickRig(t, "--merge-window=1h")
 	r.exec("CREATE TABLE archive (aid BIGINT PRIMARY KEY, mid BIGINT NOT NULL, title TEXT NOT NULL, state VARCHAR(20) NOT NULL, plays INT NOT NULL)",
-		"INSERT INTO archive VALUES (1, 1, 'old', 'open', 10)")
+		"INSERT INTO archive VALUES (1, 1, 'old', 'open', 10), (2, 1, 'old', 'open', 0)")
 	r.start(`{time_zone: "+00:00", archive: {table: archive, columns: {aid: aid, mid: mid, title: title, state: state, counts.view: plays},
   codes: {state: {open: [open], in_review: [review]}}}}`)
+	r.exec("UPDATE archive SET title = 'waived', state = 'odd' WHERE aid = 2")
+	r.await("a problem", func(a *apiv1.Adoption) bool { return a.GetProblems() == 1 })
+	r.CLI("legacy", "waive", "2")
 	r.CLI("legacy", "cutover")
 	aid := r.submit(7, "seen").GetAid()
 	for batch := range 2 {
-		r.REST(r.Token(auth.Principal{Role: auth.Service}), "POST /v1/interactions", fmt.Sprintf(`{"batch_id": "%d", "interactions": [{"aid": 1, "kind": "KIND_VIEW", "delta": 3}]}`, batch))
+		reply := r.REST(r.Token(auth.Principal{Role: auth.Service}), "POST /v1/interactions",
+			fmt.Sprintf(`{"batch_id": "%d", "interactions": [{"aid": 1, "kind": "KIND_VIEW", "delta": 3}, {"aid": 2, "kind": "KIND_VIEW", "delta": 1}]}`, batch))
+		testenv.Equal(t, "the status", reply.Status, 200)
 	}
 	r.CLI("legacy", "rollback")
+	r.holds("waived odd", "SELECT CONCAT(title, ' ', state) FROM archive WHERE aid = 2")
 	r.exec("UPDATE archive SET state = 'open'")
 	r.CLI("legacy", "cutover")
 	testenv.Equal(t, "the views", r.get(1).GetCounts().GetView(), 16)
