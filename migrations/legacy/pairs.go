@@ -35,16 +35,19 @@ type sides struct {
 // aid that it returns. That is lastAID at the end.
 func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []mapping.Pair, last idgen.AID, err error) {
 	share := limit/len(s.store.Shards()) + 1
-	pages, err := s.records(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
-		return shard.Scan(ctx, after, share)
+	pages := make([]dbproxy.Page, len(s.store.Shards()))
+	err = s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
+		pages[i], err = shard.PageAfter(ctx, after, share)
+		return err
 	})
 	if err != nil {
 		return nil, 0, err
 	}
+	var records []dbproxy.Record
 	last = lastAID
 	for _, page := range pages {
-		if len(page) == share {
-			last = min(last, page[share-1].AID)
+		if records = append(records, page.Records...); page.Through != idgen.MaxAID {
+			last = min(last, page.Through)
 		}
 	}
 	var rows []*mapping.Row
@@ -57,7 +60,7 @@ func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []m
 	} else if len(rows) == limit {
 		last = rows[limit-1].AID
 	}
-	pairs, err = pair(rows, slices.DeleteFunc(slices.Concat(pages...), func(r dbproxy.Record) bool { return r.AID > last }))
+	pairs, err = pair(rows, slices.DeleteFunc(records, func(r dbproxy.Record) bool { return r.AID > last }))
 	return pairs, last, err
 }
 
@@ -66,8 +69,10 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	if len(aids) == 0 {
 		return nil, nil
 	}
-	pages, err := s.records(func(shard *dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error) {
-		return shard.Records(ctx, slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard }))
+	pages := make([][]dbproxy.Record, len(s.store.Shards()))
+	err := s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
+		pages[i], _, err = shard.Records(ctx, slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard }))
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -90,14 +95,6 @@ func (s sides) eachShard(visit func(i int, shard *dbproxy.Shard) error) error {
 		visiting.Go(func() error { return visit(i, shard) })
 	}
 	return visiting.Wait()
-}
-
-func (s sides) records(read func(*dbproxy.Shard) ([]dbproxy.Record, dbproxy.Head, error)) ([][]dbproxy.Record, error) {
-	pages := make([][]dbproxy.Record, len(s.store.Shards()))
-	return pages, s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
-		pages[i], _, err = read(shard)
-		return err
-	})
 }
 
 // pair leaves out the archives that are ours alone, from before the adoption.
