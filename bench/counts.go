@@ -183,7 +183,7 @@ func drainCounts(ctx context.Context, instance *app.App, _ string) error {
 			} else if done {
 				break
 			}
-			if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			if err := sleep(ctx, 50*time.Millisecond); err != nil {
 				return err
 			}
 		}

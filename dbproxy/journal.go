@@ -22,7 +22,13 @@ type mergeLimits struct {
 	entries int // journal entries read or removed at once
 }
 
-var defaultMergeLimits = mergeLimits{sums: 1 << 17, totals: 250, entries: 1000}
+var defaultMergeLimits = mergeLimits{sums: 1 << 17, totals: 250, entries: 250}
+
+// Callers wait for other writes, and nobody for a merge. So on a busy shard it rests after each step, for longer than that took.
+const (
+	restRatio = 2
+	maxRest   = 250 * time.Millisecond
+)
 
 // round is the stored progress of merging. A round takes the whole journal as it
 // was at the start, and goes through the archives in order of aid, so each changes
@@ -132,13 +138,18 @@ func (m *merge) sum(ctx context.Context) (*tally, error) {
 	return sums, nil
 }
 
+// journal reads up to limit entries, or fewer if they are large.
 func (s *Shard) journal(ctx context.Context, after, through Sequence, limit int) (entries []JournalEntry, err error) {
 	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		size := 0
 		entries = nil
 		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+			if size >= maxPageBytes {
+				return nil
+			}
 			var e JournalEntry
 			err := rows.Scan(&e.Sequence, &e.Deltas)
-			entries = append(entries, e)
+			entries, size = append(entries, e), size+len(e.Deltas)
 			return err
 		}, "SELECT seq, deltas FROM journal WHERE shard = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?", s.number, after, through, limit), head)
 	})
@@ -152,14 +163,16 @@ func (m *merge) step(ctx context.Context, sums *tally, aids []idgen.AID, upTo id
 		stored, next round
 		totals       map[idgen.AID]events.Counts // of the archives that exist
 		done         Merged
+		busy         bool // others have written since the last step
 	)
 	load := func() []sqldb.Query {
 		totals = make(map[idgen.AID]events.Counts, len(aids))
 		return []sqldb.Query{
 			m.shard.selectRound(&stored),
-			m.shard.selectTotals(func(c TotalsChange) { totals[c.AID] = c.Counts }, "aid IN ?", sqldb.List(aids)),
+			m.shard.selectTotals(func(c TotalsChange) { totals[c.AID] = c.Counts }, "PRIMARY", "aid IN ?", sqldb.List(aids)),
 		}
 	}
+	began := time.Now()
 	err := m.shard.transact(ctx, load, func(t *txn) error {
 		if stored.sequence != m.round.sequence || t.head.Era != m.era {
 			return errRoundMoved
@@ -167,7 +180,7 @@ func (m *merge) step(ctx context.Context, sums *tally, aids []idgen.AID, upTo id
 		if err := t.addUncounted(ctx, totals, aids); err != nil {
 			return err
 		}
-		done, next = m.done, m.round
+		done, next, busy = m.done, m.round, t.head.Sequence != stored.sequence
 		for _, aid := range aids {
 			if counts, exists := totals[aid]; exists {
 				done.Interactions += sums.sums[aid].interactions
@@ -189,10 +202,16 @@ func (m *merge) step(ctx context.Context, sums *tally, aids []idgen.AID, upTo id
 		t.Upsert(mergesTable, t.head.Shard, 1, next.sequence, next.through, next.after, next.ended)
 		return nil
 	})
-	if err == nil {
-		m.round, m.done = next, done
+	if err != nil {
+		return err
 	}
-	return err
+	if m.round, m.done = next, done; busy && next.through != 0 {
+		select {
+		case <-time.After(min(restRatio*time.Since(began), maxRest)):
+		case <-ctx.Done():
+		}
+	}
+	return nil
 }
 
 // addUncounted gives zeros to those of the archives that exist and have no totals yet.
@@ -202,7 +221,7 @@ func (t *txn) addUncounted(ctx context.Context, totals map[idgen.AID]events.Coun
 		return counted
 	})
 	var found []idgen.AID
-	err := t.Read(ctx, sqldb.Select(sqldb.Append(&found), "SELECT aid FROM snapshots WHERE shard = ? AND aid IN ?", t.head.Shard, sqldb.List(lacking)))
+	err := t.Read(ctx, sqldb.Select(sqldb.Append(&found), "SELECT aid FROM snapshots"+sqldb.Using("PRIMARY")+" WHERE shard = ? AND aid IN ?", t.head.Shard, sqldb.List(lacking)))
 	for _, aid := range found {
 		totals[aid] = events.Counts{}
 	}

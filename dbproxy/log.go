@@ -19,7 +19,7 @@ func (s *Shard) Head(ctx context.Context) (Head, error) {
 // Log reads up to limit entries that follow a position, or fewer if they are large.
 // The head is read after them, so it may be ahead of them in any case.
 func (s *Shard) Log(ctx context.Context, after events.Position, limit int) ([]events.Entry, Head, error) {
-	entries, _, head, err := s.entries(ctx, maxPageBytes, "position > ? ORDER BY position LIMIT ?", after, limit)
+	entries, _, head, err := s.entries(ctx, maxPageBytes, "PRIMARY", "position > ? ORDER BY position LIMIT ?", after, limit)
 	return entries, head, err
 }
 
@@ -28,14 +28,14 @@ func (s *Shard) Positions(ctx context.Context, after events.Position, limit int)
 	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		positions = nil
 		return db.Read(ctx, sqldb.Select(sqldb.Append(&positions),
-			"SELECT position FROM log WHERE shard = ? AND position > ? ORDER BY position LIMIT ?", s.number, after, limit), head)
+			"SELECT position FROM log"+sqldb.Using("PRIMARY")+" WHERE shard = ? AND position > ? ORDER BY position LIMIT ?", s.number, after, limit), head)
 	})
 	return positions, head, err
 }
 
 // Stream reads up to limit entries of one of an archive's streams that follow a version.
 func (s *Shard) Stream(ctx context.Context, aid idgen.AID, kind events.Kind, after events.Version, limit int) ([]events.Entry, error) {
-	entries, _, _, err := s.entries(ctx, math.MaxInt, "aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?", aid, kind, after, limit)
+	entries, _, _, err := s.entries(ctx, math.MaxInt, "log_stream", "aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?", aid, kind, after, limit)
 	return entries, err
 }
 
@@ -55,7 +55,7 @@ func (s *Shard) History(ctx context.Context, aid idgen.AID) (all []events.Entry,
 func (s *Shard) Histories(ctx context.Context, after, through idgen.AID) iter.Seq2[[]events.Entry, error] {
 	return func(yield func([]events.Entry, error) bool) {
 		for last := (events.Entry{AID: after + 1}); ; {
-			entries, cut, _, err := s.entries(ctx, maxPageBytes,
+			entries, cut, _, err := s.entries(ctx, maxPageBytes, "log_stream",
 				"aid >= ? AND aid <= ? AND (aid > ? OR kind > ? OR kind = ? AND version > ?) ORDER BY aid, kind, version LIMIT ?",
 				last.AID, through, last.AID, last.Kind, last.Kind, last.Version, maxPageRows)
 			if !yield(entries, err) || err != nil || !cut && len(entries) < maxPageRows {
@@ -67,7 +67,7 @@ func (s *Shard) Histories(ctx context.Context, after, through idgen.AID) iter.Se
 }
 
 // entries cuts its result short once those after the first have room bytes. The first is often one that the caller has.
-func (s *Shard) entries(ctx context.Context, room int, where string, args ...any) (entries []events.Entry, cut bool, head Head, err error) {
+func (s *Shard) entries(ctx context.Context, room int, index, where string, args ...any) (entries []events.Entry, cut bool, head Head, err error) {
 	var e events.Entry
 	// Plain pointer types spare database/sql its reflection.
 	into := []any{
@@ -86,7 +86,7 @@ func (s *Shard) entries(ctx context.Context, room int, where string, args ...any
 				size += len(e.Payload)
 			}
 			return err
-		}, "SELECT position, kind, aid, version, time, actor, origin, trace, payload FROM log WHERE shard = ? AND "+where,
+		}, "SELECT position, kind, aid, version, time, actor, origin, trace, payload FROM log"+sqldb.Using(index)+" WHERE shard = ? AND "+where,
 			append([]any{s.number}, args...)...), head)
 	})
 	return entries, cut, head, err

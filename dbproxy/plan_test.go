@@ -78,7 +78,11 @@ func useEveryPath(t *testing.T, shard *Shard) {
 	ok(shard.Log(ctx, planMiddle, planPage))
 	ok(shard.Stream(ctx, planMiddle, events.KindArchive, 0, planPage))
 	ok(shard.History(ctx, planMiddle))
-	ok(shard.Positions(ctx, planMiddle, planPage))
+	// A long page near the start is what tempts MySQL to read the whole shard by another index.
+	const long = planRows / 12
+	ok(shard.Positions(ctx, planPage, long))
+	ok(shard.Log(ctx, planPage, long))
+	ok(shard.PageAfter(ctx, planPage, long))
 	ok(shard.Due(ctx, planPage))
 	ok(shard.ChangedTotals(ctx, planMiddle, planPage))
 	ok(shard.Waiting(ctx, flow.Review, planPage))

@@ -162,7 +162,7 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		return nil
 	}, "SELECT s.aid, s.position, s.due, s.bytes, s.refs, s.state, s.run,"+
 		" t.seq, t.imported, t.views, t.likes, t.coins, t.favorites, t.shares, t.replies, t.danmakus"+
-		" FROM snapshots s LEFT JOIN totals t ON t.shard = s.shard AND t.aid = s.aid"+
+		" FROM snapshots s"+sqldb.Using("PRIMARY")+" LEFT JOIN totals t"+sqldb.Using("PRIMARY")+" ON t.shard = s.shard AND t.aid = s.aid"+
 		" WHERE s.shard = ? AND "+where, append([]any{s.number}, args...)...)
 }
 
@@ -218,7 +218,7 @@ func (s *Shard) Due(ctx context.Context, limit int) (aids []idgen.AID, err error
 	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		aids = nil
 		return db.Read(ctx, sqldb.Select(sqldb.Append(&aids),
-			"SELECT aid FROM snapshots WHERE shard = ? AND due > 0 AND due <= "+db.Now()+" ORDER BY due LIMIT ?", s.number, limit), head)
+			"SELECT aid FROM snapshots"+sqldb.Using("snapshots_due")+" WHERE shard = ? AND due > 0 AND due <= "+db.Now()+" ORDER BY due LIMIT ?", s.number, limit), head)
 	})
 	return aids, err
 }

@@ -27,12 +27,12 @@ type TotalsChange struct {
 func (s *Shard) ChangedTotals(ctx context.Context, after Sequence, limit int) (changes []TotalsChange, head Head, err error) {
 	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		changes = nil
-		return db.Read(ctx, s.selectTotals(func(c TotalsChange) { changes = append(changes, c) }, "seq > ? ORDER BY seq LIMIT ?", after, limit), head)
+		return db.Read(ctx, s.selectTotals(func(c TotalsChange) { changes = append(changes, c) }, "totals_seq", "seq > ? ORDER BY seq LIMIT ?", after, limit), head)
 	})
 	return changes, head, err
 }
 
-func (s *Shard) selectTotals(each func(TotalsChange), where string, args ...any) sqldb.Query {
+func (s *Shard) selectTotals(each func(TotalsChange), index, where string, args ...any) sqldb.Query {
 	var c TotalsChange
 	into := []any{(*int64)(&c.AID), (*int64)(&c.Sequence)}
 	for i := range c.Counts {
@@ -42,7 +42,8 @@ func (s *Shard) selectTotals(each func(TotalsChange), where string, args ...any)
 		err := rows.Scan(into...)
 		each(c)
 		return err
-	}, "SELECT aid, seq, views, likes, coins, favorites, shares, replies, danmakus FROM totals WHERE shard = ? AND "+where, append([]any{s.number}, args...)...)
+	}, "SELECT aid, seq, views, likes, coins, favorites, shares, replies, danmakus FROM totals"+sqldb.Using(index)+" WHERE shard = ? AND "+where,
+		append([]any{s.number}, args...)...)
 }
 
 func (t *txn) putTotals(aid idgen.AID, totals Totals) {

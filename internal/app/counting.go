@@ -29,6 +29,7 @@ func (a *App) openCounting(context.Context) error {
 		return fmt.Errorf("--merge-window is %v; it must be at least %v", window, minMergeWindow)
 	}
 	a.Counts = counts.New(a.Store, a.Log, a.Metrics)
+	a.addTask("interactions", a.Counts.Run)
 	a.addService(api.Interactions(a.Counts))
 	a.addService(api.Bulk(a.Commands, a.Log))
 	merge := func(ctx context.Context) error { return a.Counts.Merge(ctx, window, a.Leases) }

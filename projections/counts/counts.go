@@ -1,15 +1,17 @@
 // Package counts takes in viewers' interactions and merges them into totals.
 //
-// A batch is cut into a slice for each shard, and each shard journals its slice
-// with a receipt, so sending a batch again stores only what is missing. Batch ids
-// are shared by all senders: a resend may come under any token and by any way.
-// An id picks a home shard, which commits before the others are asked. So all
-// uses of an id meet in one place, and a second body is refused before any of it is stored.
+// A batch's id picks a home shard, which commits a receipt before anything else is
+// stored. Ids are shared by all senders, since a resend may come under any token and
+// by any way. So all uses of an id meet in one place, and a second body is refused there.
+//
+// The batches that a home takes in one commit are a group. Each shard journals its slices
+// of the whole group with one receipt, so sending a batch again stores only what is missing.
 //
 // Once a window each journal is folded into the totals, which the read models follow.
 package counts
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -19,7 +21,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -52,11 +53,16 @@ type Service struct {
 	log     *slog.Logger
 	metrics metrics
 	slots   chan struct{}
+	queues  []chan *batch // by home; each has room for every slot
 }
 
-// New returns a service for store. The registry may be nil.
+// New returns a service for store, which records while Run runs. The registry may be nil.
 func New(store *dbproxy.Store, log *slog.Logger, registry prometheus.Registerer) *Service {
-	return &Service{store: store, log: log, metrics: newMetrics(registry), slots: make(chan struct{}, maxInFlight)}
+	s := &Service{store: store, log: log, metrics: newMetrics(registry), slots: make(chan struct{}, maxInFlight)}
+	for range store.Shards() {
+		s.queues = append(s.queues, make(chan *batch, maxInFlight))
+	}
+	return s
 }
 
 // Record returns once the whole batch is durable. After an Invalid or Conflict
@@ -66,38 +72,34 @@ func (s *Service) Record(ctx context.Context, sender events.Actor, req *apiv1.Re
 	if err := validate(req); err != nil {
 		return err
 	}
+	b := split(req, len(s.queues))
 	select {
 	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
+		s.queues[b.home] <- b
 	case <-time.After(slotWait):
 		return dbproxy.ErrOverloaded
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	shards := s.store.Shards()
-	b := split(req, len(shards))
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 
-	first := b.journal(ctx, shards[b.home], true)
-	switch {
-	case errors.Is(first.Err, dbproxy.ErrRequestReused):
+	switch err := cmp.Or(b.errs...); {
+	case errors.Is(err, dbproxy.ErrRequestReused):
 		s.log.Warn("a batch id was reused for other interactions", "batch_id", req.GetBatchId(), "sender", sender)
 		return ErrBatchIDReused
-	case first.Err != nil:
-		return first.Err
-	case first.Replayed:
+	case err != nil:
+		return err
+	case b.resent:
 		s.metrics.resent.Inc()
 	default:
 		s.metrics.batches.Inc()
 		s.metrics.unknown.Add(float64(b.outOfRange))
 	}
-
-	var others errgroup.Group
-	for _, shard := range shards {
-		if n := shard.Number(); n != b.home && b.slices[n] != nil {
-			others.Go(func() error { return b.journal(ctx, shard, !first.Replayed).Err })
-		}
-	}
-	return others.Wait()
+	return nil
 }
 
 func validate(req *apiv1.RecordInteractionsRequest) error {
@@ -132,10 +134,15 @@ type batch struct {
 	home       idgen.Shard
 	slices     [][]byte // nil for a shard that has none
 	outOfRange int      // interactions whose aid no archive can have
+
+	seat   seat
+	resent bool
+	errs   []error // by shard
+	done   chan struct{}
 }
 
-func split(req *apiv1.RecordInteractionsRequest, shards int) batch {
-	b := batch{slices: make([][]byte, shards)}
+func split(req *apiv1.RecordInteractionsRequest, shards int) *batch {
+	b := &batch{slices: make([][]byte, shards), errs: make([]error, shards), done: make(chan struct{})}
 	const usualDeltaSize = 10
 	body := make([]byte, 0, usualDeltaSize*len(req.GetInteractions()))
 	for _, in := range req.GetInteractions() {
@@ -157,15 +164,4 @@ func split(req *apiv1.RecordInteractionsRequest, shards int) batch {
 	b.request = dbproxy.Request{Key: dbproxy.Hash(key[:]), Digest: dbproxy.Hash(digest[:])}
 	b.home = idgen.Shard(binary.BigEndian.Uint64(key[:]) % uint64(shards))
 	return b
-}
-
-func (b batch) journal(ctx context.Context, shard *dbproxy.Shard, likelyNew bool) dbproxy.Outcome {
-	slice := b.slices[shard.Number()]
-	return shard.Write(ctx, dbproxy.Write{
-		Request:   b.request,
-		LikelyNew: likelyNew,
-		Decide: func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) {
-			return dbproxy.Change{Journal: slice}, nil
-		},
-	})[0]
 }

@@ -25,7 +25,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		merged:   counter("gaojian_interactions_merged_total", "Interactions that were added to totals."),
 		unknown:  counter("gaojian_interactions_unknown_aid_total", "Interactions that were dropped because their aid names no archive."),
 		changed:  counter("gaojian_totals_changed_total", "Changes of an archive's totals by a merge."),
-		backlog:  gauge("gaojian_journal_entries", "Slices of batches that waited in the journal when the last merge began."),
+		backlog:  gauge("gaojian_journal_entries", "Entries that waited in the journal when the last merge began."),
 		mergedAt: gauge("gaojian_journal_merged_timestamp_seconds", "When merging was last found to be on time."),
 	}
 }

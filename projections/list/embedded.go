@@ -3,6 +3,7 @@ package list
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -28,7 +29,14 @@ const rowColumns = `mid, created_at, tab, visibility, category_id, published_at,
 
 var (
 	rowsTable = sqldb.NewTable("list_rows", "build, shard, aid", rowColumns)
-	docsTable = sqldb.NewTable("list_docs", "build, aid", "doc")
+	docsTable = sqldb.NewTable("list_docs", "id", "doc")
+)
+
+// A document's id is its build's slot and its aid. No two builds that have rows share a slot.
+const (
+	slots   = 1 << 12
+	aidBits = 51
+	docID   = "(build % 4096) << 51 | aid"
 )
 
 // OpenEmbedded opens the lists in an SQLite file, making it if need be.
@@ -38,6 +46,20 @@ func OpenEmbedded(ctx context.Context, file sqldb.URL) (*Embedded, error) {
 		return nil, err
 	}
 	return &Embedded{SQLModel: model}, nil
+}
+
+// Arrange implements projections.Model. It turns a new build away if its slot is in use, and the caller draws another.
+func (e *Embedded) Arrange(ctx context.Context, from, to projections.Builds) error {
+	others := []projections.Build{from.Served, from.Current, from.Next}
+	if err := e.Read(ctx, sqldb.Select(sqldb.Append(&others), "SELECT DISTINCT build FROM checkpoints")); err != nil {
+		return err
+	}
+	for _, build := range []projections.Build{to.Current, to.Next} {
+		if build != 0 && slices.ContainsFunc(others, func(other projections.Build) bool { return other != 0 && other != build && other%slots == build%slots }) {
+			return projections.ErrOvertaken
+		}
+	}
+	return e.SQLModel.Arrange(ctx, from, to)
 }
 
 // Apply implements projections.Model.
@@ -68,7 +90,7 @@ func (e *Embedded) Apply(ctx context.Context, batch projections.Batch) error {
 				c[0], c[1], c[2], c[3], c[4], c[5], c[6], r.Search)
 		}
 		for i, r := range rows {
-			tx.Upsert(docsTable, batch.Build, r.AID, docs[i])
+			tx.Upsert(docsTable, int64(batch.Build%slots)<<aidBits|int64(r.AID), docs[i])
 		}
 		e.Erase(tx, batch.Build, batch.Shard, gone)
 	})
@@ -86,7 +108,8 @@ func (e *Embedded) Scan(ctx context.Context, at projections.Checkpoint, after, t
 			&c[0], &c[1], &c[2], &c[3], &c[4], &c[5], &c[6], &r.Search, &doc)
 		docs = append(docs, r.Document(doc))
 		return err
-	}, "SELECT aid, "+rowColumns+", doc FROM list_rows LEFT JOIN list_docs USING (build, aid) WHERE build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?",
+	}, "SELECT aid, "+rowColumns+", doc FROM list_rows LEFT JOIN list_docs ON id = "+docID+
+		" WHERE build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?",
 		at.Build, at.Shard, after, through, limit))
 	return docs, err
 }

@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/projections"
 )
 
 // No list may read beyond one creator's rows, and the usual ones may not even sort those.
@@ -46,7 +48,7 @@ func TestQueryPlans(t *testing.T) {
 			test.change(&q)
 			page, sizes := plan(q.pageSQL(1)), plan(q.sizesSQL(1))
 			rows, docs, _ := strings.Cut(page, "SCAN (subquery")
-			if !strings.Contains(rows, test.page) || strings.Contains(rows, "TEMP B-TREE") != test.sortsRows || !strings.Contains(docs, "(build=? AND aid=?)") {
+			if !strings.Contains(rows, test.page) || strings.Contains(rows, "TEMP B-TREE") != test.sortsRows || !strings.Contains(docs, "(rowid=?)") {
 				t.Errorf("the page's plan is\n%s", page)
 			}
 			if !strings.Contains(sizes, test.sizes) {
@@ -54,4 +56,21 @@ func TestQueryPlans(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoTwoBuildsShareTheirDocuments(t *testing.T) {
+	e, err := OpenEmbedded(t.Context(), testenv.SQLite(t))
+	testenv.OK(t, err)
+	testenv.Close(t, e)
+	first, twin := projections.Builds{Current: 5}, projections.Builds{Current: 5 + slots}
+	testenv.OK(t, e.Arrange(t.Context(), projections.Builds{}, first))
+	testenv.Is(t, e.Arrange(t.Context(), first, projections.Builds{Current: 5, Next: twin.Current}), projections.ErrOvertaken)
+
+	testenv.OK(t, e.Apply(t.Context(), projections.Checkpoint{Build: 5}.Next()))
+	testenv.OK(t, projections.Discard(t.Context(), e, 5))
+	testenv.Is(t, e.Arrange(t.Context(), projections.Builds{}, twin), projections.ErrOvertaken)
+	_, err = e.Sweep(t.Context())
+	testenv.OK(t, err)
+	testenv.OK(t, e.Arrange(t.Context(), projections.Builds{}, twin))
+	testenv.Equal(t, "the largest aid fits", idgen.MaxAID>>aidBits, 0)
 }

@@ -107,6 +107,6 @@ func (q Query) pageSQL(build projections.Build) (string, []any) {
 		where.add(fmt.Sprintf("(%q, aid) %s (?, ?)", q.Key, beyond), q.After.Value, q.After.AID)
 	}
 	order := fmt.Sprintf("ORDER BY place %[1]s, aid %[1]s", direction)
-	return fmt.Sprintf("SELECT doc FROM (SELECT %q AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs USING (build, aid) %s",
-		q.Key, where, order, order), append(where.args, q.Limit)
+	return fmt.Sprintf("SELECT doc FROM (SELECT %q AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs ON id = %s %s",
+		q.Key, where, order, docID, order), append(where.args, q.Limit)
 }

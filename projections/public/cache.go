@@ -165,7 +165,7 @@ func (c *Cache) load(ctx context.Context, aids []idgen.AID) (map[idgen.AID]entry
 	}
 	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
 		found = make(map[idgen.AID]entry, len(aids))
-		return []sqldb.Query{selectOpen(decode, "build = ? AND aid IN ?", build, sqldb.List(aids))}
+		return []sqldb.Query{selectOpen(decode, "PRIMARY", "build = ? AND aid IN ?", build, sqldb.List(aids))}
 	})
 	if err != nil {
 		return nil, err

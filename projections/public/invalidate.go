@@ -80,7 +80,8 @@ func (c *Cache) invalidate(ctx context.Context) error {
 			everything = true
 		} else if at.Turn > seen.Turn {
 			queries = append(queries, sqldb.Select(sqldb.Append(&changed[shard]),
-				"SELECT aid FROM public_archives WHERE build = ? AND shard = ? AND turn > ? LIMIT ?", at.Build, shard, seen.Turn, maxInvalidations))
+				"SELECT aid FROM public_archives"+sqldb.Using("public_archives_turn")+" WHERE build = ? AND shard = ? AND turn > ? LIMIT ?",
+				at.Build, shard, seen.Turn, maxInvalidations))
 		}
 	}
 	if !everything {

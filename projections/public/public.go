@@ -125,7 +125,7 @@ func (m *Model) Scan(ctx context.Context, at projections.Checkpoint, after, thro
 			docs[len(docs)-1].Damage = []string{"encoding"}
 		}
 		return nil
-	}, "build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
+	}, "public_archives_shard", "build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
 	return docs, err
 }
 
@@ -145,7 +145,7 @@ func (r row) view() (*apiv1.PublicArchive, error) {
 }
 
 // selectOpen reads open archives. A row is valid only during its call of each.
-func selectOpen(each func(row) error, where string, args ...any) sqldb.Query {
+func selectOpen(each func(row) error, index, where string, args ...any) sqldb.Query {
 	var (
 		aid         int64
 		counts, doc sql.RawBytes
@@ -155,5 +155,5 @@ func selectOpen(each func(row) error, where string, args ...any) sqldb.Query {
 			return err
 		}
 		return each(row{aid: idgen.AID(aid), counts: counts, doc: doc})
-	}, "SELECT aid, counts, doc FROM public_archives WHERE LENGTH(doc) > 0 AND "+where, args...)
+	}, "SELECT aid, counts, doc FROM public_archives"+sqldb.Using(index)+" WHERE LENGTH(doc) > 0 AND "+where, args...)
 }

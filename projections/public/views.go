@@ -20,7 +20,7 @@ func (m *Model) Views(ctx context.Context, build projections.Build, aids []idgen
 	return views, m.Read(ctx, selectOpen(func(r row) (err error) {
 		views[r.aid], err = r.view()
 		return err
-	}, "build = ? AND aid IN ?", build, sqldb.List(aids)))
+	}, "PRIMARY", "build = ? AND aid IN ?", build, sqldb.List(aids)))
 }
 
 // Put stores views with their checkpoint, on the terms of Apply. The views are of no use afterwards.

@@ -49,10 +49,8 @@ CREATE INDEX IF NOT EXISTS list_rows_tab ON list_rows (build, mid, tab, created_
 
 -- What a list returns, apart from the rows so that scanning those stays cheap.
 CREATE TABLE IF NOT EXISTS list_docs (
-  build INTEGER NOT NULL,
-  aid   INTEGER NOT NULL,
-  doc   BLOB    NOT NULL, -- a gaojian.v1.Archive
-  PRIMARY KEY (build, aid)
+  id  INTEGER PRIMARY KEY, -- the build's lowest 12 bits and the aid's 51, so that no index is needed
+  doc BLOB NOT NULL        -- a gaojian.v1.Archive
 ) STRICT;
 
 -- The size of each tab, so that an unfiltered list costs the same for any creator.
@@ -78,5 +76,5 @@ END;
 CREATE TRIGGER IF NOT EXISTS list_rows_deleted AFTER DELETE ON list_rows BEGIN
   UPDATE list_tabs SET size = size - 1 WHERE build = old.build AND mid = old.mid AND tab = old.tab;
   DELETE FROM list_tabs WHERE build = old.build AND mid = old.mid AND tab = old.tab AND size = 0;
-  DELETE FROM list_docs WHERE build = old.build AND aid = old.aid;
+  DELETE FROM list_docs WHERE id = (old.build % 4096) << 51 | old.aid;
 END;
