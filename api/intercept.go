@@ -73,7 +73,7 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 			succeeded:   metrics.calls.WithLabelValues(name, codes.OK.String()),
 			unavailable: metrics.calls.WithLabelValues(name, codes.Unavailable.String()),
 		}
-		lane := laneOf(name, m.access, handler == nil, route.GetGet() != "")
+		lane := laneOf(m.access, handler == nil, route.GetGet() != "")
 		m.lane, m.served = s.lanes[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
 		m.request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
 		s.methods["/"+service.Desc.ServiceName+"/"+name] = m

@@ -27,7 +27,7 @@ const (
 )
 
 // laneOf sorts a method by who may call it, and by whether its REST route is a GET.
-func laneOf(name string, access Access, stream, get bool) laneName {
+func laneOf(access Access, stream, get bool) laneName {
 	switch {
 	case access.Anyone:
 		return viewing
