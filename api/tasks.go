@@ -58,16 +58,20 @@ func (t *tasks) ClaimTasks(ctx context.Context, req *apiv1.ClaimTasksRequest) (*
 	}
 	resp := &apiv1.ClaimTasksResponse{UnknownStep: !t.commands.Knows(req.GetStep())}
 	for _, result := range results {
+		content := archive.ContentView(result.Content)
 		for _, lease := range result.Leases {
 			if task := flow.Leased(result.Run, lease, 0); task != nil {
-				resp.Tasks = append(resp.Tasks, taskOf(result.Archive, task))
+				resp.Tasks = append(resp.Tasks, taskOf(result.Archive, content, task))
 			}
+		}
+		if flow.StepOf(result.Run, req.GetStep()).GetPerPart() { // Each task has its own.
+			content.Parts = nil
 		}
 	}
 	return resp, nil
 }
 
-func taskOf(a archive.Archive, task *events.Task) *apiv1.Task {
+func taskOf(a archive.Archive, content *apiv1.Content, task *events.Task) *apiv1.Task {
 	view := &apiv1.Task{
 		Id:             fmt.Sprintf("%d-%d", a.AID, task.GetLease()),
 		Step:           task.GetStep(),
@@ -78,15 +82,14 @@ func taskOf(a archive.Archive, task *events.Task) *apiv1.Task {
 		Mid:            int64(a.MID),
 		Channel:        a.Channel,
 		Revision:       a.Pending.Number,
-		Content:        archive.ContentView(a.Content),
+		Content:        content,
 		Lease:          durationpb.New(time.Duration(flow.StepOf(a.Run, task.GetStep()).GetLease()) * time.Microsecond),
 		LeaseExpiresAt: events.Time(task.GetDue()).Proto(),
 		Deadline:       flow.Deadline(a.Run, task).Proto(),
 		Traceparent:    a.Run.GetTrace(),
 	}
-	parts := view.GetContent().GetParts()
-	if i := slices.IndexFunc(parts, func(p *apiv1.Part) bool { return p.GetCid() == task.GetCid() }); i >= 0 {
-		view.Part, view.Content.Parts = parts[i], nil
+	if i := slices.IndexFunc(content.GetParts(), func(p *apiv1.Part) bool { return p.GetCid() == task.GetCid() }); i >= 0 {
+		view.Part = content.GetParts()[i]
 	}
 	return view
 }

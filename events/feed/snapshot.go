@@ -39,12 +39,12 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 	shards, bytes := f.store.Shards(), 0
 	full := func() bool { return len(page.Events) == limit || bytes >= pageBytes }
 	for scans := 0; scans < maxScans && !full(); scans++ {
-		records, head, err := shards[at.Shard].Scan(ctx, idgen.AID(at.Position), scanChunk)
+		scan, err := shards[at.Shard].PageAfter(ctx, idgen.AID(at.Position), scanChunk)
 		if err != nil {
 			return page, err
 		}
-		for i := 0; i < len(records) && !full(); i++ {
-			item, err := projections.ItemOf(records[i], head.Era)
+		for i := 0; i < len(scan.Records) && !full(); i++ {
+			item, err := projections.ItemOf(scan.Records[i], scan.Head.Era)
 			if err != nil {
 				return page, err
 			}
@@ -53,7 +53,7 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 				page.Events, bytes = append(page.Events, event), bytes+proto.Size(event.Data)
 			}
 		}
-		if len(records) < scanChunk && !full() {
+		if scan.Through == idgen.MaxAID && !full() {
 			if at = (events.Mark{Shard: at.Shard + 1}); int(at.Shard) == len(shards) {
 				page.Cursor = cursor.String()
 				return page, nil

@@ -22,9 +22,10 @@ func Interactions(ctx context.Context, from *broker.Broker, to *counts.Service) 
 		var event struct {
 			SpecVersion string          `json:"specversion"`
 			Data        json.RawMessage `json:"data"`
+			Bytes       []byte          `json:"data_base64"` // where the SDKs put a body that they are given as bytes
 		}
 		if json.Unmarshal(body, &event) == nil && event.SpecVersion != "" {
-			body = event.Data
+			body = append(event.Data, event.Bytes...)
 		}
 		batch := new(apiv1.RecordInteractionsRequest)
 		if err := protojson.Unmarshal(body, batch); err != nil {

@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	batchSize = 1000
+	// Every lane may hold a batch at once, in several forms.
+	batchSize = 256
 	// An idle partition is checked this often for messages that the broker has lost.
 	checkEvery = 5 * time.Second
 	sweepEvery = 2 * time.Second

@@ -308,15 +308,20 @@ func TestInteractionsCountOnceAndTheCountsTopicKeepsTheLatest(t *testing.T) {
 	testenv.Equal(t, "the status", s.REST(service, "POST /v1/interactions", batch("a", 1)).Status, http.StatusOK)
 	expect(1, 1)
 	send(batch("a", 1), "not a batch", batch("b", 10), batch("b", 10), `{"specversion":"1.0","data":`+batch("c", 100)+`}`)
-	awaitGroup(t, s.Client, "gaojian", 0, 1)
-	expect(111, 1)
-
-	_, err := s.Archives.DeleteArchive(s.Creator(1), &apiv1.DeleteArchiveRequest{Id: shown})
+	encoded := cloudevents.New()
+	testenv.OK(t, encoded.SetData("application/json", []byte(batch("d", 1000))))
+	text, err := json.Marshal(encoded)
 	testenv.OK(t, err)
-	expect(111, 0)
+	send(string(text))
+	awaitGroup(t, s.Client, "gaojian", 0, 1)
+	expect(1111, 1)
+
+	_, err = s.Archives.DeleteArchive(s.Creator(1), &apiv1.DeleteArchiveRequest{Id: shown})
+	testenv.OK(t, err)
+	expect(1111, 0)
 	_, err = s.Archives.RestoreArchive(s.Creator(1), &apiv1.RestoreArchiveRequest{Id: shown})
 	testenv.OK(t, err)
-	expect(111, 1)
+	expect(1111, 1)
 	for _, e := range told.all() {
 		testenv.Equal(t, "the archive", strconv.FormatInt(e.Data.(*topicv1.Counts).GetAid(), 10), shown)
 	}

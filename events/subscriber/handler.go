@@ -59,3 +59,16 @@ func Dispatch(handlers ...Handler) message.NoPublishHandlerFunc {
 		return nil
 	}
 }
+
+// answer does for one message what a router would, and survives a panic.
+func answer(m *message.Message, handle message.NoPublishHandlerFunc) {
+	defer m.Nack() // It does nothing after an Ack.
+	defer func() {
+		if p := recover(); p != nil {
+			_ = blame(m, fmt.Errorf("panic: %v", p))
+		}
+	}()
+	if blame(m, handle(m)) == nil {
+		m.Ack()
+	}
+}

@@ -228,16 +228,10 @@ func (s *Subscriber) Run(ctx context.Context, topic topicv1.Topic, handle messag
 		return err
 	}
 	var handlers sync.WaitGroup
-	for m := range messages {
+	for range cap(s.handlers) {
 		handlers.Go(func() {
-			defer m.Nack() // It does nothing after an Ack.
-			defer func() {
-				if p := recover(); p != nil {
-					_ = blame(m, fmt.Errorf("panic: %v", p))
-				}
-			}()
-			if blame(m, handle(m)) == nil {
-				m.Ack()
+			for m := range messages {
+				answer(m, handle)
 			}
 		})
 	}
