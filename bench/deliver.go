@@ -230,7 +230,19 @@ func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err e
 			return sample{}, err
 		}
 		drained, err := drain(ctx, g.server, arrived, func() error { return g.do(ctx, "relay", "on") })
-		return drained, errors.Join(err, g.do(ctx, "relay", "off"))
+		if err != nil {
+			return sample{}, err
+		}
+		// A relay starts after each topic's last event. With none on the public topic, a round would read all earlier ones again.
+		published := make([]*apiv1.ImportRow, 200)
+		for i := range published {
+			published[i] = r.corpus.row(r.next())
+		}
+		if err := g.load(ctx, slices.Values(published)); err != nil {
+			return sample{}, err
+		}
+		_, _, err = arrived.take(ctx, len(published))
+		return drained, errors.Join(err, g.do(ctx, "relay-catch-up", ""), g.do(ctx, "relay", "off"))
 	}
 	baseline = func(ctx context.Context) (sample, error) {
 		renew()
