@@ -146,11 +146,11 @@ func prepareMovePause(ctx context.Context, r *run) (ours, baseline side, err err
 		callers = 256
 		floor   = 50 * time.Millisecond
 	)
-	g, err := r.startGaojian(ctx, setup{NoProjectors: true})
+	target, err := r.newDatabaseOn(ctx, testenv.MySQL2Var) // first, so that it outlasts the server
 	if err != nil {
 		return nil, nil, err
 	}
-	target, err := r.newDatabaseOn(ctx, testenv.MySQL2Var)
+	g, err := r.startGaojian(ctx, setup{NoProjectors: true})
 	if err != nil {
 		return nil, nil, err
 	}

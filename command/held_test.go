@@ -64,3 +64,19 @@ func TestWhatLegacyHoldsBackStarvesNothing(t *testing.T) {
 	setMaster(dbproxy.WeAreMaster)
 	proceeds(sharedTask, overdue[0].AID)
 }
+
+func TestLegacySetsOnlyTheCountersThatItNames(t *testing.T) {
+	store := dbproxytest.Open(t, testenv.SQLite(t))
+	s := command.New(store)
+	testenv.OK(t, store.ShardOf(1).SetMastery(t.Context(), dbproxy.Mastery{Master: dbproxy.LegacyMaster}))
+	order := command.Order{
+		Call: command.Call{Actor: "legacy", Origin: events.OriginLegacy}, AID: 1,
+		Command: archive.Import{MID: 7, Draft: archive.Draft{Title: "old"}, Master: true}, Counts: &events.Counts{events.View: 1, events.Like: 2},
+	}
+	testenv.OK(t, s.Execute(t.Context(), order).Err)
+	order.Counts, order.Counters = &events.Counts{events.View: 9}, []events.Counter{events.View}
+	testenv.OK(t, s.Execute(t.Context(), order).Err)
+	record, _, err := store.ShardOf(1).Record(t.Context(), 1)
+	testenv.OK(t, err)
+	testenv.Equal(t, "the totals", record.Totals.Counts, events.Counts{events.View: 9, events.Like: 2})
+}

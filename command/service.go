@@ -72,6 +72,19 @@ type Order struct {
 	Command archive.Command
 	// Counts, for an Import, become the totals unless interactions have been merged into them.
 	Counts *events.Counts
+	// Counters, if not nil, are the only ones that Counts sets.
+	Counters []events.Counter
+}
+
+// countsOver returns what the order makes of an archive's totals.
+func (o *Order) countsOver(totals events.Counts) events.Counts {
+	if o.Counts != nil && o.Counters == nil {
+		return *o.Counts
+	}
+	for _, counter := range o.Counters {
+		totals[counter] = o.Counts[counter]
+	}
+	return totals
 }
 
 // Result is how an order ended. If Err is set, nothing else is.

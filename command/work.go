@@ -100,9 +100,10 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		Leases:  decision.Leases,
 	}
 	totals := record.Totals
-	recount := w.Counts != nil && *w.Counts != totals.Counts && (totals.Imported || totals.Sequence == 0 || w.Origin == events.OriginLegacy)
+	counts := w.countsOver(totals.Counts)
+	recount := counts != totals.Counts && (totals.Imported || totals.Sequence == 0 || w.Origin == events.OriginLegacy)
 	if recount {
-		w.result.Counts, w.result.Changed = *w.Counts, true
+		w.result.Counts, w.result.Changed = counts, true
 	}
 	if w.DryRun {
 		return dbproxy.Change{}, nil
@@ -119,7 +120,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	change.Queues = dbproxy.Requeue{From: before.Queues(), To: decision.Queues()}
 	w.queues = change.Queues
 	if recount {
-		change.ImportedCounts, w.result.Mark.Sequence = w.Counts, int64(head.NextSequence())
+		change.ImportedCounts, w.result.Mark.Sequence = new(counts), int64(head.NextSequence())
 	} else if w.Counts != nil {
 		w.result.Mark.Sequence = int64(totals.Sequence) // An earlier try may have set them.
 	}

@@ -67,10 +67,6 @@ func (p Patch) where(l *layout, shard idgen.Shard) (string, []any) {
 	return " WHERE shard = ? AND " + l.key() + " > ? AND " + l.key() + " <= ?", []any{shard, p.After, p.Through}
 }
 
-// byPrimaryKey follows a table's name. With the statistics of a table that was just
-// filled, MySQL would sort all the rest of it for each page. SQLite sees a comment.
-const byPrimaryKey = " /*! FORCE INDEX (PRIMARY) */"
-
 // selectRows reads up to limit rows of the patch's part.
 func (l *layout) selectRows(each func(Row), shard idgen.Shard, part Patch, limit int) sqldb.Query {
 	numbers, bytes := make([]int64, len(l.types)), make([]sql.RawBytes, len(l.types))
@@ -96,7 +92,7 @@ func (l *layout) selectRows(each func(Row), shard idgen.Shard, part Patch, limit
 		}
 		each(slices.Clone(scratch))
 		return nil
-	}, "SELECT "+strings.Join(l.columns, ", ")+" FROM "+l.Name+byPrimaryKey+where+
+	}, "SELECT "+strings.Join(l.columns, ", ")+" FROM "+l.Name+sqldb.Using("PRIMARY")+where+
 		" ORDER BY "+strings.Join(l.columns[:l.KeySize-1], ", ")+" LIMIT ?", append(args, limit)...)
 }
 
@@ -133,5 +129,5 @@ func (l *layout) selectCut(cut *Patch, shard idgen.Shard, part Patch) sqldb.Quer
 	return sqldb.Select(func(rows *sql.Rows) error {
 		*cut = part
 		return rows.Scan(&cut.Through)
-	}, "SELECT "+l.key()+" FROM "+l.Name+byPrimaryKey+where+" ORDER BY "+l.key()+" LIMIT 1 OFFSET ?", append(args, eraseChunk)...)
+	}, "SELECT "+l.key()+" FROM "+l.Name+sqldb.Using("PRIMARY")+where+" ORDER BY "+l.key()+" LIMIT 1 OFFSET ?", append(args, eraseChunk)...)
 }

@@ -113,7 +113,7 @@ func (r *run) importOf(p mapping.Pair, differences []mapping.Field) ([]command.O
 	}
 	cmd := order.Command.(archive.Import)
 	cmd.Master, cmd.KeepRevisions = true, adopted.KeepRevisions
-	order.Command = cmd
+	order.Command, order.Counters = cmd, adopted.Counters
 	if edit := adopted.Unreviewed; edit != nil && edit.Validate() == nil {
 		return []command.Order{order, {Call: call, AID: p.AID, Command: *edit}}, nil
 	}

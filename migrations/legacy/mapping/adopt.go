@@ -13,6 +13,8 @@ import (
 // Adoption is how our archive comes to agree with legacy's row.
 type Adoption struct {
 	Row *apiv1.ImportRow
+	// Counters, if not nil, are the only ones that the row sets. Ours may have risen since they were read.
+	Counters []events.Counter
 	// KeepRevisions spares what the row cannot express, since its content is unchanged.
 	KeepRevisions bool
 	// Unreviewed, if not nil, follows the import, and puts what legacy's reviewers could not see before ours.
@@ -29,9 +31,7 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 	}
 	ours := p.ours()
 	row := ours.ImportRow
-	if !slices.ContainsFunc(differences, isCounter) {
-		row.Counts = nil // Ours may have risen since they were read.
-	}
+	row.Counts = nil
 	switch {
 	case p.Row == nil:
 		row.State = deleted
@@ -60,6 +60,11 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 	}
 
 	adoption := Adoption{Row: row, KeepRevisions: keep}
+	for counter := range events.Counter(len(p.Counts)) {
+		if slices.Contains(differences, Field("counts."+counter.String())) {
+			adoption.Counters = append(adoption.Counters, counter)
+		}
+	}
 	if approved := p.Ours.Live.Exists() || p.Ours.Progress == events.Progress_PROGRESS_SCHEDULED; !keep && !approved && (state == open || state == scheduled) {
 		// An archive has one pending revision, and a schedule needs that for itself.
 		if edit := l.withhold(row, p.Row); len(edit.Mask) > 0 && state == open {
