@@ -105,6 +105,8 @@ type txn struct {
 	// What it adds to the log, and the texts that those entries name.
 	entries []events.Entry
 	texts   events.Texts
+
+	recounted bool // it changes totals
 }
 
 // transact locks the head, runs the first queries in the same round trip, and
@@ -151,5 +153,7 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 func (s *Shard) advanced(t *txn) {
 	s.witness.see(t.head)
 	s.recent.add(t.head, t.entries, t.texts)
-	s.commits.Announce()
+	if len(t.entries) > 0 || t.recounted { // Nobody follows receipts or the journal.
+		s.commits.Announce()
+	}
 }

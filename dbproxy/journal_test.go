@@ -192,3 +192,13 @@ func TestMergeStopsAtADamagedEntry(t *testing.T) {
 	testenv.Equal(t, "failed", err != nil, true)
 	testenv.Equal(t, "backlog", l.backlog(t), 1)
 }
+
+func TestFollowersAreWokenByTotalsAndNotByTheJournal(t *testing.T) {
+	l := newLedger(t, testenv.SQLite(t))
+	committed := l.shard.Committed()
+	l.fill(t, 1)
+	testenv.Equal(t, "woken by the journal", l.shard.Committed() != committed, false)
+	_, err := l.shard.Merge(t.Context(), 0)
+	testenv.OK(t, err)
+	testenv.Equal(t, "woken by the merge", l.shard.Committed() != committed, true)
+}

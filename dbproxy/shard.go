@@ -63,8 +63,8 @@ func newShard(number idgen.Shard, ctl *control.Control, log *slog.Logger, m metr
 // Number returns which shard this is.
 func (s *Shard) Number() idgen.Shard { return s.number }
 
-// Committed returns a channel that is closed when this instance next changes the
-// shard. Take it before reading. Other instances' changes must be polled for.
+// Committed returns a channel that is closed when this instance next changes the shard's
+// log or totals. Take it before reading. Other instances' changes must be polled for.
 func (s *Shard) Committed() <-chan struct{} { return s.commits.Next() }
 
 // connect reads the shard map and, if the shard is not where it was, opens its new place.

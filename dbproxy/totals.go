@@ -48,5 +48,6 @@ func (s *Shard) selectTotals(each func(TotalsChange), index, where string, args 
 
 func (t *txn) putTotals(aid idgen.AID, totals Totals) {
 	c := totals.Counts
+	t.recounted = true
 	t.Upsert(totalsTable, t.head.Shard, aid, totals.Sequence, totals.Imported, c[0], c[1], c[2], c[3], c[4], c[5], c[6])
 }

@@ -35,13 +35,15 @@ func TestQueryPlans(t *testing.T) {
 		page, sizes string
 		sortsRows   bool
 	}{
-		"first page": {func(*Query) {}, "list_rows USING PRIMARY KEY (build=? AND mid=?)", "list_tabs USING PRIMARY KEY (build=? AND mid=?)", false},
-		"later page": {func(q *Query) { q.After = &Anchor{1, 1} }, "(build=? AND mid=? AND (created_at,aid)<(?,?))", "list_tabs", false},
-		"one tab":    {func(q *Query) { q.Tab = apiv1.Tab_TAB_FAILED }, "list_rows_tab (build=? AND mid=? AND tab=?)", "list_tabs", false},
-		"dates":      {func(q *Query) { q.CreatedAfter = 1 }, "(build=? AND mid=? AND created_at>?)", "(build=? AND mid=? AND created_at>?)", false},
-		"search":     {func(q *Query) { q.Terms = []string{"a", "b"} }, "(build=? AND mid=?)", "(build=? AND mid=?)", false},
-		"an aid":     {func(q *Query) { q.Terms, q.AID = []string{"1"}, 1 }, "(build=? AND mid=?)", "(build=? AND mid=?)", false},
-		"by views":   {func(q *Query) { q.Key = "view" }, "(build=? AND mid=?)", "list_tabs", true},
+		"first page":    {func(*Query) {}, "list_rows USING PRIMARY KEY (build=? AND mid=?)", "list_tabs USING PRIMARY KEY (build=? AND mid=?)", false},
+		"later page":    {func(q *Query) { q.After = &Anchor{1, 1} }, "(build=? AND mid=? AND (created_at,aid)<(?,?))", "list_tabs", false},
+		"one tab":       {func(q *Query) { q.Tab = apiv1.Tab_TAB_FAILED }, "list_rows_tab (build=? AND mid=? AND tab=?)", "list_tabs", false},
+		"dates":         {func(q *Query) { q.CreatedAfter = 1 }, "(build=? AND mid=? AND created_at>?)", "(build=? AND mid=? AND created_at>?)", false},
+		"search":        {func(q *Query) { q.Terms = []string{"a", "b"} }, "PRIMARY KEY (build=? AND mid=?)", "PRIMARY KEY (build=? AND mid=?)", false},
+		"an aid":        {func(q *Query) { q.Terms, q.AID = []string{"1"}, 1 }, "(build=? AND mid=?)", "(build=? AND mid=?)", false},
+		"by views":      {func(q *Query) { q.Key = "view" }, "list_rows_view (build=? AND mid=?)", "list_tabs", false},
+		"some by views": {func(q *Query) { q.Key, q.CategoryID = "view", 1 }, "PRIMARY KEY (build=? AND mid=?)", "PRIMARY KEY (build=? AND mid=?)", true},
+		"by coins":      {func(q *Query) { q.Key = "coin" }, "PRIMARY KEY (build=? AND mid=?)", "list_tabs", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			q := Query{Filter: Filter{MID: 7}, Tab: apiv1.Tab_TAB_ALL, Key: CreatedAt, Descending: true, Limit: 21}

@@ -5,11 +5,13 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -56,44 +58,80 @@ func (f Filter) where(build projections.Build) *conditions {
 
 // Search implements Engine.
 func (e *Embedded) Search(ctx context.Context, q Query) (page Page, err error) {
-	readSize := func(rows *sql.Rows) error {
-		var (
-			tab  apiv1.Tab
-			size int
-		)
-		err := rows.Scan(&tab, &size)
-		page.Sizes[tab] = size
-		return err
-	}
-	readArchive := func(rows *sql.Rows) error {
-		var doc sql.RawBytes
-		if err := rows.Scan(&doc); err != nil {
-			return err
+	var sizes tabSizes
+	if len(q.Terms) == 0 {
+		err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+			return []sqldb.Query{sizes.query(q.Filter, build), q.selectPage(&page, build)}
+		})
+	} else {
+		// Counting the matches reads all of the creator's rows, and shows between which of them the page lies.
+		err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query { return []sqldb.Query{sizes.query(q.Filter, build)} })
+		if err == nil && sizes.first.Valid {
+			q.CreatedAfter, q.CreatedBefore = sizes.first.V, sizes.last.V+1
+			err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query { return []sqldb.Query{q.selectPage(&page, build)} })
 		}
-		page.Archives = append(page.Archives, new(apiv1.Archive))
-		return proto.Unmarshal(doc, page.Archives[len(page.Archives)-1])
 	}
-	err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
-		page = Page{Sizes: map[apiv1.Tab]int{}}
-		sizes, sizesArgs := q.sizesSQL(build)
-		archives, archivesArgs := q.pageSQL(build)
-		return []sqldb.Query{sqldb.Select(readSize, sizes, sizesArgs...), sqldb.Select(readArchive, archives, archivesArgs...)}
-	})
+	page.Sizes = map[apiv1.Tab]int{}
+	for i, tab := range tabs {
+		page.Sizes[tab] = sizes.of[i]
+	}
 	return page, err
 }
+
+var tabs = [...]apiv1.Tab{apiv1.Tab_TAB_IN_PROGRESS, apiv1.Tab_TAB_PUBLISHED, apiv1.Tab_TAB_FAILED, apiv1.Tab_TAB_TRASH}
+
+// tabSizes is how many archives a filter picks in each of tabs and, if it counted them, when the first and the last were created.
+type tabSizes struct {
+	of          [len(tabs)]int
+	first, last sql.Null[events.Time]
+}
+
+func (s *tabSizes) query(f Filter, build projections.Build) sqldb.Query {
+	statement, args := f.sizesSQL(build)
+	return sqldb.Select(sqldb.Into(&s.of[0], &s.of[1], &s.of[2], &s.of[3], &s.first, &s.last), statement, args...)
+}
+
+// byTab spells an aggregate for each of tabs. GROUP BY would sort the rows.
+func byTab(aggregate string) (columns string) {
+	for _, tab := range tabs {
+		columns += fmt.Sprintf("IFNULL(%s FILTER (WHERE tab = %d), 0), ", aggregate, tab)
+	}
+	return columns
+}
+
+var (
+	storedSizes  = "SELECT " + byTab("SUM(size)") + "NULL, NULL FROM list_tabs WHERE "
+	countedSizes = "SELECT " + byTab("COUNT(*)") + "MIN(created_at), MAX(created_at) FROM list_rows WHERE "
+)
 
 func (f Filter) sizesSQL(build projections.Build) (string, []any) {
 	where := f.where(build)
 	if len(where.sql) == 1 {
-		return "SELECT tab, size FROM list_tabs WHERE " + where.String(), where.args
+		return storedSizes + where.String(), where.args
 	}
-	// The plus keeps the planner on the creator's rows, which lie together.
-	return "SELECT tab, COUNT(*) FROM list_rows WHERE " + where.String() + " GROUP BY +tab", where.args
+	return countedSizes + where.String(), where.args
+}
+
+func (q Query) selectPage(into *Page, build projections.Build) sqldb.Query {
+	into.Archives = nil
+	statement, args := q.pageSQL(build)
+	return sqldb.Select(func(rows *sql.Rows) error {
+		var doc sql.RawBytes
+		if err := rows.Scan(&doc); err != nil {
+			return err
+		}
+		into.Archives = append(into.Archives, new(apiv1.Archive))
+		return proto.Unmarshal(doc, into.Archives[len(into.Archives)-1])
+	}, statement, args...)
 }
 
 // pageSQL fetches documents only for the rows that survive the limit.
 func (q Query) pageSQL(build projections.Build) (string, []any) {
 	where := q.where(build)
+	key := strconv.Quote(string(q.Key))
+	if len(where.sql) > 1 && q.Key != CreatedAt {
+		key = "+" + key // Walking a counter's index for the few rows that pass a filter costs more than reading them all.
+	}
 	direction, beyond := "ASC", ">"
 	if q.Descending {
 		direction, beyond = "DESC", "<"
@@ -104,9 +142,9 @@ func (q Query) pageSQL(build projections.Build) (string, []any) {
 		where.add("tab = ?", q.Tab)
 	}
 	if q.After != nil {
-		where.add(fmt.Sprintf("(%q, aid) %s (?, ?)", q.Key, beyond), q.After.Value, q.After.AID)
+		where.add(fmt.Sprintf("(%s, aid) %s (?, ?)", key, beyond), q.After.Value, q.After.AID)
 	}
 	order := fmt.Sprintf("ORDER BY place %[1]s, aid %[1]s", direction)
-	return fmt.Sprintf("SELECT doc FROM (SELECT %q AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs ON id = %s %s",
-		q.Key, where, order, docID, order), append(where.args, q.Limit)
+	return fmt.Sprintf("SELECT doc FROM (SELECT %s AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs ON id = %s %s",
+		key, where, order, docID, order), append(where.args, q.Limit)
 }

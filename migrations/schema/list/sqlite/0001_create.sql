@@ -46,6 +46,8 @@ CREATE TABLE IF NOT EXISTS list_rows (
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX IF NOT EXISTS list_rows_aid ON list_rows (build, shard, aid);
 CREATE INDEX IF NOT EXISTS list_rows_tab ON list_rows (build, mid, tab, created_at, aid);
+-- Of the counters only the usual order has an index, since each makes every write dearer.
+CREATE INDEX IF NOT EXISTS list_rows_view ON list_rows (build, mid, "view", aid, tab);
 
 -- What a list returns, apart from the rows so that scanning those stays cheap.
 CREATE TABLE IF NOT EXISTS list_docs (
