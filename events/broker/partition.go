@@ -192,11 +192,11 @@ func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 			return err
 		}
 	}
-	for i, future := range acks {
+	for _, future := range acks {
 		select {
 		case ack := <-future.Ok():
 			if p.last = max(p.last, ack.Sequence); p.topic.HasHistory() {
-				p.ends[wave[i].Subject] = stored{ack.Sequence, positionOf(wave[i].Header)}
+				p.ends[future.Msg().Subject] = stored{ack.Sequence, positionOf(future.Msg().Header)}
 			}
 		case err := <-future.Err():
 			// A replicated stream has a code of its own for a rival's message that is still on its way.

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -25,7 +26,7 @@ func Interactions(ctx context.Context, from *broker.Broker, to *counts.Service) 
 			Bytes       []byte          `json:"data_base64"` // where the SDKs put a body that they are given as bytes
 		}
 		if json.Unmarshal(body, &event) == nil && event.SpecVersion != "" {
-			body = append(event.Data, event.Bytes...)
+			body = slices.Concat(event.Bytes, event.Data)
 		}
 		batch := new(apiv1.RecordInteractionsRequest)
 		if err := protojson.Unmarshal(body, batch); err != nil {
