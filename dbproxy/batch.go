@@ -19,8 +19,8 @@ import (
 const maxBatchBytes = 32 << 20
 
 var (
-	errBatchTooLarge = errors.New("the batch is too large")
-	errUnproved      = errors.New("an outcome rests on a guess that no insert would test")
+	errSplit    = errors.New("the batch must be stored in parts")
+	errUnproved = errors.New("an outcome rests on a guess that no insert would test")
 )
 
 type job struct {
@@ -86,7 +86,7 @@ func (b *batch) commitLocked(ctx context.Context, lookUp bool) error {
 			refs, size = append(refs, r.Refs...), size+r.textBytes
 		}
 		if size > maxBatchBytes && len(b.jobs) > 1 {
-			return errBatchTooLarge
+			return errSplit
 		}
 		if err := t.Read(ctx, b.shard.selectTexts(b.texts, refs)); err != nil {
 			return err
@@ -147,12 +147,15 @@ func (b *batch) decideAll(head Head) error {
 		b.guessed[r.AID] = !r.Exists() && !b.lookedUp
 	}
 	for _, j := range b.jobs {
+		if r := b.records[j.AID]; r.Position > b.before.Position && r.lacking() != nil && len(b.jobs) > 1 {
+			return errSplit // An earlier write made it name a text that was not read.
+		}
 		*j.outcome = b.decide(&b.after, j.Write)
 		if !b.lookedUp && !b.proves(j) {
 			return errUnproved
 		}
 		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {
-			return errBatchTooLarge
+			return errSplit
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package dbproxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -211,4 +212,74 @@ func TestTheRememberedArchivesAreBounded(t *testing.T) {
 	}
 	testenv.Equal(t, "archives kept", len(m.young)+len(m.old), 20)
 	testenv.Equal(t, "the last is kept", m.get(&Record{AID: 99}, events.Texts{}), true)
+}
+
+// naming returns a job that adds a text to an archive, and leaves its snapshot naming the text at ref, or else the new one.
+func naming(aid idgen.AID, ref events.Position) job {
+	return job{&Write{AID: aid, Decide: func(h Head, r Record) (Change, error) {
+		for _, at := range r.Refs {
+			if r.Texts[at] == nil {
+				return Change{}, fmt.Errorf("the record lacks its text at %d", at)
+			}
+		}
+		at := h.Position + 1
+		return Change{
+			Entries: []events.Entry{{Position: at, AID: aid, Version: events.Version(at), Payload: []byte{}}},
+			Texts:   events.Texts{at: []byte("text")}, Snapshot: Snapshot{State: []byte{1}, Refs: []events.Position{cmp.Or(ref, at)}},
+		}, nil
+	}}, new(Outcome)}
+}
+
+func (p *presumer) mustCommit(t *testing.T, jobs ...job) {
+	t.Helper()
+	p.commit(t.Context(), jobs)
+	for _, j := range jobs {
+		testenv.OK(t, j.outcome.Err)
+	}
+}
+
+// A run's failure can come to be that of a task which failed earlier, and whose message no snapshot named.
+func TestASnapshotMayComeToNameAnOlderText(t *testing.T) {
+	t.Parallel()
+	eachPresumer(t, func(t *testing.T, p *presumer) {
+		const aid = 1 << 20
+		p.warm(t)
+		older := p.presumed.head.Position + 1
+		p.mustCommit(t, naming(aid, 0))
+		p.mustCommit(t, naming(aid, 0))
+		t.Run("for the next batch", func(t *testing.T) {
+			p.mustCommit(t, naming(aid, older))
+			p.mustCommit(t, naming(aid, 0))
+		})
+		t.Run("for the next write of its batch", func(t *testing.T) { p.mustCommit(t, naming(aid, older), naming(aid, 0)) })
+	})
+}
+
+func TestAWriterForgetsArchivesThatAFailoverMayHaveLost(t *testing.T) {
+	t.Parallel()
+	eachPresumer(t, func(t *testing.T, p *presumer) {
+		const lost, kept = 1 << 20, 1 << 21
+		ctx := t.Context()
+		p.warm(t)
+		last := p.presumed.head.Position
+		p.mustCommit(t, naming(lost, 0))
+
+		// The new primary lacks that commit, and another instance brings its head to the same point.
+		for _, table := range []string{"log", "texts", "snapshots"} {
+			testenv.OK(t, p.exec(ctx, "DELETE FROM "+table+" WHERE shard = 0 AND position > ?", last))
+		}
+		testenv.OK(t, p.exec(ctx, "UPDATE head SET position = ? WHERE shard = 0", last))
+		other := newShard(0, p.control, testenv.Logger(t), newMetrics(nil))
+		testenv.OK(t, other.connect(ctx, false))
+		testenv.OK(t, errors.Join((&batch{shard: other, jobs: []job{naming(kept, 0)}}).commit(ctx), other.disconnect()))
+		p.presumed.read = time.Now().Add(-time.Minute)
+
+		p.warm(t)
+		found := true
+		p.mustCommit(t, job{&Write{AID: lost, Decide: func(_ Head, r Record) (Change, error) {
+			found = r.Exists()
+			return Change{}, nil
+		}}, new(Outcome)})
+		testenv.Equal(t, "the lost archive is found, naming the text of another", found, false)
+	})
 }

@@ -37,6 +37,16 @@ type Record struct {
 // Exists reports whether the archive is stored.
 func (r Record) Exists() bool { return r.Position != 0 }
 
+// lacking returns those of Refs that are not in Texts.
+func (r Record) lacking() (refs []events.Position) {
+	for _, ref := range r.Refs {
+		if r.Texts[ref] == nil {
+			refs = append(refs, ref)
+		}
+	}
+	return refs
+}
+
 // Record reads one archive.
 func (s *Shard) Record(ctx context.Context, aid idgen.AID) (Record, Head, error) {
 	records, head, err := s.Records(ctx, []idgen.AID{aid})
@@ -99,11 +109,7 @@ func (s *Shard) records(ctx context.Context, room int, where string, args ...any
 		before := lacking
 		lacking = nil
 		for _, r := range page.Records {
-			for _, ref := range r.Refs {
-				if r.Texts[ref] == nil {
-					lacking = append(lacking, ref)
-				}
-			}
+			lacking = append(lacking, r.lacking()...)
 		}
 		if err != nil || lacking == nil || slices.Equal(lacking, before) {
 			return page, err

@@ -24,7 +24,9 @@ type keptRecord struct {
 }
 
 func (m *remembered) put(r *Record) {
-	if !r.Exists() {
+	delete(m.young, r.AID)
+	delete(m.old, r.AID)
+	if !r.Exists() || r.lacking() != nil { // A change can name an older text, which its batch did not read.
 		return
 	}
 	if m.young == nil || m.bytes > generationBytes {
@@ -38,7 +40,6 @@ func (m *remembered) put(r *Record) {
 		m.bytes += len(kept.texts[i])
 	}
 	m.young[r.AID] = kept
-	delete(m.old, r.AID)
 }
 
 // get fills in a record that has only its aid, and adds its texts to texts.

@@ -166,7 +166,7 @@ func (s *Shard) commit(life context.Context, jobs []job) {
 		return
 	case life.Err() != nil:
 		err = ErrClosed
-	case errors.Is(err, errBatchTooLarge), len(jobs) > 1 && fault.From(err).Code != fault.Unavailable && ctx.Err() == nil:
+	case errors.Is(err, errSplit), len(jobs) > 1 && fault.From(err).Code != fault.Unavailable && ctx.Err() == nil:
 		s.commit(life, jobs[:len(jobs)/2])
 		s.commit(life, jobs[len(jobs)/2:])
 		return
