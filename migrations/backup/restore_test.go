@@ -144,3 +144,24 @@ func TestALostControlDatabaseComesBackAndLosesNoWrite(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.Equal(t, "the restored shard's mastery", mastery, finished)
 }
+
+func TestARestoreTakesMoreRowsThanItHoldsAtOnce(t *testing.T) {
+	t.Parallel()
+	ctx, source, target := t.Context(), dbproxytest.Open(t, testenv.SQLite(t)), dbproxytest.Open(t, testenv.SQLite(t))
+	const entries = 20
+	for range entries {
+		testenv.OK(t, source.ShardOf(1).Write(ctx, dbproxy.Write{AID: 1, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
+			at := h.Position + 1
+			return dbproxy.Change{
+				Entries:  []events.Entry{{Position: at, AID: 1, Version: events.Version(at), Payload: make([]byte, 1<<20)}},
+				Snapshot: dbproxy.Snapshot{State: []byte{1}},
+			}, nil
+		}})[0].Err)
+	}
+	path, _ := take(t, source, nil)
+	_, err := restore(ctx, target, nil, path)
+	testenv.OK(t, err)
+	positions, _, err := target.ShardOf(1).Positions(ctx, 0, 2*entries)
+	testenv.OK(t, err)
+	testenv.Equal(t, "entries", len(positions), entries)
+}
