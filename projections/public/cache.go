@@ -3,6 +3,7 @@ package public
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,13 +18,15 @@ import (
 )
 
 const (
-	loaders     = 2
 	maxLoad     = 512 // a load takes no more misses once it has this many aids
 	maxMisses   = 8192
 	loadTimeout = 2 * time.Second
 	// entryOverhead is about what a decoded archive, or a cached absence, takes beyond its encoding.
 	entryOverhead = 600
 )
+
+// loaders is how many loads run at once. With few, more misses share each query's fixed cost.
+func loaders() int { return 1 + runtime.GOMAXPROCS(0)/4 }
 
 // ErrOverloaded refuses a read that would have to queue behind too many misses.
 var ErrOverloaded = &fault.Error{
@@ -117,7 +120,7 @@ func (c *Cache) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArch
 func (c *Cache) Run(ctx context.Context) error {
 	defer c.entries.StopAllGoroutines()
 	var workers sync.WaitGroup
-	for range loaders {
+	for range loaders() {
 		workers.Go(func() { c.serveMisses(ctx) })
 	}
 	c.follow(ctx)

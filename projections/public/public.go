@@ -37,7 +37,7 @@ var (
 
 // Open opens the C side's database, making it if need be.
 func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
-	model, err := projections.OpenSQLModel(ctx, u, projections.Public, archivesTable, sqldb.Options{Readers: loaders + 2, Writers: 4})
+	model, err := projections.OpenSQLModel(ctx, u, projections.Public, archivesTable, sqldb.Options{Readers: loaders() + 3, Writers: 4})
 	if err != nil {
 		return nil, err
 	}
