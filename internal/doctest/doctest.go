@@ -136,7 +136,7 @@ func (g *Guide) Write(name, content string) {
 	g.t.Helper()
 	path := filepath.Join(g.Dir, name)
 	testenv.OK(g.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	testenv.OK(g.t, os.WriteFile(path, []byte(content), 0o600))
+	testenv.OK(g.t, os.WriteFile(path, []byte(content), 0o600)) //nolint:gosec // The name is the test's.
 }
 
 // Copy puts a file of the repository at the same path in the reader's directory.

@@ -76,7 +76,7 @@ func (m *machine) exec(ctx context.Context, written []string) error {
 		}
 	}
 	command := func(ctx context.Context, program string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, program, args...)
+		cmd := exec.CommandContext(ctx, program, args...) //nolint:gosec // Running the page is the job.
 		cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = shell.Dir, env, shell.Stdin, shell.Stdout, shell.Stderr
 		cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 30*time.Second
 		apptest.DieWithTest(cmd)
@@ -100,7 +100,7 @@ func (m *machine) exec(ctx context.Context, written []string) error {
 		return fmt.Errorf("a test cannot run %q: mark the block not-run", call)
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return interp.ExitStatus(exit.ExitCode()) //nolint:gosec // A signal's -1 is a failure too.
+		return interp.ExitStatus(exit.ExitCode())
 	}
 	return err
 }

@@ -108,7 +108,7 @@ func (p *Page) add(path string, line int, info, body string) error {
 		}
 		for _, stmt := range script.Stmts {
 			p.Commands = append(p.Commands, Command{
-				Where: fmt.Sprintf("%s:%d", path, line+int(stmt.Pos().Line())), //nolint:gosec // A page is short.
+				Where: fmt.Sprintf("%s:%d", path, line+int(stmt.Pos().Line())),
 				Text:  body[stmt.Pos().Offset():stmt.End().Offset()], Shell: stmt, NotRun: marked,
 			})
 		}

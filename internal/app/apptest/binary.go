@@ -38,7 +38,7 @@ func build(ctx context.Context, root string) (string, error) {
 	}
 	// A run with other flags, such as an overlay, must not replace the binary of its neighbours.
 	dir := filepath.Join(cache, "gaojian-test", fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(root+os.Getenv("GOFLAGS")))))
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil { //nolint:gosec // Only a checksum comes from the environment.
 		return "", err
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
