@@ -158,6 +158,7 @@ func (b *batch) decideAll(head Head) error {
 			return errSplit
 		}
 	}
+	b.after = b.after.stamped(b.before)
 	return nil
 }
 

@@ -131,8 +131,8 @@ func (s *Shard) transact(ctx context.Context, first func() []sqldb.Query, body f
 			if err := body(&t); err != nil {
 				return err
 			}
-			if t.head != before {
-				tx.Queue("UPDATE head SET position = ?, seq = ? WHERE shard = ?", t.head.Position, t.head.Sequence, s.number)
+			if t.head = t.head.stamped(before); t.head != before {
+				tx.Queue(storeHead, t.head.stored()...)
 			}
 			return nil
 		})

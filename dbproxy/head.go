@@ -31,7 +31,10 @@ type Head struct {
 	Era        events.Era
 	Position   events.Position
 	Sequence   Sequence
-	Now        events.Time // by the database's clock
+	// Written is when a write last moved this copy's head. After a failover it tells
+	// apart two histories that have come to the same position and sequence.
+	Written events.Time
+	Now     events.Time // by the database's clock
 }
 
 // Mark returns a point in the head's log and era.
@@ -47,8 +50,21 @@ func (h *Head) nextSequence() Sequence {
 	return h.Sequence
 }
 
+// stamped returns h as a transaction stores it, which began from before.
+func (h Head) stamped(before Head) Head {
+	if h.Point() != before.Point() {
+		h.Written = h.Now
+	}
+	return h
+}
+
+// storeHead is followed by any further conditions. It takes Head.stored as its arguments.
+const storeHead = "UPDATE head SET position = ?, seq = ?, written = ? WHERE shard = ?"
+
+func (h Head) stored() []any { return []any{h.Position, h.Sequence, h.Written, h.Shard} }
+
 func selectHead(db *sqldb.DB, shard idgen.Shard, h *Head, lock string) sqldb.Query {
 	*h = Head{Shard: shard}
-	return sqldb.Select(sqldb.Into(&h.Store, &h.Generation, &h.Fence, &h.Era, &h.Position, &h.Sequence, &h.Now),
-		"SELECT store, generation, fence, era, position, seq, "+db.Now()+" FROM head WHERE shard = ?"+lock, shard)
+	return sqldb.Select(sqldb.Into(&h.Store, &h.Generation, &h.Fence, &h.Era, &h.Position, &h.Sequence, &h.Written, &h.Now),
+		"SELECT store, generation, fence, era, position, seq, written, "+db.Now()+" FROM head WHERE shard = ?"+lock, shard)
 }

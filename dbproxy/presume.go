@@ -14,9 +14,6 @@ const (
 	// It reads the head anyway after this long, to set its clock. A commit is
 	// refused if the database's time is further than this past the presumed one.
 	presumeFor = time.Second
-	// It forgets its archives if the head goes unread for this long. A failover may have
-	// lost its last commits meanwhile, and another writer's brought the head to the same point.
-	rememberFor = 2 * presumeFor
 )
 
 // presumption is that a shard is as its writer's last batch left it. A batch of new
@@ -46,8 +43,6 @@ func (c clock) now(at time.Time) events.Time { return c.reading.Add(at.Sub(c.at)
 func (p *presumption) learn(b *batch) {
 	if p.head.Now = b.before.Now; p.head != b.before {
 		*p = presumption{}
-	} else if b.locked.Sub(p.read) > rememberFor {
-		p.records = remembered{}
 	}
 	// A reading that was slow to arrive lags, so the one that is furthest ahead is the best.
 	if p.streak++; p.streak == 1 || b.before.Now > p.clock.now(b.locked) {
@@ -93,10 +88,9 @@ func (s *Shard) presume(ctx context.Context, b *batch) error {
 		t, h := &txn{head: b.after}, b.before
 		err := at.db.Write(ctx, func(tx *sqldb.Tx) error {
 			t.Tx = tx
-			t.Require("UPDATE head SET position = ?, seq = ? WHERE shard = ? AND position = ? AND seq = ? AND era = ?"+
-				" AND fence = ? AND generation = ? AND store = ? AND "+at.db.Now()+" BETWEEN ? AND ?",
-				b.after.Position, b.after.Sequence, s.number, h.Position, h.Sequence, h.Era,
-				Unfenced, h.Generation, h.Store, h.Now, h.Now.Add(presumeFor))
+			t.Require(storeHead+" AND position = ? AND seq = ? AND written = ? AND era = ? AND fence = ? AND generation = ? AND store = ?"+
+				" AND "+at.db.Now()+" BETWEEN ? AND ?",
+				append(b.after.stored(), h.Position, h.Sequence, h.Written, h.Era, Unfenced, h.Generation, h.Store, h.Now, h.Now.Add(presumeFor))...)
 			return b.store(ctx, t)
 		})
 		if err == nil {

@@ -92,6 +92,7 @@ func TestAWrongPresumptionStoresNothing(t *testing.T) {
 		for name, disturb := range map[string]func() error{
 			"another writer's entry": change("UPDATE head SET position = position + 1"),
 			"another writer's row":   change("UPDATE head SET seq = seq + 1"),
+			"another history":        change("UPDATE head SET written = written + 1"),
 			"a new era":              change("UPDATE head SET era = era + 1"),
 			"a fence":                change("UPDATE head SET fence = 1"),
 			"a later generation":     change("UPDATE head SET generation = generation + 1"),
@@ -255,7 +256,7 @@ func TestASnapshotMayComeToNameAnOlderText(t *testing.T) {
 	})
 }
 
-func TestAWriterForgetsArchivesThatAFailoverMayHaveLost(t *testing.T) {
+func TestAWriterForgetsArchivesThatAFailoverLost(t *testing.T) {
 	t.Parallel()
 	eachPresumer(t, func(t *testing.T, p *presumer) {
 		const lost, kept = 1 << 20, 1 << 21
@@ -272,9 +273,7 @@ func TestAWriterForgetsArchivesThatAFailoverMayHaveLost(t *testing.T) {
 		other := newShard(0, p.control, testenv.Logger(t), newMetrics(nil))
 		testenv.OK(t, other.connect(ctx, false))
 		testenv.OK(t, errors.Join((&batch{shard: other, jobs: []job{naming(kept, 0)}}).commit(ctx), other.disconnect()))
-		p.presumed.read = time.Now().Add(-time.Minute)
 
-		p.warm(t)
 		found := true
 		p.mustCommit(t, job{&Write{AID: lost, Decide: func(_ Head, r Record) (Change, error) {
 			found = r.Exists()

@@ -7,6 +7,7 @@ CREATE TABLE IF NOT EXISTS head (
   era        BIGINT        NOT NULL,
   position   BIGINT        NOT NULL, -- the last in the log
   seq        BIGINT        NOT NULL, -- the last given to a row outside the log
+  written    BIGINT        NOT NULL DEFAULT 0, -- when a write to this copy last moved those two
   PRIMARY KEY (shard)
 );
 

@@ -7,6 +7,7 @@ CREATE TABLE IF NOT EXISTS head (
   era        INTEGER NOT NULL,
   position   INTEGER NOT NULL,
   seq        INTEGER NOT NULL,
+  written    INTEGER NOT NULL DEFAULT 0,
   PRIMARY KEY (shard)
 ) STRICT, WITHOUT ROWID;
 
