@@ -199,7 +199,7 @@ func (t *turn) start(ctx, working context.Context) {
 
 func (t *turn) finish(e *event) {
 	if t.started--; t.latest[e.aid()] == e {
-		delete(t.latest, e.Subject())
+		delete(t.latest, e.aid())
 	}
 	// A broker that has restarted may have given the sequence to another event.
 	if t.js.Conn().Stats().Reconnects != t.reconnects {
