@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gaojian/gaojian/events"
 )
@@ -14,6 +15,9 @@ const (
 	recentBytes   = 1 << 20
 )
 
+// Another instance may purge a text at any time, so a commit is given out only for this long.
+const recentFor = time.Second
+
 // recent is this instance's last commits, so that followers who keep up need not read them back.
 type recent struct {
 	mu      sync.Mutex
@@ -22,6 +26,7 @@ type recent struct {
 }
 
 type commitRecord struct {
+	at      time.Time
 	end     events.Mark
 	entries []events.Entry
 	texts   events.Texts // those that it stored, and those that its archives had before
@@ -34,7 +39,7 @@ func (r *recent) add(head Head, entries []events.Entry, texts events.Texts) {
 		return
 	}
 	last, purges := entries[len(entries)-1], false
-	c := commitRecord{end: head.Mark(last.Position), entries: entries, texts: texts}
+	c := commitRecord{at: time.Now(), end: head.Mark(last.Position), entries: entries, texts: texts}
 	c.end.Check = last.Check()
 	for _, e := range entries {
 		c.bytes, purges = c.bytes+len(e.Payload), purges || e.Kind == events.KindPurge
@@ -52,7 +57,7 @@ func (r *recent) add(head Head, entries []events.Entry, texts events.Texts) {
 	}
 }
 
-// Recent returns, from memory, what this instance has committed straight after a
+// Recent returns, from memory, what this instance has just committed straight after a
 // mark, with the texts that those entries name. It returns nothing if it does not
 // remember the mark. The log may go further, and another instance may have purged a text since.
 func (s *Shard) Recent(after events.Mark) (entries []events.Entry, texts events.Texts) {
@@ -64,7 +69,7 @@ func (s *Shard) Recent(after events.Mark) (entries []events.Entry, texts events.
 	}
 	texts = events.Texts{}
 	for _, c := range s.recent.commits[from+1:] {
-		if c.end.Era != after.Era || c.entries[0].Position != after.Position+1 {
+		if c.end.Era != after.Era || c.entries[0].Position != after.Position+1 || time.Since(c.at) > recentFor {
 			break
 		}
 		entries, after = append(entries, c.entries...), c.end

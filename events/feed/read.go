@@ -78,8 +78,8 @@ func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from P
 }
 
 // ReadRecent is like Read, but does without the database while it keeps up with
-// this instance's commits. It may then miss that others' follow, and tell of text
-// that one of those has purged, so it is for a reader who polls and obeys Erased.
+// this instance's commits. It may then miss that others' follow, and tell of text that
+// one of those purged a moment ago, so it is for a reader who polls and obeys Erased.
 func ReadRecent(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from Place, limit int) (Page, error) {
 	if !topic.HasHistory() {
 		return Read(ctx, shard, topic, from, limit)

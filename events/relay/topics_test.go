@@ -26,6 +26,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
@@ -372,4 +373,29 @@ func TestAPurgeErasesTheArchiveFromEveryTopic(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A relay that comes back from an outage must not publish what its instance remembers from before a purge.
+func TestMemoryDoesNotOutlastAnotherInstancesPurge(t *testing.T) {
+	t.Parallel()
+	const title = "to-be-forgotten"
+	store, oneShard := testenv.SQLite(t), func(c *app.Config) { c.Shards = 1 }
+	s, other := apptest.Start(t, store, oneShard), apptest.Start(t, store, oneShard)
+	shard := s.Store.Shards()[0]
+	submit(t, s.Client, "published")
+	before, err := feed.Read(t.Context(), shard, production, feed.Place{}, 100)
+	testenv.OK(t, err)
+
+	id := submit(t, s.Client, title)
+	_, err = other.Archives.DeleteArchive(other.Creator(1), &apiv1.DeleteArchiveRequest{Id: id})
+	testenv.OK(t, err)
+	_, err = other.Archives.PurgeArchive(other.Creator(1), &apiv1.PurgeArchiveRequest{Id: id})
+	testenv.OK(t, err)
+	testenv.Eventually(t, func() error {
+		page, err := feed.ReadRecent(t.Context(), shard, production, before.Next, 100)
+		if len(page.Events) == 0 || strings.Contains(fmt.Sprint(page.Events[0].Data), title) {
+			return fmt.Errorf("the relay would publish %v (%w)", page.Events, err)
+		}
+		return nil
+	})
 }
