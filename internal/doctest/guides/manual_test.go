@@ -1,4 +1,4 @@
-// Package guides_test follows each page of the manual, in a file named after the page.
+// Package guides_test follows each page of the manual.
 package guides_test
 
 import (
@@ -15,8 +15,9 @@ import (
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
-func TestEveryTestNamedExists(t *testing.T) {
-	t.Parallel()
+// testSources returns the text of every test in the repository.
+func testSources(t *testing.T) string {
+	t.Helper()
 	var tests strings.Builder
 	root := os.DirFS(testenv.Root(t))
 	testenv.OK(t, fs.WalkDir(root, ".", func(file string, _ fs.DirEntry, err error) error {
@@ -27,11 +28,28 @@ func TestEveryTestNamedExists(t *testing.T) {
 		}
 		return err
 	}))
+	return tests.String()
+}
+
+func TestEveryPageWithCommandsIsFollowed(t *testing.T) {
+	t.Parallel()
+	tests := testSources(t)
 	for _, page := range doctest.Pages(t) {
-		text, err := fs.ReadFile(root, page)
+		runnable := slices.ContainsFunc(doctest.Read(t, page).Commands, func(c doctest.Command) bool { return !c.NotRun })
+		if runnable && !strings.Contains(tests, `doctest.Open(t, "`+page+`")`) {
+			t.Errorf("%s has commands, and no test opens it", page)
+		}
+	}
+}
+
+func TestEveryTestNamedExists(t *testing.T) {
+	t.Parallel()
+	tests := testSources(t)
+	for _, page := range doctest.Pages(t) {
+		text, err := os.ReadFile(filepath.Join(testenv.Root(t), page))
 		testenv.OK(t, err)
 		for _, name := range regexp.MustCompile(`\bTest[A-Z]\w+`).FindAllString(string(text), -1) {
-			testenv.Equal(t, page+" names "+name+", which exists", strings.Contains(tests.String(), "\nfunc "+name+"("), true)
+			testenv.Equal(t, page+" names "+name+", which exists", strings.Contains(tests, "\nfunc "+name+"("), true)
 		}
 	}
 }
