@@ -93,8 +93,8 @@ func TestSessions(t *testing.T) {
 	})
 
 	t.Run("links are for people, and short-lived", func(t *testing.T) {
-		for _, args := range [][]string{{"--role", "worker"}, {"--role", "creator"}, {"--role", "admin", "--ttl", "2h"}} {
-			testenv.Equal(t, fmt.Sprint("exit status of ", args), s.TryCLI(append([]string{"login"}, args...)...).Status, 1)
+		for args, status := range map[string]int{"--role worker": 2, "--role creator": 1, "--role admin --ttl 2h": 1} {
+			testenv.Equal(t, "exit status of "+args, s.TryCLI(strings.Fields("login "+args)...).Status, status)
 		}
 		link, err := web.SignInLink(s.Keyring, s.PublicURL, admin, time.Nanosecond)
 		testenv.OK(t, err)
