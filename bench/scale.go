@@ -50,6 +50,10 @@ func atScale(ctx context.Context, r *run, archives int) (side, error) {
 		if err := g.restart(ctx); err != nil {
 			return sample{}, err
 		}
+		// Like the gets, the lists are warmed up in proportion to the store, here to fill the system's cache of the file.
+		if _, err := r.repeat(ctx, 16, 2*c.creators, lists); err != nil {
+			return sample{}, err
+		}
 		listed, err := r.closedLoop(ctx, 16, length, lists)
 		if err != nil {
 			return sample{}, err
