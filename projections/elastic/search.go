@@ -91,7 +91,12 @@ func search[Hit any](ctx context.Context, client *es.Client, index string, param
 	if err != nil {
 		return found, err
 	}
-	reply, err := client.PerformRequest(ctx, es.PerformRequestOptions{Method: http.MethodPost, Path: "/" + index + "/_search", Params: params, Body: body, Stream: true})
+	// The client gives a length only to a body of text, and would send any other in chunks.
+	text, err := json.Marshal(body)
+	if err != nil {
+		return found, err
+	}
+	reply, err := client.PerformRequest(ctx, es.PerformRequestOptions{Method: http.MethodPost, Path: "/" + index + "/_search", Params: params, Body: string(text), Stream: true})
 	if reply != nil {
 		defer reply.BodyReader.Close()
 	}
