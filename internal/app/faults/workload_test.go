@@ -138,7 +138,9 @@ func (c caller) insist(call func(context.Context, *apptest.Client) error, as aut
 		ctx, cancel := context.WithTimeout(client.WithToken(c.t.Context(), at.Token(as)), attemptTimeout)
 		err := call(ctx, at)
 		cancel()
-		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
+		if code := status.Code(err); code == codes.Internal { // as when a copy was written to during its cut-over
+			return fmt.Errorf("%s: a call met damage: %w", broken, err)
+		} else if code != codes.Unavailable && code != codes.DeadlineExceeded {
 			c.answered.Add(1)
 			return err
 		}
@@ -227,5 +229,5 @@ func (w *workload) check(heard *audience) {
 	first.CLI("verify")
 }
 
-// broken begins the message of a failure that shows lost or repeated writes.
+// broken begins the message of a failure that shows lost, repeated or damaged writes.
 const broken = "a guarantee is broken"
