@@ -40,6 +40,9 @@ func openWorkbook(input io.Reader) (*workbook, error) {
 	}
 	file, err := excelize.OpenReader(bytes.NewReader(packed), excelize.Options{UnzipSizeLimit: maxUnpackedBytes})
 	if err != nil {
+		if file != nil {
+			_ = file.Close() // It may have unpacked sheets into temporary files.
+		}
 		return nil, badWorkbook(err)
 	}
 	return &workbook{packed: packed, file: file}, nil

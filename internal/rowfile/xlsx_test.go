@@ -1,7 +1,10 @@
 package rowfile
 
 import (
+	"archive/zip"
 	"fmt"
+	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 // styled is a number with one of Excel's built-in formats.
@@ -97,4 +101,38 @@ func TestWorkbookFaults(t *testing.T) {
 	wantError(t, err, `sheets "List1" and "List2" both list archives`)
 	_, err = readAll(workbookOf(t, false), Options{})
 	wantError(t, err, "no column gives mid")
+}
+
+// repacked returns a workbook with text replaced in its parts' names and contents.
+func repacked(t *testing.T, book string, names, contents *strings.Replacer) string {
+	t.Helper()
+	from, err := zip.NewReader(strings.NewReader(book), int64(len(book)))
+	testenv.OK(t, err)
+	var out strings.Builder
+	to := zip.NewWriter(&out)
+	for _, file := range from.File {
+		part, err := file.Open()
+		testenv.OK(t, err)
+		content, err := io.ReadAll(part)
+		testenv.OK(t, err)
+		w, err := to.Create(names.Replace(file.Name))
+		testenv.OK(t, err)
+		_, err = contents.WriteString(w, string(content))
+		testenv.OK(t, err)
+	}
+	testenv.OK(t, to.Close())
+	return out.String()
+}
+
+func TestWorkbooksOfCarelessPrograms(t *testing.T) {
+	same := strings.NewReplacer()
+	book := workbookOf(t, false, [][]any{{"mid", "title", "visibility"}, {1, "a", mergedDown("private")}, {777, "b"}, {1, "c"}})
+	_, err := readAll(repacked(t, book, same, strings.NewReplacer("<v>777<", "<v>7 & 7<")), Options{})
+	wantError(t, err, "not a readable xlsx workbook")
+
+	rows, err := readAll(repacked(t, book, strings.NewReplacer("/", `\`), same), Options{})
+	if err != nil || len(rows) != 3 {
+		t.Fatalf("got %v, %v; want three rows", rows, err)
+	}
+	wantError(t, rows[1].Err, "merged")
 }

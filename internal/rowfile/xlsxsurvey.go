@@ -4,12 +4,16 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/xml"
 	"errors"
 	"io"
 	"path"
 	"regexp"
+	"strings"
 
 	"github.com/xuri/excelize/v2"
+	"golang.org/x/net/html/charset"
 )
 
 var (
@@ -34,14 +38,35 @@ func surveyWorkbook(packed []byte, columns []int) (*survey, error) {
 	}
 	s := &survey{longNumbers: map[string]bool{}, merged: map[place]bool{}}
 	for _, file := range archive.File {
-		if path.Dir(file.Name) != "xl/worksheets" {
-			continue
+		name := strings.ReplaceAll(file.Name, `\`, "/") // as excelize reads it
+		if path.Dir(name) == "xl/worksheets" && path.Ext(name) == ".xml" {
+			err = cmp.Or(checkXML(file), s.scan(file, columns))
+		} else if strings.EqualFold(name, "xl/sharedStrings.xml") {
+			err = checkXML(file)
 		}
-		if err := s.scan(file, columns); err != nil {
+		if err != nil {
 			return nil, badWorkbook(err)
 		}
 	}
 	return s, nil
+}
+
+// checkXML finds the damage that excelize would take for the end of a part.
+func checkXML(file *zip.File) error {
+	content, err := file.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	decoder := xml.NewDecoder(content)
+	decoder.CharsetReader = charset.NewReaderLabel
+	for err == nil {
+		_, err = decoder.Token()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 func (s *survey) scan(file *zip.File, columns []int) error {
