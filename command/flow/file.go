@@ -100,6 +100,19 @@ func Parse(text []byte) (Set, error) {
 		return Set{}, errors.New("there is a second YAML document; list all the flows in one")
 	}
 
+	// A key with nothing after it decodes as if it were left out, and so would match every archive.
+	var written struct{ Flows []map[string]yaml.Node }
+	if err := yaml.Unmarshal(text, &written); err != nil {
+		return Set{}, err
+	}
+	for _, keys := range written.Flows {
+		for _, key := range []string{"channels", "categories"} {
+			if value, given := keys[key]; given && value.ShortTag() == "!!null" {
+				return Set{}, fmt.Errorf("a flow has %s with no list, which matches nothing; leave the key out to match all", key)
+			}
+		}
+	}
+
 	var set Set
 	for _, spec := range file.Flows {
 		flow, err := spec.build(set)

@@ -52,6 +52,7 @@ var badFiles = map[string]string{
 	withSteps("{name: a, inputs: [cover]}"):                                          `input "cover"`,
 	withSteps("{name: review, on_failure: skip}"):                                    "takes no setting",
 	withSteps("{name: review}") + "\n---\nflows: []":                                 "second YAML document",
+	"flows: [{name: f, categories: , steps: [{name: review}]}]":                      "categories with no list",
 	"flows: [{name: f, channels: [], steps: [{name: review}]}]":                      "matches nothing",
 	"flows: [{name: f, steps: [{name: review}]}, {name: g}]":                         `flow "g": it can never be chosen`,
 }

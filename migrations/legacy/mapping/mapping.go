@@ -9,7 +9,9 @@ package mapping
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -77,12 +79,31 @@ func (c Codes) MarshalYAML() (any, error) {
 	return &node, err
 }
 
+// UnmarshalYAML takes a bare NULL for the empty code. The decoder would drop it from its list.
+func (c *Codes) UnmarshalYAML(node *yaml.Node) error {
+	var written map[string][]*string
+	err := node.Decode(&written)
+	*c = make(Codes, len(written))
+	for word, codes := range written {
+		(*c)[word] = make([]string, len(codes))
+		for i, code := range codes {
+			if code != nil {
+				(*c)[word][i] = *code
+			}
+		}
+	}
+	return err
+}
+
 // Parse reads a mapping file. Bind checks it against the database.
 func Parse(text string) (m Mapping, err error) {
 	decoder := yaml.NewDecoder(bytes.NewBufferString(text))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&m); err != nil {
 		return m, fault.BadField("mapping", "cannot be read: %v", err)
+	}
+	if err := decoder.Decode(new(Mapping)); !errors.Is(err, io.EOF) {
+		return m, fault.BadField("mapping", "has a second YAML document; write it all in one")
 	}
 	return m, nil
 }
