@@ -186,7 +186,7 @@ func (s *Server) call(ctx context.Context, fullMethod string, req any, handle fu
 		return err
 	}
 	defer place.leave()
-	if err := s.throttle(from, m, req, began); err != nil {
+	if err := s.throttle(from, m, req, time.Now()); err != nil {
 		return err
 	}
 	return handle(admitted)

@@ -151,11 +151,11 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	s.mux.Handle("/v1/", guardREST(rest))
 	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	s.mux.HandleFunc("GET /readyz", s.ready)
-	s.mux.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
-	s.mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+	s.mux.Handle("GET /metrics", timely(promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}).ServeHTTP))
+	s.mux.Handle("GET /openapi.json", timely(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(apiv1.OpenAPI)
-	})
+	}))
 
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.route),
@@ -190,4 +190,12 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	s.mux.ServeHTTP(w, r)
+}
+
+// timely keeps a client that stops reading a reply from holding its connection for good.
+func timely(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replyTimeout)) // Only a connection that has been taken over has none.
+		handle(w, r)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"io/fs"
 	"net/http"
+	"time"
 )
 
 // assetsVersion names the content of the static files, so that browsers may keep them for good.
@@ -31,6 +32,7 @@ func serveAsset(version string) http.HandlerFunc {
 		if r.URL.Query().Get("v") == version {
 			w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
 		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(readerPatience)) // Only a connection that has been taken over has none.
 		server.ServeHTTP(w, r)
 	}
 }

@@ -65,8 +65,9 @@ func TestQuery(t *testing.T) {
 				return strings.Join(rows, "; ")
 			}
 			for query, want := range map[string]string{
-				"select count(*) from log;": "0 50; 1 51",
-				"select 1 + 1, null":        "0 2 <nil>; 1 2 <nil>",
+				"select count(*) from log;":                   "0 50; 1 51",
+				`select 'a_b' like 'a\_b', 'axb' like 'a\_b'`: "0 1 0; 1 1 0",
+				"select 1 + 1, null":                          "0 2 <nil>; 1 2 <nil>",
 				`SELECT l.payload FROM LOG l JOIN snapshots USING (aid) WHERE l.position = 51 AND actor = 'it''s\\'`: `1 稿\xff\n`,
 				"with t as (select position from log) select max(position) from t":                                   "0 50; 1 51",
 				"select position from log where position > 49 order by 1 desc":                                       "0 50; 1 51; 1 50",

@@ -115,6 +115,12 @@ func (s statement) on(shard idgen.Shard, engine sqldb.Engine) string {
 				out.WriteString("(select 1)")
 				return
 			}
+		case *sqlparser.ComparisonExpr:
+			if like := n.Operator == sqlparser.LikeOp || n.Operator == sqlparser.NotLikeOp; like && n.Escape == nil && engine == sqldb.SQLite {
+				n.Format(out)
+				out.WriteString(` escape '\'`) // as MySQL has by default
+				return
+			}
 		case *sqlparser.Literal:
 			if n.Type == sqlparser.StrVal && engine == sqldb.SQLite {
 				out.WriteString("'" + strings.ReplaceAll(n.Val, "'", "''") + "'")
