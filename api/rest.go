@@ -157,5 +157,5 @@ func writeStatus(w http.ResponseWriter, err error) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_, _ = w.Write(body) //nolint:gosec // It is JSON, sent with nosniff.
+	_, _ = w.Write(body) //nolint:gosec,nolintlint // It is JSON, sent with nosniff. The taint check flags it only for some call graphs.
 }
