@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/xml"
 	"errors"
 	"io"
@@ -39,10 +38,12 @@ func surveyWorkbook(packed []byte, columns []int) (*survey, error) {
 	s := &survey{longNumbers: map[string]bool{}, merged: map[place]bool{}}
 	for _, file := range archive.File {
 		name := strings.ReplaceAll(file.Name, `\`, "/") // as excelize reads it
-		if path.Dir(name) == "xl/worksheets" && path.Ext(name) == ".xml" {
-			err = cmp.Or(checkXML(file), s.scan(file, columns))
-		} else if strings.EqualFold(name, "xl/sharedStrings.xml") {
+		sheet := path.Dir(name) == "xl/worksheets"
+		if sheet && path.Ext(name) == ".xml" || strings.EqualFold(name, "xl/sharedStrings.xml") {
 			err = checkXML(file)
+		}
+		if sheet && err == nil {
+			err = s.scan(file, columns)
 		}
 		if err != nil {
 			return nil, badWorkbook(err)
