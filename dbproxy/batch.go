@@ -196,7 +196,7 @@ func (b *batch) decide(head *Head, w *Write) Outcome {
 		}
 	}
 	if change.ImportedCounts != nil {
-		record.Totals = Totals{Counts: *change.ImportedCounts, Imported: true, Sequence: head.nextSequence()}
+		record.Totals = Totals{Counts: *change.ImportedCounts, Imported: true, Sequence: head.nextSequence(), Changed: head.Now}
 	}
 	if change.Journal != nil {
 		b.journal = append(b.journal, JournalEntry{Sequence: head.nextSequence(), Deltas: change.Journal})

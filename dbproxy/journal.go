@@ -236,7 +236,7 @@ func (t *txn) addTotals(aid idgen.AID, counts, deltas events.Counts) (changed bo
 	for i, delta := range deltas {
 		counts[i] = addClamped(counts[i], delta)
 	}
-	t.putTotals(aid, Totals{Counts: counts, Sequence: t.head.nextSequence()})
+	t.putTotals(aid, Totals{Counts: counts, Sequence: t.head.nextSequence(), Changed: t.head.Now})
 	return true
 }
 

@@ -146,7 +146,7 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 	var (
 		r      Record
 		refs   sql.RawBytes
-		totals [2 + len(r.Totals.Counts)]sql.NullInt64
+		totals [3 + len(r.Totals.Counts)]sql.NullInt64
 	)
 	into := []any{(*int64)(&r.AID), (*int64)(&r.Position), (*int64)(&r.Due), &r.textBytes, &refs, &r.State, &r.Run}
 	for i := range totals {
@@ -157,9 +157,9 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		if err != nil {
 			return err
 		}
-		r.Totals.Sequence, r.Totals.Imported = Sequence(totals[0].Int64), totals[1].Int64 != 0
+		r.Totals.Sequence, r.Totals.Imported, r.Totals.Changed = Sequence(totals[0].Int64), totals[1].Int64 != 0, events.Time(totals[2].Int64)
 		for i := range r.Totals.Counts {
-			r.Totals.Counts[i] = totals[2+i].Int64
+			r.Totals.Counts[i] = totals[3+i].Int64
 		}
 		if r.Refs, err = decodeRefs(refs); err != nil {
 			return fmt.Errorf("archive %d: %w", r.AID, err)
@@ -167,7 +167,7 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		each(r)
 		return nil
 	}, "SELECT s.aid, s.position, s.due, s.bytes, s.refs, s.state, s.run,"+
-		" t.seq, t.imported, t.views, t.likes, t.coins, t.favorites, t.shares, t.replies, t.danmakus"+
+		" t.seq, t.imported, t.changed, t.views, t.likes, t.coins, t.favorites, t.shares, t.replies, t.danmakus"+
 		" FROM snapshots s"+sqldb.Using("PRIMARY")+" LEFT JOIN totals t"+sqldb.Using("PRIMARY")+" ON t.shard = s.shard AND t.aid = s.aid"+
 		" WHERE s.shard = ? AND "+where, append([]any{s.number}, args...)...)
 }

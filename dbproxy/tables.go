@@ -17,7 +17,7 @@ var (
 	snapshotsTable = register("snapshots", byArchive, "aid", "position, due, bytes, refs blob, state blob, run blob")
 	queuesTable    = register("queues", byArchive, "aid, step text, status", "urgency, since, tasks")
 	receiptsTable  = register("receipts", asQueue, "seq", "request blob, digest blob, time, result blob")
-	totalsTable    = register("totals", bySequence, "aid", "seq, imported, views, likes, coins, favorites, shares, replies, danmakus")
+	totalsTable    = register("totals", bySequence, "aid", "seq, imported, views, likes, coins, favorites, shares, replies, danmakus, changed")
 	journalTable   = register("journal", asQueue, "seq", "deltas blob")
 )
 
@@ -103,3 +103,16 @@ func (t Table) layout() (*layout, error) {
 
 // key returns the column by which the table is walked.
 func (l *layout) key() string { return l.columns[0] }
+
+// Widen returns a function that turns a row with the given columns, which an earlier
+// schema had, into a present one. It reports false if the table never had just those.
+//
+// A schema step adds columns only at a table's end, and they default to zero or to empty.
+func (t Table) Widen(columns []string) (widen func(Row) Row, ok bool) {
+	present := t.Columns()
+	if len(columns) > len(present) || !slices.Equal(columns, present[:len(columns)]) {
+		return nil, false
+	}
+	defaults := make([]byte, len(present)-len(columns)) // In a Row, both zero and empty are one zero byte.
+	return func(row Row) Row { return append(row, defaults...) }, true
+}

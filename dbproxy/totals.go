@@ -12,8 +12,9 @@ import (
 // Totals is an archive's merged interactions.
 type Totals struct {
 	Counts   events.Counts
-	Imported bool     // no interaction has been merged since an import set them
-	Sequence Sequence // of their last change; zero if there are none
+	Imported bool        // no interaction has been merged since an import set them
+	Sequence Sequence    // of their last change; zero if there are none
+	Changed  events.Time // likewise, and zero if that was in format 1
 }
 
 // TotalsChange is an archive's counts since their last change, at Sequence.
@@ -49,5 +50,5 @@ func (s *Shard) selectTotals(each func(TotalsChange), index, where string, args 
 func (t *txn) putTotals(aid idgen.AID, totals Totals) {
 	c := totals.Counts
 	t.recounted = true
-	t.Upsert(totalsTable, t.head.Shard, aid, totals.Sequence, totals.Imported, c[0], c[1], c[2], c[3], c[4], c[5], c[6])
+	t.Upsert(totalsTable, t.head.Shard, aid, totals.Sequence, totals.Imported, c[0], c[1], c[2], c[3], c[4], c[5], c[6], totals.Changed)
 }

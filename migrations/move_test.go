@@ -135,10 +135,10 @@ func TestWrongRowsBlockTheCutover(t *testing.T) {
 		l.write(t, a.shard, 600)
 		stop, home := l.load(t, a.shard), a.place()
 		for damage, want := range map[string]string{
-			"UPDATE texts SET body = x'00' WHERE position = 7":              "texts: position 7 is changed",
-			"DELETE FROM log WHERE position = 501":                          "log: position 501 is missing",
-			"INSERT INTO totals VALUES (0, 999, 1, 0, 0, 0, 0, 0, 0, 0, 0)": "totals: aid 999 is extra",
-			"INSERT INTO journal VALUES (0, 9000000000000000000, x'00')":    "journal: seq 9000000000000000000 is extra",
+			"UPDATE texts SET body = x'00' WHERE position = 7":                 "texts: position 7 is changed",
+			"DELETE FROM log WHERE position = 501":                             "log: position 501 is missing",
+			"INSERT INTO totals VALUES (0, 999, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0)": "totals: aid 999 is extra",
+			"INSERT INTO journal VALUES (0, 9000000000000000000, x'00')":       "journal: seq 9000000000000000000 is extra",
 		} {
 			a.start(target, Options{})
 			a.ready()

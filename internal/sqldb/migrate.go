@@ -78,11 +78,7 @@ func (db *DB) Upgrade(ctx context.Context, part schema.Part, shard int, steps []
 		if have == 0 {
 			next = len(steps) // recorded once, so that a half-made part never passes for an old one
 		}
-		statements := []string{schema.Versions}
-		for _, step := range steps[have:next] {
-			statements = append(statements, step.Statements...)
-		}
-		if err := db.advance(ctx, part, shard, steps[:next], statements); err != nil {
+		if err := db.advance(ctx, part, shard, steps[:next], have); err != nil {
 			return fmt.Errorf("take %s to version %d of the %s schema: %w", db.url, next, part, err)
 		}
 		have = next
@@ -90,25 +86,30 @@ func (db *DB) Upgrade(ctx context.Context, part schema.Part, shard int, steps []
 	return nil
 }
 
-// advance runs statements, and records that the part has all the steps.
-func (db *DB) advance(ctx context.Context, part schema.Part, shard int, steps []schema.Step, statements []string) error {
+// advance runs the steps that follow a version, and records that the part has them all.
+func (db *DB) advance(ctx context.Context, part schema.Part, shard int, steps []schema.Step, from int) error {
 	if db.url.Engine() == MySQL {
-		if err := db.alter(ctx, statements); err != nil {
+		if err := db.alter(ctx, append([]string{schema.Versions}, schema.Statements(steps[from:])...)); err != nil {
 			return err
 		}
-		statements = nil
 	}
 	return db.Write(ctx, func(tx *Tx) error {
-		if len(statements) > 0 {
+		if db.url.Engine() == SQLite {
 			tx.Queue(schema.Versions)
 		}
-		var have int
+		var have, furthest int
 		err := tx.Read(ctx, Select(Into(&have), "SELECT version FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
 		if err != nil || have >= len(steps) {
 			return err
 		}
-		for _, ddl := range statements {
-			tx.Queue(ddl)
+		if db.url.Engine() == SQLite {
+			// Shards that share a file share its tables, so a step that one of them has must not run again.
+			if err := tx.Read(ctx, Select(Into(&furthest), "SELECT version FROM schema_versions WHERE part = ? ORDER BY version DESC LIMIT 1", string(part))); err != nil {
+				return err
+			}
+			for _, ddl := range schema.Statements(steps[min(furthest, len(steps)):]) {
+				tx.Queue(ddl)
+			}
 		}
 		tx.Upsert(versionsTable, shard, string(part), len(steps), schema.Oldest(steps))
 		return nil

@@ -50,9 +50,9 @@ func Link(files []*File) (chain Chain, err error) {
 	}
 	for _, f := range chain {
 		for table, columns := range f.Columns {
-			if !slices.Equal(columns, table.Columns()) {
+			if _, known := table.Widen(columns); !known {
 				return nil, fault.New(fault.Precondition, "BACKUP_SCHEMA_DIFFERS",
-					"the table %s in %s is not as this version of gaojian has it; restore with the version that took the backup, and then upgrade", table, f.Name)
+					"the table %s in %s is from a later version of gaojian; restore with that version", table, f.Name)
 			}
 		}
 	}

@@ -185,6 +185,11 @@ func (f *File) records(each func(record) error) error {
 		} else if err != nil {
 			return fmt.Errorf("read %s: %w", f.Name, err)
 		}
+		if widen, known := r.Patch.Table.Widen(f.Columns[r.Patch.Table]); known {
+			for i, row := range r.Patch.Rows {
+				r.Patch.Rows[i] = widen(row)
+			}
+		}
 		if err := each(r); err != nil {
 			return err
 		}

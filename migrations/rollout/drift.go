@@ -38,9 +38,7 @@ func (r Rollout) drift(ctx context.Context, db *sqldb.DB) ([]string, error) {
 		if version > len(steps) {
 			return nil, nil
 		}
-		for _, step := range steps[:version] {
-			history = append(history, step.Statements...)
-		}
+		history = append(history, schema.Statements(steps[:version])...)
 	}
 	if db.URL().Engine() == sqldb.SQLite {
 		return sqliteDrift(ctx, db, history)

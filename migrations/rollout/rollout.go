@@ -177,9 +177,7 @@ func (r Rollout) visit(ctx context.Context, t target, upgrade func(*sqldb.DB, Pa
 		} else if part.Version == 0 {
 			return status, fmt.Errorf("%s does not hold the shard; restore it from a backup", t.url)
 		}
-		for _, step := range steps[min(part.Version, len(steps)):] {
-			part.Pending = append(part.Pending, step.Statements...)
-		}
+		part.Pending = append(part.Pending, schema.Statements(steps[min(part.Version, len(steps)):])...)
 		if upgrade != nil && part.Version < part.Wanted {
 			if err := upgrade(db, part); err != nil {
 				return status, err

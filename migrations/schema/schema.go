@@ -44,6 +44,14 @@ type Step struct {
 	Breaking bool
 }
 
+// Statements returns those of the steps, in order.
+func Statements(steps []Step) (statements []string) {
+	for _, step := range steps {
+		statements = append(statements, step.Statements...)
+	}
+	return statements
+}
+
 // Oldest returns the lowest version that a program must know, to use a part that has the steps.
 func Oldest(steps []Step) (version int) {
 	for _, step := range steps {
