@@ -155,6 +155,9 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 			if s.replan(ctx, issue, result.Err) {
 				result = s.run(ctx, shard, s.narrow.Issue(), works[i])[0]
 			}
+			if errors.Is(result.Err, archive.ErrRemoverUnknown) {
+				result = s.restoreByLog(ctx, shard, works[i])
+			}
 			results[works[i].index] = result
 		}
 	}

@@ -84,7 +84,7 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 	}
 	decision, err := archive.Decide(before, w.Command, archive.Given{
 		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife, Flows: w.service.flows, Trace: w.Trace,
-		Sharing: record.Mastery.Master == dbproxy.WeAreMaster,
+		ByCreator: w.Owner != 0, Sharing: record.Mastery.Master == dbproxy.WeAreMaster,
 	})
 	if err != nil {
 		return dbproxy.Change{}, err

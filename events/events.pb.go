@@ -25,6 +25,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Who put an archive in the trash, and so who may take it out.
+type Remover int32
+
+const (
+	// It is not in the trash, or went there in format 1, where only the log entry's actor tells.
+	Remover_REMOVER_UNSPECIFIED Remover = 0
+	Remover_REMOVER_CREATOR     Remover = 1
+	Remover_REMOVER_STAFF       Remover = 2
+)
+
+// Enum value maps for Remover.
+var (
+	Remover_name = map[int32]string{
+		0: "REMOVER_UNSPECIFIED",
+		1: "REMOVER_CREATOR",
+		2: "REMOVER_STAFF",
+	}
+	Remover_value = map[string]int32{
+		"REMOVER_UNSPECIFIED": 0,
+		"REMOVER_CREATOR":     1,
+		"REMOVER_STAFF":       2,
+	}
+)
+
+func (x Remover) Enum() *Remover {
+	p := new(Remover)
+	*p = x
+	return p
+}
+
+func (x Remover) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Remover) Descriptor() protoreflect.EnumDescriptor {
+	return file_events_events_proto_enumTypes[0].Descriptor()
+}
+
+func (Remover) Type() protoreflect.EnumType {
+	return &file_events_events_proto_enumTypes[0]
+}
+
+func (x Remover) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Remover.Descriptor instead.
+func (Remover) EnumDescriptor() ([]byte, []int) {
+	return file_events_events_proto_rawDescGZIP(), []int{0}
+}
+
 // How far a pending revision has come.
 type Progress int32
 
@@ -68,11 +119,11 @@ func (x Progress) String() string {
 }
 
 func (Progress) Descriptor() protoreflect.EnumDescriptor {
-	return file_events_events_proto_enumTypes[0].Descriptor()
+	return file_events_events_proto_enumTypes[1].Descriptor()
 }
 
 func (Progress) Type() protoreflect.EnumType {
-	return &file_events_events_proto_enumTypes[0]
+	return &file_events_events_proto_enumTypes[1]
 }
 
 func (x Progress) Number() protoreflect.EnumNumber {
@@ -81,7 +132,7 @@ func (x Progress) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Progress.Descriptor instead.
 func (Progress) EnumDescriptor() ([]byte, []int) {
-	return file_events_events_proto_rawDescGZIP(), []int{0}
+	return file_events_events_proto_rawDescGZIP(), []int{1}
 }
 
 // Event is the payload of one entry of an archive's stream. It holds no free
@@ -518,6 +569,8 @@ type Imported struct {
 	Shared bool `protobuf:"varint,12,opt,name=shared,proto3" json:"shared,omitempty"`
 	// The revisions stay as they stand, whatever progress and publish_at say.
 	KeepRevisions bool `protobuf:"varint,13,opt,name=keep_revisions,json=keepRevisions,proto3" json:"keep_revisions,omitempty"`
+	// If the row puts the archive in the trash.
+	Remover       Remover `protobuf:"varint,14,opt,name=remover,proto3,enum=gaojian.events.Remover" json:"remover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -641,6 +694,13 @@ func (x *Imported) GetKeepRevisions() bool {
 		return x.KeepRevisions
 	}
 	return false
+}
+
+func (x *Imported) GetRemover() Remover {
+	if x != nil {
+		return x.Remover
+	}
+	return Remover_REMOVER_UNSPECIFIED
 }
 
 // The entry's text is a new pending revision.
@@ -1148,9 +1208,11 @@ func (*Unlocked) Descriptor() ([]byte, []int) {
 	return file_events_events_proto_rawDescGZIP(), []int{13}
 }
 
+// The archive goes to the trash. If it is there already, staff take its removal over from the creator.
 type Deleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PurgeAt       int64                  `protobuf:"varint,1,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
+	Remover       Remover                `protobuf:"varint,2,opt,name=remover,proto3,enum=gaojian.events.Remover" json:"remover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1190,6 +1252,13 @@ func (x *Deleted) GetPurgeAt() int64 {
 		return x.PurgeAt
 	}
 	return 0
+}
+
+func (x *Deleted) GetRemover() Remover {
+	if x != nil {
+		return x.Remover
+	}
+	return Remover_REMOVER_UNSPECIFIED
 }
 
 type Restored struct {
@@ -1296,6 +1365,7 @@ type Facts struct {
 	Imported        bool                   `protobuf:"varint,26,opt,name=imported,proto3" json:"imported,omitempty"`
 	Scheduled       bool                   `protobuf:"varint,27,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
 	Shared          bool                   `protobuf:"varint,30,opt,name=shared,proto3" json:"shared,omitempty"`
+	Remover         Remover                `protobuf:"varint,31,opt,name=remover,proto3,enum=gaojian.events.Remover" json:"remover,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1524,6 +1594,13 @@ func (x *Facts) GetShared() bool {
 		return x.Shared
 	}
 	return false
+}
+
+func (x *Facts) GetRemover() Remover {
+	if x != nil {
+		return x.Remover
+	}
+	return Remover_REMOVER_UNSPECIFIED
 }
 
 // Content is the text of one revision.
@@ -1815,7 +1892,7 @@ const file_events_events_proto_rawDesc = "" +
 	"\n" +
 	"processing\x18\x06 \x01(\bR\n" +
 	"processing\x12\x16\n" +
-	"\x06shared\x18\a \x01(\bR\x06shared\"\x8b\x03\n" +
+	"\x06shared\x18\a \x01(\bR\x06shared\"\xbe\x03\n" +
 	"\bImported\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x16\n" +
@@ -1832,7 +1909,8 @@ const file_events_events_proto_rawDesc = "" +
 	" \x01(\x03R\tpublishAt\x12\x19\n" +
 	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\x12\x16\n" +
 	"\x06shared\x18\f \x01(\bR\x06shared\x12%\n" +
-	"\x0ekeep_revisions\x18\r \x01(\bR\rkeepRevisions\"@\n" +
+	"\x0ekeep_revisions\x18\r \x01(\bR\rkeepRevisions\x121\n" +
+	"\aremover\x18\x0e \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"@\n" +
 	"\x06Edited\x12\x16\n" +
 	"\x06fields\x18\x01 \x03(\tR\x06fields\x12\x1e\n" +
 	"\n" +
@@ -1863,12 +1941,13 @@ const file_events_events_proto_rawDesc = "" +
 	"\x06Locked\x12\x1c\n" +
 	"\texplained\x18\x01 \x01(\bR\texplained\"\n" +
 	"\n" +
-	"\bUnlocked\"$\n" +
+	"\bUnlocked\"W\n" +
 	"\aDeleted\x12\x19\n" +
-	"\bpurge_at\x18\x01 \x01(\x03R\apurgeAt\"\n" +
+	"\bpurge_at\x18\x01 \x01(\x03R\apurgeAt\x121\n" +
+	"\aremover\x18\x02 \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"\n" +
 	"\n" +
 	"\bRestored\"\b\n" +
-	"\x06Purged\"\x93\a\n" +
+	"\x06Purged\"\xc6\a\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -1904,7 +1983,8 @@ const file_events_events_proto_rawDesc = "" +
 	"\x11first_category_id\x18\x19 \x01(\x05R\x0ffirstCategoryId\x12\x1a\n" +
 	"\bimported\x18\x1a \x01(\bR\bimported\x12\x1c\n" +
 	"\tscheduled\x18\x1b \x01(\bR\tscheduled\x12\x16\n" +
-	"\x06shared\x18\x1e \x01(\bR\x06shared\"\xf5\x01\n" +
+	"\x06shared\x18\x1e \x01(\bR\x06shared\x121\n" +
+	"\aremover\x18\x1f \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"\xf5\x01\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -1925,7 +2005,11 @@ const file_events_events_proto_rawDesc = "" +
 	"\x03era\x18\x02 \x01(\x03R\x03era\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x14\n" +
 	"\x05facts\x18\x04 \x01(\fR\x05facts\x12\x16\n" +
-	"\x06leases\x18\x05 \x03(\x03R\x06leases*\x92\x01\n" +
+	"\x06leases\x18\x05 \x03(\x03R\x06leases*J\n" +
+	"\aRemover\x12\x17\n" +
+	"\x13REMOVER_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fREMOVER_CREATOR\x10\x01\x12\x11\n" +
+	"\rREMOVER_STAFF\x10\x02*\x92\x01\n" +
 	"\bProgress\x12\x11\n" +
 	"\rPROGRESS_NONE\x10\x00\x12\x16\n" +
 	"\x12PROGRESS_IN_REVIEW\x10\x01\x12\x16\n" +
@@ -1946,60 +2030,64 @@ func file_events_events_proto_rawDescGZIP() []byte {
 	return file_events_events_proto_rawDescData
 }
 
-var file_events_events_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_events_events_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_events_events_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_events_events_proto_goTypes = []any{
-	(Progress)(0),             // 0: gaojian.events.Progress
-	(*Event)(nil),             // 1: gaojian.events.Event
-	(*Submitted)(nil),         // 2: gaojian.events.Submitted
-	(*Imported)(nil),          // 3: gaojian.events.Imported
-	(*Edited)(nil),            // 4: gaojian.events.Edited
-	(*EditDiscarded)(nil),     // 5: gaojian.events.EditDiscarded
-	(*Approved)(nil),          // 6: gaojian.events.Approved
-	(*Progressed)(nil),        // 7: gaojian.events.Progressed
-	(*Failure)(nil),           // 8: gaojian.events.Failure
-	(*Rejected)(nil),          // 9: gaojian.events.Rejected
-	(*Released)(nil),          // 10: gaojian.events.Released
-	(*Rescheduled)(nil),       // 11: gaojian.events.Rescheduled
-	(*VisibilityChanged)(nil), // 12: gaojian.events.VisibilityChanged
-	(*Locked)(nil),            // 13: gaojian.events.Locked
-	(*Unlocked)(nil),          // 14: gaojian.events.Unlocked
-	(*Deleted)(nil),           // 15: gaojian.events.Deleted
-	(*Restored)(nil),          // 16: gaojian.events.Restored
-	(*Purged)(nil),            // 17: gaojian.events.Purged
-	(*Facts)(nil),             // 18: gaojian.events.Facts
-	(*Content)(nil),           // 19: gaojian.events.Content
-	(*Part)(nil),              // 20: gaojian.events.Part
-	(*Receipt)(nil),           // 21: gaojian.events.Receipt
+	(Remover)(0),              // 0: gaojian.events.Remover
+	(Progress)(0),             // 1: gaojian.events.Progress
+	(*Event)(nil),             // 2: gaojian.events.Event
+	(*Submitted)(nil),         // 3: gaojian.events.Submitted
+	(*Imported)(nil),          // 4: gaojian.events.Imported
+	(*Edited)(nil),            // 5: gaojian.events.Edited
+	(*EditDiscarded)(nil),     // 6: gaojian.events.EditDiscarded
+	(*Approved)(nil),          // 7: gaojian.events.Approved
+	(*Progressed)(nil),        // 8: gaojian.events.Progressed
+	(*Failure)(nil),           // 9: gaojian.events.Failure
+	(*Rejected)(nil),          // 10: gaojian.events.Rejected
+	(*Released)(nil),          // 11: gaojian.events.Released
+	(*Rescheduled)(nil),       // 12: gaojian.events.Rescheduled
+	(*VisibilityChanged)(nil), // 13: gaojian.events.VisibilityChanged
+	(*Locked)(nil),            // 14: gaojian.events.Locked
+	(*Unlocked)(nil),          // 15: gaojian.events.Unlocked
+	(*Deleted)(nil),           // 16: gaojian.events.Deleted
+	(*Restored)(nil),          // 17: gaojian.events.Restored
+	(*Purged)(nil),            // 18: gaojian.events.Purged
+	(*Facts)(nil),             // 19: gaojian.events.Facts
+	(*Content)(nil),           // 20: gaojian.events.Content
+	(*Part)(nil),              // 21: gaojian.events.Part
+	(*Receipt)(nil),           // 22: gaojian.events.Receipt
 }
 var file_events_events_proto_depIdxs = []int32{
-	18, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
-	2,  // 1: gaojian.events.Event.submitted:type_name -> gaojian.events.Submitted
-	3,  // 2: gaojian.events.Event.imported:type_name -> gaojian.events.Imported
-	4,  // 3: gaojian.events.Event.edited:type_name -> gaojian.events.Edited
-	5,  // 4: gaojian.events.Event.edit_discarded:type_name -> gaojian.events.EditDiscarded
-	6,  // 5: gaojian.events.Event.approved:type_name -> gaojian.events.Approved
-	9,  // 6: gaojian.events.Event.rejected:type_name -> gaojian.events.Rejected
-	10, // 7: gaojian.events.Event.released:type_name -> gaojian.events.Released
-	11, // 8: gaojian.events.Event.rescheduled:type_name -> gaojian.events.Rescheduled
-	12, // 9: gaojian.events.Event.visibility_changed:type_name -> gaojian.events.VisibilityChanged
-	13, // 10: gaojian.events.Event.locked:type_name -> gaojian.events.Locked
-	14, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
-	15, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
-	16, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
-	17, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
-	7,  // 15: gaojian.events.Event.progressed:type_name -> gaojian.events.Progressed
-	0,  // 16: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
-	0,  // 17: gaojian.events.Progressed.progress:type_name -> gaojian.events.Progress
-	8,  // 18: gaojian.events.Progressed.failure:type_name -> gaojian.events.Failure
-	0,  // 19: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
-	8,  // 20: gaojian.events.Facts.failure:type_name -> gaojian.events.Failure
-	20, // 21: gaojian.events.Content.parts:type_name -> gaojian.events.Part
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	19, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
+	3,  // 1: gaojian.events.Event.submitted:type_name -> gaojian.events.Submitted
+	4,  // 2: gaojian.events.Event.imported:type_name -> gaojian.events.Imported
+	5,  // 3: gaojian.events.Event.edited:type_name -> gaojian.events.Edited
+	6,  // 4: gaojian.events.Event.edit_discarded:type_name -> gaojian.events.EditDiscarded
+	7,  // 5: gaojian.events.Event.approved:type_name -> gaojian.events.Approved
+	10, // 6: gaojian.events.Event.rejected:type_name -> gaojian.events.Rejected
+	11, // 7: gaojian.events.Event.released:type_name -> gaojian.events.Released
+	12, // 8: gaojian.events.Event.rescheduled:type_name -> gaojian.events.Rescheduled
+	13, // 9: gaojian.events.Event.visibility_changed:type_name -> gaojian.events.VisibilityChanged
+	14, // 10: gaojian.events.Event.locked:type_name -> gaojian.events.Locked
+	15, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
+	16, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
+	17, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
+	18, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
+	8,  // 15: gaojian.events.Event.progressed:type_name -> gaojian.events.Progressed
+	1,  // 16: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
+	0,  // 17: gaojian.events.Imported.remover:type_name -> gaojian.events.Remover
+	1,  // 18: gaojian.events.Progressed.progress:type_name -> gaojian.events.Progress
+	9,  // 19: gaojian.events.Progressed.failure:type_name -> gaojian.events.Failure
+	0,  // 20: gaojian.events.Deleted.remover:type_name -> gaojian.events.Remover
+	1,  // 21: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
+	9,  // 22: gaojian.events.Facts.failure:type_name -> gaojian.events.Failure
+	0,  // 23: gaojian.events.Facts.remover:type_name -> gaojian.events.Remover
+	21, // 24: gaojian.events.Content.parts:type_name -> gaojian.events.Part
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_events_events_proto_init() }
@@ -2029,7 +2117,7 @@ func file_events_events_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_events_proto_rawDesc), len(file_events_events_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -239,12 +239,14 @@ type Archive struct {
 	RejectReason string `protobuf:"bytes,24,opt,name=reject_reason,json=rejectReason,proto3" json:"reject_reason,omitempty"`
 	// Why the archive is locked.
 	LockReason string `protobuf:"bytes,25,opt,name=lock_reason,json=lockReason,proto3" json:"lock_reason,omitempty"`
-	// When the trash will purge it.
+	// When the trash will purge it, unless it is locked then.
 	PurgeAt *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=purge_at,json=purgeAt,proto3" json:"purge_at,omitempty"`
 	// Why production of the pending revision failed. If several tasks have, the timeline lists them all.
-	Failure       *Failure `protobuf:"bytes,27,opt,name=failure,proto3" json:"failure,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failure *Failure `protobuf:"bytes,27,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Staff put it in the trash, so only staff can restore it.
+	DeletedByStaff bool `protobuf:"varint,28,opt,name=deleted_by_staff,json=deletedByStaff,proto3" json:"deleted_by_staff,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Archive) Reset() {
@@ -464,6 +466,13 @@ func (x *Archive) GetFailure() *Failure {
 		return x.Failure
 	}
 	return nil
+}
+
+func (x *Archive) GetDeletedByStaff() bool {
+	if x != nil {
+		return x.DeletedByStaff
+	}
+	return false
 }
 
 // A production step that failed.
@@ -697,7 +706,7 @@ var File_api_v1_archive_proto protoreflect.FileDescriptor
 const file_api_v1_archive_proto_rawDesc = "" +
 	"\n" +
 	"\x14api/v1/archive.proto\x12\n" +
-	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x99\b\n" +
+	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\b\n" +
 	"\aArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -734,7 +743,8 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"\vlock_reason\x18\x19 \x01(\tR\n" +
 	"lockReason\x125\n" +
 	"\bpurge_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\apurgeAt\x12-\n" +
-	"\afailure\x18\x1b \x01(\v2\x13.gaojian.v1.FailureR\afailure\"G\n" +
+	"\afailure\x18\x1b \x01(\v2\x13.gaojian.v1.FailureR\afailure\x12(\n" +
+	"\x10deleted_by_staff\x18\x1c \x01(\bR\x0edeletedByStaff\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x16\n" +

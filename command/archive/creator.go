@@ -126,48 +126,6 @@ func (c Discard) decide(d *Decision) error {
 	return nil
 }
 
-// Delete moves an archive to the trash.
-type Delete struct{}
-
-// Validate implements Command.
-func (Delete) Validate() error { return nil }
-
-func (Delete) decide(d *Decision) error {
-	if !d.Trashed() {
-		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(d.given.purgeAt())}})
-	}
-	return nil
-}
-
-// Restore takes an archive out of the trash, to where it stood before.
-type Restore struct{}
-
-// Validate implements Command.
-func (Restore) Validate() error { return nil }
-
-func (Restore) decide(d *Decision) error {
-	if d.Trashed() {
-		d.emit(&events.Event_Restored{Restored: &events.Restored{}})
-	}
-	return nil
-}
-
-// Purge erases an archive for good. Only one in the trash can be purged, so no
-// single mistaken call destroys anything.
-type Purge struct{}
-
-// Validate implements Command.
-func (Purge) Validate() error { return nil }
-
-func (Purge) decide(d *Decision) error {
-	if !d.Trashed() {
-		return fault.New(fault.Precondition, "NOT_IN_TRASH", "only an archive in the trash can be purged; delete it first")
-	}
-	d.produce(flow.End(d.Run), "")
-	d.emit(&events.Event_Purged{Purged: &events.Purged{}})
-	return nil
-}
-
 // Wake does whatever has fallen due. Sent early or twice, it does nothing.
 type Wake struct{}
 
@@ -175,7 +133,7 @@ type Wake struct{}
 func (Wake) Validate() error { return nil }
 
 func (Wake) decide(d *Decision) error {
-	if d.PurgeAt != 0 && d.PurgeAt <= d.given.Now {
+	if d.PurgeAt != 0 && d.PurgeAt <= d.given.Now && !d.Locked && !d.given.PurgesHeld {
 		return Purge{}.decide(d)
 	}
 	for _, expired := range flow.Expire(d.Run, d.given.Now) {

@@ -26,6 +26,10 @@ type Given struct {
 	TrashLife time.Duration
 	Flows     flow.Set
 	Trace     events.Trace // of the call
+	// ByCreator means that the command is the archive's owner's, and not that of staff or of the system.
+	ByCreator bool
+	// PurgesHeld means that the trash's timer purges nothing for now.
+	PurgesHeld bool
 	// Sharing means that a new archive will be written back to a legacy database.
 	Sharing bool
 }

@@ -52,9 +52,9 @@ func Evolve(s State, at events.Entry, change events.Change) State {
 	case *events.Event_Unlocked:
 		s.Locked, s.LockReason = false, 0
 	case *events.Event_Deleted:
-		s.TrashedAt, s.PurgeAt = at.Time, events.Time(c.Deleted.GetPurgeAt())
+		s.TrashedAt, s.PurgeAt, s.Remover = cmp.Or(s.TrashedAt, at.Time), events.Time(c.Deleted.GetPurgeAt()), c.Deleted.GetRemover()
 	case *events.Event_Restored:
-		s.TrashedAt, s.PurgeAt = 0, 0
+		s.leaveTrash()
 	case *events.Event_Purged:
 		s.dropPending()
 		s.Purged, s.PurgeAt, s.Live, s.LockReason = true, 0, Revision{}, 0
@@ -94,6 +94,10 @@ func (s *State) finish(now events.Time) {
 	}
 }
 
+func (s *State) leaveTrash() {
+	s.TrashedAt, s.PurgeAt, s.Remover = 0, 0, events.Remover_REMOVER_UNSPECIFIED
+}
+
 func (s *State) goLive() {
 	s.Live = s.Pending
 	s.dropPending()
@@ -129,8 +133,8 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
 	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
 	if !row.GetTrashed() {
-		s.TrashedAt, s.PurgeAt = 0, 0
+		s.leaveTrash()
 	} else if !s.Trashed() {
-		s.TrashedAt, s.PurgeAt = at.Time, events.Time(row.GetPurgeAt())
+		s.TrashedAt, s.PurgeAt, s.Remover = at.Time, events.Time(row.GetPurgeAt()), row.GetRemover()
 	}
 }

@@ -81,6 +81,13 @@ func (c Import) decide(d *Decision) error {
 		// An old video must not look as if it came out on the day of the import.
 		change.Imported.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.PublishAt, c.CreatedAt))
 	}
+	if change.Imported.GetTrashed() {
+		// A row does not say who deleted it. Its creator may restore it if that leads to review, and not straight to viewers.
+		change.Imported.Remover = events.Remover_REMOVER_CREATOR
+		if c.KeepRevisions {
+			change.Imported.Remover = events.Remover_REMOVER_STAFF
+		}
+	}
 	if change.Imported.GetTrashed() && !c.Master {
 		change.Imported.PurgeAt = int64(d.given.purgeAt())
 	}

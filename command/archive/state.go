@@ -38,6 +38,7 @@ type State struct {
 	Private   bool
 	Locked    bool
 	TrashedAt events.Time
+	Remover   events.Remover
 	PurgeAt   events.Time // when the trash purges it; zero for never
 	Purged    bool        // it keeps its aid, names no texts and is absent to everyone
 	Pristine  bool        // nothing but imports and their schedules has touched it

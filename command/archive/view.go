@@ -35,6 +35,8 @@ func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
 		PurgeAt:      a.PurgeAt.Proto(),
 		RejectReason: a.Reasons.Reject,
 		LockReason:   a.Reasons.Lock,
+
+		DeletedByStaff: a.Remover == events.Remover_REMOVER_STAFF,
 	}
 	if f := a.Failure; f != (Failure{}) {
 		view.Failure = &apiv1.Failure{Step: f.Step, Cid: int64(f.CID), Reason: a.Reasons.Failure}

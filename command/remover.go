@@ -1,0 +1,39 @@
+package command
+
+import (
+	"context"
+	"strings"
+
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+)
+
+// restoreByLog repeats a creator's Restore of an archive that went to the trash in format 1,
+// after reading in the log who put it there. A later removal records its remover, which then wins.
+func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, w *work) Result {
+	entries, err := shard.History(ctx, w.AID)
+	if err != nil {
+		return Result{Err: err}
+	}
+	remover := events.Remover_REMOVER_STAFF
+	for _, entry := range entries {
+		if entry.Kind != events.KindArchive {
+			continue
+		}
+		event, err := entry.Event()
+		if err != nil {
+			return Result{Err: err}
+		}
+		if event.GetAfter().GetTrashedAt() != int64(entry.Time) {
+			continue
+		}
+		unapprovedRow := event.GetImported() != nil && !event.GetImported().GetKeepRevisions()
+		remover = events.Remover_REMOVER_STAFF
+		if unapprovedRow || strings.HasPrefix(string(entry.Actor), "creator:") {
+			remover = events.Remover_REMOVER_CREATOR
+		}
+	}
+	w.Command = archive.Restore{Remover: remover}
+	return s.run(ctx, shard, s.narrow.Issue(), w)[0]
+}
