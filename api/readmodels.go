@@ -6,16 +6,17 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/rebuild"
 )
 
 // ReadModels returns the service that reports lag and starts rebuilds.
-func ReadModels(monitor *projections.Monitor, rebuilders map[projections.Name]*rebuild.Rebuilder) Service {
+func ReadModels(monitor *projections.Monitor, alarms *alarm.Panel, rebuilders map[projections.Name]*rebuild.Rebuilder) Service {
 	return Service{
 		Desc:   &apiv1.ReadModelService_ServiceDesc,
-		Impl:   &readModels{monitor: monitor, rebuilders: rebuilders},
+		Impl:   &readModels{monitor: monitor, alarms: alarms, rebuilders: rebuilders},
 		Routes: routes(apiv1.RegisterReadModelServiceHandlerClient, apiv1.NewReadModelServiceClient),
 		Access: map[string]Access{"GetStatus": admins, "Rebuild": admins},
 	}
@@ -24,6 +25,7 @@ func ReadModels(monitor *projections.Monitor, rebuilders map[projections.Name]*r
 type readModels struct {
 	apiv1.UnimplementedReadModelServiceServer
 	monitor    *projections.Monitor
+	alarms     *alarm.Panel
 	rebuilders map[projections.Name]*rebuild.Rebuilder
 }
 
@@ -38,6 +40,11 @@ func (s *readModels) GetStatus(ctx context.Context, _ *apiv1.GetStatusRequest) (
 			view.Problem = lag.Problem.Error() // with its cause, since only admins ask
 		}
 		resp.Lags = append(resp.Lags, view)
+	}
+	for _, reading := range s.alarms.Read(ctx) {
+		if reading.Cause != nil {
+			resp.Stoppages = append(resp.Stoppages, &apiv1.Stoppage{What: string(reading.Name), Cause: reading.Cause.Error()})
+		}
 	}
 	resp.Eras = map[int32]int64{}
 	for shard, era := range s.monitor.Eras() {

@@ -60,6 +60,12 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.follower }} is failing or still filling; `gaojian status` says which."
+      - alert: GaojianWorkStopped
+        expr: max by (what) (gaojian_stopped) == 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Work has stopped: {{ $labels.what }}. `gaojian status` says why."
       - alert: GaojianCountsNotMerged
         expr: time() - max by (shard) (gaojian_journal_merged_timestamp_seconds) > 300
         for: 5m

@@ -63,7 +63,9 @@ type GetStatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Lags  []*Lag                 `protobuf:"bytes,1,rep,name=lags,proto3" json:"lags,omitempty"`
 	// By shard, the era of each that has lost history in a restore or a failover.
-	Eras          map[int32]int64 `protobuf:"bytes,2,rep,name=eras,proto3" json:"eras,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Eras map[int32]int64 `protobuf:"bytes,2,rep,name=eras,proto3" json:"eras,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Other work that has stopped.
+	Stoppages     []*Stoppage `protobuf:"bytes,3,rep,name=stoppages,proto3" json:"stoppages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +114,67 @@ func (x *GetStatusResponse) GetEras() map[int32]int64 {
 	return nil
 }
 
+func (x *GetStatusResponse) GetStoppages() []*Stoppage {
+	if x != nil {
+		return x.Stoppages
+	}
+	return nil
+}
+
+// Work that has stopped, and needs an operator.
+type Stoppage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as jobs or broker.
+	What          string `protobuf:"bytes,1,opt,name=what,proto3" json:"what,omitempty"`
+	Cause         string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stoppage) Reset() {
+	*x = Stoppage{}
+	mi := &file_api_v1_read_model_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stoppage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stoppage) ProtoMessage() {}
+
+func (x *Stoppage) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_read_model_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stoppage.ProtoReflect.Descriptor instead.
+func (*Stoppage) Descriptor() ([]byte, []int) {
+	return file_api_v1_read_model_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Stoppage) GetWhat() string {
+	if x != nil {
+		return x.What
+	}
+	return ""
+}
+
+func (x *Stoppage) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
 // How far one follower is behind one shard.
 type Lag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -130,7 +193,7 @@ type Lag struct {
 
 func (x *Lag) Reset() {
 	*x = Lag{}
-	mi := &file_api_v1_read_model_service_proto_msgTypes[2]
+	mi := &file_api_v1_read_model_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -142,7 +205,7 @@ func (x *Lag) String() string {
 func (*Lag) ProtoMessage() {}
 
 func (x *Lag) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_read_model_service_proto_msgTypes[2]
+	mi := &file_api_v1_read_model_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -155,7 +218,7 @@ func (x *Lag) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lag.ProtoReflect.Descriptor instead.
 func (*Lag) Descriptor() ([]byte, []int) {
-	return file_api_v1_read_model_service_proto_rawDescGZIP(), []int{2}
+	return file_api_v1_read_model_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Lag) GetFollower() string {
@@ -205,7 +268,7 @@ type RebuildRequest struct {
 
 func (x *RebuildRequest) Reset() {
 	*x = RebuildRequest{}
-	mi := &file_api_v1_read_model_service_proto_msgTypes[3]
+	mi := &file_api_v1_read_model_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -217,7 +280,7 @@ func (x *RebuildRequest) String() string {
 func (*RebuildRequest) ProtoMessage() {}
 
 func (x *RebuildRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_read_model_service_proto_msgTypes[3]
+	mi := &file_api_v1_read_model_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -230,7 +293,7 @@ func (x *RebuildRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildRequest.ProtoReflect.Descriptor instead.
 func (*RebuildRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_read_model_service_proto_rawDescGZIP(), []int{3}
+	return file_api_v1_read_model_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RebuildRequest) GetModel() string {
@@ -253,13 +316,17 @@ const file_api_v1_read_model_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fapi/v1/read_model_service.proto\x12\n" +
 	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xae\x01\n" +
+	"\x10GetStatusRequest\"\xe2\x01\n" +
 	"\x11GetStatusResponse\x12#\n" +
 	"\x04lags\x18\x01 \x03(\v2\x0f.gaojian.v1.LagR\x04lags\x12;\n" +
-	"\x04eras\x18\x02 \x03(\v2'.gaojian.v1.GetStatusResponse.ErasEntryR\x04eras\x1a7\n" +
+	"\x04eras\x18\x02 \x03(\v2'.gaojian.v1.GetStatusResponse.ErasEntryR\x04eras\x122\n" +
+	"\tstoppages\x18\x03 \x03(\v2\x14.gaojian.v1.StoppageR\tstoppages\x1a7\n" +
 	"\tErasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa9\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"4\n" +
+	"\bStoppage\x12\x12\n" +
+	"\x04what\x18\x01 \x01(\tR\x04what\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xa9\x01\n" +
 	"\x03Lag\x12\x1a\n" +
 	"\bfollower\x18\x01 \x01(\tR\bfollower\x12\x14\n" +
 	"\x05shard\x18\x02 \x01(\x05R\x05shard\x12\x1d\n" +
@@ -287,29 +354,31 @@ func file_api_v1_read_model_service_proto_rawDescGZIP() []byte {
 	return file_api_v1_read_model_service_proto_rawDescData
 }
 
-var file_api_v1_read_model_service_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_api_v1_read_model_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_api_v1_read_model_service_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),    // 0: gaojian.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),   // 1: gaojian.v1.GetStatusResponse
-	(*Lag)(nil),                 // 2: gaojian.v1.Lag
-	(*RebuildRequest)(nil),      // 3: gaojian.v1.RebuildRequest
-	nil,                         // 4: gaojian.v1.GetStatusResponse.ErasEntry
-	(*durationpb.Duration)(nil), // 5: google.protobuf.Duration
-	(*Job)(nil),                 // 6: gaojian.v1.Job
+	(*Stoppage)(nil),            // 2: gaojian.v1.Stoppage
+	(*Lag)(nil),                 // 3: gaojian.v1.Lag
+	(*RebuildRequest)(nil),      // 4: gaojian.v1.RebuildRequest
+	nil,                         // 5: gaojian.v1.GetStatusResponse.ErasEntry
+	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
+	(*Job)(nil),                 // 7: gaojian.v1.Job
 }
 var file_api_v1_read_model_service_proto_depIdxs = []int32{
-	2, // 0: gaojian.v1.GetStatusResponse.lags:type_name -> gaojian.v1.Lag
-	4, // 1: gaojian.v1.GetStatusResponse.eras:type_name -> gaojian.v1.GetStatusResponse.ErasEntry
-	5, // 2: gaojian.v1.Lag.age:type_name -> google.protobuf.Duration
-	0, // 3: gaojian.v1.ReadModelService.GetStatus:input_type -> gaojian.v1.GetStatusRequest
-	3, // 4: gaojian.v1.ReadModelService.Rebuild:input_type -> gaojian.v1.RebuildRequest
-	1, // 5: gaojian.v1.ReadModelService.GetStatus:output_type -> gaojian.v1.GetStatusResponse
-	6, // 6: gaojian.v1.ReadModelService.Rebuild:output_type -> gaojian.v1.Job
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 0: gaojian.v1.GetStatusResponse.lags:type_name -> gaojian.v1.Lag
+	5, // 1: gaojian.v1.GetStatusResponse.eras:type_name -> gaojian.v1.GetStatusResponse.ErasEntry
+	2, // 2: gaojian.v1.GetStatusResponse.stoppages:type_name -> gaojian.v1.Stoppage
+	6, // 3: gaojian.v1.Lag.age:type_name -> google.protobuf.Duration
+	0, // 4: gaojian.v1.ReadModelService.GetStatus:input_type -> gaojian.v1.GetStatusRequest
+	4, // 5: gaojian.v1.ReadModelService.Rebuild:input_type -> gaojian.v1.RebuildRequest
+	1, // 6: gaojian.v1.ReadModelService.GetStatus:output_type -> gaojian.v1.GetStatusResponse
+	7, // 7: gaojian.v1.ReadModelService.Rebuild:output_type -> gaojian.v1.Job
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_read_model_service_proto_init() }
@@ -318,14 +387,14 @@ func file_api_v1_read_model_service_proto_init() {
 		return
 	}
 	file_api_v1_job_service_proto_init()
-	file_api_v1_read_model_service_proto_msgTypes[2].OneofWrappers = []any{}
+	file_api_v1_read_model_service_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_read_model_service_proto_rawDesc), len(file_api_v1_read_model_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -13,7 +13,7 @@ import (
 
 // ReadModelCommands look after the read models.
 type ReadModelCommands struct {
-	Status  statusCmd  `cmd:"" help:"Show how far the read models and the topics are behind each shard."`
+	Status  statusCmd  `cmd:"" help:"Show how far the read models and the topics are behind each shard, and any work that has stopped."`
 	Verify  verifyCmd  `cmd:"" help:"Check that logs, snapshots and read models agree."`
 	Rebuild rebuildCmd `cmd:"" help:"Rebuild a read model while it serves."`
 }
@@ -36,8 +36,12 @@ func (c *statusCmd) Run(e *env) error {
 			for _, shard := range slices.Sorted(maps.Keys(resp.GetEras())) {
 				e.printf("Shard %d lost history in a restore or a failover, and is in era %d.\n", shard, resp.GetEras()[shard])
 			}
+			for _, stoppage := range resp.GetStoppages() {
+				e.printf("Stopped: %s: %s\n", stoppage.GetWhat(), printable(stoppage.GetCause()))
+			}
 		}
-		if err == nil && slices.ContainsFunc(resp.GetLags(), func(lag *apiv1.Lag) bool { return lag.GetProblem() != "" }) {
+		held := slices.ContainsFunc(resp.GetLags(), func(lag *apiv1.Lag) bool { return lag.GetProblem() != "" })
+		if err == nil && (held || len(resp.GetStoppages()) > 0) {
 			return errReported
 		}
 		return err

@@ -21,6 +21,7 @@ import (
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/job"
 )
@@ -36,6 +37,7 @@ type App struct {
 	Leases   *control.Leases
 	Switches *control.Switches
 	Jobs     *job.Board
+	Alarms   alarm.Panel
 	WriteSide
 	ReadSide
 	Counting
@@ -59,7 +61,7 @@ type task struct {
 // Open makes everything ready and binds the ports. Run must follow.
 func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 	a := &App{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
-	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &a.Alarms)
 	if config.Home != "" {
 		return a.openSite(ctx)
 	}

@@ -88,7 +88,7 @@ func (a *App) openReadSide(ctx context.Context) error {
 		a.addTaskFor(fillerOf(runner.Leases != nil), string(model.Name())+" projector", runner.Run)
 		a.addCheck(string(model.Name()), func(ctx context.Context) error { return projections.Serving(ctx, model) })
 	}
-	a.addService(api.ReadModels(a.Lags, rebuilders))
+	a.addService(api.ReadModels(a.Lags, &a.Alarms, rebuilders))
 	a.addService(api.Verification(verify.New(a.Store, a.List, a.Public)))
 	return a.openPatrol(shared, local)
 }

@@ -14,6 +14,7 @@ import (
 func (a *App) openJobs(context.Context) error {
 	a.Jobs = job.NewBoard(a.Store.Control(), a.Leases, a.Log)
 	a.addService(api.Jobs(a.Jobs))
+	a.Alarms.Add("jobs", a.Jobs.Stopped)
 	directory, err := a.directoryID()
 	a.addTask("jobs", func(ctx context.Context) error {
 		// Only this instance can rebuild a model in its data directory.

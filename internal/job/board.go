@@ -96,6 +96,17 @@ func (b *Board) List(ctx context.Context) (jobs []Job, err error) {
 	return jobs, err
 }
 
+// Stopped returns what each job that has failed, or keeps failing, says of it.
+func (b *Board) Stopped(ctx context.Context) error {
+	jobs, err := b.List(ctx)
+	for _, j := range jobs {
+		if j.Stopped() {
+			err = errors.Join(err, fmt.Errorf("%s: %s", j.Name, j.Problem))
+		}
+	}
+	return err
+}
+
 func selectJobs(into *[]Job, rest string, args ...any) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {
 		var record sql.RawBytes

@@ -60,6 +60,9 @@ type Job struct {
 	Token    control.Token   `json:"token"` // of its latest runner's lease
 }
 
+// Stopped reports whether the job has failed, or is retrying through a problem.
+func (j Job) Stopped() bool { return j.Status == Failed || j.Status == Active && j.Problem != "" }
+
 // Steering is what the operator wants of a job.
 type Steering struct {
 	Rate    int64    `json:"rate,omitempty"` // the most units a second; zero for no limit
