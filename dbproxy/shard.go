@@ -23,6 +23,7 @@ type Shard struct {
 	log     *slog.Logger
 	metrics shardMetrics
 	health  health
+	salvage Salvage
 
 	site     atomic.Pointer[site]
 	locating chan struct{} // a lock, held while site is replaced

@@ -68,6 +68,9 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	if err != nil {
 		return false, err
 	}
+	if err := p.Shard.AwaitSalvage(ctx, head.Era, dbproxy.Witness(p.Model.Name())); err != nil {
+		return false, err
+	}
 	batch := Batch{Checkpoint: p.at}
 	if err := p.align(ctx, head, &batch.Checkpoint); err != nil {
 		return false, err

@@ -63,6 +63,9 @@ func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from P
 	if log.Head.Era != from.Era {
 		return Page{}, projections.ErrNewEra
 	}
+	if err := shard.AwaitSalvage(ctx, from.Era, dbproxy.NoWitness); err != nil {
+		return Page{}, err
+	}
 	changes, err := topics.Decode(from.Mark, log.Entries)
 	if err != nil {
 		return Page{}, err

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -39,7 +40,7 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 	shards, bytes := f.store.Shards(), 0
 	full := func() bool { return len(page.Events) == limit || bytes >= pageBytes }
 	for scans := 0; scans < maxScans && !full(); scans++ {
-		scan, err := shards[at.Shard].PageAfter(ctx, idgen.AID(at.Position), scanChunk)
+		scan, err := salvagedPage(ctx, shards[at.Shard], idgen.AID(at.Position))
 		if err != nil {
 			return page, err
 		}
@@ -62,6 +63,20 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 	}
 	page.Token = fmt.Sprintf("%s~%s", events.Cursor{at}, cursor)
 	return page, nil
+}
+
+// salvagedPage reads the archives that follow an aid, after the salvage of the era that they are read in.
+func salvagedPage(ctx context.Context, shard *dbproxy.Shard, after idgen.AID) (dbproxy.Page, error) {
+	for era := shard.Era(); ; {
+		if err := shard.AwaitSalvage(ctx, era, dbproxy.NoWitness); err != nil {
+			return dbproxy.Page{}, err
+		}
+		page, err := shard.PageAfter(ctx, after, scanChunk)
+		if err != nil || page.Head.Era == era {
+			return page, err
+		}
+		era = page.Head.Era
+	}
 }
 
 // openSnapshot returns a snapshot's cursor, and the shard and the aid that its scan has reached.

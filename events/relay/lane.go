@@ -200,6 +200,10 @@ func (l *lane) resync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// The messages that the notice replaces may be the only record of a takedown.
+	if err := l.shard.AwaitSalvage(ctx, start.Era, dbproxy.BrokerWitness); err != nil {
+		return err
+	}
 	notice, err := messageOf(ctx, l.topic, feed.Event{Event: topics.Resync(l.topic, l.at.Mark, start.Era, events.TimeOf(time.Now()))}, l.out.Room())
 	if err != nil {
 		return err

@@ -1,0 +1,37 @@
+package dbproxy
+
+import (
+	"context"
+
+	"github.com/gaojian/gaojian/events"
+)
+
+// Witness names something outside a shard that may remember changes which the shard has lost.
+type Witness string
+
+// The witnesses. A read model is one too, under its own name.
+const (
+	NoWitness     Witness = ""
+	BrokerWitness Witness = "broker"
+	LegacyWitness Witness = "legacy"
+)
+
+// Salvage closes again, in a shard that began an era, what the witnesses had seen closed before.
+// It asks all that answer, and fails if the needed one does not.
+type Salvage func(ctx context.Context, shard *Shard, era events.Era, needed Witness) error
+
+// SetSalvage gives every shard its Salvage. Call it before anything follows the shards.
+func (s *Store) SetSalvage(salvage Salvage) {
+	for _, shard := range s.shards {
+		shard.salvage = salvage
+	}
+}
+
+// AwaitSalvage returns once it is safe to publish what the shard holds in an era. It is quick if that was so before.
+// A follower that is about to overwrite a witness names it, so that the witness is heard first.
+func (s *Shard) AwaitSalvage(ctx context.Context, era events.Era, needed Witness) error {
+	if era == 0 || s.salvage == nil {
+		return nil
+	}
+	return s.salvage(ctx, s, era, needed)
+}
