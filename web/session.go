@@ -56,7 +56,7 @@ func (s *site) check(v *visit, purpose auth.Purpose, text string) (auth.Pass, er
 		}
 		return pass, err
 	}
-	spent, err := s.Ledger.Spent(v.ctx, pass.ID)
+	spent, err := s.Ledger.Spent(v.ctx, pass.ID, pass.Issued)
 	if spent {
 		err = errBadPass
 	}

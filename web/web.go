@@ -31,7 +31,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // Ledger records, for every instance, the links that were used and the sessions that were ended.
 type Ledger interface {
 	Spend(ctx context.Context, id string, expires time.Time) (first bool, err error)
-	Spent(ctx context.Context, id string) (bool, error)
+	Spent(ctx context.Context, id string, issued time.Time) (bool, error)
 }
 
 // Config is what the pages need.

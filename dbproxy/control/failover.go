@@ -21,6 +21,7 @@ var errOtherServer = errors.New("the control database is on another server than 
 
 // takeOver precedes the first write on another server than the last. That one may
 // have leased id blocks which never arrived here, so all later blocks start beyond their reach.
+// It may have ended sessions too, so all of them end.
 func (c *Control) takeOver(ctx context.Context) error {
 	return c.db.Write(ctx, func(tx *sqldb.Tx) error {
 		var (
@@ -34,6 +35,7 @@ func (c *Control) takeOver(ctx context.Context) error {
 		if err == nil && server != last {
 			floor := max(highWater, idgen.TickAt(now.Std())) + idgen.Tick(idLead/idgen.TickLength)
 			tx.Queue("UPDATE id_nodes SET high_water = ? WHERE space <> ?", floor, eras)
+			endPasses(tx, now)
 			tx.Queue("UPDATE store SET server = ? WHERE one = 1", server)
 		}
 		return err

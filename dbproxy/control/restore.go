@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -23,6 +24,8 @@ const (
 
 	// eras is the space whose one high-water mark is the last era begun.
 	eras IDSpace = "era"
+	// recoveryActor is who turned on the switches that a restore or a loss of history turns on.
+	recoveryActor = "recovery"
 )
 
 // Record is what a backup keeps of the control database. The rest is work in progress, or belongs to running instances.
@@ -31,6 +34,10 @@ type Record struct {
 	Taken       time.Time  `json:"taken"`         // by the database's clock
 	IDHighWater idgen.Tick `json:"id_high_water"` // above every id issued until then
 	IDPlan      IDPlan     `json:"id_plan"`
+	// Format 1 has none of these three.
+	Lineage  Lineage  `json:"lineage,omitempty"`
+	Switches []Switch `json:"switches,omitempty"` // those that were on
+	Flows    *Flows   `json:"flows,omitempty"`
 	// Copies has each shard's home, and then its spares.
 	Copies [][]RecordedCopy `json:"copies"`
 }
@@ -56,14 +63,20 @@ func (c *Control) Record(ctx context.Context) (r Record, err error) {
 	}
 	var now events.Time
 	r.IDPlan, err = readIDPlan(ctx, c.db.Read,
+		selectSetting(lineageSetting, &r.Lineage), selectSetting(flowsSetting, &r.Flows),
+		sqldb.Select(sqldb.Append(&r.Switches), "SELECT name FROM switches WHERE name <> ? ORDER BY name", ShadowOpen),
 		sqldb.Select(sqldb.Into(&r.IDHighWater, &now), "SELECT MAX(high_water), "+c.db.Now()+" FROM id_nodes WHERE space <> ?", eras))
 	r.Taken = now.Std().UTC().Truncate(time.Second)
 	return r, err
 }
 
-// Succeed has this store go on with the ids of a lost one, above any that it can have issued since the record.
+// Succeed has this store take the place of a lost one. It gets that one's lineage, switches and flows, and ids above any
+// that it can have issued since the record. Nobody knows which sessions were ended since, so all of them end.
 func (c *Control) Succeed(ctx context.Context, lost Record) error {
-	return c.write(ctx, func(tx *sqldb.Tx) error { return c.succeed(ctx, tx, lost) })
+	if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.succeed(ctx, tx, lost) }); err != nil {
+		return err
+	}
+	return c.switches.Refresh(ctx)
 }
 
 func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error {
@@ -71,6 +84,15 @@ func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error 
 	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now())); err != nil {
 		return err
 	}
+	endPasses(tx, now)
+	tx.Upsert(settingsTable, lineageSetting, []byte(cmp.Or(lost.Lineage, Lineage(lost.Store))))
+	if lost.Flows != nil {
+		tx.Upsert(settingsTable, flowsSetting, append([]byte{}, *lost.Flows...))
+	}
+	for _, name := range lost.Switches {
+		tx.Upsert(switchesTable, name, recoveryActor)
+	}
+
 	horizon := now.Std().Add(idLead)
 	floor := max(lost.IDHighWater, idgen.TickAt(horizon))
 	tx.Queue("UPDATE id_nodes SET high_water = ? WHERE space <> ? AND high_water < ?", floor, eras, floor)
@@ -119,6 +141,8 @@ func Refound(ctx context.Context, config Config, locate func(c *Control) (_ Reco
 
 // NewEra returns an era above a known one, above all that this store has begun,
 // and above any that another store began in an earlier tick.
+//
+// It turns on PurgesOff, since the lost history may have locked or restored what is now in the trash.
 func (c *Control) NewEra(ctx context.Context, known events.Era) (era events.Era, err error) {
 	err = c.write(ctx, func(tx *sqldb.Tx) error {
 		var (
@@ -130,6 +154,7 @@ func (c *Control) NewEra(ctx context.Context, known events.Era) (era events.Era,
 			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?", eras))
 		era = max(known, last, events.Era(idgen.TickAt(now.Std()))) + 1
 		tx.Upsert(nodesTable, eras, 0, era)
+		tx.Upsert(switchesTable, PurgesOff, recoveryActor)
 		return err
 	})
 	return era, err

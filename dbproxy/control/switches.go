@@ -19,6 +19,7 @@ const (
 	SearchOff  Switch = "search-off"  // lists take no query
 	CountsOff  Switch = "counts-off"  // interactions are neither taken nor merged
 	ReadOnly   Switch = "read-only"   // no archive changes
+	PurgesOff  Switch = "purges-off"  // the trash's timer purges nothing
 	ShadowOpen Switch = "shadow-open" // instances keep the shadow store open
 )
 

@@ -59,6 +59,8 @@ type ringClaims struct {
 	Channel string   `json:"channel,omitempty"`
 	Topics  []string `json:"topics,omitempty"`
 	Shadow  bool     `json:"shadow,omitempty"`
+	// IssuedMicros is when a pass was issued. In whole seconds, one from just after a restore would count as older.
+	IssuedMicros int64 `json:"iat_us,omitempty"`
 }
 
 // Issue returns a token for p that lasts for ttl, whatever p.Expires says.
@@ -98,6 +100,9 @@ func (r *Keyring) sign(p Principal, ttl time.Duration, audience, id string) (str
 			ExpiresAt: jwt.NewNumericDate(now.Add(ttl).Add(time.Second - 1)),
 		},
 		Role: p.Role, Channel: p.Channel, Topics: p.Topics, Shadow: p.Shadow,
+	}
+	if audience != ringIssuer {
+		claims.IssuedMicros = now.UnixMicro()
 	}
 	if p.MID != 0 {
 		claims.MID = strconv.FormatInt(int64(p.MID), 10)

@@ -28,7 +28,8 @@ const (
 // Pass is a verified credential of the pages.
 type Pass struct {
 	Principal
-	ID string // no other pass has it
+	ID     string // no other pass has it
+	Issued time.Time
 }
 
 // IssuePass returns a pass for a person that lasts for ttl.
@@ -53,9 +54,13 @@ func (v *Verifier) VerifyPass(ctx context.Context, purpose Purpose, pass string)
 	if err != nil {
 		return Pass{}, err
 	}
+	var claims ringClaims
+	if _, _, err := jwt.NewParser().ParseUnverified(pass, &claims); err != nil { // It was verified above.
+		return Pass{}, refusal(err)
+	}
 	// A signature has several spellings, and what it signs has one.
 	id := sha256.Sum256([]byte(pass[:strings.LastIndexByte(pass, '.')]))
-	return Pass{Principal: d.principal, ID: hex.EncodeToString(id[:])}, nil
+	return Pass{Principal: d.principal, ID: hex.EncodeToString(id[:]), Issued: time.UnixMicro(claims.IssuedMicros)}, nil
 }
 
 // PrincipalOf reads the JSON claims of an ID token that has been verified.
