@@ -48,9 +48,12 @@ const (
 	KindArchive Kind = 1
 	// KindStep is the progress of production. Its payload is a StepEvent.
 	KindStep Kind = 2
-	// KindPurge is an archive's last entry, and has no payload. It tells whoever
+	// KindPurge follows an archive's last change, and has no payload. It tells whoever
 	// stores or copies the log to erase the archive's texts.
 	KindPurge Kind = 3
+	// KindRepair has no payload. It tells whoever copies or projects snapshots
+	// that the archive's was rebuilt from the log.
+	KindRepair Kind = 4
 )
 
 // Origin is the way by which a change came in.
@@ -62,6 +65,8 @@ const (
 	OriginImport Origin = 2
 	OriginTimer  Origin = 3
 	OriginLegacy Origin = 4
+	// OriginRecovery is a repair, or the salvage of what a shard had lost.
+	OriginRecovery Origin = 5
 )
 
 // Time is microseconds since the Unix epoch. Zero means none.
