@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -65,7 +63,7 @@ func (l *lane) resume(ctx context.Context) (err error) {
 		return err
 	}
 	if l.checked = time.Now(); l.out.Resume != "" {
-		return l.resumeAt(ctx, strings.Fields(l.out.Resume))
+		return l.resumeAt(ctx, l.out.Resume)
 	}
 	// Groups may have waited for longer than the retention, so it counts from the stream's start if nothing better is known.
 	from := l.out.Created
@@ -88,14 +86,14 @@ func (l *lane) resume(ctx context.Context) (err error) {
 	return nil
 }
 
-// resumeAt goes on from the first of the cursors, if the log still has them all.
-func (l *lane) resumeAt(ctx context.Context, cursors []string) error {
-	for _, text := range slices.Backward(cursors) {
-		c, err := feed.ParseCursor(l.topic, text, len(l.Store.Shards()))
-		if err != nil {
-			return fmt.Errorf("the broker's last message is not one of ours: %w", err)
-		}
-		l.at = c.Places[0]
+// resumeAt goes on from the first of a message's places, if the log still has them all.
+func (l *lane) resumeAt(ctx context.Context, resume string) error {
+	places, err := l.placesIn(l.topic, resume)
+	if err != nil {
+		return err
+	}
+	for _, place := range slices.Backward(places) {
+		l.at = place
 		if _, err := projections.ReadLog(ctx, l.shard, l.at.Mark, 0); err != nil {
 			return l.answer(ctx, err)
 		}

@@ -379,7 +379,7 @@ func TestAPurgeErasesTheArchiveFromEveryTopic(t *testing.T) {
 func TestMemoryDoesNotOutlastAnotherInstancesPurge(t *testing.T) {
 	t.Parallel()
 	const title = "to-be-forgotten"
-	store, oneShard := testenv.SQLite(t), func(c *app.Config) { c.Shards = 1 }
+	store := testenv.SQLite(t)
 	s, other := apptest.Start(t, store, oneShard), apptest.Start(t, store, oneShard)
 	shard := s.Store.Shards()[0]
 	submit(t, s.Client, "published")

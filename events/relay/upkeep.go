@@ -22,7 +22,7 @@ func (r *Relay) keepUp(ctx context.Context, topic topicv1.Topic) {
 	r.repeat(ctx, "look after "+string(topic), min(upkeepEvery, r.Broker.Retention/4), func() (err error) {
 		// Totals are limited in number, which an import reaches in seconds.
 		if !topic.HasHistory() || time.Since(trimmed) >= min(trimEvery, r.Broker.Retention/4) {
-			trimmed, err = time.Now(), r.Broker.Trim(ctx, topic)
+			trimmed, err = time.Now(), r.trim(ctx, topic)
 		}
 		groups, failed := r.Broker.GroupNames(ctx, topic)
 		if failed == nil && !slices.Equal(groups, noted) {
@@ -32,6 +32,17 @@ func (r *Relay) keepUp(ctx context.Context, topic topicv1.Topic) {
 		}
 		return errors.Join(err, failed)
 	})
+}
+
+// trim drops a topic's old events, but none while a shard may have lost some of
+// them: the broker may then hold the only record of a takedown.
+func (r *Relay) trim(ctx context.Context, topic topicv1.Topic) error {
+	if topic.HasHistory() {
+		if err := r.checkLogs(ctx, topic); err != nil {
+			return err
+		}
+	}
+	return r.Broker.Trim(ctx, topic)
 }
 
 // repeat does a chore now and then until ctx ends. Events do not wait for it, so a failure is only logged.

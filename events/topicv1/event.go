@@ -67,6 +67,9 @@ func (e Event) Encode() ([]byte, error) {
 	return append(text, '}'), err
 }
 
+// ErrDataRef is Decode's error for an event that has a DataRef in place of its data. The attributes come with it.
+var ErrDataRef = errors.New("exceeds the broker's max_payload")
+
 // Decode reads an event in CloudEvents' JSON format. It ignores fields that it
 // does not know, and leaves Data nil for a type that it does not know.
 func Decode(text []byte) (Event, error) {
@@ -79,7 +82,7 @@ func Decode(text []byte) (Event, error) {
 	case in.SpecVersion != SpecVersion || in.ID == "" || in.Type == "":
 		return Event{}, errors.New("decode a CloudEvent: it needs specversion 1.0, an id and a type")
 	case in.DataRef != "":
-		return Event{}, fmt.Errorf("event %s exceeds the broker's max_payload; read it at %s", in.ID, in.DataRef)
+		return Event{Attributes: in.Attributes}, fmt.Errorf("event %s %w; read it at %s", in.ID, ErrDataRef, in.DataRef)
 	case event.Data == nil:
 		return event, nil
 	}

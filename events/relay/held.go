@@ -1,0 +1,61 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/feed"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// Held yields the events of the public or the production topic that the broker holds of a shard past a
+// position, each archive's in order. They may be of a history that the shard has lost: topics.ParseID gives
+// each one's mark. It fails while the broker is down or its streams are another store's.
+func (r *Relay) Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after events.Position) iter.Seq2[topicv1.Event, error] {
+	return r.Broker.Held(ctx, topic, int(shard), after)
+}
+
+// LastHeld returns how far the shard's log had been read when the broker got its last message
+// of a topic, or nil if it holds none. It fails as Held does.
+func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*events.Mark, error) {
+	resume, err := r.Broker.Resume(ctx, topic, int(shard))
+	if err != nil || resume == "" {
+		return nil, err
+	}
+	places, err := r.placesIn(topic, resume)
+	if err != nil {
+		return nil, err
+	}
+	return &places[len(places)-1].Mark, nil
+}
+
+// placesIn reads a message's broker.ResumeHeader: where its batch began, unless it is the batch's last, and where it ended.
+func (r *Relay) placesIn(topic topicv1.Topic, resume string) (places []feed.Place, err error) {
+	for text := range strings.SplitSeq(resume, " ") {
+		c, err := feed.ParseCursor(topic, text, len(r.Store.Shards()))
+		if err != nil {
+			return nil, fmt.Errorf("the broker's last message is not one of ours: %w", err)
+		}
+		places = append(places, c.Places[0])
+	}
+	return places, nil
+}
+
+// checkLogs fails unless every shard's log still has what the broker holds of a topic.
+func (r *Relay) checkLogs(ctx context.Context, topic topicv1.Topic) error {
+	for _, shard := range r.Store.Shards() {
+		last, err := r.LastHeld(ctx, topic, shard.Number())
+		if last != nil {
+			_, err = projections.ReadLog(ctx, shard, *last, 0)
+		}
+		if err != nil {
+			return fmt.Errorf("shard %d: %w", shard.Number(), err)
+		}
+	}
+	return nil
+}
