@@ -6,9 +6,11 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/list"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 )
 
@@ -69,4 +71,20 @@ func TestAnotherStoresModelIsNotServed(t *testing.T) {
 	_, err := (&projections.Projector{Shard: second.Shards()[0], Model: runner.Model, Log: runner.Log}).Step(t.Context(), 0)
 	testenv.OK(t, err)
 	testenv.Is(t, projections.Serving(t.Context(), runner.Model), projections.ErrFilling)
+}
+
+func TestARepairedArchiveIsProjectedAgain(t *testing.T) {
+	t.Parallel()
+	store, db := oneShard(t)
+	runner := embeddedRunner(t, store)
+	pt.Run(t, runner.Run)
+	pt.Settle(t, store, runner.Model)
+	pt.Exec(t, runner.Model.(*list.Embedded).URL(), "DELETE FROM list_rows WHERE aid = 2")
+	testenv.Equal(t, "before the repair", held(t, runner.Model), "[1 3 4 5]")
+
+	pt.Exec(t, db, "UPDATE head SET position = 6", fmt.Sprintf(
+		"INSERT INTO log (shard, position, kind, aid, version, time, actor, origin, trace, payload) VALUES (0, 6, %d, 2, 1, 1, '', %d, '', x'')",
+		events.KindRepair, events.OriginRecovery))
+	pt.Settle(t, store, runner.Model)
+	testenv.Equal(t, "after it", held(t, runner.Model), "[1 2 3 4 5]")
 }

@@ -245,9 +245,13 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (
 }
 
 func (p *Projector) wants(entry events.Entry) (bool, error) {
-	if entry.Kind != events.KindArchive {
+	switch entry.Kind {
+	case events.KindArchive:
+		event, err := entry.Event()
+		return err == nil && p.Model.Wants(event), err
+	case events.KindRepair:
+		return true, nil
+	default:
 		return false, nil
 	}
-	event, err := entry.Event()
-	return err == nil && p.Model.Wants(event), err
 }
