@@ -31,7 +31,7 @@ func (m *Mover) FailOver(ctx context.Context, from, to string) (plans []Plan, er
 		if home.URL.Address() != from {
 			continue
 		}
-		replica, err := m.databaseOn(to, home.URL.Name())
+		replica, err := m.replicaOf(home.URL, to)
 		if err != nil {
 			return nil, err
 		}
@@ -51,17 +51,18 @@ func (m *Mover) FailOver(ctx context.Context, from, to string) (plans []Plan, er
 	return plans, nil
 }
 
-func (m *Mover) databaseOn(server, name string) (sqldb.URL, error) {
+// replicaOf returns the database on a server that has the same name as home.
+func (m *Mover) replicaOf(home sqldb.URL, server string) (sqldb.URL, error) {
 	u, err := url.Parse(server)
 	if err != nil || u.Scheme != string(sqldb.MySQL) {
 		return sqldb.URL{}, fault.BadField("to", "must be mysql://user:password@host:3306")
 	}
-	u.Path = "/" + name
+	u.Path = "/" + home.Name()
 	place, err := sqldb.ParseURL(u.String())
 	if err != nil {
 		return place, err
 	}
-	return m.control.WithPassword(place)
+	return m.control.WithPassword(place.WithTLSOf(home))
 }
 
 // takesWrites reports whether the shard's head can be locked, which a read-only server refuses.

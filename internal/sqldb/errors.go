@@ -44,6 +44,7 @@ const (
 var mysqlClasses = map[uint16]error{
 	1062: ErrDuplicate,
 	1049: ErrMissing,
+	1153: ErrTooLarge,
 	1044: ErrDenied,      // to the database
 	1045: ErrDenied,      // to the server
 	1021: ErrUnavailable, // disk full
@@ -104,6 +105,9 @@ func classOf(err error) error {
 			return ErrUnavailable
 		}
 		return nil
+	}
+	if class := tlsClassOf(err); class != nil {
+		return class
 	}
 	for _, lost := range []error{mysql.ErrInvalidConn, driver.ErrBadConn, sql.ErrConnDone, io.EOF, io.ErrUnexpectedEOF} {
 		if errors.Is(err, lost) {

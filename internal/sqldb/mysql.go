@@ -2,12 +2,8 @@ package sqldb
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"database/sql"
 	"errors"
-	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -32,6 +28,10 @@ func openMySQL(ctx context.Context, db *DB, options Options) error {
 		"autocommit":               "1", // or a reader would keep its first snapshot
 		"wait_timeout":             strconv.Itoa(int(sessionTimeout.Seconds())),
 		"innodb_lock_wait_timeout": strconv.Itoa(int(sessionTimeout.Seconds()) + 2),
+		// The server's own defaults may change what a statement means, or how SHOW CREATE TABLE spells a table.
+		"sql_mode":              "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'",
+		"sql_quote_show_create": "1",
+		"sql_safe_updates":      "0",
 		// Our columns hold bytes. Checking them for UTF-8 would be a fifth of the server's work on an insert.
 		"character_set_client": "'binary'",
 	}
@@ -76,7 +76,7 @@ func connect(config *mysql.Config, connections int) (*sql.DB, error) {
 	return pool, nil
 }
 
-// MySQLConfig returns the driver's settings for reaching u, with time limits.
+// MySQLConfig returns the driver's settings for reaching u, with its encryption and time limits.
 func (u URL) MySQLConfig() (*mysql.Config, error) {
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.User, config.DBName = "tcp", u.public.Host, u.public.User.Username(), u.Name()
@@ -86,18 +86,8 @@ func (u URL) MySQLConfig() (*mysql.Config, error) {
 	config.Timeout, config.ReadTimeout, config.WriteTimeout = 5*time.Second, 30*time.Second, 30*time.Second
 	config.RejectReadOnly = true // after a failover, drop connections to the old primary
 	config.Logger = &mysql.NopLogger{}
-
-	options := u.public.Query()
-	config.TLSConfig = options.Get("tls")
-	if file := options.Get("tls-ca"); file != "" {
-		pem, err := os.ReadFile(file)
-		if err != nil {
-			return nil, fmt.Errorf("read tls-ca: %w", err)
-		}
-		config.TLS = &tls.Config{RootCAs: x509.NewCertPool(), ServerName: u.public.Hostname(), MinVersion: tls.VersionTLS12}
-		if !config.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("tls-ca %s holds no PEM certificate", file)
-		}
+	if err := u.encrypt(config); err != nil {
+		return nil, err
 	}
 	return config, nil
 }
@@ -136,7 +126,7 @@ func (d mysqlDialect) begin(ctx context.Context) (session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &mysqlSession{conn: conn, vitess: d.db.vitess}
+	s := &mysqlSession{db: d.db, conn: conn}
 	s.script.add("BEGIN", nil)
 	return s, nil
 }

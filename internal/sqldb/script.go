@@ -10,15 +10,13 @@ import (
 	"time"
 )
 
-// A script is sent once its values pass this size. Escaping can double them,
-// and the driver and the server both stop at 64 MiB.
-const scriptBytes = 4 << 20
-
-// mysqlSession gathers a transaction's statements into scripts.
+// mysqlSession gathers a transaction's statements into scripts, each of which fits one packet.
 type mysqlSession struct {
-	conn   *sql.Conn
-	vitess bool
-	script script
+	db      *DB
+	conn    *sql.Conn
+	script  script
+	packet  int   // the server's max_allowed_packet, or zero until a script has needed to know
+	matched int64 // by the last statement sent
 }
 
 func (s *mysqlSession) send(ctx context.Context, statements []statement, queries []Query) error {
@@ -29,6 +27,13 @@ func (s *mysqlSession) send(ctx context.Context, statements []statement, queries
 	if err := s.stage(ctx, statements); err != nil {
 		return err
 	}
+	size := 0
+	for _, q := range queries {
+		size += sizeBound(q.sql, q.args)
+	}
+	if _, err := s.makeRoom(ctx, size); err != nil {
+		return err
+	}
 	return s.script.query(ctx, s.conn, queries)
 }
 
@@ -36,29 +41,60 @@ func (s *mysqlSession) exec(ctx context.Context, statements []statement) (int64,
 	if err := s.stage(ctx, statements); err != nil {
 		return 0, err
 	}
-	return s.flush(ctx)
+	err := s.flush(ctx)
+	return s.matched, err
 }
 
 // stage adds statements to the script, sending it whenever it is full.
 func (s *mysqlSession) stage(ctx context.Context, statements []statement) error {
 	for _, st := range statements {
-		if st.table == nil {
-			s.script.add(st.sql, st.args)
-			if st.required {
-				if err := s.requireOneRow(ctx); err != nil {
-					return err
-				}
-			}
+		var err error
+		if st.table != nil {
+			err = s.stageRows(ctx, st)
+		} else {
+			err = s.stageText(ctx, st)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *mysqlSession) stageText(ctx context.Context, st statement) error {
+	size := sizeBound(st.sql, st.args)
+	fits, err := s.makeRoom(ctx, size)
+	if err != nil {
+		return err
+	}
+	if fits {
+		s.script.add(st.sql, st.args)
+		s.script.size += size
+	} else if err := s.sendAlone(ctx, st.sql, st.args); err != nil {
+		return err
+	}
+	if st.required {
+		return s.requireOneRow(ctx)
+	}
+	return nil
+}
+
+func (s *mysqlSession) stageRows(ctx context.Context, st statement) error {
+	single := st.table.insert + st.table.row + st.suffix(MySQL)
+	for rest := st.args; len(rest) > 0; {
+		row := rest[:len(st.table.Columns)]
+		fits, err := s.makeRoom(ctx, sizeBound(single, row))
+		if err != nil {
+			return err
+		}
+		if fits {
+			rest = s.script.addRows(st, rest, s.scriptLimit())
 			continue
 		}
-		for rest := st.args; len(rest) > 0; {
-			if s.script.size >= scriptBytes {
-				if _, err := s.flush(ctx); err != nil {
-					return err
-				}
-			}
-			rest = s.script.addRows(st, rest)
+		if err := s.sendAlone(ctx, single, row); err != nil {
+			return err
 		}
+		rest = rest[len(row):]
 	}
 	return nil
 }
@@ -67,24 +103,34 @@ func (s *mysqlSession) stage(ctx context.Context, statements []statement) error 
 // assertion outside stored programs, but an overflow is an error in every SQL mode.
 // Vitess evaluates such an expression by itself, so it is asked for the count instead.
 func (s *mysqlSession) requireOneRow(ctx context.Context) error {
-	if !s.vitess {
-		s.script.add("SET @unused = ~0 + (ROW_COUNT() <> 1)", nil)
+	if !s.db.vitess && !s.script.empty() {
+		const check = "SET @unused = ~0 + (ROW_COUNT() <> 1)"
+		s.script.add(check, nil)
+		s.script.size += len(check)
 		return nil
 	}
-	matched, err := s.flush(ctx)
-	if err == nil && matched != 1 {
+	err := s.flush(ctx)
+	if err == nil && s.matched != 1 {
 		return ErrUnmatched
 	}
 	return err
 }
 
-func (s *mysqlSession) flush(ctx context.Context) (int64, error) {
-	text, args := s.script.take()
-	result, err := s.conn.ExecContext(ctx, text, args...)
-	if err != nil {
-		return 0, err
+// flush sends the script, if it holds anything.
+func (s *mysqlSession) flush(ctx context.Context) error {
+	if s.script.empty() {
+		return nil
 	}
-	return result.RowsAffected()
+	text, args := s.script.take()
+	return s.note(s.conn.ExecContext(ctx, text, args...))
+}
+
+// note keeps how many rows a statement matched.
+func (s *mysqlSession) note(result sql.Result, err error) error {
+	if err == nil {
+		s.matched, err = result.RowsAffected()
+	}
+	return err
 }
 
 func (s *mysqlSession) end(committed bool) {
@@ -104,7 +150,7 @@ func (s *mysqlSession) end(committed bool) {
 type script struct {
 	text strings.Builder
 	args []any
-	size int
+	size int // at least that of the text with its values filled in
 }
 
 func (s *script) add(text string, args []any) {
@@ -116,19 +162,21 @@ func (s *script) add(text string, args []any) {
 	s.args = append(s.args, args...)
 }
 
-// addRows adds one INSERT of as many rows as fit, and returns the rest.
-func (s *script) addRows(st statement, values []any) (rest []any) {
+// addRows adds one INSERT of the first row and as many more as keep the script within limit. It returns the rest.
+func (s *script) addRows(st statement, values []any, limit int) (rest []any) {
 	s.add(st.table.insert, nil)
+	s.size += len(st.table.insert) + len(st.suffix(MySQL))
 	taken := 0
 	for row := range slices.Chunk(values, len(st.table.Columns)) {
+		size := sizeBound(st.table.row, row)
 		if taken > 0 {
-			if s.size >= scriptBytes {
+			if s.size+size > limit {
 				break
 			}
 			s.text.WriteByte(',')
 		}
 		s.text.WriteString(st.table.row)
-		s.size += sizeOf(row)
+		s.size += size
 		taken += len(row)
 	}
 	s.text.WriteString(st.suffix(MySQL))
@@ -136,19 +184,7 @@ func (s *script) addRows(st statement, values []any) (rest []any) {
 	return values[taken:]
 }
 
-func sizeOf(values []any) int {
-	size := 0
-	for _, value := range values {
-		size += 20
-		switch v := value.(type) {
-		case []byte:
-			size += len(v)
-		case string:
-			size += len(v)
-		}
-	}
-	return size
-}
+func (s *script) empty() bool { return s.text.Len() == 0 }
 
 func (s *script) take() (string, []any) {
 	text, args := s.text.String(), s.args

@@ -26,6 +26,8 @@ const (
 type URL struct {
 	public   url.URL
 	password *string // behind a pointer, so that not even %#v prints it
+	// encryption is the options in force, which may have come from another URL of the same server.
+	encryption encryption
 }
 
 var databaseName = regexp.MustCompile(`^/[A-Za-z0-9_-]{1,64}$`)
@@ -61,17 +63,20 @@ func parseMySQL(u *url.URL) (URL, error) {
 	if !databaseName.MatchString(u.Path) {
 		return URL{}, badURL("lacks a database name of up to 64 letters, digits, - and _")
 	}
-	for option := range u.Query() {
-		if option != "tls" && option != "tls-ca" {
-			return URL{}, badURL("has an option other than tls and tls-ca")
-		}
+	options, err := url.ParseQuery(u.RawQuery)
+	if err != nil {
+		return URL{}, badURL("has options that cannot be read")
 	}
-	parsed := URL{public: url.URL{
+	encryption, err := parseEncryption(options)
+	if err != nil {
+		return URL{}, err
+	}
+	parsed := URL{encryption: encryption, public: url.URL{
 		Scheme:   u.Scheme,
 		User:     url.User(u.User.Username()),
 		Host:     net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306")),
 		Path:     u.Path,
-		RawQuery: u.Query().Encode(),
+		RawQuery: options.Encode(),
 	}}
 	if password, ok := u.User.Password(); ok {
 		parsed.password = &password
@@ -146,9 +151,16 @@ func (u URL) beside(name string) URL {
 
 // WithPasswordFrom gives u, if it has no password, that of the first known URL
 // with the same user and server. A password is never sent to another server.
+//
+// The TLS options of a known URL of the same server come with it, unless u's own are
+// stricter. That is how flags reach the URLs that a store has recorded. u's text stays as it is.
 func (u URL) WithPasswordFrom(known ...URL) URL {
 	for _, k := range known {
-		if u.password == nil && k.public.Host == u.public.Host && k.public.User.Username() == u.public.User.Username() {
+		if k.public.Host != u.public.Host {
+			continue
+		}
+		u.encryption = u.encryption.overriddenBy(k.encryption)
+		if u.password == nil && k.public.User.Username() == u.public.User.Username() {
 			u.password = k.password
 		}
 	}

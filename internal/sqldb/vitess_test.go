@@ -79,6 +79,18 @@ func TestVitess(t *testing.T) {
 		testenv.Equal(t, "body", string(got), string(body))
 	})
 
+	t.Run("a transaction that asks for the packet limit stays on its shard", func(t *testing.T) {
+		for shard := 5; shard < 8; shard++ {
+			testenv.OK(t, db.Write(ctx, func(tx *sqldb.Tx) error {
+				tx.Insert(texts, shard, 1, []byte{})
+				testenv.OK(t, tx.Read(ctx, sqldb.Select(sqldb.Into(new(int)), "SELECT COUNT(*) FROM texts WHERE shard = ?", shard)))
+				tx.Insert(texts, shard, 2, make([]byte, 1<<20))
+				return nil
+			}))
+			testenv.Equal(t, "rows", count(shard), 2)
+		}
+	})
+
 	t.Run("reads pass the limit of 10,000 rows", func(t *testing.T) {
 		const rows = 10_500
 		testenv.OK(t, db.Write(ctx, func(tx *sqldb.Tx) error {

@@ -67,13 +67,16 @@ func (p *Proxy) Close() error {
 	return p.listener.Close()
 }
 
+// InClear is the option of a MySQL URL that lets a proxy read and rewrite its statements.
+const InClear = "tls=false"
+
 // ProxiedMySQL returns the URL of a new database on the first test server, by way of a proxy.
 func ProxiedMySQL(t testing.TB) (sqldb.URL, *Proxy) {
 	t.Helper()
 	u, err := url.Parse(MySQLText(t, MySQLVar))
 	OK(t, err)
 	p := NewProxy(t, u.Host)
-	u.Host = p.Addr()
+	u.Host, u.RawQuery = p.Addr(), InClear
 	return parse(t, u.String()), p
 }
 

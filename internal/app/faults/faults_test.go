@@ -49,6 +49,9 @@ func via(t *testing.T, text string) (string, *testenv.Proxy) {
 	u := must(url.Parse(text))
 	proxy := testenv.NewProxy(t, u.Host)
 	u.Host = proxy.Addr()
+	if u.Scheme == string(sqldb.MySQL) {
+		u.RawQuery = testenv.InClear
+	}
 	return u.String(), proxy
 }
 
