@@ -112,5 +112,13 @@ func (b *backups) Restore(stream apiv1.BackupService_RestoreServer) error {
 	if err != nil {
 		return err
 	}
+	// The caller goes on to list the lost changes.
+	for _, shard := range b.store.Shards() {
+		if lost == nil || int32(shard.Number()) == lost.GetShard() {
+			if err := shard.AwaitSalvage(stream.Context(), era, dbproxy.NoWitness); err != nil {
+				return err
+			}
+		}
+	}
 	return stream.SendAndClose(&apiv1.RestoreResponse{Era: int64(era)})
 }

@@ -33,11 +33,15 @@ func (s *switches) GetSwitches(ctx context.Context, _ *apiv1.GetSwitchesRequest)
 	}
 	return &apiv1.Switches{
 		SearchOff: new(s.board.On(control.SearchOff)), CountsOff: new(s.board.On(control.CountsOff)), ReadOnly: new(s.board.On(control.ReadOnly)),
+		PurgesOff: new(s.board.On(control.PurgesOff)),
 	}, nil
 }
 
 func (s *switches) SetSwitches(ctx context.Context, req *apiv1.Switches) (*apiv1.Switches, error) {
-	for name, on := range map[control.Switch]*bool{control.SearchOff: req.SearchOff, control.CountsOff: req.CountsOff, control.ReadOnly: req.ReadOnly} {
+	wanted := map[control.Switch]*bool{
+		control.SearchOff: req.SearchOff, control.CountsOff: req.CountsOff, control.ReadOnly: req.ReadOnly, control.PurgesOff: req.PurgesOff,
+	}
+	for name, on := range wanted {
 		if on == nil {
 			continue
 		}

@@ -13,7 +13,7 @@ import (
 // maxPassedOver keeps a read within what Vitess returns at once.
 const maxPassedOver = 8000
 
-// held remembers the archives whose timers and tasks must wait while legacy is
+// held remembers the archives whose tasks must wait while legacy is
 // the master. They stay at the head of their queues, and would starve the rest.
 type held struct {
 	mu      sync.Mutex

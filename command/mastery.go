@@ -23,6 +23,7 @@ func (s *Service) NarrowIDs() *control.NarrowIDs { return s.narrow }
 // admit decides, under the head lock, whether the work is the master's.
 func (w *work) admit(m dbproxy.Mastery, before archive.Archive) error {
 	switch {
+	case w.Origin == events.OriginRecovery: // It only hides, which is safe under either master.
 	case w.Origin == events.OriginLegacy:
 		if m != (dbproxy.Mastery{Term: w.Term, Master: dbproxy.LegacyMaster}) {
 			return dbproxy.ErrTermOver

@@ -33,9 +33,11 @@ type Service struct {
 	narrow *control.NarrowIDs
 
 	trashLife time.Duration
-	flows     flow.Set
+	flows     currentFlows
 	lines     lines
 	held      held
+	// switchesReadIn is, by shard, the last era in which the timers have read the switches.
+	switchesReadIn []atomic.Int64
 	// loading is whether the last imports all made new archives, as the next then likely will.
 	loading atomic.Bool
 }
@@ -47,12 +49,14 @@ type Option func(*Service)
 func WithTrashLife(life time.Duration) Option { return func(s *Service) { s.trashLife = life } }
 
 // WithFlows has revisions that start production from now on take these flows.
-func WithFlows(flows flow.Set) Option { return func(s *Service) { s.flows = flows } }
+func WithFlows(flows flow.Set) Option { return func(s *Service) { s.flows.Store(&flows) } }
 
 // New returns a service that writes to store.
 func New(store *dbproxy.Store, options ...Option) *Service {
 	ctl := store.Control()
 	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs), ctl.Shards()), narrow: ctl.NarrowIDs()}
+	s.switchesReadIn = make([]atomic.Int64, ctl.Shards())
+	s.flows.Store(new(flow.Set))
 	for range min(ctl.Shards(), cidGenerators) {
 		s.cids = append(s.cids, ctl.IDs(control.CIDs))
 	}
@@ -190,6 +194,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 			return results
 		}
 		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: w.submits() || w.imports() && s.loading.Load(), Decide: w.decide}
+		writes[i].Recovery = w.Origin == events.OriginRecovery
 	}
 	for i, outcome := range shard.Write(ctx, writes...) {
 		switch {

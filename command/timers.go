@@ -9,13 +9,16 @@ import (
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
 	timerPoll  = 250 * time.Millisecond
 	timerBatch = 256
+	// restPerWaiting spaces out the passes over timers that must wait, so that many of them cost no more than a few.
+	restPerWaiting = time.Millisecond
 )
 
 // RunTimers wakes each archive when its time comes, until ctx ends. A timer is a
@@ -26,16 +29,15 @@ func (s *Service) RunTimers(ctx context.Context, log *slog.Logger) error {
 	var shards sync.WaitGroup
 	for _, shard := range s.store.Shards() {
 		shards.Go(func() {
+			pass := &timerPass{service: s, shard: shard}
 			for failing := false; ctx.Err() == nil; {
-				more, err := s.wakeDue(ctx, shard)
+				more, err := pass.step(ctx)
 				if err != nil && !failing && ctx.Err() == nil {
 					log.Warn("timers cannot fire", "shard", shard.Number(), "error", err)
 				}
-				if failing = err != nil; failing || !more {
-					select {
-					case <-time.After(timerPoll):
-					case <-ctx.Done():
-					}
+				failing = err != nil
+				if failing || !more {
+					_ = wake.Sleep(ctx, timerPoll)
 				}
 			}
 		})
@@ -44,20 +46,62 @@ func (s *Service) RunTimers(ctx context.Context, log *slog.Logger) error {
 	return nil
 }
 
-func (s *Service) wakeDue(ctx context.Context, shard *dbproxy.Shard) (more bool, err error) {
-	aids, err := unheld(ctx, &s.held, shard, timerBatch, func(aid idgen.AID) idgen.AID { return aid },
-		func(limit int) ([]idgen.AID, error) { return shard.Due(ctx, limit) })
-	orders := make([]Order, len(aids))
-	for i, aid := range aids {
-		orders[i] = Order{Call: Call{Actor: "timer", Origin: events.OriginTimer}, AID: aid, Command: archive.Wake{}}
+// timerPass goes through a shard's due timers. Some stay due: a locked archive is not purged, nor is any while purges
+// are off, and nothing happens to legacy's archives while it is the master. The pass steps over those, so that they
+// hold up no other, and starts again from the first now and then.
+type timerPass struct {
+	service *Service
+	shard   *dbproxy.Shard
+
+	after     dbproxy.Timer // the last that stayed due
+	restartAt time.Time
+	purgesOff bool // when the pass started
+}
+
+// step wakes one batch, and reports whether more may be due.
+func (p *timerPass) step(ctx context.Context) (more bool, err error) {
+	timers, head, err := p.shard.Timers(ctx, p.after, timerBatch)
+	if err != nil {
+		return false, err
 	}
-	more = len(aids) == timerBatch
-	for i, result := range s.ExecuteAll(ctx, orders) {
-		if errors.Is(result.Err, ErrLegacyMaster) { // It stays due until the cut-over.
-			s.held.add(shard, aids[i])
-		} else if !errors.Is(result.Err, archive.ErrNotFound) { // purged meanwhile
+	if len(timers) > 0 {
+		// The lost history may have locked or postponed what is now due to open.
+		if err := p.shard.AwaitSalvage(ctx, head.Era, dbproxy.NoWitness); err != nil {
+			return false, err
+		}
+		p.service.readSwitchesFor(ctx, head)
+	}
+	orders := make([]Order, len(timers))
+	for i, timer := range timers {
+		orders[i] = Order{Call: Call{Actor: "timer", Origin: events.OriginTimer}, AID: timer.AID, Command: archive.Wake{}}
+	}
+	for i, result := range p.service.ExecuteAll(ctx, orders) {
+		if !result.Changed {
+			p.after, p.restartAt = timers[i], p.restartAt.Add(restPerWaiting)
+		}
+		if !errors.Is(result.Err, ErrLegacyMaster) && !errors.Is(result.Err, archive.ErrNotFound) { // It may have been purged meanwhile.
 			err = errors.Join(err, result.Err)
 		}
 	}
+
+	more = len(timers) == timerBatch
+	purgesOff := p.service.store.Control().Switches().On(control.PurgesOff)
+	if !more && (time.Now().After(p.restartAt) || purgesOff != p.purgesOff) {
+		p.after, p.restartAt, p.purgesOff = dbproxy.Timer{}, time.Now(), purgesOff
+	}
 	return more, err
+}
+
+// readSwitchesFor reads the switches once in each of a shard's eras, since a new era turns purges off.
+// If that fails, purges stay held and the other timers go on.
+func (s *Service) readSwitchesFor(ctx context.Context, head dbproxy.Head) {
+	read := &s.switchesReadIn[head.Shard]
+	if read.Load() != int64(head.Era) && s.store.Control().Switches().Refresh(ctx) == nil {
+		read.Store(int64(head.Era))
+	}
+}
+
+// purgesHeld reports whether the trash's timer must purge nothing on a shard.
+func (s *Service) purgesHeld(head dbproxy.Head) bool {
+	return s.switchesReadIn[head.Shard].Load() != int64(head.Era) || s.store.Control().Switches().On(control.PurgesOff)
 }

@@ -83,8 +83,8 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		return dbproxy.Change{}, err
 	}
 	decision, err := archive.Decide(before, w.Command, archive.Given{
-		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife, Flows: w.service.flows, Trace: w.Trace,
-		ByCreator: w.Owner != 0, Sharing: record.Mastery.Master == dbproxy.WeAreMaster,
+		Era: head.Era, Next: head.Position + 1, Now: head.Now, CIDs: w.cids, TrashLife: w.service.trashLife, Flows: *w.service.flows.Load(), Trace: w.Trace,
+		ByCreator: w.Owner != 0, PurgesHeld: w.service.purgesHeld(head), Sharing: record.Mastery.Master == dbproxy.WeAreMaster,
 	})
 	if err != nil {
 		return dbproxy.Change{}, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"slices"
 
@@ -153,17 +152,14 @@ func (s *Shard) selectRecords(each func(Record), where string, args ...any) sqld
 		into = append(into, &totals[i])
 	}
 	return sqldb.Select(func(rows *sql.Rows) error {
-		err := rows.Scan(into...)
-		if err != nil {
+		if err := rows.Scan(into...); err != nil {
 			return err
 		}
 		r.Totals.Sequence, r.Totals.Imported, r.Totals.Changed = Sequence(totals[0].Int64), totals[1].Int64 != 0, events.Time(totals[2].Int64)
 		for i := range r.Totals.Counts {
 			r.Totals.Counts[i] = totals[3+i].Int64
 		}
-		if r.Refs, err = decodeRefs(refs); err != nil {
-			return fmt.Errorf("archive %d: %w", r.AID, err)
-		}
+		r.Refs = decodeRefs(refs)
 		each(r)
 		return nil
 	}, "SELECT s.aid, s.position, s.due, s.bytes, s.refs, s.state, s.run,"+
@@ -184,15 +180,16 @@ func (t *txn) putSnapshot(r *Record, mustBeNew bool) {
 	put(snapshotsTable, t.head.Shard, r.AID, r.Position, r.Due, textBytes, refs, r.State, append([]byte{}, r.Run...))
 }
 
-func decodeRefs(encoded []byte) (refs []events.Position, err error) {
+// decodeRefs returns none if they are damaged. That archive then fails to load for lack of its texts, and the others do not.
+func decodeRefs(encoded []byte) (refs []events.Position) {
 	for len(encoded) > 0 {
 		ref, size := binary.Uvarint(encoded)
 		if size <= 0 {
-			return nil, fmt.Errorf("its snapshot's refs %x are damaged", encoded)
+			return nil
 		}
 		refs, encoded = append(refs, events.Position(ref)), encoded[size:]
 	}
-	return refs, nil
+	return refs
 }
 
 // Texts reads those of the texts that exist.
@@ -217,14 +214,4 @@ func (s *Shard) selectTexts(into events.Texts, positions []events.Position) sqld
 		into[events.Position(position)] = body
 		return err
 	}, "SELECT position, body FROM texts WHERE shard = ? AND position IN ?", s.number, sqldb.List(positions))
-}
-
-// Due returns up to limit archives whose timers have fired, the earliest first.
-func (s *Shard) Due(ctx context.Context, limit int) (aids []idgen.AID, err error) {
-	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		aids = nil
-		return db.Read(ctx, sqldb.Select(sqldb.Append(&aids),
-			"SELECT aid FROM snapshots"+sqldb.Using("snapshots_due")+" WHERE shard = ? AND due > 0 AND due <= "+db.Now()+" ORDER BY due LIMIT ?", s.number, limit), head)
-	})
-	return aids, err
 }

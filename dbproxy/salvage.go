@@ -3,11 +3,12 @@ package dbproxy
 import (
 	"context"
 
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 )
 
 // Witness names something outside a shard that may remember changes which the shard has lost.
-type Witness string
+type Witness = control.Witness
 
 // The witnesses. A read model is one too, under its own name.
 const (
@@ -30,7 +31,7 @@ func (s *Store) SetSalvage(salvage Salvage) {
 // AwaitSalvage returns once it is safe to publish what the shard holds in an era. It is quick if that was so before.
 // A follower that is about to overwrite a witness names it, so that the witness is heard first.
 func (s *Shard) AwaitSalvage(ctx context.Context, era events.Era, needed Witness) error {
-	if era == 0 || s.salvage == nil {
+	if s.salvage == nil {
 		return nil
 	}
 	return s.salvage(ctx, s, era, needed)

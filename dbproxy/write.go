@@ -3,6 +3,7 @@ package dbproxy
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
@@ -18,6 +19,8 @@ type Write struct {
 	// LikelyNew is a hint that neither the archive nor the request is stored yet. A
 	// batch of such writes does not look them up, unless a unique key then objects.
 	LikelyNew bool
+	// Recovery lets the write through while the store is read-only, if all of its call's have it.
+	Recovery bool
 	// Decide says what to store, given the head and the record as the writes
 	// before it left them. Its first entry stands at head.Position+1. It holds up
 	// the shard and may run more than once, so it must be quick and pure.
@@ -79,7 +82,7 @@ type pending struct {
 // or fails alone. After an Unavailable fault or the end of ctx a write may still
 // have been stored, and sending it again with the same Request finds out.
 func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
-	if s.control.Switches().On(control.ReadOnly) {
+	if s.control.Switches().On(control.ReadOnly) && slices.ContainsFunc(writes, func(w Write) bool { return !w.Recovery }) {
 		return failAll(len(writes), ErrReadOnly)
 	}
 	down, err := s.health.admit(ctx)

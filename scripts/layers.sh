@@ -11,7 +11,7 @@ api/client events/subscriber command/flow internal/auth internal/sqldb internal/
 command/archive dbproxy/control
 dbproxy events/topics events/broker internal/job internal/rowfile
 command internal/download projections projections/list projections/public projections/counts projections/stats
-query events/feed projections/elastic events/relay command/ingest migrations migrations/legacy/mapping migrations/legacy/sample internal/site migrations/backup migrations/rollout migrations/inspect projections/rebuild
+query events/feed projections/elastic events/relay command/ingest migrations migrations/legacy/mapping migrations/legacy/sample internal/site migrations/backup migrations/salvage migrations/rollout migrations/inspect projections/rebuild
 migrations/legacy internal/verify
 api web internal/load
 internal/app

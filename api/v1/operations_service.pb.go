@@ -66,7 +66,9 @@ type Switches struct {
 	// Interactions are neither taken nor merged.
 	CountsOff *bool `protobuf:"varint,2,opt,name=counts_off,json=countsOff,proto3,oneof" json:"counts_off,omitempty"`
 	// No archive changes.
-	ReadOnly      *bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3,oneof" json:"read_only,omitempty"`
+	ReadOnly *bool `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3,oneof" json:"read_only,omitempty"`
+	// The trash's timer purges nothing. A restore or a loss of history turns this on.
+	PurgesOff     *bool `protobuf:"varint,4,opt,name=purges_off,json=purgesOff,proto3,oneof" json:"purges_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,6 +120,13 @@ func (x *Switches) GetCountsOff() bool {
 func (x *Switches) GetReadOnly() bool {
 	if x != nil && x.ReadOnly != nil {
 		return *x.ReadOnly
+	}
+	return false
+}
+
+func (x *Switches) GetPurgesOff() bool {
+	if x != nil && x.PurgesOff != nil {
+		return *x.PurgesOff
 	}
 	return false
 }
@@ -439,17 +448,20 @@ const file_api_v1_operations_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fapi/v1/operations_service.proto\x12\n" +
 	"gaojian.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\"\x14\n" +
-	"\x12GetSwitchesRequest\"\xa0\x01\n" +
+	"\x12GetSwitchesRequest\"\xd3\x01\n" +
 	"\bSwitches\x12\"\n" +
 	"\n" +
 	"search_off\x18\x01 \x01(\bH\x00R\tsearchOff\x88\x01\x01\x12\"\n" +
 	"\n" +
 	"counts_off\x18\x02 \x01(\bH\x01R\tcountsOff\x88\x01\x01\x12 \n" +
-	"\tread_only\x18\x03 \x01(\bH\x02R\breadOnly\x88\x01\x01B\r\n" +
+	"\tread_only\x18\x03 \x01(\bH\x02R\breadOnly\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"purges_off\x18\x04 \x01(\bH\x03R\tpurgesOff\x88\x01\x01B\r\n" +
 	"\v_search_offB\r\n" +
 	"\v_counts_offB\f\n" +
 	"\n" +
-	"_read_only\"G\n" +
+	"_read_onlyB\r\n" +
+	"\v_purges_off\"G\n" +
 	"\x18IssueShadowTokensRequest\x12+\n" +
 	"\x03ttl\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"B\n" +
 	"\fShadowTokens\x12\x18\n" +

@@ -65,7 +65,9 @@ type GetStatusResponse struct {
 	// By shard, the era of each that has lost history in a restore or a failover.
 	Eras map[int32]int64 `protobuf:"bytes,2,rep,name=eras,proto3" json:"eras,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Other work that has stopped.
-	Stoppages     []*Stoppage `protobuf:"bytes,3,rep,name=stoppages,proto3" json:"stoppages,omitempty"`
+	Stoppages []*Stoppage `protobuf:"bytes,3,rep,name=stoppages,proto3" json:"stoppages,omitempty"`
+	// The switches that hold work back, such as read-only or purges-off.
+	Switches      []string `protobuf:"bytes,4,rep,name=switches,proto3" json:"switches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +119,13 @@ func (x *GetStatusResponse) GetEras() map[int32]int64 {
 func (x *GetStatusResponse) GetStoppages() []*Stoppage {
 	if x != nil {
 		return x.Stoppages
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetSwitches() []string {
+	if x != nil {
+		return x.Switches
 	}
 	return nil
 }
@@ -316,11 +325,12 @@ const file_api_v1_read_model_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fapi/v1/read_model_service.proto\x12\n" +
 	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xe2\x01\n" +
+	"\x10GetStatusRequest\"\xfe\x01\n" +
 	"\x11GetStatusResponse\x12#\n" +
 	"\x04lags\x18\x01 \x03(\v2\x0f.gaojian.v1.LagR\x04lags\x12;\n" +
 	"\x04eras\x18\x02 \x03(\v2'.gaojian.v1.GetStatusResponse.ErasEntryR\x04eras\x122\n" +
-	"\tstoppages\x18\x03 \x03(\v2\x14.gaojian.v1.StoppageR\tstoppages\x1a7\n" +
+	"\tstoppages\x18\x03 \x03(\v2\x14.gaojian.v1.StoppageR\tstoppages\x12\x1a\n" +
+	"\bswitches\x18\x04 \x03(\tR\bswitches\x1a7\n" +
 	"\tErasEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"4\n" +

@@ -27,12 +27,13 @@ type cli struct {
 	Bvid               bvidCmd    `cmd:"" group:"Archives" help:"Convert between aids and bvids."`
 	BulkCommands       `embed:"" group:"Archives"`
 	ProductionCommands `embed:"" group:"Production"`
+	Flows              flowsCmd `cmd:"" group:"Production" help:"Show and change the production flows."`
 	TopicCommands      `embed:"" group:"Topics"`
 	ReadModelCommands  `embed:"" group:"Operations"`
 	ShardCommands      `embed:"" group:"Operations"`
 	UpkeepCommands     `embed:"" group:"Operations"`
 	LegacyCommands     `embed:"" group:"Operations"`
-	Switch             switchCmd `cmd:"" group:"Operations" help:"Switch search or counts off, or make the store read-only."`
+	Switch             switchCmd `cmd:"" group:"Operations" help:"Switch search, counts or purges off, or make the store read-only."`
 	Load               loadCmd   `cmd:"" group:"Operations" help:"Test a server under load, on its shadow store."`
 	Jobs               jobsCmd   `cmd:"" group:"Operations" help:"Show and steer moves, rebuilds and other long tasks."`
 

@@ -9,7 +9,7 @@ import (
 type switchCmd struct {
 	remote
 	output
-	Name     string `arg:"" optional:"" default:"" enum:",search,counts,read-only" help:"search, counts or read-only. Without it, the switches are shown."`
+	Name     string `arg:"" optional:"" default:"" enum:",search,counts,purges,read-only" help:"search, counts, purges or read-only. Without it, the switches are shown."`
 	Position string `arg:"" optional:"" default:"" enum:",on,off" help:"on or off."`
 }
 
@@ -21,6 +21,8 @@ func (c *switchCmd) Run(e *env) error {
 		change.SearchOff = new(!on)
 	case c.Name == "counts":
 		change.CountsOff = new(!on)
+	case c.Name == "purges":
+		change.PurgesOff = new(!on)
 	case c.Name == "read-only":
 		change.ReadOnly = &on
 	}
@@ -35,6 +37,7 @@ func (c *switchCmd) Run(e *env) error {
 		t := e.table("SWITCH", "POSITION")
 		t.row("search", position[!now.GetSearchOff()])
 		t.row("counts", position[!now.GetCountsOff()])
+		t.row("purges", position[!now.GetPurgesOff()])
 		t.row("read-only", position[now.GetReadOnly()])
 		return t.Flush()
 	})

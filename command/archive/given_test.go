@@ -2,6 +2,7 @@ package archive_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
@@ -24,6 +25,9 @@ type life struct {
 	flows   flow.Set
 	leases  []events.Version // of the last command
 	log     []events.Entry
+
+	byCreator bool
+	trashLife time.Duration
 }
 
 func given(t *testing.T, commands ...archive.Command) *life {
@@ -43,7 +47,7 @@ func (l *life) when(cmd archive.Command) (types []string, err error) {
 		return nil, err
 	}
 	l.now++
-	world := archive.Given{Next: l.written + 1, Now: l.now, Flows: l.flows}
+	world := archive.Given{Next: l.written + 1, Now: l.now, Flows: l.flows, ByCreator: l.byCreator, TrashLife: l.trashLife}
 	for range archive.CIDsWanted(cmd) {
 		l.lastCID++
 		world.CIDs = append(world.CIDs, l.lastCID)

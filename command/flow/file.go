@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/events"
 )
@@ -54,6 +55,13 @@ func (s Set) Choose(channel string, category int32) *events.Flow {
 		}
 	}
 	return nil
+}
+
+// Equal reports whether two sets treat every archive alike, however their files were laid out.
+func (s Set) Equal(other Set) bool {
+	return slices.EqualFunc(s.routes, other.routes, func(a, b route) bool {
+		return slices.Equal(a.channels, b.channels) && slices.Equal(a.categories, b.categories) && proto.Equal(a.flow, b.flow)
+	})
 }
 
 // Has reports whether any flow has a step of that name.

@@ -16,7 +16,6 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // DefaultShards is the number of logical shards of a new store.
@@ -84,9 +83,24 @@ func Existing(ctx context.Context, config Config) (*Control, error) {
 	return open(ctx, config, false, func(c *Control) error { return refuseMoved(c.moved) })
 }
 
+// OpenExisting is Open for a store that must be there already.
+func OpenExisting(ctx context.Context, config Config) (*Control, error) {
+	c, err := Existing(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Close(); err != nil {
+		return nil, err
+	}
+	return Open(ctx, config)
+}
+
+// ErrNoStore is the fault for a place that has no control database.
+var ErrNoStore = fault.New(fault.NotFound, "NO_STORE", "there is no store")
+
 // open closes the database again unless ready accepts it. Only with create can it be without a store.
 func open(ctx context.Context, config Config, create bool, ready func(*Control) error) (*Control, error) {
-	errNoStore := fault.New(fault.NotFound, "NO_STORE", "there is no store at %s; give the server's --store or --data", config.URL)
+	errNoStore := fault.New(ErrNoStore.Code, ErrNoStore.Reason, "there is no store at %s; give the server's --store or --data", config.URL)
 	db, err := sqldb.Open(ctx, config.URL, sqldb.Options{Create: create, Readers: 2})
 	if errors.Is(err, sqldb.ErrMissing) && !create {
 		return nil, errNoStore
@@ -96,7 +110,7 @@ func open(ctx context.Context, config Config, create bool, ready func(*Control) 
 	c := &Control{db: db, config: config}
 	c.switches.control = c
 	if create {
-		err = db.Migrate(ctx, schema.Control, 0)
+		err = c.migrate(ctx)
 	}
 	if err == nil {
 		err = c.identify(ctx)

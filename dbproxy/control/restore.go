@@ -71,7 +71,7 @@ func (c *Control) Record(ctx context.Context) (r Record, err error) {
 }
 
 // Succeed has this store take the place of a lost one. It gets that one's lineage, switches and flows, and ids above any
-// that it can have issued since the record. Nobody knows which sessions were ended since, so all of them end.
+// that it can have issued since the record. Nobody knows what was done since, so every session ends and purges are off.
 func (c *Control) Succeed(ctx context.Context, lost Record) error {
 	if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.succeed(ctx, tx, lost) }); err != nil {
 		return err
@@ -86,10 +86,11 @@ func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error 
 	}
 	endPasses(tx, now)
 	tx.Upsert(settingsTable, lineageSetting, []byte(cmp.Or(lost.Lineage, Lineage(lost.Store))))
+	tx.Upsert(settingsTable, predecessorSetting, []byte(lost.Store))
 	if lost.Flows != nil {
 		tx.Upsert(settingsTable, flowsSetting, append([]byte{}, *lost.Flows...))
 	}
-	for _, name := range lost.Switches {
+	for _, name := range append([]Switch{PurgesOff}, lost.Switches...) {
 		tx.Upsert(switchesTable, name, recoveryActor)
 	}
 

@@ -14,6 +14,7 @@ type setting string
 const (
 	flowsSetting       setting = "flows"        // the text of the production flows
 	lineageSetting     setting = "lineage"      // absent unless the store was restored from another
+	predecessorSetting setting = "predecessor"  // likewise
 	passesEndedSetting setting = "passes-ended" // microseconds since the Unix epoch, in decimal
 )
 
@@ -32,6 +33,12 @@ func (c *Control) Lineage(ctx context.Context) (Lineage, error) {
 	var restored Lineage
 	err := c.db.Read(ctx, selectSetting(lineageSetting, &restored))
 	return cmp.Or(restored, Lineage(c.id)), err
+}
+
+// Predecessor returns the store whose backup this one was restored from, or "" if there is none.
+func (c *Control) Predecessor(ctx context.Context) (id StoreID, err error) {
+	err = c.db.Read(ctx, selectSetting(predecessorSetting, &id))
+	return id, err
 }
 
 // Flows is the text of a store's production flows. Empty text means that every archive needs one review.

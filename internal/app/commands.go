@@ -9,7 +9,6 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/command"
-	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/tracing"
@@ -19,7 +18,7 @@ import (
 // WriteConfig shapes how archives are produced.
 type WriteConfig struct {
 	TrashLife time.Duration `default:"720h" help:"How long the trash keeps an archive deleted from now on, before it is purged; 0 for ever."`
-	Flows     string        `placeholder:"FILE" help:"A YAML file of production flows. Without it, an archive needs one review."`
+	Flows     string        `placeholder:"FILE" help:"A YAML file of production flows, for a store that has none yet. 'gaojian flows set' changes them."`
 }
 
 // WriteSide is what changes archives.
@@ -28,13 +27,9 @@ type WriteSide struct {
 	Stats    *stats.Model
 }
 
-func (a *App) openCommands(ctx context.Context) error {
+func (a *App) openCommands(ctx context.Context) (err error) {
 	if a.Config.TrashLife < 0 {
 		return errors.New("--trash-life must not be negative")
-	}
-	flows, err := readFlows(a.Config.Flows)
-	if err != nil {
-		return err
 	}
 	if !a.isShadow { // A process has one exporter.
 		flush, err := tracing.Export(ctx, a.Log)
@@ -44,7 +39,10 @@ func (a *App) openCommands(ctx context.Context) error {
 		a.onClose(flush)
 	}
 
-	a.Commands = command.New(a.Store, command.WithTrashLife(a.Config.TrashLife), command.WithFlows(flows))
+	a.Commands = command.New(a.Store, command.WithTrashLife(a.Config.TrashLife))
+	if err := a.openFlows(ctx); err != nil {
+		return err
+	}
 	a.addService(api.Tasks(a.Commands))
 	a.addService(api.Archives(a.Commands))
 	a.addService(api.Imports(a.Commands))
@@ -61,17 +59,19 @@ func (a *App) openCommands(ctx context.Context) error {
 	return nil
 }
 
-func readFlows(file string) (flow.Set, error) {
-	if file == "" {
-		return flow.Set{}, nil
+func (a *App) openFlows(ctx context.Context) error {
+	a.addService(api.Flows(a.Commands, a.Log))
+	a.addTask("flows", func(ctx context.Context) error { return a.Commands.FollowFlows(ctx, a.Log) })
+	if a.Config.Flows == "" {
+		_, err := a.Commands.StoredFlows(ctx)
+		return err
 	}
-	text, err := os.ReadFile(file)
+	text, err := os.ReadFile(a.Config.Flows)
 	if err != nil {
-		return flow.Set{}, err
+		return err
 	}
-	flows, err := flow.Parse(text)
-	if err != nil {
-		return flow.Set{}, fmt.Errorf("%s: %w", file, err)
+	if err := a.Commands.ExpectFlows(ctx, control.Flows(text)); err != nil {
+		return fmt.Errorf("%s: %w", a.Config.Flows, err)
 	}
-	return flows, nil
+	return nil
 }

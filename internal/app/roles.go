@@ -62,7 +62,7 @@ func (a *App) openSwitches(context.Context) error {
 	a.Switches = a.Store.Control().Switches()
 	a.addTask("switches", a.Switches.Run)
 	a.addService(api.Switches(a.Switches, a.Log))
-	for _, name := range []control.Switch{control.SearchOff, control.CountsOff, control.ReadOnly, control.ShadowOpen} {
+	for _, name := range []control.Switch{control.SearchOff, control.CountsOff, control.ReadOnly, control.PurgesOff, control.ShadowOpen} {
 		a.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "gaojian_switch_on", Help: "1 while a switch is on.", ConstLabels: prometheus.Labels{"switch": string(name)},
 		}, func() float64 {

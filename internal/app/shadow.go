@@ -77,7 +77,7 @@ func (s *shadow) config(ctx context.Context) (Config, error) {
 		c.PublicStore = c.PublicStore.Sibling(shadowName)
 	}
 	c.TopicPrefix = topicv1.Namespace(c.TopicPrefix.String() + "-" + shadowName)
-	c.NATSListen, c.VerifyEvery, c.CacheMiB = "", 0, c.CacheMiB/4
+	c.NATSListen, c.Flows, c.VerifyEvery, c.CacheMiB = "", "", 0, c.CacheMiB/4
 	return c, nil
 }
 
@@ -113,7 +113,14 @@ func (s *shadow) run(ctx context.Context) (err error) {
 	a := &App{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
 	a.Keyring, a.Verifier, a.Address = s.host.Keyring, s.host.Verifier, s.host.Address
 	// Moves, backups, SQL and adoption are left out, since their callers name databases.
-	if err := a.open(ctx, a.openDataDir, a.openStore, a.openSwitches, a.openJobs, a.openCommands, a.openCounting, a.openReadSide, a.openTopics); err != nil {
+	copyFlows := func(ctx context.Context) error {
+		flows, err := s.host.Commands.StoredFlows(ctx)
+		if err != nil {
+			return err
+		}
+		return a.Commands.SetFlows(ctx, flows)
+	}
+	if err := a.open(ctx, a.openDataDir, a.openStore, a.openSwitches, a.openJobs, a.openCommands, copyFlows, a.openCounting, a.openReadSide, a.openTopics); err != nil {
 		return err
 	}
 	return a.runBeside(ctx, func(life context.Context) error {

@@ -28,7 +28,7 @@ func (c StoreConfig) Control(dataDir string) control.Config {
 }
 
 func (a *App) openStore(ctx context.Context) error {
-	ctl, err := control.Open(ctx, a.Config.Control(a.Config.DataDir))
+	ctl, err := a.openControl(ctx)
 	if errors.Is(err, sqldb.ErrUnavailable) {
 		return fmt.Errorf("an instance cannot start without the control database, which holds the shard map: %w", err)
 	} else if err != nil {

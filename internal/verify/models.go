@@ -105,6 +105,9 @@ func (c *check) model(ctx context.Context, s scan, items []projections.Item) err
 		c.InFlux += int32(len(lagging))
 	}
 
+	if wrong, err = c.withoutLostSnapshots(ctx, wrong); err != nil {
+		return err
+	}
 	left := wrong
 	if c.repair {
 		if left, err = c.mend(ctx, s.model, wrong); err != nil {

@@ -29,6 +29,7 @@ func (c *check) log(ctx context.Context, after events.Position) (last events.Pos
 
 	gap := func(until events.Position) {
 		if until > last {
+			c.logHasGap = true
 			c.report(subjectLog, 0, apiv1.Problem_PROBLEM_MISSING, fmt.Sprintf("positions %d to %d", last+1, until))
 		}
 	}
@@ -131,7 +132,7 @@ func (c *check) replayAll(ctx context.Context, after, through idgen.AID, replays
 func (c *check) replay(r *replay, entry events.Entry) (content bool) {
 	var err error
 	switch r.last = max(r.last, entry.Position); entry.Kind {
-	case events.KindPurge:
+	case events.KindPurge, events.KindRepair:
 	case events.KindStep:
 		var step *events.StepEvent
 		if step, err = entry.StepEvent(); err == nil {

@@ -24,7 +24,7 @@ func TestFindsDamageToTheStore(t *testing.T) {
 		"UPDATE snapshots SET position = position + 1000 WHERE aid = 2": "snapshot 2 DIFFERS [position]",
 		"UPDATE snapshots SET due = 1 << 60 WHERE aid = 2":              "snapshot 2 DIFFERS [due]",
 		"UPDATE snapshots SET state = x'ff' WHERE aid = 2":              "snapshot 2 DAMAGED []",
-		"DELETE FROM snapshots WHERE aid = 2":                           "snapshot 2 MISSING []; list 2 EXTRA []; public 2 EXTRA []",
+		"DELETE FROM snapshots WHERE aid = 2":                           "snapshot 2 MISSING []",
 		"DELETE FROM log WHERE position = 2":                            "log 0 MISSING []; snapshot 2 EXTRA []",
 		"UPDATE log SET payload = x'ff' WHERE position = 2":             "log 2 DAMAGED []",
 		"DELETE FROM texts WHERE position = 1":                          "log 1 DAMAGED []",

@@ -66,9 +66,11 @@ type place struct {
 	shard idgen.Shard
 	phase phase
 	after int64
+	// logHasGap is what the shard's first phase has found so far.
+	logHasGap bool
 }
 
-const placeFormat = "%d-%d-%d"
+const placeFormat = "%d-%d-%d-%t"
 
 func (v *Verifier) startOf(shard idgen.Shard) place {
 	if v.onlyModels {
@@ -86,6 +88,7 @@ type check struct {
 	began      dbproxy.Head // as it was before anything else was read
 	repair     bool
 	onlyModels bool
+	logHasGap  bool
 }
 
 func (c *check) report(subject string, aid idgen.AID, problem apiv1.Problem, detail string, fields ...string) *apiv1.Finding {
@@ -98,7 +101,7 @@ func (c *check) report(subject string, aid idgen.AID, problem apiv1.Problem, det
 func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.VerifyResponse, error) {
 	at := v.startOf(0)
 	if token := req.GetPageToken(); token != "" {
-		_, err := fmt.Sscanf(token, placeFormat, &at.shard, &at.phase, &at.after)
+		_, err := fmt.Sscanf(token, placeFormat, &at.shard, &at.phase, &at.after, &at.logHasGap)
 		if err != nil || at.shard < 0 || v.done(at) || at.phase < alongLog || at.phase > alongCreators || at.after < 0 {
 			return nil, fault.BadField("page_token", "is damaged; start again without it")
 		}
@@ -108,14 +111,14 @@ func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.V
 		return nil, err
 	}
 	if !v.done(next) {
-		page.NextPageToken = fmt.Sprintf(placeFormat, next.shard, next.phase, next.after)
+		page.NextPageToken = fmt.Sprintf(placeFormat, next.shard, next.phase, next.after, next.logHasGap)
 	}
 	return page, nil
 }
 
 // check checks one page, and returns where the next starts.
 func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.VerifyResponse, place, error) {
-	c := &check{VerifyResponse: new(apiv1.VerifyResponse), shard: v.store.Shards()[at.shard], repair: repair, onlyModels: v.onlyModels}
+	c := &check{VerifyResponse: new(apiv1.VerifyResponse), shard: v.store.Shards()[at.shard], repair: repair, onlyModels: v.onlyModels, logHasGap: at.logHasGap}
 	var err error
 	if c.began, err = c.shard.Head(ctx); err != nil {
 		return nil, at, err
@@ -124,8 +127,9 @@ func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.Ver
 	switch at.phase {
 	case alongLog:
 		last, more, err := c.log(ctx, events.Position(at.after))
-		if at.after = int64(last); !more {
-			at = place{shard: at.shard, phase: alongAIDs}
+		at.after, at.logHasGap = int64(last), c.logHasGap
+		if !more {
+			at.phase, at.after = alongAIDs, 0
 		}
 		return c.VerifyResponse, at, err
 	case alongAIDs:
@@ -147,6 +151,23 @@ func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.Ver
 
 // archives checks the archives that follow an aid, and returns the last aid that the page covers.
 func (c *check) archives(ctx context.Context, models []projections.Model, after idgen.AID) (idgen.AID, error) {
+	last, err := c.compareArchives(ctx, models, after)
+	if err != nil || !c.repair {
+		return last, err
+	}
+	rebuilt, err := c.rebuildSnapshots(ctx)
+	if err != nil || !rebuilt {
+		return last, err
+	}
+	// The models were not compared for those archives, so the page is checked again. What stays wrong is found again too.
+	repaired := slices.DeleteFunc(c.Findings, func(f *apiv1.Finding) bool { return !f.GetRepaired() })
+	c.Findings, c.InFlux = nil, 0
+	last, err = c.compareArchives(ctx, models, after)
+	c.Findings = slices.Concat(repaired, c.Findings)
+	return last, err
+}
+
+func (c *check) compareArchives(ctx context.Context, models []projections.Model, after idgen.AID) (idgen.AID, error) {
 	page, err := c.shard.PageAfter(ctx, after, archivePage)
 	if err != nil {
 		return 0, err

@@ -1,5 +1,5 @@
 // Package rollout takes every database of a store to this program's schema,
-// while an older program serves from them.
+// while an older program serves from them. Only a breaking step needs that stopped.
 //
 // It keeps no state of its own: each database records its version, so running it
 // again resumes. One shard goes first, and none follows a database that failed or
@@ -149,7 +149,13 @@ func (r Rollout) upgrade(ctx context.Context, db *sqldb.DB, t target, part PartS
 			return fault.New(fault.Precondition, "BLOCKING_STEP", "%q could block writes, as it has neither ALGORITHM=INSTANT nor LOCK=NONE", ddl)
 		}
 	}
-	return db.Upgrade(ctx, part.Part, int(t.shard), r.Steps(part.Part, string(engine)))
+	steps := r.Steps(part.Part, string(engine))
+	if part.Version < schema.Oldest(steps) {
+		if err := r.Control.AwaitNoInstances(ctx); err != nil {
+			return err
+		}
+	}
+	return db.Upgrade(ctx, part.Part, int(t.shard), steps)
 }
 
 // visit reads a target's status, after calling upgrade, if there is one, for each part that is behind.

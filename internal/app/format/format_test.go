@@ -38,24 +38,31 @@ func TestEveryEarlierStoreAndBackupOpens(t *testing.T) {
 	}
 	for _, fixture := range fixtures {
 		t.Run(filepath.Base(fixture), func(t *testing.T) {
-			packed, err := zip.OpenReader(fixture)
-			testenv.OK(t, err)
-			defer packed.Close()
-			stored, restored := t.TempDir(), t.TempDir()
-			testenv.OK(t, os.CopyFS(stored, packed))
-			text, err := os.ReadFile(filepath.Join(stored, listFile))
-			testenv.OK(t, err)
-			want := new(apiv1.ListArchivesResponse)
-			testenv.OK(t, protojson.Unmarshal(text, want))
-
+			stored, want := unpack(t, fixture)
+			restored := t.TempDir()
 			if got := apptest.Exec(t, "restore", "--data", restored, filepath.Join(stored, backupFile)); got.Status != 0 {
 				t.Fatalf("restore ended with %+v", got)
 			}
 			for _, dir := range []string{stored, restored} {
-				holds(t, apptest.Start(t, sqldb.URL{}, func(c *app.Config) { c.DataDir = dir }), want.GetArchives())
+				holds(t, apptest.Start(t, sqldb.URL{}, func(c *app.Config) { c.DataDir = dir }), want)
 			}
 		})
 	}
+}
+
+// unpack returns a fixture's data directory, and the archives that it holds.
+func unpack(t *testing.T, fixture string) (dir string, archives []*apiv1.Archive) {
+	t.Helper()
+	packed, err := zip.OpenReader(fixture)
+	testenv.OK(t, err)
+	defer packed.Close()
+	dir = t.TempDir()
+	testenv.OK(t, os.CopyFS(dir, packed))
+	text, err := os.ReadFile(filepath.Join(dir, listFile))
+	testenv.OK(t, err)
+	list := new(apiv1.ListArchivesResponse)
+	testenv.OK(t, protojson.Unmarshal(text, list))
+	return dir, list.GetArchives()
 }
 
 // holds compares the fields that the earlier version had, and then changes each archive.

@@ -14,6 +14,6 @@ CREATE TABLE IF NOT EXISTS lost_changes (
   aid     BIGINT         NOT NULL,
   witness VARBINARY(32)  NOT NULL, -- what remembered it
   seen    VARBINARY(255) NOT NULL, -- how the archive stood there
-  remedy  VARBINARY(255) NOT NULL, -- what was done to keep it closed, or empty
+  remedy  VARBINARY(255) NOT NULL DEFAULT '', -- what was done to keep it closed, or empty
   PRIMARY KEY (shard, era, aid, witness)
 );

@@ -11,6 +11,6 @@ CREATE TABLE IF NOT EXISTS lost_changes (
   aid     INTEGER NOT NULL,
   witness TEXT    NOT NULL,
   seen    TEXT    NOT NULL,
-  remedy  TEXT    NOT NULL,
+  remedy  TEXT    NOT NULL DEFAULT '',
   PRIMARY KEY (shard, era, aid, witness)
 ) STRICT, WITHOUT ROWID;

@@ -1,0 +1,224 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"google.golang.org/grpc"
+
+	"github.com/gaojian/gaojian/api"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/backup"
+)
+
+type restoreCmd struct {
+	Files   []string                  `arg:"" name:"file" help:"A full backup, and any incremental ones that continue it."`
+	Shard   *int32                    `placeholder:"N" xor:"lost" help:"Restore only this lost shard."`
+	To      string                    `placeholder:"URL" help:"A new place for the lost shard."`
+	Control bool                      `xor:"lost" help:"Restore only a lost control database, into --store. The shards stay as they are."`
+	Place   map[idgen.Shard]sqldb.URL `placeholder:"N=URL" mapsep:"none" help:"With --control, where a shard has moved since the backup. May repeat."`
+	Abandon bool                      `help:"The lost shard's old place cannot be read, and no instance will ever reach it again. With --control, go on without such shards."`
+	DryRun  bool                      `help:"Only check the files."`
+	direct  `embed:""`
+	Models  app.WitnessConfig `embed:""`
+	remote  `embed:""`
+	output  `embed:""`
+}
+
+func (c *restoreCmd) Run(e *env) error {
+	var lost *apiv1.LostShard
+	switch {
+	case len(c.Place) > 0 && !c.Control:
+		return errors.New("--place is for a lost control database; give --control")
+	case c.Shard != nil:
+		lost = &apiv1.LostShard{Shard: *c.Shard, To: c.To, Abandon: c.Abandon}
+	case c.To != "" || c.Abandon && !c.Control:
+		return errors.New("--to and --abandon are for one lost shard; name it with --shard, or name a whole new store with --store")
+	}
+	chain, err := backup.OpenChain(c.Files...)
+	if err != nil {
+		return err
+	}
+	defer chain.Close()
+	last := chain.Last().Manifest
+	taken := last.Taken.Local().Format(time.DateTime)
+	if c.DryRun {
+		if c.JSON {
+			return e.printJSON(last)
+		}
+		e.printf("The files are sound. They hold %d shards as of %s, whose logs have %d entries.\n", len(last.Shards), taken, entriesOf(last.Shards))
+		return nil
+	}
+
+	if c.Control {
+		return c.restoreControl(e, last)
+	}
+	done, err := c.restore(e, chain, lost)
+	if err != nil {
+		return err
+	}
+	return c.report(e, done, last.Taken)
+}
+
+// restored is the outcome of a restore that has succeeded.
+type restored struct {
+	era     events.Era
+	changes []*apiv1.LostChange
+	// unlisted is why there may be more lost changes to find.
+	unlisted error
+}
+
+// maxShownLosses is how many lost changes a restore prints in its table.
+const maxShownLosses = 200
+
+func (c *restoreCmd) report(e *env, done restored, taken time.Time) error {
+	if done.unlisted != nil {
+		fmt.Fprintln(e.stderr, "gaojian: the restore is done, but not every lost change could be looked for:", printable(explain(done.unlisted)))
+	}
+	if c.JSON {
+		changes := make([]jsonMessage, len(done.changes))
+		for i, change := range done.changes {
+			changes[i] = jsonMessage{change}
+		}
+		return e.printJSON(struct {
+			Era         events.Era    `json:"era"`
+			Taken       time.Time     `json:"taken"`
+			LostChanges []jsonMessage `json:"lost_changes"`
+		}{done.era, taken, changes})
+	}
+	e.printf("Restored as of %s, in era %d.\n", taken.Local().Format(time.DateTime), done.era)
+	if len(done.changes) > 0 {
+		e.printf("These archives had changed since the backup. The server closes again those that were closed:\n")
+	}
+	err := printLostChanges(e, done.changes[:min(len(done.changes), maxShownLosses)])
+	if more := len(done.changes) - maxShownLosses; more > 0 {
+		e.printf("And %d more.\n", more)
+	}
+	e.printf("With the server running, check `gaojian losses`, run `gaojian verify` and take a full backup.\n" + purgesHeld)
+	return err
+}
+
+const purgesHeld = "The trash is not emptied until you run `gaojian switch purges on`.\n"
+
+func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
+	config, err := c.control(e)
+	if err != nil {
+		return err
+	}
+	without, err := last.RestoreControl(e, config, backup.LostControl{Places: c.Place, Abandon: c.Abandon})
+	if err != nil {
+		return err
+	} else if c.JSON {
+		return e.printJSON(map[string][]idgen.Shard{"without": append([]idgen.Shard{}, without...)})
+	}
+	e.printf("Restored the control database. Start every instance with --store %s.\n"+purgesHeld, config.URL)
+	for _, shard := range without {
+		e.printf("Shard %d was not found; `gaojian restore --shard %[1]d` brings it back.\n", shard)
+	}
+	return nil
+}
+
+// restore goes through the server that is named or running, which knows its store, and otherwise straight to the databases.
+func (c *restoreCmd) restore(e *env, chain backup.Chain, lost *apiv1.LostShard) (done restored, err error) {
+	if _, stopped := app.FindServer(e.dataDir); !c.Store.IsZero() || c.Server == "" && stopped != nil {
+		return c.restoreDirectly(e, chain, lost)
+	}
+	reached := false
+	err = c.asAdmin(e, func(conn *grpc.ClientConn) (err error) {
+		reached = true
+		if done.era, err = upload(e, conn, chain, lost); err == nil {
+			done.changes, done.unlisted = lostChanges(e, lossesFrom(conn), int64(done.era))
+		}
+		return err
+	})
+	if !reached && c.Server == "" {
+		// A killed server leaves its address behind. Its store is known only if that is the embedded one.
+		if config, bad := c.control(e); bad == nil {
+			if _, absent := os.Stat(config.URL.File()); absent == nil {
+				return c.restoreDirectly(e, chain, lost)
+			}
+		}
+		return done, errors.Join(err, errors.New("start the server, or name its store with --store"))
+	}
+	return done, err
+}
+
+func (c *restoreCmd) restoreDirectly(e *env, chain backup.Chain, lost *apiv1.LostShard) (done restored, err error) {
+	config, err := c.control(e)
+	if err != nil {
+		return done, err
+	}
+	open := control.OpenExisting
+	if lost == nil {
+		open, config.Shards = control.Open, len(chain.Last().Shards)
+	}
+	ctl, err := open(e, config)
+	if err != nil {
+		return done, err
+	}
+	defer ctl.Close()
+	store, err := dbproxy.Open(e, ctl, slog.New(slog.DiscardHandler), nil)
+	if err != nil {
+		return done, err
+	}
+	defer store.Close()
+
+	bar := e.progress(chain.Size(), "restoring", progressbar.OptionShowBytes(true))
+	defer bar.Close()
+	chain.Watch(bar)
+	if done.era, err = chain.Restore(e, store, lost); err != nil {
+		return done, err
+	}
+
+	shards := store.Shards()
+	if lost != nil {
+		shards = shards[lost.GetShard():][:1]
+	}
+	unsurveyed := c.Models.Survey(e, e.dataDir, store, done.era, shards)
+	done.changes, err = lostChanges(e, func(ctx context.Context, req *apiv1.ListLostChangesRequest) (*apiv1.ListLostChangesResponse, error) {
+		return api.ListLostChanges(ctx, ctl, req)
+	}, int64(done.era))
+	done.unlisted = errors.Join(unsurveyed, err)
+	return done, nil
+}
+
+func upload(e *env, conn *grpc.ClientConn, chain backup.Chain, lost *apiv1.LostShard) (events.Era, error) {
+	stream, err := apiv1.NewBackupServiceClient(conn).Restore(e)
+	if err != nil {
+		return 0, err
+	}
+	bar := e.progress(chain.Size(), "sending", progressbar.OptionShowBytes(true))
+	defer bar.Close()
+	for _, f := range chain {
+		if err = stream.Send(&apiv1.RestoreRequest{Lost: lost, File: f.Name}); err == nil {
+			_, err = io.Copy(io.MultiWriter(uploader{stream}, bar), f.Bytes())
+		}
+		if errors.Is(err, io.EOF) {
+			break // The server has ended the call, and its reply says why.
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	reply, err := stream.CloseAndRecv()
+	return events.Era(reply.GetEra()), err
+}
+
+type uploader struct {
+	stream apiv1.BackupService_RestoreClient
+}
+
+func (u uploader) Write(data []byte) (int, error) {
+	return len(data), u.stream.Send(&apiv1.RestoreRequest{Data: append([]byte(nil), data...)})
+}

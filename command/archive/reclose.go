@@ -1,0 +1,49 @@
+package archive
+
+import (
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/fault"
+)
+
+// Reclose repeats changes that hid an archive, and that its shard has lost. It never makes one more public.
+type Reclose struct {
+	// Version is the one that the changes were chosen for.
+	Version events.Version
+
+	Private    bool
+	PublishAt  events.Time // a later time for the pending revision, unless zero
+	Lock       bool
+	LockReason string
+	Remover    events.Remover // puts it in the trash, unless unspecified
+	Purge      bool
+}
+
+// ErrVersionMoved refuses a Reclose of an archive that has changed since.
+var ErrVersionMoved = fault.New(fault.Conflict, "VERSION_MOVED", "the archive has changed meanwhile")
+
+// Validate implements Command.
+func (c Reclose) Validate() error { return validateReason(c.LockReason) }
+
+func (c Reclose) decide(d *Decision) error {
+	if d.Version != c.Version {
+		return ErrVersionMoved
+	}
+	if c.Private && !d.Private {
+		d.emit(&events.Event_VisibilityChanged{VisibilityChanged: &events.VisibilityChanged{Private: true}})
+	}
+	if c.PublishAt > d.PublishAt && d.Pending.Exists() {
+		d.emit(&events.Event_Rescheduled{Rescheduled: &events.Rescheduled{PublishAt: int64(c.PublishAt)}})
+	}
+	if c.Lock {
+		if err := (Lock{Reason: c.LockReason}).decide(d); err != nil {
+			return err
+		}
+	}
+	if c.Remover != events.Remover_REMOVER_UNSPECIFIED {
+		d.trash(c.Remover)
+	}
+	if c.Purge && d.Trashed() {
+		d.purge()
+	}
+	return nil
+}

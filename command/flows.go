@@ -1,0 +1,98 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/wake"
+)
+
+const flowsPoll = 500 * time.Millisecond
+
+// currentFlows is the flows that new revisions take.
+type currentFlows struct {
+	atomic.Pointer[flow.Set]
+
+	reading sync.Mutex    // keeps an older reading from replacing a newer
+	text    control.Flows // that they were parsed from
+}
+
+// Has reports whether any flow has a step of that name.
+func (f *currentFlows) Has(step string) bool { return f.Load().Has(step) }
+
+func parseFlows(text control.Flows) (flow.Set, error) {
+	if text == "" {
+		return flow.Set{}, nil
+	}
+	return flow.Parse([]byte(text))
+}
+
+// StoredFlows returns the text of the store's flows, and has new revisions take them.
+func (s *Service) StoredFlows(ctx context.Context) (control.Flows, error) {
+	s.flows.reading.Lock()
+	defer s.flows.reading.Unlock()
+	text, err := s.store.Control().Flows(ctx)
+	if err != nil || text == nil || *text == s.flows.text {
+		return s.flows.text, err
+	}
+	flows, err := parseFlows(*text)
+	if err != nil {
+		return "", fmt.Errorf("read the store's flows: %w", err)
+	}
+	s.flows.text = *text
+	s.flows.Store(&flows)
+	return *text, nil
+}
+
+// SetFlows replaces the store's flows. This instance obeys at once, and the others within a second.
+func (s *Service) SetFlows(ctx context.Context, text control.Flows) error {
+	if _, err := parseFlows(text); err != nil {
+		return fault.BadField("yaml", "is not valid: %v", err)
+	}
+	if err := s.store.Control().SetFlows(ctx, text); err != nil {
+		return err
+	}
+	_, err := s.StoredFlows(ctx)
+	return err
+}
+
+// ErrOtherFlows refuses flows that differ from those of the store.
+var ErrOtherFlows = fault.New(fault.Precondition, "OTHER_FLOWS",
+	"the store has other flows; start without --flows to use those, and change them for every instance with `gaojian flows set FILE`")
+
+// ExpectFlows gives flows to a store that was never given any, and otherwise makes sure that they are the store's.
+func (s *Service) ExpectFlows(ctx context.Context, text control.Flows) error {
+	expected, err := flow.Parse([]byte(text))
+	if err != nil {
+		return err
+	}
+	if err := s.store.Control().OfferFlows(ctx, text); err != nil {
+		return err
+	}
+	if _, err := s.StoredFlows(ctx); err != nil {
+		return err
+	}
+	if !s.flows.Load().Equal(expected) {
+		return ErrOtherFlows
+	}
+	return nil
+}
+
+// FollowFlows takes up changes to the store's flows until ctx ends. It keeps the last ones through an outage.
+func (s *Service) FollowFlows(ctx context.Context, log *slog.Logger) error {
+	for failing := false; wake.Sleep(ctx, flowsPoll) == nil; {
+		_, err := s.StoredFlows(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Warn("changes to the flows cannot be followed", "error", err)
+		}
+		failing = err != nil
+	}
+	return nil
+}

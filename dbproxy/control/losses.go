@@ -1,0 +1,77 @@
+package control
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+)
+
+var (
+	lostChangesTable   = sqldb.NewTable("lost_changes", "shard, era, aid, witness", "seen, remedy")
+	lostSightingsTable = sqldb.NewTable("lost_changes", "shard, era, aid, witness", "seen")
+)
+
+// Witness names something outside a shard that may remember changes which the shard has lost.
+type Witness string
+
+// LostChange says that a witness knew of changes to an archive that its shard lacked when an era began. It holds no user's text.
+type LostChange struct {
+	Shard   idgen.Shard
+	Era     events.Era
+	AID     idgen.AID
+	Witness Witness
+	Seen    string // how the archive stood there, in a few words
+	Remedy  string // what was done to keep it closed; empty for nothing
+}
+
+// NoteLostChanges records changes. One with no remedy keeps the recorded one, since a second look finds that applied.
+func (c *Control) NoteLostChanges(ctx context.Context, changes []LostChange) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	return c.write(ctx, func(tx *sqldb.Tx) error {
+		for _, l := range changes {
+			if l.Remedy == "" {
+				tx.Upsert(lostSightingsTable, l.Shard, l.Era, l.AID, l.Witness, l.Seen)
+			} else {
+				tx.Upsert(lostChangesTable, l.Shard, l.Era, l.AID, l.Witness, l.Seen, l.Remedy)
+			}
+		}
+		return nil
+	})
+}
+
+// LostChanges returns up to limit of the changes that follow one, by shard, era, aid and witness. An era of zero means all.
+func (c *Control) LostChanges(ctx context.Context, era events.Era, after LostChange, limit int) (changes []LostChange, err error) {
+	err = c.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+		var l LostChange
+		err := rows.Scan(&l.Shard, &l.Era, &l.AID, &l.Witness, &l.Seen, &l.Remedy)
+		changes = append(changes, l)
+		return err
+	}, "SELECT shard, era, aid, witness, seen, remedy FROM lost_changes"+
+		" WHERE ? IN (0, era) AND shard >= ? AND (shard, era, aid, witness) > (?, ?, ?, ?) ORDER BY shard, era, aid, witness LIMIT ?",
+		era, after.Shard, after.Shard, after.Era, after.AID, after.Witness, limit))
+	return changes, err
+}
+
+func heardSetting(witness Witness, shard idgen.Shard) setting {
+	return setting(fmt.Sprintf("heard/%s/%d", witness, shard))
+}
+
+// NoteHeard records that a witness has told all it knows of what a shard lost before an era.
+func (c *Control) NoteHeard(ctx context.Context, witness Witness, shard idgen.Shard, era events.Era) error {
+	return c.write(ctx, func(tx *sqldb.Tx) error {
+		tx.Upsert(settingsTable, heardSetting(witness, shard), fmt.Append(nil, era))
+		return nil
+	})
+}
+
+// Heard returns the last era that NoteHeard was given, or zero.
+func (c *Control) Heard(ctx context.Context, witness Witness, shard idgen.Shard) (era events.Era, err error) {
+	err = c.db.Read(ctx, selectSetting(heardSetting(witness, shard), &era))
+	return era, err
+}

@@ -1,0 +1,45 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/migrations/schema"
+)
+
+// migrate readies the schema. An SQLite store is upgraded on the spot, so no older program may still be using it.
+func (c *Control) migrate(ctx context.Context) error {
+	if c.config.URL.Engine() == sqldb.SQLite {
+		version, err := c.db.SchemaVersion(ctx, schema.Control, 0)
+		if err != nil {
+			return err
+		}
+		if version > 0 && version < schema.Oldest(schema.Control.Steps(string(sqldb.SQLite))) {
+			if err := c.AwaitNoInstances(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return c.db.Migrate(ctx, schema.Control, 0)
+}
+
+// AwaitNoInstances comes before a breaking schema step, since a program checks the schema only when it starts.
+// It waits out the lease of an instance that was killed, and fails if one is still running.
+func (c *Control) AwaitNoInstances(ctx context.Context) error {
+	for deadline := time.Now().Add(LeaseTTL + leaseBeat); ; {
+		err := c.refuseInstances(ctx, c.db.Read)
+		if err == nil || fault.From(err).Code != fault.Precondition {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the schema's next step is one that older programs cannot work with: %w", err)
+		}
+		if err := wake.Sleep(ctx, leaseBeat); err != nil {
+			return err
+		}
+	}
+}

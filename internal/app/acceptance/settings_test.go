@@ -1,0 +1,91 @@
+package acceptance_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// refusal returns the reason for which a server does not start.
+func refusal(t *testing.T, config app.Config) fault.Reason {
+	t.Helper()
+	instance, err := app.Open(t.Context(), config, testenv.Logger(t))
+	if err == nil {
+		stopped, stop := context.WithCancel(t.Context())
+		stop()
+		testenv.OK(t, instance.Run(stopped))
+		return "it starts"
+	}
+	return fault.From(err).Reason
+}
+
+func TestADataDirectoryRefusesAnotherStore(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		s, other := apptest.Start(t, u, oneShard), apptest.Start(t, testenv.SQLite(t), oneShard)
+		s.Stop()
+		other.Stop()
+		with := func(store sqldb.URL) fault.Reason {
+			config := s.Config
+			config.Store = store
+			return refusal(t, config)
+		}
+		testenv.Equal(t, "with no --store", with(sqldb.URL{}), "OTHER_STORE")
+		testenv.Equal(t, "with a mistyped one", with(u.Sibling("typo")), "OTHER_STORE")
+		testenv.Equal(t, "with another", with(other.Config.Store), "OTHER_STORE")
+		_, err := os.Stat(filepath.Join(s.Config.DataDir, "gaojian.db"))
+		testenv.Is(t, err, os.ErrNotExist)
+
+		moved := u.Sibling("moved")
+		s.CLI("shard", "move-control", "--store", apptest.StoreFlag(u), "--to", apptest.StoreFlag(moved))
+		testenv.Equal(t, "with its store at another address", with(moved), "it starts")
+
+		// A directory of format 1 does not say which store it served.
+		testenv.OK(t, os.Remove(filepath.Join(s.Config.DataDir, "store.json")))
+		testenv.Equal(t, "an older directory with no --store", with(sqldb.URL{}), "OTHER_STORE")
+		testenv.Equal(t, "an older directory with its store", with(moved), "it starts")
+	})
+}
+
+// flowFile returns a file whose one flow has a step before the review.
+func flowFile(t *testing.T, step string) string {
+	file := filepath.Join(t.TempDir(), "flows.yaml")
+	testenv.OK(t, os.WriteFile(file, fmt.Appendf(nil, "flows: [{name: f, steps: [{name: %s}, {name: review, after: [%[1]s]}]}]\n", step), 0o600))
+	return file
+}
+
+func TestEveryInstanceHasTheStoresFlows(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		first := apptest.Start(t, u, oneShard, func(c *app.Config) { c.Flows = flowFile(t, "scan") })
+		forgetful := apptest.Start(t, u)
+		firstStep := func() string {
+			a := must(t)(forgetful.Archives.SubmitArchive(forgetful.Creator(7), draft("a"))).GetArchive()
+			timeline, err := apiv1.NewProductionServiceClient(forgetful.Conn).GetTimeline(forgetful.Creator(7), &apiv1.GetTimelineRequest{Id: a.GetBvid()})
+			testenv.OK(t, err)
+			return timeline.GetSteps()[0].GetStep()
+		}
+		testenv.Equal(t, "the first step without --flows", firstStep(), "scan")
+
+		config := apptest.Config(t, u)
+		config.Flows = flowFile(t, "probe")
+		testenv.Equal(t, "with other flows", refusal(t, config), "OTHER_FLOWS")
+
+		testenv.Equal(t, "an empty file's status", first.TryCLI("flows", "set", os.DevNull).Status, 1)
+		first.CLI("flows", "set", config.Flows)
+		testenv.Eventually(t, func() error {
+			if step := firstStep(); step != "probe" {
+				return fmt.Errorf("the first step is still %s", step)
+			}
+			return nil
+		})
+		testenv.Equal(t, "with the new flows", refusal(t, config), "it starts")
+	})
+}

@@ -1,0 +1,80 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/migrations/salvage"
+	"github.com/gaojian/gaojian/projections/elastic"
+	"github.com/gaojian/gaojian/projections/list"
+	"github.com/gaojian/gaojian/projections/public"
+)
+
+// openSalvage has this instance close again what its witnesses had seen closed, whenever a shard loses history.
+func (a *App) openSalvage(context.Context) error {
+	service := salvage.New(a.Store, a.Commands, a.Log, salvage.List(a.Store, a.List), salvage.Public(a.Store, a.Public))
+	a.addTask("salvage", service.Run)
+	a.Alarms.Add("salvage", service.Stopped)
+	a.addService(api.Losses(a.Store.Control()))
+	return nil
+}
+
+// WitnessConfig locates the read models for a command that runs without a server. Its flags are those of serve.
+type WitnessConfig struct {
+	Search       string    `placeholder:"URL" help:"The server's search cluster, in which to look for lost changes."`
+	SearchAPIKey string    `name:"search-api-key" placeholder:"KEY" help:"An encoded API key for it."`
+	SearchCA     string    `name:"search-ca" placeholder:"FILE" help:"PEM certificates to trust for it."`
+	PublicStore  sqldb.URL `placeholder:"URL" help:"The server's C side, likewise. By default, the one beside the control database."`
+}
+
+// Survey records what the read models know of the changes that some shards lost before an era. It makes no model that is not there.
+func (c WitnessConfig) Survey(ctx context.Context, dataDir string, store *dbproxy.Store, era events.Era, shards []*dbproxy.Shard) error {
+	dataDir, err := filepath.Abs(dataDir)
+	if err != nil {
+		return err
+	}
+	var witnesses []salvage.Witness
+	ctl := store.Control()
+	if c.Search != "" {
+		cluster, err := elastic.Open(elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: 1}, ctl.ID(), ctl.Shards())
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		witnesses = append(witnesses, salvage.List(store, cluster))
+	} else if file := sqldb.FileURL(filepath.Join(dataDir, "list.db")); exists(ctx, file) {
+		embedded, err := list.OpenEmbedded(ctx, file)
+		if err != nil {
+			return err
+		}
+		defer embedded.Close()
+		witnesses = append(witnesses, salvage.List(store, embedded))
+	}
+	if place := cmp.Or(c.PublicStore, ctl.URL().Sibling("public")); exists(ctx, place) {
+		model, err := public.Open(ctx, place)
+		if err != nil {
+			return err
+		}
+		defer model.Close()
+		witnesses = append(witnesses, salvage.Public(store, model))
+	}
+	for _, shard := range shards {
+		err = errors.Join(err, salvage.Survey(ctx, store, shard, era, witnesses...))
+	}
+	return err
+}
+
+// exists reports false only for a database that is known to be missing.
+func exists(ctx context.Context, place sqldb.URL) bool {
+	db, err := sqldb.Open(ctx, place, sqldb.Options{})
+	if err == nil {
+		_ = db.Close()
+	}
+	return !errors.Is(err, sqldb.ErrMissing)
+}

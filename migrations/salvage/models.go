@@ -1,0 +1,154 @@
+package salvage
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/diff"
+	"github.com/gaojian/gaojian/projections"
+)
+
+const (
+	pageSize = 1000
+	// extraDocuments is the room in a page for documents whose archives the shard has lost.
+	extraDocuments = 100
+)
+
+// List returns the witness that a creators' list is. It knows why each archive was closed.
+func List(store *dbproxy.Store, list projections.Model) Witness {
+	return modelWitness{store: store, model: list, sight: sightInList}.witness()
+}
+
+// Public returns the witness that the C side is. It knows only which archives were public.
+func Public(store *dbproxy.Store, public projections.Model) Witness {
+	return modelWitness{store: store, model: public, sight: sightInPublic}.witness()
+}
+
+// sight compares an archive in the shard with its document, which may be nil. It reports false if they plainly agree.
+type sight func(state archive.State, doc *projections.Document) (Sighting, bool)
+
+func sightInList(state archive.State, doc *projections.Document) (Sighting, bool) {
+	if doc == nil {
+		return Sighting{Absent: true}, !state.Purged
+	}
+	view, readable := doc.View.(*apiv1.Archive)
+	if !readable || len(doc.Damage) > 0 {
+		return Sighting{}, false
+	}
+	s := Sighting{
+		Version: events.Version(view.GetVersion()), Time: events.TimeOfProto(view.GetUpdatedAt()), State: view.GetState(),
+		Private: view.GetVisibility() == apiv1.Visibility_VISIBILITY_PRIVATE,
+		Locked:  view.GetState() == apiv1.State_STATE_LOCKED || view.GetLockReason() != "", LockReason: view.GetLockReason(),
+		Unapproved: view.GetLiveRevision() == 0, Revision: view.GetRevision(), PublishAt: events.TimeOfProto(view.GetPublishAt()),
+	}
+	if view.GetState() == apiv1.State_STATE_DELETED {
+		// The state hides a lock that has no reason, so the creator must not be able to restore it.
+		s.Remover = events.Remover_REMOVER_STAFF
+	}
+	return s, s.Version != state.Version || s.Time != state.UpdatedAt
+}
+
+func sightInPublic(state archive.State, doc *projections.Document) (Sighting, bool) {
+	return Sighting{Closed: true}, doc == nil && state.Shown() != 0
+}
+
+type modelWitness struct {
+	store *dbproxy.Store
+	model projections.Model
+	sight sight
+}
+
+func (w modelWitness) witness() Witness {
+	return Witness{Name: dbproxy.Witness(w.model.Name()), Predates: w.predates, Sightings: w.sightings, Reached: w.reached}
+}
+
+// checkpoint returns the shard's in the build that readers have, or else in the one that is being filled.
+func (w modelWitness) checkpoint(ctx context.Context, shard idgen.Shard) (projections.Checkpoint, error) {
+	builds, err := w.model.Builds(ctx)
+	build := cmp.Or(builds.Served, builds.Current)
+	if err != nil || build == 0 {
+		return projections.Checkpoint{}, err
+	}
+	all, err := w.model.Checkpoints(ctx, build)
+	at := all[shard]
+	at.Build, at.Shard = build, shard
+	return at, err
+}
+
+func (w modelWitness) reached(ctx context.Context, shard *dbproxy.Shard) (events.Mark, error) {
+	at, err := w.checkpoint(ctx, shard.Number())
+	if at.Store != w.store.Control().ID() {
+		return events.Mark{}, err
+	}
+	return at.Mark, err
+}
+
+// predates takes no model's word but this store's, and that of the store which this one was restored from.
+func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
+	at, err := w.checkpoint(ctx, shard.Number())
+	if err != nil || at.Store == "" || at.Era >= era {
+		return false, err
+	} else if at.Store == w.store.Control().ID() {
+		return true, nil
+	}
+	predecessor, err := w.store.Control().Predecessor(ctx)
+	return at.Store == predecessor, err
+}
+
+func (w modelWitness) sightings(ctx context.Context, shard *dbproxy.Shard, _ events.Era) iter.Seq2[[]Sighting, error] {
+	return func(yield func([]Sighting, error) bool) {
+		at, err := w.checkpoint(ctx, shard.Number())
+		for after := idgen.AID(0); err == nil && after < idgen.MaxAID; {
+			var page []Sighting
+			if page, after, err = w.page(ctx, shard, at, after); err == nil && !yield(page, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// page compares the archives that follow an aid, and returns the last aid that it covers.
+func (w modelWitness) page(ctx context.Context, shard *dbproxy.Shard, at projections.Checkpoint, after idgen.AID) (sightings []Sighting, through idgen.AID, err error) {
+	page, err := shard.PageAfter(ctx, after, pageSize)
+	if err != nil {
+		return nil, 0, err
+	}
+	limit := len(page.Records) + extraDocuments
+	docs, err := w.model.Scan(ctx, at, after, page.Through, limit)
+	if err != nil {
+		return nil, 0, err
+	}
+	// A build that was replaced meanwhile is being erased, and what it lacks means nothing.
+	if builds, err := w.model.Builds(ctx); err != nil || !builds.Has(at.Build) {
+		return nil, 0, cmp.Or(err, error(projections.ErrOvertaken))
+	}
+	if len(docs) == limit {
+		page.Through = docs[limit-1].AID
+		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record) bool { return r.AID > page.Through })
+	}
+
+	for record, doc := range diff.Pairs(page.Records, func(r dbproxy.Record) idgen.AID { return r.AID }, docs, func(d projections.Document) idgen.AID { return d.AID }) {
+		if record == nil {
+			record = &dbproxy.Record{AID: doc.AID}
+		}
+		state, damage := archive.DecodeState(record.State)
+		if damage != nil || doc == nil && record.AID > at.Filled {
+			continue
+		}
+		if s, differs := w.sight(state, doc); differs {
+			s.AID, s.Time, s.Through = record.AID, cmp.Or(s.Time, at.Fresh), at.Position
+			sightings = append(sightings, s)
+		}
+	}
+	return sightings, page.Through, nil
+}

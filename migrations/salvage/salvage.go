@@ -1,0 +1,134 @@
+// Package salvage keeps closed what was closed before a shard lost history, in a restore or a failover.
+//
+// The lost changes may live on in witnesses: the creators' list, the C side, the broker and a legacy database.
+// When a shard begins an era, each witness is compared with the shard's log. The archives that differ are recorded,
+// and a lost lock, deletion, purge or change to private is made again. A salvage only ever hides, and is safe to repeat.
+//
+// Nothing is published from the new era until the witnesses that answer have been heard, and no witness
+// is overwritten until it has been heard itself: see dbproxy.Shard.AwaitSalvage.
+package salvage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+)
+
+// Witness is something outside a shard that remembers how its archives stood.
+type Witness struct {
+	Name dbproxy.Witness
+	// Predates reports whether the witness holds anything of the shard from before an era. It is quick.
+	Predates func(context.Context, *dbproxy.Shard, events.Era) (bool, error)
+	// Sightings yields, a page at a time, those that may differ from the shard. An error is the last.
+	Sightings func(context.Context, *dbproxy.Shard, events.Era) iter.Seq2[[]Sighting, error]
+	// Reached, if not nil, returns how far the witness has followed this store's log of the shard.
+	Reached func(context.Context, *dbproxy.Shard) (events.Mark, error)
+	// Lasting marks one that no follower overwrites, so the control database records that it has been heard.
+	Lasting bool
+}
+
+// hearing is one witness's account of what one shard lost before an era.
+type hearing struct {
+	Witness
+	control *control.Control
+	shard   *dbproxy.Shard
+	era     events.Era
+	// commands is nil if the lost changes are only to be recorded.
+	commands *command.Service
+}
+
+// Survey records what the witnesses know of a shard's lost changes, and changes no archive.
+// It goes on past a witness that fails. A server that starts on the store then closes those archives.
+func Survey(ctx context.Context, store *dbproxy.Store, shard *dbproxy.Shard, era events.Era, witnesses ...Witness) (err error) {
+	for _, witness := range witnesses {
+		if failure := (hearing{Witness: witness, control: store.Control(), shard: shard, era: era}).run(ctx); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", witness.Name, failure))
+		}
+	}
+	return err
+}
+
+// errSilent marks a witness that did not say whether it knows anything.
+var errSilent = errors.New("no answer")
+
+func (h hearing) run(ctx context.Context) error {
+	if due, err := h.due(ctx); err != nil {
+		return fmt.Errorf("%w: %w", errSilent, err)
+	} else if !due {
+		return nil
+	}
+	for sightings, err := range h.Sightings(ctx, h.shard, h.era) {
+		if err != nil {
+			return err
+		}
+		if err := h.take(ctx, sightings); err != nil {
+			return err
+		}
+	}
+	if h.Lasting && h.commands != nil {
+		return h.control.NoteHeard(ctx, h.Name, h.shard.Number(), h.era)
+	}
+	return nil
+}
+
+// due reports whether the witness has anything to tell. It gives up soon, since every follower of the shard is waiting.
+func (h hearing) due(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	if h.Lasting {
+		if heard, err := h.control.Heard(ctx, h.Name, h.shard.Number()); err != nil || heard >= h.era {
+			return false, err
+		}
+	}
+	return h.Predates(ctx, h.shard, h.era)
+}
+
+// take records the sightings that show a lost change, and closes their archives again.
+func (h hearing) take(ctx context.Context, sightings []Sighting) error {
+	for len(sightings) > 0 {
+		var (
+			lost   []control.LostChange
+			orders []command.Order
+			acted  []Sighting // for each order
+		)
+		for _, s := range sightings {
+			entries, err := h.shard.History(ctx, s.AID)
+			if err != nil {
+				return err
+			}
+			known, err := historyOf(entries)
+			if err != nil {
+				return err
+			} else if !known.lacks(s) {
+				continue
+			}
+			change := control.LostChange{Shard: h.shard.Number(), Era: h.era, AID: s.AID, Witness: h.Name, Seen: s.describe()}
+			if remedy := known.remedy(s); remedy != (archive.Reclose{}) && h.commands != nil {
+				call := command.Call{Actor: "recovery", Origin: events.OriginRecovery}
+				change.Remedy = describeRemedy(remedy)
+				orders, acted = append(orders, command.Order{Call: call, AID: s.AID, Command: remedy}), append(acted, s)
+			}
+			lost = append(lost, change)
+		}
+		// The record comes first, since a second hearing would not find a purged archive lacking.
+		if err := h.control.NoteLostChanges(ctx, lost); err != nil || len(orders) == 0 {
+			return err
+		}
+		sightings = nil
+		for i, result := range h.commands.ExecuteAll(ctx, orders) {
+			if errors.Is(result.Err, archive.ErrVersionMoved) {
+				sightings = append(sightings, acted[i])
+			} else if result.Err != nil && !errors.Is(result.Err, archive.ErrNotFound) { // It may have been purged meanwhile.
+				return result.Err
+			}
+		}
+	}
+	return nil
+}

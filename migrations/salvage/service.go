@@ -1,0 +1,162 @@
+package salvage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/projections"
+)
+
+const (
+	answerTimeout = 3 * time.Second
+	retryPause    = time.Second
+)
+
+// Service hears an instance's witnesses whenever a shard is in an era that they have not been heard for.
+type Service struct {
+	store     *dbproxy.Store
+	commands  *command.Service
+	log       *slog.Logger
+	witnesses []Witness
+	shards    []shardState
+}
+
+type shardState struct {
+	wanted   atomic.Int64 // the latest era that a follower waits for
+	asked    wake.Signal
+	outcome  atomic.Pointer[outcome] // nil before the first round
+	finished wake.Signal
+}
+
+// outcome is how the last round of hearings ended. It never changes once it is stored.
+type outcome struct {
+	era      events.Era
+	failures map[dbproxy.Witness]error
+}
+
+// New returns a service that hears witnesses in the order given, so those that know why an archive was closed should come first.
+// The store's followers wait for it from now on, so Run must follow.
+func New(store *dbproxy.Store, commands *command.Service, log *slog.Logger, witnesses ...Witness) *Service {
+	s := &Service{store: store, commands: commands, log: log, witnesses: witnesses, shards: make([]shardState, len(store.Shards()))}
+	store.SetSalvage(s.await)
+	return s
+}
+
+// Run hears witnesses until ctx ends.
+func (s *Service) Run(ctx context.Context) error {
+	var shards sync.WaitGroup
+	for _, shard := range s.store.Shards() {
+		shards.Go(func() { s.keep(ctx, shard) })
+	}
+	shards.Wait()
+	return nil
+}
+
+func (s *Service) keep(ctx context.Context, shard *dbproxy.Shard) {
+	s.noticeLoss(ctx, shard)
+	state, last := &s.shards[shard.Number()], new(outcome)
+	for ctx.Err() == nil {
+		asked := state.asked.Next()
+		if era := max(shard.Era(), events.Era(state.wanted.Load()), last.era); era > last.era || len(last.failures) > 0 {
+			last = s.round(ctx, shard, era, last)
+		}
+		state.outcome.Store(last)
+		state.finished.Announce()
+		select {
+		case <-asked:
+		case <-time.After(retryPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// noticeLoss begins an era if the shard lost history while this instance was stopped. A projector would notice
+// too, but by then a timer could have purged or opened something. Whatever fails here is left to the projectors.
+func (s *Service) noticeLoss(ctx context.Context, shard *dbproxy.Shard) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, witness := range s.witnesses {
+		if witness.Reached == nil {
+			continue
+		}
+		asking.Go(func() {
+			if mark, err := witness.Reached(ctx, shard); err == nil {
+				if _, err := projections.ReadLog(ctx, shard, mark, 0); errors.Is(err, projections.ErrHistoryLost) {
+					_ = shard.ReportLoss(ctx, mark.Era)
+				}
+			}
+		})
+	}
+	asking.Wait()
+}
+
+// round hears the witnesses that have not been heard for an era.
+func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era events.Era, last *outcome) *outcome {
+	next := &outcome{era: era, failures: map[dbproxy.Witness]error{}}
+	for _, witness := range s.witnesses {
+		if last.era == era && last.failures[witness.Name] == nil {
+			continue
+		}
+		err := hearing{Witness: witness, control: s.store.Control(), shard: shard, era: era, commands: s.commands}.run(ctx)
+		if err == nil {
+			continue
+		}
+		next.failures[witness.Name] = err
+		if last.era != era && ctx.Err() == nil {
+			s.log.Warn("cannot yet look for lost changes, and will keep trying", "shard", shard.Number(), "in", witness.Name, "error", err)
+		}
+	}
+	return next
+}
+
+var errUnheard = fault.New(fault.Unavailable, "SALVAGE_PENDING", "the shard has lost history, and what was closed before has not been found yet")
+
+// await implements dbproxy.Salvage.
+func (s *Service) await(ctx context.Context, shard *dbproxy.Shard, era events.Era, needed dbproxy.Witness) error {
+	state := &s.shards[shard.Number()]
+	for {
+		finished := state.finished.Next()
+		era = max(era, shard.Era())
+		if last := state.outcome.Load(); last != nil && last.era >= era {
+			for name, failure := range last.failures {
+				// A witness that is down holds up only its own follower. One that has something to tell holds up all.
+				if name == needed || !errors.Is(failure, errSilent) {
+					return errUnheard.Because(failure)
+				}
+			}
+			return nil
+		}
+		state.wanted.Store(int64(era))
+		state.asked.Announce()
+		select {
+		case <-finished:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Stopped says which witnesses cannot be heard.
+func (s *Service) Stopped(context.Context) (err error) {
+	for number := range s.shards {
+		failures := cmp.Or(s.shards[number].outcome.Load(), new(outcome)).failures
+		for _, name := range slices.Sorted(maps.Keys(failures)) {
+			err = errors.Join(err, fmt.Errorf("shard %d has lost history, and %s cannot be asked what was closed before: %w", number, name, failures[name]))
+		}
+	}
+	return err
+}

@@ -1,0 +1,194 @@
+package salvage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// unexplainedLock is the reason of the lock on an archive that was closed, when no witness knows how.
+const unexplainedLock = "Hidden after a restore: it was not public when its last changes were lost. Staff can unlock it."
+
+// Sighting is how a witness last saw an archive.
+type Sighting struct {
+	AID idgen.AID
+	// Version and Time are those of the archive's last change there. A witness that knows no versions
+	// gives only the time up to which it had followed the shard.
+	Version events.Version
+	Time    events.Time
+	State   apiv1.State // unspecified if the witness cannot tell
+
+	Private    bool
+	Locked     bool
+	LockReason string
+	Remover    events.Remover // unspecified outside the trash
+	Purged     bool
+	// Unapproved means that it had no live revision, and so awaited a verdict or its PublishAt.
+	Unapproved bool
+	Revision   int32
+	PublishAt  events.Time
+
+	// Closed means that viewers did not get it, for a reason that the witness does not know.
+	Closed bool
+	// Absent means that a witness which holds every archive lacks it, as it does after a purge.
+	Absent bool
+	// Through, with Closed or Absent, is the last log position that the witness had followed.
+	Through events.Position
+}
+
+// describe says how the archive stood, without any of its text.
+func (s Sighting) describe() string {
+	var words []string
+	switch {
+	case s.Purged:
+		words = []string{"purged"}
+	case s.Absent:
+		words = []string{"absent, as after a purge"}
+	case s.Closed:
+		words = []string{"not public"}
+	default:
+		words = []string{strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(s.State.String(), "STATE_"), "_", " "))}
+	}
+	if s.Locked && s.State != apiv1.State_STATE_LOCKED {
+		words = append(words, "locked")
+	}
+	if s.Private {
+		words = append(words, "private")
+	}
+	if s.Version != 0 {
+		words = append(words, fmt.Sprintf("version %d of %s", s.Version, s.Time.Std().Format("2006-01-02T15:04:05Z")))
+	}
+	return strings.Join(words, ", ")
+}
+
+// change is an entry of an archive's own stream, with the archive before and after it.
+type change struct {
+	events.Entry
+	before, after archive.State
+}
+
+// history is an archive's changes in its shard, oldest first.
+type history []change
+
+func historyOf(entries []events.Entry) (h history, err error) {
+	for _, entry := range entries {
+		if entry.Kind != events.KindArchive {
+			continue
+		}
+		event, err := entry.Event()
+		if err != nil {
+			return nil, err
+		}
+		h = append(h, change{Entry: entry, before: h.state(), after: archive.StateOf(event.GetAfter())})
+	}
+	return h, nil
+}
+
+func (h history) state() archive.State {
+	if len(h) == 0 {
+		return archive.State{}
+	}
+	return h[len(h)-1].after
+}
+
+// lacks reports whether the sighting shows a change that the history does not have.
+func (h history) lacks(s Sighting) bool {
+	followed := func(c change) bool { return c.Position <= s.Through && c.Time <= s.Time }
+	switch {
+	case s.Absent:
+		return len(h) > 0 && !h.state().Purged && followed(h[0])
+	case s.Closed:
+		var opening change
+		for _, c := range h {
+			if c.before.Shown() == 0 && c.after.Shown() != 0 {
+				opening = c
+			}
+		}
+		return h.state().Shown() != 0 && followed(opening)
+	case s.Version == 0:
+		return h.remedy(s) != archive.Reclose{}
+	default:
+		// A log that has lost entries and grown again can have the same version for another change, but not the same time.
+		return !slices.ContainsFunc(h, func(c change) bool { return c.Version == s.Version && c.Time == s.Time })
+	}
+}
+
+// actedSince reports whether somebody has made a certain kind of change after a time.
+func (h history) actedSince(at events.Time, kind func(before, after archive.State) bool) bool {
+	return slices.ContainsFunc(h, func(c change) bool {
+		return c.Time > at && c.Origin != events.OriginTimer && c.Origin != events.OriginRecovery && kind(c.before, c.after)
+	})
+}
+
+// remedy returns what makes the archive no more public than the witness saw it, or the zero value if it is not.
+// Whatever somebody has decided since the sighting stands.
+func (h history) remedy(s Sighting) (r archive.Reclose) {
+	now := h.state()
+	if !now.Exists() || now.Purged {
+		return r
+	}
+	var (
+		touched    = h.actedSince(s.Time, func(_, _ archive.State) bool { return true })
+		lockSet    = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Locked != b.Locked || a.LockReason != b.LockReason })
+		privacySet = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Private != b.Private })
+		restored   = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Trashed() && !b.Trashed() })
+		approved   = h.actedSince(s.Time, func(a, b archive.State) bool {
+			return a.Live != b.Live || a.PublishAt != b.PublishAt || a.Progress != b.Progress && b.Progress == events.Progress_PROGRESS_SCHEDULED
+		})
+	)
+	r.Private = s.Private && !now.Private && !privacySet
+
+	scheduled := now.Progress == events.Progress_PROGRESS_SCHEDULED
+	sameSchedule := scheduled && s.Revision == now.Pending.Number && s.PublishAt != 0
+	if sameSchedule && s.PublishAt > now.PublishAt && !approved {
+		r.PublishAt = s.PublishAt
+	}
+	wouldOpen := s.Unapproved && (now.Live.Exists() || scheduled && !sameSchedule) && !approved
+	switch {
+	case lockSet:
+	case s.Locked && (!now.Locked || s.LockReason != ""):
+		r.Lock, r.LockReason = true, s.LockReason
+	case (wouldOpen || s.Closed) && !now.Locked:
+		r.Lock, r.LockReason = true, unexplainedLock
+	}
+
+	// Only the record of a purge repeats one, and only if the archive has not been used since. Otherwise staff decide.
+	r.Purge = s.Purged && !touched
+	remover := s.Remover
+	if s.Purged || s.Absent {
+		remover = events.Remover_REMOVER_STAFF
+	}
+	if r.Purge || !restored && (!now.Trashed() || remover == events.Remover_REMOVER_STAFF && now.Remover != remover) {
+		r.Remover = remover
+	}
+	if r != (archive.Reclose{}) {
+		r.Version = now.Version
+	}
+	return r
+}
+
+// describeRemedy says what a Reclose does, or nothing for the zero value.
+func describeRemedy(r archive.Reclose) string {
+	if r.Purge {
+		return "purged again"
+	}
+	var done []string
+	if r.Private {
+		done = append(done, "made private")
+	}
+	if r.PublishAt != 0 {
+		done = append(done, "postponed")
+	}
+	if r.Lock {
+		done = append(done, "locked")
+	}
+	if r.Remover != events.Remover_REMOVER_UNSPECIFIED {
+		done = append(done, "put in the trash")
+	}
+	return strings.Join(done, ", ")
+}
