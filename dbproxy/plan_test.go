@@ -84,6 +84,7 @@ func useEveryPath(t *testing.T, shard *Shard) {
 	ok(shard.Log(ctx, planPage, long))
 	ok(shard.PageAfter(ctx, planPage, long))
 	ok(shard.Due(ctx, planPage))
+	ok(shard.Timers(ctx, Timer{Due: planMiddle, AID: 1}, planPage))
 	ok(shard.ChangedTotals(ctx, planMiddle, planPage))
 	ok(shard.Waiting(ctx, flow.Review, planPage))
 	ok(shard.Oldest(ctx, QueueFilter{Step: flow.Review, From: flow.Waiting, To: flow.Waiting, After: Queued{Queue: flow.Queue{Since: planMiddle}}}, planPage))

@@ -43,15 +43,11 @@ func sightInList(state archive.State, doc *projections.Document) (Sighting, bool
 		return Sighting{}, false
 	}
 	s := Sighting{
-		Version: events.Version(view.GetVersion()), Time: events.TimeOfProto(view.GetUpdatedAt()), State: view.GetState(),
-		Private: view.GetVisibility() == apiv1.Visibility_VISIBILITY_PRIVATE,
-		Locked:  view.GetState() == apiv1.State_STATE_LOCKED || view.GetLockReason() != "", LockReason: view.GetLockReason(),
+		Version: events.Version(view.GetVersion()), Time: events.TimeOfProto(view.GetUpdatedAt()),
+		Private:    view.GetVisibility() == apiv1.Visibility_VISIBILITY_PRIVATE,
 		Unapproved: view.GetLiveRevision() == 0, Revision: view.GetRevision(), PublishAt: events.TimeOfProto(view.GetPublishAt()),
 	}
-	if view.GetState() == apiv1.State_STATE_DELETED {
-		// The state hides a lock that has no reason, so the creator must not be able to restore it.
-		s.Remover = events.Remover_REMOVER_STAFF
-	}
+	s.setState(view.GetState(), view.GetLockReason())
 	return s, s.Version != state.Version || s.Time != state.UpdatedAt
 }
 

@@ -37,8 +37,17 @@ type Sighting struct {
 	Closed bool
 	// Absent means that a witness which holds every archive lacks it, as it does after a purge.
 	Absent bool
-	// Through, with Closed or Absent, is the last log position that the witness had followed.
+	// Through, from a read model, is the last log position that the witness had followed.
 	Through events.Position
+}
+
+// setState takes in what the one word of the API's state says.
+func (s *Sighting) setState(state apiv1.State, lockReason string) {
+	s.State, s.Locked, s.LockReason = state, state == apiv1.State_STATE_LOCKED || lockReason != "", lockReason
+	if state == apiv1.State_STATE_DELETED {
+		// This state would cover up a lock that has no reason, so the creator must not be able to restore the archive.
+		s.Remover = events.Remover_REMOVER_STAFF
+	}
 }
 
 // describe says how the archive stood, without any of its text.
@@ -102,7 +111,7 @@ func (h history) lacks(s Sighting) bool {
 	switch {
 	case s.Absent:
 		return len(h) > 0 && !h.state().Purged && followed(h[0])
-	case s.Closed:
+	case s.Closed && s.Version == 0:
 		var opening change
 		for _, c := range h {
 			if c.before.Shown() == 0 && c.after.Shown() != 0 {
@@ -137,6 +146,7 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 		lockSet    = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Locked != b.Locked || a.LockReason != b.LockReason })
 		privacySet = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Private != b.Private })
 		restored   = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Trashed() && !b.Trashed() })
+		opened     = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Shown() == 0 && b.Shown() != 0 })
 		approved   = h.actedSince(s.Time, func(a, b archive.State) bool {
 			return a.Live != b.Live || a.PublishAt != b.PublishAt || a.Progress != b.Progress && b.Progress == events.Progress_PROGRESS_SCHEDULED
 		})
@@ -153,7 +163,7 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 	case lockSet:
 	case s.Locked && (!now.Locked || s.LockReason != ""):
 		r.Lock, r.LockReason = true, s.LockReason
-	case (wouldOpen || s.Closed) && !now.Locked:
+	case (wouldOpen || s.Closed && now.Shown() != 0 && !opened) && !now.Locked:
 		r.Lock, r.LockReason = true, unexplainedLock
 	}
 

@@ -121,6 +121,8 @@ func (d takedowns) standAsBefore(t *testing.T, s *apptest.Server) {
 	testenv.Equal(t, "the postponed one", time.Until(d.get(t, s, "postponed").GetPublishAt().AsTime()) > 24*time.Hour, true)
 	_, err := s.Archives.RestoreArchive(s.Creator(7), &apiv1.RestoreArchiveRequest{Id: d.ids["deleted"]})
 	testenv.Equal(t, "the creator's restore", client.Reason(err), "DELETED_BY_STAFF")
+	_, err = s.Archives.GetArchive(s.As(auth.Admin), &apiv1.GetArchiveRequest{Id: d.ids["purged"]})
+	testenv.Equal(t, "the purged one", client.Reason(err), "ARCHIVE_NOT_FOUND")
 }
 
 func (d takedowns) areListedIn(t *testing.T, report string) {
@@ -175,6 +177,21 @@ func TestARestoredShardKeepsClosedWhatWasClosed(t *testing.T) {
 		s = apptest.Start(t, store)
 		d.stayClosed(t, s)
 		testenv.Equal(t, "the purged one", d.get(t, s, "purged").GetState(), apiv1.State_STATE_LOCKED)
+	})
+	t.Run("with only the broker left", func(t *testing.T) {
+		t.Parallel()
+		store := testenv.SQLite(t)
+		s := apptest.Start(t, store, oneShard)
+		d := takeDown(t, s)
+		s = restart(t, s, func() {
+			for _, lost := range []sqldb.URL{store.Sibling("shard_0"), store.Sibling("public"), sqldb.FileURL(filepath.Join(s.Config.DataDir, "list.db"))} {
+				testenv.OK(t, sqldb.Drop(t.Context(), lost))
+			}
+			s.CLI("restore", d.backup, "--shard", "0", "--store", apptest.StoreFlag(store))
+		})
+		d.stayClosed(t, s)
+		d.standAsBefore(t, s)
+		d.areListedIn(t, s.CLI("losses"))
 	})
 	t.Run("the whole store, in its data directory", func(t *testing.T) {
 		t.Parallel()

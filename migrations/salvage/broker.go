@@ -1,0 +1,139 @@
+package salvage
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/topics"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Published is what a broker holds of the shards' logs.
+type Published interface {
+	// Held yields a topic's events of a shard past a position, each archive's in order.
+	Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after events.Position) iter.Seq2[topicv1.Event, error]
+	// LastHeld returns how far a topic of the shard has been published, or nil if nothing has.
+	LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*events.Mark, error)
+}
+
+// The production topic tells more. The public one may have come further.
+var witnessTopics = []topicv1.Topic{topicv1.ProductionTopic, topicv1.PublicTopic}
+
+// Broker returns the witness that a broker is, once ready is closed. It is the only one that records a purge.
+func Broker(published Published, ready <-chan struct{}) Witness {
+	w := brokerWitness{Published: published, ready: ready}
+	return Witness{Name: dbproxy.BrokerWitness, Predates: w.predates, Sightings: w.sightings}
+}
+
+type brokerWitness struct {
+	Published
+	ready <-chan struct{}
+}
+
+func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
+	select {
+	case <-w.ready:
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	for _, topic := range witnessTopics {
+		if last, err := w.LastHeld(ctx, topic, shard.Number()); err != nil || last != nil && last.Era < era {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era events.Era) iter.Seq2[[]Sighting, error] {
+	return func(yield func([]Sighting, error) bool) {
+		for _, topic := range witnessTopics {
+			last, err := w.lastSightings(ctx, shard, era, topic)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for page := range slices.Chunk(last, pageSize) {
+				if !yield(page, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// lastSightings returns the last event of each archive, from a little before the first event that the shard has lost.
+func (w brokerWitness) lastSightings(ctx context.Context, shard *dbproxy.Shard, era events.Era, topic topicv1.Topic) ([]Sighting, error) {
+	end, err := w.LastHeld(ctx, topic, shard.Number())
+	if err != nil || end == nil || end.Era >= era {
+		return nil, err
+	}
+	after, err := w.beforeLoss(ctx, shard, topic, end.Position)
+	if err != nil {
+		return nil, err
+	}
+	last := map[idgen.AID]Sighting{}
+	for event, err := range w.Held(ctx, topic, shard.Number(), after) {
+		if err != nil {
+			return nil, err
+		}
+		if s, tells := sightInEvent(event); tells {
+			last[s.AID] = s
+		}
+	}
+	return slices.Collect(maps.Values(last)), nil
+}
+
+// beforeLoss looks further and further back from the end, for a position whose next event the shard's log still has.
+func (w brokerWitness) beforeLoss(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, end events.Position) (events.Position, error) {
+	for back := events.Position(pageSize); back < end; back *= 4 {
+		for event, err := range w.Held(ctx, topic, shard.Number(), end-back) {
+			if err != nil {
+				return 0, err
+			}
+			mark, _ := topics.ParseID(event.ID)
+			entries, _, err := shard.Log(ctx, mark.Position-1, 1)
+			if err != nil || len(entries) == 1 && entries[0].Check() == mark.Check {
+				return end - back, err
+			}
+			break
+		}
+	}
+	return 0, nil
+}
+
+// sightInEvent reports false for an event that does not say how its archive stands.
+func sightInEvent(event topicv1.Event) (Sighting, bool) {
+	s := Sighting{Time: events.TimeOf(event.Time)}
+	switch data := event.Data.(type) {
+	case *topicv1.ProductionArchive:
+		s.AID, s.Version, s.Purged = idgen.AID(data.GetAid()), events.Version(data.GetVersion()), data.GetPurged()
+		s.Private, s.Unapproved = data.GetPrivate(), data.GetLiveRevision() == 0 && !s.Purged
+		s.Revision, s.PublishAt = data.GetRevision(), events.TimeOfProto(data.GetPublishAt())
+		s.setState(apiv1.State(data.GetState()), data.GetLockReason())
+	case *topicv1.PublicArchive:
+		s.AID, s.Version, s.State = idgen.AID(data.GetAid()), events.Version(data.GetVersion()), apiv1.State_STATE_OPEN
+	case *topicv1.ClosedArchive:
+		s.AID, s.Version = idgen.AID(data.GetAid()), events.Version(data.GetVersion())
+		switch data.GetCause() {
+		case topicv1.Cause_CAUSE_PURGE:
+			s.Purged = true
+		case topicv1.Cause_CAUSE_LOCK:
+			s.setState(apiv1.State_STATE_LOCKED, "")
+		case topicv1.Cause_CAUSE_DELETE:
+			s.setState(apiv1.State_STATE_DELETED, "")
+		case topicv1.Cause_CAUSE_VISIBILITY:
+			s.State, s.Private = apiv1.State_STATE_OPEN, true
+		default:
+			s.Closed = true
+		}
+	default:
+		return s, false
+	}
+	return s, true
+}
