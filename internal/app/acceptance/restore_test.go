@@ -261,3 +261,43 @@ func TestARestoreKeepsSwitchesAndFlowsEndsSessionsAndHoldsPurges(t *testing.T) {
 		})
 	}
 }
+
+// The shard goes back to an earlier state while no instance runs, as when a replica that was behind is promoted.
+func TestNoTimerFiresOnAHistoryThatWasLost(t *testing.T) {
+	t.Parallel()
+	store := testenv.SQLite(t)
+	s := apptest.Start(t, store, oneShard, func(c *app.Config) { c.TrashLife, c.Roles = time.Microsecond, []app.Role{app.API} })
+	ok, creator, admin := must(t), s.Creator(7), s.As(auth.Admin)
+	soon := draft("scheduled")
+	soon.PublishAt = timestamppb.New(time.Now().Add(time.Second))
+	scheduled, trashed := ok(s.Archives.SubmitArchive(creator, soon)).GetArchive(), ok(s.Archives.SubmitArchive(creator, draft("trashed"))).GetArchive()
+	ok(s.Archives.ReviewArchive(admin, approval(scheduled)))
+	ok(s.Archives.DeleteArchive(creator, &apiv1.DeleteArchiveRequest{Id: trashed.GetBvid()}))
+
+	var behind []byte
+	file := store.Sibling("shard_0").File()
+	s = restart(t, s, func() {
+		var err error
+		behind, err = os.ReadFile(file)
+		testenv.OK(t, err)
+	})
+	ok(s.Archives.LockArchive(admin, &apiv1.LockArchiveRequest{Id: scheduled.GetBvid()}))
+	ok(s.Archives.RestoreArchive(creator, &apiv1.RestoreArchiveRequest{Id: trashed.GetBvid()}))
+	pt.Settle(t, s.Store, s.List)
+	s.Config.Roles = []app.Role{app.API, app.Scheduler}
+	s = restart(t, s, func() {
+		testenv.OK(t, os.WriteFile(file, behind, 0o600))
+		time.Sleep(time.Until(soon.GetPublishAt().AsTime()))
+	})
+
+	testenv.Eventually(t, func() error {
+		a, err := s.Archives.GetArchive(admin, &apiv1.GetArchiveRequest{Id: scheduled.GetBvid()})
+		if a.GetLiveRevision() == 0 {
+			return fmt.Errorf("the timer has not fired: %v %w", a, err)
+		}
+		testenv.Equal(t, "the scheduled archive", a.GetState(), apiv1.State_STATE_LOCKED)
+		return nil
+	})
+	_, err := s.Archives.GetArchive(admin, &apiv1.GetArchiveRequest{Id: trashed.GetBvid()})
+	testenv.OK(t, err)
+}

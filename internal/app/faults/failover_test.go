@@ -18,7 +18,7 @@ import (
 )
 
 // One failover serves three stores, since a pair of servers is slow to make.
-// Each loses the last edit of an archive on shard 0, and nothing on shard 1.
+// Each loses a lock and an edit on shard 0, and nothing on shard 1.
 func TestFailoverToAReplicaThatIsBehind(t *testing.T) {
 	t.Parallel()
 	primary, replica := startPair(t)
@@ -37,12 +37,14 @@ func TestFailoverToAReplicaThatIsBehind(t *testing.T) {
 
 	stores := []*apptest.Server{here, told, down}
 	kept := make([][shards]*apiv1.Archive, len(stores))
+	locked := make([]*apiv1.Archive, len(stores))
 	for i, s := range stores {
-		kept[i] = publishOnEach(t, s.Client, "kept")
+		kept[i], locked[i] = publishOnEach(t, s.Client, "kept"), publishOnEach(t, s.Client, "locked")[0]
 	}
 	replica.stopAfter(primary)
 	lost := make([]*apiv1.Archive, len(stores))
 	for i, s := range stores {
+		must(s.Archives.LockArchive(s.As(auth.Admin), &apiv1.LockArchiveRequest{Id: locked[i].GetBvid(), Reason: "a claim"}))
 		lost[i] = revise(t, s.Client, kept[i][0], "lost")
 		awaitListed(t, s.Client, creator, "lost", 1)
 	}
@@ -73,6 +75,9 @@ func TestFailoverToAReplicaThatIsBehind(t *testing.T) {
 		testenv.Eventually(t, func() error { return want("shard 0 has a new era", s.Store.Shards()[0].Era() > 0, true) })
 		awaitShown(t, s.Client, lost[i], "kept", 0)
 		awaitListed(t, s.Client, creator, "lost", 0)
+		relocked := must(s.Archives.GetArchive(s.As(auth.Admin), &apiv1.GetArchiveRequest{Id: locked[i].GetBvid()}))
+		testenv.Equal(t, "the lost lock", relocked.GetLockReason(), "a claim")
+		testenv.Equal(t, "the lost edit is listed", strings.Contains(s.CLI("losses"), lost[i].GetBvid()), true)
 		if after := revise(t, s.Client, kept[i][0], "after"); after.GetVersion() <= lost[i].GetVersion() {
 			t.Errorf("version %d follows the lost version %d", after.GetVersion(), lost[i].GetVersion())
 		} else if s == here {

@@ -32,4 +32,5 @@ func TestBackup(t *testing.T) {
 	g.Sh("gaojian restore sunday.backup --control --store " + control + " --place 3=" + shard).Want(`Restored the control database`)
 	g.Sh("gaojian serve --store " + control)
 	g.Sh("gaojian verify").Want(` 0 findings`)
+	g.Through("gaojian losses").Want(`No lost change`)
 }

@@ -19,4 +19,5 @@ func TestProduction(t *testing.T) {
 	g.Sh("until gaojian production timeline BVID | grep passed; do :; done")
 	g.Through("production timeline").Want(`transcode +\d+ +passed`)
 	g.Through("production backlog").Want(`copyright +waiting +1 +1`)
+	g.Through("flows set").Want(`Changed the flows`)
 }
