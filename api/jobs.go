@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -28,7 +29,14 @@ type jobs struct {
 
 func (s *jobs) ListJobs(ctx context.Context, _ *apiv1.ListJobsRequest) (*apiv1.ListJobsResponse, error) {
 	all, err := s.board.List(ctx)
-	resp := new(apiv1.ListJobsResponse)
+	if err != nil {
+		return nil, err
+	}
+	stoppages, err := s.board.Stoppages(ctx)
+	resp := &apiv1.ListJobsResponse{Stopped: map[string]string{}}
+	for name, cause := range stoppages {
+		resp.Stopped[string(name)] = cause
+	}
 	for _, j := range all {
 		resp.Jobs = append(resp.Jobs, jobView(j))
 	}
@@ -44,6 +52,10 @@ func (s *jobs) SteerJob(ctx context.Context, req *apiv1.SteerJobRequest) (*apiv1
 	if req.GetRate() < 0 {
 		return nil, fault.BadField("rate", "must not be negative")
 	}
+	if req.GetCancel() {
+		j, err := s.board.Cancel(ctx, job.Name(req.GetName()))
+		return jobView(j), err
+	}
 	j, err := s.board.Steer(ctx, job.Name(req.GetName()), func(wanted *job.Steering) {
 		if req.Paused != nil {
 			wanted.Pause = req.GetPaused()
@@ -51,14 +63,13 @@ func (s *jobs) SteerJob(ctx context.Context, req *apiv1.SteerJobRequest) (*apiv1
 		if req.Rate != nil {
 			wanted.Rate = req.GetRate()
 		}
-		wanted.Cancel = wanted.Cancel || req.GetCancel()
 	})
 	return jobView(j), err
 }
 
 func jobView(j job.Job) *apiv1.Job {
 	view := &apiv1.Job{
-		Name: string(j.Name), Problem: j.Problem, Phase: j.Progress.Phase, Done: j.Progress.Done, Total: j.Progress.Total,
+		Name: string(j.Name), Problem: cmp.Or(j.Stoppage(), j.Problem), Phase: j.Progress.Phase, Done: j.Progress.Done, Total: j.Progress.Total,
 		Rate: j.Steering.Rate, StartedAt: timestamppb.New(j.Started), UpdatedAt: timestamppb.New(j.Updated),
 	}
 	switch {

@@ -89,7 +89,7 @@ type Job struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Status JobStatus              `protobuf:"varint,2,opt,name=status,proto3,enum=gaojian.v1.JobStatus" json:"status,omitempty"`
-	// Why it failed, or what it is retrying through.
+	// Why it failed, or what is holding it up.
 	Problem string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
 	Phase   string `protobuf:"bytes,4,opt,name=phase,proto3" json:"phase,omitempty"`
 	// Progress in the phase. A total of 0 is unknown.
@@ -241,8 +241,10 @@ func (*ListJobsRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListJobsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Jobs          []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Jobs  []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// The jobs that have stopped and need an operator: the cause, by the job's name.
+	Stopped       map[string]string `protobuf:"bytes,2,rep,name=stopped,proto3" json:"stopped,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +282,13 @@ func (*ListJobsResponse) Descriptor() ([]byte, []int) {
 func (x *ListJobsResponse) GetJobs() []*Job {
 	if x != nil {
 		return x.Jobs
+	}
+	return nil
+}
+
+func (x *ListJobsResponse) GetStopped() map[string]string {
+	if x != nil {
+		return x.Stopped
 	}
 	return nil
 }
@@ -417,9 +426,13 @@ const file_api_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"updated_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\"\x11\n" +
-	"\x0fListJobsRequest\"7\n" +
+	"\x0fListJobsRequest\"\xb8\x01\n" +
 	"\x10ListJobsResponse\x12#\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0f.gaojian.v1.JobR\x04jobs\"#\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0f.gaojian.v1.JobR\x04jobs\x12C\n" +
+	"\astopped\x18\x02 \x03(\v2).gaojian.v1.ListJobsResponse.StoppedEntryR\astopped\x1a:\n" +
+	"\fStoppedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"#\n" +
 	"\rGetJobRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x87\x01\n" +
 	"\x0fSteerJobRequest\x12\x12\n" +
@@ -456,7 +469,7 @@ func file_api_v1_job_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_job_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_api_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_api_v1_job_service_proto_goTypes = []any{
 	(JobStatus)(0),                // 0: gaojian.v1.JobStatus
 	(*Job)(nil),                   // 1: gaojian.v1.Job
@@ -464,26 +477,28 @@ var file_api_v1_job_service_proto_goTypes = []any{
 	(*ListJobsResponse)(nil),      // 3: gaojian.v1.ListJobsResponse
 	(*GetJobRequest)(nil),         // 4: gaojian.v1.GetJobRequest
 	(*SteerJobRequest)(nil),       // 5: gaojian.v1.SteerJobRequest
-	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	nil,                           // 6: gaojian.v1.ListJobsResponse.StoppedEntry
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_api_v1_job_service_proto_depIdxs = []int32{
 	0, // 0: gaojian.v1.Job.status:type_name -> gaojian.v1.JobStatus
-	6, // 1: gaojian.v1.Job.time_left:type_name -> google.protobuf.Duration
-	7, // 2: gaojian.v1.Job.started_at:type_name -> google.protobuf.Timestamp
-	7, // 3: gaojian.v1.Job.updated_at:type_name -> google.protobuf.Timestamp
+	7, // 1: gaojian.v1.Job.time_left:type_name -> google.protobuf.Duration
+	8, // 2: gaojian.v1.Job.started_at:type_name -> google.protobuf.Timestamp
+	8, // 3: gaojian.v1.Job.updated_at:type_name -> google.protobuf.Timestamp
 	1, // 4: gaojian.v1.ListJobsResponse.jobs:type_name -> gaojian.v1.Job
-	2, // 5: gaojian.v1.JobService.ListJobs:input_type -> gaojian.v1.ListJobsRequest
-	4, // 6: gaojian.v1.JobService.GetJob:input_type -> gaojian.v1.GetJobRequest
-	5, // 7: gaojian.v1.JobService.SteerJob:input_type -> gaojian.v1.SteerJobRequest
-	3, // 8: gaojian.v1.JobService.ListJobs:output_type -> gaojian.v1.ListJobsResponse
-	1, // 9: gaojian.v1.JobService.GetJob:output_type -> gaojian.v1.Job
-	1, // 10: gaojian.v1.JobService.SteerJob:output_type -> gaojian.v1.Job
-	8, // [8:11] is the sub-list for method output_type
-	5, // [5:8] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 5: gaojian.v1.ListJobsResponse.stopped:type_name -> gaojian.v1.ListJobsResponse.StoppedEntry
+	2, // 6: gaojian.v1.JobService.ListJobs:input_type -> gaojian.v1.ListJobsRequest
+	4, // 7: gaojian.v1.JobService.GetJob:input_type -> gaojian.v1.GetJobRequest
+	5, // 8: gaojian.v1.JobService.SteerJob:input_type -> gaojian.v1.SteerJobRequest
+	3, // 9: gaojian.v1.JobService.ListJobs:output_type -> gaojian.v1.ListJobsResponse
+	1, // 10: gaojian.v1.JobService.GetJob:output_type -> gaojian.v1.Job
+	1, // 11: gaojian.v1.JobService.SteerJob:output_type -> gaojian.v1.Job
+	9, // [9:12] is the sub-list for method output_type
+	6, // [6:9] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_job_service_proto_init() }
@@ -498,7 +513,7 @@ func file_api_v1_job_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_job_service_proto_rawDesc), len(file_api_v1_job_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

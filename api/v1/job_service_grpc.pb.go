@@ -32,7 +32,7 @@ const (
 type JobServiceClient interface {
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsResponse, error)
 	GetJob(ctx context.Context, in *GetJobRequest, opts ...grpc.CallOption) (*Job, error)
-	// Pauses, resumes, throttles or cancels an active job.
+	// Pauses, resumes, throttles or cancels an active job. Cancelling a failed job dismisses it.
 	SteerJob(ctx context.Context, in *SteerJobRequest, opts ...grpc.CallOption) (*Job, error)
 }
 
@@ -82,7 +82,7 @@ func (c *jobServiceClient) SteerJob(ctx context.Context, in *SteerJobRequest, op
 type JobServiceServer interface {
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
 	GetJob(context.Context, *GetJobRequest) (*Job, error)
-	// Pauses, resumes, throttles or cancels an active job.
+	// Pauses, resumes, throttles or cancels an active job. Cancelling a failed job dismisses it.
 	SteerJob(context.Context, *SteerJobRequest) (*Job, error)
 	mustEmbedUnimplementedJobServiceServer()
 }

@@ -96,6 +96,11 @@ type Adoption struct {
 	WideIdMids    []int64              `protobuf:"varint,11,rep,packed,name=wide_id_mids,json=wideIdMids,proto3" json:"wide_id_mids,omitempty"`
 	// The 31-bit ids left, by "aid" and "cid", while we issue them.
 	NarrowIdsLeft map[string]int64 `protobuf:"bytes,12,rep,name=narrow_ids_left,json=narrowIdsLeft,proto3" json:"narrow_ids_left,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Why changes are not all being carried, if an operator is needed.
+	Stopped string `protobuf:"bytes,13,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// The columns and tables that the mapping neither reads nor ignores, and
+	// that were there when an earlier release began the adoption.
+	Unreviewed    []string `protobuf:"bytes,14,rep,name=unreviewed,proto3" json:"unreviewed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,6 +215,20 @@ func (x *Adoption) GetWideIdMids() []int64 {
 func (x *Adoption) GetNarrowIdsLeft() map[string]int64 {
 	if x != nil {
 		return x.NarrowIdsLeft
+	}
+	return nil
+}
+
+func (x *Adoption) GetStopped() string {
+	if x != nil {
+		return x.Stopped
+	}
+	return ""
+}
+
+func (x *Adoption) GetUnreviewed() []string {
+	if x != nil {
+		return x.Unreviewed
 	}
 	return nil
 }
@@ -902,7 +921,7 @@ var File_api_v1_legacy_service_proto protoreflect.FileDescriptor
 const file_api_v1_legacy_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1bapi/v1/legacy_service.proto\x12\n" +
-	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\"\x98\x04\n" +
+	"gaojian.v1\x1a\x18api/v1/job_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd2\x04\n" +
 	"\bAdoption\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12!\n" +
@@ -918,7 +937,11 @@ const file_api_v1_legacy_service_proto_rawDesc = "" +
 	" \x01(\x05R\rwideIdPercent\x12 \n" +
 	"\fwide_id_mids\x18\v \x03(\x03R\n" +
 	"wideIdMids\x12O\n" +
-	"\x0fnarrow_ids_left\x18\f \x03(\v2'.gaojian.v1.Adoption.NarrowIdsLeftEntryR\rnarrowIdsLeft\x1a@\n" +
+	"\x0fnarrow_ids_left\x18\f \x03(\v2'.gaojian.v1.Adoption.NarrowIdsLeftEntryR\rnarrowIdsLeft\x12\x18\n" +
+	"\astopped\x18\r \x01(\tR\astopped\x12\x1e\n" +
+	"\n" +
+	"unreviewed\x18\x0e \x03(\tR\n" +
+	"unreviewed\x1a@\n" +
 	"\x12NarrowIdsLeftEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"n\n" +

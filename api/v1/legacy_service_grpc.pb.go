@@ -35,7 +35,7 @@ const (
 //
 // Adopts a legacy MySQL database while its application runs. For admins.
 type LegacyServiceClient interface {
-	// Checks the database and begins to adopt it, or resumes an adoption that has stopped.
+	// Checks the database and begins to adopt it, or resumes an adoption that has stopped or is held up.
 	StartAdoption(ctx context.Context, in *StartAdoptionRequest, opts ...grpc.CallOption) (*Adoption, error)
 	GetAdoption(ctx context.Context, in *GetAdoptionRequest, opts ...grpc.CallOption) (*Adoption, error)
 	// Asks for a cut-over, a rollback or the end. It is done, or refused, once
@@ -146,7 +146,7 @@ func (c *legacyServiceClient) RollOutWideIds(ctx context.Context, in *RollOutWid
 //
 // Adopts a legacy MySQL database while its application runs. For admins.
 type LegacyServiceServer interface {
-	// Checks the database and begins to adopt it, or resumes an adoption that has stopped.
+	// Checks the database and begins to adopt it, or resumes an adoption that has stopped or is held up.
 	StartAdoption(context.Context, *StartAdoptionRequest) (*Adoption, error)
 	GetAdoption(context.Context, *GetAdoptionRequest) (*Adoption, error)
 	// Asks for a cut-over, a rollback or the end. It is done, or refused, once

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,12 +13,12 @@ import (
 )
 
 type jobsCmd struct {
-	List     jobsListCmd     `cmd:"" default:"withargs" help:"List the jobs."`
+	List     jobsListCmd     `cmd:"" default:"withargs" help:"List the jobs, and exit with 1 if one has stopped."`
 	Watch    jobsWatchCmd    `cmd:"" help:"Follow a job until it ends."`
 	Pause    jobsPauseCmd    `cmd:"" help:"Make a job stand still."`
 	Resume   jobsResumeCmd   `cmd:"" help:"Let a paused job go on."`
 	Throttle jobsThrottleCmd `cmd:"" help:"Change a job's rate."`
-	Cancel   jobsCancelCmd   `cmd:"" help:"Stop a job, and undo what it has begun."`
+	Cancel   jobsCancelCmd   `cmd:"" help:"Stop a job, and undo what it has begun; or dismiss one that has failed."`
 }
 
 type jobsListCmd struct {
@@ -29,11 +31,28 @@ func (c *jobsListCmd) Run(e *env) error {
 		resp, err := apiv1.NewJobServiceClient(conn).ListJobs(e, new(apiv1.ListJobsRequest))
 		if err != nil {
 			return err
-		} else if c.JSON {
-			return e.printJSON(resp)
 		}
-		return printJobs(e, resp.GetJobs()...)
+		if c.JSON {
+			err = e.printJSON(resp)
+		} else {
+			err = printJobs(e, resp.GetJobs()...)
+			printStoppedJobs(e, resp.GetStopped())
+		}
+		if err == nil && len(resp.GetStopped()) > 0 {
+			return errReported
+		}
+		return err
 	})
+}
+
+// printStoppedJobs takes the causes by the jobs' names.
+func printStoppedJobs(e *env, stopped map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(stopped)) {
+		e.printf("The job %s has stopped: %s\n", name, printable(stopped[name]))
+	}
+	if len(stopped) > 0 {
+		e.printf("Once the cause is mended, start a failed job again, or dismiss it with `gaojian jobs cancel NAME`.\n")
+	}
 }
 
 func printJobs(e *env, jobs ...*apiv1.Job) error {
@@ -138,7 +157,7 @@ func watchJob(e *env, conn *grpc.ClientConn, name string, enough func(*apiv1.Job
 			return j, nil
 		case j.GetProblem() != problem && j.GetProblem() != "":
 			_ = bar.Clear()
-			fmt.Fprintf(e.stderr, "%s is retrying: %s\n", name, printable(j.GetProblem()))
+			fmt.Fprintf(e.stderr, "%s is held up: %s\n", name, printable(j.GetProblem()))
 		}
 		problem = j.GetProblem()
 		bar.Describe(fmt.Sprintf("%s: %s: %s", name, j.GetPhase(), jobProgress(j)))

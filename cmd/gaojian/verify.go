@@ -26,14 +26,24 @@ type verifyReport struct {
 	Found    int64         `json:"found"`
 	Repaired int64         `json:"repaired"`
 	Findings []jsonMessage `json:"findings"`
+	// StoppedJobs holds the cause by the job's name. The data can agree and still be out of date.
+	StoppedJobs map[string]string `json:"stopped_jobs,omitempty"`
 }
 
 func (c *verifyCmd) Run(e *env) error {
 	report := verifyReport{Findings: []jsonMessage{}}
-	if err := c.asAdmin(e, func(conn *grpc.ClientConn) error { return c.walk(e, conn, &report) }); err != nil {
+	err := c.asAdmin(e, func(conn *grpc.ClientConn) error {
+		if err := c.walk(e, conn, &report); err != nil {
+			return err
+		}
+		jobs, err := retrying(e, apiv1.NewJobServiceClient(conn).ListJobs, new(apiv1.ListJobsRequest))
+		report.StoppedJobs = jobs.GetStopped()
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	report.OK = report.Found == report.Repaired
+	report.OK = report.Found == report.Repaired && len(report.StoppedJobs) == 0
 
 	if c.JSON {
 		if err := e.printJSON(report); err != nil {
@@ -44,6 +54,7 @@ func (c *verifyCmd) Run(e *env) error {
 		if report.InFlux > 0 {
 			e.printf("%d documents were changing too often to be compared.\n", report.InFlux)
 		}
+		printStoppedJobs(e, report.StoppedJobs)
 	}
 	if !report.OK {
 		return errReported

@@ -28,12 +28,16 @@ type Board struct {
 	leases   *control.Leases
 	log      *slog.Logger
 	handlers map[Kind]func(context.Context, *runner) error
+	checks   map[Name]Check
 	posted   chan struct{}
 }
 
 // NewBoard returns the board of a store.
 func NewBoard(ctl *control.Control, leases *control.Leases, log *slog.Logger) *Board {
-	return &Board{db: ctl.DB(), leases: leases, log: log, handlers: map[Kind]func(context.Context, *runner) error{}, posted: make(chan struct{}, 1)}
+	return &Board{
+		db: ctl.DB(), leases: leases, log: log,
+		handlers: map[Kind]func(context.Context, *runner) error{}, checks: map[Name]Check{}, posted: make(chan struct{}, 1),
+	}
 }
 
 // Start posts a job with its first state. It replaces one of that name that has ended.
@@ -82,7 +86,7 @@ func (b *Board) Steer(ctx context.Context, name Name, steer func(*Steering)) (Jo
 // Get returns the job of that name.
 func (b *Board) Get(ctx context.Context, name Name) (Job, error) {
 	var found []Job
-	if err := b.db.Read(ctx, selectJobs(&found, "WHERE name = ?", name)); err != nil {
+	if err := b.db.Read(ctx, b.selectJobs(&found, "WHERE name = ?", name)); err != nil {
 		return Job{}, err
 	} else if len(found) == 0 {
 		return Job{}, ErrNotFound
@@ -92,30 +96,25 @@ func (b *Board) Get(ctx context.Context, name Name) (Job, error) {
 
 // List returns every job, in order of name.
 func (b *Board) List(ctx context.Context) (jobs []Job, err error) {
-	err = b.db.Read(ctx, selectJobs(&jobs, "ORDER BY name"))
+	err = b.db.Read(ctx, b.selectJobs(&jobs, "ORDER BY name"))
 	return jobs, err
 }
 
-// Stopped returns what each job that has failed, or keeps failing, says of it.
-func (b *Board) Stopped(ctx context.Context) error {
-	jobs, err := b.List(ctx)
-	for _, j := range jobs {
-		if j.Stopped() {
-			err = errors.Join(err, fmt.Errorf("%s: %s", j.Name, j.Problem))
-		}
-	}
-	return err
-}
-
-func selectJobs(into *[]Job, rest string, args ...any) sqldb.Query {
+func (b *Board) selectJobs(into *[]Job, rest string, args ...any) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {
-		var record sql.RawBytes
-		if err := rows.Scan(&record); err != nil {
+		var (
+			record sql.RawBytes
+			now    events.Time
+			j      Job
+		)
+		if err := rows.Scan(&record, &now); err != nil {
 			return err
 		}
-		*into = append(*into, Job{})
-		return json.Unmarshal(record, &(*into)[len(*into)-1])
-	}, "SELECT record FROM jobs "+rest, args...)
+		err := json.Unmarshal(record, &j)
+		j.unattended = j.Status == Active && now.Std().Sub(j.Updated) > unattendedAfter
+		*into = append(*into, j)
+		return err
+	}, "SELECT record, "+b.db.Now()+" FROM jobs "+rest, args...)
 }
 
 // update changes a job under the control database's lock. An absent one is blank.
@@ -127,7 +126,7 @@ func (b *Board) update(ctx context.Context, name Name, change func(*Job) error) 
 				found []Job
 			)
 			lock := sqldb.Select(sqldb.Into(&now), "SELECT "+b.db.Now()+" FROM store WHERE one = 1"+b.db.ForUpdate())
-			if err := tx.Read(ctx, lock, selectJobs(&found, "WHERE name = ?", name)); err != nil {
+			if err := tx.Read(ctx, lock, b.selectJobs(&found, "WHERE name = ?", name)); err != nil {
 				return err
 			}
 			j = append(found, Job{})[0]
@@ -135,6 +134,7 @@ func (b *Board) update(ctx context.Context, name Name, change func(*Job) error) 
 			if err := change(&j); err != nil {
 				return err
 			}
+			j.unattended = false
 			record, err := json.Marshal(j)
 			tx.Upsert(jobsTable, name, j.Status == Active, record)
 			return err
@@ -158,7 +158,7 @@ func (b *Board) RunOnly(ctx context.Context, wanted func(Kind) bool) error {
 	for {
 		var active []Job
 		// The leases report an outage of the control database.
-		_ = b.db.Read(ctx, selectJobs(&active, "WHERE active = 1"))
+		_ = b.db.Read(ctx, b.selectJobs(&active, "WHERE active = 1"))
 		for _, j := range active {
 			if b.handlers[j.Kind] == nil || !wanted(j.Kind) {
 				continue

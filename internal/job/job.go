@@ -28,7 +28,7 @@ type (
 // Status is how a job stands.
 type Status string
 
-// The statuses. All but Active are final.
+// The statuses. All but Active are final, except that Cancel dismisses a failed job.
 const (
 	Active    Status = "active"
 	Done      Status = "done"
@@ -50,7 +50,7 @@ type Job struct {
 	Name   Name   `json:"name"`
 	Kind   Kind   `json:"kind"`
 	Status Status `json:"status"`
-	// Problem is why it failed, or what it is now retrying through.
+	// Problem is why it failed, or what is holding it up.
 	Problem  string          `json:"problem,omitempty"`
 	Steering Steering        `json:"steering"`
 	Progress Progress        `json:"progress"`
@@ -58,10 +58,9 @@ type Job struct {
 	Started  time.Time       `json:"started"`
 	Updated  time.Time       `json:"updated"`
 	Token    control.Token   `json:"token"` // of its latest runner's lease
-}
 
-// Stopped reports whether the job has failed, or is retrying through a problem.
-func (j Job) Stopped() bool { return j.Status == Failed || j.Status == Active && j.Problem != "" }
+	unattended bool // it is active, and no runner has updated it for a while
+}
 
 // Steering is what the operator wants of a job.
 type Steering struct {

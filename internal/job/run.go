@@ -19,6 +19,8 @@ const steerPoll = 100 * time.Millisecond
 type Run[State any] struct {
 	// State is what was last saved, until the handler changes it.
 	State State
+	// Problem, if set, is what keeps a handler that goes on from doing all its work. Save stores it.
+	Problem string
 	*runner
 }
 
@@ -43,7 +45,7 @@ func (r *Run[State]) Save(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.sync(ctx, func(j *Job) { j.State, j.Problem = state, "" })
+	return r.sync(ctx, func(j *Job) { j.State, j.Problem = state, r.Problem })
 }
 
 // Held fails if another instance has taken the job over.
@@ -103,10 +105,11 @@ func (b *Board) run(ctx context.Context, name Name, token control.Token) error {
 	return r.sync(ctx, func(j *Job) { j.Status, j.Problem = status, problem })
 }
 
-// watch keeps the steering and the stored progress current, and stops a run that has lost its job.
+// watch keeps the steering and the job's record current, and stops a run that has lost its job.
 func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 	tick := time.NewTicker(steerPoll)
 	defer tick.Stop()
+	synced := time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -121,7 +124,11 @@ func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 		r.steer(j.Steering)
 		stale := r.progress != j.Progress
 		r.mu.Unlock()
-		if j.Token != r.job.Token || stale && errors.Is(r.sync(ctx, func(*Job) {}), errLost) {
+		if stale || time.Since(synced) > heartbeat {
+			synced = time.Now()
+			err = r.sync(ctx, func(*Job) {})
+		}
+		if j.Token != r.job.Token || errors.Is(err, errLost) {
 			stop()
 		}
 	}
