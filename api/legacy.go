@@ -135,6 +135,7 @@ func (s *adoptions) after(ctx context.Context, err error) (*apiv1.Adoption, erro
 	status, err := s.adopter.Status(ctx)
 	view := &apiv1.Adoption{
 		Source: string(status.Source), Phase: string(status.Phase), Job: jobView(status.Job), Problems: status.Problems, Waived: status.Waived,
+		Stopped: status.Stoppage, Unreviewed: status.Unreviewed,
 		WideIdPercent: int32(status.IDs.Rollout.Percent), WideIdMids: retyped[int64](status.IDs.Rollout.MIDs), NarrowIdsLeft: map[string]int64{},
 	}
 	if status.Phase != legacy.Backfilling && status.Phase != legacy.Finished && !status.AsOf.IsZero() {

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,7 +21,7 @@ type LegacyCommands struct {
 	Legacy struct {
 		Draft    legacyDraftCmd    `cmd:"" help:"Print a mapping file drafted from a live schema."`
 		Start    legacyStartCmd    `cmd:"" help:"Check a database, copy it and follow it; or resume."`
-		Status   legacyStatusCmd   `cmd:"" help:"Show the phase, the progress and the lag."`
+		Status   legacyStatusCmd   `cmd:"" help:"Show the phase, the progress and the lag, and exit with 1 if changes are not being carried."`
 		Verify   legacyVerifyCmd   `cmd:"" help:"Compare every mapped field on both sides."`
 		Problems legacyProblemsCmd `cmd:"" help:"List the archives that cannot be carried to the other side."`
 		Waive    legacyWaiveCmd    `cmd:"" help:"Let the master change despite some problems."`
@@ -60,8 +62,11 @@ func printAdoption(e *env, a *apiv1.Adoption) error {
 	t.row("source", a.GetSource())
 	t.row("phase", a.GetPhase())
 	t.row("job", jobStatus(j))
-	if j.GetProblem() != "" {
-		t.row("cause", j.GetProblem())
+	if cause := cmp.Or(a.GetStopped(), j.GetProblem()); cause != "" {
+		t.row("cause", cause)
+	}
+	if len(a.GetUnreviewed()) > 0 {
+		t.row("neither mapped nor ignored", strings.Join(a.GetUnreviewed(), ", "))
 	}
 	if j.GetTotal() > 0 {
 		t.row(j.GetPhase(), jobProgress(j))
@@ -119,7 +124,7 @@ func (c *adoption) steer(e *env, action apiv1.AdoptionAction) error {
 type legacyStartCmd struct {
 	adoption
 	From    string `required:"" placeholder:"URL" help:"mysql://user:password@host:3306/database."`
-	Mapping string `type:"existingfile" placeholder:"FILE" help:"A mapping file. A table archive with columns named like the import fields needs none."`
+	Mapping string `type:"existingfile" placeholder:"FILE" help:"A mapping file. A lone table archive whose columns are all named like the import fields needs none."`
 	Rate    int64  `help:"The most archives a second to copy or compare; 0 for no limit."`
 	Moved   bool   `help:"Confirm that the database adopted so far is now at this other address."`
 	Detach  bool   `help:"Return at once, and not when the copy has caught up."`
@@ -146,9 +151,15 @@ func (c *legacyStartCmd) Run(e *env) error {
 type legacyStatusCmd struct{ adoption }
 
 func (c *legacyStatusCmd) Run(e *env) error {
-	return c.report(e, func(client apiv1.LegacyServiceClient) (*apiv1.Adoption, error) {
-		return client.GetAdoption(e, new(apiv1.GetAdoptionRequest))
+	var a *apiv1.Adoption
+	err := c.report(e, func(client apiv1.LegacyServiceClient) (_ *apiv1.Adoption, err error) {
+		a, err = client.GetAdoption(e, new(apiv1.GetAdoptionRequest))
+		return a, err
 	})
+	if err == nil && a.GetStopped() != "" {
+		return errReported
+	}
+	return err
 }
 
 type legacyCutoverCmd struct{ adoption }

@@ -40,12 +40,19 @@ func (c *legacyDraftCmd) Run(e *env) error {
 		if err != nil {
 			return err
 		}
-		schema, err := mapping.Describe(e, db)
-		e.printf("# A draft: check every line, and list each unknown code under its meaning.\n%s", m)
-		for _, column := range schema.Unmapped(m) {
-			e.printf("# Not mapped: %s\n", printable(column.String()+" "+column.Definition))
+		unread, err := mapping.FindUnread(e, db, m)
+		if err != nil {
+			return err
 		}
-		return err
+		e.printf("# A draft: check every line, and list each unknown code under its meaning.\n%s", m)
+		if len(unread) > 0 {
+			e.printf("# `gaojian legacy start` refuses this file until each name below is mapped or ignored.\n" +
+				"# Remove its # only if it hides no archive: what it hides would become public.\nignore:\n")
+		}
+		for _, u := range unread {
+			e.printf("  # - %q  # %s\n", u.Name, printable(u.Note))
+		}
+		return nil
 	})
 }
 

@@ -14,6 +14,7 @@ type legacyVerifyCmd struct{ adoption }
 
 func (c *legacyVerifyCmd) Run(e *env) error {
 	all, differing := new(apiv1.VerifyAdoptionResponse), 0
+	var stopped string
 	bar := e.progress(-1, "comparing")
 	err := c.call(e, func(client apiv1.LegacyServiceClient) error {
 		for req := new(apiv1.VerifyAdoptionRequest); ; {
@@ -26,7 +27,9 @@ func (c *legacyVerifyCmd) Run(e *env) error {
 			all.Differences = append(all.Differences, page.GetDifferences()...)[:min(differing, maxDifferences)]
 			_ = bar.Set64(all.GetCompared())
 			if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
-				return nil
+				a, err := retrying(e, client.GetAdoption, new(apiv1.GetAdoptionRequest))
+				stopped = a.GetStopped()
+				return err
 			}
 		}
 	})
@@ -41,10 +44,15 @@ func (c *legacyVerifyCmd) Run(e *env) error {
 		}
 		e.printf("Compared %d archives: %d differ, %d are waived, and %d changed too often to tell.\n", all.GetCompared(), differing, all.GetWaived(), all.GetBusy())
 	}
-	if err == nil && differing > 0 {
+	switch {
+	case err != nil:
+		return err
+	case stopped != "":
+		return fmt.Errorf("the adoption has stopped: %s", stopped)
+	case differing > 0:
 		return errReported
 	}
-	return err
+	return nil
 }
 
 func describeDifference(d *apiv1.LegacyDifference) string {

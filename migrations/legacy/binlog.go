@@ -10,7 +10,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,7 +43,7 @@ type binlog struct {
 	syncer *replication.BinlogSyncer
 	stream *replication.BinlogStreamer
 	conn   net.Conn
-	names  *regexp.Regexp // of the mapped tables
+	tables tableNames
 
 	at     Position
 	safe   Position // the last from which reading can start again
@@ -54,6 +53,19 @@ type binlog struct {
 
 	changed map[idgen.AID]bool
 	probe   string // a locking read of the last row changed
+	read    stretch
+	misfit  bool // a row did not have the layout's columns
+	// ddlUnconfirmed is set from a schema change until the next changed row. The
+	// change reaches the binlog before the catalog, so only then is it sure to show there.
+	ddlUnconfirmed bool
+}
+
+// stretch is what a part of the binlog tells.
+type stretch struct {
+	aids          []idgen.AID
+	schemaChanged bool   // it must be read again before the archives are carried
+	needsSweep    bool   // other archives may have changed too
+	problem       string // why, if that is more than a precaution
 }
 
 func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error) {
@@ -72,10 +84,10 @@ func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error)
 		return nil, err
 	}
 	var names []string
-	for _, t := range s.Tables() {
-		names = append(names, regexp.QuoteMeta(t.Name))
+	for _, t := range s.mapping.Tables() {
+		names = append(names, t.Table)
 	}
-	b := &binlog{source: s, at: from, safe: from, names: regexp.MustCompile(`(?i)(^|[^\w$])(` + strings.Join(names, "|") + `)($|[^\w$])`)}
+	b := &binlog{source: s, at: from, safe: from, tables: newTableNames(s.name, names)}
 
 	host, portText, _ := net.SplitHostPort(config.Addr) // The URL has been checked.
 	port, _ := strconv.ParseUint(portText, 10, 16)
@@ -98,7 +110,8 @@ func (s *source) openBinlog(ctx context.Context, from Position) (*binlog, error)
 		},
 		RowsEventDecodeFunc: func(e *replication.RowsEvent, data []byte) error {
 			offset, err := e.DecodeHeader(data)
-			if err != nil || b.tableOf(e) == nil {
+			// This runs beside the job, which may replace the source's layout.
+			if err != nil || string(e.Table.Schema) != s.name || !slices.Contains(names, string(e.Table.Table)) {
 				return err
 			}
 			return e.DecodeData(offset, data)
@@ -174,17 +187,17 @@ func (b *binlog) explain(err error) error {
 	return sqldb.ErrUnavailable.Because(fmt.Errorf("read the binlog: %w", err))
 }
 
-// changes reads toward end, and returns the archives that have changed once it
-// gets there or has a batch. A read that begins afterwards sees those changes.
-func (b *binlog) changes(ctx context.Context, end Position) (_ []idgen.AID, err error) {
-	b.changed, b.probe = map[idgen.AID]bool{}, ""
-	for b.at.before(end) && len(b.changed) < batchSize {
+// changes reads toward end, and returns what has changed once it gets there, has a batch,
+// or meets a schema change. A read that begins afterwards sees the changed rows.
+func (b *binlog) changes(ctx context.Context, end Position) (_ stretch, err error) {
+	b.changed, b.probe, b.read, b.misfit = map[idgen.AID]bool{}, "", stretch{}, false
+	for b.at.before(end) && len(b.changed) < batchSize && !b.read.schemaChanged {
 		event, err := b.stream.GetEvent(ctx)
 		if err != nil {
-			return nil, b.explain(err)
+			return stretch{}, b.explain(err)
 		}
 		if err := b.note(event); err != nil && !b.bygone {
-			return nil, err
+			return stretch{}, err
 		}
 		if rotate, ok := event.Event.(*replication.RotateEvent); ok {
 			b.at.File, b.at.Offset = string(rotate.NextLogName), uint32(rotate.Position) // Offsets have 32 bits.
@@ -199,6 +212,16 @@ func (b *binlog) changes(ctx context.Context, end Position) (_ []idgen.AID, err 
 	// do, and commits are in the binlog's order, so waiting for the last row covers all.
 	if b.probe != "" {
 		err = mapping.Query(ctx, b.source, sqldb.Into(new(int)), b.probe)
+		if overtakenByDDL(err) {
+			err, b.read.schemaChanged = nil, true // The change has waited for that row's locks.
+		}
 	}
-	return slices.Sorted(maps.Keys(b.changed)), err
+	if b.read.schemaChanged {
+		b.ddlUnconfirmed = true
+	} else if b.probe != "" && b.ddlUnconfirmed {
+		b.ddlUnconfirmed, b.read.schemaChanged = false, true
+	}
+	b.read.schemaChanged = b.read.schemaChanged || b.misfit
+	b.read.aids = slices.Sorted(maps.Keys(b.changed))
+	return b.read, err
 }

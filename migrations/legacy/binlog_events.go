@@ -37,16 +37,69 @@ func (b *binlog) note(event *replication.BinlogEvent) error {
 	return nil
 }
 
-var harmless = regexp.MustCompile(`(?is)^\s*(/\*.*?\*/\s*)*(ANALYZE|OPTIMIZE|FLUSH|GRANT|REVOKE|SAVEPOINT|ROLLBACK|DROP (TRIGGER|VIEW)|CREATE (TABLE|VIEW|DEFINER|ALGORITHM|TRIGGER|USER))\b`)
+// tableNames finds the mapped tables in statements, in any letter case.
+type tableNames struct {
+	database        string
+	bare, qualified *regexp.Regexp
+	inDatabase      *regexp.Regexp // any name that the database qualifies
+}
 
+func newTableNames(database string, tables []string) tableNames {
+	quoted := make([]string, len(tables))
+	for i, table := range tables {
+		quoted[i] = regexp.QuoteMeta(table)
+	}
+	const before, after = `(?i)(^|[^\w$.])`, `($|[^\w$.])`
+	table, prefix := "("+strings.Join(quoted, "|")+")", regexp.QuoteMeta(database+".")
+	return tableNames{
+		database: database, bare: regexp.MustCompile(before + table + after),
+		qualified: regexp.MustCompile(before + prefix + table + after), inDatabase: regexp.MustCompile(before + prefix),
+	}
+}
+
+func startsWith(verbs string) *regexp.Regexp {
+	return regexp.MustCompile(`(?is)^\s*((/\*.*?\*/|(--|#)[^\n]*\n)\s*)*(` + verbs + `)\b`)
+}
+
+var (
+	changesNothing = startsWith(`ANALYZE|OPTIMIZE|FLUSH|GRANT|REVOKE|SAVEPOINT|ROLLBACK|DROP\s+(TRIGGER|VIEW)|CREATE\s+(VIEW|DEFINER|ALGORITHM|TRIGGER|USER)`)
+	changesSchema  = startsWith(`ALTER|CREATE|DROP|RENAME`)
+	emptiesTable   = startsWith(`TRUNCATE|DROP\s+TABLES?`)
+	keepsRows      = startsWith(`CREATE|DROP\s+INDEX`)
+	nameQuotes     = strings.NewReplacer("`", " ", `"`, " ")
+	spacedDot      = regexp.MustCompile(`\s*\.\s*`)
+)
+
+// noteStatement deals with what is logged as text. It need not understand much of it: the
+// catalog tells what the schema has become, and a sweep finds the rows that have changed.
 func (b *binlog) noteStatement(database, statement string) error {
-	qualified := strings.Contains(strings.ToLower(strings.ReplaceAll(statement, "`", "")), strings.ToLower(b.source.name)+".")
-	if database != b.source.name && !qualified || harmless.MatchString(statement) || !b.names.MatchString(statement) {
+	if statement == "BEGIN" { // Every transaction has one.
 		return nil
 	}
+	plain := spacedDot.ReplaceAllString(nameQuotes.Replace(statement), ".")
+	current := database == b.tables.database
+	if !current && !b.tables.inDatabase.MatchString(plain) || changesNothing.MatchString(statement) {
+		return nil
+	}
+	mapped := current && b.tables.bare.MatchString(plain) || b.tables.qualified.MatchString(plain)
 	// The rest of a statement can hold what users wrote.
 	start, _, _ := strings.Cut(strings.ReplaceAll(statement, `"`, "'"), "'")
-	return refusal("SCHEMA_CHANGED", "a mapped table had its schema changed, or was changed by a statement that is not logged as rows (%.100s); check the mapping, and %s", start, resume)
+	switch {
+	case mapped && emptiesTable.MatchString(statement):
+		return refusal("SCHEMA_CHANGED", "a mapped table was emptied or dropped (%.100s), and nothing is being carried, not even takedowns; "+
+			"once it holds what it should, %s", start, resume)
+	case changesSchema.MatchString(statement):
+		b.read.schemaChanged = true
+		b.read.needsSweep = b.read.needsSweep || mapped && !keepsRows.MatchString(statement)
+	case mapped:
+		b.missed(fmt.Sprintf("a statement was not logged with binlog_format = ROW (%.100s)", start))
+	}
+	return nil
+}
+
+// missed records a change whose archives the binlog does not name.
+func (b *binlog) missed(cause string) {
+	b.read.needsSweep, b.read.problem = true, "some changes are late until a sweep has found them, because "+cause
 }
 
 func (b *binlog) tableOf(e *replication.RowsEvent) *mapping.Bound {
@@ -63,10 +116,18 @@ func (b *binlog) noteRows(t *mapping.Bound, e *replication.RowsEvent) error {
 		return refusal("XA_TRANSACTION", "an XA transaction changed %s, and those cannot be followed; once they have stopped, %s", t.Name, resume)
 	}
 	for i, row := range e.Rows {
+		if i < len(e.SkippedColumns) && slices.Contains(e.SkippedColumns[i], t.AID.Index) {
+			b.missed("a session changed " + t.Name + " without binlog_row_image = FULL")
+			continue
+		}
 		if len(row) != len(t.Columns) {
-			return refusal("SCHEMA_CHANGED", "the schema of %s has changed; check the mapping, and %s", t.Name, resume)
-		} else if i < len(e.SkippedColumns) && slices.Contains(e.SkippedColumns[i], t.AID.Index) {
-			return refusal("SOURCE_UNFIT", "a session changed %s without binlog_row_image = FULL; once that is mended, %s", t.Name, resume)
+			// The row is older or newer than the layout. Its aid is most likely in the same
+			// place, and if not, it does no harm to compare an archive that has not changed.
+			b.missed("rows of " + t.Name + " were logged with other columns than it has")
+			b.misfit = true
+			if len(row) <= max(t.AID.Index, t.Key.Index) {
+				continue
+			}
 		}
 		if row[t.AID.Index] != nil {
 			b.changed[idgen.AID(integer(t.AID, row))] = true

@@ -38,9 +38,14 @@ func (r *run) carryPairs(ctx context.Context, pairs []mapping.Pair, within scope
 		return err
 	}
 	found := causes{}
-	if r.State.Phase.inward() {
+	switch {
+	case r.State.HeldUp != "":
+		// No change can make an archive more public if viewers see it already. The others wait for a sweep.
+		pairs = slices.DeleteFunc(pairs, func(p mapping.Pair) bool { return p.Ours.Shown() == 0 })
+		return r.adopt(ctx, pairs, found)
+	case r.State.Phase.inward():
 		err = r.adopt(ctx, pairs, found)
-	} else {
+	default:
 		// A waived row stays as legacy has it until the archive changes here.
 		pairs = slices.DeleteFunc(pairs, func(p mapping.Pair) bool {
 			if problem := listed[p.AID]; problem.Waived && within.aids == nil {
@@ -62,6 +67,9 @@ func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) err
 		differences := r.differences(p)
 		if len(differences) == 0 {
 			continue
+		}
+		if r.source.StaysPrivate(p, differences) {
+			found[p.AID] = "the archive is private here and stays so, but legacy has no code for that and does not keep it locked"
 		}
 		adoption, err := r.orders(p, differences)
 		if err != nil {
@@ -97,6 +105,8 @@ func (r *run) orders(p mapping.Pair, differences []mapping.Field) ([]command.Ord
 		cause = "the archive belongs to another creator here, and cannot change hands"
 	case p.Ours.Exists() && !p.Ours.Shared && !p.Ours.Pristine:
 		cause = "the aid belongs to an archive that was made or changed here"
+	case r.source.OpensUnasked(p):
+		cause = "the archive is hidden here and stays so, because the mapping has no state that could open it"
 	}
 	if cause != "" {
 		return nil, refusal("UNMAPPABLE", "%s", cause)
@@ -124,6 +134,9 @@ func (r *run) importOf(p mapping.Pair, differences []mapping.Field) ([]command.O
 const writeBackSize = 200
 
 func (r *run) writeBack(ctx context.Context, pairs []mapping.Pair, found causes) error {
+	if err := r.checkEras(); err != nil { // A shard may have been restored just before the pairs were read.
+		return err
+	}
 	pairs = slices.DeleteFunc(pairs, func(p mapping.Pair) bool {
 		if !p.Ours.Shared {
 			found[p.AID] = "legacy has a row that was never adopted"

@@ -95,7 +95,7 @@ func TestTheJobIsKilledInEveryPhaseAndTheSourceCrashes(t *testing.T) {
 	r.fill(2000)
 
 	r.exec("CREATE USER adopter IDENTIFIED BY 'sesame' REQUIRE SSL", "GRANT SELECT ON old.* TO adopter", "SET GLOBAL binlog_row_image = MINIMAL, GLOBAL binlog_format = MIXED")
-	r.url = "mysql://adopter:sesame@" + source.address + "/old?tls=preferred"
+	r.url = "mysql://adopter:sesame@" + source.address + "/old" // With no option, the binlog's connection too must pass REQUIRE SSL.
 	r.refused(r.startArgs(sample.Mapping), "binlog_format = ROW", "binlog_row_image = FULL", "REPLICATION CLIENT", "REPLICATION SLAVE")
 	r.exec("GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO adopter", "SET GLOBAL binlog_row_image = FULL, GLOBAL binlog_format = ROW")
 	r.start(sample.Mapping, "--rate=200", "--detach")
@@ -219,7 +219,7 @@ func TestTheBackfillWaitsForACommitThatOnlyTheBinlogHas(t *testing.T) {
 		committed <- err
 	}()
 	r.holds("1", "SELECT COUNT(*) FROM information_schema.processlist WHERE state LIKE 'Waiting for semi-sync ACK%'")
-	r.start(sample.Mapping, "--detach")
+	r.start(sample.Mapping+"  - archive.extra\n", "--detach")
 	r.await("a wait", func(a *apiv1.Adoption) bool {
 		return a.GetJob().GetProblem() != "" || a.GetPhase() != string(legacy.Backfilling)
 	})

@@ -46,15 +46,22 @@ func (r *run) followBinlog(ctx context.Context, carry func([]idgen.AID) error) e
 		return refusal("BINLOG_PURGED", "the binlog has been reset, or has lost its end; %s", resume)
 	}
 	for r.binlog.at.before(end) {
-		aids, err := r.binlog.changes(ctx, end)
+		read, err := r.binlog.changes(ctx, end)
+		if err == nil && read.schemaChanged {
+			err = r.reviewSchema(ctx)
+		}
 		if err == nil {
-			err = carry(aids)
+			err = carry(read.aids)
 		}
 		if err != nil {
 			r.closeBinlog() // It has read past what was carried.
 			return err
 		}
-		if r.State.Binlog = r.binlog.safe; len(aids) >= batchSize {
+		if read.needsSweep {
+			r.requestSweep(read.problem)
+		}
+		r.State.Binlog = r.binlog.safe
+		if len(read.aids) >= batchSize {
 			if err := r.save(ctx); err != nil {
 				return err
 			}
@@ -68,6 +75,15 @@ func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) err
 	if err != nil {
 		return err
 	}
+	if err := r.checkEras(); err != nil {
+		return err
+	}
+	for i, shard := range r.store.Shards() {
+		// Legacy's rows may be the only record of takedowns that a restored shard has lost.
+		if err := shard.AwaitSalvage(ctx, r.State.Tails[i].Log.Era, dbproxy.LegacyWitness); err != nil {
+			return err
+		}
+	}
 	for more := true; more; {
 		var aids []idgen.AID
 		tails := slices.Clone(r.State.Tails)
@@ -75,7 +91,7 @@ func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) err
 		for i, shard := range r.store.Shards() {
 			changed, err := r.advance(ctx, shard, &tails[i], ends[i])
 			if errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost) {
-				return refusal("HISTORY_LOST", "shard %d was restored or lost history, so legacy may be ahead of it; to overwrite legacy all the same, %s", i, resume)
+				return errHistoryLost(i)
 			} else if err != nil {
 				return err
 			}
@@ -88,6 +104,20 @@ func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) err
 		r.State.Tails = tails
 	}
 	return nil
+}
+
+// checkEras stops write-back if a shard has been seen in a later era than the one being followed.
+func (r *run) checkEras() error {
+	for i, shard := range r.store.Shards() {
+		if shard.Era() > r.State.Tails[i].Log.Era {
+			return errHistoryLost(i)
+		}
+	}
+	return nil
+}
+
+func errHistoryLost(shard int) error {
+	return refusal("HISTORY_LOST", "shard %d was restored or lost history, so legacy may be ahead of it; to overwrite legacy all the same, %s", shard, resume)
 }
 
 // advance moves a tail a page toward end, and returns the archives that changed on the way.

@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
 // enter begins a phase in a new term. The term is saved first, which only the
@@ -91,6 +92,9 @@ func (r *run) answer(ctx context.Context, cause error) error {
 }
 
 func (r *run) prepareCutOver(ctx context.Context) error {
+	if r.State.HeldUp != "" {
+		return r.errHeldUp()
+	}
 	if err := r.checkRollout(ctx); err != nil {
 		return err
 	}
@@ -100,9 +104,32 @@ func (r *run) prepareCutOver(ctx context.Context) error {
 	return r.source.installGuard(ctx, r.State.Term)
 }
 
+func (r *run) errHeldUp() error { return refusal("ADOPTION_HELD_UP", "%s", r.State.HeldUp) }
+
+// confirmCutOver looks for what has changed during the cut-over's sweep. A table that was swapped in has no triggers.
+func (r *run) confirmCutOver(ctx context.Context) error {
+	missing, err := r.source.missingTriggers(ctx)
+	if err != nil || len(missing) == 0 && r.State.HeldUp == "" {
+		return err
+	}
+	return r.prepareCutOver(ctx)
+}
+
+// checkSettled refuses a cut-over if, since its sweep, anything has happened that the drain cannot make up for.
+func (r *run) checkSettled() error {
+	r.sweepAfterLoss()
+	switch {
+	case r.State.HeldUp != "":
+		return r.errHeldUp()
+	case r.State.Sweep != nil:
+		return refusal("SIDES_DIFFER", "a mapped table was altered, or a shard lost history, during the cut-over; try again")
+	}
+	return nil
+}
+
 // prepareRollBack does beforehand what would make the pause longer, or end it in a refusal.
 func (r *run) prepareRollBack(ctx context.Context) error {
-	if err := r.rebind(ctx); err != nil {
+	if err := r.source.bind(ctx, mapping.Bind); err != nil { // While we are the master, no binlog tells of a change.
 		return err
 	}
 	if _, err := r.source.check(ctx); err != nil {
@@ -129,6 +156,9 @@ func (r *run) act(ctx context.Context) error {
 	}
 	switch actionOf(r.State.Request) {
 	case CutOver:
+		if err := r.confirmCutOver(ctx); err != nil {
+			return r.answer(ctx, err)
+		}
 		r.State.PausedAt = time.Now()
 		return r.cutOver(ctx)
 	case RollBack:
@@ -185,6 +215,9 @@ func (r *run) cutOver(ctx context.Context) error {
 		r.State.Tails, err = r.adopter.tails(ctx)
 	}
 	if err == nil {
+		err = r.checkSettled()
+	}
+	if err == nil {
 		r.closeBinlog()
 		return r.open(ctx)
 	}
@@ -235,7 +268,10 @@ func (r *run) rollBack(ctx context.Context) error {
 	if err := r.enter(ctx, Following); err != nil {
 		return err
 	}
-	return r.handedOver(ctx)
+	if err := r.handedOver(ctx); err != nil {
+		return err
+	}
+	return r.reviewSchema(ctx)
 }
 
 func (r *run) handedOver(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/migrations/legacy"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
 )
 
@@ -21,9 +22,14 @@ func TestForeignKeysHideNoChangeAndARollbackRepeatsNoID(t *testing.T) {
 		"ALTER TABLE archive ADD CONSTRAINT owner FOREIGN KEY (mid) REFERENCES member (id) ON DELETE CASCADE",
 		"ALTER TABLE archive_video ADD FOREIGN KEY (aid) REFERENCES archive (id) ON DELETE CASCADE",
 		"CREATE TABLE reply (about INT, FOREIGN KEY (about) REFERENCES archive (id))", "INSERT INTO reply VALUES (2)")
-	r.refused(r.startArgs(sample.Mapping), "foreign keys [archive.owner]")
+	mapping := sample.Mapping + "  - reply\n"
+	r.refused(r.startArgs(mapping), "foreign keys [archive.owner]")
 	r.exec("ALTER TABLE archive DROP FOREIGN KEY owner")
-	r.start(sample.Mapping)
+	r.start(mapping)
+	r.exec("ALTER TABLE archive ADD CONSTRAINT later FOREIGN KEY (mid) REFERENCES member (id) ON DELETE CASCADE")
+	r.awaitStop("foreign keys [archive.later]")
+	r.exec("ALTER TABLE archive DROP FOREIGN KEY later")
+	r.awaitCalm()
 	r.CLI("legacy", "cutover")
 
 	r.CLI("jobs", "cancel", "legacy")
@@ -72,6 +78,22 @@ func TestATableThatIsSwappedInIsGuardedAndRepaired(t *testing.T) {
 	_, err := r.db.ExecContext(t.Context(), "DELETE FROM archive")
 	contains(t, fmt.Sprint(err), "cut over to Gaojian")
 	r.holds("fits", "SELECT title FROM archive WHERE id = ?", r.submit(7, "fits").GetAid())
+	r.CLI("legacy", "rollback")
+	r.awaitStop("archive.required")
+}
+
+func TestATableThatIsSwappedInDuringTheCutOversSweepIsGuarded(t *testing.T) {
+	r := quickRig(t)
+	r.fill(50)
+	r.start(sample.Mapping)
+	r.CLI("jobs", "throttle", "legacy", "1")
+	r.ask(apiv1.AdoptionAction_ADOPTION_ACTION_CUTOVER)
+	r.await("the sweep", func(a *apiv1.Adoption) bool { return a.GetJob().GetPhase() == "comparing" })
+	r.exec("CREATE TABLE ghost LIKE archive", "INSERT INTO ghost SELECT * FROM archive", "RENAME TABLE archive TO retired, ghost TO archive")
+	r.CLI("jobs", "throttle", "legacy", "0")
+	r.awaitPhase(legacy.WritingBack)
+	_, err := r.db.ExecContext(t.Context(), "DELETE FROM archive")
+	contains(t, fmt.Sprint(err), "cut over to Gaojian")
 }
 
 func TestARollbackLosesNoInteractionAndLegacyApprovesOnlyWhatItHolds(t *testing.T) {

@@ -176,7 +176,7 @@ func (a *Adopter) RollOut(ctx context.Context, rollout idgen.Rollout) error {
 		return err
 	}
 	if !state.Phase.ended() && (rollout.Percent > 0 || len(rollout.MIDs) > 0) {
-		src, err := a.openSource(ctx, state)
+		src, err := a.openSource(ctx, state, mapping.Bind)
 		if err != nil {
 			return err
 		}

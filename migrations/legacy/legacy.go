@@ -11,6 +11,7 @@
 package legacy
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -73,6 +74,13 @@ type State struct {
 	Phase   Phase      `json:"phase"`
 	Term    idgen.Term `json:"term"`
 
+	// NamesChecked is false in the state that an earlier release saved, whose mapping has no ignore list.
+	// Unreviewed are the columns and tables that such a mapping left out. They do not hold the job up.
+	NamesChecked bool     `json:"names_checked,omitempty"`
+	Unreviewed   []string `json:"unreviewed,omitempty"`
+	// HeldUp says why the mapping no longer accounts for legacy's schema. Meanwhile nothing is published.
+	HeldUp string `json:"held_up,omitempty"`
+
 	Binlog Position   `json:"binlog"`          // up to which legacy's changes have been carried
 	Tails  []Tail     `json:"tails,omitempty"` // likewise ours, by shard
 	Sweep  *Sweep     `json:"sweep,omitempty"` // nil unless one is under way
@@ -98,6 +106,9 @@ type Tail struct {
 type Sweep struct {
 	After idgen.AID `json:"after"`
 	Done  int64     `json:"done"`
+	// Problem is set if changes may be missing until the pass ends.
+	Problem string `json:"problem,omitempty"`
+	Next    *Sweep `json:"next,omitempty"` // the one that follows, if any
 }
 
 // ErrNoAdoption is the fault for a store that has adopted nothing.
@@ -120,6 +131,7 @@ type Adopter struct {
 func Open(ctx context.Context, store *dbproxy.Store, commands *command.Service, board *job.Board, log *slog.Logger) (*Adopter, error) {
 	a := &Adopter{store: store, control: store.Control(), commands: commands, board: board, log: log}
 	job.Handle(board, JobName, a.run)
+	board.AddCheck(JobName, a.stoppage)
 	return a, commands.NarrowIDs().Refresh(ctx)
 }
 
@@ -187,6 +199,7 @@ type Status struct {
 	Job              job.Job
 	Problems, Waived int64
 	IDs              control.IDPlan
+	Stoppage         string // why changes are not all being carried, if an operator is needed
 }
 
 // Status reports on the adoption.
@@ -197,6 +210,7 @@ func (a *Adopter) Status(ctx context.Context) (s Status, err error) {
 	if s.Problems, s.Waived, err = a.countProblems(ctx); err != nil {
 		return s, err
 	}
+	s.Stoppage = cmp.Or(s.Job.Stoppage(), s.stoppage(s.Job))
 	s.IDs, err = a.control.IDPlan(ctx)
 	return s, err
 }

@@ -113,7 +113,7 @@ func TestProblemsBlockTheCutOverAndVerifyFindsDamage(t *testing.T) {
 	r := quickRig(t)
 	r.fill(6)
 	r.exec("UPDATE archive SET title = ' ' WHERE id = 2")
-	contains(t, r.CLI("legacy", "draft", "--from", r.url), "category_id: typeid", `unknown: ["0"]`, "# Not mapped: archive.only_self tinyint")
+	contains(t, r.CLI("legacy", "draft", "--from", r.url), "category_id: typeid", `unknown: ["0"]`, `# - "archive.only_self"  # tinyint`)
 	r.refused(r.startArgs(""), "listed as unknown", "legacy draft")
 	r.start(sample.Mapping)
 	r.exec("UPDATE archive SET state = -77 WHERE id = 1")
@@ -136,7 +136,7 @@ func TestProblemsBlockTheCutOverAndVerifyFindsDamage(t *testing.T) {
 	testenv.Equal(t, "the state of a mended row", r.get(1).GetState(), apiv1.State_STATE_OPEN)
 }
 
-func TestSchemaChangeStopsTheJobAndIDsRollOut(t *testing.T) {
+func TestIDsRollOutOnceTheColumnsAreWide(t *testing.T) {
 	r := quickRig(t)
 	r.fill(6)
 	r.exec("CREATE TABLE reply (id INT PRIMARY KEY, oid INT UNSIGNED, about INT, likes INT, archive_id BIGINT, FOREIGN KEY (about) REFERENCES archive (id))",
@@ -144,13 +144,10 @@ func TestSchemaChangeStopsTheJobAndIDsRollOut(t *testing.T) {
 	audit := r.TryCLI("legacy", "audit", "--from", r.url, "--json")
 	testenv.Equal(t, "the audit", strings.TrimSpace(audit.Stdout),
 		`{"archive.id":"int","archive_video.aid":"int","archive_video.id":"int","reply.about":"int","reply.oid":"int unsigned"}`)
-	r.start(sample.Mapping)
+	r.start(sample.Mapping + "  - reply\n")
 	r.refused([]string{"legacy", "ids", "--percent", "1"}, "overflow [archive.id archive_video.id archive_video.aid]")
 
 	r.exec("DROP TABLE reply", "ALTER TABLE archive MODIFY id BIGINT AUTO_INCREMENT", "ALTER TABLE archive_video MODIFY id BIGINT AUTO_INCREMENT, MODIFY aid BIGINT NOT NULL")
-	r.await("a stop", func(a *apiv1.Adoption) bool { return a.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_FAILED })
-	contains(t, r.CLI("legacy", "status"), "had its schema changed", "ALTER TABLE archive")
-	r.start("")
 	r.CLI("legacy", "cutover")
 
 	wide := func(mid idgen.MID) bool {
@@ -197,6 +194,7 @@ video:
   columns: {cid: clip_no, aid: gid, filename: file, deleted: gone}
   codes:
     deleted: {no: [N], yes: [Y]}
+ignore: [稿件.extra]
 `
 
 func TestAnotherSchemaWorksByMappingAlone(t *testing.T) {

@@ -71,7 +71,10 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	}
 	pages := make([][]dbproxy.Record, len(s.store.Shards()))
 	err := s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
-		pages[i], _, err = shard.Records(ctx, slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard }))
+		own := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard })
+		if len(own) > 0 {
+			pages[i], _, err = shard.Records(ctx, own)
+		}
 		return err
 	})
 	if err != nil {

@@ -36,6 +36,14 @@ type rig struct {
 
 func newRig(t *testing.T, store sqldb.URL, legacyURL string, flags ...string) *rig {
 	t.Helper()
+	r := sourceRig(t, legacyURL)
+	r.Process = apptest.Spawn(t, store, append(flags, "--shards=2")...)
+	return r
+}
+
+// sourceRig makes the legacy database, and starts no server.
+func sourceRig(t *testing.T, legacyURL string) *rig {
+	t.Helper()
 	u, err := sqldb.ParseURL(legacyURL)
 	testenv.OK(t, err)
 	created, err := sqldb.Open(t.Context(), u, sqldb.Options{Create: true})
@@ -44,7 +52,7 @@ func newRig(t *testing.T, store sqldb.URL, legacyURL string, flags ...string) *r
 	db, err := legacy.Connect(u)
 	testenv.OK(t, err)
 	testenv.Close(t, db)
-	return &rig{Process: apptest.Spawn(t, store, append(flags, "--shards=2")...), t: t, url: legacyURL, db: db}
+	return &rig{t: t, url: legacyURL, db: db}
 }
 
 func quickRig(t *testing.T, flags ...string) *rig {
@@ -146,6 +154,17 @@ func (r *rig) get(aid int64) *apiv1.Archive {
 	a, err := r.Archives.GetArchive(r.As(auth.Admin), &apiv1.GetArchiveRequest{Id: id(aid)})
 	testenv.OK(r.t, err)
 	return a
+}
+
+func (r *rig) awaitState(aid int64, want apiv1.State) {
+	r.t.Helper()
+	testenv.Eventually(r.t, func() error {
+		a, err := r.Archives.GetArchive(r.As(auth.Admin), &apiv1.GetArchiveRequest{Id: id(aid)})
+		if err == nil && a.GetState() != want {
+			return fmt.Errorf("archive %d is in %s, want %s", aid, a.GetState(), want)
+		}
+		return err
+	})
 }
 
 func (r *rig) trySubmit(mid idgen.MID, title string) (*apiv1.Archive, error) {

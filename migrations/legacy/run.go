@@ -1,6 +1,7 @@
 package legacy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
 const (
@@ -34,7 +36,11 @@ func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
 	if r.Steering().Cancel && !r.State.Phase.changing() {
 		return job.ErrCancelled
 	}
-	if r.source, err = a.openSource(ctx, r.State); err != nil {
+	bind := mapping.Bind
+	if r.State.Phase.inward() {
+		bind = mapping.BindAccess // reviewSchema binds the rest, if it fits.
+	}
+	if r.source, err = a.openSource(ctx, r.State, bind); err != nil {
 		if r.Steering().Cancel {
 			return job.ErrCancelled
 		}
@@ -42,6 +48,11 @@ func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
 	}
 	defer r.source.Close()
 	defer r.closeBinlog()
+	if r.State.Phase.inward() {
+		if err := r.reviewSchema(ctx); err != nil {
+			return err
+		}
+	}
 
 	switch r.State.Phase {
 	case CuttingOver:
@@ -63,6 +74,9 @@ func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
 	if f := fault.From(err); err != nil && r.State.Phase.changing() && f.Code != fault.Unavailable {
 		return fault.New(fault.Unavailable, "HANDOVER_STUCK", "the change of master cannot go on").Because(err)
 	}
+	if overtakenByDDL(err) { // The next run reads the schema again.
+		return fault.New(fault.Unavailable, "SCHEMA_CHANGED", "a mapped table has just been altered").Because(err)
+	}
 	return err
 }
 
@@ -76,7 +90,10 @@ func (r *run) closeBinlog() {
 }
 
 func (r *run) save(ctx context.Context) error {
-	r.saved = time.Now()
+	r.saved, r.Problem = time.Now(), r.State.HeldUp
+	for sweep := r.State.Sweep; sweep != nil; sweep = sweep.Next {
+		r.Problem = cmp.Or(r.Problem, sweep.Problem)
+	}
 	return r.Save(ctx)
 }
 
@@ -85,8 +102,8 @@ func (r *run) step(ctx context.Context) error {
 	if err := r.catchUp(ctx, nil); err != nil {
 		return err
 	}
+	r.sweepAfterLoss()
 	if time.Since(r.saved) > saveEvery {
-		r.sweepAfterLoss()
 		if err := errors.Join(r.save(ctx), r.carryDue(ctx), r.keepGuard(ctx)); err != nil {
 			return err
 		}
@@ -129,10 +146,24 @@ func (r *run) sweep(ctx context.Context) error {
 	if last != lastAID {
 		return r.Pace(ctx, len(pairs))
 	}
-	if r.State.Sweep = nil; r.State.Phase == Backfilling {
+	r.State.Sweep = sweep.Next
+	if r.State.Phase == Backfilling {
 		r.State.Phase = Following
 	}
 	return errors.Join(r.catchUp(ctx, nil), r.save(ctx))
+}
+
+// requestSweep has every archive compared from now on. A sweep that is under way
+// ends first, since frequent requests would otherwise keep it from the last archives.
+func (r *run) requestSweep(problem string) {
+	slot := &r.State.Sweep
+	if *slot != nil && (*slot).After != firstAID {
+		slot = &(*slot).Next
+	}
+	if *slot == nil {
+		*slot = newSweep()
+	}
+	(*slot).Problem = cmp.Or(problem, (*slot).Problem)
 }
 
 // sweepAfterLoss has legacy give a shard what a restore or a failover took from it.
@@ -172,7 +203,7 @@ func (r *run) keepGuard(ctx context.Context) error {
 	}
 	r.adopter.log.Warn("a legacy table has lost the triggers that stop the old writers; they are put back")
 	r.State.Sweep = newSweep()
-	if err := errors.Join(r.save(ctx), r.rebind(ctx)); err != nil {
+	if err := errors.Join(r.save(ctx), r.source.bind(ctx, mapping.Bind)); err != nil {
 		return err
 	}
 	err := r.source.installGuard(ctx, r.State.Term)
@@ -180,14 +211,4 @@ func (r *run) keepGuard(ctx context.Context) error {
 		return nil // The next look tries again, and write-back goes on meanwhile.
 	}
 	return err
-}
-
-// rebind reads the schema again. While we are the master, no binlog tells of a change.
-func (r *run) rebind(ctx context.Context) error {
-	fresh, err := r.adopter.openSource(ctx, r.State)
-	if err != nil {
-		return err
-	}
-	r.source.Layout = fresh.Layout
-	return fresh.Close()
 }

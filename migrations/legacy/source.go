@@ -17,9 +17,13 @@ import (
 
 // The MySQL errors that are told apart here.
 const (
-	erSyntax      = 1064
-	erLockTimeout = 1205
-	erBinlogGone  = 1236
+	erNoSuchColumn = 1054
+	erSyntax       = 1064
+	erTableDenied  = 1142
+	erNoSuchTable  = 1146
+	erLockTimeout  = 1205
+	erTableRebuilt = 1412
+	erBinlogGone   = 1236
 )
 
 // Connect returns a pool for a legacy database, whose sessions speak UTC, refuse
@@ -52,23 +56,25 @@ type source struct {
 	*mapping.Layout
 	url     sqldb.URL
 	name    string // as the binlog spells it, which may be in another letter case than the URL
-	mapping string
+	mapping mapping.Mapping
 }
 
-func openSource(ctx context.Context, u sqldb.URL, mappingText string) (*source, error) {
+// binder is mapping.Bind or mapping.BindAccess.
+type binder func(context.Context, mapping.Session, mapping.Mapping) (*mapping.Layout, error)
+
+func openSource(ctx context.Context, u sqldb.URL, mappingText string, bind binder) (*source, error) {
 	db, err := Connect(u)
 	if err != nil {
 		return nil, err
 	}
-	var m mapping.Mapping
+	s := &source{DB: db, url: u}
 	if mappingText == "" {
-		m, err = mapping.Draft(ctx, db, "", "")
+		s.mapping, err = mapping.Draft(ctx, db, "", "")
 	} else {
-		m, err = mapping.Parse(mappingText)
+		s.mapping, err = mapping.Parse(mappingText)
 	}
-	s := &source{DB: db, url: u, mapping: m.String()}
 	if err == nil {
-		s.Layout, err = mapping.Bind(ctx, db, m)
+		err = s.bind(ctx, bind)
 	}
 	if err == nil {
 		err = mapping.Query(ctx, db, sqldb.Into(&s.name), "SELECT IF(@@lower_case_table_names = 1, LOWER(DATABASE()), DATABASE())")
@@ -79,12 +85,21 @@ func openSource(ctx context.Context, u sqldb.URL, mappingText string) (*source, 
 	return s, nil
 }
 
-func (a *Adopter) openSource(ctx context.Context, state State) (*source, error) {
+func (a *Adopter) openSource(ctx context.Context, state State, bind binder) (*source, error) {
 	u, err := a.control.Resolve(state.Source)
 	if err != nil {
 		return nil, err
 	}
-	return openSource(ctx, u, state.Mapping)
+	return openSource(ctx, u, state.Mapping, bind)
+}
+
+// bind reads the schema afresh. If that fails, the layout stays as it was.
+func (s *source) bind(ctx context.Context, bind binder) error {
+	layout, err := bind(ctx, s, s.mapping)
+	if err == nil {
+		s.Layout = layout
+	}
+	return err
 }
 
 // transact runs body in a transaction whose reads are all as of the first.
@@ -168,6 +183,11 @@ func (s *source) binlogEnd(ctx context.Context) (end Position, err error) {
 func hasNumber(err error, number uint16) bool {
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && e.Number == number
+}
+
+// overtakenByDDL reports whether a statement failed because the schema has changed since it was read.
+func overtakenByDDL(err error) bool {
+	return hasNumber(err, erNoSuchColumn) || hasNumber(err, erNoSuchTable) || hasNumber(err, erTableRebuilt)
 }
 
 // refusesValues reports whether legacy has refused a row for what it holds.

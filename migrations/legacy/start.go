@@ -3,11 +3,14 @@ package legacy
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
 // StartOptions adjust Start.
@@ -19,7 +22,7 @@ type StartOptions struct {
 }
 
 // Start checks the database and begins to adopt it. With no mapping, it drafts one.
-// An adoption that has stopped goes on under the same master, with a new sweep.
+// An adoption that has stopped, or is held up, goes on under the same master, with a new sweep.
 func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string, options StartOptions) error {
 	j, old, err := a.load(ctx)
 	if err != nil && !errors.Is(err, ErrNoAdoption) {
@@ -27,7 +30,7 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 	}
 	resuming := err == nil && old.Phase != Abandoned
 	switch earlier, _ := sqldb.ParseURL(string(old.Source)); {
-	case j.Status == job.Active:
+	case j.Status == job.Active && old.HeldUp == "":
 		return job.ErrActive
 	case old.Phase == Finished:
 		return refusal("ADOPTION_FINISHED", "this store has adopted %s, and can adopt no other database", old.Source)
@@ -36,27 +39,72 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 	case err == nil && earlier.Address() != from.Address() && !options.Moved:
 		return refusal("OTHER_SERVER", "this store holds the archives of %s, and those at %s would replace them; if the database has moved there, give --moved", earlier, from.Address())
 	}
-	if resuming && mappingText == "" {
+	sameMapping := resuming && mappingText == ""
+	if sameMapping {
 		mappingText = old.Mapping
 	}
 	if from, err = a.control.WithPassword(from); err != nil {
 		return err
 	}
-	src, err := openSource(ctx, from, mappingText)
+	src, err := openSource(ctx, from, mappingText, mapping.Bind)
 	if err != nil {
 		return atStart(err)
 	}
 	defer src.Close()
 
+	var unreviewed []string
+	if sameMapping {
+		unreviewed, err = src.unreviewed(ctx, old)
+	} else {
+		err = src.requireAllVisible(ctx)
+	}
+	if err == nil {
+		err = src.requireAllRead(ctx, unreviewed)
+	}
+	if err != nil {
+		return atStart(err)
+	}
 	state, err := a.firstState(ctx, src, old, resuming)
 	if err != nil {
 		return err
 	}
+	state.NamesChecked, state.Unreviewed = true, unreviewed
 	if err := a.control.RememberPassword(from); err != nil {
 		return err
 	}
+	if j.Status == job.Active { // It has carried takedowns until its successor was known to be fit.
+		last, err := a.stopJob(ctx)
+		if err != nil {
+			return err
+		}
+		state.Term = max(state.Term, last.Term)
+	}
 	_, err = job.Start(ctx, a.board, JobName, JobName, state, job.Steering{Rate: options.Rate})
 	return err
+}
+
+// stopJob cancels a job that follows legacy, and returns the state in which it ended.
+func (a *Adopter) stopJob(ctx context.Context) (State, error) {
+	const patience = 30 * time.Second
+	if _, err := a.board.Steer(ctx, JobName, func(wanted *job.Steering) { wanted.Cancel = true }); err != nil {
+		return State{}, err
+	}
+	for began := time.Now(); time.Since(began) < patience; {
+		j, state, err := a.load(ctx)
+		switch {
+		case err != nil:
+			return state, err
+		case j.Status == job.Active:
+		case !state.Phase.inward():
+			return state, refusal("ADOPTION_BUSY", "the master has changed meanwhile, and the job has stopped; run `gaojian legacy start` again")
+		default:
+			return state, nil
+		}
+		if err := wake.Sleep(ctx, idlePoll); err != nil {
+			return state, err
+		}
+	}
+	return State{}, refusal("ADOPTION_BUSY", "the job has yet to stop; run `gaojian legacy start` again")
 }
 
 // firstState says where a job begins, after one that ended as old.
@@ -67,7 +115,7 @@ func (a *Adopter) firstState(ctx context.Context, src *source, old State, resumi
 	if err := errors.Join(noGuard, noMastery, err); err != nil {
 		return State{}, err
 	}
-	state := State{Source: sqldb.Ref(src.url.String()), Mapping: src.mapping, Phase: Backfilling, Term: max(old.Term, guard.term, mastery.Term), Sweep: newSweep()}
+	state := State{Source: sqldb.Ref(src.url.String()), Mapping: src.mapping.String(), Phase: Backfilling, Term: max(old.Term, guard.term, mastery.Term), Sweep: newSweep()}
 	// A restore of the control database alone loses the job, and keeps the plan in the shards' term.
 	intact := guard.closed && mastery == dbproxy.Mastery{Term: plan.Term, Master: dbproxy.WeAreMaster}
 	switch {

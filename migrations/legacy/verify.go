@@ -45,7 +45,7 @@ func (a *Adopter) Verify(ctx context.Context, after *idgen.AID) (page Page, err 
 	case state.Phase == Backfilling, state.Phase == Abandoned:
 		return page, refusal("NOT_COMPARABLE", "the adoption is %s, so the two sides are not meant to agree", state.Phase)
 	}
-	src, err := a.openSource(ctx, state)
+	src, err := a.openSource(ctx, state, mapping.Bind)
 	if err != nil {
 		return page, err
 	}

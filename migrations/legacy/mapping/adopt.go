@@ -44,7 +44,13 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 	state, restated := p.Row.meant(), slices.Contains(differences, State)
 	keep := !restated || state == locked || state == deleted || state == open && p.Ours.Live.Exists()
 	for _, field := range differences {
-		if field != State && field != Deleted {
+		switch {
+		case field == Whole: // The archive was imported here before the adoption.
+			continue
+		case field == State, field == Deleted:
+		case field == Duration && len(row.GetParts()) > 0:
+			spreadDuration(row.GetParts(), p.Row.GetParts())
+		default:
 			slotOf(field).copy(row, p.Row.ImportRow)
 		}
 		keep = keep && (isCounter(field) || slices.Contains([]Field{State, Visibility, "channel", CreatedAt, PublishedAt}, field))
@@ -54,9 +60,6 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 		if state == open {
 			row.PublishAt = nil
 		}
-	}
-	if restated && state != locked && state != deleted && p.Row.GetVisibility() != private {
-		row.Visibility = public
 	}
 
 	adoption := Adoption{Row: row, KeepRevisions: keep}
@@ -72,6 +75,43 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 		}
 	}
 	return adoption
+}
+
+// spreadDuration makes our parts add up to the one duration that legacy holds, and keeps all else of them.
+func spreadDuration(ours, theirs []*apiv1.Part) {
+	var left int32
+	for _, part := range theirs {
+		left += part.GetDurationSeconds()
+	}
+	for _, part := range ours {
+		part.DurationSeconds = min(part.GetDurationSeconds(), left)
+		left -= part.GetDurationSeconds()
+	}
+	ours[len(ours)-1].DurationSeconds += left
+}
+
+// OpensUnasked reports whether adopting the row would open our archive only because legacy has no state column.
+func (l *Layout) OpensUnasked(p Pair) bool {
+	switch {
+	case l.archive.has(State), p.Row == nil, p.Row.deleted, !p.Ours.Exists():
+		return false
+	case p.Ours.Shared:
+		// Write-back removes the row of a hidden archive, so a row that is there is legacy's own act.
+		// But it keeps a soft-deleted row, and undoing that delete says nothing of a lock.
+		return p.Ours.Locked && p.Ours.Trashed()
+	}
+	state := p.ours().state()
+	return state != open && state != p.Row.meant()
+}
+
+// StaysPrivate reports whether legacy shows, or may come to show, an archive that
+// is private here, and has no way to say that it is. Adopt leaves it private.
+func (l *Layout) StaysPrivate(p Pair, differences []Field) bool {
+	if p.Row == nil || !p.Ours.Private || l.saysPrivate() || !slices.Contains(differences, State) {
+		return false
+	}
+	state := p.Row.meant()
+	return state != locked && state != deleted
 }
 
 // withhold takes out of a row the content that legacy does not hold, which its

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -112,7 +114,13 @@ func (b codebook) read(field Field, text string) (int32, error) {
 	if n, listed := b.values[text]; listed {
 		return n, nil
 	}
-	if n, ok := wordValue(field, text); ok && (n == 0 || b.codes[n] != "") {
+	// A word that is not listed can speak for itself, but only a listed one publishes.
+	n, ok := wordValue(field, text)
+	publishes := field == State && (n == int32(open) || n == int32(scheduled)) || field == Visibility && n == int32(public)
+	if ok && publishes {
+		ok = containsFold(slices.Collect(maps.Keys(b.values)), strings.TrimSpace(text))
+	}
+	if ok && (n == 0 || b.codes[n] != "") {
 		return n, nil
 	}
 	return 0, errors.New("is not among the mapping's codes")

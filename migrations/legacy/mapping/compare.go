@@ -91,11 +91,15 @@ func (s standing) meant() apiv1.State {
 // hidden returns our state, or locked if only that can keep legacy from showing a
 // private archive, now or once its reviewers have approved it.
 func (l *Layout) hidden(ours standing) apiv1.State {
-	_, sayable := l.archive.codes[Visibility].codes[int32(private)]
-	if ours.GetVisibility() != private || sayable {
+	if ours.GetVisibility() != private || l.saysPrivate() {
 		return ours.GetState()
 	}
 	return locked
+}
+
+func (l *Layout) saysPrivate() bool {
+	_, coded := l.archive.codes[Visibility].codes[int32(private)]
+	return coded
 }
 
 // express returns what to write for our archive, or false if it must have no row.

@@ -138,14 +138,14 @@ func (d *drafter) table(ctx context.Context, t Table) TableMapping {
 }
 
 func (d *drafter) codes(ctx context.Context, field Field, c Column, meaning rowfile.Meaning) Codes {
-	blank := map[Field]string{State: "open", Visibility: "public", Copyright: "unspecified"}[field] // as in an import
+	const unspecified = "unspecified"
 	switch {
 	case meaning.Yes != "" && c.numeric() && meaning.No == "":
-		return Codes{meaning.Yes: {"1"}, blank: {"0"}}
+		return Codes{meaning.Yes: {"1"}, "open": {"0"}}
 	case meaning.Yes != "" && c.numeric():
 		return Codes{meaning.Yes: {"1"}, meaning.No: {"0"}}
 	case field == Copyright && c.numeric():
-		return Codes{blank: {"0"}, "original": {"1"}, "repost": {"2"}}
+		return Codes{unspecified: {"0"}, "original": {"1"}, "repost": {"2"}}
 	}
 	codes, values := Codes{}, d.sample(ctx, c)
 	for _, value := range values {
@@ -162,7 +162,7 @@ func (d *drafter) codes(ctx context.Context, field Field, c Column, meaning rowf
 		return codes
 	}
 	for _, word := range words(field) {
-		if codes[word] != nil || c.Type == "enum" || word == "unspecified" || int64(len(word)) > c.Size {
+		if codes[word] != nil || c.Type == "enum" || word == unspecified || int64(len(word)) > c.Size {
 			continue
 		}
 		code := word
@@ -171,7 +171,9 @@ func (d *drafter) codes(ctx context.Context, field Field, c Column, meaning rowf
 		}
 		codes[word] = []string{code}
 	}
-	codes[blank] = append(codes[blank], "")
+	if field == Copyright { // A blank state or visibility is nobody's word that the archive is public.
+		codes[unspecified] = append(codes[unspecified], "")
+	}
 	return codes
 }
 

@@ -38,8 +38,31 @@ type codebook struct {
 	codes  map[int32]string
 }
 
+// ErrUnfit matches the fault of a mapping that does not fit the live schema.
+var ErrUnfit = fault.New(fault.Precondition, "MAPPING_UNFIT", "the mapping does not fit the database")
+
 // Bind checks a mapping against the live schema. Its fault names everything that is wrong.
 func Bind(ctx context.Context, on Session, m Mapping) (*Layout, error) {
+	return bindLayout(ctx, on, m, AID, MID, Title)
+}
+
+// BindAccess is Bind for only the fields that say whose an archive is and who may see it.
+// It still works after a change to any other column.
+func BindAccess(ctx context.Context, on Session, m Mapping) (*Layout, error) {
+	access := TableMapping{Table: m.Archive.Table, Columns: map[Field]string{}, Codes: map[Field]Codes{}}
+	for _, field := range []Field{AID, MID, State, Visibility, Deleted, PublishAt} {
+		if column, mapped := m.Archive.Columns[field]; mapped {
+			access.Columns[field] = column
+		}
+		if codes, coded := m.Archive.Codes[field]; coded {
+			access.Codes[field] = codes
+		}
+	}
+	m.Archive, m.Video = access, nil
+	return bindLayout(ctx, on, m, AID, MID)
+}
+
+func bindLayout(ctx context.Context, on Session, m Mapping, required ...Field) (*Layout, error) {
 	schema, err := Describe(ctx, on)
 	if err != nil {
 		return nil, err
@@ -49,7 +72,7 @@ func Bind(ctx context.Context, on Session, m Mapping) (*Layout, error) {
 	if l.zone, err = m.zone(); err != nil {
 		bad.add("%v", err)
 	}
-	l.archive = bind(&bad, schema, m.Archive, append(rowfile.Fields(), Deleted), AID, MID, Title)
+	l.archive = bind(&bad, schema, m.Archive, append(rowfile.Fields(), Deleted), required...)
 	sources := 0
 	if m.Video != nil {
 		l.video, sources = bind(&bad, schema, *m.Video, append(slices.Collect(maps.Keys(videoColumns)), Deleted), CID, AID), 1
@@ -66,7 +89,7 @@ func Bind(ctx context.Context, on Session, m Mapping) (*Layout, error) {
 		bad.add("the parts come from more than one of the video table, parts and duration_seconds; keep one")
 	}
 	if len(bad) > 0 {
-		return nil, fault.New(fault.Precondition, "MAPPING_UNFIT", "the mapping does not fit the database: %s", strings.Join(bad, "; "))
+		return nil, fault.New(ErrUnfit.Code, ErrUnfit.Reason, "%s: %s", ErrUnfit.Message, strings.Join(bad, "; "))
 	}
 	return l, nil
 }

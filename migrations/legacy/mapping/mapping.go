@@ -54,6 +54,17 @@ type Mapping struct {
 	TagSeparator string        `yaml:"tag_separator,omitempty"`
 	Archive      TableMapping  `yaml:"archive"`
 	Video        *TableMapping `yaml:"video,omitempty"`
+	// Ignore is the operator's word that these hide nothing: columns of the mapped
+	// tables, as TABLE.COLUMN, and tables that refer to those. They need not exist.
+	Ignore []string `yaml:"ignore,omitempty"`
+}
+
+// Tables returns the archive table and then the video table, if there is one.
+func (m Mapping) Tables() []TableMapping {
+	if m.Video == nil {
+		return []TableMapping{m.Archive}
+	}
+	return []TableMapping{m.Archive, *m.Video}
 }
 
 // TableMapping names a table's columns by their fields.

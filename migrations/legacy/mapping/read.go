@@ -170,3 +170,13 @@ func (r *Row) Equal(other *Row) bool {
 	}
 	return r.deleted == other.deleted && proto.Equal(r.ImportRow, other.ImportRow)
 }
+
+// Access returns the state and the visibility that the row stands for. One whose
+// cells cannot be read is locked, as it would be once it was carried.
+func (r *Row) Access() (apiv1.State, apiv1.Visibility) {
+	state := r.meant()
+	if len(r.Faults) > 0 && state != deleted {
+		state = locked
+	}
+	return state, cmp.Or(r.GetVisibility(), public)
+}

@@ -183,19 +183,3 @@ func Audit(ctx context.Context, on Session, also []string) (narrow []Column, err
 	}
 	return narrow, err
 }
-
-// Unmapped returns the columns of a mapping's tables that it leaves out.
-func (s Schema) Unmapped(m Mapping) (columns []Column) {
-	for _, t := range []*TableMapping{&m.Archive, m.Video} {
-		if t == nil {
-			continue
-		}
-		mapped := slices.Collect(maps.Values(t.Columns))
-		for _, c := range s[t.Table].Columns {
-			if !slices.Contains(mapped, c.Name) {
-				columns = append(columns, c)
-			}
-		}
-	}
-	return columns
-}

@@ -38,3 +38,6 @@ video:
     title: eptitle
     filename: filename
     duration_seconds: duration
+ignore:
+  - archive.note
+  - archive.mtime
