@@ -1,7 +1,7 @@
 // Package stats counts submits, first openings and each step's work.
 //
 // It reads only log entries, which hold no text, so a purge changes no figure
-// and a replay gives the same ones. Each instance keeps a file of its own, whose
+// and a replay gives the same ones. Each data directory has a file of its own, whose
 // sums commit together with the place that they have reached in the log.
 package stats
 
@@ -73,10 +73,28 @@ func (m *Model) Follower() projections.Follower {
 }
 
 func (m *Model) mark(ctx context.Context, shard idgen.Shard) (at events.Mark, store control.StoreID, err error) {
-	at.Shard = shard
-	err = m.db.Read(ctx, sqldb.Select(sqldb.Into(&store, &at.Era, &at.Position, &at.Check),
-		"SELECT store, era, position, fingerprint FROM marks WHERE shard = ?", shard))
+	err = m.db.Read(ctx, selectMark(shard, &at, &store))
 	return at, store, err
+}
+
+func selectMark(shard idgen.Shard, at *events.Mark, store *control.StoreID) sqldb.Query {
+	at.Shard = shard
+	return sqldb.Select(sqldb.Into(store, &at.Era, &at.Position, &at.Check), "SELECT store, era, position, fingerprint FROM marks WHERE shard = ?", shard)
+}
+
+// writeAt commits what write queues, unless the shard's mark has moved from the one given.
+// Another server on the same data directory has then done this work already.
+func (m *Model) writeAt(ctx context.Context, at events.Mark, write func(*sqldb.Tx)) error {
+	return m.db.Write(ctx, func(tx *sqldb.Tx) error {
+		var stored events.Mark
+		if err := tx.Read(ctx, selectMark(at.Shard, &stored, new(control.StoreID))); err != nil {
+			return err
+		}
+		if stored == at {
+			write(tx)
+		}
+		return nil
+	})
 }
 
 func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err error) {
@@ -86,11 +104,10 @@ func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err 
 	}
 	page, err := projections.ReadLog(ctx, shard, at, batchSize)
 	if errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost) || err == nil && store != "" && store != page.Head.Store {
-		return true, m.db.Write(ctx, func(tx *sqldb.Tx) error {
+		return true, m.writeAt(ctx, at, func(tx *sqldb.Tx) {
 			for _, table := range []string{"marks", "submits", "work", "opens"} {
 				tx.Queue("DELETE FROM "+table+" WHERE shard = ?", at.Shard)
 			}
-			return nil
 		})
 	}
 	if err != nil || len(page.Entries) == 0 {
@@ -103,10 +120,9 @@ func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err 
 			return false, err
 		}
 	}
-	return page.Head.Position-page.Next.Position >= batchSize, m.db.Write(ctx, func(tx *sqldb.Tx) error {
+	return page.Head.Position-page.Next.Position >= batchSize, m.writeAt(ctx, at, func(tx *sqldb.Tx) {
 		t.store(tx, page.Next)
 		tx.Upsert(marksTable, at.Shard, page.Head.Store, page.Next.Era, page.Next.Position, page.Next.Check)
-		return nil
 	})
 }
 
