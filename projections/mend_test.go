@@ -1,6 +1,8 @@
 package projections_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -14,6 +16,13 @@ import (
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 )
 
+// keysOnly refuses to scan, since a page of documents has no bound in bytes.
+type keysOnly struct{ projections.Model }
+
+func (keysOnly) Scan(context.Context, projections.Checkpoint, idgen.AID, idgen.AID, int) ([]projections.Document, error) {
+	return nil, errors.New("the projector reads whole documents")
+}
+
 // The shard goes back to before archive 2 was edited, and before 4 and 5 were made.
 func TestAShardThatLostHistoryIsMendedInPlace(t *testing.T) {
 	eachModel(t, func(t *testing.T, model projections.Model) {
@@ -24,7 +33,7 @@ func TestAShardThatLostHistoryIsMendedInPlace(t *testing.T) {
 		pt.Import(t, store, 2, 2, "lost")
 		pt.Import(t, store, 4, 5, "lost")
 
-		p := &projections.Projector{Shard: store.Shards()[0], Model: model, Log: testenv.Logger(t)}
+		p := &projections.Projector{Shard: store.Shards()[0], Model: keysOnly{model}, Log: testenv.Logger(t)}
 		step := func(quota int) (titles []string) {
 			t.Helper()
 			_, err := p.Step(ctx, quota)

@@ -61,6 +61,14 @@ type Model interface {
 	// Scan returns up to limit of the documents after one aid and through another, in order
 	// of aid, from a checkpoint's build and shard. They include whatever the checkpoint does.
 	Scan(ctx context.Context, at Checkpoint, after, through idgen.AID, limit int) ([]Document, error)
+	// Keys is Scan without the documents, which can be megabytes each.
+	Keys(ctx context.Context, at Checkpoint, after, through idgen.AID, limit int) ([]Key, error)
+}
+
+// Key is what a model needs to remove a document.
+type Key struct {
+	AID idgen.AID
+	MID idgen.MID // zero in a model that does not file by creator
 }
 
 // The faults of read models.

@@ -60,6 +60,8 @@ func steadyCosts(t *testing.T, model projections.Model, db *sqldb.DB, around fun
 		testenv.OK(t, err)
 		_, err = model.Scan(t.Context(), at, testenv.ManyRows/2, idgen.MaxAID, 10)
 		testenv.OK(t, err)
+		_, err = model.Keys(t.Context(), at, testenv.ManyRows/2, idgen.MaxAID, 10)
+		testenv.OK(t, err)
 		purged := pt.Item(5, 2, "title")
 		purged.Purged = true
 		around(func() { pt.Put(t, model, purged, pt.Item(6, 2, "edited")) })

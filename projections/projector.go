@@ -12,7 +12,6 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/diff"
 	"github.com/gaojian/gaojian/internal/tracing"
 )
 
@@ -43,7 +42,8 @@ type Projector struct {
 // Step applies a batch of the shard's changes. If the build is not full, it also
 // copies up to quota snapshots. It reports whether there is more to do at once.
 func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) {
-	if p.wrote = 0; p.at.Build == 0 {
+	p.wrote = 0
+	if p.at.Build == 0 {
 		if p.Build == 0 {
 			p.at, err = CheckpointOf(ctx, p.Model, p.Shard.Number())
 		} else {
@@ -54,13 +54,16 @@ func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) 
 		more, err = p.advance(ctx, quota)
 	}
 	if err != nil {
-		p.at, p.stored = Checkpoint{}, time.Time{}
+		p.forget()
 	}
 	if errors.Is(err, ErrOvertaken) || errors.Is(err, ErrNewEra) {
 		return false, nil
 	}
 	return more, err
 }
+
+// forget has the next step begin from the stored checkpoint.
+func (p *Projector) forget() { p.at, p.stored = Checkpoint{}, time.Time{} }
 
 func (p *Projector) advance(ctx context.Context, quota int) (more bool, err error) {
 	began := time.Now()
@@ -176,19 +179,23 @@ func (p *Projector) copy(ctx context.Context, batch *Batch, quota int) error {
 // dropLost removes the documents within a page whose archives the shard no longer has. If they are many, it shortens the page.
 func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Page) error {
 	limit := len(page.Records) + batchSize
-	docs, err := p.Model.Scan(ctx, batch.Checkpoint, batch.Filled, page.Through, limit)
-	if len(docs) == limit {
-		page.Through = docs[limit-1].AID
+	keys, err := p.Model.Keys(ctx, batch.Checkpoint, batch.Filled, page.Through, limit)
+	if err != nil {
+		return err
+	}
+	if len(keys) == limit {
+		page.Through = keys[limit-1].AID
 		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record) bool { return r.AID > page.Through })
 	}
-	for record, doc := range diff.Pairs(page.Records, func(r dbproxy.Record) idgen.AID { return r.AID }, docs, func(d Document) idgen.AID { return d.AID }) {
-		if record == nil {
+	for _, key := range keys {
+		_, kept := slices.BinarySearchFunc(page.Records, key.AID, func(r dbproxy.Record, aid idgen.AID) int { return cmp.Compare(r.AID, aid) })
+		if !kept {
 			lost := Item{Era: batch.Era}
-			lost.AID, lost.MID = doc.AID, idgen.MID(doc.View.GetMid())
+			lost.AID, lost.MID = key.AID, key.MID
 			batch.Items = append(batch.Items, lost)
 		}
 	}
-	return err
+	return nil
 }
 
 // At returns how far the last step came. It is blank after one that failed or lost its turn.

@@ -1,0 +1,21 @@
+package list
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// Keys implements projections.Model.
+func (e *Embedded) Keys(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (keys []projections.Key, err error) {
+	err = e.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+		var key projections.Key
+		err := rows.Scan(&key.AID, &key.MID)
+		keys = append(keys, key)
+		return err
+	}, "SELECT aid, mid FROM list_rows WHERE build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
+	return keys, err
+}
