@@ -56,7 +56,8 @@ func (r *Runner) Run(ctx context.Context) error {
 
 	var workers sync.WaitGroup
 	begun := make(chan struct{})
-	workers.Go(func() { r.keep(ctx, log, sync.OnceFunc(func() { close(begun) })) })
+	k := &keeper{store: r.Store, model: r.Model}
+	workers.Go(func() { k.run(ctx, log, sync.OnceFunc(func() { close(begun) })) })
 	<-begun
 	for i, shard := range r.Store.Shards() {
 		follow := func(ctx context.Context, _ control.Token) error {
@@ -66,6 +67,9 @@ func (r *Runner) Run(ctx context.Context) error {
 				var hurry <-chan struct{}
 				if r.Hurry != nil {
 					hurry = r.Hurry.Next()
+				}
+				if p.at.Build != Build(k.current.Load()) {
+					p.forget() // After a swap that was undone, the wrong build would go on taking its batches.
 				}
 				more, err := p.Step(ctx, CopySize)
 				if trouble[i].Store(&err); !more && p.wrote > 0 {
@@ -88,9 +92,8 @@ func (r *Runner) Run(ctx context.Context) error {
 	return nil
 }
 
-// keep tends the builds until ctx ends, and calls tended after each step.
-func (r *Runner) keep(ctx context.Context, log *slog.Logger, tended func()) {
-	k := &keeper{store: r.Store, model: r.Model}
+// run tends the builds until ctx ends, and calls tended after each step.
+func (k *keeper) run(ctx context.Context, log *slog.Logger, tended func()) {
 	for failing := false; ; {
 		busy, err := k.tend(ctx)
 		tended()

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -28,8 +29,17 @@ func (r *Rebuilder) fill(ctx context.Context, run *job.Run[state]) error {
 		workers.Go(func() { stop(project(working, p, quotas, sync.OnceFunc(func() { behind.Add(-1) }))) })
 	}
 
-	for {
-		if served, err := r.oversee(ctx, run, behind.Load() == 0); served || err != nil {
+	for swapping := false; ; {
+		builds, err := r.model.Builds(ctx)
+		switch build := run.State.Build; {
+		case err != nil:
+			return err
+		case !builds.Has(build):
+			return errRetry
+		case swapping && builds.Next == build:
+			return postpone(ctx)
+		}
+		if swapping, err = r.oversee(ctx, run, builds, behind.Load() == 0); err != nil || builds.Served == run.State.Build {
 			return err
 		}
 		select {
@@ -85,14 +95,8 @@ func project(ctx context.Context, p *projections.Projector, quotas <-chan int, l
 }
 
 // oversee reports progress, and makes the build current once it is level with the shards. The model's runner then has it served.
-func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], level bool) (served bool, err error) {
+func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], builds projections.Builds, level bool) (swapping bool, err error) {
 	build := run.State.Build
-	builds, err := r.model.Builds(ctx)
-	if err != nil {
-		return false, err
-	} else if !builds.Has(build) {
-		return false, errRetry
-	}
 	at, err := r.model.Checkpoints(ctx, build)
 	if err != nil {
 		return false, err
@@ -112,7 +116,19 @@ func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], level bool
 
 	run.Report("swapping", copied, copied)
 	if builds.Next == build {
-		return false, r.model.Arrange(ctx, builds, projections.Builds{Served: builds.Served, Current: build})
+		return true, r.model.Arrange(ctx, builds, projections.Builds{Served: builds.Served, Current: build})
 	}
-	return builds.Served == build, nil
+	return true, nil
+}
+
+var errSwapUndone = fault.New(fault.Unavailable, "REBUILD_SWAP_UNDONE",
+	"the new build could not catch up with every shard in time, so the old one goes on serving; the rebuild will try again")
+
+// postpone follows a swap that was undone. It waits until every runner has given up on that swap, so that none takes the next for it.
+func postpone(ctx context.Context) error {
+	select {
+	case <-time.After(projections.SwapPatience):
+	case <-ctx.Done():
+	}
+	return errSwapUndone
 }

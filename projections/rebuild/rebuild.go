@@ -77,15 +77,23 @@ func (r *Rebuilder) run(ctx context.Context, run *job.Run[state]) error {
 	return err
 }
 
+// abandon discards a build that readers do not have yet, unless the model has no other to give them.
 func (r *Rebuilder) abandon(ctx context.Context, build projections.Build) error {
 	if build == 0 {
 		return nil
 	}
 	builds, err := r.model.Builds(ctx)
-	if err != nil || builds.Next != build {
+	if err != nil {
 		return err
 	}
-	return projections.Discard(ctx, r.model, build)
+	swapping := builds.Current == build && builds.Served != build && builds.Served != 0
+	switch {
+	case builds.Next == build:
+		return r.model.Arrange(ctx, builds, projections.Builds{Served: builds.Served, Current: builds.Current})
+	case swapping:
+		return r.model.Arrange(ctx, builds, projections.Builds{Served: builds.Served, Current: builds.Served})
+	}
+	return nil
 }
 
 func (r *Rebuilder) rebuild(ctx context.Context, run *job.Run[state]) error {
