@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/schema"
@@ -73,12 +72,6 @@ func (d *database) Read(ctx context.Context, queries ...sqldb.Query) error {
 // Write runs a transaction, as sqldb.DB does.
 func (d *database) Write(ctx context.Context, fn func(*sqldb.Tx) error) error {
 	return d.use(ctx, func(db *sqldb.DB) error { return db.Write(ctx, fn) })
-}
-
-// Now reads the database's clock.
-func (d *database) Now(ctx context.Context) (now events.Time, err error) {
-	err = d.use(ctx, func(db *sqldb.DB) error { return db.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now())) })
-	return now, err
 }
 
 // use turns whatever a lost database fails with into ErrFilling.

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -19,18 +20,26 @@ const MaxBatchGet = 100
 // An idle C side confirms its freshness about once a second.
 const staleAfter = 2 * time.Second
 
-// Viewers serves the C side.
-type Viewers struct {
-	cache *public.Cache
-	grace grace
+// PublicArchives is where viewers' reads go: a public.Guard at home, and a copy at a second site.
+type PublicArchives interface {
+	// Get is as public.Cache has it.
+	Get(context.Context, ...idgen.AID) ([]*apiv1.PublicArchive, error)
+	// Age returns how old the answers can be, if that is known.
+	Age() (time.Duration, bool)
 }
 
-// NewViewers returns the C side behind a cache.
-func NewViewers(cache *public.Cache) *Viewers { return &Viewers{cache: cache} }
+// Viewers serves the C side.
+type Viewers struct {
+	archives PublicArchives
+	grace    grace
+}
+
+// NewViewers returns the C side that serves some archives.
+func NewViewers(archives PublicArchives) *Viewers { return &Viewers{archives: archives} }
 
 // Staleness returns the age of the C side's answers if it has fallen behind, and otherwise zero.
 func (v *Viewers) Staleness() time.Duration {
-	if age, _ := v.cache.Age(); age > staleAfter {
+	if age, _ := v.archives.Age(); age > staleAfter {
 		return age
 	}
 	return 0
@@ -38,7 +47,7 @@ func (v *Viewers) Staleness() time.Duration {
 
 func (v *Viewers) get(ctx context.Context, aids ...idgen.AID) (found []*apiv1.PublicArchive, err error) {
 	err = v.grace.read(ctx, func() error {
-		found, err = v.cache.Get(ctx, aids...)
+		found, err = v.archives.Get(ctx, aids...)
 		return err
 	})
 	return found, err
@@ -61,6 +70,7 @@ func (v *Viewers) Get(ctx context.Context, id string) (*apiv1.PublicArchive, err
 }
 
 // BatchGet returns the public archives among ids, each of which may be several apart by commas.
+// One whose row is damaged counts as missing, so that the others are served.
 func (v *Viewers) BatchGet(ctx context.Context, given []string) (*apiv1.BatchGetPublicArchivesResponse, error) {
 	var (
 		ids  []string
@@ -84,7 +94,7 @@ func (v *Viewers) BatchGet(ctx context.Context, given []string) (*apiv1.BatchGet
 	}
 
 	found, err := v.get(ctx, aids...)
-	if err != nil {
+	if err != nil && !errors.Is(err, public.ErrDamaged) {
 		return nil, err
 	}
 	resp := &apiv1.BatchGetPublicArchivesResponse{Archives: make([]*apiv1.PublicArchive, 0, len(found))}

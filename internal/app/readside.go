@@ -86,8 +86,8 @@ func (a *App) openReadSide(ctx context.Context) error {
 		rebuilders[model.Name()] = rebuild.New(a.Jobs, a.Store, model, owner, a.Log)
 		a.Lags.Add(runner.Follower())
 		a.addTaskFor(fillerOf(runner.Leases != nil), string(model.Name())+" projector", runner.Run)
-		a.addCheck(string(model.Name()), func(ctx context.Context) error { return projections.Serving(ctx, model) })
 	}
+	a.addCheck(string(projections.List), func(ctx context.Context) error { return projections.Serving(ctx, lists.Model) })
 	a.addService(api.ReadModels(a.Lags, &a.Alarms, rebuilders))
 	a.addService(api.Verification(verify.New(a.Store, a.List, a.Public)))
 	return a.openPatrol(shared, local)
@@ -131,8 +131,8 @@ func (a *App) openLists(ctx context.Context) (runner *projections.Runner, err er
 	return runner, nil
 }
 
-// openViewers serves the C side from a database that somebody else fills.
-func (a *App) openViewers(ctx context.Context, u sqldb.URL, shards int) (_ *public.Cache, err error) {
+// openCache opens the C side's database, which somebody else fills, and a cache of it.
+func (a *App) openCache(ctx context.Context, u sqldb.URL, shards int) (_ *public.Cache, err error) {
 	if a.Public, err = public.Open(ctx, u); err != nil {
 		return nil, err
 	}
@@ -140,7 +140,7 @@ func (a *App) openViewers(ctx context.Context, u sqldb.URL, shards int) (_ *publ
 
 	cache := public.NewCache(a.Public, shards, uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
 	a.addTask("public cache", cache.Run)
-	a.addService(api.Public(query.NewViewers(cache)))
+	a.Alarms.Add("public rows", a.Public.Damage)
 	a.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "gaojian_public_age_seconds", Help: "How old the C side's answers on this instance can be.",
 	}, func() float64 {
@@ -152,9 +152,15 @@ func (a *App) openViewers(ctx context.Context, u sqldb.URL, shards int) (_ *publ
 
 func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
 	u := cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))
-	if _, err := a.openViewers(ctx, u, len(a.Store.Shards())); err != nil {
+	cache, err := a.openCache(ctx, u, len(a.Store.Shards()))
+	if err != nil {
 		return nil, err
 	}
+	guard := public.NewGuard(cache, a.Store, a.Log)
+	a.addTask("takedowns", guard.Run)
+	a.addService(api.Public(query.NewViewers(guard)))
+	a.addCheck(string(projections.Public), guard.Serving)
+	a.Alarms.Add("public projector", guard.Stalled)
 	if u.Engine() != sqldb.SQLite {
 		return a.runner(a.Public, publicPace, nil, u.String()), nil
 	}

@@ -19,7 +19,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/site"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/query"
 )
 
 // SiteConfig makes a server a second site.
@@ -70,7 +70,7 @@ func (a *App) openMirror(ctx context.Context) error {
 		return err
 	}
 	a.onClose(home.Close)
-	cache, err := a.openViewers(ctx, sqldb.FileURL(a.dataFile("site.db")), site.Shards)
+	cache, err := a.openCache(ctx, sqldb.FileURL(a.dataFile("site.db")), site.Shards)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,11 @@ func (a *App) openMirror(ctx context.Context) error {
 
 	mirror := &site.Mirror{Home: apiv1.NewEventServiceClient(home), Model: a.Public, Log: a.Log}
 	a.addTask("mirror", mirror.Run)
+	reader := site.NewReader(mirror, cache, apiv1.NewPublicServiceClient(home))
+	a.onClose(reader.Close)
+	a.addService(api.Public(query.NewViewers(reader)))
 	a.addCheck("home", mirror.Following)
-	a.addCheck("public", func(ctx context.Context) error { return projections.Serving(ctx, a.Public) })
+	a.addCheck("public", mirror.Serving)
+	a.Alarms.Add("home", mirror.Following)
 	return nil
 }

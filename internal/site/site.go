@@ -2,11 +2,13 @@
 //
 // The site takes a snapshot and then follows the feed. Documents and cursors
 // commit together, so it goes on after a restart, with or without home. When
-// home refuses a cursor, a new build is filled while the old one serves.
+// home refuses a cursor, a new build is filled beside the old one. When home
+// refuses the token, the site cannot learn of takedowns, and stops serving.
 package site
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -17,8 +19,6 @@ import (
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/public"
@@ -40,7 +40,8 @@ var (
 		Code: fault.Unavailable, Reason: "HOME_UNAVAILABLE", RetryAfter: retryPause,
 		Message: "this site cannot reach its home, and serves only public reads; try again, with the same request id if it was a write",
 	}
-	ErrTokenRefused = fault.New(fault.Unavailable, "HOME_TOKEN_REFUSED", "home refuses --home-token; it must be a subscriber's, and not expired")
+	ErrTokenRefused = fault.New(fault.Unavailable, "HOME_TOKEN_REFUSED",
+		"home refuses this site's --home-token, so the site serves nothing; restart it with a subscriber's token that has not expired")
 )
 
 // Mirror keeps a model in step with home.
@@ -50,14 +51,26 @@ type Mirror struct {
 	Log   *slog.Logger
 
 	trouble atomic.Pointer[error] // what the last step failed with
+	refused atomic.Bool           // home refused the token, and the site has not caught up since
+	// current is the Build that gets home's changes, or zero while home does not answer.
+	current atomic.Int32
+	backlog atomic.Pointer[time.Time] // when a page of changes last left more to read
 }
 
-// Following fails unless the site has a build for readers, and its last look at home succeeded.
+// Serving fails unless the site has a build that it may give to readers.
+func (m *Mirror) Serving(ctx context.Context) error {
+	if m.refused.Load() {
+		return ErrTokenRefused
+	}
+	return projections.Serving(ctx, m.Model)
+}
+
+// Following is Serving, and also fails unless the last look at home succeeded.
 func (m *Mirror) Following(ctx context.Context) error {
 	if last := m.trouble.Load(); last != nil && *last != nil {
 		return *last
 	}
-	return projections.Serving(ctx, m.Model)
+	return m.Serving(ctx)
 }
 
 // Run follows home until ctx ends.
@@ -68,18 +81,19 @@ func (m *Mirror) Run(ctx context.Context) error {
 			return nil
 		}
 		m.trouble.Store(&err)
-		wait := poll
-		switch {
-		case err != nil:
-			if wait = retryPause; !failing {
-				m.Log.Error("cannot follow home, so the site grows stale; will keep trying", "error", err)
-			}
-		case failing:
+		if err != nil && !failing {
+			m.Log.Error("cannot follow all of home; will keep trying", "error", err)
+		} else if err == nil && failing {
 			m.Log.Info("following home again")
-		case more:
-			wait = 0
 		}
 		failing = err != nil
+
+		wait := poll
+		if more {
+			wait = 0
+		} else if failing {
+			wait = retryPause
+		}
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -88,107 +102,72 @@ func (m *Mirror) Run(ctx context.Context) error {
 }
 
 // step moves the current build on, and reports whether there is more to do at once.
+// There can be although it fails, when only some of home's shards are down.
 func (m *Mirror) step(ctx context.Context) (more bool, err error) {
 	builds, err := m.Model.Builds(ctx)
 	if err != nil {
 		return false, err
-	} else if builds.Current == 0 {
-		return true, m.startOver(ctx, builds)
+	}
+	if builds.Current == 0 {
+		return m.startOver(ctx, builds)
+	}
+	if builds.Served == builds.Current {
+		if damage := m.Model.Damage(ctx); errors.Is(damage, public.ErrDamaged) {
+			m.Log.Warn("the site's copy is damaged; taking a new snapshot", "error", damage)
+			return m.startOver(ctx, builds)
+		}
 	}
 	r := round{Mirror: m}
 	if r.at, err = projections.CheckpointOf(ctx, m.Model, 0); err != nil {
 		return false, err
 	}
-	if r.place = placeOf(r.at); r.at.Full() {
+	r.place = placeOf(r.at)
+	if r.at.Full() {
 		more, err = r.follow(ctx)
 	} else {
-		more, err = true, r.copy(ctx)
+		err = r.copy(ctx)
+		more = err == nil
+	}
+	if silent(err) {
+		m.current.Store(0)
+	} else {
+		m.current.Store(int32(builds.Current))
 	}
 
 	switch reason := fault.Reason(client.Reason(err)); {
+	case errors.Is(err, ErrTokenRefused):
+		return false, errors.Join(err, m.withdraw(ctx, builds))
 	case reason == projections.ErrNewEra.Reason, reason == projections.ErrHistoryLost.Reason, reason == events.ErrBadCursor.Reason:
 		m.Log.Warn("home has lost history; taking a new snapshot", "reason", reason)
-		return true, m.startOver(ctx, builds)
+		return m.startOver(ctx, builds)
 	case err != nil || more:
 		return more, err
-	case builds.Served != builds.Current:
-		return true, m.Model.Arrange(ctx, builds, projections.Builds{Served: builds.Current, Current: builds.Current})
 	}
-	return m.Model.Sweep(ctx)
+	m.refused.Store(false)
+	if builds.Served != builds.Current {
+		err := m.Model.Arrange(ctx, builds, projections.Builds{Served: builds.Current, Current: builds.Current})
+		return err == nil, err
+	}
+	more, err = m.Model.Sweep(ctx)
+	return more && err == nil, err
 }
 
-func (m *Mirror) startOver(ctx context.Context, from projections.Builds) error {
-	return m.Model.Arrange(ctx, from, projections.Builds{Served: from.Served, Current: projections.NewBuild()})
+func (m *Mirror) startOver(ctx context.Context, from projections.Builds) (more bool, err error) {
+	build := projections.NewBuild()
+	m.current.Store(int32(build))
+	err = m.Model.Arrange(ctx, from, projections.Builds{Served: from.Served, Current: build})
+	return err == nil, err
 }
 
-// round is one step's work on a build.
-type round struct {
-	*Mirror
-	at    projections.Checkpoint
-	place place
-}
-
-// copy stores the next page of a snapshot.
-func (r *round) copy(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	page, err := r.Home.GetSnapshot(ctx, &apiv1.GetSnapshotRequest{PageToken: r.place.archives, PageSize: pageSize, Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
-	if err != nil {
-		return fromHome(err)
+// withdraw takes the copy from readers until it has caught up again. The roles are stored, so a restart does not undo it.
+func (m *Mirror) withdraw(ctx context.Context, from projections.Builds) error {
+	if !m.refused.Swap(true) {
+		m.Log.Error("the site has stopped serving", "error", ErrTokenRefused)
 	}
-	if r.place.archives = page.GetNextPageToken(); r.place.archives == "" {
-		r.place.archives, r.at.Filled = page.GetCursor(), idgen.MaxAID
+	if from.Served == 0 {
+		return nil
 	}
-	return r.store(ctx, page.GetEvents())
-}
-
-// follow reads a page of counts, catches up with the archives, and only then
-// stores the counts. So it has seen each of their archives open, and counts for
-// one that is absent can be dropped: home sends them again if it reopens.
-func (r *round) follow(ctx context.Context) (more bool, err error) {
-	counts, err := r.read(ctx, topicv1.CountsTopic, r.place.counts, pageSize)
-	if err != nil {
-		return false, err
-	}
-	asked := time.Now()
-	if err := r.catchUp(ctx); err != nil {
-		return false, err
-	}
-	r.place.counts, r.at.Fresh = counts.GetCursor(), events.TimeOf(asked)
-	return len(counts.GetEvents()) > pageSize/2, r.store(ctx, counts.GetEvents())
-}
-
-// catchUp stores every change to an archive that home had when it was called.
-func (r *round) catchUp(ctx context.Context) error {
-	var end *apiv1.ListEventsResponse
-	for {
-		page, err := r.read(ctx, topicv1.PublicTopic, r.place.archives, pageSize)
-		if err != nil {
-			return err
-		}
-		if r.place.archives = page.GetCursor(); len(page.GetEvents()) == 0 {
-			return nil
-		}
-		if err := r.store(ctx, page.GetEvents()); err != nil {
-			return err
-		}
-		// A busy home never gives an empty page.
-		if end == nil {
-			if end, err = r.read(ctx, topicv1.PublicTopic, "now", 1); err != nil {
-				return err
-			}
-		}
-		if done, err := reaches(r.place.archives, end.GetCursor()); done || err != nil {
-			return err
-		}
-	}
-}
-
-func (r *round) read(ctx context.Context, topic topicv1.Topic, cursor string, limit int32) (*apiv1.ListEventsResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	page, err := r.Home.ListEvents(ctx, &apiv1.ListEventsRequest{Topic: string(topic), Cursor: cursor, PageSize: limit, Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
-	return page, fromHome(err)
+	return m.Model.Arrange(ctx, from, projections.Builds{Current: from.Current})
 }
 
 func fromHome(err error) error {
@@ -201,3 +180,6 @@ func fromHome(err error) error {
 		return ErrHomeDown.Because(err)
 	}
 }
+
+// silent reports whether a call failed with no answer from home, which gives a reason for each of its errors.
+func silent(err error) bool { return errors.Is(err, ErrHomeDown) && client.Reason(err) == "" }

@@ -1,9 +1,9 @@
 package public
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,28 +11,12 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/projections"
 )
 
-const (
-	maxLoad     = 512 // a load takes no more misses once it has this many aids
-	maxMisses   = 8192
-	loadTimeout = 2 * time.Second
-	// entryOverhead is about what a decoded archive, or a cached absence, takes beyond its encoding.
-	entryOverhead = 600
-)
-
-// loaders is how many loads run at once. With few, more misses share each query's fixed cost.
-func loaders() int { return 1 + runtime.GOMAXPROCS(0)/4 }
-
-// ErrOverloaded refuses a read that would have to queue behind too many misses.
-var ErrOverloaded = &fault.Error{
-	Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
-	Message: "too many reads are waiting; try again shortly",
-}
+// entryOverhead is about what a decoded archive, or a cached absence, takes beyond its encoding.
+const entryOverhead = 600
 
 // Cache answers viewers from memory, and works while Run runs. Misses that
 // arrive together are loaded by one query.
@@ -42,25 +26,24 @@ type Cache struct {
 	log     *slog.Logger
 	entries *otter.Cache[idgen.AID, entry]
 	misses  chan *miss
-	loaded  func() // lets a test hold a load between its read and its store
+	large   chan struct{} // holds a token for each call that is loading large archives
+	loaded  func()        // lets a test hold a load between its read and its store
 
 	// Loads share filling and invalidation takes it whole, so a load that read
 	// before a change cannot store its result after that change's invalidation.
 	filling sync.RWMutex
-	seen    projections.Checkpoints
+	served  atomic.Pointer[[]progress] // by shard; nil while no build is served
 	fresh   atomic.Pointer[time.Time]
+	// clock returns the present time by the clock that wrote a shard's Checkpoint.Fresh.
+	clock func(idgen.Shard) events.Time
 }
 
 type entry struct {
 	archive *apiv1.PublicArchive // nil if there is none
 	size    uint32
-}
-
-type miss struct {
-	aids  []idgen.AID
-	found map[idgen.AID]entry
-	err   error
-	done  chan struct{}
+	// An entry with either of these is not cached.
+	unread bool // the archive was too large for its load
+	damage error
 }
 
 // NewCache returns a cache of about size bytes for a store with that many shards.
@@ -70,6 +53,8 @@ func NewCache(model *Model, shards int, size uint64, log *slog.Logger) *Cache {
 		shards: shards,
 		log:    log,
 		loaded: func() {},
+		clock:  func(idgen.Shard) events.Time { return events.TimeOf(time.Now()) },
+		large:  make(chan struct{}, loaders()),
 		misses: make(chan *miss, maxMisses),
 		entries: otter.Must(&otter.Options[idgen.AID, entry]{
 			MaximumWeight: max(size, 1),
@@ -79,7 +64,8 @@ func NewCache(model *Model, shards int, size uint64, log *slog.Logger) *Cache {
 }
 
 // Get returns the archives in the order asked, with nil for any that is not
-// public. They are shared, and must not be changed.
+// public. They are shared, and must not be changed. If a row is damaged, Get
+// returns the other archives together with ErrDamaged.
 func (c *Cache) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArchive, error) {
 	archives := make([]*apiv1.PublicArchive, len(aids))
 	var missed []idgen.AID
@@ -94,26 +80,26 @@ func (c *Cache) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArch
 		return archives, nil
 	}
 
-	m := &miss{aids: missed, done: make(chan struct{})}
-	select {
-	case c.misses <- m:
-	default:
-		return nil, ErrOverloaded
+	found, err := c.loadShared(ctx, missed)
+	if err != nil {
+		return nil, err
 	}
-	select {
-	case <-m.done:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	large, err := c.loadLarge(ctx, missed, found)
+	if err != nil {
+		return nil, err
 	}
-	if m.err != nil {
-		return nil, m.err
-	}
+	var damage error
 	for i, aid := range aids {
-		if archives[i] == nil {
-			archives[i] = m.found[aid].archive
+		if archives[i] != nil {
+			continue
 		}
+		e := found[aid]
+		if e.unread {
+			e = large[aid]
+		}
+		archives[i], damage = e.archive, cmp.Or(damage, e.damage)
 	}
-	return archives, nil
+	return archives, damage
 }
 
 // Run loads misses and follows the database's changes until ctx ends.
@@ -126,56 +112,4 @@ func (c *Cache) Run(ctx context.Context) error {
 	c.follow(ctx)
 	workers.Wait()
 	return nil
-}
-
-func (c *Cache) serveMisses(ctx context.Context) {
-	for {
-		var batch []*miss
-		var aids []idgen.AID
-		select {
-		case m := <-c.misses:
-			batch, aids = append(batch, m), append(aids, m.aids...)
-		case <-ctx.Done():
-			return
-		}
-		for more := true; more && len(aids) < maxLoad; {
-			select {
-			case m := <-c.misses:
-				batch, aids = append(batch, m), append(aids, m.aids...)
-			default:
-				more = false
-			}
-		}
-		found, err := c.load(ctx, aids)
-		for _, m := range batch {
-			m.found, m.err = found, err
-			close(m.done)
-		}
-	}
-}
-
-func (c *Cache) load(ctx context.Context, aids []idgen.AID) (map[idgen.AID]entry, error) {
-	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
-	defer cancel()
-	c.filling.RLock()
-	defer c.filling.RUnlock()
-
-	var found map[idgen.AID]entry
-	decode := func(r row) error {
-		view, err := r.view()
-		found[r.aid] = entry{archive: view, size: uint32(len(r.counts) + len(r.doc))}
-		return err
-	}
-	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
-		found = make(map[idgen.AID]entry, len(aids))
-		return []sqldb.Query{selectOpen(decode, "PRIMARY", "build = ? AND aid IN ?", build, sqldb.List(aids))}
-	})
-	if err != nil {
-		return nil, err
-	}
-	c.loaded()
-	for _, aid := range aids {
-		c.entries.Set(aid, found[aid])
-	}
-	return found, nil
 }

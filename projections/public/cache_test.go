@@ -2,7 +2,9 @@ package public_test
 
 import (
 	"fmt"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -115,5 +117,52 @@ func TestCacheReportsItsAge(t *testing.T) {
 		freshen(0, 0)
 		freshen(1, 0)
 		return between(0, 0)
+	})
+}
+
+func TestADamagedRowFailsOnlyItsOwnArchive(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		ctx, model := t.Context(), open(t, u)
+		pt.Serve(t, model)
+		pt.Put(t, model, pt.Item(1, 1, "whole"), pt.Item(2, 1, "garbled"), pt.Item(3, 1, "another's"))
+		pt.Exec(t, u, "UPDATE public_archives SET doc = x'ff' WHERE aid = 2", "UPDATE public_archives SET doc = x'0801' WHERE aid = 3")
+		viewers := query.NewViewers(cacheOf(t, model))
+
+		batch, err := viewers.BatchGet(ctx, []string{"1,2,3"})
+		testenv.OK(t, err)
+		testenv.Equal(t, "the batch", fmt.Sprint(batch.GetArchives()[0].GetTitle(), batch.GetMissingIds()), "whole[2 3]")
+		_, err = viewers.Get(ctx, "2")
+		testenv.Is(t, err, public.ErrDamaged)
+		testenv.Is(t, model.Damage(ctx), public.ErrDamaged)
+
+		pt.Put(t, model, pt.Item(2, 1, "mended"), pt.Item(3, 1, "mended"))
+		testenv.OK(t, model.Damage(ctx))
+		_, err = viewers.Get(ctx, "2")
+		testenv.OK(t, err)
+	})
+}
+
+func TestALoadIsBoundedByBytes(t *testing.T) {
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		const archives, each = 24, 512 << 10
+		model := open(t, u)
+		pt.Serve(t, model)
+		aids := []idgen.AID{archives + 1}
+		pt.Put(t, model, pt.Item(archives+1, 1, "small"))
+		for aid := range idgen.AID(archives) {
+			pt.Put(t, model, pt.Item(aid+1, 1, strings.Repeat("x", each)))
+			aids = append(aids, aid+1)
+		}
+		cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+		var loads atomic.Int32
+		cache.OnLoaded(func() { loads.Add(1) })
+		pt.Run(t, cache.Run)
+
+		found, err := cache.Get(t.Context(), aids...)
+		testenv.OK(t, err)
+		for i, a := range found {
+			testenv.Equal(t, "the aid", idgen.AID(a.GetAid()), aids[i])
+		}
+		testenv.Equal(t, "loads: one of the small archive, and one for each 4 MiB", loads.Load(), 4)
 	})
 }

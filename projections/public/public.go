@@ -3,7 +3,8 @@
 //
 // It holds only the live revision of archives that are not private, locked or
 // deleted. Every instance's cache follows the database's changes, and knows how
-// far behind it is.
+// far behind it is. A Guard in front of the cache hides what has closed since,
+// so that a takedown does not depend on the projector.
 package public
 
 import (
@@ -26,7 +27,10 @@ import (
 )
 
 // Model is the C side's database.
-type Model struct{ *projections.SQLModel }
+type Model struct {
+	*projections.SQLModel
+	damaged damagedRows
+}
 
 var _ projections.Model = (*Model)(nil)
 
@@ -37,11 +41,11 @@ var (
 
 // Open opens the C side's database, making it if need be.
 func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
-	model, err := projections.OpenSQLModel(ctx, u, projections.Public, archivesTable, sqldb.Options{Readers: loaders() + 3, Writers: 4})
+	model, err := projections.OpenSQLModel(ctx, u, projections.Public, archivesTable, sqldb.Options{Readers: 2*loaders() + 3, Writers: 4})
 	if err != nil {
 		return nil, err
 	}
-	return &Model{model}, nil
+	return &Model{SQLModel: model}, nil
 }
 
 // Name implements projections.Model.
@@ -79,12 +83,12 @@ func (m *Model) Apply(ctx context.Context, batch projections.Batch) error {
 	for _, item := range batch.Items {
 		views[item.AID] = viewOf(item)
 	}
-	return m.put(ctx, batch, views)
+	return m.put(ctx, batch, views, nil)
 }
 
 // put stores a batch's checkpoint and recounts, and views in place of its items. An
 // archive that closes leaves a row with no document, since caches learn of a change from its row.
-func (m *Model) put(ctx context.Context, batch projections.Batch, views Views) error {
+func (m *Model) put(ctx context.Context, batch projections.Batch, views Views, keptCounts map[idgen.AID][]byte) error {
 	var failed error
 	encode := func(message proto.Message) []byte {
 		encoded, err := proto.MarshalOptions{}.MarshalAppend([]byte{}, message)
@@ -98,6 +102,9 @@ func (m *Model) put(ctx context.Context, batch projections.Batch, views Views) e
 	}
 	for _, aid := range slices.Sorted(maps.Keys(views)) {
 		r := row{aid: aid, counts: encode(views[aid].GetCounts())}
+		if kept := keptCounts[aid]; len(kept) > 0 {
+			r.counts = kept
+		}
 		if view := views[aid]; view != nil {
 			view.Counts = nil
 			r.doc = encode(view)
@@ -121,9 +128,11 @@ func (m *Model) put(ctx context.Context, batch projections.Batch, views Views) e
 func (m *Model) Scan(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (docs []projections.Document, err error) {
 	err = m.Read(ctx, selectOpen(func(r row) error {
 		view, err := r.view()
-		if docs = append(docs, projections.Document{AID: r.aid, View: view}); err != nil {
-			docs[len(docs)-1].Damage = []string{"encoding"}
+		doc := projections.Document{AID: r.aid, View: view}
+		if err != nil {
+			doc.Damage = []string{"encoding"}
 		}
+		docs = append(docs, doc)
 		return nil
 	}, "public_archives_shard", "build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
 	return docs, err
@@ -138,8 +147,12 @@ type row struct {
 func (r row) view() (*apiv1.PublicArchive, error) {
 	view, counts := new(apiv1.PublicArchive), new(apiv1.Counts)
 	err := errors.Join(proto.Unmarshal(r.doc, view), proto.Unmarshal(r.counts, counts))
-	if view.Counts = counts; err != nil {
-		return view, fmt.Errorf("decode public archive %d: %w", r.aid, err)
+	view.Counts = counts
+	if err == nil && view.GetAid() != int64(r.aid) {
+		err = errors.New("it holds another aid")
+	}
+	if err != nil {
+		return view, ErrDamaged.Because(fmt.Errorf("the row of archive %d: %w", r.aid, err))
 	}
 	return view, nil
 }

@@ -2,6 +2,7 @@ package public
 
 import (
 	"context"
+	"database/sql"
 	"maps"
 	"slices"
 
@@ -14,19 +15,21 @@ import (
 // Views are documents for a writer that has no shards to render them from. Nil is a closed archive.
 type Views map[idgen.AID]*apiv1.PublicArchive
 
-// Views reads those of the archives that are open in a build.
-func (m *Model) Views(ctx context.Context, build projections.Build, aids []idgen.AID) (Views, error) {
-	views := Views{}
-	return views, m.Read(ctx, selectOpen(func(r row) (err error) {
-		views[r.aid], err = r.view()
-		return err
-	}, "PRIMARY", "build = ? AND aid IN ?", build, sqldb.List(aids)))
-}
-
-// Put stores views with their checkpoint, on the terms of Apply. The views are of no use afterwards.
-func (m *Model) Put(ctx context.Context, at projections.Checkpoint, views Views) error {
+// Put is Apply with views in place of the batch's items. Each archive keeps the counts that its
+// row has, which only a later batch's Recounts change. The views are of no use afterwards.
+func (m *Model) Put(ctx context.Context, batch projections.Batch, views Views) error {
 	if slices.Contains(slices.Collect(maps.Values(views)), nil) {
 		defer m.NoteErasure()
 	}
-	return m.put(ctx, projections.Batch{Checkpoint: at}, views)
+	kept := map[idgen.AID][]byte{}
+	err := m.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+		var r row
+		err := rows.Scan(&r.aid, &r.counts)
+		kept[r.aid] = r.counts
+		return err
+	}, "SELECT aid, counts FROM public_archives"+sqldb.Using("PRIMARY")+" WHERE build = ? AND aid IN ?", batch.Build, sqldb.List(slices.Collect(maps.Keys(views)))))
+	if err != nil {
+		return err
+	}
+	return m.put(ctx, batch, views, kept)
 }

@@ -109,3 +109,75 @@ func TestASiteWithABadTokenIsNotReady(t *testing.T) {
 		return want(ready.Body, ready.Status == http.StatusServiceUnavailable && strings.Contains(ready.Body, "HOME_TOKEN_REFUSED"), true)
 	})
 }
+
+func TestASiteWhoseTokenIsRefusedStopsServing(t *testing.T) {
+	t.Parallel()
+	home := apptest.Start(t, testenv.SQLite(t), small)
+	kept, locked := publish(t, home.Client, "kept"), publish(t, home.Client, "locked")
+	address, link := via(t, home.Address.URL())
+	dir := t.TempDir()
+	start := func(token string) *apptest.Server {
+		return apptest.Start(t, sqldb.URL{}, func(c *app.Config) { c.Home, c.HomeToken, c.DataDir = address, token, dir })
+	}
+	notReady := func(site *apptest.Server, reason string) {
+		t.Helper()
+		testenv.Eventually(t, func() error {
+			ready := site.REST("", "GET /readyz", "")
+			return want(ready.Body, ready.Status == http.StatusServiceUnavailable && strings.Contains(ready.Body, reason), true)
+		})
+	}
+	site := start(subscriberToken(home.Client))
+	awaitShown(t, site.Client, locked, "locked", 0)
+	site.Stop()
+
+	site = start(home.Token(auth.Principal{Role: auth.Creator, MID: creator}))
+	notReady(site, "HOME_TOKEN_REFUSED")
+	reply := publicGet(site.Client, kept)
+	testenv.Equal(t, reply.Body, reply.Status == http.StatusServiceUnavailable && strings.Contains(reply.Body, "HOME_TOKEN_REFUSED"), true)
+	testenv.Eventually(t, func() error { return want("the alarm", metric(site.Client, `gaojian_stopped{what="home"}`), 1) })
+	site.Stop()
+
+	lock(t, home.Client, locked)
+	link.Cut()
+	site = start(subscriberToken(home.Client))
+	notReady(site, "HOME_UNAVAILABLE")
+	link.Mend()
+	testenv.Eventually(t, func() error {
+		got := publicGet(site.Client, locked).Status
+		testenv.Equal(t, "the locked archive is served", got == http.StatusOK, false)
+		return want("its status", got, http.StatusNotFound)
+	})
+	awaitShown(t, site.Client, kept, "kept", 0)
+	testenv.Equal(t, "/readyz", site.REST("", "GET /readyz", "").Status, http.StatusOK)
+}
+
+func TestASiteFollowsTakedownsWhileAShardIsDown(t *testing.T) {
+	t.Parallel()
+	down, link := via(t, testenv.MySQLText(t, testenv.MySQLVar))
+	home := apptest.Start(t, testenv.SQLite(t), small, func(c *app.Config) {
+		c.ShardServers, c.CreatorRate = []sqldb.URL{database(down), testenv.MySQL(t)}, 0
+	})
+	first, second, damaged := publishOnEach(t, home.Client, "first")[1], publishOnEach(t, home.Client, "second")[1], publishOnEach(t, home.Client, "damaged")[1]
+	site := apptest.Start(t, sqldb.URL{}, func(c *app.Config) { c.Home, c.HomeToken = home.Address.URL(), subscriberToken(home.Client) })
+	projectionstest.Settle(t, home.Store, home.Public)
+	awaitShown(t, site.Client, first, "first", 0)
+
+	link.Cut()
+	awaitStale(t, site.Client, second)
+	lock(t, home.Client, first)
+	awaitShown(t, site.Client, first, "", 0)
+
+	// A damaged row makes the site begin a new copy, which cannot be finished without the shard.
+	old := must(site.Public.Builds(t.Context())).Served
+	projectionstest.Exec(t, site.Public.URL(), fmt.Sprint("UPDATE public_archives SET doc = x'ff' WHERE aid = ", damaged.GetAid()))
+	awaitShown(t, site.Client, damaged, "damaged", 0)
+	lock(t, home.Client, second)
+	awaitShown(t, site.Client, second, "", 0)
+	testenv.Equal(t, "the served build", must(site.Public.Builds(t.Context())).Served, old)
+
+	link.Mend()
+	testenv.Eventually(t, func() error {
+		return want("the old copy is served", must(site.Public.Builds(t.Context())).Served == old, false)
+	})
+	awaitShown(t, site.Client, damaged, "damaged", 0)
+}

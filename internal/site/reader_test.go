@@ -1,0 +1,71 @@
+package site_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/gaojian/gaojian/api/client"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/site"
+	"github.com/gaojian/gaojian/internal/testenv"
+	pt "github.com/gaojian/gaojian/projections/projectionstest"
+	"github.com/gaojian/gaojian/projections/public"
+)
+
+// trickle is a feed that, once it is slow, gives a few changes to archives a second.
+type trickle struct {
+	apiv1.EventServiceClient
+	slow atomic.Bool
+}
+
+func (f *trickle) ListEvents(ctx context.Context, req *apiv1.ListEventsRequest, options ...grpc.CallOption) (*apiv1.ListEventsResponse, error) {
+	if f.slow.Load() && req.GetTopic() == string(topicv1.PublicTopic) {
+		req.PageSize = 1
+		time.Sleep(200 * time.Millisecond)
+	}
+	return f.EventServiceClient.ListEvents(ctx, req, options...)
+}
+
+func TestATakedownDoesNotWaitBehindABacklog(t *testing.T) {
+	t.Parallel()
+	home := apptest.Start(t, testenv.SQLite(t), func(c *app.Config) { c.Shards = 1 })
+	pt.Import(t, home.Store, 1, 1, "open")
+	conn, err := client.Dial(home.Address.URL(), client.Options{Token: home.Token(auth.Principal{Role: auth.Subscriber})})
+	testenv.OK(t, err)
+	testenv.Close(t, conn)
+	model, err := public.Open(t.Context(), testenv.SQLite(t))
+	testenv.OK(t, err)
+	testenv.Close(t, model)
+
+	feed := &trickle{EventServiceClient: apiv1.NewEventServiceClient(conn)}
+	mirror := &site.Mirror{Home: feed, Model: model, Log: testenv.Logger(t)}
+	cache := public.NewCache(model, site.Shards, 1<<20, testenv.Logger(t))
+	reader := site.NewReader(mirror, cache, apiv1.NewPublicServiceClient(conn))
+	testenv.Close(t, reader)
+	pt.Run(t, mirror.Run)
+	pt.Run(t, cache.Run)
+	await := func(title string) {
+		testenv.Eventually(t, func() error {
+			found, err := reader.Get(t.Context(), 1)
+			if err == nil && found[0].GetTitle() != title {
+				return fmt.Errorf("the site has %q, want %q", found[0].GetTitle(), title)
+			}
+			return err
+		})
+	}
+	await("open 1")
+
+	feed.slow.Store(true)
+	pt.Import(t, home.Store, 2, 500, "backlog")
+	pt.Load(t, home.Store, &apiv1.ImportRow{Aid: 1, Mid: pt.MID, Title: "open 1", State: apiv1.State_STATE_LOCKED})
+	await("")
+}

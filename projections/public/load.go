@@ -1,0 +1,169 @@
+package public
+
+import (
+	"context"
+	"database/sql"
+	"maps"
+	"math"
+	"runtime"
+	"time"
+
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/projections"
+)
+
+const (
+	maxLoad     = 512 // a load takes no more misses once it has this many aids
+	maxMisses   = 8192
+	loadTimeout = 2 * time.Second
+	// A load reads about this much at most. One that misses share therefore leaves the larger archives unread.
+	loadBytes = 4 << 20
+	maxShared = loadBytes / maxLoad
+)
+
+// loaders is how many loads of each kind run at once. With few, more misses share each query's fixed cost.
+func loaders() int { return 1 + runtime.GOMAXPROCS(0)/4 }
+
+// ErrOverloaded refuses a read that would have to queue behind too many others.
+var ErrOverloaded = &fault.Error{
+	Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
+	Message: "too many reads are waiting; try again shortly",
+}
+
+type miss struct {
+	aids  []idgen.AID
+	found map[idgen.AID]entry
+	err   error
+	done  chan struct{}
+}
+
+// loadShared loads archives together with other callers' misses. Its result is shared with them.
+func (c *Cache) loadShared(ctx context.Context, aids []idgen.AID) (map[idgen.AID]entry, error) {
+	m := &miss{aids: aids, done: make(chan struct{})}
+	select {
+	case c.misses <- m:
+	default:
+		return nil, ErrOverloaded
+	}
+	select {
+	case <-m.done:
+		return m.found, m.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Cache) serveMisses(ctx context.Context) {
+	for {
+		var batch []*miss
+		var aids []idgen.AID
+		select {
+		case m := <-c.misses:
+			batch, aids = append(batch, m), append(aids, m.aids...)
+		case <-ctx.Done():
+			return
+		}
+		for more := true; more && len(aids) < maxLoad; {
+			select {
+			case m := <-c.misses:
+				batch, aids = append(batch, m), append(aids, m.aids...)
+			default:
+				more = false
+			}
+		}
+		found, err := c.load(ctx, aids, maxShared)
+		for _, m := range batch {
+			m.found, m.err = found, err
+			close(m.done)
+		}
+	}
+}
+
+// loadLarge loads those of the archives that a shared load left unread, a few at a time.
+// Callers take turns, so that few hold part of a large reply at once.
+func (c *Cache) loadLarge(ctx context.Context, aids []idgen.AID, shared map[idgen.AID]entry) (map[idgen.AID]entry, error) {
+	var unread []idgen.AID
+	for _, aid := range aids {
+		if shared[aid].unread {
+			unread = append(unread, aid)
+		}
+	}
+	if unread == nil {
+		return nil, nil //nolint:nilnil // No map is made for the usual miss.
+	}
+	select {
+	case c.large <- struct{}{}:
+		defer func() { <-c.large }()
+	case <-time.After(loadTimeout):
+		return nil, ErrOverloaded
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+
+	large := map[idgen.AID]entry{}
+	var chunk []idgen.AID
+	size := 0
+	for i, aid := range unread {
+		if e, hit := c.entries.GetIfPresent(aid); hit { // An earlier turn loaded it.
+			large[aid] = e
+		} else {
+			chunk, size = append(chunk, aid), size+int(shared[aid].size)
+		}
+		if size >= loadBytes || i == len(unread)-1 && size > 0 {
+			found, err := c.load(ctx, chunk, math.MaxInt32)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(large, found)
+			chunk, size = nil, 0
+		}
+	}
+	return large, nil
+}
+
+// load reads archives into the cache. Of one whose document has more than maxSize bytes, it reads only the size.
+func (c *Cache) load(ctx context.Context, aids []idgen.AID, maxSize int) (map[idgen.AID]entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	c.filling.RLock()
+	defer c.filling.RUnlock()
+
+	var (
+		found       map[idgen.AID]entry
+		aid, size   int64
+		counts, doc sql.RawBytes
+	)
+	decode := func(rows *sql.Rows) error {
+		if err := rows.Scan(&aid, &size, &counts, &doc); err != nil {
+			return err
+		}
+		e := entry{size: uint32(size) + uint32(len(counts)), unread: size > int64(maxSize)}
+		if !e.unread {
+			e.archive, e.damage = row{aid: idgen.AID(aid), counts: counts, doc: doc}.view()
+		}
+		if e.damage != nil {
+			e.archive = nil
+			c.model.damaged.add(idgen.AID(aid))
+		}
+		found[idgen.AID(aid)] = e
+		return nil
+	}
+	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+		found = make(map[idgen.AID]entry, len(aids))
+		return []sqldb.Query{sqldb.Select(decode,
+			"SELECT aid, LENGTH(doc), counts, CASE WHEN LENGTH(doc) <= ? THEN doc END FROM public_archives"+sqldb.Using("PRIMARY")+
+				" WHERE LENGTH(doc) > 0 AND build = ? AND aid IN ?", maxSize, build, sqldb.List(aids))}
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.loaded()
+	for _, aid := range aids {
+		if e := found[aid]; !e.unread && e.damage == nil {
+			c.entries.Set(aid, e)
+		}
+	}
+	return found, nil
+}
