@@ -86,9 +86,10 @@ func (c *restCall) checkPlaces(bad *violations, m *method, members object) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.query)) {
-		field := fieldNamed(request, name)
+		outermost, _, _ := strings.Cut(name, ".")
+		field := fieldNamed(request, outermost)
 		switch values := c.query[name]; {
-		case field == nil:
+		case parameterNamed(request, name) == nil:
 			bad.add(name, "is not a parameter of this call")
 		case !utf8.ValidString(strings.Join(values, " ")):
 			bad.add(name, "is not valid UTF-8")
@@ -119,6 +120,26 @@ func (c *restCall) inPath(field protoreflect.FieldDescriptor) bool {
 
 func (c *restCall) contradictsPath(field protoreflect.FieldDescriptor, values ...string) bool {
 	return c.inPath(field) && slices.ContainsFunc(values, func(value string) bool { return value != c.path[string(field.Name())] })
+}
+
+// parameterNamed returns the field that a query parameter sets, or nil. Dots lead
+// into the API's own messages, as in period.time_zone.
+func parameterNamed(message protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {
+	first, rest, nested := strings.Cut(name, ".")
+	field := fieldNamed(message, first)
+	switch {
+	case field == nil || !nested:
+		return field
+	case field.IsList() || !isObject(field):
+		return nil
+	default:
+		return parameterNamed(field.Message(), rest)
+	}
+}
+
+// isObject reports whether a field holds the API's own messages. Times and durations are messages too, but are spelled as text.
+func isObject(field protoreflect.FieldDescriptor) bool {
+	return field.Message() != nil && !field.IsMap() && field.Message().FullName().Parent() != "google.protobuf"
 }
 
 func fieldNamed(message protoreflect.MessageDescriptor, name string) protoreflect.FieldDescriptor {

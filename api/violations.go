@@ -59,7 +59,7 @@ func (c *restCall) diagnose(m *method) error {
 		parameters.Set(name, value)
 	}
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		field := fieldNamed(req.Descriptor(), name)
+		field := parameterNamed(req.Descriptor(), name)
 		if field == nil || gateway.PopulateQueryParameters(req.Interface(), url.Values{name: parameters[name]}, utilities.NewDoubleArray(nil)) == nil {
 			continue
 		}
@@ -171,7 +171,7 @@ func readValue(into protoreflect.Message, field protoreflect.FieldDescriptor, va
 
 // membersOf returns nil unless the field is one of the API's messages and the value an object.
 func membersOf(field protoreflect.FieldDescriptor, value json.RawMessage) (members object) {
-	if field.Message() == nil || field.IsMap() || field.Message().FullName().Parent() == "google.protobuf" || json.Unmarshal(value, &members) != nil {
+	if !isObject(field) || json.Unmarshal(value, &members) != nil {
 		return nil
 	}
 	return members

@@ -1,0 +1,21 @@
+package api
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+)
+
+// Intercept hands every REST request to take, once it has been read, in place of its service.
+func (s *Server) Intercept(take func(proto.Message) error) {
+	for _, m := range s.methods {
+		m.handler = func(_ any, _ context.Context, read func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			req := m.request.New().Interface()
+			if err := read(req); err != nil {
+				return nil, err
+			}
+			return nil, take(req)
+		}
+	}
+}
