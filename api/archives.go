@@ -25,7 +25,7 @@ func Archives(commands *command.Service) Service {
 		Routes: routes(apiv1.RegisterArchiveServiceHandlerClient, apiv1.NewArchiveServiceClient),
 		Access: map[string]Access{
 			"SubmitArchive":  owners,
-			"EditArchive":    owners,
+			"EditArchive":    ownersOrAdmin,
 			"DiscardEdit":    ownersOrAdmin,
 			"DeleteArchive":  ownersOrAdmin,
 			"RestoreArchive": ownersOrAdmin,

@@ -31,7 +31,7 @@ func Bulk(commands *command.Service, log *slog.Logger) Service {
 			return errors.Join(apiv1.RegisterBulkServiceHandlerClient(ctx, mux, apiv1.NewBulkServiceClient(conn)), addExports(mux, conn))
 		},
 		Access: map[string]Access{
-			"BatchEditArchives":    owners,
+			"BatchEditArchives":    ownersOrAdmin,
 			"BatchDeleteArchives":  ownersOrAdmin,
 			"BatchRestoreArchives": ownersOrAdmin,
 		},

@@ -112,7 +112,7 @@ func TestBulkEditAnswersForEachArchive(t *testing.T) {
 
 	remove := &apiv1.BatchDeleteArchivesRequest{Ids: []string{"2", "3"}}
 	testenv.Equal(t, "the owner's delete", r.outcomes(r.BatchDeleteArchives(r.owner(), remove)), "changed ARCHIVE_NOT_FOUND")
-	testenv.Equal(t, "an admin's delete", r.outcomes(r.BatchDeleteArchives(r.As(auth.Admin), remove)), "same changed")
+	testenv.Equal(t, "an admin's delete, which takes over the owner's", r.outcomes(r.BatchDeleteArchives(r.As(auth.Admin), remove)), "changed changed")
 	r.Verify()
 }
 
@@ -192,4 +192,24 @@ func TestBulkCommandsReachEveryMatch(t *testing.T) {
 	testenv.Equal(t, "lists refusals and fails", refused.Status == 1 && strings.Contains(refused.Stderr, idgen.AID(2).BVID()+": "), true)
 	says("130 matched: 130 changed", "restore", "7", "--yes")
 	testenv.Equal(t, "tags", r.tags("131"), "new")
+}
+
+func TestTheOperatorsCommandsAreRecordedAsTheirs(t *testing.T) {
+	t.Parallel()
+	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.CreatorRate, c.CreatorBurst = 0.001, 2 })
+	owner := creatorToken(s, 7)
+	id := submit(t, s, owner).GetBvid()
+	s.Verify() // The list has caught up afterwards.
+	s.CLI("bulk", "edit", "7", "--add-tag=a", "--yes")
+	s.CLI("bulk", "visibility", "7", "private", "--yes")
+	s.CLI("archive", "edit", id, "--title=b")
+	s.CLI("bulk", "delete", "7", "--yes")
+
+	var actors []string
+	for _, event := range history(t, s, id) {
+		actors = append(actors, event.GetActor())
+	}
+	testenv.Equal(t, "the actors", strings.Join(actors, " "), "creator:7 admin:cli admin:cli admin:cli admin:cli")
+	// Had they spent the creator's writes, this would be refused for its rate.
+	testenv.Equal(t, "the creator's restore", client.Reason(errorOf(t, s.REST(owner, "POST /v1/archives/"+id+":restore", ""))), "DELETED_BY_STAFF")
 }

@@ -69,7 +69,7 @@ func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryReques
 			Version:       int64(h.Version),
 			Type:          h.Type,
 			Time:          h.Time.Proto(),
-			Actor:         string(h.Actor),
+			Actor:         actorFor(ctx, h.Actor),
 			Revision:      h.After.Working().Number,
 			State:         h.After.Status(),
 			ChangedFields: h.Fields,

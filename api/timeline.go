@@ -34,7 +34,7 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 		return nil, err
 	}
 
-	resp := &apiv1.Timeline{State: a.Status(), CreatedAt: a.CreatedAt.Proto(), PublishedAt: a.PublishedAt.Proto()}
+	resp := &apiv1.Timeline{State: a.Status(), Locked: a.Locked, CreatedAt: a.CreatedAt.Proto(), PublishedAt: a.PublishedAt.Proto()}
 	for _, span := range spans {
 		if span.Current {
 			if resp.Tasks++; flow.Done(span.Status) {
@@ -47,7 +47,7 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 	}
 	messages, err := p.commands.Messages(ctx, aid, spans)
 	for _, span := range spans {
-		resp.Steps = append(resp.Steps, timelineStep(span, messages))
+		resp.Steps = append(resp.Steps, timelineStep(ctx, span, messages))
 	}
 	return resp, err
 }
@@ -60,7 +60,7 @@ var attemptOutcomes = map[events.StepChange]apiv1.AttemptOutcome{
 	events.StepChange_STEP_CHANGE_REJECTED:    apiv1.AttemptOutcome_ATTEMPT_OUTCOME_REJECTED,
 }
 
-func timelineStep(span *flow.Span, messages events.Texts) *apiv1.TimelineStep {
+func timelineStep(ctx context.Context, span *flow.Span, messages events.Texts) *apiv1.TimelineStep {
 	step := &apiv1.TimelineStep{
 		Step:       span.Step,
 		Cid:        span.CID,
@@ -77,8 +77,12 @@ func timelineStep(span *flow.Span, messages events.Texts) *apiv1.TimelineStep {
 	}
 	for _, attempt := range span.Attempts {
 		step.StartedAt = cmp.Or(step.GetStartedAt(), attempt.StartedAt.Proto())
+		actor := actorFor(ctx, attempt.Actor)
+		if actor == anyStaff {
+			attempt.Trace = "" // One trace over several verdicts would tell that they were one person's.
+		}
 		step.Attempts = append(step.Attempts, &apiv1.Attempt{
-			Actor:      string(attempt.Actor),
+			Actor:      actor,
 			Outcome:    cmp.Or(attemptOutcomes[attempt.End], apiv1.AttemptOutcome_ATTEMPT_OUTCOME_CANCELLED),
 			Reason:     string(messages[attempt.Message]),
 			StartedAt:  attempt.StartedAt.Proto(),

@@ -1137,7 +1137,8 @@ type HistoryEvent struct {
 	// and progressed: production steps changed the state.
 	Type string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
-	// Who did it, such as "creator:1001 via gateway:web".
+	// Who did it, such as "creator:1001 via gateway:web". A creator is told only
+	// "staff" for a reviewer or an admin, and "worker" for a worker.
 	Actor string `protobuf:"bytes,4,opt,name=actor,proto3" json:"actor,omitempty"`
 	// The archive's revision and state afterwards.
 	Revision      int32    `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`

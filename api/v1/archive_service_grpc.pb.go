@@ -47,7 +47,7 @@ type ArchiveServiceClient interface {
 	// Reads an archive, now or as it was at a version. For its owner and staff.
 	GetArchive(ctx context.Context, in *GetArchiveRequest, opts ...grpc.CallOption) (*Archive, error)
 	// Changes some fields. New content makes a revision that goes to review;
-	// visibility and publish_at act at once. For its owner.
+	// visibility and publish_at act at once. For its owner and admins.
 	EditArchive(ctx context.Context, in *EditArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Drops the pending revision and goes back to the live one. For its owner and admins.
 	DiscardEdit(ctx context.Context, in *DiscardEditRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
@@ -201,7 +201,7 @@ type ArchiveServiceServer interface {
 	// Reads an archive, now or as it was at a version. For its owner and staff.
 	GetArchive(context.Context, *GetArchiveRequest) (*Archive, error)
 	// Changes some fields. New content makes a revision that goes to review;
-	// visibility and publish_at act at once. For its owner.
+	// visibility and publish_at act at once. For its owner and admins.
 	EditArchive(context.Context, *EditArchiveRequest) (*ArchiveChange, error)
 	// Drops the pending revision and goes back to the live one. For its owner and admins.
 	DiscardEdit(context.Context, *DiscardEditRequest) (*ArchiveChange, error)

@@ -33,7 +33,7 @@ const (
 // A request id counts for each archive apart, so a call may be repeated with
 // all of its ids or only with those that failed.
 type BulkServiceClient interface {
-	// Sets fields, visibility among them, and adds or removes tags. For the owner.
+	// Sets fields, visibility among them, and adds or removes tags. For the owner and admins.
 	BatchEditArchives(ctx context.Context, in *BatchEditArchivesRequest, opts ...grpc.CallOption) (*BatchResults, error)
 	// Moves archives to the trash. For the owner and admins.
 	BatchDeleteArchives(ctx context.Context, in *BatchDeleteArchivesRequest, opts ...grpc.CallOption) (*BatchResults, error)
@@ -88,7 +88,7 @@ func (c *bulkServiceClient) BatchRestoreArchives(ctx context.Context, in *BatchR
 // A request id counts for each archive apart, so a call may be repeated with
 // all of its ids or only with those that failed.
 type BulkServiceServer interface {
-	// Sets fields, visibility among them, and adds or removes tags. For the owner.
+	// Sets fields, visibility among them, and adds or removes tags. For the owner and admins.
 	BatchEditArchives(context.Context, *BatchEditArchivesRequest) (*BatchResults, error)
 	// Moves archives to the trash. For the owner and admins.
 	BatchDeleteArchives(context.Context, *BatchDeleteArchivesRequest) (*BatchResults, error)

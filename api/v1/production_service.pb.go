@@ -235,10 +235,12 @@ type Timeline struct {
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	State         State  `protobuf:"varint,3,opt,name=state,proto3,enum=gaojian.v1.State" json:"state,omitempty"`
 	// The pending revision's tasks, and how many of them are done. Both are 0 if none is pending.
-	Tasks         int32                  `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	TasksDone     int32                  `protobuf:"varint,5,opt,name=tasks_done,json=tasksDone,proto3" json:"tasks_done,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	PublishedAt   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
+	Tasks       int32                  `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	TasksDone   int32                  `protobuf:"varint,5,opt,name=tasks_done,json=tasksDone,proto3" json:"tasks_done,omitempty"`
+	CreatedAt   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	PublishedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
+	// Staff have locked the archive, which its state does not say while it is in the trash.
+	Locked        bool `protobuf:"varint,8,opt,name=locked,proto3" json:"locked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +322,13 @@ func (x *Timeline) GetPublishedAt() *timestamppb.Timestamp {
 		return x.PublishedAt
 	}
 	return nil
+}
+
+func (x *Timeline) GetLocked() bool {
+	if x != nil {
+		return x.Locked
+	}
+	return false
 }
 
 // One step's work on a part, or on the whole archive.
@@ -481,7 +490,7 @@ func (x *TimelineStep) GetTraceId() string {
 
 type Attempt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The worker or the reviewer.
+	// The worker or the reviewer. A creator is told only "worker" or "staff".
 	Actor         string                 `protobuf:"bytes,1,opt,name=actor,proto3" json:"actor,omitempty"`
 	Outcome       AttemptOutcome         `protobuf:"varint,2,opt,name=outcome,proto3,enum=gaojian.v1.AttemptOutcome" json:"outcome,omitempty"`
 	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1923,7 +1932,7 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"\xba\x02\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\xd2\x02\n" +
 	"\bTimeline\x12.\n" +
 	"\x05steps\x18\x01 \x03(\v2\x18.gaojian.v1.TimelineStepR\x05steps\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12'\n" +
@@ -1933,7 +1942,8 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"tasks_done\x18\x05 \x01(\x05R\ttasksDone\x129\n" +
 	"\n" +
 	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12=\n" +
-	"\fpublished_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vpublishedAt\"\xa3\x04\n" +
+	"\fpublished_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vpublishedAt\x12\x16\n" +
+	"\x06locked\x18\b \x01(\bR\x06locked\"\xa3\x04\n" +
 	"\fTimelineStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x1a\n" +

@@ -16,7 +16,7 @@ type archiveCmd struct {
 	Submit  submitCmd  `cmd:"" help:"Submit an archive."`
 	Edit    editCmd    `cmd:"" help:"Change some of an archive's fields."`
 	Discard discardCmd `cmd:"" help:"Drop an edit that is not live yet."`
-	Delete  deleteCmd  `cmd:"" help:"Move an archive to the trash."`
+	Delete  deleteCmd  `cmd:"" help:"Move an archive to the trash. Unless --token is the creator's, only staff can restore it."`
 	Restore untrashCmd `cmd:"" help:"Take an archive out of the trash."`
 	Purge   purgeCmd   `cmd:"" help:"Erase an archive that is in the trash, for good."`
 	Approve approveCmd `cmd:"" help:"Approve a revision."`
@@ -47,8 +47,8 @@ func (m mutation) requestID() string { return cmp.Or(m.RequestID, rand.Text()) }
 // archiveCall is a method of the archive service, as a method expression gives it.
 type archiveCall[Request any] func(apiv1.ArchiveServiceClient, context.Context, Request, ...grpc.CallOption) (*apiv1.ArchiveChange, error)
 
-// mutate makes a change and prints the archive. It acts for a creator if mid is
-// not zero, which with the local key means as a gateway, so that history shows who really did it.
+// mutate makes a change and prints the archive. With the local key it acts as an
+// admin, or, if mid is not zero, as a gateway for that creator.
 func mutate[Request any](e *env, m mutation, mid int64, call archiveCall[Request], req Request) error {
 	role, ctx := auth.Admin, context.Context(e)
 	if mid != 0 {

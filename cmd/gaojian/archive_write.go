@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -118,7 +117,7 @@ type editCmd struct {
 	target
 	fields
 	partFlags
-	MID              int64  `name:"mid" help:"The creator for whom a gateway's --token acts."`
+	MID              int64  `name:"mid" help:"Act for this creator, as a gateway. A gateway's --token needs it."`
 	ExpectedRevision *int32 `help:"Refuse the edit unless this is the archive's revision."`
 }
 
@@ -126,16 +125,6 @@ func (c *editCmd) Run(e *env) error {
 	changes, mask, err := c.changes(c.partFlags)
 	if err != nil {
 		return err
-	}
-	if c.MID == 0 && c.Token == "" {
-		err := c.asAdmin(e, func(conn *grpc.ClientConn) error {
-			archive, err := apiv1.NewArchiveServiceClient(conn).GetArchive(e, &apiv1.GetArchiveRequest{Id: c.ID})
-			c.MID = archive.GetMid()
-			return err
-		})
-		if err != nil {
-			return err
-		}
 	}
 	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.EditArchive,
 		&apiv1.EditArchiveRequest{Id: c.ID, RequestId: c.requestID(), Changes: changes, UpdateMask: mask, ExpectedRevision: c.ExpectedRevision})

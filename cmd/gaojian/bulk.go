@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 // BulkCommands work on all of a creator's archives that match a filter.
@@ -19,7 +18,7 @@ type BulkCommands struct {
 type bulkCmd struct {
 	Edit       bulkEditCmd       `cmd:"" help:"Set fields, or add and remove tags. New content goes to review."`
 	Visibility bulkVisibilityCmd `cmd:"" help:"Make archives public or private."`
-	Delete     bulkDeleteCmd     `cmd:"" help:"Move archives to the trash."`
+	Delete     bulkDeleteCmd     `cmd:"" help:"Move archives to the trash. Unless --token is the creator's or a gateway's, only staff can restore them."`
 	Restore    bulkRestoreCmd    `cmd:"" help:"Take archives out of the trash."`
 }
 
@@ -44,7 +43,7 @@ func (c *bulkEditCmd) edit(e *env, verb string) error {
 		return errors.New("say what to change, such as --category-id 3 or --add-tag travel")
 	}
 	requestID := c.requestID()
-	return c.apply(e, auth.Gateway, verb, func(ctx context.Context, conn *grpc.ClientConn, ids []string) (*apiv1.BatchResults, error) {
+	return c.apply(e, verb, func(ctx context.Context, conn *grpc.ClientConn, ids []string) (*apiv1.BatchResults, error) {
 		return apiv1.NewBulkServiceClient(conn).BatchEditArchives(ctx, &apiv1.BatchEditArchivesRequest{
 			Ids: ids, RequestId: requestID, DryRun: c.DryRun, Changes: changes, UpdateMask: mask, AddTags: c.AddTags, RemoveTags: c.RemoveTags,
 		})
@@ -65,7 +64,7 @@ type bulkDeleteCmd struct{ selection }
 
 func (c *bulkDeleteCmd) Run(e *env) error {
 	requestID := c.requestID()
-	return c.apply(e, auth.Admin, "Delete", func(ctx context.Context, conn *grpc.ClientConn, ids []string) (*apiv1.BatchResults, error) {
+	return c.apply(e, "Delete", func(ctx context.Context, conn *grpc.ClientConn, ids []string) (*apiv1.BatchResults, error) {
 		return apiv1.NewBulkServiceClient(conn).BatchDeleteArchives(ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids, RequestId: requestID, DryRun: c.DryRun})
 	})
 }
@@ -78,7 +77,7 @@ func (c *bulkRestoreCmd) Run(e *env) error {
 	}
 	c.Tab = "trash"
 	requestID := c.requestID()
-	return c.apply(e, auth.Admin, "Restore", func(ctx context.Context, conn *grpc.ClientConn, ids []string) (*apiv1.BatchResults, error) {
+	return c.apply(e, "Restore", func(ctx context.Context, conn *grpc.ClientConn, ids []string) (*apiv1.BatchResults, error) {
 		return apiv1.NewBulkServiceClient(conn).BatchRestoreArchives(ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids, RequestId: requestID, DryRun: c.DryRun})
 	})
 }

@@ -45,8 +45,8 @@ const previewed = 10
 
 // apply finds every match before it changes the first, so that it acts on what
 // was confirmed, however the changes reshape the list.
-func (s selection) apply(e *env, role auth.Role, verb string, call bulkCall) error {
-	conn, err := s.dial(e, role)
+func (s selection) apply(e *env, verb string, call bulkCall) error {
+	conn, err := s.dial(e, auth.Admin)
 	if err != nil {
 		return err
 	}

@@ -79,10 +79,14 @@ type timelineCmd struct {
 func (c *timelineCmd) Run(e *env) error {
 	req := &apiv1.GetTimelineRequest{Id: c.ID, PageSize: c.PageSize, PageToken: c.PageToken}
 	return enquire(e, c.enquiry, apiv1.ProductionServiceClient.GetTimeline, req, func(t table, timeline *apiv1.Timeline) {
-		t.row("REVISION", "STEP", "CID", "OUTCOME", "QUEUED", "WAIT", "WORK", "ATTEMPTS", "REASON")
+		t.row("REVISION", "STEP", "CID", "OUTCOME", "QUEUED", "WAIT", "WORK", "ATTEMPTS", "LAST BY", "REASON")
 		for _, s := range timeline.GetSteps() {
+			lastBy := "-"
+			if attempts := s.GetAttempts(); len(attempts) > 0 {
+				lastBy = attempts[len(attempts)-1].GetActor()
+			}
 			t.row(s.GetRevision(), s.GetStep(), s.GetCid(), stepWord(s.GetOutcome()), localTime(s.GetQueuedAt()),
-				lengthOf(s.GetWait()), lengthOf(s.GetWork()), len(s.GetAttempts()), s.GetReason())
+				lengthOf(s.GetWait()), lengthOf(s.GetWork()), len(s.GetAttempts()), lastBy, s.GetReason())
 		}
 	})
 }

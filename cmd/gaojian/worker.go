@@ -17,7 +17,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unicode"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -31,10 +30,12 @@ import (
 )
 
 const (
-	claimWait     = 20 * time.Second
-	killPatience  = 5 * time.Second // between SIGTERM and SIGKILL
-	exitBadInput  = 65              // EX_DATAERR of sysexits.h
-	longestReason = 500             // bytes
+	claimWait    = 20 * time.Second
+	killPatience = 5 * time.Second // between SIGTERM and SIGKILL
+	exitBadInput = 65              // EX_DATAERR of sysexits.h
+
+	// genericReason is what a creator is told unless the program marks a line for them.
+	genericReason = "the step could not be done; try it again, or ask the staff"
 )
 
 type workerCmd struct {
@@ -42,7 +43,7 @@ type workerCmd struct {
 	Step      string   `required:"" placeholder:"NAME" help:"The step whose tasks to do."`
 	Parallel  int      `default:"1" help:"How many tasks to do at once."`
 	UntilIdle bool     `help:"Exit when no task is waiting."`
-	Command   []string `arg:"" help:"The program and its arguments, after --. It gets the task as JSON on its standard input, and {filename}, {aid} and {cid} in its arguments are filled in. Exit status 0 passes the task, 65 fails it for good, and any other fails the attempt."`
+	Command   []string `arg:"" help:"The program and its arguments, after --. It gets the task as JSON on its standard input, and {filename}, {aid} and {cid} in its arguments are filled in. Exit status 0 passes the task, 65 fails it for good, and any other fails the attempt. The creator is shown only the last line of standard error that begins with the value of the variable CREATOR_MARK."`
 }
 
 func (c *workerCmd) Run(e *env) error {
@@ -129,9 +130,9 @@ func (w *worker) do(ctx context.Context, task *apiv1.Task) {
 	case lost && failure != nil:
 		log.Warn("stopped, because the lease has ended")
 	case failure != nil:
-		log.Warn("failed", "reason", failure.GetReason())
-		failure.Id, failure.RequestId = task.GetId(), task.GetId()
-		_, err = retrying(ctx, w.tasks.FailTask, failure)
+		reason := cmp.Or(failure.forCreator, genericReason)
+		log.Warn("failed", "error", failure.cause, "stderr", failure.lastLine, "reason", reason)
+		_, err = retrying(ctx, w.tasks.FailTask, &apiv1.FailTaskRequest{Id: task.GetId(), RequestId: task.GetId(), Reason: reason, Permanent: failure.permanent})
 	default:
 		log.Info("passed")
 		_, err = retrying(ctx, w.tasks.CompleteTask, &apiv1.CompleteTaskRequest{Id: task.GetId(), RequestId: task.GetId()})
@@ -161,36 +162,48 @@ func (w *worker) keep(ctx context.Context, task *apiv1.Task) {
 	}
 }
 
+// attemptFailure is why an attempt failed. The cause and the last line of standard
+// error may hold credentials, so they stay in the worker's log.
+type attemptFailure struct {
+	cause      error
+	lastLine   string
+	forCreator string // may be empty
+	permanent  bool
+}
+
 // execute runs the program for a task, and returns nil if it passed.
-func (w *worker) execute(ctx context.Context, task *apiv1.Task) *apiv1.FailTaskRequest {
+func (w *worker) execute(ctx context.Context, task *apiv1.Task) *attemptFailure {
 	args, err := fillIn(w.Command[1:], task)
-	if err != nil {
-		return &apiv1.FailTaskRequest{Reason: err.Error(), Permanent: task.GetPart() != nil}
+	if errors.Is(err, errNoPart) {
+		return &attemptFailure{cause: err}
+	} else if err != nil {
+		return &attemptFailure{cause: err, forCreator: err.Error(), permanent: true}
 	}
-	var (
-		input  bytes.Buffer
-		stderr tail
-	)
+	var input bytes.Buffer
 	if err := (&env{stdout: &input}).printJSON(task); err != nil {
-		return &apiv1.FailTaskRequest{Reason: err.Error()}
+		return &attemptFailure{cause: err}
 	}
+	stderr := newStderrLines()
 	cmd := exec.CommandContext(ctx, w.program, args...) //nolint:gosec // The operator names the program, and fillIn checks the rest.
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, w.stdout, io.MultiWriter(&stderr, w.stderr)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, w.stdout, io.MultiWriter(stderr, w.stderr)
 	// The program reads strangers' files, and has no need of our token.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GAOJIAN_") })
-	cmd.Env = append(cmd.Env, "TRACEPARENT="+task.GetTraceparent())
+	cmd.Env = append(cmd.Env, "TRACEPARENT="+task.GetTraceparent(), "CREATOR_MARK="+stderr.mark)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, killPatience
 	if err = cmd.Run(); err == nil || errors.Is(err, exec.ErrWaitDelay) {
 		return nil
 	}
-	reason := cmp.Or(stderr.lastLine(), err.Error())
+	stderr.endLine()
+	reason := stderr.marked
 	for i, template := range w.Command[1:] {
 		if strings.Contains(template, "{filename}") { // Where the files are kept is not the creator's business.
 			reason = strings.ReplaceAll(reason, args[i], task.GetPart().GetFilename())
 		}
 	}
-	return &apiv1.FailTaskRequest{Reason: reason, Permanent: cmd.ProcessState.ExitCode() == exitBadInput}
+	return &attemptFailure{cause: err, lastLine: stderr.last, forCreator: reason, permanent: cmd.ProcessState.ExitCode() == exitBadInput}
 }
+
+var errNoPart = errors.New("the worker wants a part's filename, and this step is on the whole archive")
 
 // fillIn replaces the placeholders. A creator chose the filename, so it may not
 // leave the directory that it is put in, or read as an option or a URL.
@@ -203,27 +216,13 @@ func fillIn(templates []string, task *apiv1.Task) ([]string, error) {
 		switch before, _, named := strings.Cut(template, "{filename}"); {
 		case !named:
 		case task.GetPart() == nil:
-			return nil, errors.New("the worker wants a part's filename, and this step is on the whole archive")
+			return nil, errNoPart
 		case !filepath.IsLocal(filename), !strings.Contains(before, "/") && (strings.ContainsAny(filename[:1], "-@") || strings.Contains(filename, ":")):
 			return nil, fmt.Errorf("the filename %.200q is not a plain relative path", filename)
 		}
 		args[i] = values.Replace(template)
 	}
 	return args, nil
-}
-
-// tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	*t = append(*t, p...)
-	*t = (*t)[max(len(*t)-longestReason, 0):]
-	return len(p), nil
-}
-
-func (t *tail) lastLine() string {
-	text := strings.TrimSpace(strings.ToValidUTF8(string(*t), ""))
-	return strings.Join(strings.FieldsFunc(text[strings.LastIndexAny(text, "\r\n")+1:], unicode.IsControl), " ")
 }
 
 type lockedWriter struct {

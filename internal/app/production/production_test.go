@@ -107,7 +107,7 @@ func TestAWorkerRunsAProgramAndACreatorRetries(t *testing.T) {
 	contains(t, work(), `"bvid":"`+a.GetBvid(), "frames")
 
 	creator, path := s.Token(auth.Principal{Role: auth.Creator, MID: 7}), " /v1/archives/"+a.GetBvid()
-	contains(t, s.REST(creator, "GET"+path, "").Body, "STATE_FAILED", "cat: late.mp4: ")
+	contains(t, s.REST(creator, "GET"+path, "").Body, "STATE_FAILED", "the step could not be done")
 	contains(t, s.CLI("production", "failed"), a.GetBvid(), "not a plain relative path")
 	testenv.Equal(t, "another's timeline", s.REST(creator, "GET /v1/archives/"+escape.GetBvid()+"/timeline", "").Status, http.StatusNotFound)
 	testenv.Equal(t, "another's retry", s.REST(creator, "POST /v1/archives/"+escape.GetBvid()+":retry", "{}").Status, http.StatusNotFound)
@@ -118,7 +118,7 @@ func TestAWorkerRunsAProgramAndACreatorRetries(t *testing.T) {
 	testenv.Equal(t, "stuck for an hour", strings.Contains(s.CLI("production", "stuck"), a.GetBvid()), false)
 	work()
 	testenv.Equal(t, "state", ok(s.Archives.ReviewArchive(s.As(auth.Reviewer), approval(a))).GetState(), apiv1.State_STATE_OPEN)
-	contains(t, s.REST(creator, "GET"+path+"/timeline", "").Body, "ATTEMPT_OUTCOME_FAILED", "late.mp4: ", "worker:cli")
+	contains(t, s.REST(creator, "GET"+path+"/timeline", "").Body, "ATTEMPT_OUTCOME_FAILED", "the step could not be done")
 	contains(t, s.CLI("production", "skip", escape.GetBvid(), "--step=probe", "--reason=checked by hand"), "in review")
 	contains(t, s.CLI("production", "timeline", escape.GetBvid()), "skipped", "checked by hand")
 
