@@ -104,7 +104,7 @@ func (s *site) act(v *visit) (err error) {
 		return errNoPage
 	}
 	if err != nil {
-		if code := refusalOf(err).status; code == http.StatusNotFound || code == http.StatusForbidden {
+		if r := refusalOf(err); r.status == http.StatusNotFound || r == errWrongRole {
 			return err
 		}
 		return v.finish(to, notice{Text: v.explain(err), Failed: true})

@@ -28,7 +28,7 @@ var labels = map[string]phrase{
 	"rejected": "Rejected", "released": "Published", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",
 	"locked": "Locked", "unlocked": "Unlocked", "deleted": "Moved to the trash", "restored": "Restored", "progressed": "Production moved on",
 
-	"creator": "Creator", "reviewer": "Reviewer", "admin": "Admin", "worker": "Worker", "review": "Review",
+	"creator": "Creator", "reviewer": "Reviewer", "admin": "Admin", "staff": "Staff", "worker": "Worker", "review": "Review",
 
 	"created_at desc": "Newest first", "created_at asc": "Oldest first", "published_at desc": "Latest published", "view desc": "Most viewed",
 	"like desc": "Most liked", "coin desc": "Most coins", "favorite desc": "Most favorited", "share desc": "Most shared",

@@ -40,6 +40,8 @@ var reasons = map[string]phrase{
 	"NOT_YOUR_LIST":        "You can see only your own videos.",
 	"ARCHIVE_DELETED":      "This video is in the trash. Restore it first.",
 	"NOT_IN_TRASH":         "Only a video in the trash can be deleted for good.",
+	"DELETED_BY_STAFF":     "Staff removed this video, so only staff can restore it.",
+	"ARCHIVE_LOCKED":       "This video is locked, so it cannot be deleted for good until staff unlock it.",
 	"STALE_REVISION":       "This video was changed meanwhile. Look at it again first.",
 	"ALREADY_REVIEWED":     "Someone has already reviewed this revision.",
 	"NOT_READY_FOR_REVIEW": "This revision is not ready for review.",
