@@ -570,9 +570,18 @@ type Imported struct {
 	// The revisions stay as they stand, whatever progress and publish_at say.
 	KeepRevisions bool `protobuf:"varint,13,opt,name=keep_revisions,json=keepRevisions,proto3" json:"keep_revisions,omitempty"`
 	// If the row puts the archive in the trash.
-	Remover       Remover `protobuf:"varint,14,opt,name=remover,proto3,enum=gaojian.events.Remover" json:"remover,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Remover Remover `protobuf:"varint,14,opt,name=remover,proto3,enum=gaojian.events.Remover" json:"remover,omitempty"`
+	// The live revision stays, and progress and publish_at are those of a pending one beside it.
+	// If there is none yet, the entry's text is that revision, even with no fields that differ.
+	KeepLive bool `protobuf:"varint,15,opt,name=keep_live,json=keepLive,proto3" json:"keep_live,omitempty"`
+	// If the archive is in the trash already, staff take its removal over from the creator.
+	TakeOver bool `protobuf:"varint,16,opt,name=take_over,json=takeOver,proto3" json:"take_over,omitempty"`
+	// The entry's text is the reason for the lock.
+	ExplainsLock bool `protobuf:"varint,17,opt,name=explains_lock,json=explainsLock,proto3" json:"explains_lock,omitempty"`
+	// The entry's text is the reason for the rejection.
+	ExplainsRejection bool `protobuf:"varint,18,opt,name=explains_rejection,json=explainsRejection,proto3" json:"explains_rejection,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Imported) Reset() {
@@ -701,6 +710,34 @@ func (x *Imported) GetRemover() Remover {
 		return x.Remover
 	}
 	return Remover_REMOVER_UNSPECIFIED
+}
+
+func (x *Imported) GetKeepLive() bool {
+	if x != nil {
+		return x.KeepLive
+	}
+	return false
+}
+
+func (x *Imported) GetTakeOver() bool {
+	if x != nil {
+		return x.TakeOver
+	}
+	return false
+}
+
+func (x *Imported) GetExplainsLock() bool {
+	if x != nil {
+		return x.ExplainsLock
+	}
+	return false
+}
+
+func (x *Imported) GetExplainsRejection() bool {
+	if x != nil {
+		return x.ExplainsRejection
+	}
+	return false
 }
 
 // The entry's text is a new pending revision.
@@ -1892,7 +1929,7 @@ const file_events_events_proto_rawDesc = "" +
 	"\n" +
 	"processing\x18\x06 \x01(\bR\n" +
 	"processing\x12\x16\n" +
-	"\x06shared\x18\a \x01(\bR\x06shared\"\xbe\x03\n" +
+	"\x06shared\x18\a \x01(\bR\x06shared\"\xcc\x04\n" +
 	"\bImported\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x16\n" +
@@ -1910,7 +1947,11 @@ const file_events_events_proto_rawDesc = "" +
 	"\bpurge_at\x18\v \x01(\x03R\apurgeAt\x12\x16\n" +
 	"\x06shared\x18\f \x01(\bR\x06shared\x12%\n" +
 	"\x0ekeep_revisions\x18\r \x01(\bR\rkeepRevisions\x121\n" +
-	"\aremover\x18\x0e \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"@\n" +
+	"\aremover\x18\x0e \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\x12\x1b\n" +
+	"\tkeep_live\x18\x0f \x01(\bR\bkeepLive\x12\x1b\n" +
+	"\ttake_over\x18\x10 \x01(\bR\btakeOver\x12#\n" +
+	"\rexplains_lock\x18\x11 \x01(\bR\fexplainsLock\x12-\n" +
+	"\x12explains_rejection\x18\x12 \x01(\bR\x11explainsRejection\"@\n" +
 	"\x06Edited\x12\x16\n" +
 	"\x06fields\x18\x01 \x03(\tR\x06fields\x12\x1e\n" +
 	"\n" +

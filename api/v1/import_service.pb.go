@@ -83,7 +83,9 @@ func (ImportOutcome) EnumDescriptor() ([]byte, []int) {
 	return file_api_v1_import_service_proto_rawDescGZIP(), []int{0}
 }
 
-// An archive to load. Only mid and title are required.
+// An archive to load. Only mid and title are required. If the archive is stored
+// already, a field that is left out, empty or 0 keeps its stored value, and so
+// does each count and each field of a part; clear_fields empties one.
 type ImportRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If 0, it is derived from the mid, the content and the times.
@@ -98,17 +100,34 @@ type ImportRow struct {
 	Source      string    `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
 	// A part with no cid is given one.
 	Parts []*Part `protobuf:"bytes,10,rep,name=parts,proto3" json:"parts,omitempty"`
-	// Open if unspecified. In any other state the content counts as unapproved.
-	State      State      `protobuf:"varint,11,opt,name=state,proto3,enum=gaojian.v1.State" json:"state,omitempty"`
+	// A new archive is open if this is unspecified. In any other state the content counts as unapproved.
+	State State `protobuf:"varint,11,opt,name=state,proto3,enum=gaojian.v1.State" json:"state,omitempty"`
+	// A new archive is public if this is unspecified.
 	Visibility Visibility `protobuf:"varint,12,opt,name=visibility,proto3,enum=gaojian.v1.Visibility" json:"visibility,omitempty"`
-	// If absent, published_at, or else the time of the import.
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	PublishedAt   *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
-	PublishAt     *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
-	Counts        *Counts                `protobuf:"bytes,16,opt,name=counts,proto3" json:"counts,omitempty"`
-	Channel       string                 `protobuf:"bytes,17,opt,name=channel,proto3" json:"channel,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// For a new archive, by default published_at, or else the time of the import.
+	CreatedAt   *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	PublishedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
+	PublishAt   *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	Counts      *Counts                `protobuf:"bytes,16,opt,name=counts,proto3" json:"counts,omitempty"`
+	Channel     string                 `protobuf:"bytes,17,opt,name=channel,proto3" json:"channel,omitempty"`
+	// Fields that become exactly what the row has, even if that is nothing: description, tags,
+	// category_id, cover_url, copyright, source, channel, parts, publish_at, or a count such as counts.view.
+	ClearFields []string `protobuf:"bytes,18,rep,name=clear_fields,json=clearFields,proto3" json:"clear_fields,omitempty"`
+	// Lets the row's state lift a lock, or take the archive out of staff's trash. Without it such a row is refused.
+	Reopen bool `protobuf:"varint,19,opt,name=reopen,proto3" json:"reopen,omitempty"`
+	// For a locked or deleted archive, the states that it would have without the trash, and then without the lock.
+	OtherStates []State `protobuf:"varint,20,rep,packed,name=other_states,json=otherStates,proto3,enum=gaojian.v1.State" json:"other_states,omitempty"`
+	// The approved revision, if the state is not open. Its parts need cids.
+	// It is left out for a locked or deleted archive with no other_states.
+	LiveContent *Content `protobuf:"bytes,21,opt,name=live_content,json=liveContent,proto3" json:"live_content,omitempty"`
+	// The approved revision has the row's own parts, which live_content then need not repeat.
+	LiveSharesParts bool   `protobuf:"varint,22,opt,name=live_shares_parts,json=liveSharesParts,proto3" json:"live_shares_parts,omitempty"`
+	LockReason      string `protobuf:"bytes,23,opt,name=lock_reason,json=lockReason,proto3" json:"lock_reason,omitempty"`
+	RejectReason    string `protobuf:"bytes,24,opt,name=reject_reason,json=rejectReason,proto3" json:"reject_reason,omitempty"`
+	// If it is not given, a deleted archive that has an approved revision counts as deleted by staff.
+	DeletedByStaff *bool `protobuf:"varint,25,opt,name=deleted_by_staff,json=deletedByStaff,proto3,oneof" json:"deleted_by_staff,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ImportRow) Reset() {
@@ -260,6 +279,161 @@ func (x *ImportRow) GetChannel() string {
 	return ""
 }
 
+func (x *ImportRow) GetClearFields() []string {
+	if x != nil {
+		return x.ClearFields
+	}
+	return nil
+}
+
+func (x *ImportRow) GetReopen() bool {
+	if x != nil {
+		return x.Reopen
+	}
+	return false
+}
+
+func (x *ImportRow) GetOtherStates() []State {
+	if x != nil {
+		return x.OtherStates
+	}
+	return nil
+}
+
+func (x *ImportRow) GetLiveContent() *Content {
+	if x != nil {
+		return x.LiveContent
+	}
+	return nil
+}
+
+func (x *ImportRow) GetLiveSharesParts() bool {
+	if x != nil {
+		return x.LiveSharesParts
+	}
+	return false
+}
+
+func (x *ImportRow) GetLockReason() string {
+	if x != nil {
+		return x.LockReason
+	}
+	return ""
+}
+
+func (x *ImportRow) GetRejectReason() string {
+	if x != nil {
+		return x.RejectReason
+	}
+	return ""
+}
+
+func (x *ImportRow) GetDeletedByStaff() bool {
+	if x != nil && x.DeletedByStaff != nil {
+		return *x.DeletedByStaff
+	}
+	return false
+}
+
+type ExportArchivesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 100.
+	Aids          []int64 `protobuf:"varint,1,rep,packed,name=aids,proto3" json:"aids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportArchivesRequest) Reset() {
+	*x = ExportArchivesRequest{}
+	mi := &file_api_v1_import_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportArchivesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportArchivesRequest) ProtoMessage() {}
+
+func (x *ExportArchivesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_import_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportArchivesRequest.ProtoReflect.Descriptor instead.
+func (*ExportArchivesRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_import_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ExportArchivesRequest) GetAids() []int64 {
+	if x != nil {
+		return x.Aids
+	}
+	return nil
+}
+
+type ExportArchivesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of the aids. An archive that does not exist, or is another creator's, has no row.
+	Rows []*ImportRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// The last of the aids, for whose archives this reply had no room. Ask for them again.
+	RemainingAids []int64 `protobuf:"varint,2,rep,packed,name=remaining_aids,json=remainingAids,proto3" json:"remaining_aids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportArchivesResponse) Reset() {
+	*x = ExportArchivesResponse{}
+	mi := &file_api_v1_import_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportArchivesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportArchivesResponse) ProtoMessage() {}
+
+func (x *ExportArchivesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_import_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportArchivesResponse.ProtoReflect.Descriptor instead.
+func (*ExportArchivesResponse) Descriptor() ([]byte, []int) {
+	return file_api_v1_import_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ExportArchivesResponse) GetRows() []*ImportRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *ExportArchivesResponse) GetRemainingAids() []int64 {
+	if x != nil {
+		return x.RemainingAids
+	}
+	return nil
+}
+
 type ImportArchivesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rows  []*ImportRow           `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
@@ -271,7 +445,7 @@ type ImportArchivesRequest struct {
 
 func (x *ImportArchivesRequest) Reset() {
 	*x = ImportArchivesRequest{}
-	mi := &file_api_v1_import_service_proto_msgTypes[1]
+	mi := &file_api_v1_import_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +457,7 @@ func (x *ImportArchivesRequest) String() string {
 func (*ImportArchivesRequest) ProtoMessage() {}
 
 func (x *ImportArchivesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_import_service_proto_msgTypes[1]
+	mi := &file_api_v1_import_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +470,7 @@ func (x *ImportArchivesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportArchivesRequest.ProtoReflect.Descriptor instead.
 func (*ImportArchivesRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_import_service_proto_rawDescGZIP(), []int{1}
+	return file_api_v1_import_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ImportArchivesRequest) GetRows() []*ImportRow {
@@ -325,7 +499,7 @@ type ImportArchivesResponse struct {
 
 func (x *ImportArchivesResponse) Reset() {
 	*x = ImportArchivesResponse{}
-	mi := &file_api_v1_import_service_proto_msgTypes[2]
+	mi := &file_api_v1_import_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -337,7 +511,7 @@ func (x *ImportArchivesResponse) String() string {
 func (*ImportArchivesResponse) ProtoMessage() {}
 
 func (x *ImportArchivesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_import_service_proto_msgTypes[2]
+	mi := &file_api_v1_import_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -350,7 +524,7 @@ func (x *ImportArchivesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportArchivesResponse.ProtoReflect.Descriptor instead.
 func (*ImportArchivesResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_import_service_proto_rawDescGZIP(), []int{2}
+	return file_api_v1_import_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ImportArchivesResponse) GetResults() []*ImportResult {
@@ -379,7 +553,7 @@ type ImportResult struct {
 
 func (x *ImportResult) Reset() {
 	*x = ImportResult{}
-	mi := &file_api_v1_import_service_proto_msgTypes[3]
+	mi := &file_api_v1_import_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -391,7 +565,7 @@ func (x *ImportResult) String() string {
 func (*ImportResult) ProtoMessage() {}
 
 func (x *ImportResult) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_import_service_proto_msgTypes[3]
+	mi := &file_api_v1_import_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -404,7 +578,7 @@ func (x *ImportResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResult.ProtoReflect.Descriptor instead.
 func (*ImportResult) Descriptor() ([]byte, []int) {
-	return file_api_v1_import_service_proto_rawDescGZIP(), []int{3}
+	return file_api_v1_import_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ImportResult) GetAid() int64 {
@@ -433,7 +607,7 @@ var File_api_v1_import_service_proto protoreflect.FileDescriptor
 const file_api_v1_import_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1bapi/v1/import_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x05\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x19api/v1/task_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\a\n" +
 	"\tImportRow\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x10\n" +
 	"\x03mid\x18\x02 \x01(\x03R\x03mid\x12\x14\n" +
@@ -457,7 +631,22 @@ const file_api_v1_import_service_proto_rawDesc = "" +
 	"\n" +
 	"publish_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\x12*\n" +
 	"\x06counts\x18\x10 \x01(\v2\x12.gaojian.v1.CountsR\x06counts\x12\x18\n" +
-	"\achannel\x18\x11 \x01(\tR\achannel\"[\n" +
+	"\achannel\x18\x11 \x01(\tR\achannel\x12!\n" +
+	"\fclear_fields\x18\x12 \x03(\tR\vclearFields\x12\x16\n" +
+	"\x06reopen\x18\x13 \x01(\bR\x06reopen\x124\n" +
+	"\fother_states\x18\x14 \x03(\x0e2\x11.gaojian.v1.StateR\votherStates\x126\n" +
+	"\flive_content\x18\x15 \x01(\v2\x13.gaojian.v1.ContentR\vliveContent\x12*\n" +
+	"\x11live_shares_parts\x18\x16 \x01(\bR\x0fliveSharesParts\x12\x1f\n" +
+	"\vlock_reason\x18\x17 \x01(\tR\n" +
+	"lockReason\x12#\n" +
+	"\rreject_reason\x18\x18 \x01(\tR\frejectReason\x12-\n" +
+	"\x10deleted_by_staff\x18\x19 \x01(\bH\x00R\x0edeletedByStaff\x88\x01\x01B\x13\n" +
+	"\x11_deleted_by_staff\"+\n" +
+	"\x15ExportArchivesRequest\x12\x12\n" +
+	"\x04aids\x18\x01 \x03(\x03R\x04aids\"j\n" +
+	"\x16ExportArchivesResponse\x12)\n" +
+	"\x04rows\x18\x01 \x03(\v2\x15.gaojian.v1.ImportRowR\x04rows\x12%\n" +
+	"\x0eremaining_aids\x18\x02 \x03(\x03R\rremainingAids\"[\n" +
 	"\x15ImportArchivesRequest\x12)\n" +
 	"\x04rows\x18\x01 \x03(\v2\x15.gaojian.v1.ImportRowR\x04rows\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\"y\n" +
@@ -474,9 +663,10 @@ const file_api_v1_import_service_proto_rawDesc = "" +
 	"\x16IMPORT_OUTCOME_UPDATED\x10\x02\x12\x1c\n" +
 	"\x18IMPORT_OUTCOME_UNCHANGED\x10\x03\x12\x17\n" +
 	"\x13IMPORT_OUTCOME_KEPT\x10\x04\x12\x1a\n" +
-	"\x16IMPORT_OUTCOME_REFUSED\x10\x052\x88\x01\n" +
+	"\x16IMPORT_OUTCOME_REFUSED\x10\x052\xfe\x01\n" +
 	"\rImportService\x12w\n" +
-	"\x0eImportArchives\x12!.gaojian.v1.ImportArchivesRequest\x1a\".gaojian.v1.ImportArchivesResponse\"\x1e\x82\xd3\xe4\x93\x02\x18:\x01*\"\x13/v1/archives:importB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
+	"\x0eImportArchives\x12!.gaojian.v1.ImportArchivesRequest\x1a\".gaojian.v1.ImportArchivesResponse\"\x1e\x82\xd3\xe4\x93\x02\x18:\x01*\"\x13/v1/archives:import\x12t\n" +
+	"\x0eExportArchives\x12!.gaojian.v1.ExportArchivesRequest\x1a\".gaojian.v1.ExportArchivesResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/archives:exportB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
 
 var (
 	file_api_v1_import_service_proto_rawDescOnce sync.Once
@@ -491,39 +681,47 @@ func file_api_v1_import_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_import_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_import_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_api_v1_import_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_api_v1_import_service_proto_goTypes = []any{
 	(ImportOutcome)(0),             // 0: gaojian.v1.ImportOutcome
 	(*ImportRow)(nil),              // 1: gaojian.v1.ImportRow
-	(*ImportArchivesRequest)(nil),  // 2: gaojian.v1.ImportArchivesRequest
-	(*ImportArchivesResponse)(nil), // 3: gaojian.v1.ImportArchivesResponse
-	(*ImportResult)(nil),           // 4: gaojian.v1.ImportResult
-	(Copyright)(0),                 // 5: gaojian.v1.Copyright
-	(*Part)(nil),                   // 6: gaojian.v1.Part
-	(State)(0),                     // 7: gaojian.v1.State
-	(Visibility)(0),                // 8: gaojian.v1.Visibility
-	(*timestamppb.Timestamp)(nil),  // 9: google.protobuf.Timestamp
-	(*Counts)(nil),                 // 10: gaojian.v1.Counts
+	(*ExportArchivesRequest)(nil),  // 2: gaojian.v1.ExportArchivesRequest
+	(*ExportArchivesResponse)(nil), // 3: gaojian.v1.ExportArchivesResponse
+	(*ImportArchivesRequest)(nil),  // 4: gaojian.v1.ImportArchivesRequest
+	(*ImportArchivesResponse)(nil), // 5: gaojian.v1.ImportArchivesResponse
+	(*ImportResult)(nil),           // 6: gaojian.v1.ImportResult
+	(Copyright)(0),                 // 7: gaojian.v1.Copyright
+	(*Part)(nil),                   // 8: gaojian.v1.Part
+	(State)(0),                     // 9: gaojian.v1.State
+	(Visibility)(0),                // 10: gaojian.v1.Visibility
+	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
+	(*Counts)(nil),                 // 12: gaojian.v1.Counts
+	(*Content)(nil),                // 13: gaojian.v1.Content
 }
 var file_api_v1_import_service_proto_depIdxs = []int32{
-	5,  // 0: gaojian.v1.ImportRow.copyright:type_name -> gaojian.v1.Copyright
-	6,  // 1: gaojian.v1.ImportRow.parts:type_name -> gaojian.v1.Part
-	7,  // 2: gaojian.v1.ImportRow.state:type_name -> gaojian.v1.State
-	8,  // 3: gaojian.v1.ImportRow.visibility:type_name -> gaojian.v1.Visibility
-	9,  // 4: gaojian.v1.ImportRow.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 5: gaojian.v1.ImportRow.published_at:type_name -> google.protobuf.Timestamp
-	9,  // 6: gaojian.v1.ImportRow.publish_at:type_name -> google.protobuf.Timestamp
-	10, // 7: gaojian.v1.ImportRow.counts:type_name -> gaojian.v1.Counts
-	1,  // 8: gaojian.v1.ImportArchivesRequest.rows:type_name -> gaojian.v1.ImportRow
-	4,  // 9: gaojian.v1.ImportArchivesResponse.results:type_name -> gaojian.v1.ImportResult
-	0,  // 10: gaojian.v1.ImportResult.outcome:type_name -> gaojian.v1.ImportOutcome
-	2,  // 11: gaojian.v1.ImportService.ImportArchives:input_type -> gaojian.v1.ImportArchivesRequest
-	3,  // 12: gaojian.v1.ImportService.ImportArchives:output_type -> gaojian.v1.ImportArchivesResponse
-	12, // [12:13] is the sub-list for method output_type
-	11, // [11:12] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	7,  // 0: gaojian.v1.ImportRow.copyright:type_name -> gaojian.v1.Copyright
+	8,  // 1: gaojian.v1.ImportRow.parts:type_name -> gaojian.v1.Part
+	9,  // 2: gaojian.v1.ImportRow.state:type_name -> gaojian.v1.State
+	10, // 3: gaojian.v1.ImportRow.visibility:type_name -> gaojian.v1.Visibility
+	11, // 4: gaojian.v1.ImportRow.created_at:type_name -> google.protobuf.Timestamp
+	11, // 5: gaojian.v1.ImportRow.published_at:type_name -> google.protobuf.Timestamp
+	11, // 6: gaojian.v1.ImportRow.publish_at:type_name -> google.protobuf.Timestamp
+	12, // 7: gaojian.v1.ImportRow.counts:type_name -> gaojian.v1.Counts
+	9,  // 8: gaojian.v1.ImportRow.other_states:type_name -> gaojian.v1.State
+	13, // 9: gaojian.v1.ImportRow.live_content:type_name -> gaojian.v1.Content
+	1,  // 10: gaojian.v1.ExportArchivesResponse.rows:type_name -> gaojian.v1.ImportRow
+	1,  // 11: gaojian.v1.ImportArchivesRequest.rows:type_name -> gaojian.v1.ImportRow
+	6,  // 12: gaojian.v1.ImportArchivesResponse.results:type_name -> gaojian.v1.ImportResult
+	0,  // 13: gaojian.v1.ImportResult.outcome:type_name -> gaojian.v1.ImportOutcome
+	4,  // 14: gaojian.v1.ImportService.ImportArchives:input_type -> gaojian.v1.ImportArchivesRequest
+	2,  // 15: gaojian.v1.ImportService.ExportArchives:input_type -> gaojian.v1.ExportArchivesRequest
+	5,  // 16: gaojian.v1.ImportService.ImportArchives:output_type -> gaojian.v1.ImportArchivesResponse
+	3,  // 17: gaojian.v1.ImportService.ExportArchives:output_type -> gaojian.v1.ExportArchivesResponse
+	16, // [16:18] is the sub-list for method output_type
+	14, // [14:16] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_import_service_proto_init() }
@@ -532,13 +730,15 @@ func file_api_v1_import_service_proto_init() {
 		return
 	}
 	file_api_v1_archive_proto_init()
+	file_api_v1_task_service_proto_init()
+	file_api_v1_import_service_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_import_service_proto_rawDesc), len(file_api_v1_import_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

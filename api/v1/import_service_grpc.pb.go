@@ -20,17 +20,20 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	ImportService_ImportArchives_FullMethodName = "/gaojian.v1.ImportService/ImportArchives"
+	ImportService_ExportArchives_FullMethodName = "/gaojian.v1.ImportService/ExportArchives"
 )
 
 // ImportServiceClient is the client API for ImportService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Loads archives that were made elsewhere.
+// Loads archives that were made elsewhere, and gives archives in the same form.
 type ImportServiceClient interface {
 	// Loads up to 1,000 rows, each on its own merits. Sending a row again is
 	// harmless, and an archive that was changed here is never overwritten. For admins.
 	ImportArchives(ctx context.Context, in *ImportArchivesRequest, opts ...grpc.CallOption) (*ImportArchivesResponse, error)
+	// Reads archives from the system of record, as rows that an import takes. For their owner and staff.
+	ExportArchives(ctx context.Context, in *ExportArchivesRequest, opts ...grpc.CallOption) (*ExportArchivesResponse, error)
 }
 
 type importServiceClient struct {
@@ -51,15 +54,27 @@ func (c *importServiceClient) ImportArchives(ctx context.Context, in *ImportArch
 	return out, nil
 }
 
+func (c *importServiceClient) ExportArchives(ctx context.Context, in *ExportArchivesRequest, opts ...grpc.CallOption) (*ExportArchivesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportArchivesResponse)
+	err := c.cc.Invoke(ctx, ImportService_ExportArchives_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ImportServiceServer is the server API for ImportService service.
 // All implementations must embed UnimplementedImportServiceServer
 // for forward compatibility.
 //
-// Loads archives that were made elsewhere.
+// Loads archives that were made elsewhere, and gives archives in the same form.
 type ImportServiceServer interface {
 	// Loads up to 1,000 rows, each on its own merits. Sending a row again is
 	// harmless, and an archive that was changed here is never overwritten. For admins.
 	ImportArchives(context.Context, *ImportArchivesRequest) (*ImportArchivesResponse, error)
+	// Reads archives from the system of record, as rows that an import takes. For their owner and staff.
+	ExportArchives(context.Context, *ExportArchivesRequest) (*ExportArchivesResponse, error)
 	mustEmbedUnimplementedImportServiceServer()
 }
 
@@ -72,6 +87,9 @@ type UnimplementedImportServiceServer struct{}
 
 func (UnimplementedImportServiceServer) ImportArchives(context.Context, *ImportArchivesRequest) (*ImportArchivesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ImportArchives not implemented")
+}
+func (UnimplementedImportServiceServer) ExportArchives(context.Context, *ExportArchivesRequest) (*ExportArchivesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExportArchives not implemented")
 }
 func (UnimplementedImportServiceServer) mustEmbedUnimplementedImportServiceServer() {}
 func (UnimplementedImportServiceServer) testEmbeddedByValue()                       {}
@@ -112,6 +130,24 @@ func _ImportService_ImportArchives_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ImportService_ExportArchives_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportArchivesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ImportServiceServer).ExportArchives(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ImportService_ExportArchives_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ImportServiceServer).ExportArchives(ctx, req.(*ExportArchivesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ImportService_ServiceDesc is the grpc.ServiceDesc for ImportService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -122,6 +158,10 @@ var ImportService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ImportArchives",
 			Handler:    _ImportService_ImportArchives_Handler,
+		},
+		{
+			MethodName: "ExportArchives",
+			Handler:    _ImportService_ExportArchives_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -108,15 +108,29 @@ func (s *State) dropPending() {
 	s.Failure = Failure{}
 }
 
-// adopt gives s the standing of an imported row. A row has one content, so it
-// is either live or pending, and no earlier revision stays in view beside it.
+// revisedBy reports whether an imported row brings a new revision.
+func (s State) revisedBy(row *events.Imported) bool {
+	return len(row.GetFields()) > 0 || row.GetKeepLive() && !s.Pending.Exists()
+}
+
+// adopt gives s the standing of an imported row. The row's content is either live
+// or pending, and no earlier revision stays in view beside it unless the row says so.
 func (s *State) adopt(at events.Entry, row *events.Imported) {
-	if len(row.GetFields()) > 0 {
+	if s.revisedBy(row) {
 		s.revise(at, false)
 	}
 	if !row.GetKeepRevisions() {
-		s.Live, s.Pending, s.Failure = Revision{}, s.Working(), Failure{}
+		s.Pending, s.Failure = s.Working(), Failure{}
 		s.Progress, s.PublishAt = row.GetProgress(), events.Time(row.GetPublishAt())
+		if !row.GetKeepLive() {
+			s.Live = Revision{}
+		}
+	}
+	if row.GetExplainsLock() {
+		s.LockReason = at.Position
+	}
+	if row.GetExplainsRejection() {
+		s.RejectReason = at.Position
 	}
 	if s.Progress == events.Progress_PROGRESS_NONE && s.Pending.Exists() {
 		s.goLive()
@@ -132,9 +146,12 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
 	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
 	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
-	if !row.GetTrashed() {
+	switch {
+	case !row.GetTrashed():
 		s.leaveTrash()
-	} else if !s.Trashed() {
+	case !s.Trashed():
 		s.TrashedAt, s.PurgeAt, s.Remover = at.Time, events.Time(row.GetPurgeAt()), row.GetRemover()
+	case row.GetTakeOver():
+		s.Remover = events.Remover_REMOVER_STAFF
 	}
 }

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"cmp"
+	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
@@ -11,28 +12,57 @@ import (
 )
 
 // Import makes an archive follow a row from elsewhere, for as long as nothing
-// but imports has touched it.
+// but imports has touched it. What the row leaves at its zero value stays as it is stored.
 //
 // Only an open row's content counts as approved. A locked or deleted row may
-// hold an edit that nobody reviewed, so unlocking or restoring it leads to review.
+// hold an edit that nobody reviewed, so unlocking or restoring it leads to review,
+// unless the row's Standing says what was approved.
 type Import struct {
 	MID     idgen.MID
 	Channel string
 	Draft
-	State       apiv1.State // open if unspecified
+	State       apiv1.State // a new archive is open if it is unspecified
 	CreatedAt   events.Time
 	PublishedAt events.Time
+	Standing
+	// Clear names fields of Clearable that become what the row has, even if that is nothing.
+	Clear []Field
+	// Reopen lets State lift a lock, or take the archive out of staff's trash.
+	Reopen bool
 
-	// Master marks a row of the legacy database while that is the master. It wins
-	// over changes made here, its schedule counts as approved, and it starts no purge.
+	// Master marks a row of the legacy database while that is the master. It is whole, so its zero values
+	// count too. It wins over locks and changes made here, its schedule counts as approved, and it starts no purge.
 	Master bool
 	// KeepRevisions, for a master's row whose content is unchanged, spares what the
 	// row cannot express, such as an edit that is pending beside the live revision.
 	KeepRevisions bool
 }
 
-// ErrChangedHere refuses an import that would overwrite work done here.
-var ErrChangedHere = fault.New(fault.Conflict, "CHANGED_HERE", "the archive was made or changed here, so the row was left out")
+// Standing is what the one word of a row's state leaves out. Exports carry it.
+type Standing struct {
+	// OtherStates are those that the trash and the lock hide, such as locked and rejected for a deleted archive.
+	OtherStates    []apiv1.State
+	Live           *Draft // the approved revision
+	Reasons        Reasons
+	DeletedByStaff *bool
+}
+
+// FieldChannel is set by an import or by the submitter's token, and so is not Editable.
+const FieldChannel = "channel"
+
+// Clearable is the fields that an import can empty.
+var Clearable = []Field{
+	FieldDescription, FieldTags, FieldCategory, FieldCover, FieldCopyright, FieldSource, FieldChannel, FieldParts, FieldPublishAt,
+}
+
+// The refusals of a row that is valid in itself.
+var (
+	ErrChangedHere = fault.New(fault.Conflict, "CHANGED_HERE", "the archive was made or changed here, so the row was left out")
+	ErrLiftsLock   = fault.New(fault.Precondition, "ARCHIVE_LOCKED",
+		"the archive is locked, and the row's state would lift the lock; it stays locked, and the row was left out")
+	ErrUndoesRemoval = fault.New(fault.Precondition, "DELETED_BY_STAFF",
+		"staff deleted the archive, and the row's state would restore it; it stays in the trash, and the row was left out")
+)
 
 // Validate implements Command.
 func (c Import) Validate() error {
@@ -44,7 +74,40 @@ func (c Import) Validate() error {
 	}
 	checkTime(&bad, "created_at", c.CreatedAt)
 	checkTime(&bad, "published_at", c.PublishedAt)
+	for _, field := range c.Clear {
+		if !slices.Contains(Clearable, field) {
+			bad.Add("clear_fields", "has %.40q, which is not a field that can be emptied", field)
+			break
+		}
+	}
+	c.checkStanding(&bad)
 	return bad.Err()
+}
+
+func (c Import) checkStanding(bad *fault.Fields) {
+	given := len(c.OtherStates) > 0 || c.Live != nil || c.Reasons != Reasons{} || c.DeletedByStaff != nil
+	if given && c.State == apiv1.State_STATE_UNSPECIFIED {
+		bad.Add("state", "is required beside other_states, live_content, a reason or deleted_by_staff")
+	}
+	for _, state := range c.OtherStates {
+		if _, known := apiv1.State_name[int32(state)]; !known || state == apiv1.State_STATE_UNSPECIFIED {
+			bad.Add("other_states", "has one that is not a known state")
+			break
+		}
+	}
+	checkText(bad, "lock_reason", c.Reasons.Lock, MaxReason)
+	checkText(bad, "reject_reason", c.Reasons.Reject, MaxReason)
+	if c.Live == nil {
+		return
+	}
+	var own fault.Fields
+	c.Live.check(&own, Editable, importing)
+	if slices.ContainsFunc(c.Live.Parts, func(part PartInput) bool { return part.CID == 0 }) {
+		own.Add("parts", "must each have a cid")
+	}
+	for _, field := range own {
+		bad.Add("live_content."+field.Name, "%s", field.Problem)
+	}
 }
 
 func (c Import) decide(d *Decision) error {
@@ -53,8 +116,16 @@ func (c Import) decide(d *Decision) error {
 		return ErrAIDTaken
 	case d.Exists() && !d.Pristine && (!c.Master || !d.Shared || d.Purged):
 		return ErrChangedHere
+	case c.Master:
+		c.followMaster(d)
+		return nil
+	default:
+		return c.merge(d)
 	}
+}
 
+// followMaster replaces all that the row can express.
+func (c Import) followMaster(d *Decision) {
 	content := c.over(nil, Editable)
 	content.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
 	if c.KeepRevisions {
@@ -62,49 +133,36 @@ func (c Import) decide(d *Decision) error {
 	} else {
 		d.produce(flow.End(d.Run), "")
 	}
-	change := &events.Event_Imported{Imported: &events.Imported{
+	row := &events.Imported{
 		Mid:         int64(c.MID),
 		Channel:     c.Channel,
-		Fields:      Diff(d.Content, content),
-		Progress:    c.progress(d.given.Now),
+		Progress:    c.masterProgress(d.given.Now),
 		Private:     c.private(),
-		Locked:      c.State == apiv1.State_STATE_LOCKED || c.Master && d.Locked && c.State == apiv1.State_STATE_DELETED,
+		Locked:      c.State == apiv1.State_STATE_LOCKED || d.Locked && c.State == apiv1.State_STATE_DELETED,
 		Trashed:     c.State == apiv1.State_STATE_DELETED,
 		CreatedAt:   int64(cmp.Or(c.CreatedAt, c.PublishedAt)),
 		PublishedAt: int64(c.PublishedAt),
 		PublishAt:   int64(c.PublishAt),
 
-		Shared:        c.Master || d.Shared || d.given.Sharing && !d.Exists(),
+		Shared:        true,
 		KeepRevisions: c.KeepRevisions,
-	}}
-	if change.Imported.GetProgress() == events.Progress_PROGRESS_NONE && !c.private() {
+	}
+	if row.GetProgress() == events.Progress_PROGRESS_NONE && !c.private() {
 		// An old video must not look as if it came out on the day of the import.
-		change.Imported.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.PublishAt, c.CreatedAt))
+		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.PublishAt, c.CreatedAt))
 	}
-	if change.Imported.GetTrashed() {
+	if row.GetTrashed() {
 		// A row does not say who deleted it. Its creator may restore it if that leads to review, and not straight to viewers.
-		change.Imported.Remover = events.Remover_REMOVER_CREATOR
+		row.Remover = events.Remover_REMOVER_CREATOR
 		if c.KeepRevisions {
-			change.Imported.Remover = events.Remover_REMOVER_STAFF
+			row.Remover = events.Remover_REMOVER_STAFF
 		}
 	}
-	if change.Imported.GetTrashed() && !c.Master {
-		change.Imported.PurgeAt = int64(d.given.purgeAt())
-	}
-	if len(change.Imported.GetFields()) == 0 {
-		content = nil
-		after := Evolve(d.State, d.nextEntry(), change)
-		after.Version, after.ShownVersion, after.UpdatedAt = d.Version, d.ShownVersion, d.UpdatedAt
-		if after == d.State {
-			return nil
-		}
-	}
-	d.emitWith(change, content, "")
-	return nil
+	d.emitImported(row, content)
 }
 
-func (c Import) progress(now events.Time) events.Progress {
-	if c.Master && c.State == apiv1.State_STATE_SCHEDULED && c.PublishAt != 0 {
+func (c Import) masterProgress(now events.Time) events.Progress {
+	if c.State == apiv1.State_STATE_SCHEDULED && c.PublishAt != 0 {
 		return events.Progress_PROGRESS_SCHEDULED
 	}
 	switch c.State {
@@ -117,5 +175,20 @@ func (c Import) progress(now events.Time) events.Progress {
 		return events.Progress_PROGRESS_REJECTED
 	default:
 		return events.Progress_PROGRESS_IN_REVIEW
+	}
+}
+
+// emitImported applies a row with that content, unless it would change nothing.
+func (d *Decision) emitImported(row *events.Imported, content *events.Content) {
+	row.Fields = Diff(d.Content, content)
+	change := &events.Event_Imported{Imported: row}
+	if d.revisedBy(row) {
+		d.emitWith(change, content, "")
+		return
+	}
+	after := Evolve(d.State, d.nextEntry(), change)
+	after.Version, after.ShownVersion, after.UpdatedAt = d.Version, d.ShownVersion, d.UpdatedAt
+	if after != d.State {
+		d.emit(change)
 	}
 }

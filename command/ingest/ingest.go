@@ -36,7 +36,7 @@ func identityOf(row *apiv1.ImportRow) identity {
 }
 
 // Load imports rows, and returns a result for each and a cursor that covers them.
-// Of several rows for one archive, the last that is valid counts. A bad row is
+// The valid rows for one archive count as one, in which the later wins. A bad row is
 // refused in its result; an error means an outage, and that the call should be repeated.
 func Load(ctx context.Context, commands *command.Service, call command.Call, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, events.Cursor, error) {
 	if len(rows) > MaxRows {
@@ -45,20 +45,27 @@ func Load(ctx context.Context, commands *command.Service, call command.Call, row
 	results := make([]*apiv1.ImportResult, len(rows))
 	var (
 		orders []command.Order
+		joined []*apiv1.ImportRow // the row of each order
 		owners []*apiv1.ImportResult
 	)
 	placed := make(map[identity]int, len(rows))
 	for i, row := range rows {
 		order, err := Order(call, row)
-		results[i] = &apiv1.ImportResult{Aid: int64(order.AID), Outcome: apiv1.ImportOutcome_IMPORT_OUTCOME_UNCHANGED}
 		id := identity{order.AID, row.GetMid()}
-		if earlier, repeated := placed[id]; err != nil {
+		earlier, repeated := placed[id]
+		if repeated && err == nil {
+			row = join(joined[earlier], row)
+			order, err = Order(call, row)
+		}
+		results[i] = &apiv1.ImportResult{Aid: int64(order.AID), Outcome: apiv1.ImportOutcome_IMPORT_OUTCOME_UNCHANGED}
+		switch {
+		case err != nil:
 			refuse(results[i], err)
-		} else if repeated {
-			orders[earlier], owners[earlier] = order, results[i]
-		} else {
+		case repeated:
+			orders[earlier], joined[earlier], owners[earlier] = order, row, results[i]
+		default:
 			placed[id] = len(orders)
-			orders, owners = append(orders, order), append(owners, results[i])
+			orders, joined, owners = append(orders, order), append(joined, row), append(owners, results[i])
 		}
 	}
 
@@ -67,7 +74,7 @@ func Load(ctx context.Context, commands *command.Service, call command.Call, row
 		switch {
 		case errors.Is(result.Err, archive.ErrChangedHere):
 			owners[i].Outcome = apiv1.ImportOutcome_IMPORT_OUTCOME_KEPT
-		case errors.Is(result.Err, archive.ErrAIDTaken):
+		case errors.Is(result.Err, archive.ErrAIDTaken), errors.Is(result.Err, archive.ErrLiftsLock), errors.Is(result.Err, archive.ErrUndoesRemoval):
 			refuse(owners[i], result.Err)
 		case result.Err != nil:
 			return nil, nil, result.Err
@@ -85,41 +92,6 @@ func Load(ctx context.Context, commands *command.Service, call command.Call, row
 
 func refuse(result *apiv1.ImportResult, err error) {
 	result.Outcome, result.Cause = apiv1.ImportOutcome_IMPORT_OUTCOME_REFUSED, fault.From(err).Message
-}
-
-// Order returns the order that imports a row, or a fault naming every bad field.
-func Order(call command.Call, row *apiv1.ImportRow) (command.Order, error) {
-	cmd := archive.Import{
-		MID:         idgen.MID(row.GetMid()),
-		Channel:     row.GetChannel(),
-		State:       row.GetState(),
-		CreatedAt:   events.TimeOfProto(row.GetCreatedAt()),
-		PublishedAt: events.TimeOfProto(row.GetPublishedAt()),
-		Draft:       archive.DraftOf(row),
-	}
-	for _, part := range row.GetParts() {
-		cmd.Parts = append(cmd.Parts, archive.PartInput{
-			CID: idgen.CID(part.GetCid()), Filename: part.GetFilename(), Title: &part.Title, Duration: &part.DurationSeconds,
-		})
-	}
-	order := command.Order{Call: call, AID: identityOf(row).aid, Command: cmd}
-
-	var bad fault.Fields
-	if err := cmd.Validate(); err != nil {
-		bad = fault.From(err).Fields
-	}
-	if !order.AID.Valid() {
-		bad.Add("aid", "must be from 1 to %d", idgen.MaxAID)
-	}
-	if row.GetCounts() != nil {
-		order.Counts = new(archive.CountsOf(row.GetCounts()))
-		for counter, count := range order.Counts {
-			if count < 0 {
-				bad.Add("counts."+events.Counter(counter).String(), "must not be negative")
-			}
-		}
-	}
-	return order, bad.Err()
 }
 
 // deriveAID names a row that has no aid by what it says, leaving out what

@@ -3,6 +3,8 @@ package ingest_test
 import (
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
@@ -53,4 +55,41 @@ func TestDerivedAIDIsFrozen(t *testing.T) {
 	order, err := ingest.Order(call, &apiv1.ImportRow{Mid: 7, Title: "稿", Tags: []string{"a"}})
 	testenv.OK(t, err)
 	testenv.Equal(t, "aid", order.AID, 2051176328240951)
+}
+
+func TestRowsForOneArchiveAddUp(t *testing.T) {
+	s := command.New(dbproxytest.Open(t, testenv.SQLite(t)))
+	check := func(wantCounts events.Counts, rows ...*apiv1.ImportRow) {
+		t.Helper()
+		_, _, err := ingest.Load(t.Context(), s, call, rows)
+		testenv.OK(t, err)
+		a, counts, err := s.Get(t.Context(), 7, 1)
+		testenv.OK(t, err)
+		testenv.Equal(t, "private", a.Private, true)
+		testenv.Equal(t, "text", a.Content.GetTitle()+a.Content.GetDescription()+a.Content.GetSource(), "two about")
+		testenv.Equal(t, "counts", counts, wantCounts)
+	}
+	check(events.Counts{events.View: 5, events.Like: 2},
+		&apiv1.ImportRow{
+			Aid: 1, Mid: 7, Title: "one", Description: " about", Source: "there",
+			Visibility: apiv1.Visibility_VISIBILITY_PRIVATE, Counts: &apiv1.Counts{View: 1, Like: 2, Coin: 3},
+		},
+		&apiv1.ImportRow{Aid: 1, Mid: 7, Title: "two", Counts: &apiv1.Counts{View: 5}, ClearFields: []string{"source", "counts.coin"}})
+	check(events.Counts{events.View: 6, events.Like: 2}, &apiv1.ImportRow{Aid: 1, Mid: 7, Title: "two", Counts: &apiv1.Counts{View: 6}})
+	check(events.Counts{events.View: 6}, &apiv1.ImportRow{Aid: 1, Mid: 7, Title: "two", ClearFields: []string{"counts.like"}})
+}
+
+func TestRowsThatCannotBeUnderstoodAreRefused(t *testing.T) {
+	newer := &apiv1.ImportRow{}
+	newer.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+	for name, row := range map[string]*apiv1.ImportRow{
+		"a field of a newer program": newer,
+		"a cleared visibility":       {ClearFields: []string{"visibility"}},
+		"a reason with no state":     {LockReason: "piracy"},
+		"a live part with no cid":    {State: apiv1.State_STATE_IN_REVIEW, LiveContent: &apiv1.Content{Title: "t", Parts: []*apiv1.Part{{}}}},
+	} {
+		row.Mid, row.Title = 7, "t"
+		_, err := ingest.Order(call, row)
+		testenv.Equal(t, name+" is refused", err != nil, true)
+	}
 }

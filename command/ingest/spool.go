@@ -2,12 +2,14 @@ package ingest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"os"
 	"slices"
 
@@ -20,21 +22,21 @@ import (
 )
 
 // Spool holds a file's rows on disk until the last has been read. Only then is it
-// known which row counts for an archive, and an earlier one must never be stored:
+// known what an archive's rows come to, and an earlier one must never be stored alone:
 // it may be public where the last is private.
 //
 // It takes eight bytes of memory a row, and a map entry for each repeated archive.
 type Spool struct {
 	file      *os.File
 	rows      int
-	last      map[identity]int // by archive that is named more than once, the row that counts
+	repeats   map[identity][]int64 // by archive that is named more than once, the offsets of its valid rows
 	contested bool
 }
 
 // Row is a row of a spool.
 type Row struct {
 	rowfile.Row
-	// Superseded marks a valid row that a later one replaces.
+	// Superseded marks a valid row that a later one has taken in.
 	Superseded bool
 }
 
@@ -48,10 +50,10 @@ func NewSpool(ctx context.Context, rows iter.Seq[rowfile.Row]) (*Spool, error) {
 	}
 	// Where an open file can lose its name, even a killed process leaves no rows behind.
 	_ = os.Remove(file.Name())
-	s := &Spool{file: file, last: map[identity]int{}}
+	s := &Spool{file: file, repeats: map[identity][]int64{}}
 	aids, err := s.fill(ctx, rows)
 	if err == nil {
-		err = s.findLast(ctx, repeated(aids))
+		err = s.findRepeats(ctx, repeated(aids))
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -108,19 +110,19 @@ func repeated(aids []idgen.AID) (found []idgen.AID) {
 	return found
 }
 
-func (s *Spool) findLast(ctx context.Context, aids []idgen.AID) error {
+func (s *Spool) findRepeats(ctx context.Context, aids []idgen.AID) error {
 	if len(aids) == 0 {
 		return nil
 	}
 	owners := make([]int64, len(aids))
-	return s.read(ctx, func(n int, row rowfile.Row) error {
+	return s.read(ctx, func(offset int64, row rowfile.Row) error {
 		if row.Err != nil {
 			return nil //nolint:nilerr // Each reports a bad row.
 		}
 		id := identityOf(row.Archive)
 		if i, found := slices.BinarySearch(aids, id.aid); found && valid(row.Archive) {
 			s.contested = s.contested || owners[i] != 0 && owners[i] != id.mid
-			s.last[id], owners[i] = n, id.mid
+			s.repeats[id], owners[i] = append(s.repeats[id], offset), id.mid
 		}
 		return nil
 	})
@@ -138,42 +140,76 @@ func (s *Spool) Len() int { return s.rows }
 // claim one aid and the first is to have it. Otherwise any order gives the same archives.
 func (s *Spool) Ordered() bool { return s.contested }
 
-// Each calls each with every row in turn, until it fails.
+// Each calls each with every row in turn, until it fails. An archive's last valid row comes joined with its earlier ones.
 func (s *Spool) Each(ctx context.Context, each func(Row) error) error {
-	return s.read(ctx, func(n int, row rowfile.Row) error {
-		superseded := len(s.last) > 0 && row.Err == nil && n < s.last[identityOf(row.Archive)] && valid(row.Archive)
-		return each(Row{Row: row, Superseded: superseded})
+	return s.read(ctx, func(offset int64, row rowfile.Row) error {
+		if len(s.repeats) == 0 || row.Err != nil {
+			return each(Row{Row: row})
+		}
+		offsets := s.repeats[identityOf(row.Archive)]
+		at, valid := slices.BinarySearch(offsets, offset)
+		if !valid || at < len(offsets)-1 {
+			return each(Row{Row: row, Superseded: valid})
+		}
+		var err error
+		if row.Archive, err = s.joinAt(ctx, offsets); err != nil {
+			return err
+		}
+		return each(Row{Row: row})
 	})
 }
 
-func (s *Spool) read(ctx context.Context, each func(n int, row rowfile.Row) error) error {
-	if _, err := s.file.Seek(0, io.SeekStart); err != nil {
-		return errSpool(err)
+func (s *Spool) joinAt(ctx context.Context, offsets []int64) (joined *apiv1.ImportRow, err error) {
+	for _, offset := range offsets {
+		row, _, err := readRecord(io.NewSectionReader(s.file, offset, math.MaxInt64-offset))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if joined == nil {
+			joined = row.Archive
+		} else {
+			joined = join(joined, row.Archive)
+		}
 	}
-	in := bufio.NewReaderSize(s.file, spoolBuffer)
-	var body []byte
+	return joined, nil
+}
+
+func (s *Spool) read(ctx context.Context, each func(offset int64, row rowfile.Row) error) error {
+	in := bufio.NewReaderSize(io.NewSectionReader(s.file, 0, math.MaxInt64), spoolBuffer)
+	var offset int64
 	for n := 0; n < s.rows && ctx.Err() == nil; n++ {
-		var header spoolHeader
-		if err := binary.Read(in, binary.LittleEndian, &header); err != nil {
-			return errSpool(err)
-		}
-		body = slices.Grow(body[:0], int(header.Size))[:header.Size]
-		_, err := io.ReadFull(in, body)
-		row := rowfile.Row{Line: int(header.Line)}
-		if header.Bad {
-			row.Err = errors.New(string(body))
-		} else if err == nil {
-			row.Archive = new(apiv1.ImportRow)
-			err = proto.Unmarshal(body, row.Archive)
-		}
+		row, size, err := readRecord(in)
 		if err != nil {
-			return errSpool(err)
-		}
-		if err := each(n, row); err != nil {
 			return err
 		}
+		if err := each(offset, row); err != nil {
+			return err
+		}
+		offset += size
 	}
 	return ctx.Err()
+}
+
+// readRecord returns the next row, and the bytes that its record takes.
+func readRecord(in io.Reader) (row rowfile.Row, size int64, err error) {
+	var header spoolHeader
+	if err := binary.Read(in, binary.LittleEndian, &header); err != nil {
+		return row, 0, errSpool(err)
+	}
+	body := make([]byte, header.Size)
+	if _, err := io.ReadFull(in, body); err != nil {
+		return row, 0, errSpool(err)
+	}
+	row.Line, size = int(header.Line), int64(binary.Size(header)+len(body))
+	if header.Bad {
+		row.Err = errors.New(string(body))
+		return row, size, nil
+	}
+	row.Archive = new(apiv1.ImportRow)
+	if err := proto.Unmarshal(body, row.Archive); err != nil {
+		return row, 0, errSpool(err)
+	}
+	return row, size, nil
 }
 
 // Close removes the temporary file.

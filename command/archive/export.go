@@ -1,0 +1,37 @@
+package archive
+
+import (
+	"slices"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events"
+)
+
+// Row returns the archive as a row, from which an import makes one that is no more public.
+func (a Archive) Row(counts events.Counts) *apiv1.ImportRow {
+	row := RowOfView(a.OwnerView(counts))
+	if a.Live.Exists() && a.Status() != apiv1.State_STATE_OPEN {
+		row.LiveContent = ContentView(a.LiveContent)
+	}
+	if a.Trashed() {
+		// Format 1 did not record who deleted an archive, and it may have been staff.
+		row.DeletedByStaff = new(a.Remover != events.Remover_REMOVER_CREATOR)
+	}
+	restored := a.State
+	restored.leaveTrash()
+	unlocked := restored
+	unlocked.Locked = false
+	row.OtherStates = slices.Compact([]apiv1.State{a.Status(), restored.Status(), unlocked.Status()})[1:]
+	return row
+}
+
+// RowOfView returns as much of an archive's row as its owner's view shows.
+func RowOfView(v *apiv1.Archive) *apiv1.ImportRow {
+	return &apiv1.ImportRow{
+		Aid: v.GetAid(), Mid: v.GetMid(), Channel: v.GetChannel(),
+		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
+		CoverUrl: v.GetCoverUrl(), Copyright: v.GetCopyright(), Source: v.GetSource(), Parts: v.GetParts(),
+		State: v.GetState(), Visibility: v.GetVisibility(), LockReason: v.GetLockReason(), RejectReason: v.GetRejectReason(),
+		CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(), PublishAt: v.GetPublishAt(), Counts: v.GetCounts(),
+	}
+}
