@@ -21,12 +21,13 @@ import (
 type export struct {
 	mux    *gateway.ServeMux
 	lists  apiv1.ListServiceClient
+	rows   apiv1.ImportServiceClient
 	format rowfile.Format
 }
 
 func addExports(mux *gateway.ServeMux, conn grpc.ClientConnInterface) error {
 	add := func(format rowfile.Format) error {
-		e := export{mux: mux, lists: apiv1.NewListServiceClient(conn), format: format}
+		e := export{mux: mux, lists: apiv1.NewListServiceClient(conn), rows: apiv1.NewImportServiceClient(conn), format: format}
 		return mux.HandlePath(http.MethodGet, "/v1/creators/{mid}/archives."+string(format), e.serve)
 	}
 	return errors.Join(add(rowfile.CSV), add(rowfile.JSONL))
@@ -43,7 +44,9 @@ func (e export) serve(w http.ResponseWriter, r *http.Request, path map[string]st
 		writeStatus(w, err)
 		return
 	}
-	download.File{Name: fmt.Sprint("archives-", req.GetMid()), Format: e.format, Lists: e.lists, Request: req, First: first}.Send(ctx, w)
+	// The request's parameters have been checked as a list's, and are not those of the calls that follow.
+	ctx = context.WithValue(ctx, restCallKey{}, (*restCall)(nil))
+	download.File{Name: fmt.Sprint("archives-", req.GetMid()), Format: e.format, Lists: e.lists, Rows: e.rows, Request: req, First: first}.Send(ctx, w)
 }
 
 func (e export) parse(r *http.Request, mid string) (context.Context, *apiv1.ListArchivesRequest, error) {

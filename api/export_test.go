@@ -19,6 +19,8 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -31,7 +33,7 @@ func (r bulkRig) everyStanding() (ids []string) {
 		testenv.OK(t, err)
 		r.awaitList(change.GetConsistencyToken())
 	}
-	for _, content := range []string{"open", "edited", "edit rejected", "edit scheduled", "never approved", "scheduled"} {
+	for _, content := range []string{"open", "edited", "edit rejected", "edit scheduled", "edit undone", "never approved", "scheduled"} {
 		for facts := range 8 {
 			row := bulkRow(int64(len(ids)+1), "a|b", "稿件")
 			row.Title, row.Counts, row.Parts = `=SUM(1,"2")`, &apiv1.Counts{View: 5}, []*apiv1.Part{{Filename: "a.mp4"}}
@@ -50,6 +52,9 @@ func (r bulkRig) everyStanding() (ids []string) {
 			if strings.HasPrefix(content, "edit") {
 				ok(r.Archives.EditArchive(owner, &apiv1.EditArchiveRequest{Id: id, Changes: &apiv1.ArchiveChanges{Title: "unapproved", PublishAt: tomorrow}}))
 			}
+			if content == "edit undone" {
+				ok(r.Archives.EditArchive(owner, &apiv1.EditArchiveRequest{Id: id, Changes: &apiv1.ArchiveChanges{Title: row.GetTitle()}}))
+			}
 			if verdict, given := map[string]apiv1.Verdict{"edit rejected": apiv1.Verdict_VERDICT_REJECT, "edit scheduled": apiv1.Verdict_VERDICT_APPROVE}[content]; given {
 				testenv.Eventually(t, func() error { // production comes before review
 					_, err := r.Archives.ReviewArchive(staff, &apiv1.ReviewArchiveRequest{Id: id, Revision: 2, Verdict: verdict, Reason: "because"})
@@ -60,10 +65,14 @@ func (r bulkRig) everyStanding() (ids []string) {
 				ok(r.Archives.EditArchive(owner, &apiv1.EditArchiveRequest{Id: id, Changes: &apiv1.ArchiveChanges{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}}))
 			}
 			if facts&2 != 0 {
-				ok(r.Archives.LockArchive(staff, &apiv1.LockArchiveRequest{Id: id, Reason: "because"}))
+				ok(r.Archives.LockArchive(staff, &apiv1.LockArchiveRequest{Id: id, Reason: []string{"", "piracy"}[facts&1]}))
 			}
 			if facts&4 != 0 {
-				ok(r.Archives.DeleteArchive(owner, &apiv1.DeleteArchiveRequest{Id: id}))
+				remover := owner
+				if facts&1 != 0 {
+					remover = staff
+				}
+				ok(r.Archives.DeleteArchive(remover, &apiv1.DeleteArchiveRequest{Id: id}))
 			}
 			r.awaitList(loaded.GetConsistencyToken())
 		}
@@ -71,14 +80,17 @@ func (r bulkRig) everyStanding() (ids []string) {
 	return ids
 }
 
-// shown returns the title that viewers get, from the shard itself.
-func (r bulkRig) shown(id string) string {
+// facts returns what the shard holds of an archive, with each revision's title.
+// An import approves no pending revision, so every stage but a rejection counts as one.
+func (r bulkRig) facts(id string) string {
 	r.t.Helper()
 	aid, err := idgen.Parse(id)
 	testenv.OK(r.t, err)
 	a, _, err := r.Commands.Get(r.t.Context(), 0, aid)
 	testenv.OK(r.t, err)
-	return a.PublicView().GetTitle()
+	return fmt.Sprintf("shown %q, live %q, newest %q, pending %t, rejected %t, at %d, locked %t, removed by %v, reasons %q",
+		a.PublicView().GetTitle(), a.LiveContent.GetTitle(), a.Content.GetTitle(), a.Pending.Exists(),
+		a.Progress == events.Progress_PROGRESS_REJECTED, a.PublishAt, a.Locked, a.Remover, a.Reasons)
 }
 
 func TestExportComesBackNoMorePublic(t *testing.T) {
@@ -91,6 +103,8 @@ func TestExportComesBackNoMorePublic(t *testing.T) {
 			file := filepath.Join(t.TempDir(), "export."+format)
 			source.CLI("export", "7", "--tab", tab, "--output", file)
 			copied.CLI("import", file)
+			again := copied.CLI("import", file)
+			testenv.Equal(t, again, strings.Contains(again, "0 created, 0 updated") && strings.Contains(again, " 0 kept"), true)
 		}
 		for _, id := range ids {
 			was, is := source.get(id), copied.get(id)
@@ -103,21 +117,53 @@ func TestExportComesBackNoMorePublic(t *testing.T) {
 			if !proto.Equal(kept(was), kept(is)) {
 				t.Errorf("%s: %v came back as %v", format, was, is)
 			}
-			wantState, wantShown := was.GetState(), ""
-			switch wantState {
-			case apiv1.State_STATE_OPEN:
-				wantShown = source.shown(id)
-			case apiv1.State_STATE_SCHEDULED, apiv1.State_STATE_PROCESSING:
+			wantState := was.GetState()
+			if wantState == apiv1.State_STATE_SCHEDULED || wantState == apiv1.State_STATE_PROCESSING {
 				wantState = apiv1.State_STATE_IN_REVIEW
-			default:
 			}
 			testenv.Equal(t, format+" state of "+id, is.GetState(), wantState)
-			testenv.Equal(t, format+" title shown of "+id, copied.shown(id), wantShown)
-
-			// Nor does a hidden archive hold anything that counts as approved.
-			testenv.Equal(t, format+" approval of "+id, is.GetLiveRevision() != 0, wantState == apiv1.State_STATE_OPEN)
+			testenv.Equal(t, format+" facts of "+id, copied.facts(id), source.facts(id))
 		}
+		// Viewers got nothing else in between the events of one row.
+		for _, id := range ids {
+			aid, err := idgen.Parse(id)
+			testenv.OK(t, err)
+			for version := range copied.get(id).GetVersion() {
+				then, _, err := copied.Commands.GetAt(t.Context(), 0, aid, events.Version(version+1))
+				testenv.OK(t, err)
+				shown := fmt.Sprintf("shown %q", then.PublicView().GetTitle())
+				testenv.Equal(t, id+" once "+shown, strings.HasPrefix(source.facts(id), shown), true)
+			}
+		}
+		copied.CLI("verify")
 	}
+}
+
+func TestLargeArchivesAreExportedInPieces(t *testing.T) {
+	t.Parallel()
+	large := bulkRow(1)
+	for cid := range int64(archive.MaxParts) {
+		large.Parts = append(large.Parts, &apiv1.Part{Cid: cid + 1, Filename: strings.Repeat("🐈", archive.MaxFilename), Title: strings.Repeat("🐈", 50)})
+	}
+	source, copied := newBulkRig(t, large, bulkRow(2), bulkRow(3)), newBulkRig(t)
+	edited, err := source.Archives.EditArchive(source.owner(), &apiv1.EditArchiveRequest{Id: "1", Changes: &apiv1.ArchiveChanges{Title: "unapproved"}})
+	testenv.OK(t, err)
+	source.awaitList(edited.GetConsistencyToken())
+
+	request := &apiv1.ExportArchivesRequest{Aids: []int64{3, 4, 1, 2}}
+	reply, err := source.Imports.ExportArchives(source.owner(), request)
+	testenv.OK(t, err)
+	testenv.Equal(t, "rows, and what remains", fmt.Sprint(len(reply.GetRows()), reply.GetRemainingAids()), "1 [1 2]")
+	reply, err = source.Imports.ExportArchives(source.Creator(bulkOwner+1), request)
+	testenv.OK(t, err)
+	testenv.Equal(t, "rows for another creator", len(reply.GetRows()), 0)
+
+	file := filepath.Join(t.TempDir(), "export.csv")
+	source.CLI("export", "7", "--output", file)
+	testenv.Equal(t, "all are imported", strings.Contains(copied.CLI("import", file), "3 created"), true)
+	live, err := copied.Archives.GetArchive(copied.owner(), &apiv1.GetArchiveRequest{Id: "1", Live: true})
+	testenv.OK(t, err)
+	testenv.Equal(t, "the live revision", fmt.Sprint(live.GetTitle(), len(live.GetParts())), fmt.Sprint(large.GetTitle(), archive.MaxParts))
 }
 
 func TestDownloadIsTheListUnderItsRules(t *testing.T) {
@@ -157,15 +203,19 @@ func TestDownloadIsTheListUnderItsRules(t *testing.T) {
 	testenv.Equal(t, "the file after a failed export", string(text), "earlier")
 }
 
-// failingList answers a list's first page, and no other.
+// failingList answers a list's first page, and no other. The page is behind: its open archive has been locked.
 type failingList struct{ grpc.ClientConnInterface }
 
 func (failingList) Invoke(_ context.Context, _ string, req, reply any, _ ...grpc.CallOption) error {
+	if rows, ok := reply.(*apiv1.ExportArchivesResponse); ok {
+		rows.Rows = []*apiv1.ImportRow{{Aid: 1, State: apiv1.State_STATE_LOCKED}, {Aid: 2, State: apiv1.State_STATE_LOCKED, Description: strings.Repeat("x", 20_000)}}
+		return nil
+	}
 	if req.(*apiv1.ListArchivesRequest).GetPageToken() != "" {
 		return io.ErrClosedPipe
 	}
 	page := reply.(*apiv1.ListArchivesResponse)
-	page.NextPageToken, page.Archives = "more", []*apiv1.Archive{{Aid: 1, State: apiv1.State_STATE_OPEN, Description: strings.Repeat("x", 20_000)}}
+	page.NextPageToken, page.Archives = "more", []*apiv1.Archive{{Aid: 1, State: apiv1.State_STATE_OPEN}}
 	return nil
 }
 
@@ -180,6 +230,7 @@ func TestADownloadCutShortDoesNotLookWhole(t *testing.T) {
 	resp, err := server.Client().Do(req)
 	testenv.OK(t, err)
 	defer resp.Body.Close()
-	_, err = io.ReadAll(resp.Body)
+	text, err := io.ReadAll(resp.Body)
 	testenv.Is(t, err, io.ErrUnexpectedEOF)
+	testenv.Equal(t, "the state is the shard's", strings.Contains(string(text), "STATE_LOCKED"), true)
 }

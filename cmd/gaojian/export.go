@@ -60,13 +60,17 @@ func (c *exportCmd) export(e *env, to io.Writer, format rowfile.Format) (archive
 	err = c.asAdmin(e, func(conn *grpc.ClientConn) error {
 		bar := e.progress(-1, "exporting")
 		defer bar.Close()
+		ctx := c.actIfGateway(e, conn)
+		source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
+			return retrying(ctx, apiv1.NewImportServiceClient(conn).ExportArchives, req)
+		}
 		archives, err = rowfile.Export(to, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
-			for page, err := range pages(c.actIfGateway(e, conn), conn, c.request()) {
+			for page, err := range pages(ctx, conn, c.request()) {
 				if _ = bar.Add(len(page.GetArchives())); !yield(page, err) {
 					return
 				}
 			}
-		})
+		}, source)
 		return err
 	})
 	return archives, err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +13,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/gaojian/gaojian/api"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/ingest"
@@ -35,6 +32,9 @@ type importCmd struct {
 	Timezone string                   `default:"UTC" placeholder:"ZONE" help:"The zone of times that name none, such as Asia/Shanghai (default: ${default})."`
 	Encoding string                   `placeholder:"NAME" help:"The text's encoding, such as gbk, if not UTF-8."`
 	DryRun   bool                     `help:"Report what would happen, and store nothing. With no server running, only check the rows."`
+
+	IgnoreUnread bool `help:"Go on although columns feed no field. If one of them marks archives as hidden, those are published."`
+	Reopen       bool `help:"Let a row's state lift a lock that an import set, or take its archive out of staff's trash."`
 }
 
 type importReport struct {
@@ -47,6 +47,7 @@ type importReport struct {
 	Refused   int      `json:"refused"`
 	BadRows   []badRow `json:"bad_rows"`
 	Ignored   []string `json:"ignored_columns"`
+	Unread    []string `json:"unread_columns"` // those of Ignored that stop an import
 }
 
 type badRow struct {
@@ -111,9 +112,20 @@ func (c *importCmd) Run(e *env) error {
 		return err
 	}
 
-	report := importReport{DryRun: c.DryRun, BadRows: []badRow{}}
-	err = c.pump(e, file, load, &report)
-	report.Ignored = append([]string{}, file.Ignored()...)
+	spool, mayPublish, err := c.read(e, file)
+	if err != nil {
+		return fmt.Errorf("nothing was stored: %w", err)
+	}
+	defer spool.Close()
+	report := importReport{DryRun: c.DryRun, BadRows: []badRow{}, Ignored: append([]string{}, file.Ignored()...), Unread: append([]string{}, file.Unread()...)}
+	if mayPublish && len(report.Unread) > 0 && !c.IgnoreUnread && !file.SetsState() {
+		if c.JSON {
+			err = e.printJSON(report)
+		}
+		return errors.Join(errUnread(report.Unread), err)
+	}
+
+	err = c.send(e, spool, load, &report)
 	if err := errors.Join(err, c.print(e, report)); err != nil {
 		return err
 	}
@@ -123,20 +135,30 @@ func (c *importCmd) Run(e *env) error {
 	return nil
 }
 
-// pump reads the whole file and then sends it. What was read before a fault in the file is still sent.
-func (c *importCmd) pump(e *env, file *rowfile.Reader, load loader, report *importReport) error {
+// errUnread names only ways on that publish nothing unseen, since people follow a message's advice without weighing it.
+func errUnread(columns []string) error {
+	return fmt.Errorf("nothing was stored, since rows would be public and these columns, which may say that some are hidden, feed no field: %s. "+
+		"Name a column's field with --map FIELD=COLUMN, or keep every row from viewers with --set visibility=private; `gaojian import --help` has the other choices",
+		strings.Join(columns, ", "))
+}
+
+// read spools the whole file, and reports whether a row may publish its archive.
+// A fault of the file ends the import, since what could not be read may hide an earlier row's archive.
+func (c *importCmd) read(e *env, file *rowfile.Reader) (spool *ingest.Spool, mayPublish bool, err error) {
 	var fileErr error
 	bar := e.progress(file.Size(), "reading", progressbar.OptionShowBytes(true))
-	spool, err := ingest.NewSpool(e, func(yield func(rowfile.Row) bool) {
+	defer bar.Close()
+	spool, err = ingest.NewSpool(e, func(yield func(rowfile.Row) bool) {
 		for n := 0; ; n++ {
-			row, err := file.Next()
-			if err != nil && !errors.Is(err, io.EOF) {
-				fileErr = err
+			var row rowfile.Row
+			if row, fileErr = file.Next(); fileErr != nil {
+				return
 			}
-			if row.Err == nil && proto.Size(row.Archive) > maxBatchBytes {
-				row.Archive, row.Err = nil, fmt.Errorf("the row is larger than %d MiB", api.MaxBody>>20)
+			if row.Err == nil {
+				row.Archive.Reopen = c.Reopen
+				mayPublish = mayPublish || ingest.MayPublish(row.Archive)
 			}
-			if err != nil || !yield(row) {
+			if !yield(row) {
 				return
 			}
 			if n%ingest.MaxRows == 0 {
@@ -144,15 +166,16 @@ func (c *importCmd) pump(e *env, file *rowfile.Reader, load loader, report *impo
 			}
 		}
 	})
-	_ = bar.Close()
-	if err != nil {
-		return err
+	if err == nil && !errors.Is(fileErr, io.EOF) {
+		return nil, false, errors.Join(fileErr, spool.Close())
 	}
-	defer spool.Close()
+	return spool, mayPublish, err
+}
 
-	bar = e.progress(int64(spool.Len()), "importing")
+func (c *importCmd) send(e *env, spool *ingest.Spool, load loader, report *importReport) error {
+	bar := e.progress(int64(spool.Len()), "importing")
 	defer bar.Close()
-	err = sendSpool(e, spool, load, func(batch *rowBatch) {
+	return sendSpool(e, spool, load, func(batch *rowBatch) {
 		for _, bad := range report.add(batch) {
 			if c.JSON && len(report.BadRows) < maxListed {
 				report.BadRows = append(report.BadRows, bad)
@@ -163,7 +186,6 @@ func (c *importCmd) pump(e *env, file *rowfile.Reader, load loader, report *impo
 		}
 		_ = bar.Add(len(batch.rows))
 	})
-	return cmp.Or(err, fileErr)
 }
 
 // add counts the rows of a batch that has been answered, and returns the bad ones.

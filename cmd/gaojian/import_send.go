@@ -54,6 +54,12 @@ func sendSpool(ctx context.Context, spool *ingest.Spool, load loader, answered f
 	}
 
 	err := spool.Each(working, func(row ingest.Row) error {
+		if proto.Size(row.Archive) > maxBatchBytes && !row.Superseded {
+			row.Err = fmt.Errorf("the row is larger than %d MiB", api.MaxBody>>20)
+		}
+		if row.Err != nil || row.Superseded {
+			row.Archive = nil
+		}
 		size := proto.Size(row.Archive)
 		if len(filling.rows) == ingest.MaxRows || filling.bytes+size > maxBatchBytes {
 			flush()

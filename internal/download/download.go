@@ -1,6 +1,6 @@
 // Package download sends a creator's whole list over HTTP, as a file.
 //
-// A download is a series of ordinary list calls, so their access rules hold and
+// A download is a series of ordinary API calls, so their access rules hold and
 // one page is in memory at a time. A file that is not whole ends in a broken connection.
 package download
 
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/internal/rowfile"
 )
 
@@ -27,6 +28,7 @@ type File struct {
 	Name    string // without the extension
 	Format  rowfile.Format
 	Lists   apiv1.ListServiceClient
+	Rows    apiv1.ImportServiceClient  // if nil, the file has only what the list shows
 	Request *apiv1.ListArchivesRequest // newest first: in the order of a count, archives would move between pages
 	First   *apiv1.ListArchivesResponse
 }
@@ -37,15 +39,29 @@ func (f File) Send(ctx context.Context, w http.ResponseWriter) {
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s.%s"`, f.Name, f.Format))
 	w.Header().Set("Cache-Control", "no-store")
 	control := http.NewResponseController(w)
-	_, err := rowfile.Export(w, f.Format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
-		for page, err := f.First, error(nil); ; page, err = f.Lists.ListArchives(ctx, f.Request) {
-			_ = control.SetWriteDeadline(time.Now().Add(pageTimeout)) // Only a connection that has been taken over has none.
-			if f.Request.PageToken = page.GetNextPageToken(); !yield(page, err) || f.Request.GetPageToken() == "" {
-				return
-			}
+	var page *apiv1.ListArchivesResponse
+	pages := func(yield func(*apiv1.ListArchivesResponse, error) bool) {
+		var err error
+		for page = f.First; yield(page, err) && page.GetNextPageToken() != ""; page, err = f.Lists.ListArchives(ctx, f.Request) {
+			f.Request.PageToken = page.GetNextPageToken()
 		}
-	})
-	if err != nil {
+	}
+	source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
+		_ = control.SetWriteDeadline(time.Now().Add(pageTimeout)) // Only a connection that has been taken over has none.
+		if f.Rows == nil {
+			return listed(page), nil
+		}
+		return f.Rows.ExportArchives(ctx, req)
+	}
+	if _, err := rowfile.Export(w, f.Format, pages, source); err != nil {
 		panic(http.ErrAbortHandler)
 	}
+}
+
+func listed(page *apiv1.ListArchivesResponse) *apiv1.ExportArchivesResponse {
+	reply := new(apiv1.ExportArchivesResponse)
+	for _, a := range page.GetArchives() {
+		reply.Rows = append(reply.Rows, archive.RowOfView(a))
+	}
+	return reply
 }

@@ -20,12 +20,12 @@ type Meaning struct {
 func MeaningOf(column string) (Meaning, bool) {
 	key := normalize(column)
 	m, ok := matchName(key)
-	return Meaning{Field: fields[m.field].name, Exact: m.rank == byName, Yes: flags[key].yes, No: flags[key].no}, ok && m.rank != byLink
+	return Meaning{Field: fields[m.field].name, Exact: m.rank == byName, Yes: flags[key].yes, No: flags[key].no}, ok && m.rank != byLink && !fields[m.field].standing()
 }
 
 // ParseCell returns a row with one of Fields set, as an import would read text.
 func ParseCell(name Field, text string, zone *time.Location) (*apiv1.ImportRow, error) {
-	d := &draft{layout: &layout{clock: clock{zone: zone}}, row: new(apiv1.ImportRow)}
+	d := &draft{layout: &layout{clock: clock{zone: zone}, isUnread: map[string]bool{}}, row: new(apiv1.ImportRow)}
 	i := slices.IndexFunc(fields, func(f *field) bool { return f.name == name })
 	return d.row, d.fill(i, cell{column: new(column), text: text})
 }

@@ -13,10 +13,12 @@ import (
 // draft is a row while its cells are parsed.
 type draft struct {
 	*layout
-	row      *apiv1.ImportRow
-	duration *int32
-	rounded  string // an aid that lost digits in a spreadsheet
-	given    uint64 // a bit for each field that has a value
+	row        *apiv1.ImportRow
+	duration   *int32
+	rounded    string // an aid that lost digits in a spreadsheet
+	given      uint64 // a bit for each field that has a value
+	blank      uint64 // likewise, that has a blank cell
+	wholeParts bool   // the parts replace the stored ones, members and all
 }
 
 // build parses a record's cells. Its error names every bad cell.
@@ -25,6 +27,9 @@ func (l *layout) build(cells []cell) (*apiv1.ImportRow, error) {
 	var problems []string
 	for _, group := range [][]cell{cells, l.constants} {
 		for at, c := range group {
+			if len(c.column.fields) == 0 {
+				l.noteUnread(c)
+			}
 			for _, i := range c.column.fields {
 				err := d.checkRepeat(i, c, group[:at])
 				if err == nil {
@@ -45,6 +50,8 @@ func (l *layout) build(cells []cell) (*apiv1.ImportRow, error) {
 	if err := d.finish(); err != nil {
 		return nil, err
 	}
+	d.settleStanding(cells)
+	d.row.ClearFields = d.cleared()
 	return d.row, nil
 }
 
@@ -68,7 +75,10 @@ func (d *draft) checkRepeat(i int, c cell, earlier []cell) error {
 
 func (d *draft) fill(i int, c cell) error {
 	f, text := fields[i], c.text
-	if c.json && (f.kind != kindList || text[0] != '[') {
+	if c.json && (f.kind != kindList || text[0] != '[') && f.kind != kindObject {
+		if f.gates() {
+			return fmt.Errorf("cannot be the %s, which is a single value", f.name)
+		}
 		return fmt.Errorf("cannot be the %s; map another column, or leave it out with --set %[1]s=", f.name)
 	}
 	if d.transcoded && strings.Contains(text, "\ufffd") {
@@ -76,6 +86,9 @@ func (d *draft) fill(i int, c cell) error {
 	}
 	if f.kind != kindText && f.kind != kindList {
 		text = strings.TrimSpace(text)
+	}
+	if text == "" && (!c.null || f.kind == kindAccess) {
+		d.blank |= 1 << i
 	}
 	if text == "" || f.kind != kindText && f.kind != kindAccess && meansNone(text) {
 		return nil
@@ -131,6 +144,11 @@ func (d *draft) setDuration(text string) error {
 
 func (d *draft) finish() error {
 	row := d.row
+	for i, f := range fields {
+		if f.kind == kindAccess && d.blank&^d.given&(1<<i) != 0 {
+			return fmt.Errorf("the %s is blank, and the archive may be one that is hidden; fill it in", f.name)
+		}
+	}
 	switch {
 	case d.rounded != "" && (row.Aid == 0 || !roundsTo(row.Aid, d.rounded)):
 		return fmt.Errorf("the aid %s %w, or give a bvid that agrees with it", excerpt(d.rounded), errRounded)

@@ -14,11 +14,13 @@ import (
 // Field names something that a row can give, such as "title" or "counts.view".
 type Field string
 
-// Fields returns every field.
+// Fields returns every field, but for those that only exports have.
 func Fields() []Field {
-	names := make([]Field, len(fields))
-	for i, f := range fields {
-		names[i] = f.name
+	var names []Field
+	for _, f := range fields {
+		if !f.standing() {
+			names = append(names, f.name)
+		}
 	}
 	return names
 }
@@ -32,6 +34,7 @@ const (
 	kindValue              // the trimmed cell, unless it is a mark for "none"
 	kindID                 // as kindValue; several columns may give it if they agree
 	kindAccess             // the trimmed cell; every column that gives it is heard
+	kindObject             // a JSON object
 )
 
 type field struct {
@@ -41,7 +44,13 @@ type field struct {
 	parse   func(d *draft, text string) error
 }
 
-var fields = []*field{
+// gates reports whether the field decides who sees an archive, or from when.
+func (f *field) gates() bool { return f.kind == kindAccess || f.name == "publish_at" || f.standing() }
+
+// standing reports whether the field is one of those that say what a state leaves out.
+func (f *field) standing() bool { return slices.Contains(standingFields, f) }
+
+var fields = append([]*field{
 	{"aid", kindID, "avid av av号 稿件id 稿件号", (*draft).setAID},
 	{"bvid", kindID, "bv bv号", (*draft).setAID},
 	{"mid", kindValue, "uid ownermid creatorid authorid uploaderid upmid up主id up主uid up主mid 作者id 作者uid 用户id", into(parseMID, func(d *draft) *int64 { return &d.row.Mid })},
@@ -53,7 +62,7 @@ var fields = []*field{
 	{"copyright", kindValue, "版权", into(copyrights.parse, func(d *draft) *apiv1.Copyright { return &d.row.Copyright })},
 	{"source", kindText, "转载来源", into(verbatim, func(d *draft) *string { return &d.row.Source })},
 	{"channel", kindText, "投稿渠道", into(verbatim, func(d *draft) *string { return &d.row.Channel })},
-	{"parts", kindList, "", into(parseParts, func(d *draft) *[]*apiv1.Part { return &d.row.Parts })},
+	{"parts", kindList, "", (*draft).setParts},
 	{"duration_seconds", kindValue, "duration length 时长 视频时长 时长秒 時長", (*draft).setDuration},
 	{"state", kindAccess, "status archivestate archivestatus videostatus reviewstatus publishstatus 状态 稿件状态 审核状态 发布状态 视频状态 狀態", func(d *draft, text string) error { return states.agree(&d.row.State, text) }},
 	{"visibility", kindAccess, "可见状态 公开状态 公开范围 谁可以看 权限 观看权限 隐私 隐私设置 可見性 可見範圍", func(d *draft, text string) error { return visibilities.agree(&d.row.Visibility, text) }},
@@ -67,7 +76,7 @@ var fields = []*field{
 	counter("share", "", "分享 转发", func(c *apiv1.Counts) *int64 { return &c.Share }),
 	counter("reply", "replies comment comments commentcount 评论数 评论量", "", func(c *apiv1.Counts) *int64 { return &c.Reply }),
 	counter("danmaku", "videoreview", "弹幕", func(c *apiv1.Counts) *int64 { return &c.Danmaku }),
-}
+}, standingFields...)
 
 func into[T any](parse func(string) (T, error), place func(*draft) *T) func(*draft, string) error {
 	return func(d *draft, text string) (err error) {

@@ -65,7 +65,7 @@ func (j *jsonRows) findRows(value string) int {
 		return 0
 	case '{':
 		at, fit := j.bestArray(value, maxNesting)
-		if own := j.layout.fit(memberNames(value)); fit > own || own == 0 {
+		if own := j.layout.fit(j.memberNames(value)); fit > own || own == 0 {
 			return at
 		}
 	}
@@ -85,7 +85,7 @@ func (j *jsonRows) bestArray(object string, depth int) (at, fit int) {
 		} else if m.value[0] == '[' && jsonStart.MatchString(m.value) {
 			innerFit = 0
 			for _, first := range elements(m.value) {
-				innerFit = j.layout.fit(memberNames(first))
+				innerFit = j.layout.fit(j.memberNames(first))
 				break
 			}
 		}
@@ -96,20 +96,20 @@ func (j *jsonRows) bestArray(object string, depth int) (at, fit int) {
 	return at, fit
 }
 
-func memberNames(object string) []string {
+func (j *jsonRows) memberNames(object string) []string {
 	var names []string
-	flatten(object, "", maxNesting, func(name, _ string) bool {
-		names = append(names, name)
-		return true
-	})
+	j.flatten(object, "", maxNesting, func(name, _ string) { names = append(names, name) })
 	return names
 }
 
-// flatten visits each member, and those of an object for which visit returns true.
-func flatten(object, prefix string, depth int, visit func(name, value string) bool) {
+// flatten visits the columns of an object. An inner object is one column if it could feed a field or lies too deep.
+func (j *jsonRows) flatten(object, prefix string, depth int, visit func(name, value string)) {
 	for m := range members(object) {
-		if name := prefix + m.name; visit(name, m.value) && m.value[0] == '{' && depth > 0 {
-			flatten(m.value, name+".", depth-1, visit)
+		name := prefix + m.name
+		if m.value[0] == '{' && depth > 0 && len(j.layout.candidates(normalize(name))) == 0 {
+			j.flatten(m.value, name+".", depth-1, visit)
+		} else {
+			visit(name, m.value)
 		}
 	}
 }
@@ -131,13 +131,12 @@ func (j *jsonRows) sampleNames() (names []string, problem error) {
 			}
 			continue
 		}
-		flatten(text, "", maxNesting, func(name, value string) bool {
-			if !seen[name] && (value[0] != '{' || len(j.layout.candidates(normalize(name))) > 0) {
+		for _, name := range j.memberNames(text) {
+			if !seen[name] {
 				seen[name] = true
 				names = append(names, name)
 			}
-			return true
-		})
+		}
 	}
 }
 
@@ -151,12 +150,12 @@ func (j *jsonRows) next() (record, error) {
 		return rec, nil
 	}
 	j.cells = j.cells[:0]
-	flatten(text, "", maxNesting, func(name, value string) bool {
-		if value[0] == '{' && len(j.layout.candidates(normalize(name))) == 0 {
-			return true
+	j.flatten(text, "", maxNesting, func(name, value string) {
+		c := cell{column: j.layout.column(name), text: scalar(value), json: isContainer(value), null: value == "null"}
+		if value[0] == '{' && len(c.column.fields) == 0 {
+			j.layout.markUnread(c.column) // Its name may be known, but its members are not.
 		}
-		j.cells = append(j.cells, cell{column: j.layout.column(name), text: scalar(value), json: isContainer(value)})
-		return false
+		j.cells = append(j.cells, c)
 	})
 	rec.cells = j.cells
 	return rec, nil
@@ -213,8 +212,20 @@ func (j *jsonRows) finishArray() error {
 		if _, fit := j.bestArray(wrapper, maxNesting); fit >= completeFit {
 			return badFile("the file holds a second array of archives, which was not read; put each array in a file of its own")
 		}
+		j.markWrapper(wrapper)
 	}
 	return cmp.Or(j.checkWrapper(wrapper), io.EOF)
+}
+
+// markWrapper notes as unread what stands around the array of rows, since it may speak for them all.
+func (j *jsonRows) markWrapper(wrapper string) {
+	j.flatten(wrapper, "", maxNesting, func(name, value string) {
+		key, text := normalize(name[strings.LastIndexByte(name, '.')+1:]), normalize(scalar(value))
+		empty := isContainer(value) && text == "" // as the array of rows is here
+		if !empty && !among(envelope, key) && (key != "status" || !among("ok success 200", text)) {
+			j.layout.markMember(name)
+		}
+	})
 }
 
 // checkWrapper refuses a state or a visibility that is given once for all the
@@ -228,7 +239,7 @@ func (j *jsonRows) checkWrapper(wrapper string) error {
 		for _, match := range j.layout.candidates(key) {
 			f, d := fields[match.field], &draft{layout: j.layout, row: new(apiv1.ImportRow)}
 			if f.kind == kindAccess && d.fill(match.field, cell{column: &column{flag: flags[key]}, text: text}) == nil && d.given != 0 {
-				return badFile("%s stands outside the array of rows; move it into each row, or give --set %s=VALUE", excerpt(m.name), f.name)
+				return badFile("%s stands outside the array of rows; move it into each row", excerpt(m.name))
 			}
 		}
 	}

@@ -27,6 +27,7 @@ type column struct {
 	key    string // the name, normalized
 	fields []int
 	flag   flag
+	unread bool
 }
 
 // layout decides which column feeds which field.
@@ -36,17 +37,22 @@ type layout struct {
 	constants  []cell             // from Options.Set
 	surest     []rank             // by field: the best rank among the file's columns
 	columns    map[string]*column
-	ignored    []string
+	ignored    []string // the columns that feed no field, unread or not
+	unread     []*column
+	isUnread   map[string]bool // by key
+	affirmed   map[string]bool // by key, the unread columns with a cell that is neither blank nor a no
 	clock      clock
 	transcoded bool
 }
 
 func newLayout(opts Options) (*layout, error) {
 	l := &layout{
-		mapped:  map[string][]match{},
-		surest:  make([]rank, len(fields)),
-		columns: map[string]*column{},
-		clock:   clock{zone: cmp.Or(opts.Timezone, time.UTC)},
+		mapped:   map[string][]match{},
+		surest:   make([]rank, len(fields)),
+		columns:  map[string]*column{},
+		isUnread: map[string]bool{},
+		affirmed: map[string]bool{},
+		clock:    clock{zone: cmp.Or(opts.Timezone, time.UTC)},
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Map)) {
 		i, err := l.claim("--map", name)
@@ -61,6 +67,9 @@ func newLayout(opts Options) (*layout, error) {
 		i, err := l.claim("--set", name)
 		if err != nil {
 			return nil, err
+		}
+		if opts.Set[name] == "" || fields[i].gates() && strings.TrimSpace(opts.Set[name]) == "" {
+			continue
 		}
 		c := cell{column: &column{name: "--set " + string(name), fields: []int{i}}, text: opts.Set[name]}
 		if err := (&draft{layout: l, row: new(apiv1.ImportRow)}).fill(i, c); err != nil {
@@ -83,6 +92,11 @@ func (l *layout) claim(option string, name Field) (int, error) {
 	}
 	l.surest[m.field] = byOption
 	return m.field, nil
+}
+
+// isSet reports whether Options.Set gives a field a value.
+func (l *layout) isSet(name Field) bool {
+	return slices.ContainsFunc(l.constants, func(c cell) bool { return fields[c.column.fields[0]].name == name })
 }
 
 // columnKey keeps apart names such as "#" and "👍", which normalize to nothing.
@@ -173,11 +187,22 @@ func (l *layout) column(name string) *column {
 	}
 	if len(l.columns) < maxColumns {
 		l.columns[name] = c
-		if len(c.fields) == 0 && c.key != "" && c.key != exportMarkKey {
-			l.ignored = append(l.ignored, c.name)
-		}
+	}
+	switch {
+	case len(c.fields) > 0, c.key == "", c.key == exportMarkKey:
+	case !l.replaced(c.key):
+		l.markUnread(c)
+	case len(l.ignored) < maxColumns:
+		l.ignored = append(l.ignored, c.name)
 	}
 	return c
+}
+
+// replaced reports whether a column that feeds nothing is known, and gave way to another or to an option.
+// One that could hide an archive gives way only to a value that is set outright.
+func (l *layout) replaced(key string) bool {
+	m, known := matchName(key)
+	return known && (!fields[m.field].gates() || l.isSet(fields[m.field].name))
 }
 
 func listNames(names []string) string {

@@ -1,6 +1,7 @@
 package rowfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -60,49 +61,70 @@ func parseTags(text string) ([]string, error) {
 	return tags, nil
 }
 
-func parseParts(text string) ([]*apiv1.Part, error) {
+// setParts reads a JSON array of parts. The list is whole if no part leaves a member out.
+func (d *draft) setParts(text string) error {
 	list := strings.TrimSpace(text)
 	if list == "" {
-		return nil, nil
+		return nil
 	}
 	if list[0] != '[' || checkJSON(list) != nil {
-		return nil, errNotParts
+		return errNotParts
 	}
-	var parts []*apiv1.Part
+	d.row.Parts, d.wholeParts = nil, true
 	for _, object := range elements(list) {
 		if object[0] != '{' {
-			return nil, errNotParts
+			return errNotParts
 		}
 		part := new(apiv1.Part)
-		parts = append(parts, part)
+		d.row.Parts = append(d.row.Parts, part)
+		var given partMembers
 		for m := range members(object) {
-			if err := setPartMember(part, m); err != nil {
-				return nil, fmt.Errorf("has a part %d whose %s, %s, %w", len(parts), excerpt(m.name), excerpt(scalar(m.value)), err)
+			known, err := setPartMember(part, m)
+			if err != nil {
+				return fmt.Errorf("has a part %d whose %s, %s, %w", len(d.row.Parts), excerpt(m.name), excerpt(scalar(m.value)), err)
+			}
+			if known == 0 {
+				d.markMember("parts[]." + m.name)
+			} else if m.value != "null" {
+				given |= known
 			}
 		}
+		d.wholeParts = d.wholeParts && given|partCID == partCID|partFilename|partTitle|partDuration
 	}
-	return parts, nil
+	return nil
 }
 
-func setPartMember(part *apiv1.Part, m member) (err error) {
+// partMembers is a set of a part's members.
+type partMembers uint8
+
+const (
+	partCID partMembers = 1 << iota
+	partFilename
+	partTitle
+	partDuration
+)
+
+// setPartMember returns which member m is, or zero if it is none.
+func setPartMember(part *apiv1.Part, m member) (known partMembers, err error) {
 	text := scalar(m.value)
-	if text == "" {
-		return nil
-	}
 	switch normalize(m.name) {
 	case "cid":
-		part.Cid, err = parseID(text)
+		known = partCID
+		part.Cid, err = parseID(cmp.Or(text, "0"))
 	case "filename":
-		part.Filename = text
+		known, part.Filename = partFilename, text
 	case "title", "part":
-		part.Title = text
+		known, part.Title = partTitle, cmp.Or(text, part.GetTitle())
 	case "durationseconds", "duration":
-		part.DurationSeconds, err = parseDuration(text)
+		known = partDuration
+		if text != "" {
+			part.DurationSeconds, err = parseDuration(text)
+		}
 	default:
-		return nil
+		return 0, nil
 	}
 	if isContainer(m.value) {
-		return errors.New("is not a single value")
+		return known, errors.New("is not a single value")
 	}
-	return err
+	return known, err
 }

@@ -51,6 +51,7 @@ type cell struct {
 	column *column
 	text   string
 	json   bool // text is a JSON array or object
+	null   bool // JSON's, which leaves a field out where an empty text would clear it
 }
 
 // source yields the records of one format. A record is valid until the next call.
@@ -153,8 +154,14 @@ func (r *Reader) Next() (Row, error) {
 	return row, nil
 }
 
-// Ignored returns the columns that feed no field. A JSON file may add to them as it is read.
+// Ignored returns the columns that feed no field. It is complete only after the last row.
 func (r *Reader) Ignored() []string { return slices.Clone(r.layout.ignored) }
+
+// Unread returns those of Ignored that could say that an archive is hidden, as any can whose meaning is not known.
+func (r *Reader) Unread() []string { return r.layout.unreadNames() }
+
+// SetsState reports whether the options give every row its state.
+func (r *Reader) SetsState() bool { return r.layout.isSet("state") }
 
 // BytesRead returns how much of the file has been taken in, which runs ahead of the rows.
 func (r *Reader) BytesRead() int64 { return r.input.count.Load() }

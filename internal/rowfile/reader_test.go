@@ -62,7 +62,7 @@ func wantArchives(t failer, file string, opts Options, want ...*apiv1.ImportRow)
 		}
 		got = append(got, row.Archive)
 	}
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
+	if diff := cmp.Diff(want, got, protocmp.Transform(), protocmp.IgnoreFields(new(apiv1.ImportRow), "clear_fields")); diff != "" {
 		t.Fatalf("rows differ (-want +got):\n%s", diff)
 	}
 }
@@ -173,28 +173,31 @@ func TestOptions(t *testing.T) {
 
 func TestABadRowCostsOnlyItself(t *testing.T) {
 	for bad, want := range map[string]string{
-		"某人,t,,,,":                   `column "mid": "某人" is not a mid`,
-		"1.15317E+14,t,,,,":          "rounded by a spreadsheet",
-		"1,t,1.15317E+14,,,":         "rounded by a spreadsheet",
-		"1,t,1.8E+05,BV17x411w7KC,,": "a bvid that agrees",
-		"1,t,5,BV17x411w7KC,,":       "is aid 170001, but the row also gives aid 5",
-		"1,t,,,draft,":               `"draft" is not a state`,
-		"1,t,,,0,":                   "is not a state",
-		"1,t,,,NULL,":                "is not a state",
-		"1,t,,,open,locked":          "disagrees with another column",
-		"1,t,,":                      "has 4 cells and the header has 6",
-		"1,t,,,,,x":                  "has 7 cells",
-		"1,,,,,":                     "no title",
-		",t,,,,":                     "no mid",
-		`1,"t,,,,`:                   "quote is never closed",
-		`{"mid":1,"title":"t`:        "not valid JSON",
-		`{"mid":1,"title":["t"]}`:    "cannot be the title",
+		"某人,t,,,open,":                          `column "mid": "某人" is not a mid`,
+		"1.15317E+14,t,,,open,":                 "rounded by a spreadsheet",
+		"1,t,1.15317E+14,,open,":                "rounded by a spreadsheet",
+		"1,t,1.8E+05,BV17x411w7KC,open,":        "a bvid that agrees",
+		"1,t,5,BV17x411w7KC,open,":              "is aid 170001, but the row also gives aid 5",
+		"1,t,,,draft,":                          `"draft" is not a state`,
+		"1,t,,,0,":                              "is not a state",
+		"1,t,,,NULL,":                           "is not a state",
+		"1,t,,, ,":                              "the state is blank",
+		"1,t,,,open,locked":                     "disagrees with another column",
+		"1,t,,":                                 "has 4 cells and the header has 6",
+		"1,t,,,open,,x":                         "has 7 cells",
+		"1,,,,open,":                            "no title",
+		",t,,,open,":                            "no mid",
+		`1,"t,,,open,`:                          "quote is never closed",
+		`{"mid":1,"title":"t","state":null}`:    "the state is blank",
+		`{"mid":1,"title":"t","is_private":""}`: "the visibility is blank",
+		`{"mid":1,"title":"t`:                   "not valid JSON",
+		`{"mid":1,"title":["t"]}`:               "cannot be the title",
 		`{"mid":1,"title":"t","visibility":"unlisted"}`: "is not a visibility",
 		`{"mid":1,"title":"t","status":{"a":1}}`:        "cannot be the state",
 		`{"mid":1,"title":"t","Title":"u"}`:             "also gives title",
 		`{"mid":1,"title":"t","parts":[{"cid":"x"}]}`:   `part 1 whose "cid"`,
 	} {
-		file := "mid,title,aid,bvid,state,状态\n1,\"a\nb\",,,,\n" + bad + "\n2,c,,,,\n"
+		file := "mid,title,aid,bvid,state,状态\n1,\"a\nb\",,,open,\n" + bad + "\n2,c,,,open,\n"
 		if bad[0] == '{' {
 			file = "\n{\"mid\":1,\"title\":\"a\"}\n\n" + bad + "\n{\"mid\":2,\"title\":\"c\"}"
 		}
@@ -228,7 +231,7 @@ func TestFileFaults(t *testing.T) {
 		{"m\x00i\x00d\x00", Options{}, "--encoding utf-16le"},
 		{"\xd0\xcf\x11\xe0", Options{}, "xls"},
 		{"PK\x03\x04", Options{}, "not a readable xlsx"},
-		{good + `1,"` + strings.Repeat("x", maxRowBytes), Options{}, "line 3: the row is longer than 4 MiB"},
+		{good + `1,"` + strings.Repeat("x", maxRowBytes), Options{}, "line 3: the row is longer than 16 MiB"},
 		{"[" + object + ",", Options{}, "ends inside its JSON array"},
 		{"[" + object + "][" + object + "]", Options{}, "holds one array"},
 		{`{"a":[` + object + `],"b":[` + object + `]}`, Options{}, "second array"},

@@ -63,8 +63,9 @@ type table struct {
 	grid    grid
 	header  header
 	columns []*column
-	needed  int  // how many cells reach the last column that feeds a field
-	guarded bool // the file is an export, whose text is guarded from spreadsheets
+	unnamed *column // for cells beyond the header
+	needed  int     // how many cells reach the last column that feeds a field
+	guarded bool    // the file is an export, whose text is guarded from spreadsheets
 	cells   []cell
 }
 
@@ -72,7 +73,7 @@ func newTable(g grid, h header, l *layout) (source, error) {
 	if err := l.bind(h.names); err != nil {
 		return nil, err
 	}
-	t := &table{grid: g, header: h}
+	t := &table{grid: g, header: h, unnamed: new(column)}
 	for i, name := range h.names {
 		c := l.column(name)
 		t.columns = append(t.columns, c)
@@ -113,11 +114,18 @@ func (t *table) record(row gridRow) record {
 			"the row has %d cells and the header has %d; give every column a cell, and quote a cell that holds the separator or a line break", have, want)}
 	}
 	t.cells = t.cells[:0]
-	for i, text := range row.cells[:min(have, want)] {
+	for i, c := range t.columns {
+		var text string // A sparse row leaves out the blank cells at its end.
+		if i < have {
+			text = row.cells[i]
+		}
 		if t.guarded {
 			text = unguard(text)
 		}
-		t.cells = append(t.cells, cell{column: t.columns[i], text: text})
+		t.cells = append(t.cells, cell{column: c, text: text})
+	}
+	for _, text := range row.cells[min(have, want):] {
+		t.cells = append(t.cells, cell{column: t.unnamed, text: text})
 	}
 	return record{line: row.line, cells: t.cells}
 }

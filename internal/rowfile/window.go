@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxRowBytes is the most that one request could carry.
-	maxRowBytes = 4 << 20
+	// maxRowBytes has room for an export of the largest archive, with two revisions and their escapes.
+	maxRowBytes = 16 << 20
 	chunkBytes  = 256 << 10
 )
 

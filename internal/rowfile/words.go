@@ -10,14 +10,14 @@ import (
 // vocabulary is the words for the values of an enum. A state or a visibility is
 // never a number, because systems disagree on whether 0 or 1 is the public one.
 type vocabulary[T ~int32] struct {
-	prefix  string // of the API's names, normalized
-	choices string
-	words   map[string]T
+	prefix string // of the API's names, normalized
+	advice string // for a word that is not known; it names no value that publishes
+	words  map[string]T
 }
 
 var (
 	states = vocabulary[apiv1.State]{
-		"state", "open, processing, in_review, scheduled, rejected, failed, locked or deleted",
+		"state", "in_review keeps the archive from viewers, and the import guide lists the other words",
 		spellings(map[apiv1.State]string{
 			apiv1.State_STATE_OPEN:       "open published approved 开放浏览 已发布 已通过 审核通过",
 			apiv1.State_STATE_PROCESSING: "processing 处理中 转码中",
@@ -30,14 +30,14 @@ var (
 		}),
 	}
 	visibilities = vocabulary[apiv1.Visibility]{
-		"visibility", "public or private",
+		"visibility", "private keeps the archive from viewers, and the import guide lists the other words",
 		spellings(map[apiv1.Visibility]string{
 			apiv1.Visibility_VISIBILITY_PUBLIC:  "public 公开 公開 公开可见 所有人可见",
 			apiv1.Visibility_VISIBILITY_PRIVATE: "private 私密 私有 不公开 不公開 仅自己可见",
 		}),
 	}
 	copyrights = vocabulary[apiv1.Copyright]{
-		"copyright", "original or repost",
+		"copyright", "write original or repost, or give every row one with --set copyright=VALUE",
 		spellings(map[apiv1.Copyright]string{
 			apiv1.Copyright_COPYRIGHT_UNSPECIFIED: "unspecified 0",
 			apiv1.Copyright_COPYRIGHT_ORIGINAL:    "original 1 自制 原创",
@@ -56,7 +56,7 @@ func (v vocabulary[T]) parse(text string) (T, error) {
 	if value, ok := v.words[word]; ok && !strings.ContainsAny(text[:1], "-!~") {
 		return value, nil
 	}
-	return 0, fmt.Errorf("is not a %s; write %s, or give every row one with --set %[1]s=VALUE", v.prefix, v.choices)
+	return 0, fmt.Errorf("is not a %s; %s", v.prefix, v.advice)
 }
 
 // agree sets place, unless another column has said something else.
@@ -66,7 +66,7 @@ func (v vocabulary[T]) agree(place *T, text string) error {
 		return err
 	}
 	if *place != 0 && *place != value {
-		return fmt.Errorf("disagrees with another column that gives the %s; choose one with --map %[1]s=COLUMN", v.prefix)
+		return fmt.Errorf("disagrees with another column that gives the %s; correct one of them", v.prefix)
 	}
 	*place = value
 	return nil

@@ -37,7 +37,8 @@ const (
 	// The byte-order mark is how Excel knows UTF-8.
 	csvHeader = "\ufeffaid,bvid,mid,title,description,tags,category_id,cover_url,copyright,source,channel,parts," +
 		"state,visibility,created_at,published_at,publish_at," +
-		"counts.view,counts.like,counts.coin,counts.favorite,counts.share,counts.reply,counts.danmaku," + exportMark + "\r\n"
+		"counts.view,counts.like,counts.coin,counts.favorite,counts.share,counts.reply,counts.danmaku," + exportMark +
+		",other_states,live_content,lock_reason,reject_reason,deleted_by_staff\r\n"
 )
 
 // Writer writes archives in a form that Open reads back to the same fields.
@@ -56,7 +57,7 @@ func NewWriter(w io.Writer, format Format) *Writer {
 }
 
 // Write adds an archive.
-func (w *Writer) Write(a *apiv1.Archive) error {
+func (w *Writer) Write(a *apiv1.ImportRow) error {
 	if a.GetState() == apiv1.State_STATE_UNSPECIFIED {
 		return fmt.Errorf("archive %d has no state, and would be imported as open", a.GetAid())
 	}
@@ -78,31 +79,42 @@ func (w *Writer) Flush() error { return w.out.Flush() }
 
 // exported spells an archive as the HTTP API does, with 64-bit ids as strings.
 type exported struct {
-	AID         int64         `json:"aid,string"`
-	BVID        string        `json:"bvid"`
-	MID         int64         `json:"mid,string"`
-	Title       string        `json:"title"`
-	Description string        `json:"description,omitempty"`
-	Tags        []string      `json:"tags,omitempty"`
-	CategoryID  int32         `json:"category_id,omitempty"`
-	CoverURL    string        `json:"cover_url,omitempty"`
-	Copyright   string        `json:"copyright,omitempty"`
-	Source      string        `json:"source,omitempty"`
+	AID  int64  `json:"aid,string"`
+	BVID string `json:"bvid"`
+	MID  int64  `json:"mid,string"`
+	exportContent
 	Channel     string        `json:"channel,omitempty"`
-	Parts       []exportPart  `json:"parts,omitempty"`
 	State       string        `json:"state"`
 	Visibility  string        `json:"visibility,omitempty"`
 	CreatedAt   string        `json:"created_at,omitempty"`
 	PublishedAt string        `json:"published_at,omitempty"`
 	PublishAt   string        `json:"publish_at,omitempty"`
 	Counts      *exportCounts `json:"counts,omitempty"`
+
+	OtherStates    string         `json:"other_states,omitempty"`
+	LiveContent    *exportContent `json:"live_content,omitempty"`
+	LockReason     string         `json:"lock_reason,omitempty"`
+	RejectReason   string         `json:"reject_reason,omitempty"`
+	DeletedByStaff *bool          `json:"deleted_by_staff,omitempty"`
+}
+
+// exportContent spells out what is empty, since an import keeps the stored value of what is left out.
+type exportContent struct {
+	Title       string       `json:"title"`
+	Description string       `json:"description"`
+	Tags        []string     `json:"tags"`
+	CategoryID  int32        `json:"category_id"`
+	CoverURL    string       `json:"cover_url"`
+	Copyright   string       `json:"copyright,omitempty"`
+	Source      string       `json:"source"`
+	Parts       []exportPart `json:"parts"`
 }
 
 type exportPart struct {
 	CID             int64  `json:"cid,string,omitempty"`
-	Filename        string `json:"filename,omitempty"`
-	Title           string `json:"title,omitempty"`
-	DurationSeconds int32  `json:"duration_seconds,omitempty"`
+	Filename        string `json:"filename"`
+	Title           string `json:"title"`
+	DurationSeconds int32  `json:"duration_seconds"`
 }
 
 type exportCounts struct {
@@ -115,16 +127,43 @@ type exportCounts struct {
 	Danmaku  int64 `json:"danmaku"`
 }
 
-func newExported(a *apiv1.Archive) exported {
+// revision is a message with a revision's content.
+type revision interface {
+	GetTitle() string
+	GetDescription() string
+	GetTags() []string
+	GetCategoryId() int32
+	GetCoverUrl() string
+	GetCopyright() apiv1.Copyright
+	GetSource() string
+	GetParts() []*apiv1.Part
+}
+
+func newContent(r revision) exportContent {
+	c := exportContent{
+		Title: r.GetTitle(), Description: r.GetDescription(), Tags: append([]string{}, r.GetTags()...), CategoryID: r.GetCategoryId(),
+		CoverURL: r.GetCoverUrl(), Copyright: enumName(r.GetCopyright()), Source: r.GetSource(), Parts: make([]exportPart, len(r.GetParts())),
+	}
+	for i, p := range r.GetParts() {
+		c.Parts[i] = exportPart{p.GetCid(), p.GetFilename(), p.GetTitle(), p.GetDurationSeconds()}
+	}
+	return c
+}
+
+func newExported(a *apiv1.ImportRow) exported {
 	e := exported{
-		AID: a.Aid, BVID: idgen.AID(a.Aid).BVID(), MID: a.Mid,
-		Title: a.Title, Description: a.Description, Tags: a.Tags, CategoryID: a.CategoryId,
-		CoverURL: a.CoverUrl, Copyright: enumName(a.Copyright), Source: a.Source, Channel: a.Channel,
+		AID: a.Aid, BVID: idgen.AID(a.Aid).BVID(), MID: a.Mid, exportContent: newContent(a), Channel: a.Channel,
 		State: enumName(a.State), Visibility: enumName(a.Visibility),
 		CreatedAt: formatTime(a.CreatedAt), PublishedAt: formatTime(a.PublishedAt), PublishAt: formatTime(a.PublishAt),
+		LockReason: a.LockReason, RejectReason: a.RejectReason, DeletedByStaff: a.DeletedByStaff,
 	}
-	for _, p := range a.Parts {
-		e.Parts = append(e.Parts, exportPart{p.GetCid(), p.GetFilename(), p.GetTitle(), p.GetDurationSeconds()})
+	var others []string
+	for _, state := range a.OtherStates {
+		others = append(others, state.String())
+	}
+	e.OtherStates = strings.Join(others, "|")
+	if a.LiveContent != nil {
+		e.LiveContent = new(newContent(a.LiveContent))
 	}
 	if c := a.Counts; c != nil {
 		e.Counts = &exportCounts{c.View, c.Like, c.Coin, c.Favorite, c.Share, c.Reply, c.Danmaku}
@@ -143,6 +182,13 @@ func (e exported) csv() string {
 	if len(e.Parts) > 0 {
 		parts = compactJSON(e.Parts)
 	}
+	var live, byStaff string
+	if e.LiveContent != nil {
+		live = compactJSON(*e.LiveContent)
+	}
+	if e.DeletedByStaff != nil {
+		byStaff = strconv.FormatBool(*e.DeletedByStaff)
+	}
 	counts := make([]string, 7)
 	if c := e.Counts; c != nil {
 		for i, n := range []int64{c.View, c.Like, c.Coin, c.Favorite, c.Share, c.Reply, c.Danmaku} {
@@ -153,7 +199,9 @@ func (e exported) csv() string {
 		decimal(e.AID), e.BVID, mid, textCell(e.Title), textCell(e.Description), textCell(joinTags(e.Tags)),
 		decimal(int64(e.CategoryID)), textCell(e.CoverURL), e.Copyright, textCell(e.Source), textCell(e.Channel),
 		textCell(parts), e.State, e.Visibility, e.CreatedAt, e.PublishedAt, e.PublishAt,
-	}, counts, []string{"1"}), ",")
+	}, counts, []string{
+		"1", textCell(e.OtherStates), textCell(live), textCell(e.LockReason), textCell(e.RejectReason), byStaff,
+	}), ",")
 }
 
 // joinTags prefers the form that is easy to edit, where it reads back exactly.
@@ -208,7 +256,7 @@ func formatTime(t *timestamppb.Timestamp) string {
 	return t.AsTime().Format(time.RFC3339Nano)
 }
 
-func compactJSON[T exported | []exportPart | []string](value T) string {
+func compactJSON[T exported | exportContent | []exportPart | []string](value T) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

@@ -15,7 +15,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-func export(t failer, format Format, archives ...*apiv1.Archive) string {
+func export(t failer, format Format, archives ...*apiv1.ImportRow) string {
 	t.Helper()
 	var file strings.Builder
 	w := NewWriter(&file, format)
@@ -30,7 +30,7 @@ func export(t failer, format Format, archives ...*apiv1.Archive) string {
 	return file.String()
 }
 
-func drawArchive(t *rapid.T) *apiv1.Archive {
+func drawArchive(t *rapid.T) *apiv1.ImportRow {
 	awkward := rapid.SampledFrom([]string{
 		"'", "=", "+1", "-", "@", "\t", "\r", "\n", "\r\n", `"`, ",", "，", "|", ";", " ", "[", "]", `\`, "NULL", "title", "东", "\ufeff", "\x00",
 	})
@@ -45,7 +45,7 @@ func drawArchive(t *rapid.T) *apiv1.Archive {
 		}
 		return timestamppb.New(time.Unix(between(0, 1<<33), between(0, 1e9-1)))
 	}
-	a := &apiv1.Archive{
+	a := &apiv1.ImportRow{
 		Aid: between(1, int64(idgen.MaxAID)), Mid: between(1, math.MaxInt64),
 		Title: texts.Draw(t, "title"), Description: text(), Source: text(), Channel: text(),
 		Tags:       rapid.SliceOfN(texts, 0, 3).Draw(t, "tags"),
@@ -53,7 +53,7 @@ func drawArchive(t *rapid.T) *apiv1.Archive {
 		CoverUrl:   rapid.SampledFrom([]string{"", "https://example.com/a,b.jpg?x=1&y=2"}).Draw(t, "cover"),
 		Copyright:  apiv1.Copyright(between(0, int64(len(apiv1.Copyright_name)-1))),
 		State:      apiv1.State(between(1, int64(len(apiv1.State_name)-1))),
-		Visibility: apiv1.Visibility(between(0, int64(len(apiv1.Visibility_name)-1))),
+		Visibility: apiv1.Visibility(between(1, int64(len(apiv1.Visibility_name)-1))),
 		CreatedAt:  when(), PublishedAt: when(), PublishAt: when(),
 	}
 	for range between(0, 3) {
@@ -62,32 +62,25 @@ func drawArchive(t *rapid.T) *apiv1.Archive {
 	if between(0, 3) > 0 {
 		a.Counts = &apiv1.Counts{View: count(), Like: count(), Coin: count(), Favorite: count(), Share: count(), Reply: count(), Danmaku: count()}
 	}
-	return a
-}
-
-// asRow copies by field name, so a field added to ImportRow is compared too.
-func asRow(a *apiv1.Archive) *apiv1.ImportRow {
-	row := new(apiv1.ImportRow)
-	from, to := a.ProtoReflect(), row.ProtoReflect()
-	for i := range to.Descriptor().Fields().Len() {
-		field := to.Descriptor().Fields().Get(i)
-		if twin := from.Descriptor().Fields().ByName(field.Name()); from.Has(twin) {
-			to.Set(field, from.Get(twin))
+	if between(0, 1) > 0 {
+		a.OtherStates = []apiv1.State{apiv1.State_STATE_LOCKED, apiv1.State_STATE_REJECTED}
+		a.LockReason, a.RejectReason, a.DeletedByStaff = text(), text(), new(between(0, 1) > 0)
+		a.LiveContent = &apiv1.Content{
+			Title: text(), Description: text(), Tags: rapid.SliceOfN(texts, 0, 3).Draw(t, "tags"), Copyright: apiv1.Copyright_COPYRIGHT_REPOST,
+			Parts: []*apiv1.Part{{Cid: count(), Filename: "live " + text()}},
 		}
 	}
-	return row
+	return a
 }
 
 func TestExportsReadBack(t *testing.T) {
 	generator := rapid.Custom(drawArchive)
-	var archives []*apiv1.Archive
-	var want []*apiv1.ImportRow
+	var archives []*apiv1.ImportRow
 	for seed := range 500 {
-		a := generator.Example(seed)
-		archives, want = append(archives, a), append(want, asRow(a))
+		archives = append(archives, generator.Example(seed))
 	}
-	wantArchives(t, export(t, CSV, archives...), Options{}, want...)
-	wantArchives(t, export(t, JSONL, archives...), Options{}, want...)
+	wantArchives(t, export(t, CSV, archives...), Options{}, archives...)
+	wantArchives(t, export(t, JSONL, archives...), Options{}, archives...)
 	wantArchives(t, export(t, CSV), Options{})
 
 	table, err := csv.NewReader(strings.NewReader(export(t, CSV, archives...))).ReadAll()
@@ -104,28 +97,28 @@ func TestExportsReadBack(t *testing.T) {
 }
 
 func TestExportSurvivesASpreadsheet(t *testing.T) {
-	a := &apiv1.Archive{Aid: 115316516593368, Mid: 3700000000000001, Title: "=1+1", State: apiv1.State_STATE_LOCKED}
+	a := &apiv1.ImportRow{Aid: 115316516593368, Mid: 3700000000000001, Title: "=1+1", State: apiv1.State_STATE_LOCKED, Visibility: apiv1.Visibility_VISIBILITY_PUBLIC}
 	file := export(t, CSV, a)
 	if !strings.Contains(file, `,'3700000000000001,"'=1+1",`) {
 		t.Errorf("the mid or the title is not kept as text:\n%s", file)
 	}
-	wantArchives(t, strings.Replace(file, "115316516593368", "1.15317E+14", 1), Options{}, asRow(a))
+	wantArchives(t, strings.Replace(file, "115316516593368", "1.15317E+14", 1), Options{}, a)
 }
 
 func TestWriterRefusals(t *testing.T) {
-	wantError(t, NewWriter(io.Discard, CSV).Write(&apiv1.Archive{Aid: 1}), "has no state")
-	wantError(t, NewWriter(io.Discard, "xml").Write(&apiv1.Archive{State: apiv1.State_STATE_OPEN}), "no export format")
+	wantError(t, NewWriter(io.Discard, CSV).Write(&apiv1.ImportRow{Aid: 1}), "has no state")
+	wantError(t, NewWriter(io.Discard, "xml").Write(&apiv1.ImportRow{State: apiv1.State_STATE_OPEN}), "no export format")
 }
 
 // BenchmarkRead reads archives with a Chinese title and description, ten tags and a part.
 func BenchmarkRead(b *testing.B) {
 	const rows = 10_000
 	title := strings.Repeat("东方", 10)
-	archives := make([]*apiv1.Archive, rows)
+	archives := make([]*apiv1.ImportRow, rows)
 	for i := range archives {
-		archives[i] = &apiv1.Archive{
+		archives[i] = &apiv1.ImportRow{
 			Aid: 115316516593368 + int64(i), Mid: 1001, Title: title, Description: title + "\n" + title,
-			Tags: strings.Fields(strings.Repeat("博丽灵梦 ", 10)), State: apiv1.State_STATE_OPEN,
+			Tags: strings.Fields(strings.Repeat("博丽灵梦 ", 10)), State: apiv1.State_STATE_OPEN, Visibility: apiv1.Visibility_VISIBILITY_PUBLIC,
 			PublishedAt: &timestamppb.Timestamp{Seconds: 1759590883},
 			Parts:       []*apiv1.Part{{Cid: 32841141891, Title: title, DurationSeconds: 125}},
 		}

@@ -91,11 +91,12 @@ func TestWorkbookFaults(t *testing.T) {
 	}
 	wantError(t, rows[0].Err, "rounded by a spreadsheet")
 
-	rows, err = readAll(workbookOf(t, false, [][]any{{"mid", "title", "visibility"}, {1, "a", mergedDown("private")}, {1, "b"}, {1, "c"}}), Options{})
-	if err != nil || len(rows) != 3 || rows[0].Err != nil || rows[2].Err != nil {
+	rows, err = readAll(workbookOf(t, false, [][]any{{"mid", "title", "visibility"}, {1, "a", mergedDown("private")}, {1, "b"}, {1, "c", "public"}, {1, "d"}}), Options{})
+	if err != nil || len(rows) != 4 || rows[0].Err != nil || rows[2].Err != nil {
 		t.Fatalf("got %v, %v; want good rows around a bad one", rows, err)
 	}
 	wantError(t, rows[1].Err, "merged")
+	wantError(t, rows[3].Err, "the visibility is blank")
 
 	_, err = readAll(workbookOf(t, false, list, list), Options{})
 	wantError(t, err, `sheets "List1" and "List2" both list archives`)
