@@ -7,23 +7,14 @@
 package tracing
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"log/slog"
-	"os"
 	"reflect"
 	"strings"
 	"sync/atomic"
-	"time"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
@@ -33,53 +24,12 @@ import (
 )
 
 const (
-	service      = "gaojian"
-	header       = "traceparent"
-	flushTimeout = 5 * time.Second
+	service = "gaojian"
+	header  = "traceparent"
 )
 
 // The environment that sets it up is the whole process's, and so is this.
 var provider atomic.Pointer[sdk.TracerProvider]
-
-// Export sends spans by OTLP if OpenTelemetry's standard variables ask for it, until flush is called.
-func Export(ctx context.Context, log *slog.Logger) (flush func() error, err error) {
-	variable := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
-	}
-	var exporter sdk.SpanExporter
-	switch kind, protocol := os.Getenv("OTEL_TRACES_EXPORTER"), variable("PROTOCOL"); {
-	case kind == "none", kind == "" && variable("ENDPOINT") == "", strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"):
-		return func() error { return nil }, nil
-	case kind != "" && kind != "otlp":
-		err = fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
-	case protocol == "grpc":
-		exporter, err = otlptracegrpc.New(ctx)
-	case protocol == "" || protocol == "http/protobuf":
-		exporter, err = otlptracehttp.New(ctx)
-	default:
-		err = fmt.Errorf("the OTLP protocol is %q, and must be http/protobuf or grpc", protocol)
-	}
-	if err != nil {
-		return nil, err
-	}
-	about, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", service)), resource.WithFromEnv())
-	if err != nil {
-		return nil, err
-	}
-	lost := func(err error) { log.Warn("spans were not exported", "error", err) }
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(lost))
-	p := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(about))
-	provider.Store(p)
-	return func() error {
-		provider.CompareAndSwap(p, nil)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
-		defer cancel()
-		if err := p.Shutdown(ctx); err != nil {
-			lost(err)
-		}
-		return nil
-	}, nil
-}
 
 func start(p *sdk.TracerProvider, parent events.Trace, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{header: string(parent)})
