@@ -28,6 +28,11 @@ func (a *App) openUpkeep(ctx context.Context) error {
 	mover := migrations.NewMover(a.Store, a.Leases, a.Jobs, a.Log)
 	a.addService(api.Shards(mover, a.Store.Control().URL()))
 	a.addTask("attendance", mover.Attend)
+	purger := migrations.NewSparePurger(a.Store, a.Jobs, a.Log)
+	a.addTaskFor(Scheduler, "spares", purger.Run)
+	a.Alarms.Add("spares", purger.Check)
+	a.Alarms.Add("scrub", a.checkScrubs)
+	a.Alarms.Add("disk", a.checkDisks)
 	a.addService(api.Backups(a.Store, a.Config.DataDir))
 	a.addService(api.Inspection(inspect.Inspector{Store: a.Store}))
 

@@ -31,6 +31,8 @@ type DB struct {
 	readers, writers *sql.DB
 	dialect          dialect
 	vitess           bool
+	disk             diskRecord
+	scrubber         *scrubber // nil on a server
 }
 
 // dialect is what each engine does in its own way.
@@ -89,26 +91,35 @@ func (db *DB) Read(ctx context.Context, queries ...Query) error {
 //
 // An Unavailable fault may mean that only the reply to COMMIT was lost, so
 // whatever is retried must be safe to apply twice.
-func (db *DB) Write(ctx context.Context, fn func(*Tx) error) error {
+func (db *DB) Write(ctx context.Context, fn func(*Tx) error) (err error) {
 	s, err := db.dialect.begin(ctx)
 	if err != nil {
 		return Classify(err)
 	}
 	committed := false
-	defer func() { s.end(committed) }()
-
 	tx := &Tx{session: s}
+	defer func() {
+		s.end(committed)
+		db.disk.note(tx, err)
+	}()
+
 	if err := fn(tx); err != nil {
 		return err
 	}
 	tx.Queue("COMMIT")
 	err = s.send(ctx, tx.take(), nil)
 	committed = err == nil
+	if committed && tx.erases && db.scrubber != nil {
+		db.scrubber.schedule()
+	}
 	return Classify(err)
 }
 
 // Close closes every connection.
 func (db *DB) Close() error {
+	if db.scrubber != nil {
+		db.scrubber.close()
+	}
 	var errs []error
 	if db.dialect != nil {
 		errs = append(errs, db.dialect.close())

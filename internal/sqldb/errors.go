@@ -30,15 +30,26 @@ var (
 
 // The MySQL errors that are told apart by more than their class.
 const (
-	erNoSuchDatabase  = 1049
-	erDuplicateColumn = 1060
-	erDuplicateIndex  = 1061
-	erNothingToDrop   = 1091
-	erUnknown         = 1105
-	erNoSuchTable     = 1146
-	erUnknownVariable = 1193
-	erInterrupted     = 1317
-	erOutOfRange      = 1690
+	erFileWrite            = 3
+	erCannotCreateFile     = 1004
+	erCannotCreateTable    = 1005
+	erCannotCreateDatabase = 1006
+	erDiskFull             = 1021
+	erWrite                = 1026
+	erEngine               = 1030
+	erNoSuchDatabase       = 1049
+	erDuplicateColumn      = 1060
+	erDuplicateIndex       = 1061
+	erNothingToDrop        = 1091
+	erUnknown              = 1105
+	erTableFull            = 1114
+	erNoSuchTable          = 1146
+	erCommit               = 1180
+	erUnknownVariable      = 1193
+	erInterrupted          = 1317
+	erOutOfRange           = 1690
+	erNoRoomForTable       = 3675
+	erSchemaDirectory      = 3680
 )
 
 var mysqlClasses = map[uint16]error{
@@ -47,11 +58,9 @@ var mysqlClasses = map[uint16]error{
 	1153: ErrTooLarge,
 	1044: ErrDenied,      // to the database
 	1045: ErrDenied,      // to the server
-	1021: ErrUnavailable, // disk full
 	1030: ErrUnavailable, // storage engine error
 	1040: ErrUnavailable, // too many connections
 	1053: ErrUnavailable, // shutting down
-	1114: ErrUnavailable, // table full
 	1180: ErrUnavailable, // error during commit
 	1203: ErrUnavailable, // too many connections for the user
 	1205: ErrUnavailable, // lock wait timeout
@@ -71,6 +80,9 @@ var mysqlClasses = map[uint16]error{
 func Classify(err error) error {
 	if _, done := errors.AsType[*fault.Error](err); done || err == nil {
 		return err
+	}
+	if isDiskFull(err) {
+		return ErrDiskFull.Because(outage{err})
 	}
 	switch class := classOf(err).(type) { //nolint:errorlint // A class is never wrapped.
 	case nil:
@@ -100,7 +112,7 @@ func classOf(err error) error {
 			return ErrDuplicate
 		}
 		switch e.Code() & 0xff {
-		case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL,
+		case sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR,
 			sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_INTERRUPT, sqlite3.SQLITE_PROTOCOL:
 			return ErrUnavailable
 		}

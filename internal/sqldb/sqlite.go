@@ -22,6 +22,9 @@ import (
 // are few; any beyond the bound are prepared for each use.
 const maxPrepared = 512
 
+// busyTimeout is how long a statement waits for a lock that another process holds.
+const busyTimeout = 10 * time.Second
+
 // SQLite's own clock has only milliseconds, too few to order one creator's submits.
 var registerClock = sync.OnceValue(func() error {
 	return sqlite.RegisterScalarFunction("now_micros", 0, func(*sqlite.FunctionContext, []driver.Value) (driver.Value, error) {
@@ -63,16 +66,22 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 	if err != nil {
 		return err
 	}
-	db.dialect = &sqliteDialect{readers: prepared{on: db.readers}, writer: prepared{on: conn}, conn: conn, turn: make(chan struct{}, 1)}
+	d := &sqliteDialect{readers: prepared{on: db.readers}, writer: prepared{on: conn}, conn: conn, turn: make(chan struct{}, 1)}
+	db.dialect = d
 	// Changing the journal mode does not wait for another process that is doing the same.
-	return Retry(ctx, 5*time.Second, func() error {
+	err = Retry(ctx, 5*time.Second, func() error {
 		_, err := conn.ExecContext(ctx, "PRAGMA journal_mode = WAL")
 		return Classify(err)
 	})
+	if err == nil {
+		db.scrubber = &scrubber{db: db, sqlite: d}
+		db.scrubber.start(ctx)
+	}
+	return err
 }
 
 func (u URL) sqlitePool(options url.Values, connections int) (*sql.DB, error) {
-	options.Set("_busy_timeout", "10000")
+	options.Set("_busy_timeout", strconv.FormatInt(busyTimeout.Milliseconds(), 10))
 	connector, err := sqlite.NewConnector((&url.URL{Scheme: "file", Path: u.public.Path, RawQuery: options.Encode()}).String())
 	if err != nil {
 		return nil, err

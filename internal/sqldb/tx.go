@@ -59,6 +59,9 @@ func (s statement) suffix(engine Engine) string {
 type Tx struct {
 	session session
 	queued  []statement
+
+	erases     bool
+	storesRows bool
 }
 
 // ForUpdate returns what makes a SELECT lock its rows. SQLite needs nothing: a
@@ -89,6 +92,7 @@ func (tx *Tx) Upsert(table *Table, row ...any) { tx.queueRow(table, true, row) }
 
 // queueRow makes one statement of consecutive rows for one table.
 func (tx *Tx) queueRow(table *Table, upsert bool, row []any) {
+	tx.storesRows = true
 	if n := len(tx.queued); n == 0 || tx.queued[n-1].table != table || tx.queued[n-1].upsert != upsert {
 		tx.queued = append(tx.queued, statement{table: table, upsert: upsert})
 	}

@@ -31,7 +31,7 @@ type oddMySQL struct {
 	certificate string
 }
 
-func startOddMySQL(t *testing.T) oddMySQL {
+func startOddMySQL(t *testing.T, binlogFlag string) oddMySQL {
 	t.Helper()
 	testenv.Require(t, testenv.MySQLVar)
 	binary, dir := testenv.Program(t, "mysqld"), t.TempDir()
@@ -44,7 +44,7 @@ func startOddMySQL(t *testing.T) oddMySQL {
 	testenv.OK(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
 
 	flags := []string{
-		"--no-defaults", "--performance-schema=0", "--innodb-flush-log-at-trx-commit=0", "--skip-log-bin",
+		"--no-defaults", "--performance-schema=0", "--innodb-flush-log-at-trx-commit=0", binlogFlag,
 		"--ssl-cert=" + certificate, "--ssl-key=" + key,
 	}
 	if os.Geteuid() == 0 {
@@ -81,7 +81,7 @@ func filled(character string) *apiv1.SubmitArchiveRequest {
 // One server serves all of these, since it is slow to make.
 func TestMySQLWithUnusualSettings(t *testing.T) {
 	t.Parallel()
-	m := startOddMySQL(t)
+	m := startOddMySQL(t, "--skip-log-bin")
 	oneShard := func(c *app.Config) { c.Shards = 1 }
 
 	t.Run("a certificate must name the host", func(t *testing.T) {
