@@ -26,6 +26,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -49,6 +50,9 @@ var ErrBatchIDReused = fault.New(fault.Conflict, "BATCH_ID_REUSED",
 
 // Service records and merges the interactions of one store.
 type Service struct {
+	// Failures has the shards that this instance fails to merge.
+	Failures alarm.Failures
+
 	store   *dbproxy.Store
 	log     *slog.Logger
 	metrics metrics

@@ -34,10 +34,13 @@ func (s *Service) Merge(ctx context.Context, window time.Duration, leases *contr
 func (s *Service) keepMerging(ctx context.Context, shard *dbproxy.Shard, window time.Duration) {
 	label := strconv.Itoa(int(shard.Number()))
 	defer s.metrics.forget(label)
+	name := "merging the interactions of shard " + label
+	defer s.Failures.Note(name, nil)
 	s.metrics.mergedAt.WithLabelValues(label).SetToCurrentTime()
 
 	for failing := false; ; {
 		wait, err := s.mergeOnce(ctx, shard, window, label)
+		s.Failures.Note(name, err)
 		switch {
 		case ctx.Err() != nil:
 			return
