@@ -33,7 +33,9 @@ func Events(f *feed.Feed, verifier *auth.Verifier) Service {
 		Desc:   &apiv1.EventService_ServiceDesc,
 		Impl:   &eventFeed{feed: f, verifier: verifier},
 		Routes: routes(apiv1.RegisterEventServiceHandlerClient, apiv1.NewEventServiceClient),
-		Access: map[string]Access{"ListEvents": {Roles: subscribers.Roles, Waits: true}, "StreamEvents": subscribers, "GetSnapshot": subscribers},
+		Access: map[string]Access{
+			"ListEvents": {Roles: subscribers.Roles, Waits: true}, "StreamEvents": subscribers, "GetSnapshot": subscribers, "GetEventData": subscribers,
+		},
 	}
 }
 
@@ -95,6 +97,23 @@ func (s *eventFeed) GetSnapshot(ctx context.Context, req *apiv1.GetSnapshotReque
 	}
 	found, err := cloudEvents(page.Events, req.GetEncoding())
 	return &apiv1.GetSnapshotResponse{Events: found, NextPageToken: page.Token, Cursor: page.Cursor}, err
+}
+
+func (s *eventFeed) GetEventData(ctx context.Context, req *apiv1.GetEventDataRequest) (*structpb.Struct, error) {
+	topic, err := readableTopic(ctx, req.GetTopic())
+	if err != nil {
+		return nil, err
+	}
+	event, err := s.feed.Original(ctx, topic, req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	text, err := event.AppendData(nil)
+	if err != nil {
+		return nil, err
+	}
+	data := new(structpb.Struct)
+	return data, data.UnmarshalJSON(text)
 }
 
 func (s *eventFeed) open(ctx context.Context, name, cursor string) (feed.Cursor, error) {

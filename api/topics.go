@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -25,6 +24,7 @@ func Topics(r *relay.Relay) Service {
 		Routes: routes(apiv1.RegisterTopicServiceHandlerClient, apiv1.NewTopicServiceClient),
 		Access: map[string]Access{
 			"ListTopics": subscribers, "ListGroups": subscribers, "ListParked": subscribers, "ReplayParked": subscribers, "ResetGroup": subscribers,
+			"TakeOverTopics": admins,
 		},
 	}
 }
@@ -50,10 +50,17 @@ func (s *topicAdmin) ListTopics(ctx context.Context, _ *apiv1.ListTopicsRequest)
 		}
 		if n, err := s.broker.Messages(ctx, d.Topic); err == nil {
 			topic.Messages = &n
+		} else {
+			resp.Problem = fault.From(err).Message
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp, nil
+}
+
+func (s *topicAdmin) TakeOverTopics(ctx context.Context, _ *apiv1.TakeOverTopicsRequest) (*apiv1.TakeOverTopicsResponse, error) {
+	outcome, err := s.broker.TakeOver(ctx)
+	return &apiv1.TakeOverTopicsResponse{Taken: outcome != broker.AlreadyOwned, Emptied: outcome == broker.Emptied}, err
 }
 
 func (s *topicAdmin) ListGroups(ctx context.Context, _ *apiv1.ListGroupsRequest) (*apiv1.ListGroupsResponse, error) {
@@ -62,7 +69,8 @@ func (s *topicAdmin) ListGroups(ctx context.Context, _ *apiv1.ListGroupsRequest)
 	for _, g := range all {
 		if _, _, refusal := ownGroup(ctx, string(g.Topic), string(g.Name)); refusal == nil || caller(ctx).Role == auth.Admin {
 			resp.Groups = append(resp.Groups, &apiv1.Group{
-				Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active, Expired: g.Expired, Restarted: g.Restarted,
+				Name: string(g.Name), Topic: string(g.Topic), Lag: g.Lag, Parked: g.Parked, Active: g.Active,
+				Expired: g.Expired, Restarted: g.Restarted, Incomplete: g.Incomplete,
 			})
 		}
 	}
@@ -80,9 +88,8 @@ func (s *topicAdmin) ListParked(ctx context.Context, req *apiv1.ListParkedReques
 	}
 	parked, err := s.broker.Parked(ctx, topic, group, after, usualEvents)
 	resp := new(apiv1.ListParkedResponse)
-	valid := func(text string) string { return strings.ToValidUTF8(text, "\uFFFD") } // A subscriber wrote it.
 	for _, p := range parked {
-		event := &apiv1.ParkedEvent{Id: valid(p.ID), Type: valid(string(p.Type)), Error: valid(p.Error), ParkedAt: timestamppb.New(p.At)}
+		event := &apiv1.ParkedEvent{Id: p.ID, Type: string(p.Type), Error: p.Error, ParkedAt: timestamppb.New(p.At)}
 		if p.AID != 0 {
 			event.Subject = p.AID.String()
 		}
@@ -99,12 +106,12 @@ func (s *topicAdmin) ReplayParked(ctx context.Context, req *apiv1.ReplayParkedRe
 	if err != nil {
 		return nil, err
 	}
-	unpark := s.relay.Replay
 	if req.GetDiscard() {
-		unpark = s.broker.Discard
+		count, err := s.broker.Discard(ctx, topic, group, req.GetEventId())
+		return &apiv1.ReplayParkedResponse{Count: count}, err
 	}
-	count, err := unpark(ctx, topic, group, req.GetEventId())
-	return &apiv1.ReplayParkedResponse{Count: count}, err
+	done, err := s.relay.Replay(ctx, topic, group, req.GetEventId())
+	return &apiv1.ReplayParkedResponse{Count: done.Replayed, Superseded: done.Superseded}, err
 }
 
 func (s *topicAdmin) ResetGroup(ctx context.Context, req *apiv1.ResetGroupRequest) (*apiv1.ResetGroupResponse, error) {
@@ -125,7 +132,8 @@ func (s *topicAdmin) ResetGroup(ctx context.Context, req *apiv1.ResetGroupReques
 			return nil, fault.BadField("to", "must be beginning, now, or a past time such as 2026-01-31T08:00:00Z")
 		}
 	}
-	return new(apiv1.ResetGroupResponse), s.broker.Reset(ctx, topic, group, to)
+	incomplete, err := s.broker.Reset(ctx, topic, group, to)
+	return &apiv1.ResetGroupResponse{Incomplete: incomplete}, err
 }
 
 // ownGroup checks that the caller may steer a group on a topic.

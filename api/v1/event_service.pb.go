@@ -428,6 +428,59 @@ func (x *StreamEventsRequest) GetEncoding() Encoding {
 	return Encoding_ENCODING_UNSPECIFIED
 }
 
+type GetEventDataRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Topic string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The event's id.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEventDataRequest) Reset() {
+	*x = GetEventDataRequest{}
+	mi := &file_api_v1_event_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEventDataRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEventDataRequest) ProtoMessage() {}
+
+func (x *GetEventDataRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_event_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEventDataRequest.ProtoReflect.Descriptor instead.
+func (*GetEventDataRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_event_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetEventDataRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *GetEventDataRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type GetSnapshotRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	PageToken string                 `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -440,7 +493,7 @@ type GetSnapshotRequest struct {
 
 func (x *GetSnapshotRequest) Reset() {
 	*x = GetSnapshotRequest{}
-	mi := &file_api_v1_event_service_proto_msgTypes[4]
+	mi := &file_api_v1_event_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +505,7 @@ func (x *GetSnapshotRequest) String() string {
 func (*GetSnapshotRequest) ProtoMessage() {}
 
 func (x *GetSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_event_service_proto_msgTypes[4]
+	mi := &file_api_v1_event_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +518,7 @@ func (x *GetSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*GetSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_event_service_proto_rawDescGZIP(), []int{4}
+	return file_api_v1_event_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetSnapshotRequest) GetPageToken() string {
@@ -503,7 +556,7 @@ type GetSnapshotResponse struct {
 
 func (x *GetSnapshotResponse) Reset() {
 	*x = GetSnapshotResponse{}
-	mi := &file_api_v1_event_service_proto_msgTypes[5]
+	mi := &file_api_v1_event_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +568,7 @@ func (x *GetSnapshotResponse) String() string {
 func (*GetSnapshotResponse) ProtoMessage() {}
 
 func (x *GetSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_event_service_proto_msgTypes[5]
+	mi := &file_api_v1_event_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +581,7 @@ func (x *GetSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*GetSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_event_service_proto_rawDescGZIP(), []int{5}
+	return file_api_v1_event_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetSnapshotResponse) GetEvents() []*CloudEvent {
@@ -587,7 +640,10 @@ const file_api_v1_event_service_proto_rawDesc = "" +
 	"\x13StreamEventsRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x120\n" +
-	"\bencoding\x18\x03 \x01(\x0e2\x14.gaojian.v1.EncodingR\bencoding\"\x82\x01\n" +
+	"\bencoding\x18\x03 \x01(\x0e2\x14.gaojian.v1.EncodingR\bencoding\";\n" +
+	"\x13GetEventDataRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\x82\x01\n" +
 	"\x12GetSnapshotRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x1b\n" +
@@ -599,13 +655,14 @@ const file_api_v1_event_service_proto_rawDesc = "" +
 	"\x06cursor\x18\x03 \x01(\tR\x06cursor*;\n" +
 	"\bEncoding\x12\x18\n" +
 	"\x14ENCODING_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11ENCODING_PROTOBUF\x10\x012\xaf\x02\n" +
+	"\x11ENCODING_PROTOBUF\x10\x012\xa6\x03\n" +
 	"\fEventService\x12_\n" +
 	"\n" +
 	"ListEvents\x12\x1d.gaojian.v1.ListEventsRequest\x1a\x1e.gaojian.v1.ListEventsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
 	"/v1/events\x12Q\n" +
 	"\fStreamEvents\x12\x1f.gaojian.v1.StreamEventsRequest\x1a\x1e.gaojian.v1.ListEventsResponse0\x01\x12k\n" +
-	"\vGetSnapshot\x12\x1e.gaojian.v1.GetSnapshotRequest\x1a\x1f.gaojian.v1.GetSnapshotResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/events:snapshotB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
+	"\vGetSnapshot\x12\x1e.gaojian.v1.GetSnapshotRequest\x1a\x1f.gaojian.v1.GetSnapshotResponse\"\x1b\x82\xd3\xe4\x93\x02\x15\x12\x13/v1/events:snapshot\x12u\n" +
+	"\fGetEventData\x12\x1f.gaojian.v1.GetEventDataRequest\x1a\x17.google.protobuf.Struct\"+\x82\xd3\xe4\x93\x02%\x12#/v1/topics/{topic}/events/{id}/dataB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
 
 var (
 	file_api_v1_event_service_proto_rawDescOnce sync.Once
@@ -620,21 +677,22 @@ func file_api_v1_event_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_event_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_event_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_api_v1_event_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_api_v1_event_service_proto_goTypes = []any{
 	(Encoding)(0),                 // 0: gaojian.v1.Encoding
 	(*CloudEvent)(nil),            // 1: gaojian.v1.CloudEvent
 	(*ListEventsRequest)(nil),     // 2: gaojian.v1.ListEventsRequest
 	(*ListEventsResponse)(nil),    // 3: gaojian.v1.ListEventsResponse
 	(*StreamEventsRequest)(nil),   // 4: gaojian.v1.StreamEventsRequest
-	(*GetSnapshotRequest)(nil),    // 5: gaojian.v1.GetSnapshotRequest
-	(*GetSnapshotResponse)(nil),   // 6: gaojian.v1.GetSnapshotResponse
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*structpb.Struct)(nil),       // 8: google.protobuf.Struct
+	(*GetEventDataRequest)(nil),   // 5: gaojian.v1.GetEventDataRequest
+	(*GetSnapshotRequest)(nil),    // 6: gaojian.v1.GetSnapshotRequest
+	(*GetSnapshotResponse)(nil),   // 7: gaojian.v1.GetSnapshotResponse
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*structpb.Struct)(nil),       // 9: google.protobuf.Struct
 }
 var file_api_v1_event_service_proto_depIdxs = []int32{
-	7,  // 0: gaojian.v1.CloudEvent.time:type_name -> google.protobuf.Timestamp
-	8,  // 1: gaojian.v1.CloudEvent.data:type_name -> google.protobuf.Struct
+	8,  // 0: gaojian.v1.CloudEvent.time:type_name -> google.protobuf.Timestamp
+	9,  // 1: gaojian.v1.CloudEvent.data:type_name -> google.protobuf.Struct
 	0,  // 2: gaojian.v1.ListEventsRequest.encoding:type_name -> gaojian.v1.Encoding
 	1,  // 3: gaojian.v1.ListEventsResponse.events:type_name -> gaojian.v1.CloudEvent
 	0,  // 4: gaojian.v1.StreamEventsRequest.encoding:type_name -> gaojian.v1.Encoding
@@ -642,12 +700,14 @@ var file_api_v1_event_service_proto_depIdxs = []int32{
 	1,  // 6: gaojian.v1.GetSnapshotResponse.events:type_name -> gaojian.v1.CloudEvent
 	2,  // 7: gaojian.v1.EventService.ListEvents:input_type -> gaojian.v1.ListEventsRequest
 	4,  // 8: gaojian.v1.EventService.StreamEvents:input_type -> gaojian.v1.StreamEventsRequest
-	5,  // 9: gaojian.v1.EventService.GetSnapshot:input_type -> gaojian.v1.GetSnapshotRequest
-	3,  // 10: gaojian.v1.EventService.ListEvents:output_type -> gaojian.v1.ListEventsResponse
-	3,  // 11: gaojian.v1.EventService.StreamEvents:output_type -> gaojian.v1.ListEventsResponse
-	6,  // 12: gaojian.v1.EventService.GetSnapshot:output_type -> gaojian.v1.GetSnapshotResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
+	6,  // 9: gaojian.v1.EventService.GetSnapshot:input_type -> gaojian.v1.GetSnapshotRequest
+	5,  // 10: gaojian.v1.EventService.GetEventData:input_type -> gaojian.v1.GetEventDataRequest
+	3,  // 11: gaojian.v1.EventService.ListEvents:output_type -> gaojian.v1.ListEventsResponse
+	3,  // 12: gaojian.v1.EventService.StreamEvents:output_type -> gaojian.v1.ListEventsResponse
+	7,  // 13: gaojian.v1.EventService.GetSnapshot:output_type -> gaojian.v1.GetSnapshotResponse
+	9,  // 14: gaojian.v1.EventService.GetEventData:output_type -> google.protobuf.Struct
+	11, // [11:15] is the sub-list for method output_type
+	7,  // [7:11] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name
@@ -668,7 +728,7 @@ func file_api_v1_event_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_event_service_proto_rawDesc), len(file_api_v1_event_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -11,6 +11,7 @@ import (
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
+	structpb "google.golang.org/protobuf/types/known/structpb"
 )
 
 // This is a compile-time assertion to ensure that this generated file
@@ -22,6 +23,7 @@ const (
 	EventService_ListEvents_FullMethodName   = "/gaojian.v1.EventService/ListEvents"
 	EventService_StreamEvents_FullMethodName = "/gaojian.v1.EventService/StreamEvents"
 	EventService_GetSnapshot_FullMethodName  = "/gaojian.v1.EventService/GetSnapshot"
+	EventService_GetEventData_FullMethodName = "/gaojian.v1.EventService/GetEventData"
 )
 
 // EventServiceClient is the client API for EventService service.
@@ -36,6 +38,8 @@ type EventServiceClient interface {
 	StreamEvents(ctx context.Context, in *StreamEventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListEventsResponse], error)
 	// Lists the public archives, and gives the cursor from which to follow them.
 	GetSnapshot(ctx context.Context, in *GetSnapshotRequest, opts ...grpc.CallOption) (*GetSnapshotResponse, error)
+	// Returns the data of one event of the public or the production topic. An event's dataref leads here.
+	GetEventData(ctx context.Context, in *GetEventDataRequest, opts ...grpc.CallOption) (*structpb.Struct, error)
 }
 
 type eventServiceClient struct {
@@ -85,6 +89,16 @@ func (c *eventServiceClient) GetSnapshot(ctx context.Context, in *GetSnapshotReq
 	return out, nil
 }
 
+func (c *eventServiceClient) GetEventData(ctx context.Context, in *GetEventDataRequest, opts ...grpc.CallOption) (*structpb.Struct, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(structpb.Struct)
+	err := c.cc.Invoke(ctx, EventService_GetEventData_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // EventServiceServer is the server API for EventService service.
 // All implementations must embed UnimplementedEventServiceServer
 // for forward compatibility.
@@ -97,6 +111,8 @@ type EventServiceServer interface {
 	StreamEvents(*StreamEventsRequest, grpc.ServerStreamingServer[ListEventsResponse]) error
 	// Lists the public archives, and gives the cursor from which to follow them.
 	GetSnapshot(context.Context, *GetSnapshotRequest) (*GetSnapshotResponse, error)
+	// Returns the data of one event of the public or the production topic. An event's dataref leads here.
+	GetEventData(context.Context, *GetEventDataRequest) (*structpb.Struct, error)
 	mustEmbedUnimplementedEventServiceServer()
 }
 
@@ -115,6 +131,9 @@ func (UnimplementedEventServiceServer) StreamEvents(*StreamEventsRequest, grpc.S
 }
 func (UnimplementedEventServiceServer) GetSnapshot(context.Context, *GetSnapshotRequest) (*GetSnapshotResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSnapshot not implemented")
+}
+func (UnimplementedEventServiceServer) GetEventData(context.Context, *GetEventDataRequest) (*structpb.Struct, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetEventData not implemented")
 }
 func (UnimplementedEventServiceServer) mustEmbedUnimplementedEventServiceServer() {}
 func (UnimplementedEventServiceServer) testEmbeddedByValue()                      {}
@@ -184,6 +203,24 @@ func _EventService_GetSnapshot_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _EventService_GetEventData_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetEventDataRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EventServiceServer).GetEventData(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EventService_GetEventData_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EventServiceServer).GetEventData(ctx, req.(*GetEventDataRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // EventService_ServiceDesc is the grpc.ServiceDesc for EventService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -198,6 +235,10 @@ var EventService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetSnapshot",
 			Handler:    _EventService_GetSnapshot_Handler,
+		},
+		{
+			MethodName: "GetEventData",
+			Handler:    _EventService_GetEventData_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -63,7 +63,9 @@ type ListTopicsResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Topics []*Topic               `protobuf:"bytes,1,rep,name=topics,proto3" json:"topics,omitempty"`
 	// Where the server's own machine reaches the broker. Empty while it is down.
-	Broker        string `protobuf:"bytes,2,opt,name=broker,proto3" json:"broker,omitempty"`
+	Broker string `protobuf:"bytes,2,opt,name=broker,proto3" json:"broker,omitempty"`
+	// Why the store cannot use the broker, if it cannot.
+	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +114,103 @@ func (x *ListTopicsResponse) GetBroker() string {
 	return ""
 }
 
+func (x *ListTopicsResponse) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+type TakeOverTopicsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeOverTopicsRequest) Reset() {
+	*x = TakeOverTopicsRequest{}
+	mi := &file_api_v1_topic_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeOverTopicsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeOverTopicsRequest) ProtoMessage() {}
+
+func (x *TakeOverTopicsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_topic_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeOverTopicsRequest.ProtoReflect.Descriptor instead.
+func (*TakeOverTopicsRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{2}
+}
+
+type TakeOverTopicsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The streams were another store's until this call.
+	Taken bool `protobuf:"varint,1,opt,name=taken,proto3" json:"taken,omitempty"`
+	// That store was unrelated, so its events, groups and uncounted interactions are gone.
+	Emptied       bool `protobuf:"varint,2,opt,name=emptied,proto3" json:"emptied,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeOverTopicsResponse) Reset() {
+	*x = TakeOverTopicsResponse{}
+	mi := &file_api_v1_topic_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeOverTopicsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeOverTopicsResponse) ProtoMessage() {}
+
+func (x *TakeOverTopicsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_topic_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeOverTopicsResponse.ProtoReflect.Descriptor instead.
+func (*TakeOverTopicsResponse) Descriptor() ([]byte, []int) {
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TakeOverTopicsResponse) GetTaken() bool {
+	if x != nil {
+		return x.Taken
+	}
+	return false
+}
+
+func (x *TakeOverTopicsResponse) GetEmptied() bool {
+	if x != nil {
+		return x.Emptied
+	}
+	return false
+}
+
 type Topic struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -130,7 +229,7 @@ type Topic struct {
 
 func (x *Topic) Reset() {
 	*x = Topic{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[2]
+	mi := &file_api_v1_topic_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -142,7 +241,7 @@ func (x *Topic) String() string {
 func (*Topic) ProtoMessage() {}
 
 func (x *Topic) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[2]
+	mi := &file_api_v1_topic_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -155,7 +254,7 @@ func (x *Topic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topic.ProtoReflect.Descriptor instead.
 func (*Topic) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{2}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Topic) GetName() string {
@@ -215,7 +314,7 @@ type ListGroupsRequest struct {
 
 func (x *ListGroupsRequest) Reset() {
 	*x = ListGroupsRequest{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[3]
+	mi := &file_api_v1_topic_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -227,7 +326,7 @@ func (x *ListGroupsRequest) String() string {
 func (*ListGroupsRequest) ProtoMessage() {}
 
 func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[3]
+	mi := &file_api_v1_topic_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -240,7 +339,7 @@ func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsRequest.ProtoReflect.Descriptor instead.
 func (*ListGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{3}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{5}
 }
 
 type ListGroupsResponse struct {
@@ -252,7 +351,7 @@ type ListGroupsResponse struct {
 
 func (x *ListGroupsResponse) Reset() {
 	*x = ListGroupsResponse{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[4]
+	mi := &file_api_v1_topic_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -264,7 +363,7 @@ func (x *ListGroupsResponse) String() string {
 func (*ListGroupsResponse) ProtoMessage() {}
 
 func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[4]
+	mi := &file_api_v1_topic_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -277,7 +376,7 @@ func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsResponse.ProtoReflect.Descriptor instead.
 func (*ListGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{4}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListGroupsResponse) GetGroups() []*Group {
@@ -300,14 +399,16 @@ type Group struct {
 	// It fell behind the broker's retention, and gets no more events until it is reset.
 	Expired bool `protobuf:"varint,6,opt,name=expired,proto3" json:"expired,omitempty"`
 	// The broker lost its place, so it began again with the oldest event and its parked ones may be gone. A reset clears this.
-	Restarted     bool `protobuf:"varint,7,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	Restarted bool `protobuf:"varint,7,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	// It asked for the topic's beginning when the broker no longer had that, so it needs a snapshot. A reset to now clears this.
+	Incomplete    bool `protobuf:"varint,8,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[5]
+	mi := &file_api_v1_topic_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +420,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[5]
+	mi := &file_api_v1_topic_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +433,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{5}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Group) GetName() string {
@@ -384,6 +485,13 @@ func (x *Group) GetRestarted() bool {
 	return false
 }
 
+func (x *Group) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
 type ListParkedRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
@@ -395,7 +503,7 @@ type ListParkedRequest struct {
 
 func (x *ListParkedRequest) Reset() {
 	*x = ListParkedRequest{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[6]
+	mi := &file_api_v1_topic_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +515,7 @@ func (x *ListParkedRequest) String() string {
 func (*ListParkedRequest) ProtoMessage() {}
 
 func (x *ListParkedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[6]
+	mi := &file_api_v1_topic_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,7 +528,7 @@ func (x *ListParkedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParkedRequest.ProtoReflect.Descriptor instead.
 func (*ListParkedRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{6}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListParkedRequest) GetGroup() string {
@@ -454,7 +562,7 @@ type ListParkedResponse struct {
 
 func (x *ListParkedResponse) Reset() {
 	*x = ListParkedResponse{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[7]
+	mi := &file_api_v1_topic_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +574,7 @@ func (x *ListParkedResponse) String() string {
 func (*ListParkedResponse) ProtoMessage() {}
 
 func (x *ListParkedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[7]
+	mi := &file_api_v1_topic_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +587,7 @@ func (x *ListParkedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListParkedResponse.ProtoReflect.Descriptor instead.
 func (*ListParkedResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{7}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListParkedResponse) GetEvents() []*ParkedEvent {
@@ -511,7 +619,7 @@ type ParkedEvent struct {
 
 func (x *ParkedEvent) Reset() {
 	*x = ParkedEvent{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[8]
+	mi := &file_api_v1_topic_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +631,7 @@ func (x *ParkedEvent) String() string {
 func (*ParkedEvent) ProtoMessage() {}
 
 func (x *ParkedEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[8]
+	mi := &file_api_v1_topic_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,7 +644,7 @@ func (x *ParkedEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ParkedEvent.ProtoReflect.Descriptor instead.
 func (*ParkedEvent) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{8}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ParkedEvent) GetId() string {
@@ -588,7 +696,7 @@ type ReplayParkedRequest struct {
 
 func (x *ReplayParkedRequest) Reset() {
 	*x = ReplayParkedRequest{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[9]
+	mi := &file_api_v1_topic_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +708,7 @@ func (x *ReplayParkedRequest) String() string {
 func (*ReplayParkedRequest) ProtoMessage() {}
 
 func (x *ReplayParkedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[9]
+	mi := &file_api_v1_topic_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +721,7 @@ func (x *ReplayParkedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayParkedRequest.ProtoReflect.Descriptor instead.
 func (*ReplayParkedRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReplayParkedRequest) GetGroup() string {
@@ -645,15 +753,18 @@ func (x *ReplayParkedRequest) GetDiscard() bool {
 }
 
 type ReplayParkedResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The events that were replayed, or with discard dropped.
+	Count int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// Those that a replay dropped, because a later event of their archive had superseded them.
+	Superseded    int64 `protobuf:"varint,2,opt,name=superseded,proto3" json:"superseded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplayParkedResponse) Reset() {
 	*x = ReplayParkedResponse{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[10]
+	mi := &file_api_v1_topic_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +776,7 @@ func (x *ReplayParkedResponse) String() string {
 func (*ReplayParkedResponse) ProtoMessage() {}
 
 func (x *ReplayParkedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[10]
+	mi := &file_api_v1_topic_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,12 +789,19 @@ func (x *ReplayParkedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayParkedResponse.ProtoReflect.Descriptor instead.
 func (*ReplayParkedResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{10}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReplayParkedResponse) GetCount() int64 {
 	if x != nil {
 		return x.Count
+	}
+	return 0
+}
+
+func (x *ReplayParkedResponse) GetSuperseded() int64 {
+	if x != nil {
+		return x.Superseded
 	}
 	return 0
 }
@@ -700,7 +818,7 @@ type ResetGroupRequest struct {
 
 func (x *ResetGroupRequest) Reset() {
 	*x = ResetGroupRequest{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[11]
+	mi := &file_api_v1_topic_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +830,7 @@ func (x *ResetGroupRequest) String() string {
 func (*ResetGroupRequest) ProtoMessage() {}
 
 func (x *ResetGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[11]
+	mi := &file_api_v1_topic_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +843,7 @@ func (x *ResetGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetGroupRequest.ProtoReflect.Descriptor instead.
 func (*ResetGroupRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{11}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResetGroupRequest) GetGroup() string {
@@ -750,14 +868,16 @@ func (x *ResetGroupRequest) GetTo() string {
 }
 
 type ResetGroupResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group was sent to the beginning, which the broker no longer has.
+	Incomplete    bool `protobuf:"varint,1,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResetGroupResponse) Reset() {
 	*x = ResetGroupResponse{}
-	mi := &file_api_v1_topic_service_proto_msgTypes[12]
+	mi := &file_api_v1_topic_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +889,7 @@ func (x *ResetGroupResponse) String() string {
 func (*ResetGroupResponse) ProtoMessage() {}
 
 func (x *ResetGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_topic_service_proto_msgTypes[12]
+	mi := &file_api_v1_topic_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +902,14 @@ func (x *ResetGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetGroupResponse.ProtoReflect.Descriptor instead.
 func (*ResetGroupResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{12}
+	return file_api_v1_topic_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ResetGroupResponse) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
 }
 
 var File_api_v1_topic_service_proto protoreflect.FileDescriptor
@@ -791,10 +918,15 @@ const file_api_v1_topic_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1aapi/v1/topic_service.proto\x12\n" +
 	"gaojian.v1\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x13\n" +
-	"\x11ListTopicsRequest\"W\n" +
+	"\x11ListTopicsRequest\"q\n" +
 	"\x12ListTopicsResponse\x12)\n" +
 	"\x06topics\x18\x01 \x03(\v2\x11.gaojian.v1.TopicR\x06topics\x12\x16\n" +
-	"\x06broker\x18\x02 \x01(\tR\x06broker\"\xcd\x01\n" +
+	"\x06broker\x18\x02 \x01(\tR\x06broker\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"\x17\n" +
+	"\x15TakeOverTopicsRequest\"H\n" +
+	"\x16TakeOverTopicsResponse\x12\x14\n" +
+	"\x05taken\x18\x01 \x01(\bR\x05taken\x12\x18\n" +
+	"\aemptied\x18\x02 \x01(\bR\aemptied\"\xcd\x01\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x14\n" +
@@ -808,7 +940,7 @@ const file_api_v1_topic_service_proto_rawDesc = "" +
 	"\t_messages\"\x13\n" +
 	"\x11ListGroupsRequest\"?\n" +
 	"\x12ListGroupsResponse\x12)\n" +
-	"\x06groups\x18\x01 \x03(\v2\x11.gaojian.v1.GroupR\x06groups\"\xab\x01\n" +
+	"\x06groups\x18\x01 \x03(\v2\x11.gaojian.v1.GroupR\x06groups\"\xcb\x01\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x10\n" +
@@ -816,7 +948,10 @@ const file_api_v1_topic_service_proto_rawDesc = "" +
 	"\x06parked\x18\x04 \x01(\x03R\x06parked\x12\x16\n" +
 	"\x06active\x18\x05 \x01(\bR\x06active\x12\x18\n" +
 	"\aexpired\x18\x06 \x01(\bR\aexpired\x12\x1c\n" +
-	"\trestarted\x18\a \x01(\bR\trestarted\"^\n" +
+	"\trestarted\x18\a \x01(\bR\trestarted\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\b \x01(\bR\n" +
+	"incomplete\"^\n" +
 	"\x11ListParkedRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x1d\n" +
@@ -835,18 +970,25 @@ const file_api_v1_topic_service_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x19\n" +
 	"\bevent_id\x18\x03 \x01(\tR\aeventId\x12\x18\n" +
-	"\adiscard\x18\x04 \x01(\bR\adiscard\",\n" +
+	"\adiscard\x18\x04 \x01(\bR\adiscard\"L\n" +
 	"\x14ReplayParkedResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\"O\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12\x1e\n" +
+	"\n" +
+	"superseded\x18\x02 \x01(\x03R\n" +
+	"superseded\"O\n" +
 	"\x11ResetGroupRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\tR\x02to\"\x14\n" +
-	"\x12ResetGroupResponse2\xab\x04\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\"4\n" +
+	"\x12ResetGroupResponse\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x01 \x01(\bR\n" +
+	"incomplete2\xa4\x05\n" +
 	"\fTopicService\x12_\n" +
 	"\n" +
 	"ListTopics\x12\x1d.gaojian.v1.ListTopicsRequest\x1a\x1e.gaojian.v1.ListTopicsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
-	"/v1/topics\x12_\n" +
+	"/v1/topics\x12w\n" +
+	"\x0eTakeOverTopics\x12!.gaojian.v1.TakeOverTopicsRequest\x1a\".gaojian.v1.TakeOverTopicsResponse\"\x1e\x82\xd3\xe4\x93\x02\x18:\x01*\"\x13/v1/topics:takeOver\x12_\n" +
 	"\n" +
 	"ListGroups\x12\x1d.gaojian.v1.ListGroupsRequest\x1a\x1e.gaojian.v1.ListGroupsResponse\"\x12\x82\xd3\xe4\x93\x02\f\x12\n" +
 	"/v1/groups\x12n\n" +
@@ -868,40 +1010,44 @@ func file_api_v1_topic_service_proto_rawDescGZIP() []byte {
 	return file_api_v1_topic_service_proto_rawDescData
 }
 
-var file_api_v1_topic_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_api_v1_topic_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_api_v1_topic_service_proto_goTypes = []any{
-	(*ListTopicsRequest)(nil),     // 0: gaojian.v1.ListTopicsRequest
-	(*ListTopicsResponse)(nil),    // 1: gaojian.v1.ListTopicsResponse
-	(*Topic)(nil),                 // 2: gaojian.v1.Topic
-	(*ListGroupsRequest)(nil),     // 3: gaojian.v1.ListGroupsRequest
-	(*ListGroupsResponse)(nil),    // 4: gaojian.v1.ListGroupsResponse
-	(*Group)(nil),                 // 5: gaojian.v1.Group
-	(*ListParkedRequest)(nil),     // 6: gaojian.v1.ListParkedRequest
-	(*ListParkedResponse)(nil),    // 7: gaojian.v1.ListParkedResponse
-	(*ParkedEvent)(nil),           // 8: gaojian.v1.ParkedEvent
-	(*ReplayParkedRequest)(nil),   // 9: gaojian.v1.ReplayParkedRequest
-	(*ReplayParkedResponse)(nil),  // 10: gaojian.v1.ReplayParkedResponse
-	(*ResetGroupRequest)(nil),     // 11: gaojian.v1.ResetGroupRequest
-	(*ResetGroupResponse)(nil),    // 12: gaojian.v1.ResetGroupResponse
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*ListTopicsRequest)(nil),      // 0: gaojian.v1.ListTopicsRequest
+	(*ListTopicsResponse)(nil),     // 1: gaojian.v1.ListTopicsResponse
+	(*TakeOverTopicsRequest)(nil),  // 2: gaojian.v1.TakeOverTopicsRequest
+	(*TakeOverTopicsResponse)(nil), // 3: gaojian.v1.TakeOverTopicsResponse
+	(*Topic)(nil),                  // 4: gaojian.v1.Topic
+	(*ListGroupsRequest)(nil),      // 5: gaojian.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),     // 6: gaojian.v1.ListGroupsResponse
+	(*Group)(nil),                  // 7: gaojian.v1.Group
+	(*ListParkedRequest)(nil),      // 8: gaojian.v1.ListParkedRequest
+	(*ListParkedResponse)(nil),     // 9: gaojian.v1.ListParkedResponse
+	(*ParkedEvent)(nil),            // 10: gaojian.v1.ParkedEvent
+	(*ReplayParkedRequest)(nil),    // 11: gaojian.v1.ReplayParkedRequest
+	(*ReplayParkedResponse)(nil),   // 12: gaojian.v1.ReplayParkedResponse
+	(*ResetGroupRequest)(nil),      // 13: gaojian.v1.ResetGroupRequest
+	(*ResetGroupResponse)(nil),     // 14: gaojian.v1.ResetGroupResponse
+	(*timestamppb.Timestamp)(nil),  // 15: google.protobuf.Timestamp
 }
 var file_api_v1_topic_service_proto_depIdxs = []int32{
-	2,  // 0: gaojian.v1.ListTopicsResponse.topics:type_name -> gaojian.v1.Topic
-	5,  // 1: gaojian.v1.ListGroupsResponse.groups:type_name -> gaojian.v1.Group
-	8,  // 2: gaojian.v1.ListParkedResponse.events:type_name -> gaojian.v1.ParkedEvent
-	13, // 3: gaojian.v1.ParkedEvent.parked_at:type_name -> google.protobuf.Timestamp
+	4,  // 0: gaojian.v1.ListTopicsResponse.topics:type_name -> gaojian.v1.Topic
+	7,  // 1: gaojian.v1.ListGroupsResponse.groups:type_name -> gaojian.v1.Group
+	10, // 2: gaojian.v1.ListParkedResponse.events:type_name -> gaojian.v1.ParkedEvent
+	15, // 3: gaojian.v1.ParkedEvent.parked_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: gaojian.v1.TopicService.ListTopics:input_type -> gaojian.v1.ListTopicsRequest
-	3,  // 5: gaojian.v1.TopicService.ListGroups:input_type -> gaojian.v1.ListGroupsRequest
-	6,  // 6: gaojian.v1.TopicService.ListParked:input_type -> gaojian.v1.ListParkedRequest
-	9,  // 7: gaojian.v1.TopicService.ReplayParked:input_type -> gaojian.v1.ReplayParkedRequest
-	11, // 8: gaojian.v1.TopicService.ResetGroup:input_type -> gaojian.v1.ResetGroupRequest
-	1,  // 9: gaojian.v1.TopicService.ListTopics:output_type -> gaojian.v1.ListTopicsResponse
-	4,  // 10: gaojian.v1.TopicService.ListGroups:output_type -> gaojian.v1.ListGroupsResponse
-	7,  // 11: gaojian.v1.TopicService.ListParked:output_type -> gaojian.v1.ListParkedResponse
-	10, // 12: gaojian.v1.TopicService.ReplayParked:output_type -> gaojian.v1.ReplayParkedResponse
-	12, // 13: gaojian.v1.TopicService.ResetGroup:output_type -> gaojian.v1.ResetGroupResponse
-	9,  // [9:14] is the sub-list for method output_type
-	4,  // [4:9] is the sub-list for method input_type
+	2,  // 5: gaojian.v1.TopicService.TakeOverTopics:input_type -> gaojian.v1.TakeOverTopicsRequest
+	5,  // 6: gaojian.v1.TopicService.ListGroups:input_type -> gaojian.v1.ListGroupsRequest
+	8,  // 7: gaojian.v1.TopicService.ListParked:input_type -> gaojian.v1.ListParkedRequest
+	11, // 8: gaojian.v1.TopicService.ReplayParked:input_type -> gaojian.v1.ReplayParkedRequest
+	13, // 9: gaojian.v1.TopicService.ResetGroup:input_type -> gaojian.v1.ResetGroupRequest
+	1,  // 10: gaojian.v1.TopicService.ListTopics:output_type -> gaojian.v1.ListTopicsResponse
+	3,  // 11: gaojian.v1.TopicService.TakeOverTopics:output_type -> gaojian.v1.TakeOverTopicsResponse
+	6,  // 12: gaojian.v1.TopicService.ListGroups:output_type -> gaojian.v1.ListGroupsResponse
+	9,  // 13: gaojian.v1.TopicService.ListParked:output_type -> gaojian.v1.ListParkedResponse
+	12, // 14: gaojian.v1.TopicService.ReplayParked:output_type -> gaojian.v1.ReplayParkedResponse
+	14, // 15: gaojian.v1.TopicService.ResetGroup:output_type -> gaojian.v1.ResetGroupResponse
+	10, // [10:16] is the sub-list for method output_type
+	4,  // [4:10] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -912,14 +1058,14 @@ func file_api_v1_topic_service_proto_init() {
 	if File_api_v1_topic_service_proto != nil {
 		return
 	}
-	file_api_v1_topic_service_proto_msgTypes[2].OneofWrappers = []any{}
+	file_api_v1_topic_service_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_topic_service_proto_rawDesc), len(file_api_v1_topic_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,11 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TopicService_ListTopics_FullMethodName   = "/gaojian.v1.TopicService/ListTopics"
-	TopicService_ListGroups_FullMethodName   = "/gaojian.v1.TopicService/ListGroups"
-	TopicService_ListParked_FullMethodName   = "/gaojian.v1.TopicService/ListParked"
-	TopicService_ReplayParked_FullMethodName = "/gaojian.v1.TopicService/ReplayParked"
-	TopicService_ResetGroup_FullMethodName   = "/gaojian.v1.TopicService/ResetGroup"
+	TopicService_ListTopics_FullMethodName     = "/gaojian.v1.TopicService/ListTopics"
+	TopicService_TakeOverTopics_FullMethodName = "/gaojian.v1.TopicService/TakeOverTopics"
+	TopicService_ListGroups_FullMethodName     = "/gaojian.v1.TopicService/ListGroups"
+	TopicService_ListParked_FullMethodName     = "/gaojian.v1.TopicService/ListParked"
+	TopicService_ReplayParked_FullMethodName   = "/gaojian.v1.TopicService/ReplayParked"
+	TopicService_ResetGroup_FullMethodName     = "/gaojian.v1.TopicService/ResetGroup"
 )
 
 // TopicServiceClient is the client API for TopicService service.
@@ -34,11 +35,13 @@ const (
 type TopicServiceClient interface {
 	// Lists the topics that the caller may read.
 	ListTopics(ctx context.Context, in *ListTopicsRequest, opts ...grpc.CallOption) (*ListTopicsResponse, error)
+	// Makes the broker's streams this store's. The store that had them stops using them. Only for admins.
+	TakeOverTopics(ctx context.Context, in *TakeOverTopicsRequest, opts ...grpc.CallOption) (*TakeOverTopicsResponse, error)
 	// Lists the groups, with their lag.
 	ListGroups(ctx context.Context, in *ListGroupsRequest, opts ...grpc.CallOption) (*ListGroupsResponse, error)
 	// Lists the events that a group gave up on, oldest first.
 	ListParked(ctx context.Context, in *ListParkedRequest, opts ...grpc.CallOption) (*ListParkedResponse, error)
-	// Hands parked events to their group again, or drops them.
+	// Hands parked events to their group again, unless they are superseded, or drops them.
 	ReplayParked(ctx context.Context, in *ReplayParkedRequest, opts ...grpc.CallOption) (*ReplayParkedResponse, error)
 	// Moves a group to another point in its topic.
 	ResetGroup(ctx context.Context, in *ResetGroupRequest, opts ...grpc.CallOption) (*ResetGroupResponse, error)
@@ -56,6 +59,16 @@ func (c *topicServiceClient) ListTopics(ctx context.Context, in *ListTopicsReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListTopicsResponse)
 	err := c.cc.Invoke(ctx, TopicService_ListTopics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *topicServiceClient) TakeOverTopics(ctx context.Context, in *TakeOverTopicsRequest, opts ...grpc.CallOption) (*TakeOverTopicsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TakeOverTopicsResponse)
+	err := c.cc.Invoke(ctx, TopicService_TakeOverTopics_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -110,11 +123,13 @@ func (c *topicServiceClient) ResetGroup(ctx context.Context, in *ResetGroupReque
 type TopicServiceServer interface {
 	// Lists the topics that the caller may read.
 	ListTopics(context.Context, *ListTopicsRequest) (*ListTopicsResponse, error)
+	// Makes the broker's streams this store's. The store that had them stops using them. Only for admins.
+	TakeOverTopics(context.Context, *TakeOverTopicsRequest) (*TakeOverTopicsResponse, error)
 	// Lists the groups, with their lag.
 	ListGroups(context.Context, *ListGroupsRequest) (*ListGroupsResponse, error)
 	// Lists the events that a group gave up on, oldest first.
 	ListParked(context.Context, *ListParkedRequest) (*ListParkedResponse, error)
-	// Hands parked events to their group again, or drops them.
+	// Hands parked events to their group again, unless they are superseded, or drops them.
 	ReplayParked(context.Context, *ReplayParkedRequest) (*ReplayParkedResponse, error)
 	// Moves a group to another point in its topic.
 	ResetGroup(context.Context, *ResetGroupRequest) (*ResetGroupResponse, error)
@@ -130,6 +145,9 @@ type UnimplementedTopicServiceServer struct{}
 
 func (UnimplementedTopicServiceServer) ListTopics(context.Context, *ListTopicsRequest) (*ListTopicsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTopics not implemented")
+}
+func (UnimplementedTopicServiceServer) TakeOverTopics(context.Context, *TakeOverTopicsRequest) (*TakeOverTopicsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeOverTopics not implemented")
 }
 func (UnimplementedTopicServiceServer) ListGroups(context.Context, *ListGroupsRequest) (*ListGroupsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListGroups not implemented")
@@ -178,6 +196,24 @@ func _TopicService_ListTopics_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TopicServiceServer).ListTopics(ctx, req.(*ListTopicsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TopicService_TakeOverTopics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TakeOverTopicsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TopicServiceServer).TakeOverTopics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TopicService_TakeOverTopics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TopicServiceServer).TakeOverTopics(ctx, req.(*TakeOverTopicsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -264,6 +300,10 @@ var TopicService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListTopics",
 			Handler:    _TopicService_ListTopics_Handler,
+		},
+		{
+			MethodName: "TakeOverTopics",
+			Handler:    _TopicService_TakeOverTopics_Handler,
 		},
 		{
 			MethodName: "ListGroups",

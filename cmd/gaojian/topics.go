@@ -24,6 +24,8 @@ type TopicCommands struct {
 type topicsCmd struct {
 	List topicsListCmd `cmd:"" default:"withargs" help:"List the topics."`
 	Tail topicsTailCmd `cmd:"" help:"Print a topic's events as they happen."`
+
+	TakeOver topicsTakeOverCmd `cmd:"" help:"Take the broker's streams from the store that has them. Unless one store was restored from the other, this empties them."`
 }
 
 type topicsListCmd struct {
@@ -39,7 +41,11 @@ func (c *topicsListCmd) Run(e *env) error {
 		} else if c.JSON {
 			return e.printJSON(resp)
 		}
-		e.printf("Broker: %s\n\n", printable(cmp.Or(resp.GetBroker(), "down")))
+		e.printf("Broker: %s\n", printable(cmp.Or(resp.GetBroker(), "down")))
+		if problem := resp.GetProblem(); problem != "" {
+			e.printf("Problem: %s\n", printable(problem))
+		}
+		e.printf("\n")
 		t := e.table("TOPIC", "EVENTS", "STREAM", "CARRIES")
 		for _, topic := range resp.GetTopics() {
 			held := "?"
@@ -49,6 +55,29 @@ func (c *topicsListCmd) Run(e *env) error {
 			t.row(topic.GetName(), held, topic.GetStream(), topic.GetSummary())
 		}
 		return t.Flush()
+	})
+}
+
+type topicsTakeOverCmd struct {
+	remote
+	output
+}
+
+func (c *topicsTakeOverCmd) Run(e *env) error {
+	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
+		switch resp, err := apiv1.NewTopicServiceClient(conn).TakeOverTopics(e, new(apiv1.TakeOverTopicsRequest)); {
+		case err != nil:
+			return err
+		case c.JSON:
+			return e.printJSON(resp)
+		case resp.GetEmptied():
+			e.printf("Took the streams from an unrelated store. Its events, groups and uncounted interactions are gone.\n")
+		case resp.GetTaken():
+			e.printf("Took the streams from another copy of this store. Groups and uncounted interactions are kept.\n")
+		default:
+			e.printf("The streams are this store's already.\n")
+		}
+		return nil
 	})
 }
 
@@ -121,7 +150,7 @@ func (c *topicsTailCmd) print(e *env, event *apiv1.CloudEvent) error {
 type groupsCmd struct {
 	List    groupsListCmd    `cmd:"" default:"withargs" help:"List the groups, with their lag."`
 	Parked  groupsParkedCmd  `cmd:"" help:"List the events that a group gave up on."`
-	Replay  groupsReplayCmd  `cmd:"" help:"Hand a group its parked events again."`
+	Replay  groupsReplayCmd  `cmd:"" help:"Hand a group its parked events again, and drop those that are superseded."`
 	Discard groupsDiscardCmd `cmd:"" help:"Drop a group's parked events."`
 	Reset   groupsResetCmd   `cmd:"" help:"Move a group to another point in its topic."`
 }
@@ -149,6 +178,9 @@ func (c *groupsListCmd) Run(e *env) error {
 			}
 			if g.GetRestarted() {
 				state += ", restarted after a loss"
+			}
+			if g.GetIncomplete() {
+				state += ", lacks the oldest events"
 			}
 			t.row(g.GetName(), g.GetTopic(), g.GetLag(), g.GetParked(), state)
 		}
@@ -228,12 +260,15 @@ func (c *groupsReplayCmd) unpark(e *env, discard bool, did string) error {
 		switch {
 		case err != nil:
 			return err
-		case c.Event != "" && resp.GetCount() == 0:
+		case c.Event != "" && resp.GetCount()+resp.GetSuperseded() == 0:
 			return errors.New("the group has no parked event with that id")
 		case c.JSON:
 			return e.printJSON(resp)
 		}
 		e.printf("%s %d of %s's events.\n", did, resp.GetCount(), c.Group)
+		if n := resp.GetSuperseded(); n > 0 {
+			e.printf("Dropped %d that later events had superseded.\n", n)
+		}
 		return nil
 	})
 }
@@ -252,6 +287,9 @@ func (c *groupsResetCmd) Run(e *env) error {
 			return e.printJSON(resp)
 		}
 		e.printf("%s now reads %s from %s.\n", c.Group, c.Topic, c.Point)
+		if resp.GetIncomplete() {
+			e.printf("The broker no longer has the topic's oldest events, so take a snapshot.\n")
+		}
 		return nil
 	})
 }

@@ -21,6 +21,8 @@ import (
 
 const (
 	createConsumer = "$JS.API.CONSUMER.CREATE."
+	// accountInfo gives JetStream's limits and totals, and no names. Some clients ask for it before anything else.
+	accountInfo = "$JS.API.INFO"
 	// gate is where requests to create a consumer arrive from other accounts.
 	gate = "gate."
 )
@@ -40,11 +42,11 @@ type door struct {
 	tokens   sync.Map // by the id of the client that gave it
 }
 
-func (d *door) unlock(conn *nats.Conn) error {
+// prepare exports what callers may import.
+func (d *door) prepare(conn *nats.Conn) error {
 	for _, subject := range []string{
-		gate + ">", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
+		gate + ">", durableIn + ">", accountInfo, "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
 		"$JS.API.CONSUMER.INFO.*.*", "$JS.API.CONSUMER.DELETE.*.*", "$JS.API.CONSUMER.MSG.NEXT.*.*", "$JS.API.CONSUMER.UNPIN.*.*",
-		d.broker.Names.String() + ".parked.>", d.broker.Names.Subject(topicv1.InteractionsTopic),
 	} {
 		replies := server.Singleton
 		if strings.Contains(subject, ".NEXT.") {
@@ -58,7 +60,6 @@ func (d *door) unlock(conn *nats.Conn) error {
 	if _, err := conn.Subscribe(gate+">", func(request *nats.Msg) { _ = request.Respond(createPullConsumer(conn, request)) }); err != nil {
 		return err
 	}
-	close(d.open)
 	return conn.Flush()
 }
 
@@ -121,10 +122,10 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 		return nil, err
 	}
 	group = cmp.Or(group, topicv1.GroupOf(caller.Subject))
-	var allowed []string
+	allowed := []string{accountInfo}
 	switch {
 	case caller.Role == auth.Service:
-		allowed = []string{d.broker.Names.Subject(topicv1.InteractionsTopic)}
+		allowed = append(allowed, d.broker.Names.Subject(topicv1.InteractionsTopic))
 	case caller.Role != auth.Subscriber && caller.Role != auth.Admin:
 		return nil, fmt.Errorf("the role %s has no use of the broker", caller.Role)
 	case group.Validate() != nil || caller.Role != auth.Admin && !group.OwnedBy(caller.Subject):
@@ -141,6 +142,10 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	case <-d.open:
 	case <-time.After(callTimeout):
 		return nil, ErrDown
+	}
+	// What another store left in the directory must not pass for this one's.
+	if err := d.broker.confirm(ctx); errors.Is(err, ErrForeign) {
+		return nil, err
 	}
 	account, err := d.account(fmt.Sprintf("%s:%s:%s:%s", caller.Role, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(string(group)), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))), allowed)
 	return &server.User{
@@ -161,6 +166,8 @@ func (d *door) account(name string, allowed []string) (*server.Account, error) {
 			to := from
 			if consumer, creates := strings.CutPrefix(from, createConsumer); creates {
 				to = gate + consumer
+			} else if strings.HasPrefix(from, d.broker.Names.String()+".") {
+				to = durableIn + from
 			}
 			if err := account.AddServiceImport(d.server.GlobalAccount(), from, to); err != nil {
 				return nil, err

@@ -3,6 +3,7 @@
 //
 // The logs stay the truth. Whatever the broker loses is published again, and
 // nothing else waits for it: while it is down, calls here fail with ErrDown.
+// The streams name the store that they belong to, and any other's calls fail with ErrForeign.
 package broker
 
 import (
@@ -16,11 +17,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -56,9 +59,10 @@ type Config struct {
 	Retention  time.Duration
 	// MaxTotals, unless zero, is about how many archives' totals to keep of those that every group has read.
 	MaxTotals uint64
-	// Known returns the groups that have read a topic before, on any broker.
-	Known func(context.Context, topicv1.Topic) ([]topicv1.Group, error)
-	Log   *slog.Logger
+	Store     Store
+	// Host, for a shadow store on an outside broker, is the real store's. Who has its streams has the shadow store's too.
+	Host *Broker
+	Log  *slog.Logger
 }
 
 // Broker is this instance's hold on the broker.
@@ -66,6 +70,13 @@ type Broker struct {
 	Config
 	link  atomic.Pointer[link]
 	ready chan struct{}
+	tried chan struct{} // closed once the first try to reach the broker has ended
+
+	markReady, markTried func()
+	failure              atomic.Pointer[error]     // why it is not running, or is about to be restarted
+	confirmed            atomic.Pointer[time.Time] // when the streams were last seen to be the store's
+	port                 int                       // that an embedded broker last listened on
+	refusals             rate.Sometimes            // logs refused batches
 }
 
 // link is a connection, which reconnects by itself.
@@ -75,6 +86,16 @@ type link struct {
 
 	preparing chan struct{} // a lock
 	prepared  atomic.Uint64 // the session for which the streams were last checked
+	refused   time.Time     // when they were last found to be another store's; under the lock
+}
+
+func (l *link) lock(ctx context.Context) (unlock func(), err error) {
+	select {
+	case l.preparing <- struct{}{}:
+		return func() { <-l.preparing }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // session numbers the connection's lives. The broker may have lost data between two.
@@ -98,7 +119,9 @@ func New(config Config) (*Broker, error) {
 			return nil, errors.New("the broker's URL must be nats://host:port or tls://host:port, or several apart by commas")
 		}
 	}
-	return &Broker{Config: config, ready: make(chan struct{})}, config.Names.Validate()
+	b := &Broker{Config: config, ready: make(chan struct{}), tried: make(chan struct{}), refusals: rate.Sometimes{Interval: time.Minute}}
+	b.markReady, b.markTried = sync.OnceFunc(func() { close(b.ready) }), sync.OnceFunc(func() { close(b.tried) })
+	return b, config.Names.Validate()
 }
 
 // Run starts or dials the broker, however long that takes, and holds it until ctx ends.
@@ -107,15 +130,54 @@ func (b *Broker) Run(ctx context.Context) error {
 	if b.URL != "" {
 		open = b.dial
 	}
-	for failures := 0; ctx.Err() == nil; failures++ {
+	for ctx.Err() == nil {
 		if err := open(ctx); err != nil && ctx.Err() == nil {
-			if failures == 0 {
-				b.Log.Error("the broker is not available, so topics wait in the logs; will keep trying", "error", err)
-			}
+			b.fail(err)
 			pause(ctx)
 		}
 	}
 	return nil
+}
+
+// fail records why the broker is not available, and logs the start of an outage.
+func (b *Broker) fail(cause error) {
+	var failure error = ErrDown.Because(cause)
+	if isDiskFull(cause) {
+		failure = ErrDiskFull.Because(cause)
+	}
+	if b.failure.Swap(&failure) == nil {
+		b.Log.Error("topics wait in the logs; will keep trying", "error", failure)
+	}
+	b.markTried()
+}
+
+// Check says why the store cannot use the broker, or returns nil.
+func (b *Broker) Check(ctx context.Context) error {
+	select {
+	case <-b.tried:
+	case <-ctx.Done():
+		return ErrDown.Because(ctx.Err())
+	}
+	if failure := b.failure.Load(); failure != nil {
+		return *failure
+	}
+	_, _, err := b.stream(ctx, b.Names.ParkingStream())
+	return err
+}
+
+func (b *Broker) connected() (*link, error) {
+	if l := b.link.Load(); l != nil && l.Conn().IsConnected() {
+		return l, nil
+	}
+	return nil, ErrDown
+}
+
+// asDown makes any failure but a refusal an outage.
+func asDown(err error) error {
+	if errors.Is(err, ErrForeign) {
+		return err
+	}
+	return ErrDown.Because(err)
 }
 
 func (b *Broker) dial(ctx context.Context) error {
@@ -131,7 +193,11 @@ func (b *Broker) dial(ctx context.Context) error {
 	if conn.MaxPayload() < MaxPayload {
 		b.Log.Warn("raise the broker's max_payload to 8MB: until then, events that exceed it carry a dataref in place of their data", "max_payload", conn.MaxPayload())
 	}
-	return b.hold(ctx, conn, "")
+	if err := b.attach(conn, ""); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
 }
 
 func connect(servers string, options ...nats.Option) (*nats.Conn, error) {
@@ -143,15 +209,17 @@ func connect(servers string, options ...nats.Option) (*nats.Conn, error) {
 	)...)
 }
 
-func (b *Broker) hold(ctx context.Context, conn *nats.Conn, address string) error {
+// attach makes a connection the one that calls use.
+func (b *Broker) attach(conn *nats.Conn, address string) error {
 	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(callTimeout), jetstream.WithPublishAsyncTimeout(callTimeout), jetstream.WithPublishAsyncMaxPending(1<<16))
 	if err != nil {
 		return err
 	}
 	b.link.Store(&link{JetStream: js, address: address, preparing: make(chan struct{}, 1)})
-	close(b.ready)
+	b.failure.Store(nil)
+	b.markReady()
+	b.markTried()
 	b.Log.Info("publishing topics", "broker", b.Address())
-	<-ctx.Done()
 	return nil
 }
 
@@ -160,8 +228,8 @@ func (b *Broker) Ready() <-chan struct{} { return b.ready }
 
 // Address returns the broker's URL without credentials, or "" while it is down.
 func (b *Broker) Address() string {
-	l := b.link.Load()
-	if l == nil || !l.Conn().IsConnected() {
+	l, err := b.connected()
+	if err != nil {
 		return ""
 	}
 	if l.Conn().TLSRequired() || b.TLS != nil && b.URL == "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -21,12 +22,21 @@ import (
 
 const public = topicv1.PublicTopic
 
+// emptyStore is a store that has nothing but its name.
+type emptyStore struct{ Store }
+
+func (emptyStore) ID() control.StoreID                              { return "store" }
+func (emptyStore) Lineage(context.Context) (control.Lineage, error) { return "store", nil }
+
+func (emptyStore) Groups(context.Context, topicv1.Topic) ([]topicv1.Group, error) { return nil, nil }
+func (emptyStore) HasEventsBefore(context.Context, time.Time) bool                { return false }
+
 func start(t *testing.T) *Broker {
 	t.Helper()
 	t.Parallel()
 	b, err := New(Config{
 		Dir: t.TempDir(), Partitions: 2, Retention: time.Hour, MaxTotals: 10, Log: testenv.Logger(t),
-		Known: func(context.Context, topicv1.Topic) ([]topicv1.Group, error) { return nil, nil },
+		Store: emptyStore{},
 	})
 	testenv.OK(t, err)
 	var running sync.WaitGroup
@@ -54,6 +64,16 @@ func publish(t *testing.T, p *Partition, after int, aids ...idgen.AID) error {
 		messages = append(messages, m)
 	}
 	return p.Publish(string(p.topic), messages...)
+}
+
+// eraseAll erases in the smallest steps that Erase takes.
+func eraseAll(t *testing.T, p *Partition, aid idgen.AID, positions []events.Position) {
+	t.Helper()
+	for len(positions) > 0 {
+		var err error
+		positions, err = p.Erase(t.Context(), aid, positions, time.Time{})
+		testenv.OK(t, err)
+	}
 }
 
 // held returns the positions of each archive's messages on a partition, in the broker's order.
@@ -88,7 +108,7 @@ func TestAPartitionHasEachEventOnceOnFewSubjectsUntilItIsErased(t *testing.T) {
 
 	for _, aid := range []idgen.AID{log[len(log)-1], log[0], 1, 2, 500, 5000} {
 		// The log also has entries that the topic does not tell of.
-		testenv.OK(t, p.Erase(t.Context(), aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999})))
+		eraseAll(t, p, aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999}))
 		delete(want, aid)
 	}
 	testenv.Equal(t, "the events after erasing", fmt.Sprint(held(t, p)), fmt.Sprint(want))
@@ -103,7 +123,7 @@ func TestAFrozenPublisherCannotBringBackAPurgedEvent(t *testing.T) {
 
 	successor := open(t, b, public, 0)
 	testenv.OK(t, publish(t, successor, 1, purged))
-	testenv.OK(t, successor.Erase(t.Context(), purged, []events.Position{2}))
+	eraseAll(t, successor, purged, []events.Position{2})
 	testenv.OK(t, publish(t, successor, 2, purged))
 
 	// It may wake in the middle of a batch, or before one.

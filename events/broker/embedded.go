@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -17,10 +19,13 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// Topics can be published again, but interactions exist only here until they are counted.
-const syncInterval = 2 * time.Second
+const (
+	syncInterval = 2 * time.Second
+	// maxStore is no limit. JetStream's own would be a share of what was free at its start, for as long as it runs.
+	maxStore = 1 << 60
+)
 
-// embed runs a NATS server in this process until ctx ends.
+// embed runs a NATS server in this process until ctx ends, or it must be started again.
 func (b *Broker) embed(ctx context.Context) error {
 	if err := os.MkdirAll(b.Dir, 0o700); err != nil {
 		return err
@@ -32,6 +37,9 @@ func (b *Broker) embed(ctx context.Context) error {
 		return fmt.Errorf("another process is using %s", b.Dir)
 	}
 	defer lock.Close()
+	if err := b.probeDisk(); err != nil {
+		return err
+	}
 
 	listen, err := net.ResolveTCPAddr("tcp", b.Listen)
 	if err != nil {
@@ -40,11 +48,11 @@ func (b *Broker) embed(ctx context.Context) error {
 	door := &door{broker: b, secret: rand.Text(), open: make(chan struct{})}
 	options := &server.Options{
 		Port: listen.Port, DontListen: b.Listen == "", NoSigs: true, MaxPayload: MaxPayload, MaxControlLine: 16 << 10, // a token is on the first line
-		JetStream: true, StoreDir: b.Dir, SyncInterval: syncInterval, DisableJetStreamBanner: true,
+		JetStream: true, StoreDir: b.Dir, JetStreamMaxStore: maxStore, SyncInterval: syncInterval, DisableJetStreamBanner: true,
 		CustomClientAuthentication: door, TLSConfig: b.TLS.Clone(), TLSTimeout: callTimeout.Seconds(), AuthTimeout: callTimeout.Seconds(),
 	}
 	if listen.Port == 0 {
-		options.Port = server.RANDOM_PORT
+		options.Port = cmp.Or(b.port, server.RANDOM_PORT)
 	}
 	if listen.IP != nil {
 		options.Host = listen.IP.String()
@@ -52,7 +60,7 @@ func (b *Broker) embed(ctx context.Context) error {
 	if door.server, err = server.NewServer(options); err != nil {
 		return err
 	}
-	log := serverLog{log: b.Log.With("part", "broker"), fatal: make(chan error, 1)}
+	log := &serverLog{log: b.Log.With("part", "broker"), fatal: make(chan error, 1)}
 	door.server.SetLogger(log, false, false)
 	door.server.Start()
 	defer door.server.WaitForShutdown()
@@ -71,43 +79,67 @@ func (b *Broker) embed(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if err := door.unlock(conn); err != nil {
+	durable, err := b.openDurableGate(conn)
+	if err != nil {
 		return err
 	}
-	if b.Listen == "" {
-		return b.hold(ctx, conn, "in-process")
+	if err := door.prepare(conn); err != nil {
+		return err
 	}
-	var watching sync.WaitGroup
-	defer watching.Wait()
+	if err := b.attach(conn, b.noteAddress(door.server)); err != nil {
+		return err
+	}
+	close(door.open)
+
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	watching.Go(func() { door.watch(ctx) })
+	helpers.Go(func() { door.watch(ctx) })
+	helpers.Go(func() { durable.run(ctx) })
+	return b.awaitRestart(ctx, door.server, log)
+}
 
-	bound := *door.server.Addr().(*net.TCPAddr)
+// noteAddress returns where this machine reaches the server, and has a restart listen on the same port.
+func (b *Broker) noteAddress(s *server.Server) string {
+	if b.Listen == "" {
+		return "in-process"
+	}
+	bound := *s.Addr().(*net.TCPAddr)
+	b.port = bound.Port
 	if !bound.IP.IsLoopback() && b.TLS == nil {
 		b.Log.Warn("the broker serves beyond this machine without TLS: tokens travel in clear", "address", b.Listen)
 	}
 	if bound.IP.IsUnspecified() {
 		bound.IP = net.IPv4(127, 0, 0, 1)
 	}
-	return b.hold(ctx, conn, bound.String())
+	return bound.String()
 }
 
 // serverLog passes the server's warnings on. What it calls fatal ends only the broker.
 type serverLog struct {
-	log   *slog.Logger
-	fatal chan error
+	log      *slog.Logger
+	fatal    chan error
+	diskFull atomic.Pointer[error] // the server tells of some failed writes only here
 }
 
-func (l serverLog) Fatalf(format string, args ...any) {
+func (l *serverLog) Fatalf(format string, args ...any) {
 	select {
 	case l.fatal <- fmt.Errorf(format, args...):
 	default:
 	}
 }
 
-func (l serverLog) Errorf(format string, args ...any) { l.log.Warn(fmt.Sprintf(format, args...)) }
-func (l serverLog) Warnf(format string, args ...any)  { l.log.Warn(fmt.Sprintf(format, args...)) }
-func (serverLog) Noticef(string, ...any)              {}
-func (serverLog) Debugf(string, ...any)               {}
-func (serverLog) Tracef(string, ...any)               {}
+func (l *serverLog) Warnf(format string, args ...any) {
+	for _, arg := range args {
+		if err, ok := arg.(error); ok && isDiskFull(err) {
+			l.diskFull.Store(&err)
+		}
+	}
+	l.log.Warn(fmt.Sprintf(format, args...))
+}
+
+func (l *serverLog) Errorf(format string, args ...any) { l.Warnf(format, args...) }
+func (*serverLog) Noticef(string, ...any)              {}
+func (*serverLog) Debugf(string, ...any)               {}
+func (*serverLog) Tracef(string, ...any)               {}

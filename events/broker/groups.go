@@ -25,6 +25,7 @@ type Group struct {
 	Active      bool
 	Expired     bool // it fell behind the retention, and gets nothing until it is reset
 	Restarted   bool // the broker lost its place, and it has not been reset since
+	Incomplete  bool // it asked for the beginning when the broker no longer had that
 }
 
 // Groups lists the groups by name.
@@ -47,7 +48,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 	}
 
 	for _, topic := range topics {
-		_, all, err := b.consumers(ctx, topic)
+		stream, all, err := b.consumers(ctx, topic)
 		if err != nil {
 			return nil, err
 		}
@@ -60,6 +61,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 			g.Lag, g.Active = g.Lag+int64(c.NumPending)+int64(c.NumAckPending), g.Active || c.NumWaiting > 0
 			g.Expired = g.Expired || topicv1.Expired(c.Config.PauseUntil)
 			g.Restarted = g.Restarted || c.Config.Metadata[topicv1.RestartedKey] != ""
+			g.Incomplete = g.Incomplete || c.Config.DeliverPolicy == jetstream.DeliverAllPolicy && truncatedBy(stream, c.Created)
 			found[name] = g
 		}
 		for _, g := range found {
@@ -71,11 +73,15 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 }
 
 // GroupNames returns the groups that read a topic, in order.
-func (b *Broker) GroupNames(ctx context.Context, topic topicv1.Topic) (groups []topicv1.Group, err error) {
+func (b *Broker) GroupNames(ctx context.Context, topic topicv1.Topic) ([]topicv1.Group, error) {
 	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
 	if err != nil {
 		return nil, err
 	}
+	return groupsOf(ctx, stream)
+}
+
+func groupsOf(ctx context.Context, stream jetstream.Stream) (groups []topicv1.Group, err error) {
 	list := stream.ConsumerNames(ctx)
 	for name := range list.Name() {
 		groups = append(groups, topicv1.GroupOfConsumer(name))
@@ -104,18 +110,20 @@ func consumersOf(ctx context.Context, stream jetstream.Stream) (all []*jetstream
 	return all, nil
 }
 
-// Reset moves a group to the events stored from a time on. The zero time is the beginning.
-func (b *Broker) Reset(ctx context.Context, topic topicv1.Topic, group topicv1.Group, to time.Time) error {
+// Reset moves a group to the events stored from a time on. The zero time is
+// the beginning, and is incomplete if the broker no longer has the topic's first events.
+func (b *Broker) Reset(ctx context.Context, topic topicv1.Topic, group topicv1.Group, to time.Time) (incomplete bool, err error) {
 	stream, all, err := b.consumers(ctx, topic)
 	if err != nil {
-		return err
+		return false, err
 	}
 	all = slices.DeleteFunc(all, func(c *jetstream.ConsumerInfo) bool { return topicv1.GroupOfConsumer(c.Name) != group })
 	if len(all) == 0 {
-		return ErrNoGroup
+		return false, ErrNoGroup
 	}
-	if kept := topicv1.RetentionOf(stream.CachedInfo().Config.Metadata); !to.IsZero() && kept > 0 && time.Since(to) > kept {
-		return fault.BadField("to", "is older than the %s that the broker keeps; /v1/events has everything", kept)
+	metadata := stream.CachedInfo().Config.Metadata
+	if kept := topicv1.RetentionOf(metadata); !to.IsZero() && kept > 0 && time.Since(to) > kept {
+		return false, fault.BadField("to", "is older than the %s that the broker keeps; /v1/events has everything", kept)
 	}
 	// A caller that hangs up must not leave the group half moved.
 	ctx = context.WithoutCancel(ctx)
@@ -127,10 +135,10 @@ func (b *Broker) Reset(ctx context.Context, topic topicv1.Topic, group topicv1.G
 			config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &to
 		}
 		if err := recreate(ctx, stream, config); err != nil {
-			return ErrDown.Because(err)
+			return false, ErrDown.Because(err)
 		}
 	}
-	return nil
+	return to.IsZero() && metadata[topicv1.TruncatedKey] != "", nil
 }
 
 // recreate is the only way to move a consumer to before its first start.

@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -18,11 +21,28 @@ const (
 	intakeGroup topicv1.Group = "gaojian"
 	// intakeWidth batches are in hand at once, so that they share the shards' commits.
 	intakeWidth = 64
+	// maxBatchBytes is several times the largest legal batch, however it is indented.
+	maxBatchBytes = 1 << 20
+	// Refused batches are parked on this many subjects, each of which holds parkedByPartition.
+	refusedSubjects = 10
+	// intakePatience is how long a batch may wait before counting is taken to have stopped.
+	intakePatience = 30 * time.Second
 )
 
+var errNoRoomToPark = errors.New("there is no room to park refused batches of interactions, so further ones are dropped; " +
+	"mend their sender, which `gaojian groups parked gaojian` may show, and run `gaojian groups discard gaojian`")
+
+// backlogBytes bounds the uncounted batches. An outside broker reserves the room, and its operator can raise it.
+func (b *Broker) backlogBytes() int64 {
+	if b.URL != "" {
+		return 256 << 20
+	}
+	return 1 << 30
+}
+
 // Intake hands each message of the interactions topic to take, at least once,
-// until ctx ends. One that take calls Invalid or a Conflict is parked. Any other
-// failure is an outage, and is tried again for as long as it lasts.
+// until ctx ends. One that take calls Invalid or a Conflict is parked, or dropped if there is
+// no room for that. Any other failure is an outage, and is tried again for as long as it lasts.
 func (b *Broker) Intake(ctx context.Context, take func(context.Context, []byte) error) error {
 	select {
 	case <-b.ready:
@@ -39,7 +59,7 @@ func (b *Broker) Intake(ctx context.Context, take func(context.Context, []byte) 
 }
 
 func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) error) error {
-	l, stream, err := b.stream(ctx, b.Names.Stream(topicv1.InteractionsTopic))
+	_, stream, err := b.stream(ctx, b.Names.Stream(topicv1.InteractionsTopic))
 	if err != nil {
 		return err
 	}
@@ -51,40 +71,111 @@ func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) 
 	if err != nil {
 		return err
 	}
-	defer messages.Stop()
 	var takers errgroup.Group
 	takers.SetLimit(intakeWidth)
+	defer func() { _ = takers.Wait() }() // A message that was not settled comes again.
+	defer messages.Stop()
 	for {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		if err != nil {
-			_ = takers.Wait() // A message that was not settled comes again.
+		// An idle intake must also notice a take-over, or it would be sent the new owner's batches.
+		idle, cancel := context.WithTimeout(ctx, confirmFor/2)
+		msg, err := messages.Next(jetstream.NextContext(idle))
+		cancel()
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
-		takers.Go(func() error {
-			err := take(ctx, msg.Data())
-			if err != nil {
-				if f := fault.From(err); f.Code == fault.Invalid || f.Code == fault.Conflict {
-					err = b.parkBatch(ctx, l, msg, f)
-				}
-			}
-			if err != nil {
-				return msg.NakWithDelay(retryPause)
-			}
-			return msg.Ack()
-		})
+		if err := cmp.Or(ctx.Err(), b.confirm(ctx)); err != nil {
+			return err
+		}
+		if msg != nil {
+			takers.Go(func() error { return b.settleBatch(ctx, msg, take) })
+		}
 	}
 }
 
-func (b *Broker) parkBatch(ctx context.Context, l *link, msg jetstream.Msg, why *fault.Error) error {
-	b.Log.Warn("parking a batch of interactions; see `gaojian groups`", "reason", why.Reason)
+func (b *Broker) settleBatch(ctx context.Context, msg jetstream.Msg, take func(context.Context, []byte) error) error {
+	err := take(ctx, msg.Data())
+	if err != nil {
+		if f := fault.From(err); f.Code == fault.Invalid || f.Code == fault.Conflict {
+			err = b.parkBatch(ctx, msg, f)
+		}
+	}
+	// A refused batch that stayed would in the end keep the good ones from being delivered.
+	if err != nil && !errors.Is(err, errNoRoomToPark) {
+		return msg.NakWithDelay(retryPause)
+	}
+	return msg.Ack()
+}
+
+func (b *Broker) parkBatch(ctx context.Context, msg jetstream.Msg, why *fault.Error) error {
 	at, err := msg.Metadata()
 	if err != nil {
 		return err
 	}
-	parked := &nats.Msg{Subject: b.Names.Parked(topicv1.InteractionsTopic, intakeGroup, "batch"), Header: nats.Header{}}
-	parked.Header.Set(topicv1.IDHeader, strconv.FormatUint(at.Sequence.Stream, 10))
-	parked.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
-	parked.Data = msg.Data()[:min(len(msg.Data()), l.room())]
-	_, err = l.PublishMsg(ctx, parked)
+	l, subject, err := b.roomToPark(ctx)
+	if errors.Is(err, errNoRoomToPark) {
+		b.refusals.Do(func() { b.Log.Error(err.Error(), "reason", why.Reason) })
+	}
+	if err != nil {
+		return err
+	}
+	b.refusals.Do(func() { b.Log.Warn("parking batches of interactions; see `gaojian groups`", "reason", why.Reason) })
+	batch := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: msg.Data()[:min(len(msg.Data()), l.room())]}
+	batch.Header.Set(topicv1.IDHeader, strconv.FormatUint(at.Sequence.Stream, 10))
+	batch.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
+	_, err = l.PublishMsg(ctx, batch)
 	return err
+}
+
+// roomToPark returns a subject that can take a refused batch. Half of the parking stream is kept for subscribers.
+func (b *Broker) roomToPark(ctx context.Context) (*link, string, error) {
+	l, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	if err != nil {
+		return nil, "", err
+	}
+	info, err := parking.Info(ctx, jetstream.WithSubjectFilter(b.Names.Parked(topicv1.InteractionsTopic, intakeGroup, "*")))
+	if err != nil {
+		return nil, "", ErrDown.Because(err)
+	}
+	if info.State.Bytes >= parkingBytes/2 {
+		return nil, "", errNoRoomToPark
+	}
+	for i := range refusedSubjects {
+		subject := b.Names.Parked(topicv1.InteractionsTopic, intakeGroup, strconv.Itoa(i))
+		if info.State.Subjects[subject] < parkedByPartition {
+			return l, subject, nil
+		}
+	}
+	return nil, "", errNoRoomToPark
+}
+
+// CheckIntake says why batches of interactions are not being counted or kept, or returns nil. While
+// counting is paused on purpose they may wait. A broker that cannot be asked is for Check to report.
+func (b *Broker) CheckIntake(ctx context.Context, paused bool) error {
+	_, stream, err := b.stream(ctx, b.Names.Stream(topicv1.InteractionsTopic))
+	if err != nil {
+		return nil //nolint:nilerr // Check reports it.
+	}
+	if err := checkBacklog(stream.CachedInfo(), paused); err != nil {
+		return err
+	}
+	if _, _, err := b.roomToPark(ctx); errors.Is(err, errNoRoomToPark) {
+		return err
+	}
+	return nil
+}
+
+func checkBacklog(info *jetstream.StreamInfo, paused bool) error {
+	waiting, limit := info.State, info.Config.MaxBytes
+	waited := info.TimeStamp.Sub(waiting.FirstTime) // by the broker's clock alone
+	switch {
+	case waiting.Msgs == 0:
+		return nil
+	case limit > 0 && int64(waiting.Bytes)+maxBatchBytes > limit:
+		return fmt.Errorf("the broker is full with %d uncounted batches of interactions, and refuses more", waiting.Msgs)
+	case !paused && waited > intakePatience:
+		return fmt.Errorf("%d batches of interactions wait on the broker, one of them for %s; check that every shard answers and that an instance has the role relay",
+			waiting.Msgs, waited.Round(time.Second))
+	default:
+		return nil
+	}
 }

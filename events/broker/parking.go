@@ -15,11 +15,12 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// An event of a topic with a history is parked without its data, which the log
+// An archive's event is parked without its data, which the store
 // has. So the limit on a group's events also keeps it to a few megabytes.
 const (
 	parkedByPartition = 1000
 	parkingBytes      = 256 << 20
+	parkedHeaderBytes = 512
 )
 
 // Parked is a message that a group gave up on.
@@ -31,10 +32,15 @@ type Parked struct {
 	At        time.Time
 }
 
+// parkedOf cuts the headers short: a subscriber wrote them, and may have made them large.
 func parkedOf(msg *jetstream.RawStreamMsg) Parked {
+	header := func(name string) string {
+		text := msg.Header.Get(name)
+		return strings.Clone(strings.ToValidUTF8(text[:min(len(text), parkedHeaderBytes)], "\uFFFD"))
+	}
 	return Parked{
-		Sequence: msg.Sequence, ID: msg.Header.Get(topicv1.IDHeader), Error: msg.Header.Get(topicv1.ErrorHeader),
-		Type: topicv1.Type(msg.Header.Get(topicv1.TypeHeader)), AID: aidOf(msg.Header), At: msg.Time,
+		Sequence: msg.Sequence, ID: header(topicv1.IDHeader), Error: header(topicv1.ErrorHeader),
+		Type: topicv1.Type(header(topicv1.TypeHeader)), AID: aidOf(msg.Header), At: msg.Time,
 	}
 }
 
@@ -55,30 +61,51 @@ func parkedOn(ctx context.Context, parking jetstream.Stream, subject string, aft
 	return found, err
 }
 
-// Recall makes the message of an event again, in at most room bytes. It returns nil if the log no longer has the event.
-type Recall func(ctx context.Context, id string, room int) (*message.Message, error)
+// Recall makes the message of a parked event again, in at most room bytes. It returns nil if the event is superseded.
+type Recall func(ctx context.Context, event Parked, room int) (*message.Message, error)
 
-// Replay hands a group's parked messages to it again, and returns how many. An id picks one event.
-func (b *Broker) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, recall Recall) (int64, error) {
-	return b.unpark(ctx, topic, group, id, func(l *link, msg *jetstream.RawStreamMsg) error {
-		again := &nats.Msg{Subject: b.Names.Replayed(topic, group, lastToken(msg.Subject)), Data: msg.Data, Header: topicv1.EventHeaders(msg.Header)}
+// Unparked counts the messages that a replay took out of the parking.
+type Unparked struct{ Replayed, Superseded int64 }
+
+// Replay hands a group's parked messages to it again, but for those that recall finds superseded. An id picks one event.
+func (b *Broker) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, recall Recall) (done Unparked, err error) {
+	_, source, err := b.stream(ctx, b.Names.Stream(topic))
+	if err != nil {
+		return done, err
+	}
+	_, err = b.unpark(ctx, topic, group, id, func(l *link, msg *jetstream.RawStreamMsg) error {
+		parked, partition := parkedOf(msg), lastToken(msg.Subject)
+		again := &nats.Msg{Subject: b.Names.Replayed(topic, group, partition), Data: msg.Data, Header: topicv1.EventHeaders(msg.Header)}
 		if topic == topicv1.InteractionsTopic {
 			again.Subject = b.Names.Subject(topic)
-		} else if len(msg.Data) == 0 {
-			m, err := recall(ctx, parkedOf(msg).ID, l.room())
-			if m == nil {
+		} else if parked.Type != topicv1.TypeResync {
+			// The topic's end is read first. So whatever recall does not see yet is published past it, where the subscriber looks.
+			end, err := source.Info(ctx)
+			if err != nil {
+				return ErrDown.Because(err)
+			}
+			m, err := recall(ctx, parked, l.room())
+			if err != nil {
 				return err
 			}
+			if m == nil {
+				done.Superseded++
+				return nil
+			}
 			again.Data, again.Header = m.Payload, topicv1.EventHeaders(headerOf(m))
+			again.Header.Set(topicv1.KeyHeader, keyOf(topic, parked.AID))
+			again.Header.Set(topicv1.CurrentThroughHeader, strconv.FormatUint(end.State.LastSeq, 10))
 		}
 		if _, err := l.PublishMsg(ctx, again); err != nil {
 			return ErrDown.Because(err)
 		}
+		done.Replayed++
 		return nil
 	})
+	return done, err
 }
 
-// Discard is like Replay, but drops the messages.
+// Discard drops a group's parked messages, and returns how many. An id picks one event.
 func (b *Broker) Discard(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string) (int64, error) {
 	return b.unpark(ctx, topic, group, id, func(*link, *jetstream.RawStreamMsg) error { return nil })
 }
@@ -97,7 +124,7 @@ func (b *Broker) unpark(ctx context.Context, topic topicv1.Topic, group topicv1.
 			return false, err
 		}
 		count++
-		return true, erase(ctx, parking, msg.Sequence)
+		return true, erase(ctx, parking, topic, msg.Sequence)
 	})
 	return count, err
 }
@@ -127,16 +154,21 @@ func (b *Broker) Sweep(ctx context.Context, topic topicv1.Topic, partition int, 
 			return 0, err
 		}
 		for _, m := range found {
-			if err := erase(ctx, parking, m.Sequence); err != nil {
+			if err := erase(ctx, parking, topic, m.Sequence); err != nil {
 				return 0, err
 			}
 		}
 	}
 }
 
-// erase overwrites a message, unless somebody else has just removed it.
-func erase(ctx context.Context, stream jetstream.Stream, sequence uint64) error {
-	err := stream.SecureDeleteMsg(ctx, sequence)
+// erase removes a message of a topic, unless somebody else has just done so. Overwriting
+// one makes JetStream write megabytes, so that is only for the topics that hold text.
+func erase(ctx context.Context, stream jetstream.Stream, topic topicv1.Topic, sequence uint64) error {
+	remove := stream.DeleteMsg
+	if topic.HasHistory() {
+		remove = stream.SecureDeleteMsg
+	}
+	err := remove(ctx, sequence)
 	if err == nil {
 		return nil
 	}

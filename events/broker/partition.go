@@ -27,7 +27,6 @@ const (
 const (
 	// A partition's archives share 2^bucketBits subjects, since JetStream keeps an index of all subjects in memory.
 	bucketBits = 5
-	resyncKey  = "resync"
 	// headerRoom is more than the headers of any message take.
 	headerRoom = 2 << 10
 )
@@ -46,8 +45,12 @@ var ErrChanged = errors.New("the partition has changed")
 type Partition struct {
 	// Resume is the ResumeHeader of the last message when it was opened, or "" if there was none.
 	Resume string
+	// LastID is the id of that message's event.
+	LastID string
 	// Created is when its stream was made. No group is older.
 	Created time.Time
+	// Emptied says that the stream replaced an unrelated store's, whose events groups may hold.
+	Emptied bool
 
 	broker  *Broker
 	link    *link
@@ -55,6 +58,7 @@ type Partition struct {
 	stream  jetstream.Stream
 	topic   topicv1.Topic
 	prefix  string            // of its subjects
+	erasing string            // the subject of its Erasure notes
 	last    uint64            // the sequence of its last message
 	ends    map[string]stored // the last message of each subject that has been looked up
 }
@@ -81,13 +85,15 @@ func (b *Broker) Open(ctx context.Context, topic topicv1.Topic, partition int) (
 	}
 	p := &Partition{
 		broker: b, link: l, session: l.prepared.Load(), stream: stream, topic: topic,
-		prefix: b.Names.Partition(topic, partition, ""), ends: map[string]stored{}, Created: stream.CachedInfo().Created,
+		prefix: b.Names.Partition(topic, partition, ""), ends: map[string]stored{}, erasing: b.erasingSubject(topic, partition),
+		Created: stream.CachedInfo().Created, Emptied: metadataOf(stream)[emptiedKey] != "",
 	}
 	last, err := lastOn(ctx, stream, p.prefix+"*")
 	if last == nil {
 		return p, err
 	}
-	if p.Resume, p.last = last.Header.Get(ResumeHeader), last.Sequence; last.Subject == p.prefix+resyncKey {
+	p.Resume, p.LastID, p.last = last.Header.Get(ResumeHeader), last.Header.Get(topicv1.IDHeader), last.Sequence
+	if last.Subject == p.prefix+topicv1.ResyncKey {
 		err = dropBefore(ctx, stream, p.last, jetstream.WithPurgeSubject(p.prefix+"*")) // They are of a history that was lost.
 	}
 	return p, err
@@ -96,13 +102,15 @@ func (b *Broker) Open(ctx context.Context, topic topicv1.Topic, partition int) (
 // Room returns the largest payload that the broker takes.
 func (p *Partition) Room() int { return p.link.room() }
 
-// subjectOf returns the subject of an archive's messages. A topic with no history needs one for each archive.
-func (p *Partition) subjectOf(aid idgen.AID) string {
-	if !p.topic.HasHistory() {
-		return p.prefix + aid.String()
+func (p *Partition) subjectOf(aid idgen.AID) string { return p.prefix + keyOf(p.topic, aid) }
+
+// keyOf returns the end of the subject of an archive's messages. A topic with no history needs one for each archive.
+func keyOf(topic topicv1.Topic, aid idgen.AID) string {
+	if !topic.HasHistory() {
+		return aid.String()
 	}
 	const goldenRatio = 0x9e3779b97f4a7c15
-	return p.prefix + strconv.FormatUint(uint64(aid)*goldenRatio>>(64-bucketBits), 10)
+	return strconv.FormatUint(uint64(aid)*goldenRatio>>(64-bucketBits), 10)
 }
 
 // Publish stores those of the messages that the broker lacks, many to a round
@@ -154,7 +162,7 @@ func expect(msg *nats.Msg, last uint64) {
 }
 
 func (p *Partition) encode(m *message.Message) *nats.Msg {
-	msg := &nats.Msg{Subject: p.prefix + resyncKey, Data: m.Payload, Header: headerOf(m)}
+	msg := &nats.Msg{Subject: p.prefix + topicv1.ResyncKey, Data: m.Payload, Header: headerOf(m)}
 	if aid := aidOf(msg.Header); aid != 0 {
 		msg.Subject = p.subjectOf(aid)
 	}
@@ -183,6 +191,9 @@ func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 	if p.Reconnected() {
 		return ErrChanged
 	} else if err := ctx.Err(); err != nil { // The lease may be another's by now.
+		return err
+	}
+	if err := p.broker.confirm(ctx); err != nil {
 		return err
 	}
 	acks := make([]jetstream.PubAckFuture, len(wave))
@@ -216,50 +227,17 @@ func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 func (*Partition) Close() error { return nil }
 
 // Reconnected reports whether the connection was lost since the partition was opened.
-func (p *Partition) Reconnected() bool { return p.link.session() != p.session }
+func (p *Partition) Reconnected() bool {
+	return p.link.session() != p.session || p.link.Conn().IsClosed()
+}
 
 // Check returns ErrChanged if the partition no longer ends as it did.
 func (p *Partition) Check(ctx context.Context) error {
-	last, err := lastOn(ctx, p.stream, p.prefix+"*")
-	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && storedOf(last).sequence != p.last {
-		return ErrChanged
-	}
-	return err
-}
-
-// Erase overwrites an archive's messages on the broker's disk. On a topic with a
-// history it finds them by their positions, which must be in order.
-func (p *Partition) Erase(ctx context.Context, aid idgen.AID, positions []events.Position) error {
-	subject := p.subjectOf(aid)
-	if !p.topic.HasHistory() {
-		positions = []events.Position{0} // Its messages have none.
-	}
-	for from := uint64(1); len(positions) > 0; {
-		msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= positions[0] })
-		if msg == nil {
-			return err
-		} else if msg.Sequence > p.last {
-			return ErrChanged
-		}
-		for len(positions) > 0 && positions[0] < positionOf(msg.Header) {
-			positions = positions[1:]
-		}
-		if from = msg.Sequence + 1; len(positions) > 0 && positions[0] == positionOf(msg.Header) {
-			if err := p.erase(ctx, msg); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (p *Partition) erase(ctx context.Context, msg *jetstream.RawStreamMsg) error {
-	delete(p.ends, msg.Subject)
-	if err := erase(ctx, p.stream, msg.Sequence); err != nil || msg.Sequence != p.last {
+	if err := p.broker.confirm(ctx); err != nil {
 		return err
 	}
 	last, err := lastOn(ctx, p.stream, p.prefix+"*")
-	if p.last = storedOf(last).sequence; p.last > msg.Sequence {
+	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && storedOf(last).sequence != p.last {
 		return ErrChanged
 	}
 	return err

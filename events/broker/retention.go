@@ -47,6 +47,13 @@ func (b *Broker) Trim(ctx context.Context, topic topicv1.Topic) error {
 		return err
 	}
 
+	if drops, err := dropsAny(ctx, stream, cut, lasts); err != nil || !drops {
+		return err
+	}
+	if err := b.NoteTruncated(ctx, topic); err != nil {
+		return err
+	}
+
 	// A purge by subject reads the whole stream from disk, so it is only for what a quiet partition's last message shields.
 	all := cut
 	for _, last := range lasts {
@@ -65,6 +72,37 @@ func (b *Broker) Trim(ctx context.Context, topic topicv1.Topic) error {
 		}
 	}
 	return nil
+}
+
+// dropsAny reports whether any message before a cut is not its partition's last.
+func dropsAny(ctx context.Context, stream jetstream.Stream, cut uint64, lasts map[string]uint64) (bool, error) {
+	for subjects, last := range lasts {
+		first, err := nextOn(ctx, stream, subjects, 1)
+		if err != nil || first != nil && first.Sequence < min(cut, last) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// NoteTruncated marks a topic's stream as lacking the topic's first events, so that no new group takes it for whole.
+func (b *Broker) NoteTruncated(ctx context.Context, topic topicv1.Topic) error {
+	l, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	if err != nil || metadataOf(stream)[topicv1.TruncatedKey] != "" {
+		return err
+	}
+	return annotate(ctx, l, stream, truncatedNote(stream))
+}
+
+// truncatedNote takes its time from the broker's clock, as the times of consumers do.
+func truncatedNote(stream jetstream.Stream) map[string]string {
+	return map[string]string{topicv1.TruncatedKey: stream.CachedInfo().TimeStamp.Format(time.RFC3339Nano)}
+}
+
+// truncatedBy reports whether the stream lacked its topic's first events at a time.
+func truncatedBy(stream jetstream.Stream, t time.Time) bool {
+	since, err := time.Parse(time.RFC3339Nano, metadataOf(stream)[topicv1.TruncatedKey])
+	return err == nil && since.Before(t)
 }
 
 // spare moves a cut back to the first message that a group has yet to read, and expires the groups that are too late for that.

@@ -5,120 +5,256 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
-// stream looks a stream up, having made sure that they all exist.
+// parked stands for the parking stream where streams are listed by topic.
+const parked topicv1.Topic = "parked"
+
+// stream looks a stream up, having made sure that they all exist and are this store's.
 func (b *Broker) stream(ctx context.Context, name string) (*link, jetstream.Stream, error) {
-	l := b.link.Load()
-	if l == nil || !l.Conn().IsConnected() {
-		return nil, nil, ErrDown
+	l, err := b.connected()
+	if err != nil {
+		return nil, nil, err
 	}
-	for again := true; ; again = false {
-		if err := b.prepare(ctx, l); err != nil {
-			return nil, nil, ErrDown.Because(err)
+	if b.Host != nil {
+		if err := b.Host.confirm(ctx); err != nil {
+			return nil, nil, err
 		}
+	}
+	for range 2 {
+		if err := b.prepareOnce(ctx, l); err != nil {
+			return nil, nil, asDown(err)
+		}
+		asked := time.Now()
 		stream, err := l.Stream(ctx, name)
-		if err == nil {
+		if err == nil && b.owns(stream) {
+			b.confirmed.Store(&asked)
 			return l, stream, nil
-		} else if !again || !errors.Is(err, jetstream.ErrStreamNotFound) {
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, nil, ErrDown.Because(err)
 		}
 		l.prepared.Store(0)
 	}
+	return nil, nil, ErrDown.Because(fmt.Errorf("stream %s keeps changing", name))
 }
 
-func (b *Broker) prepare(ctx context.Context, l *link) error {
-	select {
-	case l.preparing <- struct{}{}:
-		defer func() { <-l.preparing }()
-	case <-ctx.Done():
-		return ctx.Err()
+// prepareOnce prepares the streams once for each session of the link.
+func (b *Broker) prepareOnce(ctx context.Context, l *link) error {
+	unlock, err := l.lock(ctx)
+	if err != nil {
+		return err
 	}
-	session := l.session()
-	if l.prepared.Load() == session {
+	defer unlock()
+	if l.prepared.Load() == l.session() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
-	defer cancel()
-	for topic, config := range b.streams() {
-		if config.Replicas = b.Replicas; b.Replicas == 0 && l.Conn().ConnectedClusterName() != "" {
-			config.Replicas = 3
-		}
-		stream, err := l.Stream(ctx, config.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			err = b.create(ctx, l, topic, config)
-		} else if err == nil {
-			err = adopt(ctx, l, stream, config)
-		}
-		if err != nil {
-			return fmt.Errorf("stream %s: %w", config.Name, err)
-		}
+	// Every lane keeps asking, and the other store's broker should not feel that.
+	if time.Since(l.refused) < retryPause {
+		return ErrForeign
 	}
-	l.prepared.Store(session)
-	return nil
+	_, err = b.prepare(ctx, l, false)
+	if errors.Is(err, ErrForeign) {
+		l.refused = time.Now()
+		b.confirmed.Store(nil)
+	}
+	return err
 }
 
-// streams describes each topic's stream, and under no topic the one for parking.
-func (b *Broker) streams() map[topicv1.Topic]jetstream.StreamConfig {
-	n := b.Names
-	all := map[topicv1.Topic]jetstream.StreamConfig{
-		"": {
-			Name: n.ParkingStream(), Subjects: []string{n.String() + ".parked.>", n.String() + ".replay.>"}, Retention: jetstream.WorkQueuePolicy,
-			MaxBytes: parkingBytes, MaxMsgsPerSubject: parkedByPartition, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
-		},
-		topicv1.InteractionsTopic: {
-			Name: n.Stream(topicv1.InteractionsTopic), Subjects: []string{n.Subject(topicv1.InteractionsTopic)}, Retention: jetstream.WorkQueuePolicy,
-		},
+// prepare makes the streams exist as this store's, and returns whose they were. The link must be locked.
+func (b *Broker) prepare(ctx context.Context, l *link, takeOver bool) (relation, error) {
+	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
+	defer cancel()
+	session := l.session()
+	lineage, err := b.Store.Lineage(ctx)
+	if err != nil {
+		return 0, err
 	}
+	found, err := b.existing(ctx, l)
+	if err != nil {
+		return 0, err
+	}
+	other, err := b.relationTo(ctx, found, lineage)
+	if err != nil {
+		return 0, err
+	}
+	// A store that was refused must not beat the owner to it when the broker loses its streams.
+	if len(found) == 0 && !l.refused.IsZero() && b.Host == nil {
+		other = unrelated
+	}
+	if other != same {
+		if !takeOver && !b.mayTakeUnasked(found, other) {
+			return 0, ErrForeign
+		}
+		if err := b.evict(ctx, l, found, other, lineage); err != nil {
+			return 0, err
+		}
+	}
+	// Of two stores that start at once, the one that makes the first stream gets them all.
+	for _, topic := range streamTopics() {
+		config := b.configOf(l, topic, lineage)
+		switch stream := found[topic]; {
+		case stream == nil:
+			err = b.create(ctx, l, topic, config, nil)
+		case other == unrelated:
+			err = b.replace(ctx, l, topic, config, stream)
+		default:
+			err = b.adopt(ctx, l, topic, config, stream)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("stream %s: %w", config.Name, err)
+		}
+	}
+	l.refused = time.Time{}
+	l.prepared.Store(session)
+	return other, nil
+}
+
+func streamTopics() []topicv1.Topic {
+	all := []topicv1.Topic{parked, topicv1.InteractionsTopic}
 	for _, d := range topicv1.Catalog() {
-		config := jetstream.StreamConfig{
-			Name: n.Stream(d.Topic), Description: d.Summary, Subjects: []string{n.Subject(d.Topic) + ".>"},
-			Metadata: map[string]string{topicv1.PartitionsKey: strconv.Itoa(b.Partitions)},
-		}
-		if d.Topic.HasHistory() {
-			config.Metadata[topicv1.RetentionKey] = b.Retention.String() // for Trim, in place of a MaxAge
-		} else {
-			config.MaxMsgsPerSubject = 1
-		}
-		all[d.Topic] = config
+		all = append(all, d.Topic)
 	}
 	return all
 }
 
-// create notes in a new stream which groups have lost their places with an earlier one.
-func (b *Broker) create(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig) error {
+func (b *Broker) existing(ctx context.Context, l *link) (map[topicv1.Topic]jetstream.Stream, error) {
+	found := map[topicv1.Topic]jetstream.Stream{}
+	for _, topic := range streamTopics() {
+		stream, err := l.Stream(ctx, b.Names.Stream(topic))
+		if err == nil {
+			found[topic] = stream
+		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// configOf describes a topic's stream as it is when new.
+func (b *Broker) configOf(l *link, topic topicv1.Topic, lineage control.Lineage) jetstream.StreamConfig {
+	n := b.Names
+	config := jetstream.StreamConfig{
+		Name: n.Stream(topic), Replicas: b.Replicas, Metadata: map[string]string{ownerKey: string(b.Store.ID()), lineageKey: string(lineage)},
+	}
+	if b.Replicas == 0 && l.Conn().ConnectedClusterName() != "" {
+		config.Replicas = 3
+	}
+	if b.Host != nil {
+		config.Metadata[shadowKey] = "true"
+	}
+	switch topic {
+	case parked:
+		config.Subjects = []string{n.String() + ".parked.>", n.String() + ".replay.>", n.String() + ".erasing.>"}
+		config.Retention, config.Discard, config.DiscardNewPerSubject = jetstream.WorkQueuePolicy, jetstream.DiscardNew, true
+		config.MaxBytes, config.MaxMsgsPerSubject = parkingBytes, parkedByPartition
+	case topicv1.InteractionsTopic:
+		config.Subjects = []string{n.Subject(topic)}
+		config.Retention, config.Discard = jetstream.WorkQueuePolicy, jetstream.DiscardNew
+		config.MaxBytes, config.MaxMsgSize = b.backlogBytes(), maxBatchBytes
+	default:
+		d, _ := topic.Describe()
+		config.Description, config.Subjects = d.Summary, []string{n.Subject(topic) + ".>"}
+		config.Metadata[topicv1.PartitionsKey] = strconv.Itoa(b.Partitions)
+		if topic.HasHistory() {
+			config.Metadata[topicv1.RetentionKey] = b.Retention.String() // for Trim, in place of a MaxAge
+		} else {
+			config.MaxMsgsPerSubject = 1
+		}
+	}
+	return config
+}
+
+// create notes in a new stream which groups have lost their places with an earlier one, and whether it starts late.
+func (b *Broker) create(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig, displaced []topicv1.Group) error {
 	if _, published := topic.Describe(); published {
-		known, err := b.Known(ctx, topic)
+		known, err := b.Store.Groups(ctx, topic)
 		if err != nil {
 			return err
 		}
-		for _, group := range known {
+		for _, group := range slices.Concat(known, displaced) {
 			config.Metadata[topicv1.EarlierGroupsKey] += group.Fingerprint() + " "
 		}
+	}
+	if topic.HasHistory() && b.Store.HasEventsBefore(ctx, time.Now().Add(-b.Retention)) {
+		config.Metadata[topicv1.TruncatedKey] = time.Time{}.Format(time.RFC3339Nano)
 	}
 	_, err := l.CreateStream(ctx, config)
 	return err
 }
 
-// adopt leaves alone what an operator may have tuned in a stream that exists, but for an expiry.
-func adopt(ctx context.Context, l *link, stream jetstream.Stream, config jetstream.StreamConfig) error {
-	partitions := config.Metadata[topicv1.PartitionsKey]
-	switch has := stream.CachedInfo().Config; {
-	case has.Metadata[topicv1.PartitionsKey] != partitions:
-		return errors.New("it belongs to a store with another number of shards; give this one a prefix of its own")
-	case has.MaxAge != 0 || has.Metadata[topicv1.RetentionKey] != config.Metadata[topicv1.RetentionKey]:
-		has.MaxAge = 0
-		maps.Copy(has.Metadata, config.Metadata)
-		if _, err := l.UpdateStream(ctx, has); err != nil {
+// replace puts an empty stream in place of an unrelated store's.
+func (b *Broker) replace(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig, old jetstream.Stream) error {
+	displaced, err := groupsOf(ctx, old)
+	if err != nil {
+		return err
+	}
+	if err := l.DeleteStream(ctx, config.Name); err != nil {
+		return err
+	}
+	config.Metadata[emptiedKey] = "true"
+	return b.create(ctx, l, topic, config, displaced)
+}
+
+// adopt leaves alone what an operator may have tuned in a stream that exists, but for whatever would drop messages unseen.
+func (b *Broker) adopt(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig, stream jetstream.Stream) error {
+	info := stream.CachedInfo()
+	want := info.Config
+	want.MaxAge, want.Metadata = 0, withNotes(stream, config.Metadata)
+	switch topic {
+	case parked:
+		want.Subjects = config.Subjects
+	case topicv1.InteractionsTopic:
+		want.Discard = config.Discard
+		if want.MaxBytes <= 0 {
+			// JetStream would drop the oldest batches to fit a limit that is below what it holds.
+			want.MaxBytes = max(config.MaxBytes, 2*int64(info.State.Bytes))
+		}
+		if want.MaxMsgSize <= 0 {
+			want.MaxMsgSize = config.MaxMsgSize
+		}
+	default:
+		if b.trimmedUnnoted(ctx, topic, stream) {
+			maps.Copy(want.Metadata, truncatedNote(stream))
+		}
+	}
+	if !reflect.DeepEqual(want, info.Config) {
+		if _, err := l.UpdateStream(ctx, want); err != nil {
 			return err
 		}
 	}
 	return rewindOverrun(ctx, stream)
+}
+
+// trimmedUnnoted reports whether a stream that is new to this store may lack its topic's first events without saying so.
+func (b *Broker) trimmedUnnoted(ctx context.Context, topic topicv1.Topic, stream jetstream.Stream) bool {
+	return topic.HasHistory() && !b.owns(stream) && metadataOf(stream)[topicv1.TruncatedKey] == "" &&
+		b.Store.HasEventsBefore(ctx, time.Now().Add(-b.Retention))
+}
+
+// withNotes returns a copy of a stream's metadata with more.
+func withNotes(stream jetstream.Stream, notes map[string]string) map[string]string {
+	metadata := map[string]string{}
+	maps.Copy(metadata, metadataOf(stream))
+	maps.Copy(metadata, notes)
+	return metadata
+}
+
+// annotate adds to the metadata of a stream that has just been looked up.
+func annotate(ctx context.Context, l *link, stream jetstream.Stream, notes map[string]string) error {
+	config := stream.CachedInfo().Config
+	config.Metadata = withNotes(stream, notes)
+	_, err := l.UpdateStream(ctx, config)
+	return err
 }
 
 // Messages returns how many events of a topic the broker holds.
@@ -130,14 +266,21 @@ func (b *Broker) Messages(ctx context.Context, topic topicv1.Topic) (int64, erro
 	return int64(stream.CachedInfo().State.Msgs), nil
 }
 
-// Drop deletes the namespace's streams, with their groups. Nothing may be publishing to them.
-func (b *Broker) Drop(ctx context.Context) error {
-	l := b.link.Load()
-	if l == nil {
-		return ErrDown
+// DropShadow deletes the streams of this store's shadow store, with their groups. Nothing may be
+// publishing to them. It leaves them if this store's own are another's, for then they are too.
+func (b *Broker) DropShadow(ctx context.Context, shadow topicv1.Namespace) error {
+	l, _, err := b.stream(ctx, b.Names.ParkingStream())
+	if errors.Is(err, ErrForeign) {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	for _, stream := range b.streams() {
-		if err := l.DeleteStream(ctx, stream.Name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+	for _, topic := range streamTopics() {
+		stream, err := l.Stream(ctx, shadow.Stream(topic))
+		if err == nil && disposable(stream) {
+			err = l.DeleteStream(ctx, shadow.Stream(topic))
+		}
+		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return ErrDown.Because(err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -20,8 +21,10 @@ import (
 const (
 	// A page ends with the event that takes it past this, so it fits gRPC's usual 4 MiB.
 	pageBytes = 512 << 10
-	// Texts can be megabytes each, so a few are read before many are.
+	// Texts can be megabytes each, so a few events' are read before many are.
 	firstTexts = 32
+	// A text above this size is read only once it is known to fit in the page.
+	smallText = 4 << 10
 	// minEntries is the least of the log to read at once, since a topic may skip most of it.
 	minEntries = 64
 )
@@ -43,12 +46,13 @@ type Page struct {
 type Event struct {
 	topicv1.Event
 	Position events.Position
-	// After is the place that it follows.
-	After Place
+
+	redacted bool // a purge has taken its texts
 }
 
-func (p *Page) add(event topicv1.Event, position events.Position) {
-	p.Events, p.bytes = append(p.Events, Event{Event: event, Position: position, After: p.Next}), p.bytes+proto.Size(event.Data)
+func (p *Page) add(event Event) {
+	p.Events = append(p.Events, event)
+	p.bytes += proto.Size(event.Data)
 }
 
 // Read returns up to limit of the topic's events that follow a place. The page
@@ -125,7 +129,8 @@ func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topic
 				return err
 			}
 			p.Entries = append(p.Entries, c.Entry)
-			if p.add(event, c.Position); c.Purges() {
+			p.add(event)
+			if c.Purges() {
 				p.Erased = append(p.Erased, c.AID)
 			}
 		}
@@ -134,7 +139,8 @@ func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topic
 	return nil
 }
 
-// readTexts reads the texts of the topic's next few events, and says how many changes that covers.
+// readTexts reads the texts of the topic's next few events, or of fewer if those
+// fill a page, and says how many changes that covers.
 func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, few int) (_ events.Texts, covered int, err error) {
 	var positions []events.Position
 	for ; covered < len(changes) && few > 0; covered++ {
@@ -143,25 +149,51 @@ func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c
 		}
 	}
 	slices.Sort(positions)
-	texts, err := shard.Texts(ctx, slices.Compact(positions))
+	texts, sizes, err := shard.SmallTexts(ctx, slices.Compact(positions), smallText)
+	if err != nil || len(sizes) == 0 {
+		return texts, covered, err
+	}
+
+	var large []events.Position
+	bytes := 0
+	for i, c := range changes[:covered] {
+		if bytes >= pageBytes {
+			covered = i
+			break
+		}
+		if !c.On(topic) {
+			continue
+		}
+		for _, at := range c.Texts(topic) {
+			if size, unread := sizes[at]; unread {
+				large, bytes = append(large, at), bytes+size
+				delete(sizes, at)
+			}
+		}
+	}
+	rest, err := shard.Texts(ctx, large)
+	maps.Copy(texts, rest)
 	return texts, covered, err
 }
 
 // render tells a purge from damage, which must stop the topic and not pass for one.
-func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c topics.Change, texts events.Texts) (topicv1.Event, error) {
-	if c.Lacks(topic, texts) {
+func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c topics.Change, texts events.Texts) (Event, error) {
+	redacted := c.Lacks(topic, texts)
+	if redacted {
 		record, _, err := shard.Record(ctx, c.AID)
 		if err != nil {
-			return topicv1.Event{}, err
+			return Event{}, err
 		}
 		if now, err := archive.DecodeState(record.State); err != nil || !now.Purged {
-			return topicv1.Event{}, fmt.Errorf("shard %d lacks a text of its entry at position %d", shard.Number(), c.Position)
+			return Event{}, fmt.Errorf("shard %d lacks a text of its entry at position %d", shard.Number(), c.Position)
 		}
 	}
-	return c.Event(topic, texts)
+	event, err := c.Event(topic, texts)
+	return Event{Event: event, Position: c.Position, redacted: redacted}, err
 }
 
-// addCounts adds the present totals of archives that opened or whose totals changed.
+// addCounts adds the present totals of archives whose totals changed. It also adds those of archives
+// with news on the public topic, since a consumer who had that news first has ignored their older version.
 func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy.Head, changes []topics.Change, limit int) error {
 	if head.Sequence < p.Next.Totals {
 		return projections.ErrHistoryLost
@@ -169,7 +201,7 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 	next := p.Next
 	var aids []idgen.AID
 	for _, c := range changes {
-		if c.Toggles() {
+		if c.On(topicv1.PublicTopic) {
 			if len(aids) == limit {
 				break
 			}
@@ -177,7 +209,7 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 		}
 		next.Mark = c.Mark
 	}
-	toggled := len(aids)
+	announced := len(aids)
 	if room := limit - len(aids); room > 0 && next.Totals < head.Sequence {
 		totals, _, err := shard.ChangedTotals(ctx, next.Totals, room)
 		if err != nil {
@@ -202,14 +234,19 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 				return err
 			case r.Totals.Sequence == 0:
 			case state.Shown() != 0:
-				p.add(topics.Counted(head.Shard, r.AID, state, r.Totals.Counts, int64(r.Totals.Sequence), head.Now), 0)
-			case slices.Contains(aids[:toggled], r.AID):
+				p.add(Counted(head.Shard, r, state))
+			case slices.Contains(aids[:announced], r.AID):
 				p.Erased = append(p.Erased, r.AID)
 			}
 		}
 	}
 	p.Next, p.More = next, next.Totals < head.Sequence
 	return nil
+}
+
+// Counted returns the counts topic's event for a public archive that has totals.
+func Counted(shard idgen.Shard, r dbproxy.Record, state archive.State) Event {
+	return Event{Event: topics.Counted(shard, r.AID, state, r.Totals.Counts, int64(r.Totals.Sequence), r.Totals.Changed)}
 }
 
 // Lost reports whether err says that a place is no longer in its shard's history.

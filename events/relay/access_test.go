@@ -33,6 +33,15 @@ func TestAReplyGoesOnlyWhereItsCallerMayPublish(t *testing.T) {
 	testenv.Equal(t, "events parked for another team", len(parked), 0)
 }
 
+// The Node client asks for the account's information before it makes any other call.
+func TestEveryClientMayAskForTheAccountsInformation(t *testing.T) {
+	s := start(t)
+	for _, token := range []string{tokenOf(s.Client, "search"), s.Token(auth.Principal{Role: auth.Service})} {
+		_, err := dial(t, brokerOf(t, s.Client), nats.Token(token)).AccountInfo(t.Context())
+		testenv.OK(t, err)
+	}
+}
+
 func TestRetiringAKeyEndsItsSubscriptions(t *testing.T) {
 	s := start(t)
 	url := brokerOf(t, s.Client)

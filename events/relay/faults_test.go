@@ -15,6 +15,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -201,11 +203,11 @@ func TestKillsOfANodeAndARelayLoseNothing(t *testing.T) {
 	got.equal(t, logOf(t, standby.Client, production))
 }
 
-func TestAnEventPastAnOutsideBrokersLimitPointsToTheFeed(t *testing.T) {
+func TestAnEventPastAnOutsideBrokersLimitPointsToItsData(t *testing.T) {
 	nodes, url := cluster(t, 1)
 	nodes[0].start(t)
 	s := start(t, func(c *app.Config) { c.BrokerURL = url })
-	_, parts := largest(t, s.Client)
+	id, parts := largest(t, s.Client)
 	config := configOf(t, s.Client, "search")
 	config.Token = ""
 	follow(t, config, production, new(record).add)
@@ -213,9 +215,15 @@ func TestAnEventPastAnOutsideBrokersLimitPointsToTheFeed(t *testing.T) {
 	parked, err := s.Broker.Parked(t.Context(), production, "search", 0, 2)
 	testenv.OK(t, err)
 	_, path, _ := strings.Cut(parked[1].Error, "read it at ")
-	_, events := get(t, s.Client, path)
-	testenv.Equal(t, "the event", events[0].ID, parked[1].ID)
-	testenv.Equal(t, "its parts", len(events[0].Data.(*topicv1.ProductionArchive).GetParts()), parts)
+	reader := tokenOf(s.Client, "search", string(production))
+	data := new(topicv1.ProductionArchive)
+	testenv.OK(t, protojson.Unmarshal([]byte(s.REST(reader, "GET "+path, "").Body), data))
+	testenv.Equal(t, "its parts", len(data.GetParts()), parts)
+	testenv.Equal(t, "it is the event's data", proto.Equal(data, logOf(t, s.Client, production)[2].Data), true)
+	testenv.Equal(t, "the status without the topic", s.REST(tokenOf(s.Client, "search"), "GET "+path, "").Status, http.StatusForbidden)
+	testenv.Equal(t, "the status for another id", s.REST(reader, "GET "+strings.Replace(path, "/events/", "/events/-", 1), "").Status, http.StatusNotFound)
+	purge(t, s.Client, id)
+	testenv.Equal(t, "the status after a purge", s.REST(reader, "GET "+path, "").Status, http.StatusNotFound)
 }
 
 func TestATakenPortStopsOnlyTheBroker(t *testing.T) {
@@ -224,6 +232,7 @@ func TestATakenPortStopsOnlyTheBroker(t *testing.T) {
 	s := start(t, func(c *app.Config) { c.NATSListen = taken.Addr().String() })
 	open(t, s.Client, "one")
 	testenv.Equal(t, "/readyz", s.REST("", "GET /readyz", "").Status, http.StatusOK)
+	contains(t, stopped(t, s, "broker"), "address already in use")
 	testenv.Equal(t, "/v1/groups", s.REST(tokenOf(s.Client, "search"), "GET /v1/groups", "").Status, http.StatusServiceUnavailable)
 	testenv.OK(t, taken.Close())
 	var got record
@@ -241,30 +250,33 @@ func TestARestoreTellsEverySubscriber(t *testing.T) {
 	config.Token = ""
 	var got record
 	follow(t, config, public, got.add)
-	kept := open(t, s.Client, "kept")
+	kept, hidden := open(t, s.Client, "kept"), open(t, s.Client, "hidden")
+	lock(t, s.Client, hidden)
 	file := filepath.Join(t.TempDir(), "full.backup")
 	s.CLI("backup", file)
 	open(t, s.Client, "lost")
-	got.await(t, 2)
+	got.await(t, 4)
 	_, cursor := pages(t, s.Client, public, "")
 	s.Stop()
 
 	store := testenv.SQLite(t)
 	testenv.Equal(t, "the restore's errors", apptest.Exec(t, "--data", t.TempDir(), "restore", file, "--store", apptest.StoreFlag(store)).Stderr, "")
 	s = apptest.Start(t, store, twoShards, outside)
+	brokerRefuses(t, s)
+	contains(t, s.CLI("topics", "take-over"), "another copy")
 	contains(t, s.REST(tokenOf(s.Client, "search"), "GET /v1/events?topic=archive.public.v1&cursor="+cursor, "").Body, "NEW_ERA")
 	contains(t, s.TryCLI("topics", "tail", "--from", cursor).Stderr, "start again")
 
 	var late record
 	config.Group = "late"
-	told := got.await(t, 5)[2:]
+	told := got.await(t, 8)[4:]
 	follow(t, config, public, late.add)
-	for group, events := range map[string][]topicv1.Event{"the old group": told, "a new group": late.await(t, 3)} {
+	for group, events := range map[string][]topicv1.Event{"the old group": told, "a new group": late.await(t, 4)} {
 		var resynced [2]bool
 		for _, e := range events {
 			if e.Type == topicv1.TypeResync {
 				resynced[e.Partition] = true
-			} else if !resynced[e.Partition] || e.Subject != kept {
+			} else if !resynced[e.Partition] || e.Subject != kept && e.Type != topicv1.TypeClosed {
 				t.Errorf("%s was told %v, with the resyncs %v before it", group, e, resynced)
 			}
 		}

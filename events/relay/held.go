@@ -27,7 +27,7 @@ func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.S
 	if err != nil || resume == "" {
 		return nil, err
 	}
-	places, err := r.placesIn(topic, resume)
+	places, err := placesIn(topic, resume, len(r.Store.Shards()))
 	if err != nil {
 		return nil, err
 	}
@@ -35,9 +35,9 @@ func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.S
 }
 
 // placesIn reads a message's broker.ResumeHeader: where its batch began, unless it is the batch's last, and where it ended.
-func (r *Relay) placesIn(topic topicv1.Topic, resume string) (places []feed.Place, err error) {
+func placesIn(topic topicv1.Topic, resume string, shards int) (places []feed.Place, err error) {
 	for text := range strings.SplitSeq(resume, " ") {
-		c, err := feed.ParseCursor(topic, text, len(r.Store.Shards()))
+		c, err := feed.ParseCursor(topic, text, shards)
 		if err != nil {
 			return nil, fmt.Errorf("the broker's last message is not one of ours: %w", err)
 		}

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/url"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -36,9 +37,16 @@ type lane struct {
 	placed  bool // at has been set
 	checked time.Time
 	erased  atomic.Bool // since the last sweep began
+
+	postponed bool     // the broker may have notes of erasing to be done
+	erasing   *erasing // the note in hand
 }
 
 func (l *lane) key() laneKey { return laneKey{l.topic, l.shard.Number()} }
+
+func (l *lane) name() string {
+	return fmt.Sprintf("publishing %s of shard %d", l.topic, l.shard.Number())
+}
 
 func (l *lane) step(ctx context.Context) (more bool, err error) {
 	if l.out == nil || l.out.Reconnected() {
@@ -55,6 +63,14 @@ func (l *lane) step(ctx context.Context) (more bool, err error) {
 	if errors.Is(err, broker.ErrChanged) {
 		return true, nil
 	}
+	if errors.Is(err, broker.ErrForeign) {
+		l.placed = false
+	}
+	if errors.Is(err, broker.ErrForeign) || errors.Is(err, broker.ErrDown) { // The broker's own alarm tells of these.
+		l.Failures.Note(l.name(), nil)
+	} else {
+		l.Failures.Note(l.name(), err)
+	}
 	return more, err
 }
 
@@ -62,7 +78,8 @@ func (l *lane) resume(ctx context.Context) (err error) {
 	if l.out, err = l.Broker.Open(ctx, l.topic, int(l.shard.Number())); err != nil {
 		return err
 	}
-	if l.checked = time.Now(); l.out.Resume != "" {
+	l.checked, l.postponed, l.erasing = time.Now(), l.topic.HasHistory(), nil
+	if l.out.Resume != "" {
 		return l.resumeAt(ctx, l.out.Resume)
 	}
 	// Groups may have waited for longer than the retention, so it counts from the stream's start if nothing better is known.
@@ -77,18 +94,29 @@ func (l *lane) resume(ctx context.Context) (err error) {
 	// The partition is empty, after a purge or a loss, and what this relay has yet to publish may be older still.
 	case l.placed && l.topic.HasHistory() && (l.at.Era != start.Era || l.at.Position < start.Position):
 		return nil
-	// A restored store with a new broker may still have subscribers who knew the old one.
-	case start.Era > 0 && time.Since(l.out.Created) < l.Broker.Retention:
+	// Subscribers may have known the store before a restore, or the store whose streams it took.
+	case (start.Era > 0 || l.out.Emptied) && time.Since(l.out.Created) < l.Broker.Retention:
 		l.at = start
 		return l.resync(ctx)
 	}
 	l.at = start
-	return nil
+	if l.placed { // What came before is on the broker, or was lost with a stream whose successor says so.
+		return nil
+	}
+	return l.noteStart(ctx, start)
+}
+
+// noteStart has the broker say so if the partition starts after the log does.
+func (l *lane) noteStart(ctx context.Context, start feed.Place) error {
+	if !l.topic.HasHistory() || start.Position == 0 {
+		return nil
+	}
+	return l.Broker.NoteTruncated(ctx, l.topic)
 }
 
 // resumeAt goes on from the first of a message's places, if the log still has them all.
 func (l *lane) resumeAt(ctx context.Context, resume string) error {
-	places, err := l.placesIn(l.topic, resume)
+	places, err := placesIn(l.topic, resume, len(l.Store.Shards()))
 	if err != nil {
 		return err
 	}
@@ -97,6 +125,10 @@ func (l *lane) resumeAt(ctx context.Context, resume string) error {
 		if _, err := projections.ReadLog(ctx, l.shard, l.at.Mark, 0); err != nil {
 			return l.answer(ctx, err)
 		}
+	}
+	// Totals of format 1 have versions that outrank the public topic's, so they are all replaced.
+	if !l.topic.HasHistory() && !strings.HasPrefix(l.out.LastID, topics.CountedPrefix) {
+		l.at.Totals = 0
 	}
 	return nil
 }
@@ -116,6 +148,9 @@ func (l *lane) advance(ctx context.Context) (more bool, err error) {
 			return false, err
 		}
 	}
+	if err := l.leaveOutHidden(ctx, &page); err != nil {
+		return false, err
+	}
 	if len(page.Events) > 0 {
 		err = l.publish(ctx, page)
 	} else if time.Since(l.checked) > checkEvery {
@@ -125,38 +160,32 @@ func (l *lane) advance(ctx context.Context) (more bool, err error) {
 		return false, err
 	}
 	l.at = page.Next
-	return page.More, nil
+	more, err = l.erasePostponed(ctx)
+	return more || page.More, err
 }
 
-// erase takes the archives' events off the broker. A purge's own goes on afterwards, and keeps a late relay's off for good.
-func (l *lane) erase(ctx context.Context, aids []idgen.AID) error {
-	l.erased.Store(true)
-	for _, aid := range aids {
-		positions, err := l.beforePurge(ctx, aid)
-		if err == nil {
-			err = l.out.Erase(ctx, aid, positions)
-		}
-		if err != nil {
-			return err
-		}
+// leaveOutHidden keeps the replay that follows a resync from showing, even for a
+// moment, an archive that is hidden now. Its subscribers have forgotten that it had closed.
+func (l *lane) leaveOutHidden(ctx context.Context, page *feed.Page) error {
+	replayed := func(e feed.Event) (idgen.AID, bool) {
+		data, shows := e.Data.(*topicv1.PublicArchive)
+		return idgen.AID(data.GetAid()), shows && data.GetVersion() <= page.Next.Era.Floor()
 	}
-	return nil
-}
-
-// beforePurge returns, in order, the positions of an archive's entries before the last of its own stream.
-func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) (positions []events.Position, err error) {
-	if !l.topic.HasHistory() {
-		return nil, nil
-	}
-	entries, err := l.shard.History(ctx, aid)
-	var purge events.Position
-	for _, e := range entries {
-		if positions = append(positions, e.Position); e.Kind == events.KindArchive {
-			purge = e.Position
+	var aids []idgen.AID
+	for _, event := range page.Events {
+		if aid, ok := replayed(event); ok {
+			aids = append(aids, aid)
 		}
 	}
-	slices.Sort(positions)
-	return slices.DeleteFunc(positions, func(p events.Position) bool { return p >= purge }), err
+	if len(aids) == 0 {
+		return nil
+	}
+	states, err := statesOf(ctx, l.shard, aids)
+	page.Events = slices.DeleteFunc(page.Events, func(e feed.Event) bool {
+		aid, ok := replayed(e)
+		return ok && states[aid].Shown() == 0
+	})
+	return err
 }
 
 // publish has each message say where its batch begins and ends. The last is stored only if all are, and names only the end.
@@ -202,6 +231,9 @@ func (l *lane) resync(ctx context.Context) error {
 	if err := l.shard.AwaitSalvage(ctx, start.Era, dbproxy.BrokerWitness); err != nil {
 		return err
 	}
+	if err := l.noteStart(ctx, start); err != nil {
+		return err
+	}
 	notice, err := messageOf(ctx, l.topic, feed.Event{Event: topics.Resync(l.topic, l.at.Mark, start.Era, events.TimeOf(time.Now()))}, l.out.Room())
 	if err != nil {
 		return err
@@ -214,8 +246,7 @@ func messageOf(ctx context.Context, topic topicv1.Topic, event feed.Event, room 
 	payload, err := event.Encode()
 	if len(payload) > room {
 		// One large archive must not stop the partition for good.
-		query := url.Values{"topic": {string(topic)}, "cursor": {cursor(topic, event.After)}, "page_size": {"1"}}
-		event.Data, event.DataRef = nil, "/v1/events?"+query.Encode()
+		event.Data, event.DataRef = nil, "/v1/topics/"+string(topic)+"/events/"+event.ID+"/data"
 		payload, err = event.Encode()
 	}
 	if err != nil {

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -74,13 +74,14 @@ func TestAPurgedEventIsNotParkedAgainAfterAReplay(t *testing.T) {
 	release := sync.OnceFunc(func() { close(purged) })
 	defer release()
 	var got record
+	var replayed atomic.Bool
 	config, parkings := configOf(t, s.Client, "search"), make(lines, 16)
 	config.Logger = slog.New(slog.NewTextHandler(parkings, &slog.HandlerOptions{Level: slog.LevelError}))
 	follow(t, config, public, func(e topicv1.Event) error {
 		if e.Type != topicv1.TypeOpened {
 			return got.add(e)
 		}
-		if len(got.all()) > 0 {
+		if replayed.Load() {
 			close(inHand)
 			<-purged
 		}
@@ -88,15 +89,17 @@ func TestAPurgedEventIsNotParkedAgainAfterAReplay(t *testing.T) {
 	})
 	id := open(t, s.Client, "to-be-forgotten")
 	awaitGroup(t, s.Client, "search", 0, 1)
-	_, err := s.Archives.DeleteArchive(s.Creator(1), &apiv1.DeleteArchiveRequest{Id: id})
-	testenv.OK(t, err)
-	got.await(t, 1)
-	_, err = s.Relay.Replay(t.Context(), public, "search", "")
+	replayed.Store(true)
+	_, err := s.Relay.Replay(t.Context(), public, "search", "")
 	testenv.OK(t, err)
 	await(t, inHand)
-	_, err = s.Archives.PurgeArchive(s.Creator(1), &apiv1.PurgeArchiveRequest{Id: id})
-	testenv.OK(t, err)
-	got.await(t, 2)
+	purge(t, s.Client, id)
+	testenv.Eventually(t, func() error {
+		if all := got.all(); len(all) == 0 || all[len(all)-1].Data.(*topicv1.ClosedArchive).GetCause() != topicv1.Cause_CAUSE_PURGE {
+			return fmt.Errorf("the group has not been told of the purge, but %v", all)
+		}
+		return nil
+	})
 	release()
 	await(t, parkings)
 	await(t, parkings)

@@ -60,7 +60,7 @@ func TestTheGuidesPermissionsServeAGroupOnAnOutsideBroker(t *testing.T) {
 	s := start(t, func(c *app.Config) { c.BrokerURL = strings.Replace(url, "//", "//gaojian:one@", 1) })
 	config := configOf(t, s.Client, "search")
 	config.Token, config.APIPrefix, config.Options = "", "GAOJIAN.API", []nats.Option{nats.UserInfo("search", "two")}
-	if embedded := slices.Sorted(slices.Values(s.Broker.Permissions(public, "search"))); !slices.Equal(embedded, subjects) {
+	if embedded := slices.Sorted(slices.Values(append(s.Broker.Permissions(public, "search"), "$JS.API.INFO"))); !slices.Equal(embedded, subjects) {
 		t.Errorf("the embedded broker allows\n%v\nand the guide\n%v", embedded, subjects)
 	}
 

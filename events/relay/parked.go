@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -9,7 +10,6 @@ import (
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topics"
@@ -17,23 +17,46 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// Replay hands a group's parked events to it again, as the logs now tell them, and returns how many. An id picks one event.
-func (r *Relay) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string) (int64, error) {
-	return r.Broker.Replay(ctx, topic, group, id, func(ctx context.Context, id string, room int) (*message.Message, error) {
-		at, ok := topics.ParseID(id)
-		if !ok || int(at.Shard) >= len(r.Store.Shards()) {
-			return nil, nil
-		}
-		before := feed.Place{Mark: events.Mark{Shard: at.Shard, Era: at.Era, Position: at.Position - 1}}
-		switch page, err := feed.Read(ctx, r.Store.Shards()[at.Shard], topic, before, 1); {
-		case err != nil && !feed.Lost(err):
+// Replay hands a group's parked events to it again, but drops those that a later
+// event of their archive has superseded. An id picks one event.
+func (r *Relay) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string) (broker.Unparked, error) {
+	return r.Broker.Replay(ctx, topic, group, id, func(ctx context.Context, parked broker.Parked, room int) (*message.Message, error) {
+		event, err := r.current(ctx, topic, parked)
+		if event == nil {
 			return nil, err
-		case err != nil || len(page.Events) == 0 || page.Events[0].ID != id: // The group has been told to resynchronise.
-			return nil, nil
-		default:
-			return messageOf(ctx, topic, page.Events[0], room)
 		}
+		return messageOf(ctx, topic, *event, room)
 	})
+}
+
+// current reads a parked event from the store. It returns nil for one that is superseded, or was lost in a restore.
+func (r *Relay) current(ctx context.Context, topic topicv1.Topic, parked broker.Parked) (*feed.Event, error) {
+	shard := r.Store.Shards()[parked.AID.Shard(len(r.Store.Shards()))]
+	var event feed.Event
+	if topic.HasHistory() {
+		var err error
+		event, err = feed.Find(ctx, r.Store, topic, parked.ID)
+		if errors.Is(err, feed.ErrNoEvent) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	records, err := shard.Snapshots(ctx, []idgen.AID{parked.AID})
+	if err != nil || len(records) == 0 {
+		return nil, err
+	}
+	now, err := archive.DecodeState(records[0].State)
+	if err != nil {
+		return nil, err
+	}
+	if !topic.HasHistory() {
+		event = feed.Counted(shard.Number(), records[0], now)
+	}
+	if event.ID != parked.ID || event.Subject != parked.AID.String() || topics.Superseded(event.Event, now) {
+		return nil, nil
+	}
+	return &event, nil
 }
 
 // sweep erases what groups have set aside of archives that the topic has withdrawn, until ctx ends.
@@ -58,20 +81,29 @@ func withdrawn(ctx context.Context, topic topicv1.Topic, shard *dbproxy.Shard, p
 	for i, p := range parked {
 		aids[i] = p.AID
 	}
+	states, err := statesOf(ctx, shard, aids)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(parked, func(p broker.Parked) bool {
+		state, exists := states[p.AID]
+		gone := state.Purged || exists && !topic.HasHistory() && state.Shown() == 0
+		// These two hold no text, and the group has yet to act on them.
+		return !gone || p.Type == topicv1.TypeClosed || p.Type == topicv1.TypePurged
+	}), nil
+}
+
+// statesOf returns the present state of those of the archives that exist.
+func statesOf(ctx context.Context, shard *dbproxy.Shard, aids []idgen.AID) (map[idgen.AID]archive.State, error) {
 	records, err := shard.Snapshots(ctx, aids)
 	if err != nil {
 		return nil, err
 	}
-	gone := map[idgen.AID]bool{}
+	states := make(map[idgen.AID]archive.State, len(records))
 	for _, r := range records {
-		state, err := archive.DecodeState(r.State)
-		if err != nil {
+		if states[r.AID], err = archive.DecodeState(r.State); err != nil {
 			return nil, err
 		}
-		gone[r.AID] = state.Purged || !topic.HasHistory() && state.Shown() == 0
 	}
-	// These two hold no text, and the group has yet to act on them.
-	return slices.DeleteFunc(parked, func(p broker.Parked) bool {
-		return !gone[p.AID] || p.Type == topicv1.TypeClosed || p.Type == topicv1.TypePurged
-	}), nil
+	return states, nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -48,6 +49,8 @@ type Relay struct {
 	Leases  *control.Leases
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+	// Failures has the topics and shards that this instance fails to publish though the broker answers.
+	Failures alarm.Failures
 
 	reached sync.Map // of events.Mark, by laneKey
 }
@@ -86,6 +89,7 @@ func (r *Relay) Run(ctx context.Context) error {
 				sweeping.Go(func() { r.sweep(ctx, topic, shard, &l.erased) })
 				projections.Follow(ctx, shard, paceOf(topic), r.Log.With("relay", topic), l.step)
 				r.reached.Delete(l.key())
+				r.Failures.Note(l.name(), nil)
 				sweeping.Wait()
 			})
 		})

@@ -2,10 +2,13 @@ package relay_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/internal/app"
@@ -54,10 +57,31 @@ func TestAGroupThatFallsBehindTheRetentionIsTold(t *testing.T) {
 	late.Start = subscriber.From(time.Now().Add(-time.Minute))
 	testenv.Is(t, join(t, late), subscriber.ErrExpired)
 
-	testenv.OK(t, s.Broker.Reset(t.Context(), production, "stopped", time.Time{}))
+	late.Start = subscriber.Start{}
+	testenv.Is(t, join(t, late), subscriber.ErrTruncated)
+	late.Start = subscriber.FromOldest()
+	testenv.OK(t, join(t, late))
+	testenv.Equal(t, "groups that lack events", strings.Count(s.CLI("groups"), "lacks the oldest"), 0)
+	stock := dial(t, late.URL, nats.Token(tokenOf(s.Client, "stock", string(production))))
+	_, err = stock.CreateConsumer(t.Context(), "GAOJIAN_ARCHIVE_PRODUCTION_V1", jetstream.ConsumerConfig{Durable: "stock"})
+	testenv.OK(t, err)
+	testenv.Equal(t, "groups that lack events", strings.Count(s.CLI("groups"), "lacks the oldest"), 1)
+
+	contains(t, s.CLI("groups", "reset", "stopped", "--to", "beginning"), "take a snapshot")
 	var got record
 	follow(t, stopped, production, got.add)
 	got.await(t, 1)
+}
+
+func TestANewBrokerOfAnOldStoreRefusesAGroupThatWantsTheBeginning(t *testing.T) {
+	t.Parallel()
+	store := testenv.SQLite(t)
+	s := apptest.Start(t, store, twoShards)
+	submit(t, s.Client, "old")
+	testenv.OK(t, join(t, configOf(t, s.Client, "early")))
+	time.Sleep(time.Second)
+	s = apptest.Start(t, store, twoShards, func(c *app.Config) { c.TopicRetention = time.Second })
+	testenv.Is(t, join(t, configOf(t, s.Client, "late")), subscriber.ErrTruncated)
 }
 
 func TestAnOutageLongerThanTheRetentionLeavesNoGap(t *testing.T) {

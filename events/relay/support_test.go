@@ -23,6 +23,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -205,6 +206,68 @@ func open(t *testing.T, c *apptest.Client, title string) string {
 	id := submit(t, c, title)
 	approve(t, c, id, 1)
 	return id
+}
+
+func lock(t *testing.T, c *apptest.Client, id string) {
+	t.Helper()
+	_, err := c.Archives.LockArchive(c.As(auth.Admin), &apiv1.LockArchiveRequest{Id: id, Reason: "secret"})
+	testenv.OK(t, err)
+}
+
+func purge(t *testing.T, c *apptest.Client, id string) {
+	t.Helper()
+	_, err := c.Archives.DeleteArchive(c.Creator(1), &apiv1.DeleteArchiveRequest{Id: id})
+	testenv.OK(t, err)
+	_, err = c.Archives.PurgeArchive(c.Creator(1), &apiv1.PurgeArchiveRequest{Id: id})
+	testenv.OK(t, err)
+}
+
+func retitle(t *testing.T, c *apptest.Client, id, title string) {
+	t.Helper()
+	_, err := c.Archives.EditArchive(c.Creator(1), &apiv1.EditArchiveRequest{
+		Id: id, Changes: &apiv1.ArchiveChanges{Title: title}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"title"}},
+	})
+	testenv.OK(t, err)
+}
+
+func batchOf(name, id string) []byte {
+	return fmt.Appendf(nil, `{"batch_id":%q,"interactions":[{"aid":%s,"kind":"KIND_VIEW","delta":1}]}`, name, id)
+}
+
+func awaitViews(t *testing.T, c *apptest.Client, id string, want int64) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		now, err := c.Archives.GetArchive(c.As(auth.Admin), &apiv1.GetArchiveRequest{Id: id})
+		if got := now.GetCounts().GetView(); got != want {
+			return fmt.Errorf("the archive has %d views (%w), want %d", got, err, want)
+		}
+		return nil
+	})
+}
+
+func alarmOf(t *testing.T, s *apptest.Server, name alarm.Name) error {
+	t.Helper()
+	for _, reading := range s.Alarms.Read(t.Context()) {
+		if reading.Name == name {
+			return reading.Cause
+		}
+	}
+	t.Fatalf("there is no alarm %q", name)
+	return nil
+}
+
+// stopped waits for an alarm, and returns what it says.
+func stopped(t *testing.T, s *apptest.Server, name alarm.Name) (why string) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		cause := alarmOf(t, s, name)
+		if cause == nil {
+			return fmt.Errorf("the alarm %q is silent", name)
+		}
+		why = cause.Error()
+		return nil
+	})
+	return why
 }
 
 // workload makes random changes, and knows which titles were approved.

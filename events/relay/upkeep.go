@@ -49,7 +49,7 @@ func (r *Relay) trim(ctx context.Context, topic topicv1.Topic) error {
 func (r *Relay) repeat(ctx context.Context, what string, every time.Duration, chore func() error) {
 	for failing := false; ; {
 		err := chore()
-		if err != nil && !failing && ctx.Err() == nil && !errors.Is(err, broker.ErrDown) {
+		if err != nil && !failing && ctx.Err() == nil && !errors.Is(err, broker.ErrDown) && !errors.Is(err, broker.ErrForeign) {
 			r.Log.Warn("could not "+what+", and will keep trying", "error", err)
 		}
 		select {

@@ -19,6 +19,9 @@ var (
 	ErrOutage = errors.New("a dependency is down")
 )
 
+// errUnfinished is why a message failed if its handler has not returned.
+var errUnfinished = errors.New("the handler panicked, or refused the event with a Nack")
+
 // Event is a CloudEvent with a payload of a known type.
 type Event[Data proto.Message] struct {
 	topicv1.Attributes
@@ -44,19 +47,34 @@ func On[Data proto.Message](handle func(context.Context, Event[Data]) error) Han
 // a resync is parked, so that it shows.
 func Dispatch(handlers ...Handler) message.NoPublishHandlerFunc {
 	return func(m *message.Message) error {
-		event, err := topicv1.Decode(m.Payload)
-		if err != nil {
-			return blame(m, fmt.Errorf("%w: %w", ErrPermanent, err))
+		_ = blame(m, errUnfinished)
+		return blame(m, dispatch(m, handlers))
+	}
+}
+
+func dispatch(m *message.Message, handlers []Handler) error {
+	event, err := topicv1.Decode(m.Payload)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrPermanent, err)
+	}
+	for _, handle := range handlers {
+		if handled, err := handle(m.Context(), event); handled {
+			return err
 		}
-		for _, handle := range handlers {
-			if handled, err := handle(m.Context(), event); handled {
-				return blame(m, err)
-			}
-		}
-		if event.Type == topicv1.TypeResync {
-			return blame(m, fmt.Errorf("%w: partition %d lost history, and nothing handles a resync", ErrPermanent, event.Partition))
-		}
-		return nil
+	}
+	if event.Type == topicv1.TypeResync {
+		return fmt.Errorf("%w: partition %d lost history, and nothing handles a resync", ErrPermanent, event.Partition)
+	}
+	return nil
+}
+
+// Middleware tells a Subscriber why a router's handler failed, which the router does not. Without
+// it, or Dispatch, every failure is taken for an ErrOutage and no event is parked.
+func Middleware(handle message.HandlerFunc) message.HandlerFunc {
+	return func(m *message.Message) ([]*message.Message, error) {
+		_ = blame(m, errUnfinished)
+		produced, err := handle(m)
+		return produced, blame(m, err)
 	}
 }
 
@@ -68,7 +86,10 @@ func answer(m *message.Message, handle message.NoPublishHandlerFunc) {
 			_ = blame(m, fmt.Errorf("panic: %v", p))
 		}
 	}()
-	if blame(m, handle(m)) == nil {
+	_ = blame(m, errUnfinished)
+	if err := handle(m); err != nil {
+		_ = blame(m, err)
+	} else {
 		m.Ack()
 	}
 }

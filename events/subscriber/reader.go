@@ -63,8 +63,10 @@ func (r *reader) bind(ctx context.Context, existed time.Time) error {
 			}
 		case start.time != nil && r.outlived(*start.time):
 			return ErrExpired
+		case start == Start{} && r.source.CachedInfo().Config.Metadata[topicv1.TruncatedKey] != "":
+			return ErrTruncated
 		default:
-			config.DeliverPolicy, config.OptStartTime = start.policy, start.time
+			config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = start.policy, start.sequence, start.time
 		}
 		consumer, err = r.js.CreateConsumer(ctx, r.stream, config)
 	}

@@ -3,6 +3,7 @@ package subscriber
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
 )
@@ -21,8 +23,15 @@ const lastWord = time.Second
 // verdictKey finds, in a message's context, where its handler's error goes. A Nack carries none.
 type verdictKey struct{}
 
+// These failures may be outages, so they never park an event.
+var (
+	errUnexplained = fmt.Errorf("the handler's error is unknown, as a router does not pass it on; add subscriber.Middleware, or this counts as an outage: %w", ErrOutage)
+	errUnchecked   = fmt.Errorf("could not learn whether the replayed event is superseded: %w", ErrOutage)
+)
+
+// blame notes the outcome of handling a message, and returns it.
 func blame(m *message.Message, err error) error {
-	if verdict, ours := m.Context().Value(verdictKey{}).(*atomic.Pointer[error]); ours && err != nil {
+	if verdict, ours := m.Context().Value(verdictKey{}).(*atomic.Pointer[error]); ours {
 		verdict.Store(&err)
 	}
 	return err
@@ -62,6 +71,12 @@ func (r *reader) attempt(ctx, working context.Context, e *event) error {
 	case <-working.Done():
 		return working.Err()
 	}
+	if superseded, err := r.superseded(working, e); err != nil {
+		return fmt.Errorf("%w: %w", errUnchecked, err)
+	} else if superseded {
+		r.config.Logger.Info("dropped a replayed event that a later one has superseded", "event", e.Headers().Get(topicv1.IDHeader))
+		return nil
+	}
 	verdict := new(atomic.Pointer[error])
 	m := message.NewMessageWithContext(context.WithValue(ctx, verdictKey{}, verdict), e.Headers().Get(topicv1.IDHeader), e.Data())
 	for name, values := range topicv1.EventHeaders(e.Headers()) {
@@ -79,10 +94,10 @@ func (r *reader) attempt(ctx, working context.Context, e *event) error {
 		case <-m.Acked():
 			return nil
 		case <-m.Nacked():
-			if given := verdict.Load(); given != nil {
+			if given := verdict.Load(); given != nil && *given != nil {
 				return *given
 			}
-			return errors.New("the handler refused it")
+			return errUnexplained
 		case <-stopping:
 			stopping, giveUp = nil, time.After(lastWord)
 		case <-giveUp:
@@ -91,15 +106,57 @@ func (r *reader) attempt(ctx, working context.Context, e *event) error {
 	}
 }
 
+// superseded reports whether a later event of a replayed event's archive, or a resync, has been
+// published since the replay. The group may have been stopped, or its handler failing, for long.
+func (r *reader) superseded(ctx context.Context, e *event) (bool, error) {
+	if !r.replays() || e.kind() == topicv1.TypeStepChanged {
+		return false, nil
+	}
+	key := e.Headers().Get(topicv1.KeyHeader)
+	if key == "" {
+		return false, nil
+	}
+	through, throughErr := strconv.ParseUint(e.Headers().Get(topicv1.CurrentThroughHeader), 10, 64)
+	partition, partitionErr := strconv.Atoi(e.replayedPartition())
+	if err := errors.Join(throughErr, partitionErr); err != nil {
+		return false, err
+	}
+	next := func(key string, after uint64) (*jetstream.RawStreamMsg, error) {
+		msg, err := r.source.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(r.config.Prefix.Partition(r.topic, partition, key)))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil, nil
+		}
+		return msg, err
+	}
+	if resync, err := next(topicv1.ResyncKey, through); resync != nil || err != nil {
+		return resync != nil, err
+	}
+	for {
+		later, err := next(key, max(through, e.checked))
+		if later == nil {
+			return false, err
+		}
+		if later.Header.Get(topicv1.AIDHeader) == e.aid() && later.Header.Get(topicv1.IDHeader) != e.Headers().Get(topicv1.IDHeader) &&
+			topicv1.Type(later.Header.Get(topicv1.TypeHeader)) != topicv1.TypeStepChanged {
+			return true, nil
+		}
+		e.checked = later.Sequence
+	}
+}
+
+func (e *event) replayedPartition() string {
+	return e.Subject()[strings.LastIndexByte(e.Subject(), '.')+1:]
+}
+
 func (r *reader) park(ctx context.Context, e *event, why error) error {
 	partition := strconv.Itoa(r.partition)
 	if r.replays() {
-		partition = e.Subject()[strings.LastIndexByte(e.Subject(), '.')+1:]
+		partition = e.replayedPartition()
 	}
 	parked := &nats.Msg{Subject: r.config.Prefix.Parked(r.topic, r.config.Group, partition), Header: topicv1.EventHeaders(e.Headers())}
 	parked.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
-	// A replay reads any other from the log again.
-	if !r.topic.HasHistory() || e.kind() == topicv1.TypeResync {
+	// A replay reads any other from the store again.
+	if e.kind() == topicv1.TypeResync {
 		parked.Data = e.Data()
 	}
 	_, err := r.js.PublishMsg(ctx, parked)

@@ -4,7 +4,8 @@
 // Processes that name the same group share the events and one durable place in
 // the topic. They share its partitions out among them, and handle many archives
 // at once, but each archive's events one by one, in order and at least once. An
-// event that keeps failing is parked, and comes again, late, when somebody replays it.
+// event that keeps failing is parked. It comes again when somebody replays it,
+// unless a later event of its archive has superseded it.
 package subscriber
 
 import (
@@ -59,11 +60,16 @@ type Config struct {
 	Logger   *slog.Logger
 }
 
-// Start is a point in a topic. The zero value is the oldest event that the broker has.
+// Start is a point in a topic. The zero value is its beginning, which
+// gives ErrTruncated once the broker no longer has that.
 type Start struct {
-	policy jetstream.DeliverPolicy
-	time   *time.Time
+	policy   jetstream.DeliverPolicy
+	sequence uint64
+	time     *time.Time
 }
+
+// FromOldest starts with the oldest event that the broker has, whatever came before it.
+func FromOldest() Start { return Start{policy: jetstream.DeliverByStartSequencePolicy, sequence: 1} }
 
 // FromNow starts with the events published after the group is made.
 func FromNow() Start { return Start{policy: jetstream.DeliverNewPolicy} }
@@ -73,6 +79,17 @@ func From(t time.Time) Start { return Start{policy: jetstream.DeliverByStartTime
 
 // ErrExpired means that the broker no longer has the events at which a group stands or would start.
 var ErrExpired = errors.New("the broker has dropped events that the group has not read; reset the group, and take a snapshot")
+
+// ErrTruncated refuses a new group that would lack the first events of its topic. It is a kind of ErrExpired.
+var ErrTruncated error = truncatedError{}
+
+type truncatedError struct{}
+
+func (truncatedError) Error() string {
+	return "the broker no longer has the topic's first events; give the new group a Start, such as FromNow or FromOldest, and then take a snapshot"
+}
+
+func (truncatedError) Unwrap() error { return ErrExpired }
 
 const (
 	// patience is how long Subscribe waits for a broker that is still starting.

@@ -47,7 +47,8 @@ type turn struct {
 type event struct {
 	jetstream.Msg
 	sequence uint64
-	settled  bool // handled or parked
+	settled  bool   // handled or parked
+	checked  uint64 // for a replayed one, the last sequence of its topic that was found not to supersede it
 	done     chan struct{}
 }
 

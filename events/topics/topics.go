@@ -7,6 +7,7 @@
 package topics
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -64,9 +65,6 @@ func (c Change) On(topic topicv1.Topic) bool {
 // Purges reports whether the change erases its archive.
 func (c Change) Purges() bool { return c.event.GetPurged() != nil }
 
-// Toggles reports whether the change opens or closes its archive.
-func (c Change) Toggles() bool { return (c.event.GetShownBefore() == 0) != (c.after.Shown() == 0) }
-
 // Texts returns the positions of the texts that the topic's event is made from.
 func (c Change) Texts(topic topicv1.Topic) []events.Position {
 	switch shown, before := c.after.Shown(), events.Position(c.event.GetShownBefore()); {
@@ -122,18 +120,44 @@ func Resync(topic topicv1.Topic, lost events.Mark, era events.Era, now events.Ti
 	return newEvent(topic, topicv1.TypeResync, id, lost.Shard, now, &topicv1.Resync{Partition: int32(lost.Shard), Era: int64(era)})
 }
 
-// Counted returns the counts topic's event for the totals of a public archive.
-func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals events.Counts, version int64, now events.Time) topicv1.Event {
+// CountedPrefix begins the id of each event that Counted returns.
+const CountedPrefix = "counts-"
+
+// Counted returns the counts topic's event for the totals of a public archive. Its
+// version is that of the archive's latest public event, so it never outranks a later one.
+// The time of the totals' last change may be unknown.
+func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals events.Counts, totalsVersion int64, changed events.Time) topicv1.Event {
 	c := archive.CountsView(totals)
-	// Unchanged totals are news again when their archive reopens.
-	id := fmt.Sprintf("%d-%d-%d", aid, version, s.ShownVersion)
-	event := newEvent(topicv1.CountsTopic, topicv1.TypeCounted, id, shard, now, &topicv1.Counts{
-		Aid: int64(aid), Bvid: aid.BVID(), Mid: int64(s.MID), Version: version,
+	id := fmt.Sprintf("%s%d-%d-%d", CountedPrefix, aid, s.ShownVersion, totalsVersion)
+	// Either time changes only together with one of the id's versions.
+	event := newEvent(topicv1.CountsTopic, topicv1.TypeCounted, id, shard, cmp.Or(changed, s.PublishedAt), &topicv1.Counts{
+		Aid: int64(aid), Bvid: aid.BVID(), Mid: int64(s.MID), Version: int64(s.ShownVersion), TotalsVersion: totalsVersion,
 		View: c.GetView(), Like: c.GetLike(), Coin: c.GetCoin(), Favorite: c.GetFavorite(),
 		Share: c.GetShare(), Reply: c.GetReply(), Danmaku: c.GetDanmaku(),
 	})
 	event.Subject = aid.String()
 	return event
+}
+
+// Superseded reports whether an event's topic has said something later of its archive, which is now in a state.
+// A step change tells of only some tasks, so nothing but a purge supersedes it.
+func Superseded(event topicv1.Event, now archive.State) bool {
+	public := int64(now.ShownVersion)
+	if now.Purged {
+		public = int64(now.Version)
+	}
+	switch data := event.Data.(type) {
+	case *topicv1.PublicArchive:
+		return data.GetVersion() < public
+	case *topicv1.ClosedArchive:
+		return data.GetVersion() < public
+	case *topicv1.ProductionArchive:
+		return data.GetVersion() < int64(now.Version)
+	case *topicv1.Counts:
+		return now.Shown() == 0
+	default:
+		return now.Purged
+	}
 }
 
 func newEvent(topic topicv1.Topic, kind topicv1.Type, id string, shard idgen.Shard, at events.Time, data proto.Message) topicv1.Event {

@@ -46,7 +46,7 @@ func TestStepsAppearOnlyOnTheProductionTopic(t *testing.T) {
 		testenv.OK(t, err)
 		c, err := Decode(events.Mark{}, []events.Entry{{Position: 1, Kind: events.KindStep, AID: 5, Payload: payload}})
 		testenv.OK(t, err)
-		testenv.Equal(t, "on the public topic", c[0].On(topicv1.PublicTopic) || c[0].Toggles(), false)
+		testenv.Equal(t, "on the public topic", c[0].On(topicv1.PublicTopic), false)
 		testenv.Equal(t, "on the production topic", c[0].On(topicv1.ProductionTopic), told)
 		event, err := c[0].Event(topicv1.ProductionTopic, nil)
 		testenv.OK(t, err)

@@ -105,7 +105,7 @@ func message(t topicv1.Type) object {
 			"source":          text("Names the topic."),
 			"subject":         text("The aid."),
 			"traceparent":     text("The W3C trace context of the call that caused the event."),
-			"dataref":         text("Where to read data that exceeds an outside broker's max_payload."),
+			"dataref":         text("The path on Gaojian's API that serves data which exceeds an outside broker's max_payload."),
 			"time":            object{"type": "string", "format": "date-time"},
 			"partition":       object{"type": "integer"},
 			"data":            ref("components/schemas", t.NewData().ProtoReflect().Descriptor().Name()),

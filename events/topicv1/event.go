@@ -30,7 +30,7 @@ type Attributes struct {
 	Partition int `json:"partition"`
 	// TraceParent is the W3C trace context of the call that caused the event.
 	TraceParent string `json:"traceparent,omitempty"`
-	// DataRef stands in for data that is too large for the broker. It is a path on Gaojian's API.
+	// DataRef stands in for data that is too large for the broker. It is the path on Gaojian's API that serves the data.
 	DataRef string `json:"dataref,omitempty"`
 }
 

@@ -18,15 +18,24 @@ const (
 	IDHeader          = "Gaojian-Id"    // the event's id
 	AIDHeader         = "Gaojian-Aid"   // the event's subject; those with the same one must be handled in order
 	ErrorHeader       = "Gaojian-Error" // why a message was parked
+	// A replayed event was its archive's latest up to the sequence in CurrentThroughHeader, in its
+	// topic's stream. Any later one is on the partition's subject that ends in KeyHeader.
+	CurrentThroughHeader = "Gaojian-Current-Through"
+	KeyHeader            = "Gaojian-Key"
 	// PartitionsKey, in a stream's metadata, is its number of partitions.
 	PartitionsKey = "gaojian.partitions"
 	// RetentionKey, in a stream's metadata, is how long it keeps events, such as "168h0m0s".
 	RetentionKey = "gaojian.retention"
 	// EarlierGroupsKey, in a stream's metadata, has the Fingerprint of each group that read its topic before it was made.
 	EarlierGroupsKey = "gaojian.earlier_groups"
+	// TruncatedKey, in a stream's metadata, is since when it has lacked the first events of its topic.
+	TruncatedKey = "gaojian.truncated"
 	// RestartedKey, in a consumer's metadata, is when it was made in place of one that the broker had lost.
 	RestartedKey = "gaojian.restarted"
 )
+
+// ResyncKey ends the subject of a partition's TypeResync events.
+const ResyncKey = "resync"
 
 // Never is the time until which a consumer is paused once the broker has dropped events that it had not read.
 var Never = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)

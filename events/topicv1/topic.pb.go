@@ -1137,15 +1137,17 @@ type Counts struct {
 	Aid   int64                  `protobuf:"varint,1,opt,name=aid,proto3" json:"aid,omitempty"`
 	Bvid  string                 `protobuf:"bytes,2,opt,name=bvid,proto3" json:"bvid,omitempty"`
 	Mid   int64                  `protobuf:"varint,3,opt,name=mid,proto3" json:"mid,omitempty"`
-	// Rises when the totals change. It is unrelated to the archive's version.
-	Version       int64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	View          int64 `protobuf:"varint,5,opt,name=view,proto3" json:"view,omitempty"`
-	Like          int64 `protobuf:"varint,6,opt,name=like,proto3" json:"like,omitempty"`
-	Coin          int64 `protobuf:"varint,7,opt,name=coin,proto3" json:"coin,omitempty"`
-	Favorite      int64 `protobuf:"varint,8,opt,name=favorite,proto3" json:"favorite,omitempty"`
-	Share         int64 `protobuf:"varint,9,opt,name=share,proto3" json:"share,omitempty"`
-	Reply         int64 `protobuf:"varint,10,opt,name=reply,proto3" json:"reply,omitempty"`
-	Danmaku       int64 `protobuf:"varint,11,opt,name=danmaku,proto3" json:"danmaku,omitempty"`
+	// That of the archive's latest event on the public topic. Several totals may share it.
+	Version  int64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	View     int64 `protobuf:"varint,5,opt,name=view,proto3" json:"view,omitempty"`
+	Like     int64 `protobuf:"varint,6,opt,name=like,proto3" json:"like,omitempty"`
+	Coin     int64 `protobuf:"varint,7,opt,name=coin,proto3" json:"coin,omitempty"`
+	Favorite int64 `protobuf:"varint,8,opt,name=favorite,proto3" json:"favorite,omitempty"`
+	Share    int64 `protobuf:"varint,9,opt,name=share,proto3" json:"share,omitempty"`
+	Reply    int64 `protobuf:"varint,10,opt,name=reply,proto3" json:"reply,omitempty"`
+	Danmaku  int64 `protobuf:"varint,11,opt,name=danmaku,proto3" json:"danmaku,omitempty"`
+	// Rises when the totals change. Compare it with no other version.
+	TotalsVersion int64 `protobuf:"varint,12,opt,name=totals_version,json=totalsVersion,proto3" json:"totals_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1253,6 +1255,13 @@ func (x *Counts) GetReply() int64 {
 func (x *Counts) GetDanmaku() int64 {
 	if x != nil {
 		return x.Danmaku
+	}
+	return 0
+}
+
+func (x *Counts) GetTotalsVersion() int64 {
+	if x != nil {
+		return x.TotalsVersion
 	}
 	return 0
 }
@@ -1401,7 +1410,7 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
 	"\x05title\x18\x03 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"\xf8\x01\n" +
+	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"\x9f\x02\n" +
 	"\x06Counts\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -1414,7 +1423,8 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x05share\x18\t \x01(\x03R\x05share\x12\x14\n" +
 	"\x05reply\x18\n" +
 	" \x01(\x03R\x05reply\x12\x18\n" +
-	"\adanmaku\x18\v \x01(\x03R\adanmaku\"8\n" +
+	"\adanmaku\x18\v \x01(\x03R\adanmaku\x12%\n" +
+	"\x0etotals_version\x18\f \x01(\x03R\rtotalsVersion\"8\n" +
 	"\x06Resync\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\x05R\tpartition\x12\x10\n" +
 	"\x03era\x18\x02 \x01(\x03R\x03era*\xd5\x02\n" +

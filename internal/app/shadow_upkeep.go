@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -130,18 +129,9 @@ func (s *shadow) dropStreams(ctx context.Context, c TopicsConfig) error {
 	if c.BrokerURL == "" {
 		return nil
 	}
-	b, err := broker.New(broker.Config{URL: c.BrokerURL, Credentials: c.BrokerCreds, Names: c.TopicPrefix, Retention: c.TopicRetention, Log: s.host.Log})
-	if err != nil {
-		return err
-	}
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	running.Go(func() { _ = b.Run(ctx) }) // It returns only when ctx ends.
 	select {
-	case <-b.Ready():
-		return b.Drop(ctx)
+	case <-s.host.Broker.Ready():
+		return s.host.Broker.DropShadow(ctx, c.TopicPrefix)
 	case <-ctx.Done():
 		return broker.ErrDown
 	}

@@ -23,6 +23,9 @@ type TopicsConfig struct {
 	BrokerReplicas int               `help:"The copies of each new stream there; 3 in a cluster by default."`
 	TopicRetention time.Duration     `default:"168h" help:"How long the broker keeps events. The logs keep them all."`
 	TopicPrefix    topicv1.Namespace `default:"gaojian" help:"Begins each subject and stream name, so that deployments can share a broker."`
+
+	// hostBroker is the real store's. The shadow store finds it in its copy of these settings.
+	hostBroker *broker.Broker
 }
 
 // Each archive's totals take a subject, and so some of this process's memory.
@@ -44,20 +47,27 @@ func (a *App) openTopics(context.Context) (err error) {
 	config := broker.Config{
 		URL: c.BrokerURL, Credentials: c.BrokerCreds, Replicas: c.BrokerReplicas,
 		Listen: c.NATSListen, Dir: a.dataFile("broker"), TLS: a.tls, Verifier: a.Verifier,
-		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Known: a.Store.Control().Groups, Log: a.Log,
+		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Store: relay.StoreFacts(a.Store), Log: a.Log,
 	}
 	if c.BrokerURL == "" { // It is this instance's alone, so it needs every shard and no lease.
 		config.MaxTotals = embeddedTotals
 	} else {
-		a.Relay.Leases = a.Leases
+		a.Relay.Leases, config.Host = a.Leases, c.hostBroker
 	}
 	if a.Broker, err = broker.New(config); err != nil {
 		return err
 	}
-	a.Relay.Broker = a.Broker
+	a.Relay.Broker, a.Config.hostBroker = a.Broker, a.Broker
+	a.Alarms.Add("topics", a.Relay.Failures.Probe)
+	a.Alarms.Add("merge", a.Counts.Failures.Probe)
 	a.addService(api.Topics(a.Relay))
 	if c.BrokerURL != "" || a.has(API, Relay) {
 		a.addTask("broker", a.Broker.Run)
+		a.addCheck("broker", a.Broker.Check)
+		a.Alarms.Add("broker", a.Broker.Check)
+		a.Alarms.Add("interactions", func(ctx context.Context) error {
+			return a.Broker.CheckIntake(ctx, a.Switches.On(control.CountsOff) || a.Switches.On(control.ReadOnly))
+		})
 	}
 	if a.has(Relay) || c.BrokerURL == "" && a.has(API) {
 		a.addTask("relay", a.Relay.Run)

@@ -19,6 +19,7 @@ func TestTopics(t *testing.T) {
 	g.Through("gaojian groups").Want(`search +archive.public.v1`)
 	g.Through("groups replay").Want("Replayed 0")
 	g.Through("groups reset").Want("from beginning")
+	g.Through("topics take-over").Want("already")
 
 	outside := apptest.NATS(t)
 	g.Replace("nats://gaojian:PASSWORD@n1:4222,nats://gaojian:PASSWORD@n2:4222", outside)

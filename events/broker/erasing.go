@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
+)
+
+// Erase overwrites an archive's messages on the broker's disk. It finds them by their positions, which must be
+// in order. Each takes milliseconds, so it stops once a time has passed, and returns the positions that are left.
+func (p *Partition) Erase(ctx context.Context, aid idgen.AID, positions []events.Position, until time.Time) (left []events.Position, err error) {
+	subject := p.subjectOf(aid)
+	for from := uint64(1); len(positions) > 0; {
+		msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= positions[0] })
+		if msg == nil {
+			return nil, err
+		}
+		from = msg.Sequence + 1
+		for len(positions) > 0 && positions[0] <= positionOf(msg.Header) {
+			if positions[0] == positionOf(msg.Header) && aidOf(msg.Header) == aid {
+				if err := p.erase(ctx, msg); err != nil {
+					return nil, err
+				}
+			}
+			positions = positions[1:]
+		}
+		if time.Now().After(until) {
+			break
+		}
+	}
+	return positions, nil
+}
+
+// Withdraw removes an archive's message from a topic with no history.
+func (p *Partition) Withdraw(ctx context.Context, aid idgen.AID) error {
+	msg, err := lastOn(ctx, p.stream, p.subjectOf(aid))
+	if msg == nil {
+		return err
+	}
+	return p.erase(ctx, msg)
+}
+
+func (p *Partition) erase(ctx context.Context, msg *jetstream.RawStreamMsg) error {
+	if err := p.broker.confirm(ctx); err != nil {
+		return err
+	}
+	if msg.Sequence > p.last {
+		return ErrChanged
+	}
+	delete(p.ends, msg.Subject)
+	if err := erase(ctx, p.stream, p.topic, msg.Sequence); err != nil || msg.Sequence != p.last {
+		return err
+	}
+	last, err := lastOn(ctx, p.stream, p.prefix+"*")
+	p.last = storedOf(last).sequence
+	if p.last > msg.Sequence {
+		return ErrChanged
+	}
+	return err
+}
+
+// Erasure is a note on the broker of archives whose messages are yet to be erased from a partition.
+type Erasure struct {
+	AIDs     []idgen.AID
+	sequence uint64
+}
+
+func (b *Broker) erasingSubject(topic topicv1.Topic, partition int) string {
+	return fmt.Sprintf("%s.erasing.%s.%d", b.Names, topic, partition)
+}
+
+// PostponeErasure stores a note, which outlasts this publisher.
+func (p *Partition) PostponeErasure(ctx context.Context, aids []idgen.AID) error {
+	note, err := json.Marshal(aids)
+	if err != nil {
+		return err
+	}
+	_, err = p.link.Publish(ctx, p.erasing, note)
+	return err
+}
+
+// NextErasure returns the oldest note, or nil.
+func (p *Partition) NextErasure(ctx context.Context) (*Erasure, error) {
+	_, parking, err := p.broker.stream(ctx, p.broker.Names.ParkingStream())
+	if err != nil {
+		return nil, err
+	}
+	msg, err := nextOn(ctx, parking, p.erasing, 1)
+	if msg == nil {
+		return nil, err
+	}
+	erasure := &Erasure{sequence: msg.Sequence}
+	return erasure, json.Unmarshal(msg.Data, &erasure.AIDs)
+}
+
+// FinishErasure removes a note.
+func (p *Partition) FinishErasure(ctx context.Context, erasure *Erasure) error {
+	_, parking, err := p.broker.stream(ctx, p.broker.Names.ParkingStream())
+	if err != nil {
+		return err
+	}
+	return erase(ctx, parking, parked, erasure.sequence)
+}

@@ -1,0 +1,65 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/events/broker"
+	"github.com/gaojian/gaojian/events/feed"
+	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// shardPatience keeps a shard that is down from holding up the other shards' topics.
+const shardPatience = 2 * time.Second
+
+// StoreFacts returns what a broker must know of a store.
+func StoreFacts(store *dbproxy.Store) broker.Store {
+	return storeFacts{Control: store.Control(), shards: store.Shards()}
+}
+
+type storeFacts struct {
+	*control.Control
+	shards []*dbproxy.Shard
+}
+
+func (s storeFacts) Restored(ctx context.Context) (bool, error) {
+	var unanswered error
+	for _, shard := range s.shards {
+		head, err := shard.Head(ctx)
+		if head.Era > 0 {
+			return true, nil
+		}
+		unanswered = errors.Join(unanswered, err)
+	}
+	return false, unanswered
+}
+
+func (s storeFacts) Published(ctx context.Context, topic topicv1.Topic, resume string) (bool, error) {
+	places, err := placesIn(topic, resume, len(s.shards))
+	if err != nil {
+		return false, nil //nolint:nilerr // This store writes no such header.
+	}
+	last := places[len(places)-1].Mark
+	page, err := projections.ReadLog(ctx, s.shards[last.Shard], last, 0)
+	if feed.Lost(err) {
+		return false, nil
+	}
+	// Any log has the start of era zero. An entry's check and a later era are one store's alone.
+	return err == nil && page.Head.Era == last.Era && (last.Check != 0 || last.Era != 0), err
+}
+
+func (s storeFacts) HasEventsBefore(ctx context.Context, t time.Time) bool {
+	ctx, cancel := context.WithTimeout(ctx, shardPatience)
+	defer cancel()
+	for _, shard := range s.shards {
+		if first, _, err := shard.Log(ctx, 0, 1); err == nil && len(first) > 0 && first[0].Time < events.TimeOf(t) {
+			return true
+		}
+	}
+	return false
+}
