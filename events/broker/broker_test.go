@@ -66,16 +66,6 @@ func publish(t *testing.T, p *Partition, after int, aids ...idgen.AID) error {
 	return p.Publish(string(p.topic), messages...)
 }
 
-// eraseAll erases in the smallest steps that Erase takes.
-func eraseAll(t *testing.T, p *Partition, aid idgen.AID, positions []events.Position) {
-	t.Helper()
-	for len(positions) > 0 {
-		var err error
-		positions, err = p.Erase(t.Context(), aid, positions, time.Time{})
-		testenv.OK(t, err)
-	}
-}
-
 // held returns the positions of each archive's messages on a partition, in the broker's order.
 func held(t *testing.T, p *Partition) map[idgen.AID][]events.Position {
 	t.Helper()
@@ -108,7 +98,7 @@ func TestAPartitionHasEachEventOnceOnFewSubjectsUntilItIsErased(t *testing.T) {
 
 	for _, aid := range []idgen.AID{log[len(log)-1], log[0], 1, 2, 500, 5000} {
 		// The log also has entries that the topic does not tell of.
-		eraseAll(t, p, aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999}))
+		testenv.OK(t, p.Erase(t.Context(), aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999})))
 		delete(want, aid)
 	}
 	testenv.Equal(t, "the events after erasing", fmt.Sprint(held(t, p)), fmt.Sprint(want))
@@ -123,7 +113,7 @@ func TestAFrozenPublisherCannotBringBackAPurgedEvent(t *testing.T) {
 
 	successor := open(t, b, public, 0)
 	testenv.OK(t, publish(t, successor, 1, purged))
-	eraseAll(t, successor, purged, []events.Position{2})
+	testenv.OK(t, successor.Erase(t.Context(), purged, []events.Position{2}))
 	testenv.OK(t, publish(t, successor, 2, purged))
 
 	// It may wake in the middle of a batch, or before one.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -13,29 +12,23 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// Erase overwrites an archive's messages on the broker's disk. It finds them by their positions, which must be
-// in order. Each takes milliseconds, so it stops once a time has passed, and returns the positions that are left.
-func (p *Partition) Erase(ctx context.Context, aid idgen.AID, positions []events.Position, until time.Time) (left []events.Position, err error) {
-	subject := p.subjectOf(aid)
-	for from := uint64(1); len(positions) > 0; {
-		msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= positions[0] })
+// Erase overwrites an archive's messages on the broker's disk, which takes
+// milliseconds for each. It finds them by their positions, which must be in order.
+func (p *Partition) Erase(ctx context.Context, aid idgen.AID, positions []events.Position) error {
+	subject, from := p.subjectOf(aid), uint64(1)
+	for _, position := range positions {
+		msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= position })
 		if msg == nil {
-			return nil, err
+			return err
 		}
-		from = msg.Sequence + 1
-		for len(positions) > 0 && positions[0] <= positionOf(msg.Header) {
-			if positions[0] == positionOf(msg.Header) && aidOf(msg.Header) == aid {
-				if err := p.erase(ctx, msg); err != nil {
-					return nil, err
-				}
+		from = msg.Sequence
+		if positionOf(msg.Header) == position && aidOf(msg.Header) == aid {
+			if err := p.erase(ctx, msg); err != nil {
+				return err
 			}
-			positions = positions[1:]
-		}
-		if time.Now().After(until) {
-			break
 		}
 	}
-	return positions, nil
+	return nil
 }
 
 // Withdraw removes an archive's message from a topic with no history.

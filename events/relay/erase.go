@@ -3,19 +3,19 @@ package relay
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/broker"
+	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/idgen"
 )
 
 // Overwriting a message takes the broker milliseconds, and an archive may have thousands.
 const (
-	// eraseFirst is how long erasing may hold up a purge's own event. What is left then is postponed.
-	eraseFirst = 250 * time.Millisecond
-	// eraseSlice is how long postponed erasing may hold up each batch of events.
-	eraseSlice = 20 * time.Millisecond
+	// eraseFirst messages are erased before a purge's own event is published. The rest are postponed.
+	eraseFirst = 32
+	// eraseSlice postponed messages are erased after each batch of events.
+	eraseSlice = 4
 )
 
 // erasing is the progress of taking purged archives' events off the broker.
@@ -38,7 +38,7 @@ func (l *lane) erase(ctx context.Context, aids []idgen.AID) error {
 		return nil
 	}
 	for work := (&erasing{aids: aids}); ; {
-		if err := l.eraseFor(ctx, work, eraseFirst); err != nil || len(work.aids) == 0 {
+		if err := l.eraseSome(ctx, work, eraseFirst); err != nil || len(work.aids) == 0 {
 			return err
 		}
 		// If the broker has no room for a note, the topic has to wait.
@@ -65,7 +65,7 @@ func (l *lane) erasePostponed(ctx context.Context) (more bool, err error) {
 		}
 		l.erasing = &erasing{aids: note.AIDs, note: note}
 	}
-	if err := l.eraseFor(ctx, l.erasing, eraseSlice); err != nil || len(l.erasing.aids) > 0 {
+	if err := l.eraseSome(ctx, l.erasing, eraseSlice); err != nil || len(l.erasing.aids) > 0 {
 		return true, err
 	}
 	note := l.erasing.note
@@ -73,49 +73,47 @@ func (l *lane) erasePostponed(ctx context.Context) (more bool, err error) {
 	return true, l.out.FinishErasure(ctx, note)
 }
 
-// eraseFor works until all is erased or the time is up, and always makes some progress.
-func (l *lane) eraseFor(ctx context.Context, work *erasing, limit time.Duration) (err error) {
-	until := time.Now().Add(limit)
-	for len(work.aids) > 0 {
+// eraseSome goes on with the work for at most so many messages.
+func (l *lane) eraseSome(ctx context.Context, work *erasing, most int) (err error) {
+	for len(work.aids) > 0 && most > 0 {
 		if len(work.positions) == 0 {
 			if work.positions, err = l.beforePurge(ctx, work.aids[0]); err != nil {
 				return err
 			}
 		}
-		if work.positions, err = l.out.Erase(ctx, work.aids[0], work.positions, until); err != nil {
+		n := min(most, len(work.positions))
+		if err := l.out.Erase(ctx, work.aids[0], work.positions[:n]); err != nil {
 			return err
 		}
+		work.positions, most = work.positions[n:], most-max(n, 1)
 		if len(work.positions) == 0 {
 			work.aids = work.aids[1:]
-		}
-		if time.Now().After(until) {
-			break
 		}
 	}
 	return nil
 }
 
-// beforePurge returns, in order, the positions of an archive's entries before the event
-// of its purge. It returns none if the log has no purge, which a restore can have undone.
-func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) (positions []events.Position, _ error) {
-	var last events.Entry // of the archive's own stream
+// beforePurge returns, in order, the positions of an archive's events on the topic before
+// that of its purge. It returns none if the log has no purge, which a restore can have undone.
+func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) ([]events.Position, error) {
+	var positions []events.Position
+	var purge events.Position
 	for entries, err := range l.shard.Histories(ctx, aid-1, aid) {
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range entries {
-			positions = append(positions, e.Position)
-			if e.Kind == events.KindArchive {
-				last = e
+		changes, err := topics.Decode(l.at.Mark, entries)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range changes {
+			if c.Purges() {
+				purge = c.Position
+			} else if c.On(l.topic) {
+				positions = append(positions, c.Position)
 			}
 		}
 	}
-	if last.Position == 0 {
-		return nil, nil
-	}
-	if event, err := last.Event(); err != nil || event.GetPurged() == nil {
-		return nil, err
-	}
 	slices.Sort(positions)
-	return slices.DeleteFunc(positions, func(p events.Position) bool { return p >= last.Position }), nil
+	return slices.DeleteFunc(positions, func(p events.Position) bool { return p >= purge }), nil
 }

@@ -102,15 +102,15 @@ func TestABatchIsAcknowledgedOnlyOnceItIsSynced(t *testing.T) {
 
 func TestAShardThatCannotBeMergedOrPublishedRaisesAlarms(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, oneShard)
-	testenv.OK(t, errors.Join(alarmOf(t, s, "merge"), alarmOf(t, s, "topics")))
-	home, err := s.Store.Control().Placement(t.Context(), 0)
+	store := testenv.SQLite(t)
+	writer := apptest.Start(t, store, oneShard, func(c *app.Config) { c.Roles = []app.Role{app.Writer} })
+	submit(t, writer.Client, "one")
+	home, err := writer.Store.Control().Placement(t.Context(), 0)
 	testenv.OK(t, err)
-	projectionstest.Exec(t, home.URL, "ALTER TABLE journal RENAME TO journal_away")
-	projectionstest.Exec(t, home.URL, "ALTER TABLE log RENAME TO log_away")
+	projectionstest.Exec(t, home.URL, "UPDATE texts SET position = -position", "ALTER TABLE journal RENAME TO journal_away")
+	s := apptest.Start(t, store, oneShard)
 	contains(t, stopped(t, s, "merge"), "merging the interactions of shard 0")
-	contains(t, stopped(t, s, "topics"), "of shard 0 keeps failing")
-	projectionstest.Exec(t, home.URL, "ALTER TABLE journal_away RENAME TO journal")
-	projectionstest.Exec(t, home.URL, "ALTER TABLE log_away RENAME TO log")
+	contains(t, stopped(t, s, "topics"), "lacks a text")
+	projectionstest.Exec(t, home.URL, "UPDATE texts SET position = -position", "ALTER TABLE journal_away RENAME TO journal")
 	testenv.Eventually(t, func() error { return errors.Join(alarmOf(t, s, "merge"), alarmOf(t, s, "topics")) })
 }

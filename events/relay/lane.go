@@ -49,7 +49,8 @@ func (l *lane) name() string {
 }
 
 func (l *lane) step(ctx context.Context) (more bool, err error) {
-	if l.out == nil || l.out.Reconnected() {
+	resuming := l.out == nil || l.out.Reconnected()
+	if resuming {
 		more, err = true, l.resume(ctx)
 	} else {
 		more, err = l.advance(ctx)
@@ -60,15 +61,15 @@ func (l *lane) step(ctx context.Context) (more bool, err error) {
 		l.placed = true
 		l.reached.Store(l.key(), l.at.Mark)
 	}
-	if errors.Is(err, broker.ErrChanged) {
+	switch {
+	case errors.Is(err, broker.ErrChanged):
 		return true, nil
-	}
-	if errors.Is(err, broker.ErrForeign) {
+	case errors.Is(err, broker.ErrForeign): // The broker's own alarm tells of this and the next.
 		l.placed = false
-	}
-	if errors.Is(err, broker.ErrForeign) || errors.Is(err, broker.ErrDown) { // The broker's own alarm tells of these.
 		l.Failures.Note(l.name(), nil)
-	} else {
+	case errors.Is(err, broker.ErrDown):
+		l.Failures.Note(l.name(), nil)
+	case err != nil || !resuming: // Finding its place again is not yet progress.
 		l.Failures.Note(l.name(), err)
 	}
 	return more, err

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
@@ -16,54 +18,42 @@ import (
 
 func TestTheTopicGoesOnWhileALongHistoryIsErased(t *testing.T) {
 	t.Parallel()
-	const edits = 300
-	store, dir := testenv.SQLite(t), t.TempDir()
-	serve := func() *apptest.Server {
-		return apptest.Start(t, store, oneShard, func(c *app.Config) { c.DataDir, c.CreatorRate = dir, 0 })
-	}
-	s := serve()
+	const edits = 150
+	store, url := testenv.SQLite(t), apptest.NATS(t)
+	s := apptest.Start(t, store, oneShard, on(url))
 	id := submit(t, s.Client, "to-be-forgotten")
-	largest(t, s.Client) // The more that shares their file, the longer each message takes to erase.
 	for i := range edits {
 		retitle(t, s.Client, id, fmt.Sprint("to-be-forgotten ", i))
 	}
-	held := func() (left int, announced bool) {
-		for e, err := range s.Relay.Held(t.Context(), production, 0, 0) {
-			if err != nil {
-				return -1, false
-			}
-			if e.Type == topicv1.TypePurged {
-				announced = true
-			} else if e.Subject == id {
-				left++
-			}
-		}
-		return left, announced
-	}
-	awaitLeft := func(want int) {
+	awaitHeld := func(want int64) {
+		t.Helper()
 		testenv.Eventually(t, func() error {
-			if left, _ := held(); left != want {
-				return fmt.Errorf("the broker has %d of the archive's events, want %d", left, want)
+			if held, err := s.Broker.Messages(t.Context(), production); held != want {
+				return fmt.Errorf("the broker has %d events (%w), want %d", held, err, want)
 			}
 			return nil
 		})
 	}
-	awaitLeft(1 + edits)
+	awaitHeld(1 + edits)
 
+	// One subscriber gets the relay's requests in the order in which it made them.
+	conn, requests := dial(t, url).Conn(), make(chan *nats.Msg, 2*edits)
+	for _, subject := range []string{"$JS.API.STREAM.MSG.DELETE.GAOJIAN_ARCHIVE_PRODUCTION_V1", "gaojian.archive.production.v1.>"} {
+		_, err := conn.ChanSubscribe(subject, requests)
+		testenv.OK(t, errors.Join(err, conn.Flush()))
+	}
 	purge(t, s.Client, id)
-	testenv.Eventually(t, func() error {
-		left, announced := held()
-		if !announced {
-			return errors.New("the purge is not announced")
-		}
-		if left == 0 {
-			t.Error("the topic waited until all was erased")
-		}
-		return nil
-	})
+	before := 0
+	for await(t, requests).Header.Get(topicv1.TypeHeader) != string(topicv1.TypePurged) {
+		before++
+	}
+	if before > edits/2 {
+		t.Errorf("the purge's event waited for %d requests", before)
+	}
+
 	s.Stop()
-	s = serve()
-	awaitLeft(0)
+	s = apptest.Start(t, store, oneShard, on(url))
+	awaitHeld(1)
 }
 
 // It is not parallel, since it counts the process's allocations.
