@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -23,6 +24,12 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
+// isFileError leaves out a missing file, which JetStream takes in its stride.
+func isFileError(err error) bool {
+	_, onFile := errors.AsType[*fs.PathError](err)
+	return onFile && !errors.Is(err, fs.ErrNotExist) || isDiskFull(err)
+}
+
 // probeDisk fails unless a file can be written in the broker's directory.
 func (b *Broker) probeDisk() error {
 	path := filepath.Join(b.Dir, "probe")
@@ -39,8 +46,8 @@ func (b *Broker) awaitRestart(ctx context.Context, s *server.Server, log *server
 		if pause(ctx); ctx.Err() != nil {
 			return nil
 		}
-		if full := log.diskFull.Load(); full != nil {
-			failure = *full
+		if failed := log.failedWrite.Load(); failed != nil {
+			failure = *failed
 		} else if b.checkServer(s) != nil {
 			pause(ctx) // A stream that is being made looks damaged for a moment.
 			failure = b.checkServer(s)

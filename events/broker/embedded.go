@@ -73,6 +73,10 @@ func (b *Broker) embed(ctx context.Context) error {
 	if !door.server.ReadyForConnections(callTimeout) {
 		return errors.New("the embedded broker did not start")
 	}
+	// Another start would only repeat an error of this one, unless the disk was full.
+	if err := log.failedWrite.Swap(nil); err != nil && isDiskFull(*err) {
+		return *err
+	}
 
 	conn, err := connect("", nats.InProcessServer(door.server), nats.Token(door.secret))
 	if err != nil {
@@ -118,9 +122,10 @@ func (b *Broker) noteAddress(s *server.Server) string {
 
 // serverLog passes the server's warnings on. What it calls fatal ends only the broker.
 type serverLog struct {
-	log      *slog.Logger
-	fatal    chan error
-	diskFull atomic.Pointer[error] // the server tells of some failed writes only here
+	log   *slog.Logger
+	fatal chan error
+	// failedWrite is one that the server tells of only here, such as that of erasing a message.
+	failedWrite atomic.Pointer[error]
 }
 
 func (l *serverLog) Fatalf(format string, args ...any) {
@@ -130,16 +135,16 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 	}
 }
 
-func (l *serverLog) Warnf(format string, args ...any) {
+func (l *serverLog) Errorf(format string, args ...any) {
 	for _, arg := range args {
-		if err, ok := arg.(error); ok && isDiskFull(err) {
-			l.diskFull.Store(&err)
+		if err, ok := arg.(error); ok && isFileError(err) {
+			l.failedWrite.Store(&err)
 		}
 	}
-	l.log.Warn(fmt.Sprintf(format, args...))
+	l.Warnf(format, args...)
 }
 
-func (l *serverLog) Errorf(format string, args ...any) { l.Warnf(format, args...) }
-func (*serverLog) Noticef(string, ...any)              {}
-func (*serverLog) Debugf(string, ...any)               {}
-func (*serverLog) Tracef(string, ...any)               {}
+func (l *serverLog) Warnf(format string, args ...any) { l.log.Warn(fmt.Sprintf(format, args...)) }
+func (*serverLog) Noticef(string, ...any)             {}
+func (*serverLog) Debugf(string, ...any)              {}
+func (*serverLog) Tracef(string, ...any)              {}
