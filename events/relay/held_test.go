@@ -59,7 +59,10 @@ func TestTheBrokerKeepsALostHistoryUntilItIsSalvaged(t *testing.T) {
 	store, err := dbproxy.Open(t.Context(), s.Store.Control(), slog.New(slog.DiscardHandler), nil)
 	testenv.OK(t, err)
 	t.Cleanup(func() { testenv.OK(t, store.Close()) })
-	store.SetSalvage(func(context.Context, *dbproxy.Shard, events.Era, dbproxy.Witness) error {
+	store.SetSalvage(func(_ context.Context, _ *dbproxy.Shard, era events.Era, _ dbproxy.Witness) error {
+		if era == 0 {
+			return nil
+		}
 		return errors.New("not yet")
 	})
 	var relaying sync.WaitGroup
