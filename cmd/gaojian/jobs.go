@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/migrations/legacy"
 )
 
 type jobsCmd struct {
@@ -36,7 +37,7 @@ func (c *jobsListCmd) Run(e *env) error {
 			err = e.printJSON(resp)
 		} else {
 			err = printJobs(e, resp.GetJobs()...)
-			printStoppedJobs(e, resp.GetStopped())
+			printStoppedJobs(e, resp)
 		}
 		if err == nil && len(resp.GetStopped()) > 0 {
 			return errReported
@@ -45,13 +46,14 @@ func (c *jobsListCmd) Run(e *env) error {
 	})
 }
 
-// printStoppedJobs takes the causes by the jobs' names.
-func printStoppedJobs(e *env, stopped map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(stopped)) {
-		e.printf("The job %s has stopped: %s\n", name, printable(stopped[name]))
+func printStoppedJobs(e *env, list *apiv1.ListJobsResponse) {
+	for _, name := range slices.Sorted(maps.Keys(list.GetStopped())) {
+		e.printf("The job %s has stopped: %s\n", name, printable(list.GetStopped()[name]))
 	}
-	if len(stopped) > 0 {
-		e.printf("Once the cause is mended, start a failed job again, or dismiss it with `gaojian jobs cancel NAME`.\n")
+	for _, j := range list.GetJobs() {
+		if j.GetStatus() == apiv1.JobStatus_JOB_STATUS_FAILED && j.GetName() != legacy.JobName { // An adoption must be resumed or abandoned.
+			e.printf("Start %s again, or dismiss it with `gaojian jobs cancel %[1]s`.\n", j.GetName())
+		}
 	}
 }
 

@@ -32,17 +32,18 @@ type verifyReport struct {
 
 func (c *verifyCmd) Run(e *env) error {
 	report := verifyReport{Findings: []jsonMessage{}}
-	err := c.asAdmin(e, func(conn *grpc.ClientConn) error {
+	var jobs *apiv1.ListJobsResponse
+	err := c.asAdmin(e, func(conn *grpc.ClientConn) (err error) {
 		if err := c.walk(e, conn, &report); err != nil {
 			return err
 		}
-		jobs, err := retrying(e, apiv1.NewJobServiceClient(conn).ListJobs, new(apiv1.ListJobsRequest))
-		report.StoppedJobs = jobs.GetStopped()
+		jobs, err = retrying(e, apiv1.NewJobServiceClient(conn).ListJobs, new(apiv1.ListJobsRequest))
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	report.StoppedJobs = jobs.GetStopped()
 	report.OK = report.Found == report.Repaired && len(report.StoppedJobs) == 0
 
 	if c.JSON {
@@ -54,7 +55,7 @@ func (c *verifyCmd) Run(e *env) error {
 		if report.InFlux > 0 {
 			e.printf("%d documents were changing too often to be compared.\n", report.InFlux)
 		}
-		printStoppedJobs(e, report.StoppedJobs)
+		printStoppedJobs(e, jobs)
 	}
 	if !report.OK {
 		return errReported
