@@ -81,3 +81,30 @@ func TestASwapThatCannotEndLeavesTheServedBuildRunning(t *testing.T) {
 	})
 	testenv.Equal(t, "the old build is served", buildsOf(t, model).Served == old, false)
 }
+
+// unswappable is a model that never gets to serve another build, although that build takes batches.
+type unswappable struct{ projections.Model }
+
+func (u unswappable) Arrange(ctx context.Context, from, to projections.Builds) error {
+	if from.Served != 0 && to.Served != from.Served {
+		return projections.ErrOvertaken
+	}
+	return u.Model.Arrange(ctx, from, to)
+}
+
+func TestTheRunnerReturnsToTheServedBuildWithNoJobRunning(t *testing.T) {
+	t.Parallel()
+	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1})
+	model, err := public.Open(t.Context(), testenv.SQLite(t))
+	testenv.OK(t, err)
+	testenv.Close(t, model)
+	runner := &projections.Runner{Store: store, Model: unswappable{model}, Pace: projections.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(t)}
+	pt.Run(t, runner.Run)
+	pt.Settle(t, store, model)
+
+	before := buildsOf(t, model)
+	testenv.OK(t, model.Arrange(t.Context(), before, projections.Builds{Served: before.Served, Current: projections.NewBuild()}))
+	pt.Import(t, store, 1, 1, "during the swap")
+	pt.Settle(t, store, model)
+	testenv.Equal(t, "the served build", buildsOf(t, model).Served, before.Served)
+}
