@@ -144,7 +144,7 @@ func TestADamagedRowFailsOnlyItsOwnArchive(t *testing.T) {
 
 func TestALoadIsBoundedByBytes(t *testing.T) {
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
-		const archives, each = 24, 512 << 10
+		const archives, each = 9, 512 << 10
 		model := open(t, u)
 		pt.Serve(t, model)
 		aids := []idgen.AID{archives + 1}
@@ -158,11 +158,15 @@ func TestALoadIsBoundedByBytes(t *testing.T) {
 		cache.OnLoaded(func() { loads.Add(1) })
 		pt.Run(t, cache.Run)
 
+		_, err := cache.Get(t.Context(), aids...)
+		testenv.Is(t, err, public.ErrTooLarge)
+		testenv.Equal(t, "loads before the refusal", loads.Load(), 1)
+
+		aids = aids[:archives/2]
 		found, err := cache.Get(t.Context(), aids...)
 		testenv.OK(t, err)
 		for i, a := range found {
 			testenv.Equal(t, "the aid", idgen.AID(a.GetAid()), aids[i])
 		}
-		testenv.Equal(t, "loads: one of the small archive, and one for each 4 MiB", loads.Load(), 4)
 	})
 }

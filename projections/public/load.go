@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/gaojian/gaojian/idgen"
@@ -31,6 +32,9 @@ var ErrOverloaded = &fault.Error{
 	Code: fault.Unavailable, Reason: "OVERLOADED", RetryAfter: time.Second,
 	Message: "too many reads are waiting; try again shortly",
 }
+
+// ErrTooLarge refuses a batch before its archives are loaded, since no reply could hold them.
+var ErrTooLarge = fault.New(fault.Invalid, "REPLY_TOO_LARGE", "those archives come to more than %d MiB; ask for half of the ids at a time", loadBytes>>20)
 
 type miss struct {
 	aids  []idgen.AID
@@ -81,17 +85,20 @@ func (c *Cache) serveMisses(ctx context.Context) {
 	}
 }
 
-// loadLarge loads those of the archives that a shared load left unread, a few at a time.
-// Callers take turns, so that few hold part of a large reply at once.
+// loadLarge loads those of the archives that a shared load left unread. Callers take turns, so that few such loads are in memory at once.
 func (c *Cache) loadLarge(ctx context.Context, aids []idgen.AID, shared map[idgen.AID]entry) (map[idgen.AID]entry, error) {
 	var unread []idgen.AID
+	size := 0
 	for _, aid := range aids {
-		if shared[aid].unread {
-			unread = append(unread, aid)
+		if e := shared[aid]; e.unread {
+			unread, size = append(unread, aid), size+int(e.size)
 		}
 	}
-	if unread == nil {
+	if len(unread) == 0 {
 		return nil, nil //nolint:nilnil // No map is made for the usual miss.
+	}
+	if len(unread) > 1 && size > loadBytes {
+		return nil, ErrTooLarge
 	}
 	select {
 	case c.large <- struct{}{}:
@@ -103,24 +110,16 @@ func (c *Cache) loadLarge(ctx context.Context, aids []idgen.AID, shared map[idge
 	}
 
 	large := map[idgen.AID]entry{}
-	var chunk []idgen.AID
-	size := 0
-	for i, aid := range unread {
-		if e, hit := c.entries.GetIfPresent(aid); hit { // An earlier turn loaded it.
-			large[aid] = e
-		} else {
-			chunk, size = append(chunk, aid), size+int(shared[aid].size)
-		}
-		if size >= loadBytes || i == len(unread)-1 && size > 0 {
-			found, err := c.load(ctx, chunk, math.MaxInt32)
-			if err != nil {
-				return nil, err
-			}
-			maps.Copy(large, found)
-			chunk, size = nil, 0
-		}
+	unread = slices.DeleteFunc(unread, func(aid idgen.AID) (hit bool) {
+		large[aid], hit = c.entries.GetIfPresent(aid) // An earlier turn may have loaded it.
+		return hit
+	})
+	if len(unread) == 0 {
+		return large, nil
 	}
-	return large, nil
+	found, err := c.load(ctx, unread, math.MaxInt32)
+	maps.Copy(large, found)
+	return large, err
 }
 
 // load reads archives into the cache. Of one whose document has more than maxSize bytes, it reads only the size.
