@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -105,7 +106,9 @@ func cut(d time.Duration, links ...*testenv.Proxy) {
 func (c *cluster) move(mover int) {
 	c.moves++
 	at := c.instances[mover]
-	req := &apiv1.MoveShardRequest{Shard: 1, To: fmt.Sprint(c.elsewhere, "_", c.moves), Cutover: true}
+	to := must(url.Parse(c.elsewhere))
+	to.Path += fmt.Sprint("_", c.moves)
+	req := &apiv1.MoveShardRequest{Shard: 1, To: to.String(), Cutover: true}
 	var moves *apiv1.ShardMoves
 	testenv.Eventually(c.t, func() (err error) { // It is refused while an instance that has died still counts.
 		moves, err = apiv1.NewShardServiceClient(at.Conn).MoveShard(at.As(auth.Admin), req)
