@@ -42,7 +42,7 @@ type fileState struct {
 
 func (b *Broker) openDurableGate(conn *nats.Conn) (*durableGate, error) {
 	g := &durableGate{conn: conn, replies: make(chan *nats.Msg, maxUnsynced)}
-	for _, topic := range []topicv1.Topic{topicv1.InteractionsTopic, parked} {
+	for _, topic := range []topicv1.Topic{topicv1.InteractionsTopic, parkingTopic} {
 		g.dirs = append(g.dirs, filepath.Join(b.Dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", b.Names.Stream(topic)))
 	}
 	if _, err := conn.ChanSubscribe(durableOut+">", g.replies); err != nil {

@@ -99,5 +99,5 @@ func (p *Partition) FinishErasure(ctx context.Context, erasure *Erasure) error {
 	if err != nil {
 		return err
 	}
-	return erase(ctx, parking, parked, erasure.sequence)
+	return erase(ctx, parking, parkingTopic, erasure.sequence)
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
-// parked stands for the parking stream where streams are listed by topic.
-const parked topicv1.Topic = "parked"
+// parkingTopic stands for the parking stream where streams are listed by topic.
+const parkingTopic topicv1.Topic = "parked"
 
 // stream looks a stream up, having made sure that they all exist and are this store's.
 func (b *Broker) stream(ctx context.Context, name string) (*link, jetstream.Stream, error) {
@@ -120,7 +120,7 @@ func (b *Broker) prepare(ctx context.Context, l *link, takeOver bool) (relation,
 }
 
 func streamTopics() []topicv1.Topic {
-	all := []topicv1.Topic{parked, topicv1.InteractionsTopic}
+	all := []topicv1.Topic{parkingTopic, topicv1.InteractionsTopic}
 	for _, d := range topicv1.Catalog() {
 		all = append(all, d.Topic)
 	}
@@ -153,7 +153,7 @@ func (b *Broker) configOf(l *link, topic topicv1.Topic, lineage control.Lineage)
 		config.Metadata[shadowKey] = "true"
 	}
 	switch topic {
-	case parked:
+	case parkingTopic:
 		config.Subjects = []string{n.String() + ".parked.>", n.String() + ".replay.>", n.String() + ".erasing.>"}
 		config.Retention, config.Discard, config.DiscardNewPerSubject = jetstream.WorkQueuePolicy, jetstream.DiscardNew, true
 		config.MaxBytes, config.MaxMsgsPerSubject = parkingBytes, parkedByPartition
@@ -211,7 +211,7 @@ func (b *Broker) adopt(ctx context.Context, l *link, topic topicv1.Topic, config
 	want := info.Config
 	want.MaxAge, want.Metadata = 0, withNotes(stream, config.Metadata)
 	switch topic {
-	case parked:
+	case parkingTopic:
 		want.Subjects = config.Subjects
 	case topicv1.InteractionsTopic:
 		want.Discard = config.Discard

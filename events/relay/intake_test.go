@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -49,7 +50,7 @@ func TestRefusedBatchesAreDroppedAloudOnceThereIsNoRoomForThem(t *testing.T) {
 	id := open(t, s.Client, "one")
 	brokerOf(t, s.Client)
 	for i := range 10_000 {
-		_, err := js.PublishAsync(fmt.Sprint("gaojian.parked.interactions_v1.gaojian.", i%10), nil)
+		_, err := js.PublishAsync(fmt.Sprint("gaojian.parked.interactions_v1.gaojian.", i%10), nil, jetstream.WithStallWait(time.Minute))
 		testenv.OK(t, err)
 	}
 	await(t, js.PublishAsyncComplete())

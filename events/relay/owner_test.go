@@ -194,32 +194,49 @@ func TestAnEmbeddedBrokerGoesToARestoredStoreAndToNoOther(t *testing.T) {
 	awaitViews(t, restored.Client, id, 3)
 }
 
-func TestAStoreOfFormat1KeepsItsBrokerAndGetsNewTotals(t *testing.T) {
+func TestAStoreOfFormat1KeepsItsBrokerAndItsTotalsHaveOneTime(t *testing.T) {
 	t.Parallel()
 	packed, err := zip.OpenReader("../../internal/app/format/testdata/1.zip")
 	testenv.OK(t, err)
 	defer packed.Close()
 	s := apptest.Start(t, sqldb.URL{}, func(c *app.Config) { testenv.OK(t, os.CopyFS(c.DataDir, packed)) })
-	js := dial(t, brokerOf(t, s.Client), nats.Token(tokenOf(s.Client, "ranking")))
+	totals := logOf(t, s.Client, topicv1.CountsTopic)
+	if len(totals) == 0 || totals[0].Time.Unix() <= 0 {
+		t.Fatalf("the totals are %v", totals)
+	}
+	var got record
+	follow(t, configOf(t, s.Client, "ranking"), topicv1.CountsTopic, got.add)
+	got.equal(t, totals)
+}
+
+func TestTotalsOfFormat1ArePublishedAgain(t *testing.T) {
+	t.Parallel()
+	url, store := apptest.NATS(t), testenv.SQLite(t)
+	js := dial(t, url)
+	s := apptest.Start(t, store, twoShards, oneShard, on(url))
+	id := open(t, s.Client, "one")
+	brokerOf(t, s.Client)
+	send(t, js, "batch", id, 1)
 	stream, err := js.Stream(t.Context(), "GAOJIAN_ARCHIVE_COUNTS_V1")
 	testenv.OK(t, err)
-
-	totals := logOf(t, s.Client, topicv1.CountsTopic)
-	if len(totals) == 0 {
-		t.Fatal("the fixture has no totals")
-	}
-	for _, want := range totals {
-		testenv.Eventually(t, func() error {
-			msg, err := stream.GetLastMsgForSubject(t.Context(), fmt.Sprintf("gaojian.archive.counts.v1.%d.%s", want.Partition, want.Subject))
-			if err != nil {
-				return err
+	awaitTotals := func() (msg *jetstream.RawStreamMsg) {
+		testenv.Eventually(t, func() (err error) {
+			msg, err = stream.GetLastMsgForSubject(t.Context(), "gaojian.archive.counts.v1.0."+id)
+			if err == nil && !strings.Contains(string(msg.Data), "totals_version") {
+				return fmt.Errorf("the broker has %s", msg.Data)
 			}
-			if got, err := topicv1.Decode(msg.Data); err != nil || got.Attributes != want.Attributes || got.Time.Year() < 2000 {
-				return fmt.Errorf("the broker has %v (%w), want %v", got, err, want)
-			}
-			return nil
+			return err
 		})
+		return msg
 	}
+	now := awaitTotals()
+	s.Stop()
+
+	header := nats.Header{topicv1.IDHeader: {id + "-22-2"}, broker.ResumeHeader: now.Header[broker.ResumeHeader]}
+	_, err = js.PublishMsg(t.Context(), &nats.Msg{Subject: now.Subject, Header: header, Data: []byte(`{"data":{"version":"22"}}`)})
+	testenv.OK(t, err)
+	apptest.Start(t, store, twoShards, oneShard, on(url))
+	awaitTotals()
 }
 
 func TestTheShadowStreamsGoWithTheRealOnes(t *testing.T) {
