@@ -121,7 +121,7 @@ func (b *bulk) executeAll(ctx context.Context, idsField *[]string, req bulkMutat
 			orders, ordered = append(orders, command.Order{Call: call, AID: aid, Command: cmd}), append(ordered, result)
 		}
 	}
-	for i, done := range b.commands.ExecuteAll(ctx, orders) {
+	for i, done := range b.commands.ExecuteByPage(ctx, orders) {
 		result := ordered[i]
 		if done.Err == nil {
 			result.Changed, result.State, result.Revision = done.Changed, done.Status(), done.Working().Number

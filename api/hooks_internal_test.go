@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -18,4 +19,15 @@ func (s *Server) Intercept(take func(proto.Message) error) {
 			return nil, take(req)
 		}
 	}
+}
+
+// SetReaderPatience sets how long a gRPC client may take over a large reply.
+func (s *Server) SetReaderPatience(patience time.Duration) { s.readerPatience = patience }
+
+// ReplyBytes returns the memory that the replies of all lanes hold.
+func (s *Server) ReplyBytes() (held int64) {
+	for _, budget := range s.replies {
+		held += budget.Held()
+	}
+	return held
 }

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/replymem"
 )
 
 // callTimeout bounds a unary call, whatever deadline its caller sets.
@@ -34,7 +35,9 @@ type method struct {
 	body          string // what a REST body holds: wholeRequest, one field, or nothing
 	uploads       bool   // whether its requests are a stream
 	served        bool   // on this instance
+	reads         bool   // whether it changes nothing, and so can be run again
 	lane          *lane
+	replies       *replymem.Budget
 
 	seconds                prometheus.Observer
 	succeeded, unavailable prometheus.Counter
@@ -73,8 +76,9 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 			succeeded:   metrics.calls.WithLabelValues(name, codes.OK.String()),
 			unavailable: metrics.calls.WithLabelValues(name, codes.Unavailable.String()),
 		}
-		lane := laneOf(m.access, handler == nil, route.GetGet() != "")
-		m.lane, m.served = s.lanes[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
+		m.reads = route.GetGet() != ""
+		lane := laneOf(m.access, handler == nil, m.reads)
+		m.lane, m.replies, m.served = s.lanes[lane], s.replies[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
 		m.request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
 		s.methods["/"+service.Desc.ServiceName+"/"+name] = m
 		return err
@@ -97,23 +101,33 @@ func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo,
 			defer cancel()
 		}
 		m := s.methods[info.FullMethod]
-		if m != nil && m.access.Waits {
+		if m == nil { // gRPC's health service
+			reply, err = handler(ctx, req)
+			return err
+		}
+		if m.access.Waits {
 			ctx, cancel = s.untilDraining(ctx)
 			defer cancel()
 		}
-		if diverted(ctx, m) {
-			return s.inShadow(ctx, m, req, func(ctx context.Context, impl any) (err error) {
-				reply, err = m.handler(impl, ctx, func(into any) error { return copyMessage(into, req) }, nil)
-				return err
-			})
-		}
-		if err := switchedOff(s.config.Switches, req); err != nil {
-			return err
-		}
-		reply, err = handler(ctx, req)
+		reply, err = withinBudget(ctx, m, func(ctx context.Context) (any, error) { return s.dispatch(ctx, m, req, handler) })
 		return err
 	})
 	return reply, err
+}
+
+// dispatch hands a request to the store that it is meant for.
+func (s *Server) dispatch(ctx context.Context, m *method, req any, handler grpc.UnaryHandler) (reply any, err error) {
+	if diverted(ctx, m) {
+		err = s.inShadow(ctx, m, req, func(ctx context.Context, impl any) (err error) {
+			reply, err = m.handler(impl, ctx, func(into any) error { return copyMessage(into, req) }, nil)
+			return err
+		})
+		return reply, err
+	}
+	if err := switchedOff(s.config.Switches, req); err != nil {
+		return nil, err
+	}
+	return handler(ctx, req)
 }
 
 func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
@@ -189,6 +203,7 @@ func (s *Server) call(ctx context.Context, fullMethod string, req any, handle fu
 	if err := s.throttle(from, m, req, time.Now()); err != nil {
 		return err
 	}
+	replymem.LoanOf(ctx).Charge(m.replies, holderOf(admitted, from))
 	return handle(admitted)
 }
 

@@ -26,6 +26,8 @@ type Limits struct {
 	Connections int
 	// Memory is the most bytes that large or unfinished requests may hold together.
 	Memory int64
+	// ReplyMemory is the most bytes that large replies may hold together in each lane.
+	ReplyMemory int64
 	// BodyTimeout is how long a request may take to arrive; a minute if it is zero.
 	BodyTimeout time.Duration
 }

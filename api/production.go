@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -21,8 +23,12 @@ import (
 )
 
 const (
-	queuePage  = 20
-	stuckAfter = time.Hour
+	queuePage = 20
+	// pageOverhead is more than a page's token and framing take.
+	pageOverhead = 1 << 10
+	stuckAfter   = time.Hour
+	// slowestDepth is how far the list of the slowest goes. Each page ranks all that come before it.
+	slowestDepth = 10_000
 )
 
 // Production returns the service that shows and steers the way from submit to open.
@@ -68,6 +74,10 @@ func (p *production) ListReviews(ctx context.Context, req *apiv1.ListReviewsRequ
 		review := &apiv1.PendingReview{Archive: found.OwnerView(found.Counts), QueuedAt: row.Since.Proto()}
 		if found.LiveContent != nil {
 			review.Live, review.ChangedFields = archive.ContentView(found.LiveContent), archive.Diff(found.LiveContent, found.Content)
+		}
+		// The largest archive fits a reply, but not two revisions of it. A client that refused this page could not get past it.
+		if proto.Size(review) > maxReply-pageOverhead {
+			review.Live.Parts, review.LivePartsOmitted = nil, true
 		}
 		resp.Reviews = append(resp.Reviews, review)
 	})
@@ -122,15 +132,18 @@ func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFi
 	if err != nil {
 		return "", err
 	}
-	if len(rows) > size {
-		last := rows[size-1]
-		rows, next = rows[:size], fmt.Sprintf(place, last.Since, last.AID, last.Status, last.Step)
+	aids := make([]idgen.AID, min(len(rows), size))
+	for i := range aids {
+		aids[i] = rows[i].AID
 	}
-	aids := make([]idgen.AID, len(rows))
-	for i, row := range rows {
-		aids[i] = row.AID
+	found, count, err := p.commands.GetPage(ctx, aids)
+	if err != nil {
+		return "", err
 	}
-	found, err := p.commands.GetAll(ctx, aids)
+	if count < len(rows) {
+		last := rows[count-1]
+		rows, next = rows[:count], fmt.Sprintf(place, last.Since, last.AID, last.Status, last.Step)
+	}
 	for _, row := range rows {
 		for _, now := range found[row.AID].Queues() {
 			if now.Step == row.Step && now.Status == row.Status {
@@ -138,7 +151,7 @@ func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFi
 			}
 		}
 	}
-	return next, err
+	return next, nil
 }
 
 func (p *production) GetBacklog(ctx context.Context, _ *apiv1.GetBacklogRequest) (*apiv1.Backlog, error) {
@@ -156,23 +169,31 @@ func (p *production) ListSlowest(ctx context.Context, req *apiv1.ListSlowestRequ
 	var bad fault.Fields
 	size := query.PageSize(&bad, req.GetPageSize(), queuePage, query.MaxPageSize)
 	period := stats.PeriodOf(&bad, req.GetPeriod(), time.Now())
+	skip := int(min(numberToken(&bad, req.GetPageToken()), slowestDepth))
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	aids, err := p.stats.Slowest(ctx, period, size)
+	aids, err := p.stats.Slowest(ctx, period, min(skip+size+1, slowestDepth))
 	if err != nil {
 		return nil, err
 	}
-	found, err := p.commands.GetAll(ctx, aids)
+	aids = aids[min(skip, len(aids)):]
+	found, count, err := p.commands.GetPage(ctx, aids[:min(size, len(aids))])
+	if err != nil {
+		return nil, err
+	}
 	resp := new(apiv1.ListSlowestResponse)
-	for _, aid := range aids {
+	if count < len(aids) {
+		resp.NextPageToken = strconv.Itoa(skip + count)
+	}
+	for _, aid := range aids[:count] {
 		if a, ok := found[aid]; ok {
 			resp.Archives = append(resp.Archives, &apiv1.SlowArchive{
 				Archive: a.OwnerView(a.Counts), TimeToFirstOpen: durationpb.New(a.PublishedAt.Std().Sub(a.CreatedAt.Std())),
 			})
 		}
 	}
-	return resp, err
+	return resp, nil
 }
 
 func (p *production) GetStatistics(ctx context.Context, req *apiv1.GetStatisticsRequest) (*apiv1.Statistics, error) {

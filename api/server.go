@@ -2,8 +2,9 @@
 //
 // Every call takes the same way in, whatever its transport: it is authenticated,
 // checked against its service's table of roles, charged to its caller's rate,
-// given a place in its lane and a deadline, and measured. A method that the table does
-// not name is refused. This is also the one place where a fault becomes a status code.
+// given a place in its lane, a deadline and memory for its reply, and measured. A method
+// that the table does not name is refused. This is also the one place where a fault
+// becomes a status code.
 package api
 
 import (
@@ -33,6 +34,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/replymem"
 )
 
 // MaxBody is the most bytes in a request.
@@ -89,7 +91,10 @@ type Server struct {
 	lanes         map[laneName]*lane
 	connections   *lane
 	memory        budget
+	replies       map[laneName]*replymem.Budget
 	bodyTimeout   time.Duration
+	// readerPatience is how long a gRPC client may take over a large reply.
+	readerPatience time.Duration
 
 	grpc *grpc.Server
 	http *http.Server
@@ -108,6 +113,7 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	s.draining, s.drain = context.WithCancel(context.WithoutCancel(ctx))
 	s.writes, s.reads = newBuckets[party](config.Limits.CreatorWrites, "writes"), newBuckets[party](config.Limits.AnonymousReads, "reads")
 	s.lanes, s.memory.limit = newLanes(config.Limits.Calls, config.Metrics), config.Limits.Memory
+	s.replies, s.readerPatience = newReplyBudgets(s.lanes, config.Limits.ReplyMemory, config.Metrics), callTimeout
 	s.connections = newLane(config.Limits.Connections, config.Metrics,
 		prometheus.GaugeOpts{Name: "gaojian_api_connections", Help: "Open connections to both ports."},
 		prometheus.CounterOpts{Name: "gaojian_api_connections_refused_total", Help: "Connections closed at once because too many were open."})
@@ -185,11 +191,13 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 		defer s.meterBody(w, r).repay()
 	}
 	if isGRPC {
-		s.grpcOverHTTP.ServeHTTP(w, r)
+		s.grpcOverHTTP.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), controllerKey{}, http.NewResponseController(w))))
 		return
 	}
+	var loan replymem.Loan
+	defer loan.Repay()
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	s.mux.ServeHTTP(w, r)
+	s.mux.ServeHTTP(w, r.WithContext(replymem.WithLoan(r.Context(), &loan)))
 }
 
 // timely keeps a client that stops reading a reply from holding its connection for good.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
@@ -29,27 +30,22 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	a, spans, err := p.commands.Timeline(ctx, owner(ctx), aid)
+	page, err := p.commands.Timeline(ctx, owner(ctx), aid, skip, size)
 	if err != nil {
 		return nil, err
 	}
 
-	resp := &apiv1.Timeline{State: a.Status(), Locked: a.Locked, CreatedAt: a.CreatedAt.Proto(), PublishedAt: a.PublishedAt.Proto()}
-	for _, span := range spans {
-		if span.Current {
-			if resp.Tasks++; flow.Done(span.Status) {
-				resp.TasksDone++
-			}
-		}
+	resp := &apiv1.Timeline{
+		State: page.Status(), Locked: page.Locked, CreatedAt: page.CreatedAt.Proto(), PublishedAt: page.PublishedAt.Proto(),
+		Tasks: int32(page.Tasks), TasksDone: int32(page.TasksDone),
 	}
-	if spans = spans[min(skip, int64(len(spans))):]; len(spans) > size {
-		spans, resp.NextPageToken = spans[:size], strconv.FormatInt(skip+int64(size), 10)
+	if page.More {
+		resp.NextPageToken = strconv.FormatInt(skip+int64(len(page.Spans)), 10)
 	}
-	messages, err := p.commands.Messages(ctx, aid, spans)
-	for _, span := range spans {
-		resp.Steps = append(resp.Steps, timelineStep(ctx, span, messages))
+	for _, span := range page.Spans {
+		resp.Steps = append(resp.Steps, timelineStep(ctx, span, page.Messages))
 	}
-	return resp, err
+	return resp, nil
 }
 
 var attemptOutcomes = map[events.StepChange]apiv1.AttemptOutcome{
@@ -75,8 +71,12 @@ func timelineStep(ctx context.Context, span *flow.Span, messages events.Texts) *
 		Work:       durationpb.New(span.Work),
 		TraceId:    tracing.ID(span.Trace),
 	}
-	for _, attempt := range span.Attempts {
-		step.StartedAt = cmp.Or(step.GetStartedAt(), attempt.StartedAt.Proto())
+	if len(span.Attempts) > 0 {
+		step.StartedAt = span.Attempts[0].StartedAt.Proto()
+	}
+	shown := command.ShownAttempts(span)
+	step.EarlierAttempts = int32(len(span.Attempts) - len(shown))
+	for _, attempt := range shown {
 		actor := actorFor(ctx, attempt.Actor)
 		if actor == anyStaff {
 			attempt.Trace = "" // One trace over several verdicts would tell that they were one person's.

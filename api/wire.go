@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/gaojian/gaojian/internal/replymem"
 )
 
 // envelope is what the codec decodes a request into. gRPC answers any error of
@@ -30,25 +32,38 @@ func (e *envelope) open(read func(any) error, into any) error {
 	return err
 }
 
-// register serves a service on both ports, with every unary request in an envelope.
+// register serves a service on both ports. Its unary methods become streams of one message each way.
+// On the wire that is the same, and only a stream's handler goes on after its reply is sent.
 func (s *Server) register(desc grpc.ServiceDesc, impl any) {
-	desc.Methods = slices.Clone(desc.Methods)
-	for i, generated := range desc.Methods {
-		desc.Methods[i].Handler = func(impl any, ctx context.Context, read func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-			e := &envelope{memory: loan{budget: &s.memory}, arrival: arrivalOf(ctx)}
-			defer e.arrival.forget()
-			defer e.memory.repay()
-			return generated.Handler(impl, ctx, func(into any) error { return e.open(read, into) },
-				func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-					if e.refusal != nil {
-						return nil, s.refuse(ctx, info.FullMethod, e.refusal)
-					}
-					return s.unary(ctx, req, info, handler)
-				})
-		}
+	desc.Streams = slices.Clone(desc.Streams)
+	for _, generated := range desc.Methods {
+		desc.Streams = append(desc.Streams, grpc.StreamDesc{StreamName: generated.MethodName, Handler: func(impl any, stream grpc.ServerStream) error {
+			var loan replymem.Loan
+			defer loan.Repay()
+			reply, err := s.answer(replymem.WithLoan(stream.Context(), &loan), generated.Handler, impl, stream.RecvMsg)
+			if err != nil {
+				return err
+			}
+			return s.send(stream, reply.(proto.Message), &loan)
+		}})
 	}
+	desc.Methods = nil
 	s.grpc.RegisterService(&desc, impl)
 	s.grpcOverHTTP.RegisterService(&desc, impl)
+}
+
+// answer runs a unary method, with its request in an envelope.
+func (s *Server) answer(ctx context.Context, generated grpc.MethodHandler, impl any, read func(any) error) (any, error) {
+	e := &envelope{memory: loan{budget: &s.memory}, arrival: arrivalOf(ctx)}
+	defer e.arrival.forget()
+	defer e.memory.repay()
+	return generated(impl, ctx, func(into any) error { return e.open(read, into) },
+		func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+			if e.refusal != nil {
+				return nil, s.refuse(ctx, info.FullMethod, e.refusal)
+			}
+			return s.unary(ctx, req, info, handler)
+		})
 }
 
 // envelopedStream is a stream with another context, and every request in an envelope.

@@ -40,10 +40,10 @@ func (s *Service) Claim(ctx, giveUp context.Context, call Call, claim archive.Cl
 		call.Within = fmt.Sprintf("claim %d/", round)
 		// A retry must find its first attempt's tasks without waiting for others.
 		picks, err := s.await(ctx, l, claim.Tasks, nil)
-		plan, failed := s.agree(ctx, call, picks)
+		plan, failed := s.plan(ctx, call, picks)
 		if len(plan) == 0 && err == nil && failed == nil && giveUp.Err() == nil {
 			if picks, err = s.await(ctx, l, claim.Tasks, giveUp.Done()); len(picks) > 0 {
-				plan, failed = s.agree(ctx, call, picks)
+				plan, failed = s.plan(ctx, call, picks)
 			}
 		}
 		var claimed []Result
@@ -81,6 +81,22 @@ func (s *Service) await(ctx context.Context, l *line, n int, over <-chan struct{
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// plan returns the picks to claim: those whose archives make a page, since each task carries its archive's content.
+func (s *Service) plan(ctx context.Context, call Call, picks []*events.Pick) ([]*events.Pick, error) {
+	if len(picks) > 0 {
+		aids := make([]idgen.AID, len(picks))
+		for i, pick := range picks {
+			aids[i] = idgen.AID(pick.GetAid())
+		}
+		count, err := s.awaitPage(ctx, aids)
+		if err != nil {
+			return nil, err
+		}
+		picks = picks[:count]
+	}
+	return s.agree(ctx, call, picks)
 }
 
 var errNoPicks = errors.New("there is nothing to claim")

@@ -1,17 +1,14 @@
 package command
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/replymem"
 )
 
 // Get reads an archive from its shard, so it shows every acknowledged write.
@@ -22,12 +19,34 @@ func (s *Service) Get(ctx context.Context, owner idgen.MID, aid idgen.AID) (arch
 		return archive.Archive{}, events.Counts{}, err
 	}
 	a, err := visible(record, owner)
+	if err == nil {
+		err = replymem.Reserve(ctx, record.Bytes())
+	}
 	return a, record.Totals.Counts, err
+}
+
+// state is Get without the texts. It also returns the position of the archive's last entry.
+func (s *Service) state(ctx context.Context, owner idgen.MID, aid idgen.AID) (archive.State, events.Position, error) {
+	records, err := s.store.ShardOf(aid).Snapshots(ctx, []idgen.AID{aid})
+	if err != nil {
+		return archive.State{}, 0, err
+	} else if len(records) == 0 {
+		return archive.State{}, 0, archive.ErrNotFound
+	}
+	state, err := archive.DecodeState(records[0].State)
+	if err == nil && absentTo(owner, state) {
+		return archive.State{}, 0, archive.ErrNotFound
+	}
+	return state, records[0].Position, err
+}
+
+func absentTo(owner idgen.MID, a archive.State) bool {
+	return !a.Exists() || a.Purged || owner != 0 && a.MID != owner
 }
 
 func visible(record dbproxy.Record, owner idgen.MID) (archive.Archive, error) {
 	a, err := archive.Decode(record.AID, record.State, record.Texts)
-	if err == nil && (!a.Exists() || a.Purged || owner != 0 && a.MID != owner) {
+	if err == nil && absentTo(owner, a.State) {
 		return archive.Archive{}, archive.ErrNotFound
 	}
 	return a, err
@@ -75,53 +94,6 @@ func loadState(ctx context.Context, shard *dbproxy.Shard, aid idgen.AID, state a
 	return a, lacking
 }
 
-// Timeline returns every task that an archive has had, oldest first, and the archive itself.
-func (s *Service) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID) (archive.Archive, []*flow.Span, error) {
-	shard := s.store.ShardOf(aid)
-	record, head, err := shard.Record(ctx, aid)
-	if err != nil {
-		return archive.Archive{}, nil, err
-	}
-	a, err := visible(record, owner)
-	if err != nil {
-		return a, nil, err
-	}
-	entries, err := shard.History(ctx, aid)
-	if err != nil {
-		return a, nil, err
-	}
-	entries = slices.DeleteFunc(entries, func(e events.Entry) bool { return e.Position > record.Position })
-	slices.SortFunc(entries, func(a, b events.Entry) int { return cmp.Compare(a.Position, b.Position) })
-	entries = append(entries, events.Entry{})
-	var timeline flow.Timeline
-	for i, entry := range entries[:len(entries)-1] {
-		if err := timeline.Add(entry, entries[i+1]); err != nil {
-			return a, nil, err
-		}
-	}
-	return a, timeline.Spans(head.Now), nil
-}
-
-// Messages reads the texts that explain an archive's spans and their attempts.
-func (s *Service) Messages(ctx context.Context, aid idgen.AID, spans []*flow.Span) (events.Texts, error) {
-	var positions []events.Position
-	for _, span := range spans {
-		positions = append(positions, span.Message)
-		for _, attempt := range span.Attempts {
-			positions = append(positions, attempt.Message)
-		}
-	}
-	messages := events.Texts{}
-	for some := range slices.Chunk(positions, 2000) {
-		texts, err := s.store.ShardOf(aid).Texts(ctx, some)
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(messages, texts)
-	}
-	return messages, nil
-}
-
 // Happening is one entry of an archive's history.
 type Happening struct {
 	events.Entry
@@ -133,7 +105,7 @@ type Happening struct {
 
 // History reads up to limit of an archive's changes that follow a version, oldest first.
 func (s *Service) History(ctx context.Context, owner idgen.MID, aid idgen.AID, after events.Version, limit int) ([]Happening, error) {
-	if _, _, err := s.Get(ctx, owner, aid); err != nil {
+	if _, _, err := s.state(ctx, owner, aid); err != nil {
 		return nil, err
 	}
 	shard := s.store.ShardOf(aid)

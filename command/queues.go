@@ -47,10 +47,14 @@ func (s *Service) Backlogs(ctx context.Context) (sums []dbproxy.Backlog, err err
 	return sums, err
 }
 
-// GetAll reads those of the archives that exist and are not purged, with their runs.
-func (s *Service) GetAll(ctx context.Context, aids []idgen.AID) (map[idgen.AID]Result, error) {
+// GetPage reads as many of the first archives as make a page, with their runs, and returns how
+// many that is. An aid that repeats counts each time. It leaves out those that are absent or purged.
+func (s *Service) GetPage(ctx context.Context, aids []idgen.AID) (found map[idgen.AID]Result, count int, err error) {
+	if count, err = s.awaitPage(ctx, aids); err != nil {
+		return nil, 0, err
+	}
 	records, err := gather(s.store, func(shard *dbproxy.Shard) ([]dbproxy.Record, error) {
-		here := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard })
+		here := s.on(shard, aids[:count])
 		if len(here) == 0 {
 			return nil, nil
 		}
@@ -58,17 +62,17 @@ func (s *Service) GetAll(ctx context.Context, aids []idgen.AID) (map[idgen.AID]R
 		return records, err
 	})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	found := make(map[idgen.AID]Result, len(records))
+	found = make(map[idgen.AID]Result, len(records))
 	for _, record := range records {
 		var a archive.Archive
 		if a, err = decode(record); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		if !a.Purged {
 			found[a.AID] = Result{Archive: a, Counts: record.Totals.Counts}
 		}
 	}
-	return found, nil
+	return found, count, nil
 }

@@ -78,8 +78,8 @@ func (l *Lists) List(ctx context.Context, req *apiv1.ListArchivesRequest) (*apiv
 			Trash:      int32(sizes[apiv1.Tab_TAB_TRASH]),
 		},
 	}
-	if len(page.Archives) > size {
-		resp.NextPageToken = pageToken(q, list.RowOf(page.Archives[size-1]).Anchor(q.Key))
+	if shown := resp.GetArchives(); len(page.Archives) > size || page.Cut {
+		resp.NextPageToken = pageToken(q, list.RowOf(shown[len(shown)-1]).Anchor(q.Key))
 	}
 	return resp, nil
 }

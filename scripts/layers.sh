@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 # Lowest first. Test support is on top, where no product code can import it;
 # a package whose name ends in "test" is above even that.
 layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault internal/diff internal/wake internal/alarm
-api/client events/subscriber command/flow internal/auth internal/sqldb internal/tracing
+api/client events/subscriber command/flow internal/replymem internal/auth internal/sqldb internal/tracing
 command/archive dbproxy/control
 dbproxy events/topics events/broker internal/job internal/rowfile
 command internal/download projections projections/list projections/public projections/counts projections/stats

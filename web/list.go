@@ -92,11 +92,12 @@ func (s *site) showList(v *visit, status int, refused selection) error {
 		return err
 	}
 	trail := v.trail()
-	number, _ := strconv.Atoi(v.value("page")) // It only numbers the rows.
+	number, _ := strconv.Atoi(v.value("page")) // It only tells whether the page before is the first.
 	if number = max(number, len(trail)+1); len(trail) == 0 {
 		number = 1
 	}
-	req.PageSize, req.PageToken, req.OrderBy = pageSize, trail.token(), v.value("sort")
+	first, token := splitPlace(trail.token(), (number-1)*pageSize+1)
+	req.PageSize, req.PageToken, req.OrderBy = pageSize, token, v.value("sort")
 	found, behind, err := s.listWritten(v, req)
 	if err != nil {
 		return err
@@ -105,7 +106,7 @@ func (s *site) showList(v *visit, status int, refused selection) error {
 	p := listPage{
 		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Refused: refused, Behind: behind, Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
 		Filtered: v.value("category")+v.value("visibility")+v.value("from")+v.value("to") != "",
-		First:    (number-1)*pageSize + 1, Last: (number-1)*pageSize + len(found.GetArchives()), Total: int64(found.GetTotalSize()),
+		First:    first, Last: first + len(found.GetArchives()) - 1, Total: int64(found.GetTotalSize()),
 	}
 	for _, name := range []string{"mid", "tab", "q", "sort", "category", "visibility", "from", "to"} {
 		if value := v.value(name); value != "" {
@@ -141,8 +142,18 @@ func (p *listPage) link(number int, at trail, next string) {
 		p.Previous = p.With("/studio", "page", "")
 	}
 	if next != "" {
-		p.Next = pageAt(number+1, at.onward(next))
+		p.Next = pageAt(number+1, at.onward(fmt.Sprint(p.Last+1, ".", next)))
 	}
+}
+
+// splitPlace reads a step of the list's trail: the number of the page's first row, a dot, and its
+// token. Pages of large videos have fewer rows, so the page's number gives only a guess.
+func splitPlace(place string, guess int) (first int, token string) {
+	number, token, _ := strings.Cut(place, ".")
+	if first, err := strconv.Atoi(number); err == nil && first > 0 && token != "" {
+		return first, token
+	}
+	return guess, place
 }
 
 // listRequest reads whose archives are wanted, and the filters.

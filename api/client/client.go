@@ -58,7 +58,7 @@ func Dial(address string, options Options, more ...grpc.DialOption) (*grpc.Clien
 	}
 	dial := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)), // a page of the largest archives
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)), // some replies to admins, such as reports, are not pages
 		grpc.WithStaticConnWindowSize(flowWindow), grpc.WithStaticStreamWindowSize(flowWindow),
 	}
 	if options.Token != "" {

@@ -96,7 +96,7 @@ type ListArchivesRequest struct {
 	// created_at, published_at or a counter such as view, then asc (the default)
 	// or desc. If empty, "created_at desc".
 	OrderBy string `protobuf:"bytes,5,opt,name=order_by,json=orderBy,proto3" json:"order_by,omitempty"`
-	// 20 by default; more than 100 is taken as 100.
+	// 20 by default; more than 100 is taken as 100. A page of large archives has fewer.
 	PageSize  int32  `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,7,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Tokens of writes that the list must include.

@@ -352,12 +352,15 @@ type TimelineStep struct {
 	// Time spent queued or backing off, so far.
 	Wait *durationpb.Duration `protobuf:"bytes,11,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Time spent with workers, so far.
-	Work     *durationpb.Duration `protobuf:"bytes,12,opt,name=work,proto3" json:"work,omitempty"`
-	Attempts []*Attempt           `protobuf:"bytes,13,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	Work *durationpb.Duration `protobuf:"bytes,12,opt,name=work,proto3" json:"work,omitempty"`
+	// The latest 400.
+	Attempts []*Attempt `protobuf:"bytes,13,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// The trace of the call that made the revision.
-	TraceId       string `protobuf:"bytes,14,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TraceId string `protobuf:"bytes,14,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	// How many came before those in attempts.
+	EarlierAttempts int32 `protobuf:"varint,15,opt,name=earlier_attempts,json=earlierAttempts,proto3" json:"earlier_attempts,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *TimelineStep) Reset() {
@@ -486,6 +489,13 @@ func (x *TimelineStep) GetTraceId() string {
 		return x.TraceId
 	}
 	return ""
+}
+
+func (x *TimelineStep) GetEarlierAttempts() int32 {
+	if x != nil {
+		return x.EarlierAttempts
+	}
+	return 0
 }
 
 type Attempt struct {
@@ -855,8 +865,10 @@ type PendingReview struct {
 	// The fields in which the two differ.
 	ChangedFields []string               `protobuf:"bytes,3,rep,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
 	QueuedAt      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The two revisions would take more than 4 MiB, so live has no parts. GetArchive with live has them.
+	LivePartsOmitted bool `protobuf:"varint,5,opt,name=live_parts_omitted,json=livePartsOmitted,proto3" json:"live_parts_omitted,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *PendingReview) Reset() {
@@ -915,6 +927,13 @@ func (x *PendingReview) GetQueuedAt() *timestamppb.Timestamp {
 		return x.QueuedAt
 	}
 	return nil
+}
+
+func (x *PendingReview) GetLivePartsOmitted() bool {
+	if x != nil {
+		return x.LivePartsOmitted
+	}
+	return false
 }
 
 type ListStuckRequest struct {
@@ -1267,7 +1286,8 @@ type ListSlowestRequest struct {
 	// When they first opened.
 	Period *Period `protobuf:"bytes,1,opt,name=period,proto3" json:"period,omitempty"`
 	// 20 by default, and at most 100.
-	PageSize      int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1316,9 +1336,18 @@ func (x *ListSlowestRequest) GetPageSize() int32 {
 	return 0
 }
 
+func (x *ListSlowestRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type ListSlowestResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Archives      []*SlowArchive         `protobuf:"bytes,1,rep,name=archives,proto3" json:"archives,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Archives []*SlowArchive         `protobuf:"bytes,1,rep,name=archives,proto3" json:"archives,omitempty"`
+	// Empty on the last page. The list ends after 10,000 archives.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1358,6 +1387,13 @@ func (x *ListSlowestResponse) GetArchives() []*SlowArchive {
 		return x.Archives
 	}
 	return nil
+}
+
+func (x *ListSlowestResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 type SlowArchive struct {
@@ -1943,7 +1979,7 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12=\n" +
 	"\fpublished_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vpublishedAt\x12\x16\n" +
-	"\x06locked\x18\b \x01(\bR\x06locked\"\xa3\x04\n" +
+	"\x06locked\x18\b \x01(\bR\x06locked\"\xce\x04\n" +
 	"\fTimelineStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x1a\n" +
@@ -1961,7 +1997,8 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\x04wait\x18\v \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12-\n" +
 	"\x04work\x18\f \x01(\v2\x19.google.protobuf.DurationR\x04work\x12/\n" +
 	"\battempts\x18\r \x03(\v2\x13.gaojian.v1.AttemptR\battempts\x12\x19\n" +
-	"\btrace_id\x18\x0e \x01(\tR\atraceId\"\x80\x02\n" +
+	"\btrace_id\x18\x0e \x01(\tR\atraceId\x12)\n" +
+	"\x10earlier_attempts\x18\x0f \x01(\x05R\x0fearlierAttempts\"\x80\x02\n" +
 	"\aAttempt\x12\x14\n" +
 	"\x05actor\x18\x01 \x01(\tR\x05actor\x124\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x1a.gaojian.v1.AttemptOutcomeR\aoutcome\x12\x16\n" +
@@ -1994,12 +2031,13 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"r\n" +
 	"\x13ListReviewsResponse\x123\n" +
 	"\areviews\x18\x01 \x03(\v2\x19.gaojian.v1.PendingReviewR\areviews\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc7\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf5\x01\n" +
 	"\rPendingReview\x12-\n" +
 	"\aarchive\x18\x01 \x01(\v2\x13.gaojian.v1.ArchiveR\aarchive\x12'\n" +
 	"\x04live\x18\x02 \x01(\v2\x13.gaojian.v1.ContentR\x04live\x12%\n" +
 	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\x127\n" +
-	"\tqueued_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bqueuedAt\"\x9c\x01\n" +
+	"\tqueued_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bqueuedAt\x12,\n" +
+	"\x12live_parts_omitted\x18\x05 \x01(\bR\x10livePartsOmitted\"\x9c\x01\n" +
 	"\x10ListStuckRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x128\n" +
 	"\n" +
@@ -2030,12 +2068,15 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"categoryId\x88\x01\x01B\n" +
 	"\n" +
 	"\b_channelB\x0e\n" +
-	"\f_category_id\"]\n" +
+	"\f_category_id\"|\n" +
 	"\x12ListSlowestRequest\x12*\n" +
 	"\x06period\x18\x01 \x01(\v2\x12.gaojian.v1.PeriodR\x06period\x12\x1b\n" +
-	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\"J\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"r\n" +
 	"\x13ListSlowestResponse\x123\n" +
-	"\barchives\x18\x01 \x03(\v2\x17.gaojian.v1.SlowArchiveR\barchives\"\x84\x01\n" +
+	"\barchives\x18\x01 \x03(\v2\x17.gaojian.v1.SlowArchiveR\barchives\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x84\x01\n" +
 	"\vSlowArchive\x12-\n" +
 	"\aarchive\x18\x01 \x01(\v2\x13.gaojian.v1.ArchiveR\aarchive\x12F\n" +
 	"\x12time_to_first_open\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0ftimeToFirstOpen\"\x13\n" +

@@ -292,7 +292,7 @@ func (x *Content) GetParts() []*Part {
 type ClaimTasksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
-	// 1 by default, and at most 32.
+	// 1 by default, and at most 32. A claim gets fewer if their archives are large.
 	MaxTasks int32 `protobuf:"varint,2,opt,name=max_tasks,json=maxTasks,proto3" json:"max_tasks,omitempty"`
 	// How long to wait for a task; none by default, and longer than 30s is clamped.
 	Wait *durationpb.Duration `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`

@@ -86,7 +86,7 @@ func (c *timelineCmd) Run(e *env) error {
 				lastBy = attempts[len(attempts)-1].GetActor()
 			}
 			t.row(s.GetRevision(), s.GetStep(), s.GetCid(), stepWord(s.GetOutcome()), localTime(s.GetQueuedAt()),
-				lengthOf(s.GetWait()), lengthOf(s.GetWork()), len(s.GetAttempts()), lastBy, s.GetReason())
+				lengthOf(s.GetWait()), lengthOf(s.GetWork()), len(s.GetAttempts())+int(s.GetEarlierAttempts()), lastBy, s.GetReason())
 		}
 	})
 }
@@ -167,11 +167,11 @@ func (p periodFlags) period() *apiv1.Period {
 type slowestCmd struct {
 	enquiry
 	periodFlags
-	PageSize int32 `help:"How many to list."`
+	paging
 }
 
 func (c *slowestCmd) Run(e *env) error {
-	req := &apiv1.ListSlowestRequest{Period: c.period(), PageSize: c.PageSize}
+	req := &apiv1.ListSlowestRequest{Period: c.period(), PageSize: c.PageSize, PageToken: c.PageToken}
 	return enquire(e, c.enquiry, apiv1.ProductionServiceClient.ListSlowest, req, func(t table, slowest *apiv1.ListSlowestResponse) {
 		t.row("ARCHIVE", "TOOK", "OPENED", "TITLE")
 		for _, s := range slowest.GetArchives() {

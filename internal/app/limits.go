@@ -20,6 +20,7 @@ type LimitsConfig struct {
 	MaxCalls       int           `default:"2048" help:"Calls of each kind that may be under way. More are refused."`
 	MaxConnections int           `default:"16384" help:"Connections that may be open. More are closed."`
 	RequestMiB     int           `name:"request-mib" default:"256" help:"Memory that large or unfinished requests may hold together."`
+	ReplyMiB       int           `name:"reply-mib" default:"64" help:"Memory that the large replies of each kind of call may hold together. More wait, and are then refused."`
 	BodyTimeout    time.Duration `default:"30s" help:"How long a request may take to arrive; 0 means a minute."`
 }
 
@@ -31,10 +32,11 @@ func (c LimitsConfig) limits() (api.Limits, error) {
 		CreatorWrites:  api.Rate{PerSecond: c.CreatorRate, Burst: c.CreatorBurst},
 		AnonymousReads: api.Rate{PerSecond: c.AnonymousRate, Burst: c.AnonymousBurst},
 		Calls:          c.MaxCalls, Connections: c.MaxConnections, Memory: int64(c.RequestMiB) << 20, BodyTimeout: c.BodyTimeout,
+		ReplyMemory: int64(c.ReplyMiB) << 20,
 	}
 	switch {
-	case !(min(c.CreatorRate, c.AnonymousRate) >= 0), min(c.MaxCalls, c.MaxConnections) < 0, c.BodyTimeout < 0:
-		return limits, errors.New("--creator-rate, --anonymous-rate, --max-calls, --max-connections and --body-timeout must not be negative")
+	case !(min(c.CreatorRate, c.AnonymousRate) >= 0), min(c.MaxCalls, c.MaxConnections, c.ReplyMiB) < 0, c.BodyTimeout < 0:
+		return limits, errors.New("--creator-rate, --anonymous-rate, --max-calls, --max-connections, --reply-mib and --body-timeout must not be negative")
 	case min(c.CreatorBurst, c.AnonymousBurst) < 1:
 		return limits, errors.New("--creator-burst and --anonymous-burst must be at least 1; a rate of 0 lifts the limit")
 	case c.RequestMiB != 0 && c.RequestMiB < minRequestMiB:

@@ -34,18 +34,26 @@ type Document struct {
 	Danmaku     int64            `json:"danmaku,omitzero"`
 	Search      string           `json:"search"`
 	Archive     []byte           `json:"archive"` // a gaojian.v1.Archive
+	// Size is that of a large Archive, so that a search can pass over one without reading it.
+	Size int `json:"size,omitzero"`
 }
+
+// largeArchive is less than an archive's share of the longest page.
+const largeArchive = 8 << 10
 
 // DocumentOf returns the document of an archive that lies on a shard of the store.
 func DocumentOf(view *apiv1.Archive, shard idgen.Shard) (Document, error) {
 	encoded, err := proto.Marshal(view)
-	r := list.RowOf(view)
+	r, size := list.RowOf(view), 0
+	if len(encoded) > largeArchive {
+		size = len(encoded)
+	}
 	return Document{
 		Tombstone: Tombstone{AID: r.AID, Shard: shard},
 		MID:       r.MID, Tab: r.Tab, Visibility: r.Visibility, CategoryID: r.CategoryID, CreatedAt: r.CreatedAt, PublishedAt: r.PublishedAt,
 		View: r.Counts[events.View], Like: r.Counts[events.Like], Coin: r.Counts[events.Coin], Favorite: r.Counts[events.Favorite],
 		Share: r.Counts[events.Share], Reply: r.Counts[events.Reply], Danmaku: r.Counts[events.Danmaku],
-		Search: r.Search, Archive: encoded,
+		Search: r.Search, Archive: encoded, Size: size,
 	}, err
 }
 

@@ -80,7 +80,7 @@ func TestItemsThatMeet429AreSentAgain(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		lines := bytes.SplitAfter(body, []byte("\n"))
 		documents := len(lines) / 2
-		if bytes.Contains(body, []byte(`"archive":`)) {
+		if strings.HasSuffix(r.URL.Path, "/_bulk") && bytes.Contains(body, []byte(`"archive":`)) {
 			mu.Lock()
 			defer mu.Unlock()
 			if sent = append(sent, documents); documents > 1 {

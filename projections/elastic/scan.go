@@ -8,19 +8,52 @@ import (
 	es "github.com/olivere/elastic/v7"
 
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/replymem"
 	"github.com/gaojian/gaojian/projections"
 )
 
-// Scan implements projections.Model. It leaves tombstones out.
+// Scan implements projections.Model. It leaves tombstones out. It learns the
+// documents' sizes first, so that it asks the cluster for a page of bytes at a time.
 func (e *Engine) Scan(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (docs []projections.Document, err error) {
 	if err := e.refresh(ctx, at.Build); err != nil {
 		return nil, err
 	}
+	type hit struct {
+		sizedHit
+		Sort [1]idgen.AID `json:"sort"`
+	}
+	for more := true; more && len(docs) < limit; {
+		wanted := limit - len(docs)
+		result, err := search[hit](ctx, e.client, e.index(at.Build), nil, withArchives(e.between(at.Shard, after, through).Size(wanted), 0))
+		if err != nil {
+			return nil, err
+		}
+		hits := result.Hits.Hits
+		more = len(hits) == wanted
+		for len(hits) > 0 {
+			count, _ := replymem.Fit(hits, hit.size)
+			last := hits[count-1].Sort[0]
+			some, err := e.scanRange(ctx, at, after, last, limit-len(docs))
+			if err != nil {
+				return nil, err
+			}
+			docs, after, hits = append(docs, some...), last, hits[count:]
+		}
+	}
+	return docs, nil
+}
+
+// between finds a shard's documents after one aid and through another, in order of aid.
+func (e *Engine) between(shard idgen.Shard, after, through idgen.AID) *es.SearchSource {
+	query := es.NewBoolQuery().Filter(e.onShard(shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after, "lte": through}}})
+	return es.NewSearchSource().Query(query).Sort("aid", true).TrackTotalHits(false)
+}
+
+func (e *Engine) scanRange(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (docs []projections.Document, err error) {
 	for len(docs) < limit {
-		query := es.NewBoolQuery().Filter(e.onShard(at.Shard), es.NewExistsQuery("mid"), object{"range": object{"aid": object{"gt": after, "lte": through}}})
 		// One more than is wanted shows whether the last has a double.
 		wanted := limit - len(docs) + 1
-		result, err := search[scanned](ctx, e.client, e.index(at.Build), nil, es.NewSearchSource().Query(query).Sort("aid", true).Size(wanted).Version(true).TrackTotalHits(false))
+		result, err := search[scanned](ctx, e.client, e.index(at.Build), nil, e.between(at.Shard, after, through).Size(wanted).Version(true))
 		if err != nil {
 			return nil, err
 		}

@@ -2,17 +2,13 @@ package elastic
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	es "github.com/olivere/elastic/v7"
-	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/projections"
@@ -42,31 +38,48 @@ func SearchIndex(ctx context.Context, client *es.Client, index, routing string, 
 	if routing != "" {
 		params.Set("routing", routing)
 	}
-	found, err := search[struct {
-		Fields struct {
-			Archive [1]string `json:"archive"`
-		} `json:"fields"`
-	}](ctx, client, index, params, sourceOf(q))
-	if err != nil {
-		return list.Page{}, err
-	}
-
-	page := list.Page{Sizes: map[apiv1.Tab]int{}}
-	for _, bucket := range found.Aggregations.Tabs.Buckets {
-		page.Sizes[apiv1.Tab(bucket.Tab)] = bucket.Size
-	}
-	var encoded []byte
-	for _, hit := range found.Hits.Hits {
-		view := new(apiv1.Archive)
-		// Some versions pad a doc value, and some do not.
-		encoded, err = base64.RawStdEncoding.AppendDecode(encoded[:0], []byte(strings.TrimRight(hit.Fields.Archive[0], "=")))
-		if err := errors.Join(err, proto.Unmarshal(encoded, view)); err != nil {
-			return page, fmt.Errorf("decode a document of creator %d: %w", q.MID, err)
+	return list.ReadPage(ctx, q, func(q list.Query, largest int) (list.Hits, error) {
+		found, err := search[sizedHit](ctx, client, index, params, withArchives(sourceOf(q), largest))
+		if err != nil {
+			return list.Hits{}, err
 		}
-		page.Archives = append(page.Archives, view)
-	}
-	return page, nil
+		hits := list.Hits{Sizes: map[apiv1.Tab]int{}}
+		for _, bucket := range found.Aggregations.Tabs.Buckets {
+			hits.Sizes[apiv1.Tab(bucket.Tab)] = bucket.Size
+		}
+		for _, hit := range found.Hits.Hits {
+			hits.Archives = append(hits.Archives, list.Hit{Size: hit.size(), Encoded: hit.Fields.Archive[0].Encoded})
+		}
+		return hits, nil
+	})
 }
+
+// sizedArchive is a script that gives an archive's size, and the archive itself unless it is
+// larger than params.largest. A search has no other way to bound its reply by bytes.
+const sizedArchive = `
+	if (doc.containsKey('size') && doc['size'].size() > 0 && doc['size'].value > params.largest) { return ['size': doc['size'].value]; }
+	if (doc['archive'].size() == 0) { return ['size': 0]; }
+	def stored = doc['archive'].value;
+	if (stored.length > params.largest) { return ['size': stored.length]; }
+	byte[] encoded = new byte[stored.length];
+	System.arraycopy(stored.bytes, stored.offset, encoded, 0, stored.length);
+	return ['size': stored.length, 'encoded': Base64.getEncoder().encodeToString(encoded)];`
+
+// withArchives has a search answer with sizedHits.
+func withArchives(source *es.SearchSource, largest int) *es.SearchSource {
+	return source.StoredField("_none_").FetchSource(false).ScriptField(es.NewScriptField("archive", es.NewScript(sizedArchive).Param("largest", largest)))
+}
+
+type sizedHit struct {
+	Fields struct {
+		Archive [1]struct {
+			Size    int    `json:"size"`
+			Encoded []byte `json:"encoded"`
+		} `json:"archive"`
+	} `json:"fields"`
+}
+
+func (hit sizedHit) size() int { return hit.Fields.Archive[0].Size }
 
 // answer is as much of a search's reply as we read.
 type answer[Hit any] struct {
@@ -120,7 +133,7 @@ func sourceOf(q list.Query) *es.SearchSource {
 	source := es.NewSearchSource().Query(filterOf(q.Filter)).PostFilter(tab).
 		Aggregation("tabs", es.NewTermsAggregation().Field("tab").ExecutionHint("map")).
 		SortBy(es.NewFieldSort(string(q.Key)).Order(!q.Descending).Missing(0)).Sort("aid", !q.Descending).
-		Size(q.Limit).TrackTotalHits(true).StoredField("_none_").FetchSource(false).DocvalueField("archive")
+		Size(q.Limit).TrackTotalHits(true)
 	if q.After != nil {
 		source.SearchAfter(q.After.Value, q.After.AID)
 	}

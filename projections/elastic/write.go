@@ -21,6 +21,7 @@ const (
 	// bulkPatience is how long documents that were turned away for now are sent again.
 	bulkPatience      = 5 * time.Second
 	checkpointRouting = "checkpoint"
+	unknownField      = "strict_dynamic_mapping_exception"
 )
 
 // put is the two lines that index one document. The client's own request cannot demand an alias.
@@ -40,7 +41,7 @@ func newPut[Source any](id, routing, versionType string, version int64, source S
 func decimal[N ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
 
 // putItem accepts an equal version, so that a repair applies.
-func putItem(item projections.Item, shard idgen.Shard) (put, error) {
+func putItem(item projections.Item, shard idgen.Shard, withSize bool) (put, error) {
 	id, routing := decimal(item.AID), decimal(item.MID)
 	if item.Gone() {
 		return newPut(id, routing, "external_gte", item.Stamp(), Tombstone{AID: item.AID, Shard: shard})
@@ -48,6 +49,9 @@ func putItem(item projections.Item, shard idgen.Shard) (put, error) {
 	doc, err := DocumentOf(item.OwnerView(item.Totals.Counts), shard)
 	if err != nil {
 		return put{}, err
+	}
+	if !withSize {
+		doc.Size = 0
 	}
 	return newPut(id, routing, "external_gte", item.Stamp(), doc)
 }
@@ -61,13 +65,21 @@ func checkpointID(shard idgen.Shard) string { return fmt.Sprintf("checkpoint-%d"
 // Apply implements projections.Model. The checkpoint goes last and alone. Documents
 // that were written without it do no harm, as their versions keep them in order.
 func (e *Engine) Apply(ctx context.Context, batch projections.Batch) error {
+	err := e.apply(ctx, batch, true)
+	if errorType(err) == unknownField { // An index of format 1 has no field for sizes.
+		return e.apply(ctx, batch, false)
+	}
+	return err
+}
+
+func (e *Engine) apply(ctx context.Context, batch projections.Batch, withSizes bool) error {
 	var (
 		puts []put
 		size int
 	)
 	for i, item := range batch.Items {
 		if item.MID != 0 { // Otherwise it has no place in the index.
-			p, err := putItem(item, batch.Shard)
+			p, err := putItem(item, batch.Shard, withSizes)
 			if err != nil {
 				return err
 			}

@@ -60,6 +60,8 @@ type Anchor struct {
 // Page is the answer to a Query.
 type Page struct {
 	Archives []*apiv1.Archive
+	// Cut means that the page ends short of the query's limit, because more archives would take too many bytes.
+	Cut bool
 	// Sizes counts the archives that the filter picks in each tab but TAB_ALL.
 	Sizes map[apiv1.Tab]int
 }

@@ -48,7 +48,7 @@ func TestQueryPlans(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			q := Query{Filter: Filter{MID: 7}, Tab: apiv1.Tab_TAB_ALL, Key: CreatedAt, Descending: true, Limit: 21}
 			test.change(&q)
-			page, sizes := plan(q.pageSQL(1)), plan(q.sizesSQL(1))
+			page, sizes := plan(q.pageSQL(1, 1)), plan(q.sizesSQL(1))
 			rows, docs, _ := strings.Cut(page, "SCAN (subquery")
 			if !strings.Contains(rows, test.page) || strings.Contains(rows, "TEMP B-TREE") != test.sortsRows || !strings.Contains(docs, "(rowid=?)") {
 				t.Errorf("the page's plan is\n%s", page)

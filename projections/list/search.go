@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -57,18 +55,24 @@ func (f Filter) where(build projections.Build) *conditions {
 }
 
 // Search implements Engine.
-func (e *Embedded) Search(ctx context.Context, q Query) (page Page, err error) {
+func (e *Embedded) Search(ctx context.Context, q Query) (Page, error) {
+	return ReadPage(ctx, q, func(q Query, largest int) (Hits, error) { return e.fetch(ctx, q, largest) })
+}
+
+func (e *Embedded) fetch(ctx context.Context, q Query, largest int) (page Hits, err error) {
 	var sizes tabSizes
 	if len(q.Terms) == 0 {
 		err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
-			return []sqldb.Query{sizes.query(q.Filter, build), q.selectPage(&page, build)}
+			return []sqldb.Query{sizes.query(q.Filter, build), q.selectPage(&page, build, largest)}
 		})
 	} else {
 		// Counting the matches reads all of the creator's rows, and shows between which of them the page lies.
 		err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query { return []sqldb.Query{sizes.query(q.Filter, build)} })
 		if err == nil && sizes.first.Valid {
 			q.CreatedAfter, q.CreatedBefore = sizes.first.V, sizes.last.V+1
-			err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query { return []sqldb.Query{q.selectPage(&page, build)} })
+			err = e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
+				return []sqldb.Query{q.selectPage(&page, build, largest)}
+			})
 		}
 	}
 	page.Sizes = map[apiv1.Tab]int{}
@@ -112,21 +116,22 @@ func (f Filter) sizesSQL(build projections.Build) (string, []any) {
 	return countedSizes + where.String(), where.args
 }
 
-func (q Query) selectPage(into *Page, build projections.Build) sqldb.Query {
+func (q Query) selectPage(into *Hits, build projections.Build, largest int) sqldb.Query {
 	into.Archives = nil
-	statement, args := q.pageSQL(build)
+	statement, args := q.pageSQL(build, largest)
 	return sqldb.Select(func(rows *sql.Rows) error {
-		var doc sql.RawBytes
-		if err := rows.Scan(&doc); err != nil {
-			return err
-		}
-		into.Archives = append(into.Archives, new(apiv1.Archive))
-		return proto.Unmarshal(doc, into.Archives[len(into.Archives)-1])
+		var (
+			size int64
+			doc  []byte
+		)
+		err := rows.Scan(&size, &doc)
+		into.Archives = append(into.Archives, Hit{Size: int(size), Encoded: doc})
+		return err
 	}, statement, args...)
 }
 
-// pageSQL fetches documents only for the rows that survive the limit.
-func (q Query) pageSQL(build projections.Build) (string, []any) {
+// pageSQL fetches documents only for the rows that survive the limit. SQLite knows a document's length without reading it.
+func (q Query) pageSQL(build projections.Build, largest int) (string, []any) {
 	where := q.where(build)
 	key := strconv.Quote(string(q.Key))
 	if len(where.sql) > 1 && q.Key != CreatedAt {
@@ -145,6 +150,7 @@ func (q Query) pageSQL(build projections.Build) (string, []any) {
 		where.add(fmt.Sprintf("(%s, aid) %s (?, ?)", key, beyond), q.After.Value, q.After.AID)
 	}
 	order := fmt.Sprintf("ORDER BY place %[1]s, aid %[1]s", direction)
-	return fmt.Sprintf("SELECT doc FROM (SELECT %s AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs ON id = %s %s",
-		key, where, order, docID, order), append(where.args, q.Limit)
+	return fmt.Sprintf("SELECT length(doc), CASE WHEN length(doc) <= ? THEN doc END"+
+		" FROM (SELECT %s AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs ON id = %s %s",
+		key, where, order, docID, order), append(append([]any{largest}, where.args...), q.Limit)
 }

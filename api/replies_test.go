@@ -1,0 +1,127 @@
+package api_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+const smallWindow = 64 << 10
+
+// unread asks for one of creator 7's archives, and takes no more of the reply than a small window until read is called.
+type unread func(ctx context.Context, t *testing.T, s *apptest.Server, id string) (read func() error)
+
+func unreadOverGRPC(port func(app.Address) string) unread {
+	return func(ctx context.Context, t *testing.T, s *apptest.Server, id string) func() error {
+		conn, err := grpc.NewClient(port(s.Address), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(smallWindow))
+		testenv.OK(t, err)
+		testenv.Close(t, conn)
+		stream, err := conn.NewStream(ctx, new(grpc.StreamDesc), apiv1.ArchiveService_GetArchive_FullMethodName)
+		testenv.OK(t, err)
+		testenv.OK(t, stream.SendMsg(&apiv1.GetArchiveRequest{Id: id}))
+		return func() error { return stream.RecvMsg(new(apiv1.Archive)) }
+	}
+}
+
+func unreadOverREST(ctx context.Context, t *testing.T, s *apptest.Server, id string) func() error {
+	// Over HTTP/1 the kernel's buffers would take the whole reply.
+	transport := &http.Transport{Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: smallWindow}}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	t.Cleanup(transport.CloseIdleConnections)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.Address.URL()+"/v1/archives/"+id, nil)
+	testenv.OK(t, err)
+	req.Header.Set("Authorization", "Bearer "+creatorToken(s, 7))
+	resp, err := transport.RoundTrip(req) //nolint:bodyclose // The test's end closes it.
+	testenv.OK(t, err)
+	testenv.Close(t, resp.Body)
+	return func() error {
+		_, err := io.Copy(io.Discard, resp.Body)
+		return err
+	}
+}
+
+var slowReaders = map[string]unread{
+	"gRPC port": unreadOverGRPC(func(a app.Address) string { return a.GRPC }),
+	"HTTP port": unreadOverGRPC(func(a app.Address) string { return a.HTTP }),
+	"REST":      unreadOverREST,
+}
+
+func awaitReplyBytes(t *testing.T, s *apptest.Server, least, most int64) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		if held := s.Server.ReplyBytes(); held < least || held > most {
+			return fmt.Errorf("replies hold %d bytes, want %d to %d", held, least, most)
+		}
+		return nil
+	})
+}
+
+func TestAReplyIsCountedUntilItsReaderHasIt(t *testing.T) {
+	t.Parallel()
+	for name, ask := range slowReaders {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// Half of the budget, which is one creator's share, has room for one such reply.
+			s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.ReplyMiB = 4 })
+			id, small := submitLarge(t, s, 540, 1).GetBvid(), submit(t, s, creatorToken(s, 7)).GetBvid()
+			get := func(ctx context.Context, id string, patience time.Duration) error {
+				ctx, cancel := context.WithTimeout(ctx, patience)
+				defer cancel()
+				_, err := s.Archives.GetArchive(ctx, &apiv1.GetArchiveRequest{Id: id})
+				return err
+			}
+			awaitReplyBytes(t, s, 0, 0)
+
+			read := ask(s.Creator(7), t, s, id)
+			awaitReplyBytes(t, s, 400<<10, 2<<20)
+			testenv.OK(t, get(s.Creator(7), small, time.Minute))
+			if get(s.Creator(7), id, 300*time.Millisecond) == nil {
+				t.Error("the creator got a second large reply while the first was unread")
+			}
+			testenv.OK(t, get(s.As(auth.Reviewer), id, time.Minute))
+			var waiting errgroup.Group
+			waiting.Go(func() error { return get(s.Creator(7), id, time.Minute) })
+			testenv.OK(t, errors.Join(read(), waiting.Wait()))
+			awaitReplyBytes(t, s, 0, 0)
+
+			leaving, leave := context.WithCancel(s.Creator(7))
+			ask(leaving, t, s, id)
+			awaitReplyBytes(t, s, 400<<10, 2<<20)
+			leave()
+			awaitReplyBytes(t, s, 0, 0)
+		})
+	}
+}
+
+func TestAGRPCClientThatNeverReadsIsCutOff(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	id := submitLarge(t, s, 600, 1).GetBvid()
+	awaitReplyBytes(t, s, 0, 0)
+	s.Server.SetReaderPatience(time.Second)
+	var reads []func() error
+	for _, port := range []string{"gRPC port", "HTTP port"} {
+		reads = append(reads, slowReaders[port](s.Creator(7), t, s, id))
+	}
+	awaitReplyBytes(t, s, 1, 8<<20)
+	awaitReplyBytes(t, s, 0, 0)
+	for _, read := range reads {
+		if read() == nil {
+			t.Error("the reply was still to be had")
+		}
+	}
+}
