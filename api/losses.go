@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	maxLossPage     = 1000
-	lossTokenFormat = "%d-%d-%d-%s"
+	maxLossPage    = 1000
+	lossPageFormat = "%d-%d-%d-%s"
 )
 
 // Losses returns the service that lists what restores and failovers have lost.
@@ -43,7 +43,7 @@ func ListLostChanges(ctx context.Context, ctl *control.Control, req *apiv1.ListL
 	)
 	size := query.PageSize(&bad, req.GetPageSize(), maxLossPage, maxLossPage)
 	if token := req.GetPageToken(); token != "" {
-		if _, err := fmt.Sscanf(token, lossTokenFormat, &after.Shard, &after.Era, &after.AID, &after.Witness); err != nil {
+		if _, err := fmt.Sscanf(token, lossPageFormat, &after.Shard, &after.Era, &after.AID, &after.Witness); err != nil {
 			bad.Add("page_token", damagedToken)
 		}
 	}
@@ -57,7 +57,7 @@ func ListLostChanges(ctx context.Context, ctl *control.Control, req *apiv1.ListL
 	resp := new(apiv1.ListLostChangesResponse)
 	if len(changes) > size {
 		last := changes[size-1]
-		changes, resp.NextPageToken = changes[:size], fmt.Sprintf(lossTokenFormat, last.Shard, last.Era, int64(last.AID), last.Witness)
+		changes, resp.NextPageToken = changes[:size], fmt.Sprintf(lossPageFormat, last.Shard, last.Era, int64(last.AID), last.Witness)
 	}
 	for _, c := range changes {
 		resp.Changes = append(resp.Changes, &apiv1.LostChange{

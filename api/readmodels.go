@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
@@ -13,10 +14,10 @@ import (
 )
 
 // ReadModels returns the service that reports lag and starts rebuilds.
-func ReadModels(monitor *projections.Monitor, alarms *alarm.Panel, rebuilders map[projections.Name]*rebuild.Rebuilder) Service {
+func ReadModels(monitor *projections.Monitor, alarms *alarm.Panel, switches *control.Switches, rebuilders map[projections.Name]*rebuild.Rebuilder) Service {
 	return Service{
 		Desc:   &apiv1.ReadModelService_ServiceDesc,
-		Impl:   &readModels{monitor: monitor, alarms: alarms, rebuilders: rebuilders},
+		Impl:   &readModels{monitor: monitor, alarms: alarms, switches: switches, rebuilders: rebuilders},
 		Routes: routes(apiv1.RegisterReadModelServiceHandlerClient, apiv1.NewReadModelServiceClient),
 		Access: map[string]Access{"GetStatus": admins, "Rebuild": admins},
 	}
@@ -26,6 +27,7 @@ type readModels struct {
 	apiv1.UnimplementedReadModelServiceServer
 	monitor    *projections.Monitor
 	alarms     *alarm.Panel
+	switches   *control.Switches
 	rebuilders map[projections.Name]*rebuild.Rebuilder
 }
 
@@ -44,6 +46,11 @@ func (s *readModels) GetStatus(ctx context.Context, _ *apiv1.GetStatusRequest) (
 	for _, reading := range s.alarms.Read(ctx) {
 		if reading.Cause != nil {
 			resp.Stoppages = append(resp.Stoppages, &apiv1.Stoppage{What: string(reading.Name), Cause: reading.Cause.Error()})
+		}
+	}
+	for _, name := range []control.Switch{control.SearchOff, control.CountsOff, control.PurgesOff, control.ReadOnly} {
+		if s.switches.On(name) {
+			resp.Switches = append(resp.Switches, string(name))
 		}
 	}
 	resp.Eras = map[int32]int64{}

@@ -29,6 +29,9 @@ var epoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 // TickAt returns the tick in which t falls.
 func TickAt(t time.Time) Tick { return Tick(t.Sub(epoch) / TickLength) }
 
+// Time returns when the tick begins.
+func (t Tick) Time() time.Time { return epoch.Add(time.Duration(t) * TickLength) }
+
 // Block is a node number leased for the ticks from From up to, but not including, Until.
 type Block struct {
 	Node        uint16

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -35,6 +36,9 @@ func (c *statusCmd) Run(e *env) error {
 			err = printLags(e, resp.GetLags())
 			for _, shard := range slices.Sorted(maps.Keys(resp.GetEras())) {
 				e.printf("Shard %d lost history in a restore or a failover, and is in era %d.\n", shard, resp.GetEras()[shard])
+			}
+			if held := resp.GetSwitches(); len(held) > 0 {
+				e.printf("Switches hold work back: %s. `gaojian switch` changes them.\n", strings.Join(held, ", "))
 			}
 			for _, stoppage := range resp.GetStoppages() {
 				e.printf("Stopped: %s: %s\n", stoppage.GetWhat(), printable(stoppage.GetCause()))

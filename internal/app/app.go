@@ -77,7 +77,6 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 		a.openReadSide,
 		a.openTopics,
 		a.openUpkeep,
-		a.openSalvage,
 		a.openShadow,
 		a.openFront,
 		a.openWeb,

@@ -47,7 +47,9 @@ type ReadSide struct {
 	// Lags shows its followers in `gaojian status` and in the metrics.
 	Lags *projections.Monitor
 
-	site api.Site // if this is a second site
+	// publicForWriters is Public for whatever changes it.
+	publicForWriters projections.Model
+	site             api.Site // if this is a second site
 }
 
 // A creator waits for the list, so it lingers less than the C side does. A search cluster likes fewer, larger writes.
@@ -88,8 +90,8 @@ func (a *App) openReadSide(ctx context.Context) error {
 		a.addTaskFor(fillerOf(runner.Leases != nil), string(model.Name())+" projector", runner.Run)
 	}
 	a.addCheck(string(projections.List), func(ctx context.Context) error { return projections.Serving(ctx, lists.Model) })
-	a.addService(api.ReadModels(a.Lags, &a.Alarms, rebuilders))
-	a.addService(api.Verification(verify.New(a.Store, a.List, a.Public)))
+	a.addService(api.ReadModels(a.Lags, &a.Alarms, a.Switches, rebuilders))
+	a.addService(api.Verification(verify.New(a.Store, a.List, a.publicForWriters)))
 	return a.openPatrol(shared, local)
 }
 
@@ -161,10 +163,14 @@ func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
 	a.addService(api.Public(query.NewViewers(guard)))
 	a.addCheck(string(projections.Public), guard.Serving)
 	a.Alarms.Add("public projector", guard.Stalled)
-	if u.Engine() != sqldb.SQLite {
-		return a.runner(a.Public, publicPace, nil, u.String()), nil
+	a.publicForWriters = a.Public
+	if !a.Config.PublicStore.IsZero() {
+		a.publicForWriters = &public.Owned{Model: a.Public, Control: a.Store.Control()}
 	}
-	return a.runner(a.Public, publicPace, nil, ""), nil
+	if u.Engine() != sqldb.SQLite {
+		return a.runner(a.publicForWriters, publicPace, nil, u.String()), nil
+	}
+	return a.runner(a.publicForWriters, publicPace, nil, ""), nil
 }
 
 // directoryID names the data directory among those of a store's instances, wherever it is moved.

@@ -16,18 +16,17 @@ import (
 	"github.com/gaojian/gaojian/projections/public"
 )
 
-// openSalvage has this instance close again what its witnesses had seen closed, whenever a shard loses history.
-func (a *App) openSalvage(context.Context) error {
+// addSalvage has this instance close again what its witnesses had seen closed, whenever a shard loses history.
+func (a *App) addSalvage(legacy salvage.Witness) {
 	witnesses := []salvage.Witness{salvage.List(a.Store, a.List)}
 	if a.Config.BrokerURL != "" || a.has(API, Relay) {
 		witnesses = append(witnesses, salvage.Broker(a.Relay, a.Broker.Ready()))
 	}
-	witnesses = append(witnesses, salvage.Public(a.Store, a.Public))
+	witnesses = append(witnesses, legacy, salvage.Public(a.Store, a.Public))
 	service := salvage.New(a.Store, a.Commands, a.Log, witnesses...)
 	a.addTask("salvage", service.Run)
 	a.Alarms.Add("salvage", service.Stopped)
 	a.addService(api.Losses(a.Store.Control()))
-	return nil
 }
 
 // WitnessConfig locates the read models for a command that runs without a server. Its flags are those of serve.

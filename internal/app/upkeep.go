@@ -37,7 +37,11 @@ func (a *App) openUpkeep(ctx context.Context) error {
 	a.addService(api.Inspection(inspect.Inspector{Store: a.Store}))
 
 	adopter, err := legacy.Open(ctx, a.Store, a.Commands, a.Jobs, a.Log)
+	if err != nil {
+		return err
+	}
 	a.addService(api.Legacy(adopter))
 	a.addTask("id plan", func(ctx context.Context) error { return adopter.FollowIDPlan(ctx, a.Metrics) })
-	return err
+	a.addSalvage(adopter.Witness())
+	return nil
 }

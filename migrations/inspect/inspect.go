@@ -172,6 +172,8 @@ func describe(e events.Entry) *apiv1.ShardLogEntry {
 		out.Kind, event = "step", new(events.StepEvent)
 	case events.KindPurge:
 		out.Kind = "purge"
+	case events.KindRepair:
+		out.Kind = "repair"
 	}
 	if event != nil && proto.Unmarshal(e.Payload, event) == nil {
 		fields := new(structpb.Struct)

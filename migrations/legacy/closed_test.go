@@ -2,6 +2,7 @@ package legacy_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -90,6 +91,37 @@ func TestWriteBackWaitsUntilLegacysTakedownsAreSalvaged(t *testing.T) {
 	r.start("", "--detach")
 	r.awaitStop("the salvage is under way")
 	r.holds("-4", "SELECT state FROM archive WHERE id = 1")
+}
+
+// Only the legacy tables remember: the read models and the broker are lost with the shard.
+func TestWhatWasWrittenBackStaysClosedAfterARestore(t *testing.T) {
+	t.Parallel()
+	store, file := testenv.SQLite(t), filepath.Join(t.TempDir(), "backup")
+	r := newRig(t, store, testenv.MySQLText(t, testenv.MySQL2Var), "--shards=1")
+	r.fill(4)
+	r.start(sample.Mapping)
+	r.CLI("legacy", "cutover")
+	r.CLI("backup", file)
+	r.do(1, "POST :lock", `{}`)
+	r.mustEdit(2, `{"visibility": "VISIBILITY_PRIVATE"}`)
+	r.CLI("archive", "delete", "3")
+	r.agree()
+	r.Stop()
+	testenv.OK(t, errors.Join(sqldb.Drop(t.Context(), store.Sibling("shard_0")), sqldb.Drop(t.Context(), store.Sibling("public")),
+		sqldb.Drop(t.Context(), sqldb.FileURL(filepath.Join(r.DataDir, "list.db"))), os.RemoveAll(filepath.Join(r.DataDir, "broker"))))
+	r.CLI("restore", file, "--shard=0", "--store", store.String())
+	r.Restart()
+
+	r.awaitState(1, apiv1.State_STATE_LOCKED)
+	r.awaitState(3, apiv1.State_STATE_DELETED)
+	r.awaitStop("lost history")
+	r.start("")
+	r.agree()
+	testenv.Equal(t, "the private archive", r.get(2).GetVisibility(), apiv1.Visibility_VISIBILITY_PRIVATE)
+	testenv.Equal(t, "the open archive", r.get(4).GetState(), apiv1.State_STATE_OPEN)
+	r.holds("-4", "SELECT state FROM archive WHERE id = 1")
+	r.holds("1", "SELECT only_self FROM archive WHERE id = 2")
+	contains(t, r.CLI("losses"), "legacy", "made private")
 }
 
 func TestARestoredShardTakesLegacysTakedownsAgain(t *testing.T) {

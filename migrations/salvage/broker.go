@@ -115,7 +115,7 @@ func sightInEvent(event topicv1.Event) (Sighting, bool) {
 		s.AID, s.Version, s.Purged = idgen.AID(data.GetAid()), events.Version(data.GetVersion()), data.GetPurged()
 		s.Private, s.Unapproved = data.GetPrivate(), data.GetLiveRevision() == 0 && !s.Purged
 		s.Revision, s.PublishAt = data.GetRevision(), events.TimeOfProto(data.GetPublishAt())
-		s.setState(apiv1.State(data.GetState()), data.GetLockReason())
+		s.SetState(apiv1.State(data.GetState()), data.GetLockReason())
 	case *topicv1.PublicArchive:
 		s.AID, s.Version, s.State = idgen.AID(data.GetAid()), events.Version(data.GetVersion()), apiv1.State_STATE_OPEN
 	case *topicv1.ClosedArchive:
@@ -124,9 +124,9 @@ func sightInEvent(event topicv1.Event) (Sighting, bool) {
 		case topicv1.Cause_CAUSE_PURGE:
 			s.Purged = true
 		case topicv1.Cause_CAUSE_LOCK:
-			s.setState(apiv1.State_STATE_LOCKED, "")
+			s.SetState(apiv1.State_STATE_LOCKED, "")
 		case topicv1.Cause_CAUSE_DELETE:
-			s.setState(apiv1.State_STATE_DELETED, "")
+			s.SetState(apiv1.State_STATE_DELETED, "")
 		case topicv1.Cause_CAUSE_VISIBILITY:
 			s.State, s.Private = apiv1.State_STATE_OPEN, true
 		default:

@@ -47,7 +47,7 @@ func sightInList(state archive.State, doc *projections.Document) (Sighting, bool
 		Private:    view.GetVisibility() == apiv1.Visibility_VISIBILITY_PRIVATE,
 		Unapproved: view.GetLiveRevision() == 0, Revision: view.GetRevision(), PublishAt: events.TimeOfProto(view.GetPublishAt()),
 	}
-	s.setState(view.GetState(), view.GetLockReason())
+	s.SetState(view.GetState(), view.GetLockReason())
 	return s, s.Version != state.Version || s.Time != state.UpdatedAt
 }
 

@@ -72,10 +72,14 @@ func (h hearing) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if h.Lasting && h.commands != nil {
-		return h.control.NoteHeard(ctx, h.Name, h.shard.Number(), h.era)
+	return h.noteHeard(ctx)
+}
+
+func (h hearing) noteHeard(ctx context.Context) error {
+	if !h.Lasting || h.commands == nil {
+		return nil
 	}
-	return nil
+	return h.control.NoteHeard(ctx, h.Name, h.shard.Number(), h.era)
 }
 
 // due reports whether the witness has anything to tell. It gives up soon, since every follower of the shard is waiting.
@@ -87,7 +91,11 @@ func (h hearing) due(ctx context.Context) (bool, error) {
 			return false, err
 		}
 	}
-	return h.Predates(ctx, h.shard, h.era)
+	predates, err := h.Predates(ctx, h.shard, h.era)
+	if err == nil && !predates {
+		err = h.noteHeard(ctx) // What it learns from now on is no evidence of this loss.
+	}
+	return predates, err
 }
 
 // take records the sightings that show a lost change, and closes their archives again.

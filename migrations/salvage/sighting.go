@@ -41,8 +41,8 @@ type Sighting struct {
 	Through events.Position
 }
 
-// setState takes in what the one word of the API's state says.
-func (s *Sighting) setState(state apiv1.State, lockReason string) {
+// SetState takes in what the one word of the API's state says.
+func (s *Sighting) SetState(state apiv1.State, lockReason string) {
 	s.State, s.Locked, s.LockReason = state, state == apiv1.State_STATE_LOCKED || lockReason != "", lockReason
 	if state == apiv1.State_STATE_DELETED {
 		// This state would cover up a lock that has no reason, so the creator must not be able to restore the archive.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -85,14 +86,7 @@ func awaitTopics(t *testing.T, s *apptest.Server) {
 // stayClosed checks that viewers and subscribers get only the two archives that were still open.
 func (d takedowns) stayClosed(t *testing.T, s *apptest.Server) {
 	t.Helper()
-	var snapshot apptest.Reply
-	testenv.Eventually(t, func() error {
-		snapshot = s.REST(s.Token(auth.Principal{Role: auth.Subscriber}), "GET /v1/events:snapshot", "")
-		if snapshot.Status != http.StatusOK {
-			return fmt.Errorf("the snapshot is %+v", snapshot)
-		}
-		return nil
-	})
+	snapshot := snapshotTitles(t, s)
 	awaitTopics(t, s)
 	s.Verify()
 	for name, id := range d.ids {
@@ -100,7 +94,9 @@ func (d takedowns) stayClosed(t *testing.T, s *apptest.Server) {
 		if name == "kept" || name == "edited" {
 			title = name
 		}
-		testenv.Equal(t, name+" is in the first snapshot", strings.Contains(snapshot.Body, id), title != "")
+		aid, err := idgen.Parse(id)
+		testenv.OK(t, err)
+		testenv.Equal(t, name+" in the first snapshot", snapshot[aid], title)
 		testenv.Eventually(t, func() error { return shows(t.Context(), s.Client, id, title) })
 	}
 }
@@ -251,6 +247,7 @@ func TestARestoreKeepsSwitchesAndFlowsEndsSessionsAndHoldsPurges(t *testing.T) {
 				return err
 			}
 			testenv.OK(t, inTrash())
+			testenv.Equal(t, "status tells of the hold", strings.Contains(s.CLI("status"), "purges-off"), true)
 			s.CLI("switch", "purges", "on")
 			testenv.Eventually(t, func() error {
 				if client.Reason(inTrash()) != "ARCHIVE_NOT_FOUND" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	pt "github.com/gaojian/gaojian/projections/projectionstest"
 )
 
 // refusal returns the reason for which a server does not start.
@@ -88,4 +90,29 @@ func TestEveryInstanceHasTheStoresFlows(t *testing.T) {
 		})
 		testenv.Equal(t, "with the new flows", refusal(t, config), "it starts")
 	})
+}
+
+func TestASecondStoreLeavesTheCSideOfTheFirstAlone(t *testing.T) {
+	t.Parallel()
+	place, backup := testenv.SQLite(t), filepath.Join(t.TempDir(), "backup")
+	shared := func(c *app.Config) { c.Shards, c.PublicStore = 1, place }
+	first := apptest.Start(t, testenv.SQLite(t), shared)
+	pt.Import(t, first.Store, 1, 1, "first")
+	first.Verify()
+	first.CLI("backup", backup)
+	restored := testenv.SQLite(t)
+	first.CLI("restore", backup, "--store", apptest.StoreFlag(restored))
+
+	staging, rehearsal := apptest.Start(t, testenv.SQLite(t), shared), apptest.Start(t, restored, shared)
+	for _, s := range []*apptest.Server{staging, rehearsal} {
+		pt.Import(t, s.Store, 2, 2, "second")
+		testenv.Equal(t, "its repair's status", s.TryCLI("verify", "--repair").Status, 1)
+		status := s.TryCLI("status").Stdout
+		testenv.Equal(t, "its status says why in\n"+status, strings.Contains(status, "is left alone"), true)
+	}
+	first.Verify()
+	testenv.OK(t, shows(t.Context(), first.Client, "1", "first 1"))
+
+	first.Stop()
+	testenv.Eventually(t, func() error { return shows(t.Context(), rehearsal.Client, "2", "second 2") })
 }

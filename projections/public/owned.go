@@ -1,0 +1,65 @@
+package public
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/projections"
+)
+
+// abandonedAfter is several times the second within which a live projector stores its checkpoints.
+const abandonedAfter = 5 * time.Second
+
+// ErrOtherStore keeps a store from changing the C side of another.
+var ErrOtherStore = fault.New(fault.Precondition, "PUBLIC_STORE_OF_ANOTHER",
+	"the database at --public-store is another store's C side, and is left alone; give this store its own, or drop that database if this store replaces the other")
+
+// Owned is a Model at a place that an operator named, and so may have named for two stores. Whatever
+// writes to a model first asks for its builds, and Owned refuses that while they are another store's.
+//
+// A restored store takes over from the store whose backup it was, once that one has stopped projecting.
+type Owned struct {
+	*Model
+	Control *control.Control
+
+	mu      sync.Mutex
+	turns   int64 // the sum of the other store's, as last read
+	movedAt time.Time
+}
+
+// Builds implements projections.Model.
+func (o *Owned) Builds(ctx context.Context) (projections.Builds, error) {
+	builds, err := o.Model.Builds(ctx)
+	if err != nil {
+		return builds, err
+	}
+	var (
+		other control.StoreID
+		turns int64
+	)
+	err = o.Read(ctx, sqldb.Select(sqldb.Into(&other, &turns),
+		"SELECT store, SUM(turn) FROM checkpoints WHERE build IN (?, ?, ?) AND store <> ? GROUP BY store LIMIT 1",
+		builds.Served, builds.Current, builds.Next, o.Control.ID()))
+	if err != nil || other == "" {
+		return builds, err
+	}
+	if predecessor, err := o.Control.Predecessor(ctx); err != nil {
+		return projections.Builds{}, err
+	} else if other != predecessor || !o.standsStill(turns) {
+		return projections.Builds{}, ErrOtherStore
+	}
+	return builds, nil
+}
+
+func (o *Owned) standsStill(turns int64) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if turns != o.turns {
+		o.turns, o.movedAt = turns, time.Now()
+	}
+	return time.Since(o.movedAt) > abandonedAfter
+}
