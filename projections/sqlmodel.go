@@ -22,7 +22,6 @@ type SQLModel struct {
 	database
 	documents *sqldb.Table // has the columns build, shard and aid
 	served    atomic.Int32 // a guess, which every use checks
-	erased    atomic.Bool  // SQLite's log may still hold text that was purged
 	commits   wake.Signal
 }
 
@@ -107,7 +106,10 @@ func SelectCheckpoints(build Build, into *Checkpoints) sqldb.Query {
 
 // Commit stores a batch's checkpoint together with the rows that write queues, on the terms of Model.Apply.
 func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx)) error {
-	err := m.change(ctx, func(tx *sqldb.Tx) error {
+	return m.change(ctx, func(tx *sqldb.Tx) error {
+		if slices.ContainsFunc(batch.Items, Item.Gone) {
+			tx.Erases()
+		}
 		c := batch.Checkpoint
 		if c.Turn == 1 {
 			tx.Insert(checkpointsTable, c.Build, c.Shard, 0, 0, 0, false, "", 0, 0, 0, 0, 0)
@@ -121,10 +123,6 @@ func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx
 		}
 		return err
 	})
-	if slices.ContainsFunc(batch.Items, Item.Gone) {
-		m.NoteErasure()
-	}
-	return err
 }
 
 // Erase deletes documents. It names one at a time, since for a list of aids SQLite may read the whole build.
@@ -135,9 +133,6 @@ func (m *SQLModel) Erase(tx *sqldb.Tx, build Build, shard idgen.Shard, aids []id
 	}
 }
 
-// NoteErasure has the next Sweep clear erased text out of SQLite's log.
-func (m *SQLModel) NoteErasure() { m.erased.Store(true) }
-
 // Sweep implements Model. A checkpoint goes last, as the record that there are rows.
 func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
 	var (
@@ -147,34 +142,19 @@ func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
 	)
 	err = m.Read(ctx, sqldb.Select(sqldb.Into(&build, &shard),
 		"SELECT build, shard FROM checkpoints, builds WHERE build NOT IN (served_build, current_build, next_build) LIMIT 1"))
-	if err != nil {
+	if err != nil || build == 0 {
 		return false, err
-	} else if build == 0 {
-		return false, m.emptyLog(ctx)
 	}
 
 	if err := m.Read(ctx, sqldb.Select(sqldb.Append(&aids), "SELECT aid FROM "+m.documents.Name+" WHERE build = ? AND shard = ? LIMIT ?", build, shard, sweepChunk)); err != nil {
 		return false, err
 	}
-	defer m.erased.Store(true)
 	return true, m.Write(ctx, func(tx *sqldb.Tx) error {
+		tx.Erases()
 		m.Erase(tx, build, shard, aids)
 		if len(aids) < sweepChunk {
 			tx.Queue("DELETE FROM checkpoints WHERE build = ? AND shard = ?", build, shard)
 		}
 		return nil
 	})
-}
-
-// emptyLog truncates SQLite's write-ahead log if it may hold erased text.
-func (m *SQLModel) emptyLog(ctx context.Context) error {
-	if !m.erased.Swap(false) || m.url.Engine() != sqldb.SQLite {
-		return nil
-	}
-	var busy, pages int
-	err := m.Read(ctx, sqldb.Select(sqldb.Into(&busy, &pages, &pages), "PRAGMA wal_checkpoint(TRUNCATE)"))
-	if err != nil || busy != 0 {
-		m.erased.Store(true)
-	}
-	return err
 }

@@ -41,8 +41,10 @@ func (a *App) openStore(ctx context.Context) error {
 	a.onClose(a.Store.Close)
 	for _, shard := range a.Store.Shards() {
 		a.addCheck(fmt.Sprintf("shard %d", shard.Number()), func(ctx context.Context) error {
-			_, err := shard.Head(ctx)
-			return err
+			if _, err := shard.Head(ctx); err != nil {
+				return err
+			}
+			return shard.CheckDatabase(func(db *sqldb.DB) error { return db.CheckDisk(ctx) })
 		})
 	}
 

@@ -119,6 +119,9 @@ func (m *Model) put(ctx context.Context, batch projections.Batch, views Views, k
 			tx.Upsert(countsTable, batch.Build, r.aid, batch.Shard, batch.Turn, r.counts)
 		}
 		for _, r := range rows {
+			if r.doc == nil && len(batch.Items) == 0 { // A second site has no items, and takes any closing for a purge.
+				tx.Erases()
+			}
 			tx.Upsert(archivesTable, batch.Build, r.aid, batch.Shard, batch.Turn, r.counts, r.doc)
 		}
 	})

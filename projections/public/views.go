@@ -18,9 +18,6 @@ type Views map[idgen.AID]*apiv1.PublicArchive
 // Put is Apply with views in place of the batch's items. Each archive keeps the counts that its
 // row has, which only a later batch's Recounts change. The views are of no use afterwards.
 func (m *Model) Put(ctx context.Context, batch projections.Batch, views Views) error {
-	if slices.Contains(slices.Collect(maps.Values(views)), nil) {
-		defer m.NoteErasure()
-	}
 	kept := map[idgen.AID][]byte{}
 	err := m.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 		var r row

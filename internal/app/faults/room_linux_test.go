@@ -69,6 +69,10 @@ func TestAFullDiskIsNamedAndOutlasted(t *testing.T) {
 		status := s.TryCLI("status")
 		return want(status.Stdout, status.Status == 1 && strings.Contains(status.Stdout, disk+" has "), true)
 	})
+	whileFull(func() error {
+		ready := s.REST("", "GET /readyz", "").Body
+		return want(ready, strings.Contains(ready, `"shard 0":"DISK_FULL"`), true)
+	})
 
 	testenv.OK(t, os.Remove(filler))
 	testenv.OK(t, edit("after"))
