@@ -14,6 +14,8 @@ const checkTimeout = time.Second
 type Check struct {
 	Name  string
 	Probe func(context.Context) error
+	// Weak marks a dependency that is shown, but serves no call by itself and so makes no instance ready.
+	Weak bool
 }
 
 // ready reports each dependency. An instance is ready while any of them answers:
@@ -35,7 +37,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	}{Ready: len(errs) == 0, Checks: map[string]string{}}
 	for i, check := range s.config.Checks {
 		if errs[i] == nil {
-			report.Ready, report.Checks[check.Name] = true, "OK"
+			report.Ready, report.Checks[check.Name] = report.Ready || !check.Weak, "OK"
 		} else {
 			report.Checks[check.Name] = string(faultOf(errs[i]).Reason)
 		}

@@ -28,10 +28,10 @@ func (c *Control) WithPassword(u sqldb.URL) (sqldb.URL, error) {
 		return u, nil
 	}
 	logins, err := c.logins()
-	u = u.WithPasswordFrom(c.config.URL).WithPasswordFrom(c.config.Servers...)
+	u = u.WithAccessFrom(c.config.URL).WithAccessFrom(c.config.Servers...)
 	for _, l := range logins {
 		known, bad := sqldb.ParseURL((&url.URL{Scheme: string(sqldb.MySQL), User: url.UserPassword(l.User, l.Password), Host: l.Server, Path: "/any"}).String())
-		u, err = u.WithPasswordFrom(known), errors.Join(err, bad)
+		u, err = u.WithAccessFrom(known), errors.Join(err, bad)
 	}
 	return u, err
 }

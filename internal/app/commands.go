@@ -32,11 +32,8 @@ func (a *App) openCommands(ctx context.Context) (err error) {
 		return errors.New("--trash-life must not be negative")
 	}
 	if !a.isShadow { // A process has one exporter.
-		flush, err := tracing.Export(ctx, a.Log)
-		if err != nil {
-			return err
-		}
-		a.onClose(flush)
+		flush := tracing.Export(ctx, a.Log)
+		a.onClose(func() error { flush(); return nil })
 	}
 
 	a.Commands = command.New(a.Store, command.WithTrashLife(a.Config.TrashLife))

@@ -63,7 +63,7 @@ func (a *App) openTopics(context.Context) (err error) {
 	a.addService(api.Topics(a.Relay))
 	if c.BrokerURL != "" || a.has(API, Relay) {
 		a.addTask("broker", a.Broker.Run)
-		a.addCheck("broker", a.Broker.Check)
+		a.checks = append(a.checks, api.Check{Name: "broker", Probe: a.Broker.Check, Weak: true})
 		a.Alarms.Add("broker", a.Broker.Check)
 		a.Alarms.Add("interactions", func(ctx context.Context) error {
 			return a.Broker.CheckIntake(ctx, a.Switches.On(control.CountsOff) || a.Switches.On(control.ReadOnly))

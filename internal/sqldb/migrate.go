@@ -89,7 +89,11 @@ func (db *DB) Upgrade(ctx context.Context, part schema.Part, shard int, steps []
 // advance runs the steps that follow a version, and records that the part has them all.
 func (db *DB) advance(ctx context.Context, part schema.Part, shard int, steps []schema.Step, from int) error {
 	if db.url.Engine() == MySQL {
-		if err := db.alter(ctx, append([]string{schema.Versions}, schema.Statements(steps[from:])...)); err != nil {
+		statements, err := db.mysqlStatements(ctx, steps, from)
+		if err != nil {
+			return err
+		}
+		if err := db.alter(ctx, append([]string{schema.Versions}, statements...)); err != nil {
 			return err
 		}
 	}

@@ -58,13 +58,13 @@ func TestTLSOptionsSurviveBeingStored(t *testing.T) {
 
 	// The flag's options reach a recorded URL, which stays the same place.
 	recorded := parse(t, "mysql://u@one.example/x")
-	flagged := recorded.WithPasswordFrom(store)
+	flagged := recorded.WithAccessFrom(store)
 	testenv.Equal(t, "by a flag", tlsOf(t, flagged), "true")
 	testenv.Equal(t, "its text", flagged.String(), recorded.String())
 	off := parse(t, "mysql://other@one.example/y?tls=false")
-	testenv.Equal(t, "turned off by a flag", tlsOf(t, recorded.WithPasswordFrom(off)), "false")
-	testenv.Equal(t, "stricter than the flag", tlsOf(t, store.WithPasswordFrom(off)), "true")
-	testenv.Equal(t, "another server's flag", tlsOf(t, parse(t, "mysql://u@two.example/x").WithPasswordFrom(off)), "skip-verify")
+	testenv.Equal(t, "turned off by a flag", tlsOf(t, recorded.WithAccessFrom(off)), "false")
+	testenv.Equal(t, "stricter than the flag", tlsOf(t, store.WithAccessFrom(off)), "true")
+	testenv.Equal(t, "another server's flag", tlsOf(t, parse(t, "mysql://u@two.example/x").WithAccessFrom(off)), "skip-verify")
 
 	testenv.Equal(t, "a replica", tlsOf(t, stored(parse(t, "mysql://u@two.example/x").WithTLSOf(flagged))), "true")
 	testenv.Equal(t, "a replica with its own", tlsOf(t, stored(parse(t, "mysql://u@two.example/x?tls=preferred").WithTLSOf(flagged))), "preferred")

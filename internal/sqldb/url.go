@@ -149,12 +149,12 @@ func (u URL) beside(name string) URL {
 	return u
 }
 
-// WithPasswordFrom gives u, if it has no password, that of the first known URL
+// WithAccessFrom gives u, if it has no password, that of the first known URL
 // with the same user and server. A password is never sent to another server.
 //
 // The TLS options of a known URL of the same server come with it, unless u's own are
 // stricter. That is how flags reach the URLs that a store has recorded. u's text stays as it is.
-func (u URL) WithPasswordFrom(known ...URL) URL {
+func (u URL) WithAccessFrom(known ...URL) URL {
 	for _, k := range known {
 		if k.public.Host != u.public.Host {
 			continue

@@ -22,17 +22,17 @@ const flushTimeout = 5 * time.Second
 
 // Export sends spans by OTLP if OpenTelemetry's standard variables ask for it, until flush is called.
 // As their specification says, a value that is not understood gets a warning and is ignored.
-func Export(ctx context.Context, log *slog.Logger) (flush func() error, err error) {
-	nothing := func() error { return nil }
+func Export(ctx context.Context, log *slog.Logger) (flush func()) {
+	nothing := func() {}
 	if !wanted(log) {
-		return nothing, nil
+		return nothing
 	}
 	warn := func(err error) { log.Warn("tracing has met a problem", "error", err) }
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(warn))
 	exporter, err := newExporter(ctx, log)
 	if err != nil {
 		warn(err)
-		return nothing, nil
+		return nothing
 	}
 	about, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", service)), resource.WithFromEnv())
 	if err != nil {
@@ -40,15 +40,14 @@ func Export(ctx context.Context, log *slog.Logger) (flush func() error, err erro
 	}
 	p := sdk.NewTracerProvider(sdk.WithBatcher(exporter, batchSizes(log)...), sdk.WithResource(about))
 	provider.Store(p)
-	return func() error {
+	return func() {
 		provider.CompareAndSwap(p, nil)
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 		defer cancel()
 		if err := p.Shutdown(ctx); err != nil {
 			warn(err)
 		}
-		return nil
-	}, nil
+	}
 }
 
 func wanted(log *slog.Logger) bool {

@@ -40,11 +40,10 @@ func TestAnUnknownValueIsIgnoredWithAWarning(t *testing.T) {
 			t.Setenv(variable, value)
 
 			var logged bytes.Buffer
-			flush, err := tracing.Export(t.Context(), slog.New(slog.NewTextHandler(&logged, nil)))
-			testenv.OK(t, err)
+			flush := tracing.Export(t.Context(), slog.New(slog.NewTextHandler(&logged, nil)))
 			_, span := tracing.Command("", struct{}{})
 			span.End(1, nil)
-			testenv.OK(t, flush())
+			flush()
 			testenv.Equal(t, "a warning in "+logged.String(), strings.Contains(logged.String(), "level=WARN"), c.warns)
 			testenv.Equal(t, "exported", exported.Load(), c.exports)
 		})

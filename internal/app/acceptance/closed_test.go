@@ -257,9 +257,12 @@ func (a *intent) allows(where, title string) error {
 	return nil
 }
 
-// checkSettled allows no delay: what viewers were refused must not come back by itself, even for a moment.
+// checkSettled allows no delay: the store must be right at once, and what viewers were refused must not come back by itself.
 func (w *world) checkSettled() {
 	for _, a := range w.archives {
+		if stored, _, err := w.Commands.Get(w.t.Context(), 0, a.aid); err == nil {
+			testenv.OK(w.t, a.allows("the store", stored.PublicView().GetTitle()))
+		}
 		a.settled = a.settled && !a.public()
 		if a.settled {
 			testenv.OK(w.t, a.allows("the C side", w.viewed(a)))

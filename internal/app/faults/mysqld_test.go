@@ -64,7 +64,7 @@ func startMySQL(t *testing.T, binary string, flags []string, dir string) *mysqld
 
 	config := must(database(m.url("mysql")).MySQLConfig())
 	m.db = sql.OpenDB(must(mysql.NewConnector(config)))
-	testenv.Close(t, m.db)
+	t.Cleanup(func() { _ = m.db.Close() }) // A server that was killed cannot be said goodbye to.
 	return m
 }
 

@@ -16,7 +16,7 @@ func TestSchema(t *testing.T) {
 	g.Through("schema plan").Want(`nothing to apply`)
 	g.Through("--canary-only").Want(`^shard 0: nothing to apply\n$`)
 	g.Through("schema apply").Want(`control: nothing to apply`)
-	g.Sh("gaojian schema status").Want(`shard 3 +shard +1 +current`)
+	g.Sh("gaojian schema status").Want(`shard 3 +shard +2 +current`)
 	g.Through("shard locate").Want(`170001 +BV17x411w7KC`)
 	g.Through("GROUP BY").Want(`\n3 +1 +\d+`)
 	g.Through("FROM totals").Want(`"columns":\["shard","aid"`)
