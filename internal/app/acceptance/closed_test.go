@@ -112,6 +112,9 @@ func (w *world) act() {
 		return
 	}
 	a := w.archives[w.random.IntN(len(w.archives))]
+	if w.random.IntN(3) > 0 { // Faults need several acts on one archive.
+		a = w.archives[w.random.IntN(min(len(w.archives), 3))]
+	}
 	id, byStaff, either := a.aid.BVID(), w.random.IntN(2) == 0, creator
 	if byStaff {
 		either = staff
@@ -141,7 +144,7 @@ func (w *world) act() {
 		if w.took(w.Archives.RestoreArchive(either, &apiv1.RestoreArchiveRequest{Id: id})) && (byStaff || !a.staffRemoved) {
 			a.trashed, a.staffRemoved = false, false
 		}
-	default:
+	case a.aid != w.archives[0].aid: // One archive lasts the whole test.
 		a.purged = w.took(w.Archives.PurgeArchive(either, &apiv1.PurgeArchiveRequest{Id: id})) || a.purged
 	}
 }
