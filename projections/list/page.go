@@ -46,12 +46,12 @@ func ReadPage(ctx context.Context, q Query, fetch func(q Query, largest int) (Hi
 		}
 
 		page := Page{Sizes: hits.Sizes, Cut: count < len(hits.Archives) || count == q.Limit && q.Limit < limit}
-		for _, hit := range hits.Archives[:count] {
-			view := new(apiv1.Archive)
-			if err := proto.Unmarshal(hit.Encoded, view); err != nil {
+		page.Archives = make([]*apiv1.Archive, count)
+		for i, hit := range hits.Archives[:count] {
+			page.Archives[i] = new(apiv1.Archive)
+			if err := proto.Unmarshal(hit.Encoded, page.Archives[i]); err != nil {
 				return Page{}, fmt.Errorf("decode a document of creator %d: %w", q.MID, err)
 			}
-			page.Archives = append(page.Archives, view)
 		}
 		return page, nil
 	}

@@ -117,13 +117,13 @@ func (f Filter) sizesSQL(build projections.Build) (string, []any) {
 }
 
 func (q Query) selectPage(into *Hits, build projections.Build, largest int) sqldb.Query {
-	into.Archives = nil
+	into.Archives = make([]Hit, 0, q.Limit)
+	var (
+		size int64
+		doc  []byte
+	)
 	statement, args := q.pageSQL(build, largest)
 	return sqldb.Select(func(rows *sql.Rows) error {
-		var (
-			size int64
-			doc  []byte
-		)
 		err := rows.Scan(&size, &doc)
 		into.Archives = append(into.Archives, Hit{Size: int(size), Encoded: doc})
 		return err
