@@ -15,6 +15,7 @@ import (
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/replymem"
 )
 
 // Archives returns the service that changes archives and reads them from their shards.
@@ -120,7 +121,13 @@ func execute(ctx context.Context, commands *command.Service, id *string, req mut
 		return nil, err
 	}
 	*id = ""
-	return changeOf(commands.Execute(ctx, command.Order{Call: callOf(ctx, req.GetRequestId(), req), AID: aid, Command: cmd}))
+	order := command.Order{Call: callOf(ctx, req.GetRequestId(), req), AID: aid, Command: cmd}
+	var change *apiv1.ArchiveChange
+	err = replymem.Retry(ctx, func() (err error) {
+		change, err = changeOf(commands.Execute(ctx, order))
+		return err
+	})
+	return change, err
 }
 
 func changeOf(result command.Result) (*apiv1.ArchiveChange, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/replymem"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -61,6 +62,25 @@ func testByPage(t *testing.T, config control.Config) {
 	if want := []int{2, 2, 4, 4, 5}; !slices.Equal(deletedBefore, want) || budget.Held() < replymem.Page {
 		t.Errorf("the results came after %v deletes, want %v; %d bytes were counted", deletedBefore, want, budget.Held())
 	}
+}
+
+func TestAChangeWhoseReplyHasNoRoomStoresNothing(t *testing.T) {
+	t.Parallel()
+	s := command.New(dbproxytest.Open(t, testenv.SQLite(t)))
+	order := command.Order{Call: creator, AID: submit(t, s, large()), Command: archive.Delete{}}
+	budget := replymem.NewBudget(4 << 20)
+	var other, own replymem.Loan
+	other.Charge(budget, replymem.Holder{Creator: 7})
+	own.Charge(budget, replymem.Holder{Creator: 7})
+	testenv.OK(t, replymem.Reserve(replymem.WithLoan(t.Context(), &other), replymem.Page))
+
+	ctx := replymem.WithLoan(t.Context(), &own)
+	refused := s.Execute(ctx, order).Err
+	if refused == nil || fault.From(refused).Reason != "OVERLOADED" {
+		t.Fatalf("with no room, the change ended with %v", refused)
+	}
+	other.Repay()
+	testenv.Equal(t, "the second try changed the archive", s.Execute(ctx, order).Changed, true)
 }
 
 // Each round adds two step entries, so these take more than one read of the log.

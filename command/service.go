@@ -193,7 +193,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 			}
 			return results
 		}
-		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: w.submits() || w.imports() && s.loading.Load(), Decide: w.decide}
+		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: w.submits() || w.imports() && s.loading.Load(), Decide: w.decideWithin(ctx)}
 		writes[i].Recovery = w.Origin == events.OriginRecovery
 	}
 	for i, outcome := range shard.Write(ctx, writes...) {
@@ -201,7 +201,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 		case outcome.Err != nil:
 			results[i].Err = outcome.Err
 		case outcome.Replayed:
-			results[i] = replay(ctx, shard, outcome.Result)
+			results[i] = works[i].replayWithin(ctx, shard, outcome.Result) //nolint:gosec // Write returns one outcome for each work.
 		default:
 			results[i] = works[i].finish(ctx, shard) //nolint:gosec // Write returns one outcome for each work.
 		}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/replymem"
 )
@@ -55,6 +56,28 @@ func (s *Service) awaitPage(ctx context.Context, aids []idgen.AID) (int, error) 
 		}
 	}
 	return count, replymem.Await(ctx, bytes)
+}
+
+// decideWithin is decide for a change whose reply is the archive. If there is no room for that
+// reply, it refuses before anything is decoded or stored, so the caller may wait and try again.
+func (w *work) decideWithin(ctx context.Context) func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) {
+	if w.Origin != events.OriginAPI || w.submits() || w.continues() {
+		return w.decide
+	}
+	return func(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change, error) {
+		if err := replymem.Reserve(ctx, record.Bytes()); err != nil {
+			return dbproxy.Change{}, err
+		}
+		return w.decide(head, record)
+	}
+}
+
+// replayWithin is replay once there is room for the archive.
+func (w *work) replayWithin(ctx context.Context, shard *dbproxy.Shard, receipt []byte) Result {
+	if _, err := w.service.awaitPage(ctx, []idgen.AID{w.AID}); err != nil {
+		return Result{Err: err}
+	}
+	return replay(ctx, shard, receipt)
 }
 
 // ExecuteByPage is ExecuteAll for archives that may be too large to hold together. It carries
