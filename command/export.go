@@ -10,25 +10,27 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// exportBytes is the most text that one Export reads, unless its first archive alone has more.
-const exportBytes = 2 << 20
-
 // Export reads archives from their shards as rows, in order, and returns the aids for which it had no room.
 // One that is absent has no row. Unless owner is zero, another creator's archive looks absent.
 func (s *Service) Export(ctx context.Context, owner idgen.MID, aids []idgen.AID) (rows []*apiv1.ImportRow, remaining []idgen.AID, err error) {
-	fitting, err := s.fitting(ctx, aids)
+	fitting, err := s.awaitPage(ctx, aids)
 	if err != nil {
 		return nil, nil, err
 	}
-	records := map[idgen.AID]dbproxy.Record{}
-	for shard, some := range s.byShard(aids[:fitting]) {
-		found, _, err := shard.Records(ctx, some)
-		if err != nil {
-			return nil, nil, err
+	found, err := gather(s.store, func(shard *dbproxy.Shard) ([]dbproxy.Record, error) {
+		here := s.on(shard, aids[:fitting])
+		if len(here) == 0 {
+			return nil, nil
 		}
-		for _, record := range found {
-			records[record.AID] = record
-		}
+		records, _, err := shard.Records(ctx, here)
+		return records, err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	records := make(map[idgen.AID]dbproxy.Record, len(found))
+	for _, record := range found {
+		records[record.AID] = record
 	}
 	for _, aid := range aids[:fitting] {
 		a, err := visible(records[aid], owner)
@@ -39,35 +41,4 @@ func (s *Service) Export(ctx context.Context, owner idgen.MID, aids []idgen.AID)
 		}
 	}
 	return rows, aids[fitting:], nil
-}
-
-// fitting returns how many of the first aids have texts within exportBytes.
-func (s *Service) fitting(ctx context.Context, aids []idgen.AID) (int, error) {
-	sizes := map[idgen.AID]int{}
-	for shard, some := range s.byShard(aids) {
-		snapshots, err := shard.Snapshots(ctx, some)
-		if err != nil {
-			return 0, err
-		}
-		for _, snapshot := range snapshots {
-			sizes[snapshot.AID] = snapshot.TextBytes()
-		}
-	}
-	total := 0
-	for i, aid := range aids {
-		total += sizes[aid]
-		if total > exportBytes && i > 0 {
-			return i, nil
-		}
-	}
-	return len(aids), nil
-}
-
-func (s *Service) byShard(aids []idgen.AID) map[*dbproxy.Shard][]idgen.AID {
-	grouped := map[*dbproxy.Shard][]idgen.AID{}
-	for _, aid := range aids {
-		shard := s.store.ShardOf(aid)
-		grouped[shard] = append(grouped[shard], aid)
-	}
-	return grouped
 }

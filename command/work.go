@@ -99,6 +99,10 @@ func (w *work) decide(head dbproxy.Head, record dbproxy.Record) (dbproxy.Change,
 		Changed: steps > 0,
 		Leases:  decision.Leases,
 	}
+	if w.Origin == events.OriginImport {
+		// A call's thousand small rows can name a thousand large archives, and its reply needs none of their texts.
+		w.result.Archive = archive.Archive{AID: decision.AID, State: decision.State}
+	}
 	totals := record.Totals
 	counts := w.countsOver(totals.Counts)
 	recount := counts != totals.Counts && (totals.Imported || totals.Sequence == 0 || w.Origin == events.OriginLegacy)

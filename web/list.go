@@ -218,6 +218,7 @@ func (s *site) export(v *visit) error {
 		return err
 	}
 	file := download.File{Name: fmt.Sprint("archives-", req.GetMid()), Format: rowfile.CSV, Lists: s.lists, Request: req, First: first}
+	file.Rows = apiv1.NewImportServiceClient(s.Conn)
 	if v.value("format") == string(rowfile.JSONL) {
 		file.Format = rowfile.JSONL
 	}

@@ -102,7 +102,7 @@ func (State) EnumDescriptor() ([]byte, []int) {
 type Visibility int32
 
 const (
-	// Means public in a submit or an import.
+	// Means public in a submit, or in an import that makes a new archive.
 	Visibility_VISIBILITY_UNSPECIFIED Visibility = 0
 	Visibility_VISIBILITY_PUBLIC      Visibility = 1
 	Visibility_VISIBILITY_PRIVATE     Visibility = 2

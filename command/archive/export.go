@@ -9,7 +9,7 @@ import (
 
 // Row returns the archive as a row, from which an import makes one that is no more public.
 func (a Archive) Row(counts events.Counts) *apiv1.ImportRow {
-	row := RowOfView(a.OwnerView(counts))
+	row := rowOfView(a.OwnerView(counts))
 	if a.Live.Exists() && a.Status() != apiv1.State_STATE_OPEN {
 		row.LiveContent = ContentView(a.LiveContent)
 	}
@@ -25,8 +25,8 @@ func (a Archive) Row(counts events.Counts) *apiv1.ImportRow {
 	return row
 }
 
-// RowOfView returns as much of an archive's row as its owner's view shows.
-func RowOfView(v *apiv1.Archive) *apiv1.ImportRow {
+// rowOfView returns as much of an archive's row as its owner's view shows.
+func rowOfView(v *apiv1.Archive) *apiv1.ImportRow {
 	return &apiv1.ImportRow{
 		Aid: v.GetAid(), Mid: v.GetMid(), Channel: v.GetChannel(),
 		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),

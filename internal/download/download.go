@@ -11,7 +11,6 @@ import (
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/internal/rowfile"
 )
 
@@ -28,7 +27,7 @@ type File struct {
 	Name    string // without the extension
 	Format  rowfile.Format
 	Lists   apiv1.ListServiceClient
-	Rows    apiv1.ImportServiceClient  // if nil, the file has only what the list shows
+	Rows    apiv1.ImportServiceClient
 	Request *apiv1.ListArchivesRequest // newest first: in the order of a count, archives would move between pages
 	First   *apiv1.ListArchivesResponse
 }
@@ -39,29 +38,16 @@ func (f File) Send(ctx context.Context, w http.ResponseWriter) {
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s.%s"`, f.Name, f.Format))
 	w.Header().Set("Cache-Control", "no-store")
 	control := http.NewResponseController(w)
-	var page *apiv1.ListArchivesResponse
 	pages := func(yield func(*apiv1.ListArchivesResponse, error) bool) {
-		var err error
-		for page = f.First; yield(page, err) && page.GetNextPageToken() != ""; page, err = f.Lists.ListArchives(ctx, f.Request) {
+		for page, err := f.First, error(nil); yield(page, err) && page.GetNextPageToken() != ""; page, err = f.Lists.ListArchives(ctx, f.Request) {
 			f.Request.PageToken = page.GetNextPageToken()
 		}
 	}
 	source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
 		_ = control.SetWriteDeadline(time.Now().Add(pageTimeout)) // Only a connection that has been taken over has none.
-		if f.Rows == nil {
-			return listed(page), nil
-		}
 		return f.Rows.ExportArchives(ctx, req)
 	}
 	if _, err := rowfile.Export(w, f.Format, pages, source); err != nil {
 		panic(http.ErrAbortHandler)
 	}
-}
-
-func listed(page *apiv1.ListArchivesResponse) *apiv1.ExportArchivesResponse {
-	reply := new(apiv1.ExportArchivesResponse)
-	for _, a := range page.GetArchives() {
-		reply.Rows = append(reply.Rows, archive.RowOfView(a))
-	}
-	return reply
 }

@@ -176,8 +176,9 @@ func TestTheExampleFlowThroughCrashesAndAMove(t *testing.T) {
 		}
 	}
 	await(func() bool { return p.answers.Load() > int64(count) })
-	// The archives in flight must not notice that the file has changed.
+	// The archives in flight must not notice that the flows have changed.
 	testenv.OK(t, os.WriteFile(file, []byte("flows: [{name: other, steps: [{name: review}]}]"), 0o600))
+	s.CLI("flows", "set", file)
 	s.Restart()
 	s.CLI("shard", "move", "0", "--to", "sqlite://"+filepath.Join(t.TempDir(), "moved.db"), "--cutover")
 	t.Logf("%d tasks were handled when the shard had moved", p.answers.Load())
