@@ -32,8 +32,8 @@ type intent struct {
 	settled bool
 }
 
-func (i *intent) public() bool {
-	return i.approved && !i.private && !i.locked && !i.trashed && !i.purged
+func (a *intent) public() bool {
+	return a.approved && !a.private && !a.locked && !a.trashed && !a.purged
 }
 
 // world is a server under random acts and mishaps.
