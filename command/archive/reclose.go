@@ -15,6 +15,7 @@ type Reclose struct {
 	Lock       bool
 	LockReason string
 	Remover    events.Remover // puts it in the trash, unless unspecified
+	Keep       bool           // the trash's timer is not set
 	Purge      bool
 }
 
@@ -40,7 +41,11 @@ func (c Reclose) decide(d *Decision) error {
 		}
 	}
 	if c.Remover != events.Remover_REMOVER_UNSPECIFIED {
-		d.trash(c.Remover)
+		purgeAt := d.given.purgeAt()
+		if c.Keep {
+			purgeAt = 0
+		}
+		d.trash(c.Remover, purgeAt)
 	}
 	if c.Purge && d.Trashed() {
 		d.purge()

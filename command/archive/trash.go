@@ -20,14 +20,15 @@ func (Delete) decide(d *Decision) error {
 	if d.given.ByCreator {
 		remover = events.Remover_REMOVER_CREATOR
 	}
-	d.trash(remover)
+	d.trash(remover, d.given.purgeAt())
 	return nil
 }
 
-func (d *Decision) trash(remover events.Remover) {
+// trash keeps the time to be purged of an archive that is in the trash already.
+func (d *Decision) trash(remover events.Remover, purgeAt events.Time) {
 	switch {
 	case !d.Trashed():
-		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(d.given.purgeAt()), Remover: remover}})
+		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(purgeAt), Remover: remover}})
 	case remover == events.Remover_REMOVER_STAFF && d.Remover != remover:
 		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(d.PurgeAt), Remover: remover}})
 	}

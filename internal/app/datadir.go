@@ -52,7 +52,24 @@ func (a *App) openControl(ctx context.Context) (*control.Control, error) {
 	if err != nil {
 		return nil, errors.Join(err, ctl.Close())
 	}
+	a.addTask("lineage", func(ctx context.Context) error { return a.followLineage(ctx, ctl, now) })
 	return ctl, nil
+}
+
+// followLineage records the lineage that a restore gives the store while this instance runs. Every restore turns purges off.
+func (a *App) followLineage(ctx context.Context, ctl *control.Control, served servedStore) error {
+	return ctl.Switches().While(ctx, func(s *control.Switches) bool { return s.On(control.PurgesOff) }, func(ctx context.Context) error {
+		lineage, err := ctl.Lineage(ctx)
+		if err == nil && lineage != served.Lineage {
+			served.Lineage = lineage
+			err = a.writeServed(served)
+		}
+		if err != nil && ctx.Err() == nil {
+			a.Log.Warn("the data directory learns of a restore only at the next start", "error", err)
+		}
+		<-ctx.Done()
+		return nil
+	})
 }
 
 func (a *App) refuseStore(before servedStore, found string) error {

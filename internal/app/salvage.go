@@ -8,6 +8,7 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/salvage"
@@ -19,6 +20,9 @@ import (
 // addSalvage has this instance close again what its witnesses had seen closed, whenever a shard loses history.
 func (a *App) addSalvage(legacy salvage.Witness) {
 	witnesses := []salvage.Witness{salvage.List(a.Store, a.List)}
+	if c := a.Config.ReadConfig; c.Search != "" {
+		witnesses = append(witnesses, formerList(a.Store, elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: c.SearchShards}))
+	}
 	if a.Config.BrokerURL != "" || a.has(API, Relay) {
 		witnesses = append(witnesses, salvage.Broker(a.Relay, a.Broker.Ready()))
 	}
@@ -27,6 +31,12 @@ func (a *App) addSalvage(legacy salvage.Witness) {
 	a.addTask("salvage", service.Run)
 	a.Alarms.Add("salvage", service.Stopped)
 	a.addService(api.Losses(a.Store.Control()))
+}
+
+func formerList(store *dbproxy.Store, cluster elastic.Config) salvage.Witness {
+	return salvage.FormerList(store, func(lost control.StoreID) (list.Engine, error) {
+		return elastic.Open(cluster, lost, len(store.Shards()))
+	})
 }
 
 // WitnessConfig locates the read models for a command that runs without a server. Its flags are those of serve.
@@ -46,12 +56,13 @@ func (c WitnessConfig) Survey(ctx context.Context, dataDir string, store *dbprox
 	var witnesses []salvage.Witness
 	ctl := store.Control()
 	if c.Search != "" {
-		cluster, err := elastic.Open(elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: 1}, ctl.ID(), ctl.Shards())
+		config := elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: 1}
+		cluster, err := elastic.Open(config, ctl.ID(), ctl.Shards())
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
-		witnesses = append(witnesses, salvage.List(store, cluster))
+		witnesses = append(witnesses, salvage.List(store, cluster), formerList(store, config))
 	} else if file := sqldb.FileURL(filepath.Join(dataDir, "list.db")); exists(ctx, file) {
 		embedded, err := list.OpenEmbedded(ctx, file)
 		if err != nil {

@@ -28,7 +28,7 @@ var witnessTopics = []topicv1.Topic{topicv1.ProductionTopic, topicv1.PublicTopic
 // Broker returns the witness that a broker is, once ready is closed. It is the only one that records a purge.
 func Broker(published Published, ready <-chan struct{}) Witness {
 	w := brokerWitness{Published: published, ready: ready}
-	return Witness{Name: dbproxy.BrokerWitness, Predates: w.predates, Sightings: w.sightings}
+	return Witness{Name: dbproxy.BrokerWitness, Predates: w.predates, Sightings: w.sightings, Explains: true}
 }
 
 type brokerWitness struct {
@@ -52,41 +52,47 @@ func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era e
 
 func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era events.Era) iter.Seq2[[]Sighting, error] {
 	return func(yield func([]Sighting, error) bool) {
+		last := map[idgen.AID]Sighting{}
 		for _, topic := range witnessTopics {
-			last, err := w.lastSightings(ctx, shard, era, topic)
-			if err != nil {
+			if err := w.addSightings(ctx, shard, era, topic, last); err != nil {
 				yield(nil, err)
 				return
 			}
-			for page := range slices.Chunk(last, pageSize) {
-				if !yield(page, nil) {
-					return
-				}
+		}
+		for page := range slices.Chunk(slices.Collect(maps.Values(last)), pageSize) {
+			if !yield(page, nil) {
+				return
 			}
 		}
 	}
 }
 
-// lastSightings returns the last event of each archive, from a little before the first event that the shard has lost.
-func (w brokerWitness) lastSightings(ctx context.Context, shard *dbproxy.Shard, era events.Era, topic topicv1.Topic) ([]Sighting, error) {
+// addSightings keeps in last the latest event of each archive, from a little before the first event that the shard has lost.
+func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, era events.Era, topic topicv1.Topic, last map[idgen.AID]Sighting) error {
 	end, err := w.LastHeld(ctx, topic, shard.Number())
 	if err != nil || end == nil || end.Era >= era {
-		return nil, err
+		return err
 	}
 	after, err := w.beforeLoss(ctx, shard, topic, end.Position)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	last := map[idgen.AID]Sighting{}
 	for event, err := range w.Held(ctx, topic, shard.Number(), after) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if s, tells := sightInEvent(event); tells {
-			last[s.AID] = s
+		s, tells := sightInEvent(event)
+		earlier := last[s.AID]
+		if !tells || s.Version <= earlier.Version {
+			continue
 		}
+		// In the trash, the state does not show a lock. Only its reason or the events before can.
+		if data, ok := event.Data.(*topicv1.ProductionArchive); ok && s.State == apiv1.State_STATE_DELETED && !s.Purged {
+			s.Locked = s.Locked || data.GetCause() == topicv1.Cause_CAUSE_LOCK || earlier.Locked && data.GetCause() != topicv1.Cause_CAUSE_UNLOCK
+		}
+		last[s.AID] = s
 	}
-	return slices.Collect(maps.Values(last)), nil
+	return nil
 }
 
 // beforeLoss looks further and further back from the end, for a position whose next event the shard's log still has.

@@ -3,16 +3,19 @@ package salvage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/diff"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/list"
 )
 
 const (
@@ -22,13 +25,52 @@ const (
 )
 
 // List returns the witness that a creators' list is. It knows why each archive was closed.
-func List(store *dbproxy.Store, list projections.Model) Witness {
-	return modelWitness{store: store, model: list, sight: sightInList}.witness()
+func List(store *dbproxy.Store, model projections.Model) Witness {
+	witness := modelWitness{store: store, model: model, sight: sightInList}.witness()
+	witness.Explains = true
+	return witness
 }
 
 // Public returns the witness that the C side is. It knows only which archives were public.
 func Public(store *dbproxy.Store, public projections.Model) Witness {
 	return modelWitness{store: store, model: public, sight: sightInPublic}.witness()
+}
+
+// FormerList returns the witness that a search cluster is after a whole restore.
+// Each store has an index of its own there, and open returns that of the lost one.
+func FormerList(store *dbproxy.Store, open func(control.StoreID) (list.Engine, error)) Witness {
+	const name = "former-list"
+	ctl := store.Control()
+	predates := func(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
+		lost, unknown := ctl.Predecessor(ctx)
+		heard, err := ctl.Heard(ctx, name, shard.Number()) // It knows nothing of a later loss.
+		if err := errors.Join(unknown, err); err != nil || lost == "" || lost == ctl.ID() || heard != 0 {
+			return false, err
+		}
+		index, err := open(lost)
+		if err != nil {
+			return false, err
+		}
+		defer index.Close()
+		return List(store, index).Predates(ctx, shard, era)
+	}
+	sightings := func(ctx context.Context, shard *dbproxy.Shard, era events.Era) iter.Seq2[[]Sighting, error] {
+		return func(yield func([]Sighting, error) bool) {
+			lost, err := ctl.Predecessor(ctx)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			index, err := open(lost)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			defer index.Close()
+			List(store, index).Sightings(ctx, shard, era)(yield)
+		}
+	}
+	return Witness{Name: name, Predates: predates, Sightings: sightings, Explains: true, Lasting: true}
 }
 
 // sight compares an archive in the shard with its document, which may be nil. It reports false if they plainly agree.
@@ -52,7 +94,7 @@ func sightInList(state archive.State, doc *projections.Document) (Sighting, bool
 }
 
 func sightInPublic(state archive.State, doc *projections.Document) (Sighting, bool) {
-	return Sighting{Closed: true}, doc == nil && state.Shown() != 0
+	return Sighting{Closed: true}, doc == nil && (state.Shown() != 0 || awaitsOnlyItsTime(state))
 }
 
 type modelWitness struct {
@@ -62,7 +104,7 @@ type modelWitness struct {
 }
 
 func (w modelWitness) witness() Witness {
-	return Witness{Name: dbproxy.Witness(w.model.Name()), Predates: w.predates, Sightings: w.sightings, Reached: w.reached}
+	return Witness{Name: dbproxy.Witness(w.model.Name()), Predates: w.predates, Sightings: w.sightings, Reached: w.reached, Inherited: w.inherited}
 }
 
 // checkpoint returns the shard's in the build that readers have, or else in the one that is being filled.
@@ -86,10 +128,15 @@ func (w modelWitness) reached(ctx context.Context, shard *dbproxy.Shard) (events
 	return at.Mark, err
 }
 
+func (w modelWitness) inherited(ctx context.Context, shard *dbproxy.Shard) (bool, error) {
+	at, err := w.checkpoint(ctx, shard.Number())
+	return at.Store != "" && at.Store != w.store.Control().ID(), err
+}
+
 // predates takes no model's word but this store's, and that of the store which this one was restored from.
 func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
 	at, err := w.checkpoint(ctx, shard.Number())
-	if err != nil || at.Store == "" || at.Era >= era {
+	if err != nil || at.Position == 0 || at.Era >= era {
 		return false, err
 	} else if at.Store == w.store.Control().ID() {
 		return true, nil

@@ -30,25 +30,31 @@ type Witness struct {
 	Sightings func(context.Context, *dbproxy.Shard, events.Era) iter.Seq2[[]Sighting, error]
 	// Reached, if not nil, returns how far the witness has followed this store's log of the shard.
 	Reached func(context.Context, *dbproxy.Shard) (events.Mark, error)
+	// Inherited, if not nil, reports whether another store filled the witness. Its follower then drops every shard's part at once.
+	Inherited func(context.Context, *dbproxy.Shard) (bool, error)
+	// Explains marks one that knows each archive's state, and not only whether viewers got it.
+	Explains bool
 	// Lasting marks one that no follower overwrites, so the control database records that it has been heard.
 	Lasting bool
 }
 
-// hearing is one witness's account of what one shard lost before an era.
+// hearing takes the witnesses' accounts of what one shard lost before an era.
 type hearing struct {
-	Witness
 	control *control.Control
 	shard   *dbproxy.Shard
 	era     events.Era
 	// commands is nil if the lost changes are only to be recorded.
 	commands *command.Service
+	// explained means that a witness which Explains has been heard, so that nothing need be guessed.
+	explained bool
 }
 
 // Survey records what the witnesses know of a shard's lost changes, and changes no archive.
 // It goes on past a witness that fails. A server that starts on the store then closes those archives.
 func Survey(ctx context.Context, store *dbproxy.Store, shard *dbproxy.Shard, era events.Era, witnesses ...Witness) (err error) {
+	h := &hearing{control: store.Control(), shard: shard, era: era}
 	for _, witness := range witnesses {
-		if failure := (hearing{Witness: witness, control: store.Control(), shard: shard, era: era}).run(ctx); failure != nil {
+		if failure := h.hear(ctx, witness); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", witness.Name, failure))
 		}
 	}
@@ -58,49 +64,56 @@ func Survey(ctx context.Context, store *dbproxy.Store, shard *dbproxy.Shard, era
 // errSilent marks a witness that did not say whether it knows anything.
 var errSilent = errors.New("no answer")
 
-func (h hearing) run(ctx context.Context) error {
-	if due, err := h.due(ctx); err != nil {
+func (h *hearing) hear(ctx context.Context, w Witness) error {
+	if due, err := h.due(ctx, w); err != nil {
 		return fmt.Errorf("%w: %w", errSilent, err)
 	} else if !due {
 		return nil
 	}
-	for sightings, err := range h.Sightings(ctx, h.shard, h.era) {
+	for sightings, err := range w.Sightings(ctx, h.shard, h.era) {
 		if err != nil {
 			return err
 		}
-		if err := h.take(ctx, sightings); err != nil {
+		if err := h.take(ctx, w.Name, sightings); err != nil {
 			return err
 		}
 	}
-	return h.noteHeard(ctx)
+	h.explained = h.explained || w.Explains
+	return h.noteHeard(ctx, w)
 }
 
-func (h hearing) noteHeard(ctx context.Context) error {
-	if !h.Lasting || h.commands == nil {
+func (h *hearing) noteHeard(ctx context.Context, w Witness) error {
+	if !w.Lasting || h.commands == nil {
 		return nil
 	}
-	return h.control.NoteHeard(ctx, h.Name, h.shard.Number(), h.era)
+	return h.control.NoteHeard(ctx, w.Name, h.shard.Number(), h.era)
 }
 
 // due reports whether the witness has anything to tell. It gives up soon, since every follower of the shard is waiting.
-func (h hearing) due(ctx context.Context) (bool, error) {
+func (h *hearing) due(ctx context.Context, w Witness) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	if h.Lasting {
-		if heard, err := h.control.Heard(ctx, h.Name, h.shard.Number()); err != nil || heard >= h.era {
+	if w.Lasting {
+		if heard, err := h.control.Heard(ctx, w.Name, h.shard.Number()); err != nil || heard >= h.era {
 			return false, err
 		}
 	}
-	predates, err := h.Predates(ctx, h.shard, h.era)
+	predates, err := w.Predates(ctx, h.shard, h.era)
 	if err == nil && !predates {
-		err = h.noteHeard(ctx) // What it learns from now on is no evidence of this loss.
+		err = h.noteHeard(ctx, w) // What it learns from now on is no evidence of this loss.
 	}
 	return predates, err
 }
 
+// maxTries bounds how often a remedy is chosen for an archive whose version moves meanwhile.
+const maxTries = 10
+
 // take records the sightings that show a lost change, and closes their archives again.
-func (h hearing) take(ctx context.Context, sightings []Sighting) error {
-	for len(sightings) > 0 {
+func (h *hearing) take(ctx context.Context, witness dbproxy.Witness, sightings []Sighting) error {
+	for try := 0; len(sightings) > 0; try++ {
+		if try == maxTries {
+			return fmt.Errorf("archive %d keeps changing, or its snapshot needs `gaojian verify --repair`", sightings[0].AID)
+		}
 		var (
 			lost   []control.LostChange
 			orders []command.Order
@@ -114,10 +127,11 @@ func (h hearing) take(ctx context.Context, sightings []Sighting) error {
 			known, err := historyOf(entries)
 			if err != nil {
 				return err
-			} else if !known.lacks(s) {
+			}
+			if !known.lacks(s) && (h.explained || !known.overdue(s)) {
 				continue
 			}
-			change := control.LostChange{Shard: h.shard.Number(), Era: h.era, AID: s.AID, Witness: h.Name, Seen: s.describe()}
+			change := control.LostChange{Shard: h.shard.Number(), Era: h.era, AID: s.AID, Witness: witness, Seen: s.describe()}
 			if remedy := known.remedy(s); remedy != (archive.Reclose{}) && h.commands != nil {
 				call := command.Call{Actor: "recovery", Origin: events.OriginRecovery}
 				change.Remedy = describeRemedy(remedy)

@@ -39,12 +39,14 @@ type shardState struct {
 	asked    wake.Signal
 	outcome  atomic.Pointer[outcome] // nil before the first round
 	finished wake.Signal
+	released sync.Map // by dbproxy.Witness, the last events.Era in which its follower was let go on
 }
 
 // outcome is how the last round of hearings ended. It never changes once it is stored.
 type outcome struct {
-	era      events.Era
-	failures map[dbproxy.Witness]error
+	era       events.Era
+	failures  map[dbproxy.Witness]error
+	explained bool
 }
 
 // New returns a service that hears witnesses in the order given, so those that know why an archive was closed should come first.
@@ -107,11 +109,12 @@ func (s *Service) noticeLoss(ctx context.Context, shard *dbproxy.Shard) {
 // round hears the witnesses that have not been heard for an era.
 func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era events.Era, last *outcome) *outcome {
 	next := &outcome{era: era, failures: map[dbproxy.Witness]error{}}
+	h := &hearing{control: s.store.Control(), shard: shard, era: era, commands: s.commands, explained: last.era == era && last.explained}
 	for _, witness := range s.witnesses {
 		if last.era == era && last.failures[witness.Name] == nil {
 			continue
 		}
-		err := hearing{Witness: witness, control: s.store.Control(), shard: shard, era: era, commands: s.commands}.run(ctx)
+		err := h.hear(ctx, witness)
 		if err == nil {
 			continue
 		}
@@ -120,6 +123,7 @@ func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era events.Er
 			s.log.Warn("cannot yet look for lost changes, and will keep trying", "shard", shard.Number(), "in", witness.Name, "error", err)
 		}
 	}
+	next.explained = h.explained
 	return next
 }
 
@@ -127,6 +131,41 @@ var errUnheard = fault.New(fault.Unavailable, "SALVAGE_PENDING", "the shard has 
 
 // await implements dbproxy.Salvage.
 func (s *Service) await(ctx context.Context, shard *dbproxy.Shard, era events.Era, needed dbproxy.Witness) error {
+	if err := s.awaitShard(ctx, shard, era, needed); err != nil || era == 0 {
+		return err
+	}
+	released := &s.shards[shard.Number()].released
+	if last, _ := released.Load(needed); last == era {
+		return nil
+	}
+	for _, witness := range s.witnesses {
+		if witness.Name == needed && witness.Inherited != nil {
+			if err := s.awaitAllIfInherited(ctx, shard, witness); err != nil {
+				return err
+			}
+		}
+	}
+	released.Store(needed, era)
+	return nil
+}
+
+func (s *Service) awaitAllIfInherited(ctx context.Context, shard *dbproxy.Shard, witness Witness) error {
+	if inherited, err := witness.Inherited(ctx, shard); err != nil || !inherited {
+		return err
+	}
+	for _, other := range s.store.Shards() {
+		head, err := other.Head(ctx)
+		if err != nil {
+			return err
+		}
+		if err := s.awaitShard(ctx, other, head.Era, witness.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) awaitShard(ctx context.Context, shard *dbproxy.Shard, era events.Era, needed dbproxy.Witness) error {
 	state := &s.shards[shard.Number()]
 	for {
 		finished := state.finished.Next()

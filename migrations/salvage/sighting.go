@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
@@ -13,6 +14,9 @@ import (
 
 // unexplainedLock is the reason of the lock on an archive that was closed, when no witness knows how.
 const unexplainedLock = "Hidden after a restore: it was not public when its last changes were lost. Staff can unlock it."
+
+// timerDelay is the longest that a running timer takes to open a scheduled archive.
+const timerDelay = 2 * time.Second
 
 // Sighting is how a witness last saw an archive.
 type Sighting struct {
@@ -105,12 +109,31 @@ func (h history) state() archive.State {
 	return h[len(h)-1].after
 }
 
+// followed reports whether a change had reached the read model that the sighting is from.
+func (s Sighting) followed(c change) bool { return c.Position <= s.Through && c.Time <= s.Time }
+
+// awaitsOnlyItsTime reports whether the timer alone keeps an archive from viewers.
+func awaitsOnlyItsTime(s archive.State) bool {
+	return s.Progress == events.Progress_PROGRESS_SCHEDULED && !s.Live.Exists() && !s.Private && !s.Locked && !s.Trashed()
+}
+
+// overdue reports whether viewers did not get an archive that its schedule should have opened.
+// Either a lost change hid it, or the timers were not running.
+func (h history) overdue(s Sighting) bool {
+	var then archive.State
+	for _, c := range h {
+		if s.followed(c) {
+			then = c.after
+		}
+	}
+	return s.Closed && awaitsOnlyItsTime(then) && then.PublishAt.Add(timerDelay) < s.Time
+}
+
 // lacks reports whether the sighting shows a change that the history does not have.
 func (h history) lacks(s Sighting) bool {
-	followed := func(c change) bool { return c.Position <= s.Through && c.Time <= s.Time }
 	switch {
 	case s.Absent:
-		return len(h) > 0 && !h.state().Purged && followed(h[0])
+		return len(h) > 0 && !h.state().Purged && s.followed(h[0])
 	case s.Closed && s.Version == 0:
 		var opening change
 		for _, c := range h {
@@ -118,7 +141,7 @@ func (h history) lacks(s Sighting) bool {
 				opening = c
 			}
 		}
-		return h.state().Shown() != 0 && followed(opening)
+		return h.state().Shown() != 0 && s.followed(opening)
 	case s.Version == 0:
 		return h.remedy(s) != archive.Reclose{}
 	default:
@@ -153,12 +176,16 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 	)
 	r.Private = s.Private && !now.Private && !privacySet
 
-	scheduled := now.Progress == events.Progress_PROGRESS_SCHEDULED
-	sameSchedule := scheduled && s.Revision == now.Pending.Number && s.PublishAt != 0
-	if sameSchedule && s.PublishAt > now.PublishAt && !approved {
+	if now.Pending.Exists() && s.PublishAt > now.PublishAt && !approved {
 		r.PublishAt = s.PublishAt
 	}
-	wouldOpen := s.Unapproved && (now.Live.Exists() || scheduled && !sameSchedule) && !approved
+	var (
+		scheduled    = now.Progress == events.Progress_PROGRESS_SCHEDULED
+		sameSchedule = s.Revision == now.Pending.Number && s.PublishAt != 0 && s.State != apiv1.State_STATE_REJECTED
+		unapproved   = s.Unapproved && (now.Live.Exists() || scheduled && !sameSchedule)
+		overdue      = s.Closed && awaitsOnlyItsTime(now) && now.PublishAt <= s.Time
+		wouldOpen    = (unapproved || overdue) && !approved
+	)
 	switch {
 	case lockSet:
 	case s.Locked && (!now.Locked || s.LockReason != ""):
@@ -168,13 +195,15 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 	}
 
 	// Only the record of a purge repeats one, and only if the archive has not been used since. Otherwise staff decide.
-	r.Purge = s.Purged && !touched
+	// What the trash's timer purged is left to that timer, since the restore may be meant to rescue it.
+	expired := now.PurgeAt != 0 && now.PurgeAt <= s.Time
+	r.Purge = s.Purged && !touched && !expired
 	remover := s.Remover
 	if s.Purged || s.Absent {
 		remover = events.Remover_REMOVER_STAFF
 	}
 	if r.Purge || !restored && (!now.Trashed() || remover == events.Remover_REMOVER_STAFF && now.Remover != remover) {
-		r.Remover = remover
+		r.Remover, r.Keep = remover, s.Purged || s.Absent
 	}
 	if r != (archive.Reclose{}) {
 		r.Version = now.Version
