@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -42,6 +44,7 @@ type world struct {
 	t        *testing.T
 	random   *rand.Rand
 	archives []*intent
+	focus    []*intent // that most acts are on, since a fault needs several acts on one archive
 	mirror   *mirror
 	titles   int
 	backup   string
@@ -73,7 +76,10 @@ func TestNothingIsMorePublicThanItsLastActMadeIt(t *testing.T) {
 				}
 			}
 			w.Verify()
-			for _, what := range []string{"shown", "hidden", "partial row"} {
+			lost, err := w.Store.Control().LostChanges(t.Context(), 0, control.LostChange{}, 10_000)
+			testenv.OK(t, err)
+			w.done["closed again"] = len(slices.DeleteFunc(lost, func(c control.LostChange) bool { return c.Remedy == "" }))
+			for _, what := range []string{"shown", "hidden", "partial row", "closed again"} {
 				testenv.Equal(t, fmt.Sprint(what, " in ", w.done), w.done[what] > 0, true)
 			}
 		})
@@ -103,7 +109,7 @@ func (w *world) took(_ *apiv1.ArchiveChange, err error) bool {
 
 func (w *world) act() {
 	creator, staff := w.Creator(7), w.As(auth.Admin)
-	if len(w.archives) == 0 || w.random.IntN(20) == 0 {
+	if w.random.IntN(20) == 0 {
 		w.add(idgen.AID(must(w.t)(w.Archives.SubmitArchive(creator, draft(w.newTitle()))).GetArchive().GetAid()))
 		return
 	}
@@ -112,8 +118,8 @@ func (w *world) act() {
 		return
 	}
 	a := w.archives[w.random.IntN(len(w.archives))]
-	if w.random.IntN(3) > 0 { // Faults need several acts on one archive.
-		a = w.archives[w.random.IntN(min(len(w.archives), 3))]
+	if w.random.IntN(3) > 0 {
+		a = w.focus[w.random.IntN(len(w.focus))]
 	}
 	id, byStaff, either := a.aid.BVID(), w.random.IntN(2) == 0, creator
 	if byStaff {
@@ -144,7 +150,7 @@ func (w *world) act() {
 		if w.took(w.Archives.RestoreArchive(either, &apiv1.RestoreArchiveRequest{Id: id})) && (byStaff || !a.staffRemoved) {
 			a.trashed, a.staffRemoved = false, false
 		}
-	case a.aid != w.archives[0].aid: // One archive lasts the whole test.
+	case a != w.focus[0]: // One is left to act on.
 		a.purged = w.took(w.Archives.PurgeArchive(either, &apiv1.PurgeArchiveRequest{Id: id})) || a.purged
 	}
 }
@@ -153,7 +159,7 @@ func (w *world) act() {
 func (w *world) importRow() {
 	a := w.archives[max(0, len(w.archives)-1-w.random.IntN(3))]
 	if w.random.IntN(6) == 0 {
-		a = w.add(idgen.AID(len(w.archives)))
+		a = w.add(idgen.AID(len(w.archives) + 1))
 	}
 	const none = apiv1.State_STATE_UNSPECIFIED
 	states := []apiv1.State{none, none, none, apiv1.State_STATE_OPEN, apiv1.State_STATE_OPEN, apiv1.State_STATE_LOCKED, apiv1.State_STATE_DELETED, apiv1.State_STATE_REJECTED}
@@ -185,7 +191,15 @@ func (w *world) importRow() {
 	a.titles[row.GetTitle()] = a.approved
 }
 
+// takeBackup turns the acts to new archives that are open in the backup, so that a restore has something to reopen.
 func (w *world) takeBackup() {
+	w.focus = nil
+	for range 4 {
+		a, title := w.add(idgen.AID(len(w.archives)+1)), w.newTitle()
+		pt.Load(w.t, w.Store, &apiv1.ImportRow{Aid: int64(a.aid), Mid: 7, Title: title})
+		a.approved, a.titles[title] = true, true
+		w.focus = append(w.focus, a)
+	}
 	w.backup = filepath.Join(w.t.TempDir(), "backup")
 	w.CLI("backup", w.backup)
 }
