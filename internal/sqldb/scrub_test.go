@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -104,4 +106,41 @@ func TestAScrubFollowsACrash(t *testing.T) {
 
 	open(t, sqldb.FileURL(filepath.Join(crashed, u.Name())))
 	testenv.Eventually(t, func() error { return testenv.NoFileHolds(crashed, "secret") })
+}
+
+func TestAScrubOfALargeFileGoesInSteps(t *testing.T) {
+	t.Parallel()
+	u := testenv.SQLite(t)
+	holds := func(text string) bool { return testenv.NoFileHolds(filepath.Dir(u.File()), text) != nil }
+	synctest.Test(t, func(t *testing.T) {
+		db := open(t, u)
+		write := func(erases bool, statements ...string) {
+			testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error {
+				if erases {
+					tx.Erases()
+				}
+				for _, statement := range statements {
+					tx.Queue(statement)
+				}
+				return nil
+			}))
+		}
+		// A stray copy is what SQLite leaves between the cell pointers and the cells of a table's page.
+		stray := func(table, text string) string {
+			return fmt.Sprintf("UPDATE sqlite_dbpage SET data = CAST(substr(data, 1, 100) || '%s' || substr(data, %d) AS BLOB)"+
+				" WHERE pgno = (SELECT rootpage FROM sqlite_schema WHERE name = '%s')", text, 101+len(text), table)
+		}
+		write(false, "CREATE TABLE early (body)", "CREATE TABLE filler AS SELECT zeroblob(20000000)", "CREATE TABLE late (body)",
+			"INSERT INTO early VALUES ('first row'), ('second row')")
+		write(true, stray("late", "late stray"), "DELETE FROM early WHERE body = 'first row'")
+		time.Sleep(1500 * time.Millisecond)
+		testenv.Equal(t, "the row and the far copy after one step", [2]bool{holds("first row"), holds("late stray")}, [2]bool{false, true})
+
+		// An erasure in the middle of a pass does not wait for it, and gets a pass of its own.
+		write(true, stray("early", "early stray"), "DELETE FROM early")
+		time.Sleep(time.Second)
+		testenv.Equal(t, "the second row after its first step", holds("second row"), false)
+		time.Sleep(10 * time.Second)
+		testenv.Equal(t, "a stray copy in the end", holds("stray"), false)
+	})
 }

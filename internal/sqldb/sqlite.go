@@ -74,8 +74,7 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 		return Classify(err)
 	})
 	if err == nil {
-		db.scrubber = &scrubber{db: db, sqlite: d}
-		db.scrubber.start(ctx)
+		db.scrubber = startScrubber(ctx, db.url, d)
 	}
 	return err
 }

@@ -13,6 +13,8 @@ import (
 // The layout of a page is in section 1.6 of https://www.sqlite.org/fileformat2.html.
 
 const (
+	// firstRowPage follows page 1, which holds only the schema.
+	firstRowPage = 2
 	// wipeChunk is how many pages one statement reads.
 	wipeChunk = 256
 	// A page's first byte gives its type. Overflow and free-list pages begin with a
@@ -24,37 +26,41 @@ const (
 	tableLeafPage     = 0x0d
 )
 
-// wipeUnallocated reads the whole database, zeroes the unallocated space of its pages, and reports whether it had to.
-func (db *DB) wipeUnallocated(ctx context.Context) (wiped bool, err error) {
+// wipePages zeroes the unallocated space of up to so many pages, from one on.
+// It returns the page to go on from, or zero at the end of the database.
+func (db *DB) wipePages(ctx context.Context, from, most int64) (next int64, err error) {
 	var count int64
 	if err := db.Read(ctx, Select(Into(&count), "SELECT page_count FROM pragma_page_count")); err != nil {
-		return false, err
+		return from, err
 	}
-	for first := int64(2); first <= count; first += wipeChunk { // Page 1 holds only the schema.
-		var chunk, soiled []int64
-		for number := first; number < first+wipeChunk && number <= count; number++ {
-			chunk = append(chunk, number)
+	for next = from; next <= count; next += wipeChunk {
+		if next-from >= most {
+			return next, nil
 		}
-		if err := db.Read(ctx, selectSoiled(chunk, func(number int64, _ []byte) { soiled = append(soiled, number) })); err != nil {
-			return false, err
+		if err := db.wipeRange(ctx, next, min(next+wipeChunk-1, count)); err != nil {
+			return next, err
 		}
-		if len(soiled) == 0 {
-			continue
-		}
-		// They are read again under the write lock, so that no change to them is undone.
-		err := db.Write(ctx, func(tx *Tx) error {
-			return tx.Read(ctx, selectSoiled(soiled, func(number int64, page []byte) {
-				page = bytes.Clone(page)
-				clear(unallocated(page))
-				tx.Queue("UPDATE sqlite_dbpage SET data = ? WHERE pgno = ?", page, number)
-			}))
-		})
-		if err != nil {
-			return false, err
-		}
-		wiped = true
 	}
-	return wiped, nil
+	return 0, nil
+}
+
+func (db *DB) wipeRange(ctx context.Context, first, last int64) error {
+	var all, soiled []int64
+	for number := first; number <= last; number++ {
+		all = append(all, number)
+	}
+	err := db.Read(ctx, selectSoiled(all, func(number int64, _ []byte) { soiled = append(soiled, number) }))
+	if err != nil || len(soiled) == 0 {
+		return err
+	}
+	// They are read again under the write lock, so that no change to them is undone.
+	return db.Write(ctx, func(tx *Tx) error {
+		return tx.Read(ctx, selectSoiled(soiled, func(number int64, page []byte) {
+			page = bytes.Clone(page)
+			clear(unallocated(page))
+			tx.Queue("UPDATE sqlite_dbpage SET data = ? WHERE pgno = ?", page, number)
+		}))
+	})
 }
 
 // selectSoiled finds those of the pages whose unallocated space is not all zero. It finds none where
