@@ -105,3 +105,17 @@ func TestAServerWithoutTLSIsRefusedOffLoopback(t *testing.T) {
 	testenv.Is(t, err, sqldb.ErrNoTLS)
 	testenv.Equal(t, "names the option", strings.Contains(err.Error(), "?tls=false"), true)
 }
+
+func TestClosingDoesNotFailForAServerThatHasGone(t *testing.T) {
+	t.Parallel()
+	text := testenv.MySQLText(t, testenv.MySQLVar)
+	server := parse(t, text).Address()
+	proxy, err := testenv.OpenProxy(t.Context(), server)
+	testenv.OK(t, err)
+	db, err := sqldb.Open(t.Context(), parse(t, strings.Replace(text, server, proxy.Addr(), 1)), sqldb.Options{Create: true})
+	testenv.OK(t, err)
+	testenv.OK(t, db.Read(t.Context(), sqldb.Select(sqldb.Into(new(int)), "SELECT 1")))
+	proxy.Reset()
+	testenv.OK(t, proxy.Close())
+	testenv.OK(t, db.Close())
+}

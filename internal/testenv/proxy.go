@@ -24,6 +24,7 @@ type Proxy struct {
 	relays   sync.WaitGroup
 
 	loseCommit atomic.Bool
+	resets     atomic.Bool
 	lost       atomic.Int64
 	delay      atomic.Int64
 	shift      atomic.Int64
@@ -124,6 +125,12 @@ func (p *Proxy) Cut() {
 	p.cut()
 }
 
+// Reset is Cut by a TCP reset, after which a client's first write fails.
+func (p *Proxy) Reset() {
+	p.resets.Store(true)
+	p.Cut()
+}
+
 // Mend undoes Cut.
 func (p *Proxy) Mend() {
 	p.mu.Lock()
@@ -171,6 +178,9 @@ func (p *Proxy) relay(client net.Conn) {
 		pump(client, server, func([]byte) bool { return !doomed.Load() })
 	})
 	<-ctx.Done()
+	if tcp, ok := client.(*net.TCPConn); ok && p.resets.Load() {
+		_ = tcp.SetLinger(0) // It fails only if the connection has ended already.
+	}
 }
 
 // pump copies the chunks that pass, until either side fails.
