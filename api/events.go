@@ -3,6 +3,8 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,9 +18,13 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/replymem"
 )
 
 const (
+	// envelopeBytes is about what an event takes beside its data.
+	envelopeBytes = 200
+
 	usualEvents = 100
 	maxEvents   = 1000
 	// maxWait is below callTimeout. A stream sends an empty page this often.
@@ -70,10 +76,21 @@ func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.Ser
 	expires := caller(ctx).Expires
 	_, token, _ := strings.Cut(header(ctx, "authorization"), " ")
 	for wait := time.Duration(0); time.Now().Before(expires); wait = min(maxWait, time.Until(expires)) {
-		page, err := s.page(ctx, &cursor, maxEvents, wait, req.GetEncoding())
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+		var (
+			page *apiv1.ListEventsResponse
+			next feed.Cursor
+		)
+		err := replymem.Retry(ctx, func() (err error) {
+			next = feed.Cursor{Topic: cursor.Topic, Places: slices.Clone(cursor.Places)} // A page that finds no room is read again.
+			page, err = s.page(ctx, &next, maxEvents, wait, req.GetEncoding())
+			return err
+		})
+		if errors.Is(err, errOverloaded) { // A stream can wait for longer than a call.
+			continue
+		} else if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
+		cursor = next
 		// Its key may have been retired since the call began.
 		if _, err := s.verifier.Verify(ctx, strings.TrimSpace(token)); err != nil {
 			return err
@@ -91,11 +108,15 @@ func (s *eventFeed) GetSnapshot(ctx context.Context, req *apiv1.GetSnapshotReque
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
+	// It reads many archives to find the public ones, however few it gives.
+	if err := replymem.Await(ctx, replymem.Page); err != nil {
+		return nil, err
+	}
 	page, err := s.feed.Snapshot(ctx, req.GetPageToken(), limit)
 	if err != nil {
 		return nil, err
 	}
-	found, err := cloudEvents(page.Events, req.GetEncoding())
+	found, err := cloudEvents(ctx, page.Events, req.GetEncoding())
 	return &apiv1.GetSnapshotResponse{Events: found, NextPageToken: page.Token, Cursor: page.Cursor}, err
 }
 
@@ -129,7 +150,7 @@ func (s *eventFeed) page(ctx context.Context, cursor *feed.Cursor, limit int, wa
 	if err != nil {
 		return nil, err
 	}
-	found, err := cloudEvents(next, encoding)
+	found, err := cloudEvents(ctx, next, encoding)
 	return &apiv1.ListEventsResponse{Events: found, Cursor: cursor.String()}, err
 }
 
@@ -155,7 +176,18 @@ func mayRead(ctx context.Context, d topicv1.Description) bool {
 	return caller(ctx).Role == auth.Admin || d.OpenTo(caller(ctx).Topics)
 }
 
-func cloudEvents(found []topicv1.Event, encoding apiv1.Encoding) (views []*apiv1.CloudEvent, err error) {
+// cloudEvents makes room first, since events take far more memory once they are spelled out.
+func cloudEvents(ctx context.Context, found []topicv1.Event, encoding apiv1.Encoding) (views []*apiv1.CloudEvent, err error) {
+	bytes := 0
+	for _, e := range found {
+		bytes += envelopeBytes + proto.Size(e.Data)
+	}
+	if encoding != apiv1.Encoding_ENCODING_PROTOBUF {
+		bytes *= 2 // for the names of the fields
+	}
+	if err := replymem.Reserve(ctx, bytes); err != nil {
+		return nil, err
+	}
 	var text []byte
 	for _, e := range found {
 		view := &apiv1.CloudEvent{

@@ -132,11 +132,13 @@ func (s *Server) dispatch(ctx context.Context, m *method, req any, handler grpc.
 
 func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	defer arrivalOf(stream.Context()).forget()
-	return s.call(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
+	var loan replymem.Loan
+	defer loan.Repay()
+	return s.call(replymem.WithLoan(stream.Context(), &loan), info.FullMethod, nil, func(ctx context.Context) error {
 		ctx, cancel := s.untilDraining(ctx)
 		defer cancel()
 		handle := func(ctx context.Context, impl any) error {
-			enveloped := envelopedStream{ServerStream: stream, ctx: ctx, memory: &s.memory}
+			enveloped := envelopedStream{ServerStream: stream, ctx: ctx, server: s}
 			if !info.IsClientStream {
 				enveloped.arrival = arrivalOf(ctx)
 			}

@@ -9,7 +9,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -99,28 +101,38 @@ func (c envelopeCodec) Marshal(message any) (mem.BufferSlice, error) {
 	return c.CodecV2.Marshal(message)
 }
 
-// send returns only once a counted reply has left memory. gRPC itself would queue
-// it and return, and keep it for as long as the client does not read.
+// send returns only once a counted reply has left memory. gRPC itself would queue it and return, and keep
+// it for as long as the client does not read. A client may be slow for as long as nobody else lacks room.
 func (s *Server) send(stream grpc.ServerStream, reply proto.Message, loan *replymem.Loan) error {
-	if !loan.Taken() || proto.Size(reply) <= replymem.Small {
+	if loan.Size() == 0 {
 		return stream.SendMsg(reply)
 	}
 	wire, err := proto.Marshal(reply)
 	if err != nil {
 		return statusOf(err).Err()
 	}
+	if len(wire) <= replymem.Small {
+		loan.Shrink(0)
+		return stream.SendMsg(reply)
+	}
 	loan.Shrink(len(wire))
-	encoded := &encodedReply{wire: wire, written: make(chan struct{})}
+	encoded, began := &encodedReply{wire: wire, written: make(chan struct{})}, time.Now()
 	if err := stream.SendMsg(encoded); err != nil {
 		return err
 	}
-	select {
-	case <-encoded.written:
-	case <-stream.Context().Done():
-	case <-time.After(s.readerPatience):
-		cutOff(stream.Context())
+	for {
+		select {
+		case <-encoded.written:
+			return nil
+		case <-stream.Context().Done():
+			return nil
+		case <-time.After(s.readerPatience):
+			if loan.WantedSince(began) {
+				cutOff(stream.Context())
+				return status.Error(codes.Unavailable, "the reply was not read in time")
+			}
+		}
 	}
-	return nil
 }
 
 type controllerKey struct{}

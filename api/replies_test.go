@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -107,21 +108,62 @@ func TestAReplyIsCountedUntilItsReaderHasIt(t *testing.T) {
 	}
 }
 
-func TestAGRPCClientThatNeverReadsIsCutOff(t *testing.T) {
+func TestAGRPCClientThatNeverReadsIsCutOffOnceOthersLackRoom(t *testing.T) {
 	t.Parallel()
-	s := start(t)
-	id := submitLarge(t, s, 600, 1).GetBvid()
-	awaitReplyBytes(t, s, 0, 0)
-	s.Server.SetReaderPatience(time.Second)
-	var reads []func() error
+	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.ReplyMiB = 4 })
+	id := submitLarge(t, s, 540, 1).GetBvid()
+	s.Server.SetReaderPatience(50 * time.Millisecond)
 	for _, port := range []string{"gRPC port", "HTTP port"} {
-		reads = append(reads, slowReaders[port](s.Creator(7), t, s, id))
-	}
-	awaitReplyBytes(t, s, 1, 8<<20)
-	awaitReplyBytes(t, s, 0, 0)
-	for _, read := range reads {
+		awaitReplyBytes(t, s, 0, 0)
+		read := slowReaders[port](s.Creator(7), t, s, id)
+		awaitReplyBytes(t, s, 400<<10, 2<<20)
+		time.Sleep(200 * time.Millisecond)
+		testenv.OK(t, read())
+
+		awaitReplyBytes(t, s, 0, 0)
+		read = slowReaders[port](s.Creator(7), t, s, id)
+		awaitReplyBytes(t, s, 400<<10, 600<<10)
+		testenv.Equal(t, "the status of a call that needs the room", s.REST(creatorToken(s, 7), "GET /v1/archives/"+id, "").Status, http.StatusOK)
 		if read() == nil {
-			t.Error("the reply was still to be had")
+			t.Errorf("the reply was still to be had on the %s", port)
 		}
 	}
+}
+
+func TestStreamsOfEventsTakeTurnsAndMissNothing(t *testing.T) {
+	t.Parallel()
+	const archives, streams = 4, 3
+	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.ReplyMiB = 4 })
+	for range archives {
+		submitLarge(t, s, 540, 1)
+	}
+	awaitReplyBytes(t, s, 0, 0)
+	conn, err := grpc.NewClient(s.Address.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(smallWindow))
+	testenv.OK(t, err)
+	testenv.Close(t, conn)
+
+	var readers []func() error
+	for range streams {
+		stream, err := apiv1.NewEventServiceClient(conn).StreamEvents(s.As(auth.Admin), &apiv1.StreamEventsRequest{Topic: string(topicv1.ProductionTopic)})
+		testenv.OK(t, err)
+		readers = append(readers, func() error {
+			for seen := map[string]bool{}; len(seen) < archives; {
+				page, err := stream.Recv()
+				if err != nil {
+					return err
+				}
+				for _, event := range page.GetEvents() {
+					seen[event.GetSubject()] = true
+				}
+			}
+			return nil
+		})
+	}
+	awaitReplyBytes(t, s, 400<<10, 2<<20)
+	var reading errgroup.Group
+	for _, read := range readers {
+		reading.Go(read)
+	}
+	testenv.OK(t, reading.Wait())
+	awaitReplyBytes(t, s, 0, 0)
 }

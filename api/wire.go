@@ -70,14 +70,21 @@ func (s *Server) answer(ctx context.Context, generated grpc.MethodHandler, impl 
 type envelopedStream struct {
 	grpc.ServerStream
 	ctx     context.Context //nolint:containedctx // gRPC's streams carry theirs.
-	memory  *budget
+	server  *Server
 	arrival *arrival // nil if the requests are a stream
 }
 
 func (s envelopedStream) Context() context.Context { return s.ctx }
 
+// SendMsg gives back the room that the handler had made for the message.
+func (s envelopedStream) SendMsg(message any) error {
+	loan := replymem.LoanOf(s.ctx)
+	defer loan.Shrink(0)
+	return s.server.send(s.ServerStream, message.(proto.Message), loan)
+}
+
 func (s envelopedStream) RecvMsg(into any) error {
-	e := &envelope{memory: loan{budget: s.memory}, arrival: s.arrival}
+	e := &envelope{memory: loan{budget: &s.server.memory}, arrival: s.arrival}
 	defer e.arrival.forget() // A stream has no time limit.
 	defer e.memory.repay()
 	defer wantMore(s.ctx)()

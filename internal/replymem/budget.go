@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // fairShare is the part of a budget that one holder may take however full it is.
@@ -24,6 +25,7 @@ type Budget struct {
 
 	mu       sync.Mutex
 	byHolder map[Holder]int64
+	lacked   time.Time // when there was last no room
 }
 
 // NewBudget returns a budget of that many bytes. Zero lifts the limit.
@@ -109,6 +111,7 @@ func (l *Loan) grow(bytes int, force bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !force && b.Held()+size-l.size > b.ceiling(l.holder, l.size, size) {
+		b.lacked = time.Now()
 		return false
 	}
 	b.add(l.holder, size-l.size)
@@ -128,7 +131,11 @@ func (l *Loan) hasTurn() bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.byHolder[l.holder]-l.size <= b.limit/fairShare
+	if b.byHolder[l.holder]-l.size > b.limit/fairShare {
+		b.lacked = time.Now()
+		return false
+	}
+	return true
 }
 
 // Shrink gives back all but that much memory, as when only the encoded reply is left.
@@ -151,9 +158,24 @@ func (l *Loan) Repay() {
 	l.Shrink(0)
 }
 
-// Taken reports whether the loan holds any memory.
-func (l *Loan) Taken() bool {
+// Size returns the memory that the loan holds.
+func (l *Loan) Size() int {
+	if l == nil {
+		return 0
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.size > 0
+	return int(l.size)
+}
+
+// WantedSince reports whether the loan's budget has lacked room for a reply since then.
+func (l *Loan) WantedSince(then time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.budget == nil {
+		return false
+	}
+	l.budget.mu.Lock()
+	defer l.budget.mu.Unlock()
+	return l.budget.lacked.After(then)
 }

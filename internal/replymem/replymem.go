@@ -64,14 +64,18 @@ func Await(ctx context.Context, bytes int) error {
 }
 
 // Retry runs load, and again if it failed in Reserve and the room was had within a few seconds.
+// While it waits it gives back what load had reserved, or loads that all need a little more would wait for each other.
 func Retry(ctx context.Context, load func() error) error {
 	var giveUp time.Time
+	loan := LoanOf(ctx)
+	before := loan.Size()
 	for {
 		err := load()
 		shortage, short := errors.AsType[shortageError](err)
 		if !short {
 			return err
 		}
+		loan.Shrink(before)
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(patience)
 		}

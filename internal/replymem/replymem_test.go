@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/replymem"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -76,5 +78,27 @@ func TestAnOverdraftHoldsBackItsOwnCallerAlone(t *testing.T) {
 		}
 		testenv.OK(t, replymem.AwaitTurn(request(t, budget, 2)))
 		testenv.Equal(t, "the reason", fault.From(replymem.AwaitTurn(request(t, budget, 1))).Reason, "OVERLOADED")
+	})
+}
+
+func TestLoadsThatAllNeedMoreDoNotWaitForEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := replymem.NewBudget(limit)
+		var loads errgroup.Group
+		for creator := range int64(15) { // Their first pages take all that they may.
+			ctx := request(t, budget, creator+1)
+			loads.Go(func() error {
+				defer replymem.LoanOf(ctx).Repay()
+				return replymem.Retry(ctx, func() error {
+					if err := replymem.Reserve(ctx, replymem.Page); err != nil {
+						return err
+					}
+					time.Sleep(time.Millisecond)
+					return replymem.Reserve(ctx, replymem.Page+100) // The reply is a little larger than its items.
+				})
+			})
+		}
+		testenv.OK(t, loads.Wait())
+		testenv.Equal(t, "what is held afterwards", budget.Held(), 0)
 	})
 }
