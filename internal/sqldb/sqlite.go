@@ -37,6 +37,7 @@ type sqliteDialect struct {
 	writer  prepared
 	conn    *sql.Conn
 	turn    chan struct{} // held by the one transaction on conn
+	reading chan struct{} // has a place for each reading connection
 }
 
 func openSQLite(ctx context.Context, db *DB, options Options) error {
@@ -66,7 +67,10 @@ func openSQLite(ctx context.Context, db *DB, options Options) error {
 	if err != nil {
 		return err
 	}
-	d := &sqliteDialect{readers: prepared{on: db.readers}, writer: prepared{on: conn}, conn: conn, turn: make(chan struct{}, 1)}
+	d := &sqliteDialect{
+		readers: prepared{on: db.readers}, writer: prepared{on: conn}, conn: conn,
+		turn: make(chan struct{}, 1), reading: make(chan struct{}, options.Readers),
+	}
 	db.dialect = d
 	// Changing the journal mode does not wait for another process that is doing the same.
 	err = Retry(ctx, 5*time.Second, func() error {
@@ -134,7 +138,15 @@ func (d *sqliteDialect) close() error {
 	return errors.Join(d.readers.close(), d.writer.close(), d.conn.Close())
 }
 
+// read keeps its place from its first query to its last. The pool alone would queue it again for
+// each, so that any number of callers could be holding large results while they waited.
 func (d *sqliteDialect) read(ctx context.Context, queries []Query) error {
+	select {
+	case d.reading <- struct{}{}:
+		defer func() { <-d.reading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	return d.readers.query(ctx, queries)
 }
 
