@@ -23,7 +23,7 @@ type draft struct {
 
 // build parses a record's cells. Its error names every bad cell.
 func (l *layout) build(cells []cell) (*apiv1.ImportRow, error) {
-	d := &draft{layout: l, row: new(apiv1.ImportRow)}
+	d := &draft{layout: l, row: new(apiv1.ImportRow), blank: l.mustGive}
 	var problems []string
 	for _, group := range [][]cell{cells, l.constants} {
 		for at, c := range group {
@@ -146,7 +146,7 @@ func (d *draft) finish() error {
 	row := d.row
 	for i, f := range fields {
 		if f.kind == kindAccess && d.blank&^d.given&(1<<i) != 0 {
-			return fmt.Errorf("the %s is blank, and the archive may be one that is hidden; fill it in", f.name)
+			return fmt.Errorf("the %s is blank or left out, and the archive may be one that is hidden; fill it in", f.name)
 		}
 	}
 	switch {

@@ -221,8 +221,11 @@ func (j *jsonRows) finishArray() error {
 func (j *jsonRows) markWrapper(wrapper string) {
 	j.flatten(wrapper, "", maxNesting, func(name, value string) {
 		key, text := normalize(name[strings.LastIndexByte(name, '.')+1:]), normalize(scalar(value))
-		empty := isContainer(value) && text == "" // as the array of rows is here
-		if !empty && !among(envelope, key) && (key != "status" || !among("ok success 200", text)) {
+		harmless := among(envelope, key) || key == "status" && among("ok success 200", text)
+		if isContainer(value) {
+			harmless = text == "" // as the array of rows is here
+		}
+		if !harmless {
 			j.layout.markMember(name)
 		}
 	})

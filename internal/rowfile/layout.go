@@ -36,6 +36,7 @@ type layout struct {
 	wanted     []string           // the columns that Options.Map names
 	constants  []cell             // from Options.Set
 	surest     []rank             // by field: the best rank among the file's columns
+	mustGive   uint64             // a bit for each field that counts as blank in a row that leaves it out
 	columns    map[string]*column
 	ignored    []string // the columns that feed no field, unread or not
 	unread     []*column
@@ -183,6 +184,9 @@ func (l *layout) column(name string) *column {
 		}
 		if m.rank >= l.surest[m.field] || fields[m.field].kind == kindAccess {
 			c.fields = append(c.fields, m.field)
+			if c.flag.no == "private" && c.flag.field == fields[m.field].name {
+				l.mustGive |= 1 << m.field // Many JSON writers leave out a member that is false.
+			}
 		}
 	}
 	if len(l.columns) < maxColumns {

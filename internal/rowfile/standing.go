@@ -51,14 +51,24 @@ func parseAnswer(text string) (*bool, error) {
 // settleStanding keeps the standing fields only beside the state that the file gave with them.
 // Otherwise --set state=rejected would leave an approved revision in view.
 func (d *draft) settleStanding(cells []cell) {
+	firstStanding := len(fields) - len(standingFields)
+	if d.given>>firstStanding == 0 {
+		return
+	}
 	row := d.row
-	if row.GetState() == apiv1.State_STATE_UNSPECIFIED || d.isSet("state") {
-		row.OtherStates, row.LiveContent, row.LockReason, row.RejectReason, row.DeletedByStaff = nil, nil, "", "", nil
+	stateless := row.GetState() == apiv1.State_STATE_UNSPECIFIED || d.isSet("state")
+	// An open archive keeps no reason and no remover, so a row that gives one may be hidden after all.
+	contradicted := row.GetState() == apiv1.State_STATE_OPEN && (row.GetLockReason() != "" || row.GetRejectReason() != "" || row.GetDeletedByStaff())
+	if stateless || contradicted {
 		for _, c := range cells {
-			if !c.column.unread && slices.ContainsFunc(c.column.fields, func(i int) bool { return fields[i].standing() }) {
+			standing := slices.ContainsFunc(c.column.fields, func(i int) bool { return fields[i].standing() })
+			if standing && !c.column.unread && c.text != "" {
 				d.markUnread(c.column)
 			}
 		}
+	}
+	if stateless {
+		row.OtherStates, row.LiveContent, row.LockReason, row.RejectReason, row.DeletedByStaff = nil, nil, "", "", nil
 	}
 	// Parts are most of a large archive, and two copies might not fit in a request.
 	same := func(a, b *apiv1.Part) bool { return proto.Equal(a, b) }

@@ -25,26 +25,30 @@ func TestUnreadColumns(t *testing.T) {
 		opts Options
 		want string
 	}{
-		"unknown":                   {"mid,title,is_shielded\n1,t,1\n", Options{}, "is_shielded"},
-		"with no name":              {"mid,title,\n1,t,blocked\n", Options{}, "(no name)"},
-		"with no name and no cells": {"mid,title,\n1,t,\n", Options{}, ""},
-		"late":                      {strings.Repeat(object+"\n", chunkBytes/10) + with(`"blocked":true`), Options{}, "blocked"},
-		"nested":                    {with(`"rights":{"blocked":true}`), Options{}, "rights.blocked"},
-		"nested deeply":             {with(`"a":{"b":{"c":{"d":{"e":{"blocked":true}}}}}`), Options{}, "a.b.c.d.e"},
-		"under a known name":        {with(`"aid":1,"url":{"blocked":true}`), Options{}, "url"},
-		"in a part":                 {with(`"parts":[{"cid":1,"blocked":true}]`), Options{}, "parts[].blocked"},
-		"around the rows":           {`{"code":0,"status":"ok","data":{"list":[` + object + `],"total":1,"blocked":[1]}}`, Options{}, "data.blocked"},
-		"a state that is left out":  {"mid,title,status\n1,t,locked\n", Options{Set: names{"state": ""}}, "status"},
-		"a schedule left out":       {"mid,title,publish_at\n1,t,2999-01-01\n", Options{Set: names{"publish_at": ""}}, "publish_at"},
-		"displaced by a map":        {"mid,title,a,is_deleted\n1,t,open,1\n", Options{Map: names{"state": "a"}}, "is_deleted"},
-		"a reason with no state":    {"mid,title,lock_reason\n1,t,piracy\n", Options{}, "lock_reason"},
-		"replaced on purpose":       {"mid,title,desc,description,privacy\n1,t,a,b,3\n", Options{Set: names{"mid": "2", "visibility": "public"}}, ""},
-		"a CSV export":              {export(t, CSV, exported), Options{}, ""},
-		"a JSONL export":            {export(t, JSONL, exported), Options{}, ""},
-		"the API's list":            {`{"archives":[` + with(`"state":"STATE_OPEN","revision":1,"live_revision":1,"failure":null`) + `],"total_size":1}`, Options{}, ""},
-		"a recognised list":         {bilibili + "0\n", Options{}, ""},
-		"one with a paid video":     {bilibili + "1\n", Options{}, "is_pay"},
-		"a known name elsewhere":    {"mid,title,author\n1,t,me\n", Options{}, "author"},
+		"unknown":                     {"mid,title,is_shielded\n1,t,1\n", Options{}, "is_shielded"},
+		"with no name":                {"mid,title,\n1,t,blocked\n", Options{}, "(no name)"},
+		"with no name and no cells":   {"mid,title,\n1,t,\n", Options{}, ""},
+		"late":                        {strings.Repeat(object+"\n", chunkBytes/10) + with(`"blocked":true`), Options{}, "blocked"},
+		"nested":                      {with(`"rights":{"blocked":true}`), Options{}, "rights.blocked"},
+		"nested deeply":               {with(`"a":{"b":{"c":{"d":{"e":{"blocked":true}}}}}`), Options{}, "a.b.c.d.e"},
+		"under a known name":          {with(`"aid":1,"url":{"blocked":true}`), Options{}, "url"},
+		"in a part":                   {with(`"parts":[{"cid":1,"blocked":true}]`), Options{}, "parts[].blocked"},
+		"around the rows":             {`{"code":0,"status":"ok","data":{"list":[` + object + `],"total":1,"blocked":[1]}}`, Options{}, "data.blocked"},
+		"a state that is left out":    {"mid,title,status\n1,t,locked\n", Options{Set: names{"state": ""}}, "status"},
+		"a schedule left out":         {"mid,title,publish_at\n1,t,2999-01-01\n", Options{Set: names{"publish_at": ""}}, "publish_at"},
+		"displaced by a map":          {"mid,title,a,is_deleted\n1,t,open,1\n", Options{Map: names{"state": "a"}}, "is_deleted"},
+		"a reason with no state":      {"mid,title,lock_reason\n1,t,piracy\n", Options{}, "lock_reason"},
+		"a lock beside an open state": {"mid,title,state,lock_reason,reject_reason\n1,t,open,piracy,\n", Options{}, "lock_reason"},
+		"a removal beside one":        {"mid,title,state,deleted_by_staff\n1,t,open,true\n", Options{}, "deleted_by_staff"},
+		"no removal beside one":       {"mid,title,state,deleted_by_staff\n1,t,open,false\n", Options{}, ""},
+		"a list under a count's name": {`{"videos":[` + object + `],"trash":[1]}`, Options{}, "trash"},
+		"replaced on purpose":         {"mid,title,desc,description,privacy\n1,t,a,b,3\n", Options{Set: names{"mid": "2", "visibility": "public"}}, ""},
+		"a CSV export":                {export(t, CSV, exported), Options{}, ""},
+		"a JSONL export":              {export(t, JSONL, exported), Options{}, ""},
+		"the API's list":              {`{"archives":[` + with(`"state":"STATE_OPEN","revision":1,"live_revision":1,"failure":null`) + `],"total_size":1}`, Options{}, ""},
+		"a recognised list":           {bilibili + "0\n", Options{}, ""},
+		"one with a paid video":       {bilibili + "1\n", Options{}, "is_pay"},
+		"a known name elsewhere":      {"mid,title,author\n1,t,me\n", Options{}, "author"},
 	} {
 		r, err := newReader(strings.NewReader(c.file), "", c.opts)
 		if err != nil {
@@ -70,6 +74,16 @@ func TestWhatARowClears(t *testing.T) {
 		rows, err := readAll(file, Options{Set: map[Field]string{"channel": ""}})
 		if err != nil || !slices.Equal(rows[0].Archive.GetClearFields(), want) {
 			t.Errorf("%s: got %v, %v; want it to clear %q", file, rows, err, want)
+		}
+	}
+}
+
+// Go's omitempty and protobuf's JSON both leave out a member that is false.
+func TestARowThatLeavesOutIsPublicIsRefused(t *testing.T) {
+	for member, refused := range map[string]bool{"is_public": true, "is_private": false} {
+		rows, err := readAll(`{"mid":1,"title":"without"}`+"\n"+`{"mid":1,"title":"with","`+member+`":true}`, Options{})
+		if err != nil || (rows[0].Err != nil) != refused || rows[1].Err != nil {
+			t.Errorf("%s: got %v, %v", member, rows, err)
 		}
 	}
 }

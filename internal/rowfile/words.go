@@ -3,6 +3,7 @@ package rowfile
 import (
 	"fmt"
 	"strings"
+	"unicode"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
@@ -48,8 +49,10 @@ var (
 )
 
 func (v vocabulary[T]) parse(text string) (T, error) {
-	if n, err := parseID(text); err == nil {
-		text = fmt.Sprint(n)
+	if strings.ContainsFunc(text, unicode.IsDigit) {
+		if n, err := parseID(text); err == nil {
+			text = fmt.Sprint(n)
+		}
 	}
 	word := strings.TrimPrefix(normalize(text), v.prefix)
 	// Punctuation is dropped from words, but "-1" and "!public" are not "1" and "public".
