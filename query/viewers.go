@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,7 +71,7 @@ func (v *Viewers) Get(ctx context.Context, id string) (*apiv1.PublicArchive, err
 }
 
 // BatchGet returns the public archives among ids, each of which may be several apart by commas.
-// One whose row is damaged counts as missing, so that the others are served.
+// One whose row is damaged is listed as unavailable, so that the others are served.
 func (v *Viewers) BatchGet(ctx context.Context, given []string) (*apiv1.BatchGetPublicArchivesResponse, error) {
 	var (
 		ids  []string
@@ -94,15 +95,19 @@ func (v *Viewers) BatchGet(ctx context.Context, given []string) (*apiv1.BatchGet
 	}
 
 	found, err := v.get(ctx, aids...)
-	if err != nil && !errors.Is(err, public.ErrDamaged) {
+	damaged, othersFound := errors.AsType[public.DamagedAIDs](err)
+	if err != nil && !othersFound {
 		return nil, err
 	}
 	resp := &apiv1.BatchGetPublicArchivesResponse{Archives: make([]*apiv1.PublicArchive, 0, len(found))}
 	for i, a := range found {
-		if a == nil {
-			resp.MissingIds = append(resp.MissingIds, ids[i])
-		} else {
+		switch {
+		case a != nil:
 			resp.Archives = append(resp.Archives, a)
+		case slices.Contains(damaged, aids[i]):
+			resp.UnavailableIds = append(resp.UnavailableIds, ids[i])
+		default:
+			resp.MissingIds = append(resp.MissingIds, ids[i])
 		}
 	}
 	return resp, nil

@@ -328,9 +328,11 @@ type BatchGetPublicArchivesResponse struct {
 	// In the order asked.
 	Archives []*PublicArchive `protobuf:"bytes,1,rep,name=archives,proto3" json:"archives,omitempty"`
 	// The ids, as they were spelled, that name no public archive.
-	MissingIds    []string `protobuf:"bytes,2,rep,name=missing_ids,json=missingIds,proto3" json:"missing_ids,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MissingIds []string `protobuf:"bytes,2,rep,name=missing_ids,json=missingIds,proto3" json:"missing_ids,omitempty"`
+	// The ids, as they were spelled, of archives whose public copy is damaged. Ask again later.
+	UnavailableIds []string `protobuf:"bytes,3,rep,name=unavailable_ids,json=unavailableIds,proto3" json:"unavailable_ids,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *BatchGetPublicArchivesResponse) Reset() {
@@ -377,6 +379,13 @@ func (x *BatchGetPublicArchivesResponse) GetMissingIds() []string {
 	return nil
 }
 
+func (x *BatchGetPublicArchivesResponse) GetUnavailableIds() []string {
+	if x != nil {
+		return x.UnavailableIds
+	}
+	return nil
+}
+
 var File_api_v1_public_service_proto protoreflect.FileDescriptor
 
 const file_api_v1_public_service_proto_rawDesc = "" +
@@ -408,11 +417,12 @@ const file_api_v1_public_service_proto_rawDesc = "" +
 	"\x17GetPublicArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"1\n" +
 	"\x1dBatchGetPublicArchivesRequest\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids\"x\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\xa1\x01\n" +
 	"\x1eBatchGetPublicArchivesResponse\x125\n" +
 	"\barchives\x18\x01 \x03(\v2\x19.gaojian.v1.PublicArchiveR\barchives\x12\x1f\n" +
 	"\vmissing_ids\x18\x02 \x03(\tR\n" +
-	"missingIds2\x9d\x02\n" +
+	"missingIds\x12'\n" +
+	"\x0funavailable_ids\x18\x03 \x03(\tR\x0eunavailableIds2\x9d\x02\n" +
 	"\rPublicService\x12t\n" +
 	"\x10GetPublicArchive\x12#.gaojian.v1.GetPublicArchiveRequest\x1a\x19.gaojian.v1.PublicArchive\" \x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/public/archives/{id}\x12\x95\x01\n" +
 	"\x16BatchGetPublicArchives\x12).gaojian.v1.BatchGetPublicArchivesRequest\x1a*.gaojian.v1.BatchGetPublicArchivesResponse\"$\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/public/archives:batchGetB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"

@@ -95,6 +95,9 @@ func (r *Reader) askHome(ctx context.Context, aids []idgen.AID) (map[idgen.AID]*
 	if err != nil {
 		return nil, err
 	}
+	if len(reply.GetUnavailableIds()) > 0 {
+		return nil, public.ErrDamaged // Home cannot tell, so the copy answers.
+	}
 	for _, a := range reply.GetArchives() {
 		found[idgen.AID(a.GetAid())] = a
 	}

@@ -1,7 +1,6 @@
 package public
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -42,8 +41,8 @@ type entry struct {
 	archive *apiv1.PublicArchive // nil if there is none
 	size    uint32
 	// An entry with either of these is not cached.
-	unread bool // the archive was too large for its load
-	damage error
+	unread  bool // the archive was too large for its load
+	damaged bool
 }
 
 // NewCache returns a cache of about size bytes for a store with that many shards.
@@ -65,7 +64,7 @@ func NewCache(model *Model, shards int, size uint64, log *slog.Logger) *Cache {
 
 // Get returns the archives in the order asked, with nil for any that is not
 // public. They are shared, and must not be changed. If a row is damaged, Get
-// returns the other archives together with ErrDamaged.
+// returns the other archives together with ErrDamaged, whose cause is DamagedAIDs.
 func (c *Cache) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArchive, error) {
 	archives := make([]*apiv1.PublicArchive, len(aids))
 	var missed []idgen.AID
@@ -88,7 +87,7 @@ func (c *Cache) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArch
 	if err != nil {
 		return nil, err
 	}
-	var damage error
+	var damaged DamagedAIDs
 	for i, aid := range aids {
 		if archives[i] != nil {
 			continue
@@ -97,9 +96,15 @@ func (c *Cache) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArch
 		if e.unread {
 			e = large[aid]
 		}
-		archives[i], damage = e.archive, cmp.Or(damage, e.damage)
+		archives[i] = e.archive
+		if e.damaged {
+			damaged = append(damaged, aid)
+		}
 	}
-	return archives, damage
+	if damaged != nil {
+		return archives, ErrDamaged.Because(damaged)
+	}
+	return archives, nil
 }
 
 // Run loads misses and follows the database's changes until ctx ends.

@@ -128,9 +128,9 @@ func TestADamagedRowFailsOnlyItsOwnArchive(t *testing.T) {
 		pt.Exec(t, u, "UPDATE public_archives SET doc = x'ff' WHERE aid = 2", "UPDATE public_archives SET doc = x'0801' WHERE aid = 3")
 		viewers := query.NewViewers(cacheOf(t, model))
 
-		batch, err := viewers.BatchGet(ctx, []string{"1,2,3"})
+		batch, err := viewers.BatchGet(ctx, []string{"1,2,3,4"})
 		testenv.OK(t, err)
-		testenv.Equal(t, "the batch", fmt.Sprint(batch.GetArchives()[0].GetTitle(), batch.GetMissingIds()), "whole[2 3]")
+		testenv.Equal(t, "the batch", fmt.Sprint(batch.GetArchives()[0].GetTitle(), batch.GetUnavailableIds(), batch.GetMissingIds()), "whole[2 3] [4]")
 		_, err = viewers.Get(ctx, "2")
 		testenv.Is(t, err, public.ErrDamaged)
 		testenv.Is(t, model.Damage(ctx), public.ErrDamaged)

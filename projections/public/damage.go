@@ -18,6 +18,13 @@ const maxDamaged = 10
 // ErrDamaged is the fault for an archive whose row cannot be decoded.
 var ErrDamaged = fault.New(fault.Internal, "PUBLIC_ROW_DAMAGED", "the public copy of an archive is damaged")
 
+// DamagedAIDs is the cause of a read's ErrDamaged: those of its archives whose rows cannot be decoded.
+type DamagedAIDs []idgen.AID
+
+func (d DamagedAIDs) Error() string {
+	return fmt.Sprint("viewers cannot read the aids ", []idgen.AID(d))
+}
+
 // damagedRows are the archives whose rows a cache could not decode.
 type damagedRows struct {
 	mu   sync.Mutex
@@ -50,7 +57,7 @@ func (m *Model) Damage(ctx context.Context) error {
 	if len(suspects) == 0 {
 		return nil
 	}
-	var damaged []idgen.AID
+	var damaged DamagedAIDs
 	err := m.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
 		damaged = nil
 		return []sqldb.Query{selectOpen(func(r row) error {
@@ -67,5 +74,5 @@ func (m *Model) Damage(ctx context.Context) error {
 	if len(damaged) == 0 {
 		return nil
 	}
-	return ErrDamaged.Because(fmt.Errorf("viewers cannot read the aids %v; at home, run `gaojian verify --repair`", damaged))
+	return ErrDamaged.Because(fmt.Errorf("%w; at home, run `gaojian verify --repair`", damaged))
 }

@@ -140,11 +140,13 @@ func (c *Cache) load(ctx context.Context, aids []idgen.AID, maxSize int) (map[id
 		}
 		e := entry{size: uint32(size) + uint32(len(counts)), unread: size > int64(maxSize)}
 		if !e.unread {
-			e.archive, e.damage = row{aid: idgen.AID(aid), counts: counts, doc: doc}.view()
-		}
-		if e.damage != nil {
-			e.archive = nil
-			c.model.damaged.add(idgen.AID(aid))
+			view, err := row{aid: idgen.AID(aid), counts: counts, doc: doc}.view()
+			if err == nil {
+				e.archive = view
+			} else {
+				e.damaged = true
+				c.model.damaged.add(idgen.AID(aid))
+			}
 		}
 		found[idgen.AID(aid)] = e
 		return nil
@@ -160,7 +162,7 @@ func (c *Cache) load(ctx context.Context, aids []idgen.AID, maxSize int) (map[id
 	}
 	c.loaded()
 	for _, aid := range aids {
-		if e := found[aid]; !e.unread && e.damage == nil {
+		if e := found[aid]; !e.unread && !e.damaged {
 			c.entries.Set(aid, e)
 		}
 	}

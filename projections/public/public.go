@@ -12,7 +12,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -154,10 +153,7 @@ func (r row) view() (*apiv1.PublicArchive, error) {
 	if err == nil && view.GetAid() != int64(r.aid) {
 		err = errors.New("it holds another aid")
 	}
-	if err != nil {
-		return view, ErrDamaged.Because(fmt.Errorf("the row of archive %d: %w", r.aid, err))
-	}
-	return view, nil
+	return view, err
 }
 
 // selectOpen reads open archives. A row is valid only during its call of each.
