@@ -6,6 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -86,9 +89,17 @@ func (r *round) catchUp(ctx context.Context) (more bool, err error) {
 	}
 }
 
+// read gives up early on its first attempt. That stays stuck if it meets a shard that has
+// just begun to hang, whereas a later one passes over the shard. The second allows for a slow link.
 func (r *round) read(ctx context.Context, topic topicv1.Topic, cursor string, limit int32) (*apiv1.ListEventsResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	page, err := r.Home.ListEvents(ctx, &apiv1.ListEventsRequest{Topic: string(topic), Cursor: cursor, PageSize: limit, Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
+	attempt := func(timeout time.Duration) (*apiv1.ListEventsResponse, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return r.Home.ListEvents(ctx, &apiv1.ListEventsRequest{Topic: string(topic), Cursor: cursor, PageSize: limit, Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
+	}
+	page, err := attempt(firstTimeout)
+	if status.Code(err) == codes.DeadlineExceeded {
+		page, err = attempt(callTimeout)
+	}
 	return page, fromHome(err)
 }

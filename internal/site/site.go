@@ -32,6 +32,8 @@ const (
 	poll        = 200 * time.Millisecond
 	retryPause  = time.Second
 	callTimeout = 20 * time.Second
+	// firstTimeout is a little longer than home takes to find that a shard hangs.
+	firstTimeout = 6 * time.Second
 )
 
 // The ways in which a site fails to follow its home.
