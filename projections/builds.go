@@ -75,9 +75,9 @@ func Heads(ctx context.Context, store *dbproxy.Store) (events.Cursor, error) {
 	return ends, nil
 }
 
-// SwapPatience is how long the served build may stand still while a newer one catches up with it.
-// After that the swap is undone, and the served build is projected again.
-const SwapPatience = 2 * time.Second
+// SwapPatience is how long a new build may come no nearer to the served one, which stands still
+// meanwhile. After that the swap is undone, and the served build is projected again.
+const SwapPatience = 4 * time.Second
 
 // unswapped returns the roles as they were before the current build was made current.
 func (b Builds) unswapped() Builds {
@@ -94,19 +94,21 @@ type keeper struct {
 	// The served build stopped changing when candidate became current, so it
 	// shows nothing beyond goal, which was read after that.
 	candidate Build
-	since     time.Time // when this keeper found candidate current
 	goal      events.Cursor
+	reached   events.Position // the sum of candidate's positions, each counted up to its goal
+	movedAt   time.Time       // when this keeper found candidate current, or nearer to goal
 }
 
 // tend takes one step, and reports whether it should soon take another.
 func (k *keeper) tend(ctx context.Context) (busy bool, err error) {
+	began := time.Now()
 	from, err := k.model.Builds(ctx)
 	if err != nil {
 		return false, err
 	}
 	k.current.Store(int32(from.Current))
 	if k.candidate != from.Current {
-		k.candidate, k.since, k.goal = from.Current, time.Now(), nil
+		k.candidate, k.goal, k.reached, k.movedAt = from.Current, nil, 0, began
 	}
 	to := from
 	switch from.Current {
@@ -115,12 +117,15 @@ func (k *keeper) tend(ctx context.Context) (busy bool, err error) {
 	case from.Served:
 		return k.model.Sweep(ctx)
 	default:
-		ready, err := k.ready(ctx, from)
+		at, err := k.checkpoints(ctx, from)
 		switch {
-		case from.Served != 0 && (err != nil || time.Since(k.since) > SwapPatience):
+		case from.Served != 0 && (err != nil || time.Since(k.movedAt) > SwapPatience):
 			to = from.unswapped()
-		case err != nil || !ready:
+		case err != nil:
 			return true, err
+		case !at.Include(k.goal):
+			k.noteProgress(at, began)
+			return true, nil
 		default:
 			to.Served = from.Current
 		}
@@ -128,18 +133,28 @@ func (k *keeper) tend(ctx context.Context) (busy bool, err error) {
 	return true, k.model.Arrange(ctx, from, to)
 }
 
-// ready reports whether the current build has all that the served one can have shown.
-func (k *keeper) ready(ctx context.Context, builds Builds) (_ bool, err error) {
+// checkpoints returns the current build's, having first read the goal if need be.
+func (k *keeper) checkpoints(ctx context.Context, builds Builds) (_ Checkpoints, err error) {
 	if builds.Served != 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, k.since.Add(SwapPatience))
+		ctx, cancel = context.WithDeadline(ctx, k.movedAt.Add(SwapPatience))
 		defer cancel()
 	}
 	if k.goal == nil {
 		if k.goal, err = Heads(ctx, k.store); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	at, err := k.model.Checkpoints(ctx, builds.Current)
-	return at.Include(k.goal), err
+	return k.model.Checkpoints(ctx, builds.Current)
+}
+
+// noteProgress gives the swap more time if the build has come nearer to the goal. The goal is fixed, so that ends.
+func (k *keeper) noteProgress(at Checkpoints, now time.Time) {
+	var reached events.Position
+	for _, end := range k.goal {
+		reached += min(at[end.Shard].Position, end.Position)
+	}
+	if reached > k.reached {
+		k.reached, k.movedAt = reached, now
+	}
 }
