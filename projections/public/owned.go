@@ -16,19 +16,22 @@ const abandonedAfter = 5 * time.Second
 
 // ErrOtherStore keeps a store from changing the C side of another.
 var ErrOtherStore = fault.New(fault.Precondition, "PUBLIC_STORE_OF_ANOTHER",
-	"the database at --public-store is another store's C side, and is left alone; give this store its own, or drop that database if this store replaces the other")
+	"the database at --public-store is another store's C side, and is left alone; give this store its own. "+
+		"If this store replaces the other, stop the other's instances and restart this one; unless it was restored from the other, drop that database too")
 
 // Owned is a Model at a place that an operator named, and so may have named for two stores. Whatever
 // writes to a model first asks for its builds, and Owned refuses that while they are another store's.
 //
-// A restored store takes over from the store whose backup it was, once that one has stopped projecting.
+// A restored store takes over from the store whose backup it was, but only if it has never seen that
+// one project. Otherwise it is a rehearsal, and a restart of the real store must not hand it the C side.
 type Owned struct {
 	*Model
 	Control *control.Control
 
 	mu      sync.Mutex
-	turns   int64 // the sum of the other store's, as last read
-	movedAt time.Time
+	turns   int64     // the sum of the other store's, as last read
+	foundAt time.Time // when they were first read
+	moved   bool
 }
 
 // Builds implements projections.Model.
@@ -49,17 +52,21 @@ func (o *Owned) Builds(ctx context.Context) (projections.Builds, error) {
 	}
 	if predecessor, err := o.Control.Predecessor(ctx); err != nil {
 		return projections.Builds{}, err
-	} else if other != predecessor || !o.standsStill(turns) {
+	} else if other != predecessor || !o.abandoned(turns) {
 		return projections.Builds{}, ErrOtherStore
 	}
 	return builds, nil
 }
 
-func (o *Owned) standsStill(turns int64) bool {
+// abandoned reports whether the other store's turns have stood still ever since this instance found them, and for long enough.
+func (o *Owned) abandoned(turns int64) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if turns != o.turns {
-		o.turns, o.movedAt = turns, time.Now()
+	if o.foundAt.IsZero() {
+		o.foundAt = time.Now()
+	} else if turns > o.turns { // The sum falls when a build is discarded.
+		o.moved = true
 	}
-	return time.Since(o.movedAt) > abandonedAfter
+	o.turns = turns
+	return !o.moved && time.Since(o.foundAt) > abandonedAfter
 }

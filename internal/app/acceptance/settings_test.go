@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/app"
@@ -110,9 +111,19 @@ func TestASecondStoreLeavesTheCSideOfTheFirstAlone(t *testing.T) {
 		status := s.TryCLI("status").Stdout
 		testenv.Equal(t, "its status says why in\n"+status, strings.Contains(status, "is left alone"), true)
 	}
+	pt.Import(t, first.Store, 3, 3, "first")
 	first.Verify()
 	testenv.OK(t, shows(t.Context(), first.Client, "1", "first 1"))
 
+	// The first store is down for longer than a restored one waits, as it may be for a restart.
 	first.Stop()
-	testenv.Eventually(t, func() error { return shows(t.Context(), rehearsal.Client, "2", "second 2") })
+	rehearsal.TryCLI("status")
+	time.Sleep(6 * time.Second)
+	testenv.Equal(t, "the rehearsal still leaves it alone", strings.Contains(rehearsal.TryCLI("status").Stdout, "is left alone"), true)
+
+	staging.Stop() // It could claim the C side in the moment when that is nobody's.
+	rehearsal.Stop()
+	rehearsal = apptest.Start(t, restored, shared)
+	pt.Import(t, rehearsal.Store, 4, 4, "restored")
+	testenv.Eventually(t, func() error { return shows(t.Context(), rehearsal.Client, "4", "restored 4") })
 }
