@@ -23,6 +23,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -77,6 +78,7 @@ type Broker struct {
 	confirmed            atomic.Pointer[time.Time] // when the streams were last seen to be the store's
 	port                 int                       // that an embedded broker last listened on
 	refusals             rate.Sometimes            // logs refused batches
+	erasing              *semaphore.Weighted       // see TurnToErase
 }
 
 // link is a connection, which reconnects by itself.
@@ -119,7 +121,10 @@ func New(config Config) (*Broker, error) {
 			return nil, errors.New("the broker's URL must be nats://host:port or tls://host:port, or several apart by commas")
 		}
 	}
-	b := &Broker{Config: config, ready: make(chan struct{}), tried: make(chan struct{}), refusals: rate.Sometimes{Interval: time.Minute}}
+	b := &Broker{
+		Config: config, ready: make(chan struct{}), tried: make(chan struct{}),
+		refusals: rate.Sometimes{Interval: time.Minute}, erasing: semaphore.NewWeighted(1),
+	}
 	b.markReady, b.markTried = sync.OnceFunc(func() { close(b.ready) }), sync.OnceFunc(func() { close(b.tried) })
 	return b, config.Names.Validate()
 }

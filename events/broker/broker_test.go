@@ -77,6 +77,15 @@ func held(t *testing.T, p *Partition) map[idgen.AID][]events.Position {
 	return all
 }
 
+func eraseAll(t *testing.T, p *Partition, aid idgen.AID, positions []events.Position) {
+	t.Helper()
+	for len(positions) > 0 {
+		var err error
+		positions, err = p.EraseNext(t.Context(), aid, positions)
+		testenv.OK(t, err)
+	}
+}
+
 func TestAPartitionHasEachEventOnceOnFewSubjectsUntilItIsErased(t *testing.T) {
 	b, random := start(t), rand.New(rand.NewPCG(1, 2))
 	log, want := make([]idgen.AID, 3000), map[idgen.AID][]events.Position{}
@@ -98,7 +107,7 @@ func TestAPartitionHasEachEventOnceOnFewSubjectsUntilItIsErased(t *testing.T) {
 
 	for _, aid := range []idgen.AID{log[len(log)-1], log[0], 1, 2, 500, 5000} {
 		// The log also has entries that the topic does not tell of.
-		testenv.OK(t, p.Erase(t.Context(), aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999})))
+		eraseAll(t, p, aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999}))
 		delete(want, aid)
 	}
 	testenv.Equal(t, "the events after erasing", fmt.Sprint(held(t, p)), fmt.Sprint(want))
@@ -113,7 +122,7 @@ func TestAFrozenPublisherCannotBringBackAPurgedEvent(t *testing.T) {
 
 	successor := open(t, b, public, 0)
 	testenv.OK(t, publish(t, successor, 1, purged))
-	testenv.OK(t, successor.Erase(t.Context(), purged, []events.Position{2}))
+	eraseAll(t, successor, purged, []events.Position{2})
 	testenv.OK(t, publish(t, successor, 2, purged))
 
 	// It may wake in the middle of a batch, or before one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -12,23 +13,35 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// Erase overwrites an archive's messages on the broker's disk, which takes
-// milliseconds for each. It finds them by their positions, which must be in order.
-func (p *Partition) Erase(ctx context.Context, aid idgen.AID, positions []events.Position) error {
-	subject, from := p.subjectOf(aid), uint64(1)
-	for _, position := range positions {
-		msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= position })
-		if msg == nil {
-			return err
-		}
-		from = msg.Sequence
-		if positionOf(msg.Header) == position && aidOf(msg.Header) == aid {
-			if err := p.erase(ctx, msg); err != nil {
-				return err
-			}
-		}
+// TurnToErase waits until nobody else in this process is erasing, and reports false if ctx ends first.
+// To overwrite a message JetStream rewrites a file of up to 8 MiB, and every other call waits behind the erasures in its queue.
+func (b *Broker) TurnToErase(ctx context.Context) (done func(), ok bool) {
+	if b.erasing.Acquire(ctx, 1) != nil {
+		return nil, false
 	}
-	return nil
+	return func() { b.erasing.Release(1) }, true
+}
+
+// EraseNext erases at most one of an archive's messages, which it finds by their
+// positions. Those must be in order. It returns the ones that the broker may still have.
+func (p *Partition) EraseNext(ctx context.Context, aid idgen.AID, positions []events.Position) (left []events.Position, err error) {
+	subject, from := p.subjectOf(aid), uint64(1)
+	if p.erased.subject == subject && p.erased.position < positions[0] {
+		from = p.erased.sequence
+	}
+	msg, err := seek(ctx, p.stream, subject, from, func(msg *jetstream.RawStreamMsg) bool { return positionOf(msg.Header) >= positions[0] })
+	if msg == nil {
+		return nil, err
+	}
+	i, listed := slices.BinarySearch(positions, positionOf(msg.Header))
+	if !listed {
+		return positions[i:], nil
+	}
+	if aidOf(msg.Header) == aid {
+		p.erased.subject, p.erased.stored = subject, storedOf(msg)
+		err = p.erase(ctx, msg)
+	}
+	return positions[i+1:], err
 }
 
 // Withdraw removes an archive's message from a topic with no history.
@@ -48,7 +61,7 @@ func (p *Partition) erase(ctx context.Context, msg *jetstream.RawStreamMsg) erro
 		return ErrChanged
 	}
 	delete(p.ends, msg.Subject)
-	if err := erase(ctx, p.stream, p.topic, msg.Sequence); err != nil || msg.Sequence != p.last {
+	if err := erase(ctx, p.stream, msg.Sequence, holdsText(p.topic, topicv1.Type(msg.Header.Get(topicv1.TypeHeader)))); err != nil || msg.Sequence != p.last {
 		return err
 	}
 	last, err := lastOn(ctx, p.stream, p.prefix+"*")
@@ -99,5 +112,5 @@ func (p *Partition) FinishErasure(ctx context.Context, erasure *Erasure) error {
 	if err != nil {
 		return err
 	}
-	return erase(ctx, parking, parkingTopic, erasure.sequence)
+	return erase(ctx, parking, erasure.sequence, false)
 }

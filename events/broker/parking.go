@@ -124,7 +124,7 @@ func (b *Broker) unpark(ctx context.Context, topic topicv1.Topic, group topicv1.
 			return false, err
 		}
 		count++
-		return true, erase(ctx, parking, topic, msg.Sequence)
+		return true, erase(ctx, parking, msg.Sequence, holdsText(topic, parkedOf(msg).Type))
 	})
 	return count, err
 }
@@ -154,18 +154,22 @@ func (b *Broker) Sweep(ctx context.Context, topic topicv1.Topic, partition int, 
 			return 0, err
 		}
 		for _, m := range found {
-			if err := erase(ctx, parking, topic, m.Sequence); err != nil {
+			if err := erase(ctx, parking, m.Sequence, holdsText(topic, m.Type)); err != nil {
 				return 0, err
 			}
 		}
 	}
 }
 
-// erase removes a message of a topic, unless somebody else has just done so. Overwriting
-// one makes JetStream write megabytes, so that is only for the topics that hold text.
-func erase(ctx context.Context, stream jetstream.Stream, topic topicv1.Topic, sequence uint64) error {
+// holdsText reports whether a message may have an archive's text. Only those are worth overwriting.
+func holdsText(topic topicv1.Topic, kind topicv1.Type) bool {
+	return topic.HasHistory() && kind != topicv1.TypeClosed
+}
+
+// erase removes a message, unless somebody else has just done so.
+func erase(ctx context.Context, stream jetstream.Stream, sequence uint64, overwrite bool) error {
 	remove := stream.DeleteMsg
-	if topic.HasHistory() {
+	if overwrite {
 		remove = stream.SecureDeleteMsg
 	}
 	err := remove(ctx, sequence)

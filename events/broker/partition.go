@@ -61,6 +61,11 @@ type Partition struct {
 	erasing string            // the subject of its Erasure notes
 	last    uint64            // the sequence of its last message
 	ends    map[string]stored // the last message of each subject that has been looked up
+	// erased is the message that was last erased. The search for the next starts there.
+	erased struct {
+		subject string
+		stored
+	}
 }
 
 var _ message.Publisher = (*Partition)(nil)

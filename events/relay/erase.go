@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/events/broker"
@@ -10,12 +11,18 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// Overwriting a message takes the broker milliseconds, and an archive may have thousands.
-const (
-	// eraseFirst messages are erased before a purge's own event is published. The rest are postponed.
-	eraseFirst = 32
-	// eraseSlice postponed messages are erased after each batch of events.
-	eraseSlice = 4
+// budget limits how long a lane erases before it goes back to publishing.
+type budget struct {
+	messages int
+	time     time.Duration
+}
+
+// Overwriting a message takes the broker tens of milliseconds. An archive may have thousands, and every lane may have some.
+var (
+	// beforeAnnouncing is spent before a purge's own event is published. What is left then is postponed.
+	beforeAnnouncing = budget{messages: 32, time: time.Second}
+	// betweenBatches is spent on postponed erasing after each batch of events.
+	betweenBatches = budget{messages: 4, time: 200 * time.Millisecond}
 )
 
 // erasing is the progress of taking purged archives' events off the broker.
@@ -38,7 +45,7 @@ func (l *lane) erase(ctx context.Context, aids []idgen.AID) error {
 		return nil
 	}
 	for work := (&erasing{aids: aids}); ; {
-		if err := l.eraseSome(ctx, work, eraseFirst); err != nil || len(work.aids) == 0 {
+		if err := l.eraseSome(ctx, work, beforeAnnouncing); err != nil || len(work.aids) == 0 {
 			return err
 		}
 		// If the broker has no room for a note, the topic has to wait.
@@ -65,7 +72,7 @@ func (l *lane) erasePostponed(ctx context.Context) (more bool, err error) {
 		}
 		l.erasing = &erasing{aids: note.AIDs, note: note}
 	}
-	if err := l.eraseSome(ctx, l.erasing, eraseSlice); err != nil || len(l.erasing.aids) > 0 {
+	if err := l.eraseSome(ctx, l.erasing, betweenBatches); err != nil || len(l.erasing.aids) > 0 {
 		return true, err
 	}
 	note := l.erasing.note
@@ -73,22 +80,38 @@ func (l *lane) erasePostponed(ctx context.Context) (more bool, err error) {
 	return true, l.out.FinishErasure(ctx, note)
 }
 
-// eraseSome goes on with the work for at most so many messages.
-func (l *lane) eraseSome(ctx context.Context, work *erasing, most int) (err error) {
-	for len(work.aids) > 0 && most > 0 {
-		if len(work.positions) == 0 {
-			if work.positions, err = l.beforePurge(ctx, work.aids[0]); err != nil {
-				return err
-			}
+// eraseSome goes on with the work until that or the budget ends.
+func (l *lane) eraseSome(ctx context.Context, work *erasing, limit budget) error {
+	inTime, cancel := context.WithTimeout(ctx, limit.time)
+	defer cancel()
+	for n := 0; n < limit.messages && len(work.aids) > 0; n++ {
+		done, ok := l.Broker.TurnToErase(inTime)
+		if !ok {
+			break
 		}
-		n := min(most, len(work.positions))
-		if err := l.out.Erase(ctx, work.aids[0], work.positions[:n]); err != nil {
+		err := l.eraseOne(ctx, work)
+		done()
+		if err != nil {
 			return err
 		}
-		work.positions, most = work.positions[n:], most-max(n, 1)
-		if len(work.positions) == 0 {
-			work.aids = work.aids[1:]
+	}
+	return ctx.Err()
+}
+
+// eraseOne takes the work a step further, which erases at most one message.
+func (l *lane) eraseOne(ctx context.Context, work *erasing) (err error) {
+	if len(work.positions) == 0 {
+		if work.positions, err = l.beforePurge(ctx, work.aids[0]); err != nil {
+			return err
 		}
+	}
+	if len(work.positions) > 0 {
+		if work.positions, err = l.out.EraseNext(ctx, work.aids[0], work.positions); err != nil {
+			return err
+		}
+	}
+	if len(work.positions) == 0 {
+		work.aids = work.aids[1:]
 	}
 	return nil
 }

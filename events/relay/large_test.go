@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,6 +55,28 @@ func TestTheTopicGoesOnWhileALongHistoryIsErased(t *testing.T) {
 	s.Stop()
 	s = apptest.Start(t, store, oneShard, on(url))
 	awaitHeld(1)
+}
+
+func TestTheTopicsGoOnWhileOthersKeepTheBrokerErasing(t *testing.T) {
+	s := start(t)
+	var got record
+	follow(t, configOf(t, s.Client, "audit"), production, got.add)
+	id := submit(t, s.Client, "to-be-forgotten")
+	got.await(t, 1)
+
+	done, _ := s.Broker.TurnToErase(t.Context())
+	purge(t, s.Client, id)
+	testenv.Eventually(t, func() error {
+		if !slices.ContainsFunc(got.all(), func(e topicv1.Event) bool { return e.Type == topicv1.TypePurged }) {
+			return errors.New("the purge has not been announced")
+		}
+		return nil
+	})
+	if held, err := s.Broker.Messages(t.Context(), production); held < 2 {
+		t.Errorf("the lane erased out of turn: %d events are left (%v)", held, err)
+	}
+	done()
+	awaitHeld(t, s, 1)
 }
 
 // It is not parallel, since it counts the process's allocations.
