@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -127,10 +126,23 @@ func (l *lane) resumeAt(ctx context.Context, resume string) error {
 			return l.answer(ctx, err)
 		}
 	}
-	// Totals of format 1 have versions that outrank the public topic's, so they are all replaced.
-	if !l.topic.HasHistory() && !strings.HasPrefix(l.out.LastID, topics.CountedPrefix) {
-		l.at.Totals = 0
+	if !l.topic.HasHistory() && topics.IsFormat1Counted(l.out.LastID) {
+		return l.replaceTotals(ctx)
 	}
+	return nil
+}
+
+// replaceTotals publishes every archive's totals again, in place of those of format 1. A group that
+// holds their versions would ignore later totals and even closings, so a resync has it forget them.
+func (l *lane) replaceTotals(ctx context.Context) error {
+	groups, err := l.Broker.GroupNames(ctx, l.topic)
+	if err != nil {
+		return err
+	}
+	if len(groups) > 0 {
+		return l.resync(ctx)
+	}
+	l.at.Totals = 0
 	return nil
 }
 

@@ -230,13 +230,26 @@ func TestTotalsOfFormat1ArePublishedAgain(t *testing.T) {
 		return msg
 	}
 	now := awaitTotals()
-	s.Stop()
+	upgrade := func() {
+		s.Stop()
+		header := nats.Header{topicv1.IDHeader: {id + "-22-2"}, broker.ResumeHeader: now.Header[broker.ResumeHeader]}
+		_, err = js.PublishMsg(t.Context(), &nats.Msg{Subject: now.Subject, Header: header, Data: []byte(`{"data":{"version":"22"}}`)})
+		testenv.OK(t, err)
+		s = apptest.Start(t, store, twoShards, oneShard, on(url))
+		awaitTotals()
+	}
+	const resyncs = "gaojian.archive.counts.v1.0.resync"
+	upgrade()
+	_, err = stream.GetLastMsgForSubject(t.Context(), resyncs)
+	testenv.Is(t, err, jetstream.ErrMsgNotFound)
 
-	header := nats.Header{topicv1.IDHeader: {id + "-22-2"}, broker.ResumeHeader: now.Header[broker.ResumeHeader]}
-	_, err = js.PublishMsg(t.Context(), &nats.Msg{Subject: now.Subject, Header: header, Data: []byte(`{"data":{"version":"22"}}`)})
+	// A group may hold version 22, and must be told to forget it before the new totals come.
+	_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "ranking"})
 	testenv.OK(t, err)
-	apptest.Start(t, store, twoShards, oneShard, on(url))
-	awaitTotals()
+	upgrade()
+	resync, err := stream.GetLastMsgForSubject(t.Context(), resyncs)
+	testenv.OK(t, err)
+	testenv.Equal(t, "the totals follow the resync", awaitTotals().Sequence, resync.Sequence+1)
 }
 
 func TestTheShadowStreamsGoWithTheRealOnes(t *testing.T) {

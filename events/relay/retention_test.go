@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/subscriber"
+	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -82,6 +83,17 @@ func TestANewBrokerOfAnOldStoreRefusesAGroupThatWantsTheBeginning(t *testing.T) 
 	time.Sleep(time.Second)
 	s = apptest.Start(t, store, twoShards, func(c *app.Config) { c.TopicRetention = time.Second })
 	testenv.Is(t, join(t, configOf(t, s.Client, "late")), subscriber.ErrTruncated)
+}
+
+func TestANewGroupGetsTheTotalsThatTheBrokerHasKept(t *testing.T) {
+	s := start(t)
+	id := open(t, s.Client, "one")
+	send(t, asService(t, s), "batch", id, 1)
+	testenv.OK(t, s.Broker.NoteTruncated(t.Context(), topicv1.CountsTopic))
+	var got record
+	follow(t, configOf(t, s.Client, "ranking"), topicv1.CountsTopic, got.add)
+	got.await(t, 1)
+	contains(t, s.CLI("groups"), "lacks the oldest")
 }
 
 func TestAnOutageLongerThanTheRetentionLeavesNoGap(t *testing.T) {

@@ -64,7 +64,13 @@ func (r *reader) bind(ctx context.Context, existed time.Time) error {
 		case start.time != nil && r.outlived(*start.time):
 			return ErrExpired
 		case start == Start{} && r.source.CachedInfo().Config.Metadata[topicv1.TruncatedKey] != "":
-			return ErrTruncated
+			if r.topic.HasHistory() {
+				return ErrTruncated
+			}
+			// The counts topic has no beginning to lack, and a store of any age can pass the limit on totals.
+			if r.partition == 0 {
+				r.config.Logger.Warn("the broker has only the totals that changed last; read the others from /v1/events")
+			}
 		default:
 			config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = start.policy, start.sequence, start.time
 		}

@@ -61,7 +61,7 @@ type Config struct {
 }
 
 // Start is a point in a topic. The zero value is its beginning, which
-// gives ErrTruncated once the broker no longer has that.
+// gives ErrTruncated once the broker no longer has that. The counts topic has no history, and never does.
 type Start struct {
 	policy   jetstream.DeliverPolicy
 	sequence uint64
@@ -150,6 +150,7 @@ func New(config Config) (*Subscriber, error) {
 
 // Subscribe makes the group if it is new, and delivers the topic's events until
 // ctx ends, Close, or the group expires (see Err). Each must get an Ack or a Nack.
+// A Nack counts as an ErrOutage, unless Dispatch or Middleware has seen the handler's error.
 func (s *Subscriber) Subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
 	topic := topicv1.Topic(name)
 	if _, known := topic.Describe(); !known {

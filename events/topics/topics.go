@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"unicode"
 
 	"google.golang.org/protobuf/proto"
 
@@ -120,15 +121,16 @@ func Resync(topic topicv1.Topic, lost events.Mark, era events.Era, now events.Ti
 	return newEvent(topic, topicv1.TypeResync, id, lost.Shard, now, &topicv1.Resync{Partition: int32(lost.Shard), Era: int64(era)})
 }
 
-// CountedPrefix begins the id of each event that Counted returns.
-const CountedPrefix = "counts-"
+// IsFormat1Counted reports whether an id on the counts topic is that of totals in
+// format 1, whose version was unrelated to the archive's. Only those begin with a digit.
+func IsFormat1Counted(id string) bool { return id != "" && unicode.IsDigit(rune(id[0])) }
 
 // Counted returns the counts topic's event for the totals of a public archive. Its
 // version is that of the archive's latest public event, so it never outranks a later one.
 // The time of the totals' last change may be unknown.
 func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals events.Counts, totalsVersion int64, changed events.Time) topicv1.Event {
 	c := archive.CountsView(totals)
-	id := fmt.Sprintf("%s%d-%d-%d", CountedPrefix, aid, s.ShownVersion, totalsVersion)
+	id := fmt.Sprintf("counts-%d-%d-%d", aid, s.ShownVersion, totalsVersion)
 	// Either time changes only together with one of the id's versions.
 	event := newEvent(topicv1.CountsTopic, topicv1.TypeCounted, id, shard, cmp.Or(changed, s.PublishedAt), &topicv1.Counts{
 		Aid: int64(aid), Bvid: aid.BVID(), Mid: int64(s.MID), Version: int64(s.ShownVersion), TotalsVersion: totalsVersion,
