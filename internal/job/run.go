@@ -45,6 +45,9 @@ func (r *Run[State]) Save(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.mu.Lock()
+	r.recovering = false
+	r.mu.Unlock()
 	return r.sync(ctx, func(j *Job) { j.State, j.Problem = state, r.Problem })
 }
 
@@ -62,6 +65,9 @@ type runner struct {
 	began    time.Time // of the phase, in this run
 	base     int64     // Done at that time
 	paidTo   time.Time // the throttle allows more work from then on
+
+	recovering bool      // the run began with an earlier one's problem, and has not saved since
+	paced      time.Time // when the handler was last in Pace
 }
 
 func (b *Board) run(ctx context.Context, name Name, token control.Token) error {
@@ -77,7 +83,7 @@ func (b *Board) run(ctx context.Context, name Name, token control.Token) error {
 	if err != nil {
 		return err
 	}
-	r := &runner{board: b, job: j, steering: j.Steering, progress: j.Progress, began: time.Now(), base: j.Progress.Done}
+	r := &runner{board: b, job: j, steering: j.Steering, progress: j.Progress, began: time.Now(), base: j.Progress.Done, recovering: j.Problem != ""}
 
 	working, stop := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
@@ -109,7 +115,7 @@ func (b *Board) run(ctx context.Context, name Name, token control.Token) error {
 func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 	tick := time.NewTicker(steerPoll)
 	defer tick.Stop()
-	synced := time.Now()
+	started, synced := time.Now(), time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -126,7 +132,12 @@ func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 		r.mu.Unlock()
 		if stale || time.Since(synced) > heartbeat {
 			synced = time.Now()
-			err = r.sync(ctx, func(*Job) {})
+			err = r.sync(ctx, func(j *Job) {
+				// A handler need not save to show that an outage is over. One that fails at each start never gets this far.
+				if r.recovering && r.paced.Sub(started) > heartbeat/2 {
+					j.Problem = ""
+				}
+			})
 		}
 		if j.Token != r.job.Token || errors.Is(err, errLost) {
 			stop()
@@ -205,6 +216,7 @@ func (r *runner) Pace(ctx context.Context, units int) error {
 		if r.steering.Rate != rate {
 			r.paidTo = time.Time{} // A new rate acts at once.
 		}
+		r.paced = time.Now()
 		wanted, owed := r.steering, time.Until(r.paidTo)
 		r.mu.Unlock()
 		switch {

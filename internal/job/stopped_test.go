@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -62,6 +63,22 @@ func TestAJobThatNoInstanceRunsIsStopped(t *testing.T) {
 		testenv.Equal(t, "status", j.Status, job.Cancelled)
 		testenv.OK(t, board.Stopped(t.Context()))
 	})
+}
+
+func TestAJobThatHasRecoveredFromAnOutageIsNotStopped(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	down.Store(true)
+	board, _ := serve(t, testenv.SQLite(t), func(ctx context.Context, run *job.Run[int]) error {
+		if down.Load() {
+			return sqldb.ErrUnavailable
+		}
+		return run.Pace(ctx, 0) // It is paused, and saves nothing.
+	})
+	start(t, board, job.Steering{Pause: true})
+	await(t, board, func(j job.Job) bool { return j.Stoppage() != "" })
+	down.Store(false)
+	testenv.Eventually(t, func() error { return board.Stopped(t.Context()) })
 }
 
 func TestAJobThatSavesNothingIsNotStopped(t *testing.T) {
