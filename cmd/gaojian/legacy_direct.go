@@ -47,7 +47,10 @@ func (c *legacyDraftCmd) Run(e *env) error {
 		e.printf("# A draft: check every line, and list each unknown code under its meaning.\n%s", m)
 		if len(unread) > 0 {
 			e.printf("# `gaojian legacy start` refuses this file until each name below is mapped or ignored.\n" +
-				"# Remove its # only if it hides no archive: what it hides would become public.\nignore:\n")
+				"# Remove its # only if it hides no archive: what it hides would become public.\n")
+			if len(m.Ignore) == 0 { // Otherwise the mapping has ended with that list.
+				e.printf("ignore:\n")
+			}
 		}
 		for _, u := range unread {
 			e.printf("  # - %q  # %s\n", u.Name, printable(u.Note))

@@ -49,7 +49,8 @@ func newTableNames(database string, tables []string) tableNames {
 	for i, table := range tables {
 		quoted[i] = regexp.QuoteMeta(table)
 	}
-	const before, after = `(?i)(^|[^\w$.])`, `($|[^\w$.])`
+	const notInName = `[^\w$.\x{80}-\x{10FFFF}-]`
+	const before, after = `(?i)(^|` + notInName + `)`, `($|--|` + notInName + `)`
 	table, prefix := "("+strings.Join(quoted, "|")+")", regexp.QuoteMeta(database+".")
 	return tableNames{
 		database: database, bare: regexp.MustCompile(before + table + after),

@@ -246,7 +246,7 @@ func TestATableNamedLikeTheImportFieldsNeedsNoMapping(t *testing.T) {
 	for name, stateColumn := range map[string]string{"with a state": ", state VARCHAR(20) NOT NULL DEFAULT 'open'", "with none": ""} {
 		t.Run(name, func(t *testing.T) {
 			r := quickRig(t)
-			r.exec("CREATE TABLE archive (aid BIGINT PRIMARY KEY, mid BIGINT NOT NULL, title TEXT NOT NULL, tags JSON, parts JSON, published_at BIGINT"+stateColumn+")",
+			r.exec("CREATE TABLE archive (aid BIGINT PRIMARY KEY, mid BIGINT NOT NULL, title TEXT NOT NULL, tags JSON, parts JSON, duration_seconds INT, published_at BIGINT"+stateColumn+")",
 				`INSERT INTO archive (aid, mid, title, tags, parts, published_at) VALUES (115316516593368, 1, 'old', '["a", "b"]', '[{"title": "P1"}]', 1700000000000)`)
 			r.start("")
 			old := r.get(115316516593368)

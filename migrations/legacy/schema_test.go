@@ -50,9 +50,9 @@ func (r *rig) takeDown(aid int64) {
 
 func TestNothingIsCopiedUntilEveryColumnAndTableIsMappedOrIgnored(t *testing.T) {
 	r := quickRig(t)
-	r.exec("CREATE TABLE archive (aid INT PRIMARY KEY, mid INT NOT NULL, title TEXT NOT NULL, state VARCHAR(20), is_shielded BOOL NOT NULL)",
+	r.exec("CREATE TABLE archive (aid INT PRIMARY KEY, mid INT NOT NULL, title TEXT NOT NULL, state VARCHAR(20), is_shielded BOOL NOT NULL, parts JSON, duration INT)",
 		"CREATE TABLE block (about INT, FOREIGN KEY (about) REFERENCES archive (aid))", "CREATE TABLE delay (aid INT)", "CREATE TABLE tag (id INT)",
-		"INSERT INTO archive VALUES (1, 7, 'shielded', 'open', 1), (2, 7, 'no state', NULL, 0), (3, 7, 'open', 'OPEN', 0)")
+		"INSERT INTO archive (aid, mid, title, state, is_shielded) VALUES (1, 7, 'shielded', 'open', 1), (2, 7, 'no state', NULL, 0), (3, 7, 'open', 'OPEN', 0)")
 	const names = ": archive.is_shielded, block, delay. "
 	r.refused(r.startArgs(""), names, "ignore:")
 	draft := r.CLI("legacy", "draft", "--from", r.url)

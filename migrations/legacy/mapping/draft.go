@@ -50,8 +50,10 @@ func Draft(ctx context.Context, on Session, archiveTable, videoTable string) (Ma
 	if hasVideos && m.Archive.Columns[Parts] == "" {
 		m.Video = d.video(ctx, videos)
 	}
-	if m.Video != nil || m.Archive.Columns[Parts] != "" {
+	// The parts have their own durations, and their sum hides no archive.
+	if total, ok := archives.column(m.Archive.Columns[Duration]); ok && (m.Video != nil || m.Archive.Columns[Parts] != "") {
 		delete(m.Archive.Columns, Duration)
+		m.Ignore = []string{total.String()}
 	}
 	if c, ok := archives.column(m.Archive.Columns[Tags]); ok && c.Type != "json" {
 		m.TagSeparator = separatorOf(d.sample(ctx, c))
