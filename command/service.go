@@ -187,7 +187,7 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 	}
 	for i, w := range works {
 		w.service, w.issue = s, issue
-		if err := w.takeCIDs(ctx, s.cidsFor(w, shard.Number())); err != nil {
+		if err := cmp.Or(w.awaitSalvage(ctx, shard), w.takeCIDs(ctx, s.cidsFor(w, shard.Number()))); err != nil {
 			for i := range results {
 				results[i].Err = err
 			}

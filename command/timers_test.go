@@ -2,6 +2,7 @@ package command_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
 	"github.com/gaojian/gaojian/events"
@@ -71,4 +73,14 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		do(t, s, locked, archive.Unlock{})
 		eventually("the purge after the unlock", func() bool { return !exists(locked) })
 	})
+}
+
+func TestAPurgeWaitsForTheSalvage(t *testing.T) {
+	t.Parallel()
+	store := dbproxytest.Open(t, testenv.SQLite(t))
+	s, pending := command.New(store), errors.New("the salvage is under way")
+	aid := submit(t, s, draft())
+	store.SetSalvage(func(context.Context, *dbproxy.Shard, events.Era, dbproxy.Witness) error { return pending })
+	do(t, s, aid, archive.Delete{})
+	testenv.Is(t, s.Execute(t.Context(), command.Order{Call: creator, AID: aid, Command: archive.Purge{}}).Err, pending)
 }

@@ -42,6 +42,18 @@ func (w *work) takeCIDs(ctx context.Context, generator idgen.Source) error {
 	return nil
 }
 
+// awaitSalvage holds a purge back until any lock that the shard has lost is in place again. Other commands can be undone.
+func (w *work) awaitSalvage(ctx context.Context, shard *dbproxy.Shard) error {
+	if _, purges := w.Command.(archive.Purge); !purges {
+		return nil
+	}
+	head, err := shard.Head(ctx)
+	if err != nil {
+		return err
+	}
+	return shard.AwaitSalvage(ctx, head.Era, dbproxy.NoWitness)
+}
+
 func (w *work) submits() bool {
 	_, is := w.Command.(archive.Submit)
 	return is

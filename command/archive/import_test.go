@@ -167,3 +167,16 @@ func TestAnAlteredExportApprovesNothing(t *testing.T) {
 	same(t, "approved with another state", given(t, restated).Live.Exists(), false)
 	same(t, "approved without the other states", given(t, cut).Live.Exists(), false)
 }
+
+func TestARowThatIsPublishedInTheFutureWaitsUntilThen(t *testing.T) {
+	row := imported("a premiere", apiv1.State_STATE_UNSPECIFIED)
+	row.PublishedAt = 1000
+	l := given(t, row)
+	same(t, "the state", l.Status(), apiv1.State_STATE_SCHEDULED)
+	types, _ := l.when(row)
+	same(t, "the events of a second run", types, nil)
+
+	l.now = row.PublishedAt
+	types, _ = l.when(archive.Wake{})
+	same(t, "the timer's events", types, []string{"released"})
+}

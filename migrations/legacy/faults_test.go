@@ -3,7 +3,6 @@ package legacy_test
 import (
 	"database/sql"
 	"fmt"
-	"net"
 	"os/exec"
 	"os/user"
 	"path/filepath"
@@ -33,17 +32,14 @@ func startMySQL(t *testing.T) *mysqld {
 	testenv.Program(t, "mysqld")
 	me, err := user.Current()
 	testenv.OK(t, err)
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	testenv.OK(t, err)
-	dir := t.TempDir()
-	m := &mysqld{t: t, address: listener.Addr().String(), args: []string{
+	dir, address := t.TempDir(), testenv.SpareAddress(t)
+	m := &mysqld{t: t, address: address.String(), args: []string{
 		"--no-defaults", "--user=" + me.Username, "--datadir=" + filepath.Join(dir, "data"), "--socket=mysql.sock", "--mysqlx=0", "--performance-schema=0",
-		"--bind-address=127.0.0.1", "--port=" + strings.TrimPrefix(listener.Addr().String(), "127.0.0.1:"), "--innodb-redo-log-capacity=32M",
+		"--bind-address=127.0.0.1", fmt.Sprint("--port=", address.Port), "--tmpdir=" + dir, "--innodb-redo-log-capacity=32M",
 	}}
 	if out, err := exec.CommandContext(t.Context(), "mysqld", append(m.args, "--initialize-insecure")...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	testenv.OK(t, listener.Close())
 	t.Cleanup(m.kill)
 	m.restart()
 	return m

@@ -189,7 +189,7 @@ func (w modelWitness) page(ctx context.Context, shard *dbproxy.Shard, at project
 			continue
 		}
 		if s, differs := w.sight(state, doc); differs {
-			s.AID, s.Time, s.Through = record.AID, cmp.Or(s.Time, at.Fresh), at.Position
+			s.AID, s.Time, s.Through = record.AID, cmp.Or(s.Time, at.Fresh), at.Mark
 			sightings = append(sightings, s)
 		}
 	}

@@ -41,8 +41,8 @@ type Sighting struct {
 	Closed bool
 	// Absent means that a witness which holds every archive lacks it, as it does after a purge.
 	Absent bool
-	// Through, from a read model, is the last log position that the witness had followed.
-	Through events.Position
+	// Through, from a read model, is how far the witness had followed the log.
+	Through events.Mark
 }
 
 // SetState takes in what the one word of the API's state says.
@@ -110,7 +110,10 @@ func (h history) state() archive.State {
 }
 
 // followed reports whether a change had reached the read model that the sighting is from.
-func (s Sighting) followed(c change) bool { return c.Position <= s.Through && c.Time <= s.Time }
+// A later era's change had not, although a store that lives on beside its restored copy can be past its position and time.
+func (s Sighting) followed(c change) bool {
+	return c.Position <= s.Through.Position && c.Time <= s.Time && int64(c.Version) <= (s.Through.Era+1).Floor()
+}
 
 // awaitsOnlyItsTime reports whether the timer alone keeps an archive from viewers.
 func awaitsOnlyItsTime(s archive.State) bool {

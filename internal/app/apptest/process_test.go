@@ -2,6 +2,7 @@ package apptest_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -22,9 +23,14 @@ func TestAProcessCanBePausedKilledAndRestarted(t *testing.T) {
 	}
 
 	p.Pause()
-	briefly, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-	defer cancel()
-	testenv.Equal(t, "a paused server's answer", check(briefly), codes.DeadlineExceeded)
+	testenv.Eventually(t, func() error { // Its threads stop a moment after the signal is sent.
+		briefly, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		if code := check(briefly); code != codes.DeadlineExceeded {
+			return fmt.Errorf("a paused server answers %v", code)
+		}
+		return nil
+	})
 	p.Resume()
 	testenv.Equal(t, "a resumed server's answer", check(t.Context()), codes.OK)
 	p.Kill()

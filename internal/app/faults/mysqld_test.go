@@ -34,7 +34,7 @@ func startPair(t *testing.T) (primary, replica *mysqld) {
 		flags = append(flags, "--user=root")
 	}
 	first, second := filepath.Join(t.TempDir(), "data"), filepath.Join(t.TempDir(), "data")
-	if out, err := exec.CommandContext(t.Context(), binary, append(flags, "--initialize-insecure", "--datadir="+first)...).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), binary, append(flags, "--initialize-insecure", "--datadir="+first, "--tmpdir="+t.TempDir())...).CombinedOutput(); err != nil {
 		t.Fatalf("mysqld --initialize: %v\n%s", err, out)
 	}
 	// Without this file, each makes up a server_uuid of its own.
@@ -52,10 +52,8 @@ func startPair(t *testing.T) (primary, replica *mysqld) {
 
 func startMySQL(t *testing.T, binary string, flags []string, dir string) *mysqld {
 	t.Helper()
-	free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	m := &mysqld{t: t, address: free.Addr().(*net.TCPAddr)}
-	testenv.OK(t, free.Close())
-	cmd := exec.CommandContext(t.Context(), binary, append(flags, "--datadir="+dir, "--socket=", "--mysqlx=0", "--bind-address=127.0.0.1",
+	m := &mysqld{t: t, address: testenv.SpareAddress(t)}
+	cmd := exec.CommandContext(t.Context(), binary, append(flags, "--datadir="+dir, "--tmpdir="+t.TempDir(), "--socket=", "--mysqlx=0", "--bind-address=127.0.0.1",
 		fmt.Sprint("--port=", m.address.Port), fmt.Sprint("--server-id=", m.address.Port), "--gtid-mode=ON", "--enforce-gtid-consistency=ON")...)
 	apptest.DieWithTest(cmd)
 	testenv.OK(t, cmd.Start())

@@ -50,7 +50,7 @@ func startOddMySQL(t *testing.T, binlogFlag string) oddMySQL {
 	if os.Geteuid() == 0 {
 		flags = append(flags, "--user=root")
 	}
-	if out, err := exec.CommandContext(t.Context(), binary, append(flags, "--initialize-insecure", "--datadir="+data)...).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), binary, append(flags, "--initialize-insecure", "--datadir="+data, "--tmpdir="+t.TempDir())...).CombinedOutput(); err != nil {
 		t.Fatalf("mysqld --initialize: %v\n%s", err, out)
 	}
 	m := startMySQL(t, binary, flags, data)
