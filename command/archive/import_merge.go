@@ -27,8 +27,8 @@ func (c Import) merge(d *Decision) error {
 		reasons:   Reasons{Lock: cmp.Or(c.Reasons.Lock, d.Reasons.Lock), Reject: cmp.Or(c.Reasons.Reject, d.Reasons.Reject)},
 		private:   c.private() || c.Visibility == apiv1.Visibility_VISIBILITY_UNSPECIFIED && d.Private,
 	}
-	if to.publishAt == 0 && c.PublishedAt > d.given.Now && !d.Live.Exists() {
-		to.publishAt = c.PublishedAt // Other platforms have one column for both times.
+	if c.PublishAt == 0 && c.PublishedAt > d.given.Now && !d.Live.Exists() {
+		to.publishAt = max(to.publishAt, c.PublishedAt) // Other platforms have one column for both times.
 	}
 	to.locked, to.trashed = c.closures(d.State)
 	switch {

@@ -51,7 +51,7 @@ func TestARowWhoseScheduleHasPassedCameOutThen(t *testing.T) {
 
 // fullRow gives every field.
 func fullRow(state apiv1.State) archive.Import {
-	return archive.Import{MID: 7, Channel: "app", State: state, CreatedAt: 3, PublishedAt: 4, Draft: archive.Draft{
+	return archive.Import{MID: 7, Channel: "app", State: state, CreatedAt: 3, PublishedAt: 1, Draft: archive.Draft{
 		Title: "one", Description: "about", Tags: []string{"a"}, CategoryID: 21, CoverURL: "https://example.com/a.jpg",
 		Copyright: apiv1.Copyright_COPYRIGHT_REPOST, Source: "there",
 		Parts: []archive.PartInput{
