@@ -14,7 +14,7 @@ ENGINES = eval "$$(scripts/services.sh env)"
 AGAINST ?= main
 BENCH ?= .
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
-CONCURRENT = ./idgen ./dbproxy/... ./command ./projections ./query ./internal/job ./internal/wake
+CONCURRENT = ./idgen ./dbproxy/... ./command ./projections ./query ./dbproxy/job ./internal/wake
 
 .PHONY: help build release generate fmt lint tidy breaking test race install-check faults services services-stop bench
 
@@ -56,7 +56,7 @@ install-check: ## Install the last commit as users do, and use it
 	scripts/install-check.sh
 
 faults: ## Run the long fault suite, and show that it catches a missing fence or idempotency check
-	@$(ENGINES); GAOJIAN_TEST_LONG=1 go test -count=1 -timeout 30m -v ./internal/app/faults
+	@$(ENGINES); GAOJIAN_TEST_LONG=1 go test -count=1 -timeout 30m -v ./server/faults
 
 services: ## Install and start MySQL, OpenSearch and Vitess on loopback
 	scripts/services.sh start

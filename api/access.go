@@ -11,7 +11,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -91,9 +91,9 @@ var traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$
 // callOf describes the caller of a command. Only the body tells one request from
 // another: the request id and the archive, however spelled, are its key.
 func callOf(ctx context.Context, requestID string, body proto.Message) command.Call {
-	call := command.Call{Actor: events.Actor(caller(ctx).Actor()), Origin: events.OriginAPI, Owner: owner(ctx), RequestID: requestID, Body: body}
+	call := command.Call{Actor: eventlog.Actor(caller(ctx).Actor()), Origin: eventlog.OriginAPI, Owner: owner(ctx), RequestID: requestID, Body: body}
 	if trace := header(ctx, "traceparent"); trace != "" && traceparent.MatchString(trace) {
-		call.Trace = events.Trace(trace)
+		call.Trace = eventlog.Trace(trace)
 	}
 	return call
 }

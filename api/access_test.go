@@ -21,10 +21,10 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/gaojian/gaojian/api/client"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // Beside the roles, a caller may have no token, or one that another server signed.
@@ -121,7 +121,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 		}
 	}
 	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
-		s := apptest.Start(t, store, twoShards)
+		s := servertest.Start(t, store, twoShards)
 		otherRing, err := auth.OpenKeyring(t.TempDir())
 		testenv.OK(t, err)
 		tokens := map[auth.Role]string{auth.Creator: creatorToken(s, 1)}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/auth"
 )
 
@@ -13,7 +13,7 @@ const anyStaff = "staff"
 
 // actorFor names an actor as the caller may know them. Only staff are told who
 // on the staff acted, or which worker: its name is often a person's or a host's.
-func actorFor(ctx context.Context, actor events.Actor) string {
+func actorFor(ctx context.Context, actor eventlog.Actor) string {
 	role, _, hasToken := strings.Cut(string(actor), ":") // The server's own work, such as "timer", has no token.
 	switch {
 	case caller(ctx).Staff(), !hasToken, auth.Role(role) == auth.Creator:

@@ -12,17 +12,18 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/replymem"
+	"github.com/gaojian/gaojian/query"
 )
 
 // Archives returns the service that changes archives and reads them from their shards.
-func Archives(commands *command.Service) Service {
+func Archives(commands *command.Service, stored *query.Archives) Service {
 	return Service{
 		Desc:   &apiv1.ArchiveService_ServiceDesc,
-		Impl:   &archives{commands: commands},
+		Impl:   &archives{commands: commands, stored: stored},
 		Routes: routes(apiv1.RegisterArchiveServiceHandlerClient, apiv1.NewArchiveServiceClient),
 		Access: map[string]Access{
 			"SubmitArchive":  owners,
@@ -43,6 +44,7 @@ func Archives(commands *command.Service) Service {
 type archives struct {
 	apiv1.UnimplementedArchiveServiceServer
 	commands *command.Service
+	stored   *query.Archives
 }
 
 func (a *archives) SubmitArchive(ctx context.Context, req *apiv1.SubmitArchiveRequest) (*apiv1.ArchiveChange, error) {
@@ -134,5 +136,5 @@ func changeOf(result command.Result) (*apiv1.ArchiveChange, error) {
 	if result.Err != nil {
 		return nil, result.Err
 	}
-	return &apiv1.ArchiveChange{Archive: result.OwnerView(result.Counts), ConsistencyToken: events.Cursor{result.Mark}.String()}, nil
+	return &apiv1.ArchiveChange{Archive: result.OwnerView(result.Counts), ConsistencyToken: eventlog.Cursor{result.Mark}.String()}, nil
 }

@@ -13,7 +13,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -110,7 +110,7 @@ func (b *bulk) executeAll(ctx context.Context, idsField *[]string, req bulkMutat
 		reply   apiv1.BatchResults
 		orders  []command.Order
 		ordered []*apiv1.BatchResult
-		cursor  events.Cursor
+		cursor  eventlog.Cursor
 	)
 	for _, id := range ids {
 		result := &apiv1.BatchResult{Id: id}

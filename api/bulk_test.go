@@ -15,15 +15,15 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // bulkRig is a server with some archives, most of them bulkOwner's.
 type bulkRig struct {
-	*apptest.Server
+	*servertest.Server
 	apiv1.BulkServiceClient
 	t *testing.T
 }
@@ -32,7 +32,7 @@ const bulkOwner = 7
 
 func newBulkRig(t *testing.T, rows ...*apiv1.ImportRow) bulkRig {
 	t.Helper()
-	s := apptest.Start(t, testenv.SQLite(t), func(c *app.Config) { c.Shards = 2 })
+	s := servertest.Start(t, testenv.SQLite(t), func(c *server.Config) { c.Shards = 2 })
 	r := bulkRig{Server: s, BulkServiceClient: apiv1.NewBulkServiceClient(s.Conn), t: t}
 	if len(rows) > 0 {
 		loaded, err := s.Imports.ImportArchives(s.As(auth.Admin), &apiv1.ImportArchivesRequest{Rows: rows})
@@ -196,7 +196,7 @@ func TestBulkCommandsReachEveryMatch(t *testing.T) {
 
 func TestTheOperatorsCommandsAreRecordedAsTheirs(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.CreatorRate, c.CreatorBurst = 0.001, 2 })
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.CreatorRate, c.CreatorBurst = 0.001, 2 })
 	owner := creatorToken(s, 7)
 	id := submit(t, s, owner).GetBvid()
 	s.Verify() // The list has caught up afterwards.

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/download"
+	"github.com/gaojian/gaojian/ingest/download"
+	"github.com/gaojian/gaojian/ingest/rowfile"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/rowfile"
 )
 
 // export is the route of a creator's whole list in one format.

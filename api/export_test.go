@@ -20,10 +20,12 @@ import (
 	"github.com/gaojian/gaojian/api"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/query"
 )
 
 // everyStanding takes open archives through each mix of the facts that decide what viewers see.
@@ -86,11 +88,11 @@ func (r bulkRig) facts(id string) string {
 	r.t.Helper()
 	aid, err := idgen.Parse(id)
 	testenv.OK(r.t, err)
-	a, _, err := r.Commands.Get(r.t.Context(), 0, aid)
+	a, _, err := query.NewArchives(r.Store).Get(r.t.Context(), 0, aid)
 	testenv.OK(r.t, err)
 	return fmt.Sprintf("shown %q, live %q, newest %q, pending %t, rejected %t, at %d, locked %t, removed by %v, reasons %q",
 		a.PublicView().GetTitle(), a.LiveContent.GetTitle(), a.Content.GetTitle(), a.Pending.Exists(),
-		a.Progress == events.Progress_PROGRESS_REJECTED, a.PublishAt, a.Locked, a.Remover, a.Reasons)
+		a.Progress == storedpb.Progress_PROGRESS_REJECTED, a.PublishAt, a.Locked, a.Remover, a.Reasons)
 }
 
 func TestExportComesBackNoMorePublic(t *testing.T) {
@@ -129,7 +131,7 @@ func TestExportComesBackNoMorePublic(t *testing.T) {
 			aid, err := idgen.Parse(id)
 			testenv.OK(t, err)
 			for version := range copied.get(id).GetVersion() {
-				then, _, err := copied.Commands.GetAt(t.Context(), 0, aid, events.Version(version+1))
+				then, _, err := query.NewArchives(copied.Store).GetAt(t.Context(), 0, aid, eventlog.Version(version+1))
 				testenv.OK(t, err)
 				shown := fmt.Sprintf("shown %q", then.PublicView().GetTitle())
 				testenv.Equal(t, id+" once "+shown, strings.HasPrefix(source.facts(id), shown), true)

@@ -7,7 +7,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/query"
@@ -20,12 +20,12 @@ func (a *archives) GetArchive(ctx context.Context, req *apiv1.GetArchiveRequest)
 	}
 	var (
 		found  archive.Archive
-		counts events.Counts
+		counts archive.Counts
 	)
-	if version := events.Version(req.GetVersion()); version == 0 {
-		found, counts, err = a.commands.Get(ctx, owner(ctx), aid)
+	if version := eventlog.Version(req.GetVersion()); version == 0 {
+		found, counts, err = a.stored.Get(ctx, owner(ctx), aid)
 	} else {
-		found, counts, err = a.commands.GetAt(ctx, owner(ctx), aid, version)
+		found, counts, err = a.stored.GetAt(ctx, owner(ctx), aid, version)
 	}
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryReques
 		return nil, err
 	}
 
-	history, err := a.commands.History(ctx, owner(ctx), aid, events.Version(after), size+1)
+	history, err := a.stored.History(ctx, owner(ctx), aid, eventlog.Version(after), size+1)
 	if err != nil {
 		return nil, err
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/counts"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/auth"
-	"github.com/gaojian/gaojian/projections/counts"
 )
 
 // Interactions returns the service that takes in views, likes and the rest.
@@ -25,7 +25,7 @@ type interactions struct {
 }
 
 func (i *interactions) RecordInteractions(ctx context.Context, req *apiv1.RecordInteractionsRequest) (*apiv1.RecordInteractionsResponse, error) {
-	if err := i.counts.Record(ctx, events.Actor(caller(ctx).Actor()), req); err != nil {
+	if err := i.counts.Record(ctx, eventlog.Actor(caller(ctx).Actor()), req); err != nil {
 		return nil, err
 	}
 	return new(apiv1.RecordInteractionsResponse), nil

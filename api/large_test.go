@@ -15,11 +15,11 @@ import (
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // stock has a call refuse a reply that a gRPC client with its default settings would.
@@ -29,7 +29,7 @@ var stock = grpc.MaxCallRecvMsgSize(4 << 20)
 func widest(characters int) string { return strings.Repeat("𠀀", characters) }
 
 // submitLarge submits an archive of about 0.8 KB a part, or 2.8 KB with the longest filenames.
-func submitLarge(t *testing.T, s *apptest.Server, parts, filename int) *apiv1.Archive {
+func submitLarge(t *testing.T, s *servertest.Server, parts, filename int) *apiv1.Archive {
 	t.Helper()
 	part := &apiv1.PartInput{Filename: widest(filename), Title: new(widest(archive.MaxTitle))}
 	saved, err := s.Archives.SubmitArchive(s.Creator(7), &apiv1.SubmitArchiveRequest{Title: "large", Parts: slices.Repeat([]*apiv1.PartInput{part}, parts)}, stock)
@@ -37,16 +37,16 @@ func submitLarge(t *testing.T, s *apptest.Server, parts, filename int) *apiv1.Ar
 	return saved.GetArchive()
 }
 
-func approveFirst(t *testing.T, s *apptest.Server, id string) {
+func approveFirst(t *testing.T, s *servertest.Server, id string) {
 	t.Helper()
 	_, err := s.Archives.ReviewArchive(s.As(auth.Reviewer), &apiv1.ReviewArchiveRequest{Id: id, Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 	testenv.OK(t, err)
 }
 
-func withFlow(t *testing.T, steps string) func(*app.Config) {
+func withFlow(t *testing.T, steps string) func(*server.Config) {
 	file := filepath.Join(t.TempDir(), "flows.yaml")
 	testenv.OK(t, os.WriteFile(file, []byte("flows: [{name: f, steps: ["+steps+", {name: review}]}]"), 0o600))
-	return func(c *app.Config) { c.Flows = file }
+	return func(c *server.Config) { c.Flows = file }
 }
 
 // allPages follows a list's tokens, and returns its items.
@@ -73,7 +73,7 @@ func sortedIDs[Item interface{ GetArchive() *apiv1.Archive }](items []Item) stri
 func TestEveryPageOfLargeArchivesFitsAStockClient(t *testing.T) {
 	t.Parallel()
 	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
-		s := apptest.Start(t, store, twoShards, withFlow(t, "{name: probe, retries: 0}"))
+		s := servertest.Start(t, store, twoShards, withFlow(t, "{name: probe, retries: 0}"))
 		production, tasks, admin := apiv1.NewProductionServiceClient(s.Conn), apiv1.NewTaskServiceClient(s.Conn), s.As(auth.Admin)
 		var ids []string
 		for range 9 {
@@ -147,7 +147,7 @@ func TestAReviewOfTwoOfTheLargestRevisionsFitsAStockClient(t *testing.T) {
 func TestATimelineOfLongReasonsComesInPages(t *testing.T) {
 	t.Parallel()
 	const parts = 1000
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, withFlow(t, "{name: probe, per: part}"))
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, withFlow(t, "{name: probe, per: part}"))
 	production, id := apiv1.NewProductionServiceClient(s.Conn), submitLarge(t, s, parts, 1).GetBvid()
 	reason := widest(archive.MaxReason)
 	// With its attempt, each of these steps has the reason twice.

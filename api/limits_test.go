@@ -21,10 +21,10 @@ import (
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func TestARequestThatCannotBeDecodedIsRefusedWithItsCause(t *testing.T) {
@@ -49,7 +49,7 @@ func TestARequestThatCannotBeDecodedIsRefusedWithItsCause(t *testing.T) {
 
 func TestOneClientMayHoldHalfOfTheConnections(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.MaxConnections = 2 })
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.MaxConnections = 2 })
 	connect := func() net.Conn {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.Address.GRPC)
 		testenv.OK(t, err)

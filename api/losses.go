@@ -6,7 +6,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/query"
 )
@@ -50,7 +50,7 @@ func ListLostChanges(ctx context.Context, ctl *control.Control, req *apiv1.ListL
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	changes, err := ctl.LostChanges(ctx, events.Era(req.GetEra()), after, size+1)
+	changes, err := ctl.LostChanges(ctx, eventlog.Era(req.GetEra()), after, size+1)
 	if err != nil {
 		return nil, err
 	}

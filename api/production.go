@@ -15,7 +15,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections/stats"
@@ -32,10 +32,10 @@ const (
 )
 
 // Production returns the service that shows and steers the way from submit to open.
-func Production(commands *command.Service, statistics *stats.Model) Service {
+func Production(commands *command.Service, stored *query.Archives, statistics *stats.Model) Service {
 	return Service{
 		Desc:   &apiv1.ProductionService_ServiceDesc,
-		Impl:   &production{commands: commands, stats: statistics},
+		Impl:   &production{commands: commands, stored: stored, stats: statistics},
 		Routes: routes(apiv1.RegisterProductionServiceHandlerClient, apiv1.NewProductionServiceClient),
 		Access: map[string]Access{
 			"GetTimeline":   ownersOrStaff,
@@ -54,6 +54,7 @@ func Production(commands *command.Service, statistics *stats.Model) Service {
 type production struct {
 	apiv1.UnimplementedProductionServiceServer
 	commands *command.Service
+	stored   *query.Archives
 	stats    *stats.Model
 }
 
@@ -69,8 +70,8 @@ func (p *production) SkipStep(ctx context.Context, req *apiv1.SkipStepRequest) (
 
 func (p *production) ListReviews(ctx context.Context, req *apiv1.ListReviewsRequest) (resp *apiv1.ListReviewsResponse, err error) {
 	resp = new(apiv1.ListReviewsResponse)
-	filter := dbproxy.QueueFilter{Step: flow.Review, From: flow.Waiting, To: flow.Waiting}
-	resp.NextPageToken, err = p.page(ctx, req, filter, func(row dbproxy.Queued, found command.Result) {
+	filter := dbproxy.QueueFilter[idgen.AID]{Step: flow.Review, From: flow.InQueue(flow.Waiting), To: flow.InQueue(flow.Waiting)}
+	resp.NextPageToken, err = p.page(ctx, req, filter, func(row dbproxy.Queued[idgen.AID], found query.Counted) {
 		review := &apiv1.PendingReview{Archive: found.OwnerView(found.Counts), QueuedAt: row.Since.Proto()}
 		if found.LiveContent != nil {
 			review.Live, review.ChangedFields = archive.ContentView(found.LiveContent), archive.Diff(found.LiveContent, found.Content)
@@ -89,16 +90,16 @@ func (p *production) ListStuck(ctx context.Context, req *apiv1.ListStuckRequest)
 	if age < 0 {
 		return nil, fault.BadField("older_than", "must not be negative")
 	}
-	return p.holdups(ctx, req, dbproxy.QueueFilter{Step: req.GetStep(), From: flow.Waiting, To: flow.BackingOff, Before: events.TimeOf(time.Now().Add(-age))})
+	return p.holdups(ctx, req, dbproxy.QueueFilter[idgen.AID]{Step: req.GetStep(), From: flow.InQueue(flow.Waiting), To: flow.InQueue(flow.BackingOff), Before: eventlog.TimeOf(time.Now().Add(-age))})
 }
 
 func (p *production) ListFailed(ctx context.Context, req *apiv1.ListFailedRequest) (*apiv1.ListHoldupsResponse, error) {
-	return p.holdups(ctx, req, dbproxy.QueueFilter{Step: req.GetStep(), From: flow.Failed, To: flow.Failed})
+	return p.holdups(ctx, req, dbproxy.QueueFilter[idgen.AID]{Step: req.GetStep(), From: flow.InQueue(flow.Failed), To: flow.InQueue(flow.Failed)})
 }
 
-func (p *production) holdups(ctx context.Context, req paged, filter dbproxy.QueueFilter) (resp *apiv1.ListHoldupsResponse, err error) {
+func (p *production) holdups(ctx context.Context, req paged, filter dbproxy.QueueFilter[idgen.AID]) (resp *apiv1.ListHoldupsResponse, err error) {
 	resp = new(apiv1.ListHoldupsResponse)
-	resp.NextPageToken, err = p.page(ctx, req, filter, func(row dbproxy.Queued, found command.Result) {
+	resp.NextPageToken, err = p.page(ctx, req, filter, func(row dbproxy.Queued[idgen.AID], found query.Counted) {
 		resp.Holdups = append(resp.Holdups, &apiv1.Holdup{
 			Archive: found.OwnerView(found.Counts), Step: row.Step, Status: apiv1.StepStatus(row.Status), Tasks: row.Tasks, QueuedAt: row.Since.Proto(),
 		})
@@ -112,12 +113,12 @@ type paged interface {
 }
 
 // page calls each for a page of the queues, leaving out what has moved on since the index was read.
-func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFilter, each func(dbproxy.Queued, command.Result)) (next string, err error) {
+func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFilter[idgen.AID], each func(dbproxy.Queued[idgen.AID], query.Counted)) (next string, err error) {
 	const place = "%d.%d.%d.%s"
 	var bad fault.Fields
 	size := query.PageSize(&bad, req.GetPageSize(), queuePage, query.MaxPageSize)
 	if after := &filter.After; req.GetPageToken() != "" {
-		if _, err := fmt.Sscanf(req.GetPageToken(), place, &after.Since, &after.AID, &after.Status, &after.Step); err != nil || !flow.ValidName(after.Step) {
+		if _, err := fmt.Sscanf(req.GetPageToken(), place, &after.Since, &after.ID, &after.Status, &after.Step); err != nil || !flow.ValidName(after.Step) {
 			bad.Add("page_token", damagedToken)
 		}
 	}
@@ -128,26 +129,26 @@ func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFi
 		return "", err
 	}
 
-	rows, err := p.commands.Oldest(ctx, filter, size+1)
+	rows, err := p.stored.Oldest(ctx, filter, size+1)
 	if err != nil {
 		return "", err
 	}
 	aids := make([]idgen.AID, min(len(rows), size))
 	for i := range aids {
-		aids[i] = rows[i].AID
+		aids[i] = rows[i].ID
 	}
-	found, count, err := p.commands.GetPage(ctx, aids)
+	found, count, err := p.stored.GetPage(ctx, aids)
 	if err != nil {
 		return "", err
 	}
 	if count < len(rows) {
 		last := rows[count-1]
-		rows, next = rows[:count], fmt.Sprintf(place, last.Since, last.AID, last.Status, last.Step)
+		rows, next = rows[:count], fmt.Sprintf(place, last.Since, last.ID, last.Status, last.Step)
 	}
 	for _, row := range rows {
-		for _, now := range found[row.AID].Queues() {
+		for _, now := range found[row.ID].Queues() {
 			if now.Step == row.Step && now.Status == row.Status {
-				each(dbproxy.Queued{AID: row.AID, Queue: now}, found[row.AID])
+				each(dbproxy.Queued[idgen.AID]{ID: row.ID, Queue: now}, found[row.ID])
 			}
 		}
 	}
@@ -155,11 +156,11 @@ func (p *production) page(ctx context.Context, req paged, filter dbproxy.QueueFi
 }
 
 func (p *production) GetBacklog(ctx context.Context, _ *apiv1.GetBacklogRequest) (*apiv1.Backlog, error) {
-	backlogs, err := p.commands.Backlogs(ctx)
+	backlogs, err := p.stored.Backlogs(ctx)
 	resp := new(apiv1.Backlog)
 	for _, b := range backlogs {
 		resp.Steps = append(resp.Steps, &apiv1.StepBacklog{
-			Step: b.Step, Status: apiv1.StepStatus(b.Status), Archives: b.Archives, Tasks: b.Tasks, OldestQueuedAt: b.Oldest.Proto(),
+			Step: b.Step, Status: apiv1.StepStatus(b.Status), Archives: b.Streams, Tasks: b.Tasks, OldestQueuedAt: b.Oldest.Proto(),
 		})
 	}
 	return resp, err
@@ -178,7 +179,7 @@ func (p *production) ListSlowest(ctx context.Context, req *apiv1.ListSlowestRequ
 		return nil, err
 	}
 	aids = aids[min(skip, len(aids)):]
-	found, count, err := p.commands.GetPage(ctx, aids[:min(size, len(aids))])
+	found, count, err := p.stored.GetPage(ctx, aids[:min(size, len(aids))])
 	if err != nil {
 		return nil, err
 	}

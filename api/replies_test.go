@@ -15,19 +15,19 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 const smallWindow = 64 << 10
 
 // unread asks for one of creator 7's archives, and takes no more of the reply than a small window until read is called.
-type unread func(ctx context.Context, t *testing.T, s *apptest.Server, id string) (read func() error)
+type unread func(ctx context.Context, t *testing.T, s *servertest.Server, id string) (read func() error)
 
-func unreadOverGRPC(port func(app.Address) string) unread {
-	return func(ctx context.Context, t *testing.T, s *apptest.Server, id string) func() error {
+func unreadOverGRPC(port func(server.Address) string) unread {
+	return func(ctx context.Context, t *testing.T, s *servertest.Server, id string) func() error {
 		conn, err := grpc.NewClient(port(s.Address), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(smallWindow))
 		testenv.OK(t, err)
 		testenv.Close(t, conn)
@@ -38,7 +38,7 @@ func unreadOverGRPC(port func(app.Address) string) unread {
 	}
 }
 
-func unreadOverREST(ctx context.Context, t *testing.T, s *apptest.Server, id string) func() error {
+func unreadOverREST(ctx context.Context, t *testing.T, s *servertest.Server, id string) func() error {
 	// Over HTTP/1 the kernel's buffers would take the whole reply.
 	transport := &http.Transport{Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: smallWindow}}
 	transport.Protocols.SetUnencryptedHTTP2(true)
@@ -56,12 +56,12 @@ func unreadOverREST(ctx context.Context, t *testing.T, s *apptest.Server, id str
 }
 
 var slowReaders = map[string]unread{
-	"gRPC port": unreadOverGRPC(func(a app.Address) string { return a.GRPC }),
-	"HTTP port": unreadOverGRPC(func(a app.Address) string { return a.HTTP }),
+	"gRPC port": unreadOverGRPC(func(a server.Address) string { return a.GRPC }),
+	"HTTP port": unreadOverGRPC(func(a server.Address) string { return a.HTTP }),
 	"REST":      unreadOverREST,
 }
 
-func awaitReplyBytes(t *testing.T, s *apptest.Server, least, most int64) {
+func awaitReplyBytes(t *testing.T, s *servertest.Server, least, most int64) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		if held := s.Server.ReplyBytes(); held < least || held > most {
@@ -77,7 +77,7 @@ func TestAReplyIsCountedUntilItsReaderHasIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// Half of the budget, which is one creator's share, has room for one such reply.
-			s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.ReplyMiB = 4 })
+			s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.ReplyMiB = 4 })
 			id, small := submitLarge(t, s, 540, 1).GetBvid(), submit(t, s, creatorToken(s, 7)).GetBvid()
 			get := func(ctx context.Context, id string, patience time.Duration) error {
 				ctx, cancel := context.WithTimeout(ctx, patience)
@@ -110,7 +110,7 @@ func TestAReplyIsCountedUntilItsReaderHasIt(t *testing.T) {
 
 func TestAGRPCClientThatNeverReadsIsCutOffOnceOthersLackRoom(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.ReplyMiB = 4 })
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.ReplyMiB = 4 })
 	id := submitLarge(t, s, 540, 1).GetBvid()
 	s.Server.SetReaderPatience(50 * time.Millisecond)
 	for _, port := range []string{"gRPC port", "HTTP port"} {
@@ -133,7 +133,7 @@ func TestAGRPCClientThatNeverReadsIsCutOffOnceOthersLackRoom(t *testing.T) {
 func TestStreamsOfEventsTakeTurnsAndMissNothing(t *testing.T) {
 	t.Parallel()
 	const archives, streams = 4, 3
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.ReplyMiB = 4 })
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.ReplyMiB = 4 })
 	for range archives {
 		submitLarge(t, s, 540, 1)
 	}

@@ -21,26 +21,26 @@ import (
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 const draft = `{"title": "橘猫", "parts": [{"filename": "a.mp4"}]}`
 
-func twoShards(c *app.Config) { c.Shards = 2 }
+func twoShards(c *server.Config) { c.Shards = 2 }
 
-func start(t *testing.T) *apptest.Server {
+func start(t *testing.T) *servertest.Server {
 	t.Helper()
-	return apptest.Start(t, testenv.SQLite(t), twoShards)
+	return servertest.Start(t, testenv.SQLite(t), twoShards)
 }
 
-func creatorToken(s *apptest.Server, mid idgen.MID) string {
+func creatorToken(s *servertest.Server, mid idgen.MID) string {
 	return s.Token(auth.Principal{Role: auth.Creator, MID: mid})
 }
 
-func decode[M proto.Message](t *testing.T, reply apptest.Reply, into M) M {
+func decode[M proto.Message](t *testing.T, reply servertest.Reply, into M) M {
 	t.Helper()
 	if err := protojson.Unmarshal([]byte(reply.Body), into); err != nil || reply.Header.Get("Content-Type") != "application/json" {
 		t.Fatalf("the reply is no %T (%v): %d %s", into, err, reply.Status, reply.Body)
@@ -48,22 +48,22 @@ func decode[M proto.Message](t *testing.T, reply apptest.Reply, into M) M {
 	return into
 }
 
-func errorOf(t *testing.T, reply apptest.Reply) error {
+func errorOf(t *testing.T, reply servertest.Reply) error {
 	t.Helper()
 	return status.ErrorProto(decode(t, reply, new(rpc.Status)))
 }
 
-func changed(t *testing.T, reply apptest.Reply) *apiv1.Archive {
+func changed(t *testing.T, reply servertest.Reply) *apiv1.Archive {
 	t.Helper()
 	return decode(t, reply, new(apiv1.ArchiveChange)).GetArchive()
 }
 
-func submit(t *testing.T, s *apptest.Server, token string, headers ...string) *apiv1.Archive {
+func submit(t *testing.T, s *servertest.Server, token string, headers ...string) *apiv1.Archive {
 	t.Helper()
 	return changed(t, s.REST(token, "POST /v1/archives", draft, headers...))
 }
 
-func history(t *testing.T, s *apptest.Server, id string) []*apiv1.HistoryEvent {
+func history(t *testing.T, s *servertest.Server, id string) []*apiv1.HistoryEvent {
 	t.Helper()
 	resp, err := s.Archives.ListHistory(s.As(auth.Admin), &apiv1.ListHistoryRequest{Id: id})
 	testenv.OK(t, err)
@@ -265,7 +265,7 @@ func TestOnlyAGatewayActsForACreator(t *testing.T) {
 	testenv.Equal(t, "the channel", made.GetChannel(), "web")
 	testenv.Equal(t, "the actor", history(t, s, made.GetBvid())[0].GetActor(), "creator:7 via gateway:web")
 
-	for want, reply := range map[string]apptest.Reply{
+	for want, reply := range map[string]servertest.Reply{
 		"MID_REQUIRED":  s.REST(gateway, "POST /v1/archives", draft, "Grpc-Metadata-Gaojian-Mid: 7"),
 		"INVALID_MID":   s.REST(gateway, "POST /v1/archives", draft, "Gaojian-Mid: 7", "Gaojian-Mid: 8"),
 		"NOT_A_GATEWAY": s.REST(creatorToken(s, 8), "POST /v1/archives", draft, "Gaojian-Mid: 7"),

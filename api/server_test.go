@@ -27,11 +27,11 @@ import (
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func dial(t *testing.T, address string, options client.Options) *grpc.ClientConn {
@@ -42,19 +42,19 @@ func dial(t *testing.T, address string, options client.Options) *grpc.ClientConn
 	return conn
 }
 
-func get(ctx context.Context, via *http.Client, url string) (apptest.Reply, error) {
+func get(ctx context.Context, via *http.Client, url string) (servertest.Reply, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return apptest.Reply{}, err
+		return servertest.Reply{}, err
 	}
 	req.Close = true
 	resp, err := via.Do(req)
 	if err != nil {
-		return apptest.Reply{}, err
+		return servertest.Reply{}, err
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	return apptest.Reply{Status: resp.StatusCode, Header: resp.Header, Body: string(body)}, err
+	return servertest.Reply{Status: resp.StatusCode, Header: resp.Header, Body: string(body)}, err
 }
 
 func TestBothPortsSpeakGRPCWithHealthAndReflection(t *testing.T) {
@@ -126,7 +126,7 @@ func TestTLSOnBothPorts(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.OK(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	testenv.OK(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.TLSCert, c.TLSKey = certFile, keyFile })
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.TLSCert, c.TLSKey = certFile, keyFile })
 
 	reply, err := get(t.Context(), donor.Client(), s.Address.URL()+"/v1/public/archives/1")
 	testenv.OK(t, err)
@@ -146,8 +146,8 @@ func TestTLSOnBothPorts(t *testing.T) {
 
 	s.CLI("verify")
 	remote := []string{"verify", "--server", s.Address.URL(), "--token", s.Token(auth.Principal{Role: auth.Admin})}
-	testenv.Equal(t, "the exit status with --ca", apptest.Exec(t, append(remote, "--ca", certFile)...).Status, 0)
-	testenv.Equal(t, "the exit status without", apptest.Exec(t, remote...).Status, 1)
+	testenv.Equal(t, "the exit status with --ca", servertest.Exec(t, append(remote, "--ca", certFile)...).Status, 0)
+	testenv.Equal(t, "the exit status without", servertest.Exec(t, remote...).Status, 1)
 }
 
 // scripted is a service whose one method does what a test says.
@@ -161,7 +161,7 @@ func (s scripted) GetPublicArchive(ctx context.Context, req *apiv1.GetPublicArch
 }
 
 // serveScripted serves until stop is called, which returns once the server has.
-func serveScripted(t *testing.T, grace time.Duration, waits bool, do func(context.Context, string) error) (address app.Address, stop func() error) {
+func serveScripted(t *testing.T, grace time.Duration, waits bool, do func(context.Context, string) error) (address server.Address, stop func() error) {
 	t.Helper()
 	return serveOnly(t, grace, api.Service{
 		Desc: &apiv1.PublicService_ServiceDesc, Impl: scripted{do: do}, Access: map[string]api.Access{"GetPublicArchive": {Anyone: true, Waits: waits}},
@@ -171,9 +171,9 @@ func serveScripted(t *testing.T, grace time.Duration, waits bool, do func(contex
 	})
 }
 
-func serveOnly(t *testing.T, grace time.Duration, service api.Service) (address app.Address, stop func() error) {
+func serveOnly(t *testing.T, grace time.Duration, service api.Service) (address server.Address, stop func() error) {
 	t.Helper()
-	server, err := api.NewServer(t.Context(), api.Config{Log: testenv.Logger(t), Metrics: prometheus.NewRegistry()}, service)
+	front, err := api.NewServer(t.Context(), api.Config{Log: testenv.Logger(t), Metrics: prometheus.NewRegistry()}, service)
 	testenv.OK(t, err)
 	var listeners [2]net.Listener
 	for i := range listeners {
@@ -182,10 +182,10 @@ func serveOnly(t *testing.T, grace time.Duration, service api.Service) (address 
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var serving errgroup.Group
-	serving.Go(func() error { return server.Serve(ctx, listeners[0], listeners[1], grace) })
+	serving.Go(func() error { return front.Serve(ctx, listeners[0], listeners[1], grace) })
 	stop = func() error { cancel(); return serving.Wait() }
 	t.Cleanup(func() { testenv.OK(t, stop()) })
-	return app.Address{HTTP: listeners[0].Addr().String(), GRPC: listeners[1].Addr().String()}, stop
+	return server.Address{HTTP: listeners[0].Addr().String(), GRPC: listeners[1].Addr().String()}, stop
 }
 
 func TestFaultsBecomeStatusesAndHideTheirCauses(t *testing.T) {
@@ -216,7 +216,7 @@ func TestFaultsBecomeStatusesAndHideTheirCauses(t *testing.T) {
 }
 
 // callEveryWay starts a call over REST and over gRPC on each port, and returns their outcomes' channel.
-func callEveryWay(t *testing.T, address app.Address) <-chan error {
+func callEveryWay(t *testing.T, address server.Address) <-chan error {
 	t.Helper()
 	outcomes := make(chan error, 3)
 	go func() {

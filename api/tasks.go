@@ -15,7 +15,8 @@ import (
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -71,7 +72,7 @@ func (t *tasks) ClaimTasks(ctx context.Context, req *apiv1.ClaimTasksRequest) (*
 	return resp, nil
 }
 
-func taskOf(a archive.Archive, content *apiv1.Content, task *events.Task) *apiv1.Task {
+func taskOf(a archive.Archive, content *apiv1.Content, task *storedpb.Task) *apiv1.Task {
 	view := &apiv1.Task{
 		Id:             fmt.Sprintf("%d-%d", a.AID, task.GetLease()),
 		Step:           task.GetStep(),
@@ -84,7 +85,7 @@ func taskOf(a archive.Archive, content *apiv1.Content, task *events.Task) *apiv1
 		Revision:       a.Pending.Number,
 		Content:        content,
 		Lease:          durationpb.New(time.Duration(flow.StepOf(a.Run, task.GetStep()).GetLease()) * time.Microsecond),
-		LeaseExpiresAt: events.Time(task.GetDue()).Proto(),
+		LeaseExpiresAt: eventlog.Time(task.GetDue()).Proto(),
 		Deadline:       flow.Deadline(a.Run, task).Proto(),
 		Traceparent:    a.Run.GetTrace(),
 	}
@@ -103,7 +104,7 @@ func (t *tasks) ExtendTask(ctx context.Context, req *apiv1.ExtendTaskRequest) (*
 	if task == nil { // since the request that this one repeats
 		return nil, archive.ErrLeaseEnded
 	}
-	return &apiv1.ExtendTaskResponse{LeaseExpiresAt: events.Time(task.GetDue()).Proto()}, nil
+	return &apiv1.ExtendTaskResponse{LeaseExpiresAt: eventlog.Time(task.GetDue()).Proto()}, nil
 }
 
 func (t *tasks) CompleteTask(ctx context.Context, req *apiv1.CompleteTaskRequest) (*apiv1.CompleteTaskResponse, error) {
@@ -131,6 +132,6 @@ func (t *tasks) answer(ctx context.Context, req taskMutation, answer archive.Ans
 		return command.Result{Err: fault.BadField("id", "is not the id of a task; give the one that its claim returned")}
 	}
 	call := callOf(ctx, req.GetRequestId(), req)
-	call.Owner, call.Within, answer.Lease = 0, number+"/", events.Version(lease)
+	call.Owner, call.Within, answer.Lease = 0, number+"/", eventlog.Version(lease)
 	return t.commands.Execute(ctx, command.Order{Call: call, AID: aid, Command: answer})
 }

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/tracing"
@@ -30,7 +30,7 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	page, err := p.commands.Timeline(ctx, owner(ctx), aid, skip, size)
+	page, err := p.stored.Timeline(ctx, owner(ctx), aid, skip, size)
 	if err != nil {
 		return nil, err
 	}
@@ -48,15 +48,15 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 	return resp, nil
 }
 
-var attemptOutcomes = map[events.StepChange]apiv1.AttemptOutcome{
-	events.StepChange_STEP_CHANGE_UNSPECIFIED: apiv1.AttemptOutcome_ATTEMPT_OUTCOME_RUNNING,
-	events.StepChange_STEP_CHANGE_PASSED:      apiv1.AttemptOutcome_ATTEMPT_OUTCOME_PASSED,
-	events.StepChange_STEP_CHANGE_FAILED:      apiv1.AttemptOutcome_ATTEMPT_OUTCOME_FAILED,
-	events.StepChange_STEP_CHANGE_TIMED_OUT:   apiv1.AttemptOutcome_ATTEMPT_OUTCOME_TIMED_OUT,
-	events.StepChange_STEP_CHANGE_REJECTED:    apiv1.AttemptOutcome_ATTEMPT_OUTCOME_REJECTED,
+var attemptOutcomes = map[storedpb.StepChange]apiv1.AttemptOutcome{
+	storedpb.StepChange_STEP_CHANGE_UNSPECIFIED: apiv1.AttemptOutcome_ATTEMPT_OUTCOME_RUNNING,
+	storedpb.StepChange_STEP_CHANGE_PASSED:      apiv1.AttemptOutcome_ATTEMPT_OUTCOME_PASSED,
+	storedpb.StepChange_STEP_CHANGE_FAILED:      apiv1.AttemptOutcome_ATTEMPT_OUTCOME_FAILED,
+	storedpb.StepChange_STEP_CHANGE_TIMED_OUT:   apiv1.AttemptOutcome_ATTEMPT_OUTCOME_TIMED_OUT,
+	storedpb.StepChange_STEP_CHANGE_REJECTED:    apiv1.AttemptOutcome_ATTEMPT_OUTCOME_REJECTED,
 }
 
-func timelineStep(ctx context.Context, span *flow.Span, messages events.Texts) *apiv1.TimelineStep {
+func timelineStep(ctx context.Context, span *flow.Span, messages eventlog.Texts) *apiv1.TimelineStep {
 	step := &apiv1.TimelineStep{
 		Step:       span.Step,
 		Cid:        span.CID,
@@ -74,7 +74,7 @@ func timelineStep(ctx context.Context, span *flow.Span, messages events.Texts) *
 	if len(span.Attempts) > 0 {
 		step.StartedAt = span.Attempts[0].StartedAt.Proto()
 	}
-	shown := command.ShownAttempts(span)
+	shown := query.ShownAttempts(span)
 	step.EarlierAttempts = int32(len(span.Attempts) - len(shown))
 	for _, attempt := range shown {
 		actor := actorFor(ctx, attempt.Actor)

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/relay"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -84,7 +84,7 @@ func (s *topicAdmin) ListParked(ctx context.Context, req *apiv1.ListParkedReques
 	}
 	after, err := strconv.ParseUint("0"+req.GetPageToken(), 10, 63)
 	if err != nil {
-		return nil, events.ErrBadCursor
+		return nil, eventlog.ErrBadCursor
 	}
 	parked, err := s.broker.Parked(ctx, topic, group, after, usualEvents)
 	resp := new(apiv1.ListParkedResponse)

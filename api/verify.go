@@ -4,7 +4,7 @@ import (
 	"context"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/verify"
+	"github.com/gaojian/gaojian/migrations/verify"
 )
 
 // Verification returns the service that checks the store against its read models.

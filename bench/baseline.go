@@ -10,7 +10,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -25,7 +25,7 @@ var baselineProgram = newProgram("baseline", func(ctx context.Context, h host, a
 })
 
 // startBaseline starts the conventional server on a new database.
-func (r *run) startBaseline(ctx context.Context) (*server, error) {
+func (r *run) startBaseline(ctx context.Context) (*process, error) {
 	at, err := r.newDatabase(ctx)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (r *run) startBaseline(ctx context.Context) (*server, error) {
 
 // service returns Gaojian's archive service, with its access rules, on the conventional store.
 func (b *baselineStore) service() api.Service {
-	service := api.Archives(nil)
+	service := api.Archives(nil, nil)
 	service.Impl = baselineArchives{store: b}
 	return service
 }
@@ -52,7 +52,7 @@ func (b baselineArchives) SubmitArchive(ctx context.Context, req *apiv1.SubmitAr
 		return nil, err
 	}
 	submit := archive.Submit{MID: caller.MID, Channel: caller.Channel, Draft: archive.DraftOf(req, req.GetParts()...)}
-	request := command.NewRequest(events.Actor(caller.Actor()), int64(-caller.MID), req.GetRequestId(), req)
+	request := command.NewRequest(eventlog.Actor(caller.Actor()), int64(-caller.MID), req.GetRequestId(), req)
 	return replyOf(b.store.execute(ctx, request, caller, idgen.AID(aid), submit))
 }
 
@@ -80,7 +80,7 @@ func (b baselineArchives) change(ctx context.Context, req changeRequest, cmd arc
 	if err != nil {
 		return nil, err
 	}
-	request := command.NewRequest(events.Actor(caller.Actor()), int64(aid), req.GetRequestId(), req)
+	request := command.NewRequest(eventlog.Actor(caller.Actor()), int64(aid), req.GetRequestId(), req)
 	return replyOf(b.store.execute(ctx, request, caller, aid, cmd))
 }
 

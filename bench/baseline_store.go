@@ -17,7 +17,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -100,7 +100,7 @@ func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, ca
 	if err := cmd.Validate(); err != nil {
 		return nil, err
 	}
-	given := archive.Given{Now: events.TimeOf(time.Now())}
+	given := archive.Given{Now: eventlog.TimeOf(time.Now())}
 	for range archive.CIDsWanted(cmd) {
 		cid, err := b.cids.Next(ctx)
 		if err != nil {
@@ -133,7 +133,7 @@ func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, ca
 			return nil, archive.ErrNotFound
 		}
 	}
-	given.Next = events.Position(before.Version) + 1
+	given.Next = eventlog.Position(before.Version) + 1
 	after, err := archive.Decide(before, cmd, given)
 	if err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, ca
 	if err := saveArchive(ctx, tx, after.Archive, before.Exists()); err != nil {
 		return nil, err
 	}
-	view := after.OwnerView(events.Counts{})
+	view := after.OwnerView(archive.Counts{})
 	if err := b.publish(tx, view); err != nil {
 		return nil, err
 	}
@@ -164,7 +164,7 @@ func replay(ctx context.Context, tx preparedTx, request dbproxy.Request) (*apiv1
 	if err != nil {
 		return nil, err
 	}
-	return a.OwnerView(events.Counts{}), nil
+	return a.OwnerView(archive.Counts{}), nil
 }
 
 func lockArchive(ctx context.Context, tx preparedTx, aid idgen.AID) (a archive.Archive, err error) {

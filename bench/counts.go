@@ -16,15 +16,17 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/counts"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic"
+	"github.com/gaojian/gaojian/server"
 )
 
 const (
@@ -39,7 +41,7 @@ func init() {
 
 // countsSide is one side of the scenario.
 type countsSide struct {
-	*server
+	*process
 	index string
 	drain func(context.Context) error // returns once the index has been sent every total
 }
@@ -86,7 +88,7 @@ func prepareCounts(ctx context.Context, r *run) (ours, baseline side, err error)
 		return nil, nil, err
 	}
 
-	ours = r.interact(settings, search, countsSide{g.server, alias, func(ctx context.Context) error { return g.do(ctx, "drain-counts", "") }})
+	ours = r.interact(settings, search, countsSide{g.process, alias, func(ctx context.Context) error { return g.do(ctx, "drain-counts", "") }})
 	baseline = r.interact(settings, search, countsSide{conventional, settings.Index, func(ctx context.Context) error {
 		_, err := apiv1.NewInteractionServiceClient(conventional.conn).RecordInteractions(ctx, new(apiv1.RecordInteractionsRequest))
 		return err
@@ -154,7 +156,7 @@ func (r *run) interact(settings countsSettings, search *es.Client, s countsSide)
 // showsCounts fails unless the counts in an index add up to what was sent.
 func showsCounts(ctx context.Context, search *es.Client, index string, sent int64) error {
 	query := search.Search(index).Size(0)
-	for counter := range events.Danmaku + 1 {
+	for counter := range archive.Danmaku + 1 {
 		query.Aggregation(counter.String(), es.NewSumAggregation().Field(counter.String()))
 	}
 	reply, err := query.Do(ctx)
@@ -174,7 +176,7 @@ func showsCounts(ctx context.Context, search *es.Client, index string, sent int6
 }
 
 // drainCounts returns once the journals are empty and the read models show every total.
-func drainCounts(ctx context.Context, instance *app.App, _ string) error {
+func drainCounts(ctx context.Context, instance *server.App, _ string) error {
 	for _, shard := range instance.Store.Shards() {
 		for {
 			done, err := countsDrained(ctx, instance, shard)
@@ -191,8 +193,8 @@ func drainCounts(ctx context.Context, instance *app.App, _ string) error {
 	return nil
 }
 
-func countsDrained(ctx context.Context, instance *app.App, shard *dbproxy.Shard) (bool, error) {
-	if backlog, err := shard.Backlog(ctx); err != nil || backlog > 0 {
+func countsDrained(ctx context.Context, instance *server.App, shard *dbproxy.Shard) (bool, error) {
+	if backlog, err := counts.Backlog(ctx, shard); err != nil || backlog > 0 {
 		return false, err
 	}
 	for _, model := range []projections.Model{instance.List, instance.Public} {
@@ -200,7 +202,7 @@ func countsDrained(ctx context.Context, instance *app.App, shard *dbproxy.Shard)
 		if err != nil {
 			return false, err
 		}
-		if changes, _, err := shard.ChangedTotals(ctx, at.Totals, 1); err != nil || len(changes) > 0 {
+		if changes, _, err := command.Archives(shard).ChangedTotals(ctx, at.Totals, 1); err != nil || len(changes) > 0 {
 			return false, err
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/projections/elastic"
 )
 
@@ -95,7 +95,7 @@ func (c *counters) fill(ctx context.Context) error {
 		return err
 	}
 	for rows := range batches(corpus{seed: c.Seed, creators: 10_000}.rows(c.Archives), counterBulk) {
-		bulk, zeros := c.search.Bulk().Index(c.Index), map[int64]events.Counts{}
+		bulk, zeros := c.search.Bulk().Index(c.Index), map[int64]archive.Counts{}
 		for _, row := range rows {
 			document, err := elastic.DocumentOf(&apiv1.Archive{
 				Aid: row.GetAid(), Mid: row.GetMid(), State: apiv1.State_STATE_OPEN, Title: row.GetTitle(), Description: row.GetDescription(),
@@ -104,7 +104,7 @@ func (c *counters) fill(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			c.mids[row.GetAid()], zeros[row.GetAid()] = row.GetMid(), events.Counts{}
+			c.mids[row.GetAid()], zeros[row.GetAid()] = row.GetMid(), archive.Counts{}
 			bulk.Add(es.NewBulkIndexRequest().Id(fmt.Sprint(row.GetAid())).Routing(fmt.Sprint(row.GetMid())).Doc(document))
 		}
 		_, err := c.db.ExecContext(ctx, upsertCounters(zeros))
@@ -116,7 +116,7 @@ func (c *counters) fill(ctx context.Context) error {
 }
 
 // upsertCounters sorts its rows, or calls would deadlock.
-func upsertCounters(sums map[int64]events.Counts) string {
+func upsertCounters(sums map[int64]archive.Counts) string {
 	text := []byte("INSERT INTO totals VALUES ")
 	for _, aid := range slices.Sorted(maps.Keys(sums)) {
 		text = strconv.AppendInt(append(text, '('), aid, 10)
@@ -141,7 +141,7 @@ func (c *counters) RecordInteractions(ctx context.Context, req *apiv1.RecordInte
 	if len(req.GetInteractions()) == 0 { // the harness's way to wait for the index
 		return new(apiv1.RecordInteractionsResponse), c.drain(ctx)
 	}
-	sums := make(map[int64]events.Counts, len(req.GetInteractions()))
+	sums := make(map[int64]archive.Counts, len(req.GetInteractions()))
 	for _, in := range req.GetInteractions() {
 		counts := sums[in.GetAid()]
 		counts[in.GetKind()-apiv1.Kind_KIND_VIEW] += in.GetDelta()
@@ -196,14 +196,14 @@ func (c *counters) update(ctx context.Context, aids []int64) error {
 	for rows.Next() {
 		var (
 			aid int64
-			n   events.Counts
+			n   archive.Counts
 		)
 		if err := rows.Scan(&aid, &n[0], &n[1], &n[2], &n[3], &n[4], &n[5], &n[6]); err != nil {
 			return err
 		}
 		fields := make(map[string]int64, len(n))
 		for counter, count := range n {
-			fields[events.Counter(counter).String()] = count
+			fields[archive.Counter(counter).String()] = count
 		}
 		bulk.Add(es.NewBulkUpdateRequest().Id(fmt.Sprint(aid)).Routing(fmt.Sprint(c.mids[aid])).Doc(fields))
 	}

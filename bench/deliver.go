@@ -18,8 +18,8 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/server"
 )
 
 const (
@@ -34,19 +34,19 @@ func init() {
 	register(scenario{name: "pipeline", unit: "archives/s", target: 4, prepare: preparePipeline})
 
 	actions["relay-catch-up"] = relayCatchUp
-	actions["await-broker"] = func(ctx context.Context, instance *app.App, _ string) error {
+	actions["await-broker"] = func(ctx context.Context, instance *server.App, _ string) error {
 		return poll(ctx, func() (bool, error) {
 			_, err := instance.Broker.Messages(ctx, topicv1.ProductionTopic)
 			return err == nil, nil
 		})
 	}
 	// The broker and the relay alone, in a server whose projectors are off.
-	actions["start-broker"] = func(ctx context.Context, instance *app.App, _ string) error {
+	actions["start-broker"] = func(ctx context.Context, instance *server.App, _ string) error {
 		go func() { _ = instance.Broker.Run(context.WithoutCancel(ctx)) }() // It ends with the process.
 		return nil
 	}
 	stop := func() {}
-	actions["relay"] = func(ctx context.Context, instance *app.App, argument string) error {
+	actions["relay"] = func(ctx context.Context, instance *server.App, argument string) error {
 		if stop(); argument == "on" {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 			var running sync.WaitGroup
@@ -213,7 +213,7 @@ func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err e
 			rows[i].State, rows[i].Counts = apiv1.State_STATE_IN_REVIEW, nil // so that a change is one event on both sides
 		}
 	}
-	drain := func(ctx context.Context, s *server, arrived *arrivals, release func() error) (sample, error) {
+	drain := func(ctx context.Context, s *process, arrived *arrivals, release func() error) (sample, error) {
 		return s.measure(ctx, func() (sample, error) {
 			err := release()
 			if err != nil {
@@ -229,7 +229,7 @@ func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err e
 		if err := g.load(ctx, slices.Values(rows)); err != nil {
 			return sample{}, err
 		}
-		drained, err := drain(ctx, g.server, arrived, func() error { return g.do(ctx, "relay", "on") })
+		drained, err := drain(ctx, g.process, arrived, func() error { return g.do(ctx, "relay", "on") })
 		if err != nil {
 			return sample{}, err
 		}
@@ -250,7 +250,7 @@ func prepareDeliverRate(ctx context.Context, r *run) (ours, baseline side, err e
 		if err != nil {
 			return sample{}, err
 		}
-		return drain(ctx, f.server, f.arrived, commit)
+		return drain(ctx, f.process, f.arrived, commit)
 	}
 	return ours, baseline, nil
 }
@@ -266,7 +266,7 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 	}
 
 	length, began := sized(r, 5*time.Second, 2*time.Second), time.Now()
-	top, err := r.closedLoop(ctx, deliverCallers, length, submits(f.server, new(atomic.Int64)))
+	top, err := r.closedLoop(ctx, deliverCallers, length, submits(f.process, new(atomic.Int64)))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -277,7 +277,7 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 	rate := rateOf(top.ops, last.Sub(began)).value / 2
 
 	// The reply to a submit is the nearest that a caller gets to its commit.
-	timed := func(s *server, arrived *arrivals) side {
+	timed := func(s *process, arrived *arrivals) side {
 		return func(ctx context.Context) (sample, error) {
 			return s.measure(ctx, func() (sample, error) {
 				var mu sync.Mutex
@@ -310,9 +310,9 @@ func prepareDeliverP99(ctx context.Context, r *run) (ours, baseline side, err er
 		if err := g.do(ctx, "relay-catch-up", ""); err != nil {
 			return sample{}, err
 		}
-		measured, err := timed(g.server, arrived)(ctx)
+		measured, err := timed(g.process, arrived)(ctx)
 		return measured, errors.Join(err, g.do(ctx, "relay", "off"))
-	}, timed(f.server, f.arrived), nil
+	}, timed(f.process, f.arrived), nil
 }
 
 func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err error) {
@@ -324,7 +324,7 @@ func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err erro
 	if err != nil {
 		return nil, nil, err
 	}
-	publish := func(s *server, arrived *arrivals, catchUp func(context.Context) error) side {
+	publish := func(s *process, arrived *arrivals, catchUp func(context.Context) error) side {
 		return func(ctx context.Context) (sample, error) {
 			return s.measure(ctx, func() (sample, error) {
 				began := time.Now()
@@ -350,12 +350,12 @@ func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err erro
 			})
 		}
 	}
-	return publish(g.server, arrived, func(ctx context.Context) error {
+	return publish(g.process, arrived, func(ctx context.Context) error {
 		return errors.Join(g.catchUp(ctx), g.do(ctx, "relay-catch-up", ""))
-	}), publish(f.server, f.arrived, f.catchUp), nil
+	}), publish(f.process, f.arrived, f.catchUp), nil
 }
 
-func relayCatchUp(ctx context.Context, instance *app.App, _ string) error {
+func relayCatchUp(ctx context.Context, instance *server.App, _ string) error {
 	return poll(ctx, func() (bool, error) {
 		for _, shard := range instance.Store.Shards() {
 			head, err := shard.Head(ctx)

@@ -151,7 +151,7 @@ func (b *baselineStore) addModels(ctx context.Context, router *message.Router, l
 
 // forwarded is a running baseline, with its database and a subscriber.
 type forwarded struct {
-	*server
+	*process
 	db      *sql.DB
 	arrived *arrivals
 }
@@ -165,7 +165,7 @@ func (r *run) startForwarding(ctx context.Context, models bool) (f forwarded, er
 	if settings.Store, err = r.newDatabase(ctx); err != nil {
 		return f, err
 	}
-	if f.server, err = forwardingProgram.start(ctx, r, settings); err != nil {
+	if f.process, err = forwardingProgram.start(ctx, r, settings); err != nil {
 		return f, err
 	}
 	if f.db, err = settings.Store.open(1); err != nil {

@@ -90,7 +90,7 @@ func sampleOf(elapsed time.Duration, latencies []time.Duration) sample {
 }
 
 // saturate returns the usual side: a closed loop on one server, after a warm-up.
-func (r *run) saturate(s *server, callers int, op operation) side {
+func (r *run) saturate(s *process, callers int, op operation) side {
 	return func(ctx context.Context) (sample, error) {
 		length := sized(r, 5*time.Second, 2*time.Second)
 		if _, err := r.closedLoop(ctx, callers, length/5, op); err != nil {

@@ -24,7 +24,7 @@ func prepareHotEdits(ctx context.Context, r *run) (ours, baseline side, err erro
 	if err != nil {
 		return nil, nil, err
 	}
-	if ours, err = hotEdits(ctx, r, g.server); err != nil {
+	if ours, err = hotEdits(ctx, r, g.process); err != nil {
 		return nil, nil, err
 	}
 	baseline, err = hotEdits(ctx, r, conventional)
@@ -32,7 +32,7 @@ func prepareHotEdits(ctx context.Context, r *run) (ours, baseline side, err erro
 }
 
 // hotEdits retitles a few archives. Their versions must add up afterwards, so that no edit is lost or idle.
-func hotEdits(ctx context.Context, r *run, s *server) (side, error) {
+func hotEdits(ctx context.Context, r *run, s *process) (side, error) {
 	var hot [16]*apiv1.Archive
 	for i := range hot {
 		change, err := s.submit(ctx)

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command"
-	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/ingest"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 

@@ -134,7 +134,7 @@ func prepareLegacyPause(ctx context.Context, r *run) (ours, baseline side, err e
 		for last, final := time.Now(), false; !final; {
 			final = over.Load()
 			if err = oldapp.Write(ctx, db, random); err != nil {
-				err = submits(g.server, new(atomic.Int64))(ctx, random)
+				err = submits(g.process, new(atomic.Int64))(ctx, random)
 			}
 			if err == nil {
 				longest, last = max(longest, time.Since(last)), time.Now()

@@ -52,7 +52,7 @@ func prepareRoutedLists(ctx context.Context, r *run) (ours, baseline side, err e
 	if err != nil {
 		return nil, nil, err
 	}
-	return r.compareLists(ctx, cluster, g.server, scattering)
+	return r.compareLists(ctx, cluster, g.process, scattering)
 }
 
 func prepareEmbeddedLists(ctx context.Context, r *run) (ours, baseline side, err error) {
@@ -67,19 +67,19 @@ func prepareEmbeddedLists(ctx context.Context, r *run) (ours, baseline side, err
 	if err != nil {
 		return nil, nil, err
 	}
-	return r.compareLists(ctx, cluster, embedded.server, routed.server)
+	return r.compareLists(ctx, cluster, embedded.process, routed.process)
 }
 
 func listArchives(r *run) int { return cmp.Or(r.Archives, sized(r, 1_000_000, 10_000)) }
 
 // compareLists checks that two servers give the same list, and returns their sides.
 // Creators are drawn evenly, and the cluster caches no search that returns hits.
-func (r *run) compareLists(ctx context.Context, cluster *searchCluster, a, b *server) (ours, baseline side, err error) {
+func (r *run) compareLists(ctx context.Context, cluster *searchCluster, a, b *process) (ours, baseline side, err error) {
 	// Merges that loading left to do would otherwise run during the rounds.
 	if _, err := cluster.Forcemerge(cluster.alias + "*").Do(ctx); err != nil {
 		return nil, nil, err
 	}
-	ask := func(ctx context.Context, s *server, mid int64) (*apiv1.ListArchivesResponse, error) {
+	ask := func(ctx context.Context, s *process, mid int64) (*apiv1.ListArchivesResponse, error) {
 		return apiv1.NewListServiceClient(s.conn).ListArchives(s.as(ctx, auth.Admin), &apiv1.ListArchivesRequest{Mid: mid})
 	}
 	first, errA := ask(ctx, a, 1)
@@ -90,7 +90,7 @@ func (r *run) compareLists(ctx context.Context, cluster *searchCluster, a, b *se
 		return nil, nil, fmt.Errorf("the sides' lists are empty or differ: %v and %v", first.GetTabCounts(), second.GetTabCounts())
 	}
 
-	sideOf := func(s *server) side {
+	sideOf := func(s *process) side {
 		return r.saturate(s, listCallers, func(ctx context.Context, random *rand.Rand) error {
 			_, err := ask(ctx, s, 1+random.Int64N(int64(r.corpus.creators)))
 			return err

@@ -163,7 +163,7 @@ func prepareMovePause(ctx context.Context, r *run) (ours, baseline side, err err
 	}
 	var acknowledged atomic.Int64
 	r.afterwards(func(context.Context) error { return g.holds(int(acknowledged.Load())) })
-	submit := submits(g.server, &acknowledged)
+	submit := submits(g.process, &acknowledged)
 	capacity, err := r.closedLoop(ctx, callers, 2*time.Second, submit)
 	if err != nil {
 		return nil, nil, err

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/command/ingest"
-	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/ingest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/server"
 )
 
 // setup is how our server differs from a plain `gaojian serve` on MySQL.
@@ -24,10 +24,10 @@ type setup struct {
 }
 
 // actions are what server.do can have our server do, with all of its parts in reach.
-var actions = map[string]func(ctx context.Context, instance *app.App, argument string) error{"catch-up": catchUp}
+var actions = map[string]func(ctx context.Context, instance *server.App, argument string) error{"catch-up": catchUp}
 
 var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s setup) error {
-	var config app.Config
+	var config server.Config
 	flags := append([]string{
 		"--store", string(s.Store), "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0",
 		fmt.Sprint("--creator-rate=", outOfReach), fmt.Sprint("--creator-burst=", outOfReach), fmt.Sprint("--max-calls=", outOfReach),
@@ -37,9 +37,9 @@ var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s s
 		return err
 	}
 	if config.DataDir = h.dataDir; s.NoProjectors {
-		config.Roles = []app.Role{app.Writer, app.Scheduler}
+		config.Roles = []server.Role{server.Writer, server.Scheduler}
 	}
-	instance, err := app.Open(ctx, config, h.log)
+	instance, err := server.Open(ctx, config, h.log)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s s
 
 // gaojian is our server.
 type gaojian struct {
-	*server
+	*process
 	setup
 	verified int // the archives that the last verify checked
 }
@@ -68,19 +68,19 @@ func (r *run) startGaojian(ctx context.Context, s setup) (_ *gaojian, err error)
 	}
 	g := &gaojian{setup: s}
 	r.afterwards(g.verify)
-	g.server, err = gaojianProgram.start(ctx, r, s)
+	g.process, err = gaojianProgram.start(ctx, r, s)
 	return g, err
 }
 
 // restart applies changes to the setup, and forgets the peak memory so far.
 func (g *gaojian) restart(ctx context.Context) error {
-	return gaojianProgram.restart(ctx, g.server, g.setup)
+	return gaojianProgram.restart(ctx, g.process, g.setup)
 }
 
 // catchUp returns once the read models include everything written before it.
 func (g *gaojian) catchUp(ctx context.Context) error { return g.do(ctx, "catch-up", "") }
 
-func catchUp(ctx context.Context, instance *app.App, _ string) error {
+func catchUp(ctx context.Context, instance *server.App, _ string) error {
 	for _, shard := range instance.Store.Shards() {
 		head, err := shard.Head(ctx)
 		if err != nil {

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gaojian/gaojian/api"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/server"
 )
 
 // programVar tells a child process which program it is.
@@ -59,7 +59,7 @@ type host struct {
 // runProgram serves until standard input closes, so a child never outlives the harness.
 func runProgram(name string) {
 	signal.Ignore(os.Interrupt)
-	release := app.ReserveHeap() // as `gaojian serve` does, and for a baseline too
+	release := server.ReserveHeap() // as `gaojian serve` does, and for a baseline too
 	var given orders
 	err := json.NewDecoder(os.Stdin).Decode(&given)
 	if err == nil {
@@ -104,14 +104,14 @@ func (h host) serve(ctx context.Context, services ...api.Service) error {
 			return err
 		}
 	}
-	if err := h.announce(front, app.Address{HTTP: ports[0].Addr().String(), GRPC: ports[1].Addr().String()}); err != nil {
+	if err := h.announce(front, server.Address{HTTP: ports[0].Addr().String(), GRPC: ports[1].Addr().String()}); err != nil {
 		return err
 	}
 	return front.Serve(ctx, ports[0], ports[1], time.Second)
 }
 
 // announce tells the harness where a front is about to serve.
-func (h host) announce(front *api.Server, address app.Address) error {
+func (h host) announce(front *api.Server, address server.Address) error {
 	var cpu *os.File
 	handle(front, "start-profile", func(context.Context, string) (err error) {
 		if cpu, err = os.Create(h.profile + ".cpu"); err != nil {

@@ -33,12 +33,12 @@ func preparePublicGets(ctx context.Context, r *run) (ours, baseline side, err er
 		return nil, nil, err
 	}
 	popular := newZipf(archives)
-	_, err = r.repeat(ctx, publicCallers, archives/2, publicGets(g.server, r.corpus, popular)) // fills the cache
-	return r.saturate(g.server, publicCallers, publicGets(g.server, r.corpus, popular)),
+	_, err = r.repeat(ctx, publicCallers, archives/2, publicGets(g.process, r.corpus, popular)) // fills the cache
+	return r.saturate(g.process, publicCallers, publicGets(g.process, r.corpus, popular)),
 		r.saturate(limit, publicCallers, publicGets(limit, r.corpus, popular)), err
 }
 
-func publicGets(s *server, c corpus, popular zipf) operation {
+func publicGets(s *process, c corpus, popular zipf) operation {
 	return func(ctx context.Context, random *rand.Rand) error {
 		_, err := apiv1.NewPublicServiceClient(s.conn).GetPublicArchive(ctx, &apiv1.GetPublicArchiveRequest{Id: c.id(popular.draw(random))})
 		return err

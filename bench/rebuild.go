@@ -12,8 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/projections"
@@ -87,13 +88,13 @@ func rebuildList(ctx context.Context, g *gaojian, archives int) (sample, error) 
 
 // projectSingly replays a shard's log until a time, with one read and one index request for each event. It keeps no checkpoint.
 func projectSingly(ctx context.Context, shard *dbproxy.Shard, client *es.Client, index string, until time.Time, projected *atomic.Int64) error {
-	for from := (events.Mark{}); ; {
+	for from := (eventlog.Mark{}); ; {
 		page, err := projections.ReadLog(ctx, shard, from, 500)
 		if err != nil || len(page.Entries) == 0 {
 			return err
 		}
 		for _, entry := range page.Entries {
-			items, err := projections.ReadItems(ctx, shard, []idgen.AID{entry.AID})
+			items, err := projections.ReadItems(ctx, shard, []idgen.AID{archive.AIDOf(entry)})
 			if err != nil || time.Now().After(until) {
 				return err
 			}

@@ -37,7 +37,7 @@ func atScale(ctx context.Context, r *run, archives int) (side, error) {
 	var submitted atomic.Int64
 	r.afterwards(func(context.Context) error { return g.holds(archives + int(submitted.Load())) })
 
-	length, gets := sized(r, 3*time.Second, time.Second/2), publicGets(g.server, c, newZipf(archives))
+	length, gets := sized(r, 3*time.Second, time.Second/2), publicGets(g.process, c, newZipf(archives))
 	lists := func(ctx context.Context, random *rand.Rand) error {
 		mid := 1 + random.Int64N(int64(c.creators))
 		page, err := apiv1.NewListServiceClient(g.conn).ListArchives(g.as(ctx, auth.Admin), &apiv1.ListArchivesRequest{Mid: mid})
@@ -60,7 +60,7 @@ func atScale(ctx context.Context, r *run, archives int) (side, error) {
 		}
 		// A fixed number, so that the small store stays small.
 		wrote, err := g.measure(ctx, func() (sample, error) {
-			return r.repeat(ctx, 256, sized(r, 10_000, 1000), submits(g.server, &submitted))
+			return r.repeat(ctx, 256, sized(r, 10_000, 1000), submits(g.process, &submitted))
 		})
 		if err != nil {
 			return sample{}, err

@@ -18,27 +18,27 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/server"
 )
 
-// server is a program's process, and a connection to it. A restart replaces the connection.
-type server struct {
+// process is a program's process, and a connection to it. A restart replaces the connection.
+type process struct {
 	conn    *grpc.ClientConn
-	address app.Address
+	address server.Address
 	dataDir string
 	keyring *auth.Keyring
 
 	run     *run
 	program string
 	tokens  map[auth.Role]string
-	process *exec.Cmd
+	cmd     *exec.Cmd
 	input   io.Closer
 }
 
 // start runs the program, in a data directory of its own, until the run ends.
-func (p program[Settings]) start(ctx context.Context, r *run, settings Settings) (_ *server, err error) {
-	s := &server{run: r, program: p.name, tokens: map[auth.Role]string{}}
+func (p program[Settings]) start(ctx context.Context, r *run, settings Settings) (_ *process, err error) {
+	s := &process{run: r, program: p.name, tokens: map[auth.Role]string{}}
 	if s.dataDir, err = r.tempDir(); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (p program[Settings]) start(ctx context.Context, r *run, settings Settings)
 }
 
 // restart gives a server a new process, on the same data directory.
-func (p program[Settings]) restart(ctx context.Context, s *server, settings Settings) error {
+func (p program[Settings]) restart(ctx context.Context, s *process, settings Settings) error {
 	if err := s.stop(); err != nil {
 		return err
 	}
@@ -67,14 +67,14 @@ func (p program[Settings]) restart(ctx context.Context, s *server, settings Sett
 	if err != nil {
 		return err
 	}
-	process := exec.CommandContext(context.WithoutCancel(ctx), self)
-	process.Env, process.Stderr = append(os.Environ(), programVar+"="+p.name), os.Stderr
-	input, inErr := process.StdinPipe()
-	output, outErr := process.StdoutPipe()
-	if err := errors.Join(inErr, outErr, process.Start()); err != nil {
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), self)
+	cmd.Env, cmd.Stderr = append(os.Environ(), programVar+"="+p.name), os.Stderr
+	input, inErr := cmd.StdinPipe()
+	output, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
 		return err
 	}
-	s.process, s.input = process, input
+	s.cmd, s.input = cmd, input
 	profile := filepath.Join(s.run.CPUProfile, s.run.name+"-"+p.name)
 	if err := json.NewEncoder(input).Encode(orders{DataDir: s.dataDir, Profile: profile, Settings: encoded}); err != nil {
 		return err
@@ -86,38 +86,38 @@ func (p program[Settings]) restart(ctx context.Context, s *server, settings Sett
 	return err
 }
 
-func (s *server) stop() error {
-	if s.process == nil {
+func (s *process) stop() error {
+	if s.cmd == nil {
 		return nil
 	}
 	if s.conn != nil {
 		_ = s.conn.Close()
 	}
-	err := errors.Join(s.input.Close(), s.process.Wait())
-	s.process, s.conn = nil, nil
+	err := errors.Join(s.input.Close(), s.cmd.Wait())
+	s.cmd, s.conn = nil, nil
 	return err
 }
 
 // as returns a context whose calls are a reviewer's or an admin's.
-func (s *server) as(ctx context.Context, role auth.Role) context.Context {
+func (s *process) as(ctx context.Context, role auth.Role) context.Context {
 	return client.WithToken(ctx, s.tokens[role])
 }
 
 // asCreator returns a context whose calls a gateway makes for a creator.
-func (s *server) asCreator(ctx context.Context, mid int64) context.Context {
+func (s *process) asCreator(ctx context.Context, mid int64) context.Context {
 	return client.ActingFor(s.as(ctx, auth.Gateway), mid)
 }
 
-func (s *server) archives() apiv1.ArchiveServiceClient { return apiv1.NewArchiveServiceClient(s.conn) }
+func (s *process) archives() apiv1.ArchiveServiceClient { return apiv1.NewArchiveServiceClient(s.conn) }
 
 // submit sends an archive that the run has not sent before.
-func (s *server) submit(ctx context.Context) (*apiv1.ArchiveChange, error) {
+func (s *process) submit(ctx context.Context) (*apiv1.ArchiveChange, error) {
 	mid, req := s.run.corpus.submit(s.run.next())
 	return s.archives().SubmitArchive(s.asCreator(ctx, mid), req)
 }
 
 // do takes an action inside the server's process.
-func (s *server) do(ctx context.Context, action, argument string) error {
+func (s *process) do(ctx context.Context, action, argument string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.address.URL()+"/bench/"+action+"?argument="+url.QueryEscape(argument), nil)
 	if err != nil {
 		return err
@@ -135,16 +135,16 @@ func (s *server) do(ctx context.Context, action, argument string) error {
 }
 
 // measure adds to work's sample what the work cost the server, and profiles it if asked to.
-func (s *server) measure(ctx context.Context, work func() (sample, error)) (_ sample, err error) {
+func (s *process) measure(ctx context.Context, work func() (sample, error)) (_ sample, err error) {
 	if dir := s.run.CPUProfile; dir != "" {
 		if err := errors.Join(os.MkdirAll(dir, 0o750), s.do(ctx, "start-profile", "")); err != nil {
 			return sample{}, err
 		}
 		defer func() { err = errors.Join(err, s.do(ctx, "stop-profile", "")) }()
 	}
-	before, _ := usage(s.process.Process.Pid)
+	before, _ := usage(s.cmd.Process.Pid)
 	measured, err := s.run.measureMySQL(work)
-	after, peak := usage(s.process.Process.Pid)
+	after, peak := usage(s.cmd.Process.Pid)
 	if measured.peak = peak; measured.ops > 0 {
 		measured.cpu = (after - before) / time.Duration(measured.ops)
 	}
@@ -153,11 +153,11 @@ func (s *server) measure(ctx context.Context, work func() (sample, error)) (_ sa
 
 // usage returns a process's CPU time and its most resident bytes, or zeros on a system without /proc.
 func usage(pid int) (cpu time.Duration, peak uint64) {
-	process, err := procfs.NewProc(pid)
+	cmd, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, 0
 	}
-	stat, _ := process.Stat()
-	status, _ := process.NewStatus()
+	stat, _ := cmd.Stat()
+	status, _ := cmd.NewStatus()
 	return time.Duration(stat.CPUTime() * float64(time.Second)), status.VmHWM
 }

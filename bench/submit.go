@@ -27,10 +27,10 @@ func prepareSubmits(ctx context.Context, r *run, callers int) (ours, baseline si
 	}
 	var acknowledged atomic.Int64
 	r.afterwards(func(context.Context) error { return g.holds(int(acknowledged.Load())) })
-	return r.saturate(g.server, callers, submits(g.server, &acknowledged)), r.saturate(conventional, callers, submits(conventional, new(atomic.Int64))), nil
+	return r.saturate(g.process, callers, submits(g.process, &acknowledged)), r.saturate(conventional, callers, submits(conventional, new(atomic.Int64))), nil
 }
 
-func submits(s *server, count *atomic.Int64) operation {
+func submits(s *process, count *atomic.Int64) operation {
 	return func(ctx context.Context, _ *rand.Rand) error {
 		_, err := s.submit(ctx)
 		count.Add(1)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -19,10 +19,10 @@ const MaxRequestID = 128
 
 // Call says who gives a command, and how to know it again.
 type Call struct {
-	Actor  events.Actor
-	Origin events.Origin
-	Trace  events.Trace
-	// Term is the one in which a change of events.OriginLegacy was read.
+	Actor  eventlog.Actor
+	Origin eventlog.Origin
+	Trace  eventlog.Trace
+	// Term is the one in which a change of eventlog.OriginLegacy was read.
 	Term idgen.Term
 	// Owner, unless zero, makes other creators' archives look absent.
 	Owner idgen.MID
@@ -49,24 +49,36 @@ func (c Call) validate(cmd archive.Command) error {
 	return bad.Err()
 }
 
-// request returns the identity of the call's effect on a target: an aid, or a
-// negated mid for a submit.
+// RequestOn returns the identity of the call's effect on a stream.
+func (c Call) RequestOn(stream eventlog.Stream) dbproxy.Request {
+	return c.request(stream.Kind, int64(stream.ID))
+}
+
+// RequestToCreate returns the identity of a call that makes a stream for an owner, and so has no id yet.
+func (c Call) RequestToCreate(kind eventlog.KindNumber, owner idgen.MID) dbproxy.Request {
+	return c.request(kind, -int64(owner))
+}
+
+// request scopes the request id to a target: positive for a stream, negative for an owner, and zero for the whole store.
 //
 // An API call with no request id gets a random one, so that the store can still
 // resolve a commit whose reply was lost. Imports and timers are safe to repeat as they are.
-func (c Call) request(target int64) (r dbproxy.Request) {
+func (c Call) request(kind eventlog.KindNumber, target int64) (r dbproxy.Request) {
 	switch {
-	case c.DryRun, c.RequestID == "" && c.Origin != events.OriginAPI:
+	case c.DryRun, c.RequestID == "" && c.Origin != eventlog.OriginAPI:
 	case c.RequestID == "":
 		_, _ = rand.Read(r.Key[:]) // It never fails.
 	default:
 		r = NewRequest(c.Actor, target, c.Within+c.RequestID, c.Body)
+		if kind != archive.Kind.Number { // The keys of archives are stored, and stay as they are.
+			r.Key = hash(append(r.Key[:], byte(kind)))
+		}
 	}
 	return r
 }
 
 // NewRequest returns the identity of an actor's request with that id and body.
-func NewRequest(actor events.Actor, target int64, id string, body proto.Message) dbproxy.Request {
+func NewRequest(actor eventlog.Actor, target int64, id string, body proto.Message) dbproxy.Request {
 	key := binary.AppendVarint(make([]byte, 0, 128), target)
 	key = binary.AppendUvarint(key, uint64(len(actor)))
 	key = append(append(key, actor...), id...)
@@ -81,6 +93,8 @@ func hash(data []byte) dbproxy.Hash {
 	return dbproxy.Hash(sum[:len(dbproxy.Hash{})])
 }
 
-func pickShard(key dbproxy.Hash, shards int) idgen.Shard {
-	return idgen.Shard(binary.BigEndian.Uint64(key[:]) % uint64(shards))
+// shardFor returns the shard that keeps the receipt of a request which names no stream.
+func shardFor(store *dbproxy.Store, request dbproxy.Request) *dbproxy.Shard {
+	shards := store.Shards()
+	return shards[binary.BigEndian.Uint64(request.Key[:])%uint64(len(shards))]
 }

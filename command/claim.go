@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -33,16 +33,16 @@ func (s *Service) Claim(ctx, giveUp context.Context, call Call, claim archive.Cl
 	if err := call.validate(claim); err != nil {
 		return nil, err
 	}
-	l := s.lines.join(claim.Step)
-	defer s.lines.leave(l)
+	d := s.dispatchers.join(claim.Step)
+	defer s.dispatchers.leave(d)
 	// A round that others have beaten to every task is followed by another.
 	for round := 0; ; round++ {
 		call.Within = fmt.Sprintf("claim %d/", round)
 		// A retry must find its first attempt's tasks without waiting for others.
-		picks, err := s.await(ctx, l, claim.Tasks, nil)
+		picks, err := s.await(ctx, d, claim.Tasks, nil)
 		plan, failed := s.plan(ctx, call, picks)
 		if len(plan) == 0 && err == nil && failed == nil && giveUp.Err() == nil {
-			if picks, err = s.await(ctx, l, claim.Tasks, giveUp.Done()); len(picks) > 0 {
+			if picks, err = s.await(ctx, d, claim.Tasks, giveUp.Done()); len(picks) > 0 {
 				plan, failed = s.plan(ctx, call, picks)
 			}
 		}
@@ -50,17 +50,18 @@ func (s *Service) Claim(ctx, giveUp context.Context, call Call, claim archive.Cl
 		if len(plan) > 0 {
 			claimed, err = s.claim(ctx, call, claim.Step, plan)
 		}
-		if l.release(picks); len(plan) == 0 || len(claimed) > 0 || err != nil {
+		d.release(picks)
+		if len(plan) == 0 || len(claimed) > 0 || err != nil {
 			return claimed, cmp.Or(failed, err)
 		}
 	}
 }
 
 // await reserves up to n tasks. If there are none it waits for one until over is closed, unless that is nil.
-func (s *Service) await(ctx context.Context, l *line, n int, over <-chan struct{}) ([]*events.Pick, error) {
+func (s *Service) await(ctx context.Context, d *dispatcher, n int, over <-chan struct{}) ([]*storedpb.Pick, error) {
 	for since := time.Now(); ; {
-		queued := l.queued.Next()
-		picks, hidden, err := l.pick(ctx, s, n, since)
+		queued := d.queued.Next()
+		picks, hidden, err := d.pick(ctx, s, n, since)
 		if len(picks) > 0 {
 			return picks, nil
 		} else if err != nil || over == nil && !hidden {
@@ -72,7 +73,7 @@ func (s *Service) await(ctx context.Context, l *line, n int, over <-chan struct{
 		}
 		select {
 		case <-queued:
-			since = *l.queuedAt.Load()
+			since = *d.queuedAt.Load()
 		case <-time.After(pause):
 			since = time.Now().Add(-pause)
 		case <-over:
@@ -84,13 +85,13 @@ func (s *Service) await(ctx context.Context, l *line, n int, over <-chan struct{
 }
 
 // plan returns the picks to claim: those whose archives make a page, since each task carries its archive's content.
-func (s *Service) plan(ctx context.Context, call Call, picks []*events.Pick) ([]*events.Pick, error) {
+func (s *Service) plan(ctx context.Context, call Call, picks []*storedpb.Pick) ([]*storedpb.Pick, error) {
 	if len(picks) > 0 {
 		aids := make([]idgen.AID, len(picks))
 		for i, pick := range picks {
 			aids[i] = idgen.AID(pick.GetAid())
 		}
-		count, err := s.awaitPage(ctx, aids)
+		count, err := AwaitPage(ctx, s.store, aids)
 		if err != nil {
 			return nil, err
 		}
@@ -103,28 +104,28 @@ var errNoPicks = errors.New("there is nothing to claim")
 
 // agree returns the picks of the first attempt at a call that had any. They span
 // shards, so a receipt on one holds them, and a retry then meets each archive's own.
-func (s *Service) agree(ctx context.Context, call Call, picks []*events.Pick) ([]*events.Pick, error) {
+func (s *Service) agree(ctx context.Context, call Call, picks []*storedpb.Pick) ([]*storedpb.Pick, error) {
 	if call.RequestID == "" {
 		return picks, nil
 	}
-	request := call.request(0)
-	shard := s.store.Shards()[pickShard(request.Key, len(s.store.Shards()))]
-	outcome := shard.Write(ctx, dbproxy.Write{Request: request, Decide: func(dbproxy.Head, dbproxy.Record) (change dbproxy.Change, err error) {
+	request := call.request(archive.Kind.Number, 0)
+	shard := shardFor(s.store, request)
+	outcome := shard.Write(ctx, dbproxy.Write{Request: request, Decide: func(dbproxy.Moment, dbproxy.Stored) (change dbproxy.Change, err error) {
 		if len(picks) == 0 {
 			return change, errNoPicks
 		}
-		change.Result, err = proto.Marshal(&events.Picks{Picks: picks})
+		change.Result, err = proto.Marshal(&storedpb.Picks{Picks: picks})
 		return change, err
 	}})[0]
 	if errors.Is(outcome.Err, errNoPicks) {
 		return nil, nil
 	}
-	var first events.Picks
+	var first storedpb.Picks
 	err := cmp.Or(outcome.Err, proto.Unmarshal(outcome.Result, &first))
 	return first.GetPicks(), err
 }
 
-func (s *Service) claim(ctx context.Context, call Call, step string, picks []*events.Pick) (claimed []Result, err error) {
+func (s *Service) claim(ctx context.Context, call Call, step string, picks []*storedpb.Pick) (claimed []Result, err error) {
 	orders := make([]Order, len(picks))
 	for i, pick := range picks {
 		orders[i] = Order{Call: call, AID: idgen.AID(pick.GetAid()), Command: archive.Claim{Step: step, Tasks: int(pick.GetTasks())}}
@@ -134,7 +135,7 @@ func (s *Service) claim(ctx context.Context, call Call, step string, picks []*ev
 		case len(result.Leases) > 0:
 			claimed = append(claimed, result)
 		case errors.Is(result.Err, ErrLegacyMaster):
-			s.held.add(s.store.ShardOf(orders[i].AID), orders[i].AID)
+			s.held.add(s.store.ShardOf(archive.Kind.Stream(orders[i].AID)), orders[i].AID)
 		case !errors.Is(result.Err, archive.ErrNotFound):
 			err = cmp.Or(err, result.Err)
 		}

@@ -15,13 +15,14 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
-var worker = command.Call{Actor: "worker:w", Origin: events.OriginAPI}
+var worker = command.Call{Actor: "worker:w", Origin: eventlog.OriginAPI}
 
 func withFlows(t testing.TB) command.Option {
 	t.Helper()
@@ -52,7 +53,7 @@ func claimNow(t testing.TB, s *command.Service, tasks int) []command.Result {
 func TestQueues(t *testing.T) {
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) { testQueues(t, control.Config{URL: u, Shards: 2}) })
 	t.Run("vitess", func(t *testing.T) {
-		testQueues(t, control.Config{URL: testenv.MySQL(t), Shards: 2, Servers: []sqldb.URL{testenv.Vitess(t)}})
+		testQueues(t, control.Config{URL: testenv.MySQL(t), Shards: 2, Servers: []sqldb.URL{ddltest.Vitess(t)}})
 	})
 }
 
@@ -68,21 +69,21 @@ func testQueues(t *testing.T, config control.Config) {
 	do(t, a, trashed, archive.Delete{})
 	do(t, a, trashed, archive.Purge{})
 
-	filter := dbproxy.QueueFilter{Step: flow.Review, From: flow.Waiting, To: flow.Waiting}
+	filter := dbproxy.QueueFilter[idgen.AID]{Step: flow.Review, From: flow.InQueue(flow.Waiting), To: flow.InQueue(flow.Waiting)}
 	for _, want := range []idgen.AID{plain.AID, 5, old, young, urgent} {
-		rows, err := b.Oldest(t.Context(), filter, 1)
+		rows, err := reads(b).Oldest(t.Context(), filter, 1)
 		testenv.OK(t, err)
 		filter.After = rows[0]
-		testenv.Equal(t, "next review", rows[0].AID, want)
+		testenv.Equal(t, "next review", rows[0].ID, want)
 	}
-	var all []dbproxy.Queued
-	for filter = (dbproxy.QueueFilter{From: flow.Waiting, To: flow.Failed}); len(all) < 8; filter.After = all[len(all)-1] {
-		rows, err := b.Oldest(t.Context(), filter, 3)
+	var all []dbproxy.Queued[idgen.AID]
+	for filter = (dbproxy.QueueFilter[idgen.AID]{From: flow.InQueue(flow.Waiting), To: flow.InQueue(flow.Failed)}); len(all) < 8; filter.After = all[len(all)-1] {
+		rows, err := reads(b).Oldest(t.Context(), filter, 3)
 		testenv.OK(t, err)
 		all = append(all, rows...)
 	}
-	testenv.Equal(t, "rows of every step and priority, in order", len(all) == 8 && slices.IsSortedFunc(all, dbproxy.Queued.Compare), true)
-	backlogs, err := a.Backlogs(t.Context())
+	testenv.Equal(t, "rows of every step and priority, in order", len(all) == 8 && slices.IsSortedFunc(all, dbproxy.Queued[idgen.AID].Compare), true)
+	backlogs, err := reads(a).Backlogs(t.Context())
 	testenv.OK(t, err)
 	testenv.Equal(t, "tasks to encode and review", [2]int64{backlogs[0].Tasks, backlogs[1].Tasks}, [2]int64{3, 5})
 	for _, want := range []idgen.AID{urgent, old, young} {

@@ -40,8 +40,8 @@ func (h *held) on(ctx context.Context, shard *dbproxy.Shard) (map[idgen.AID]bool
 	if len(aids) == 0 {
 		return aids, nil
 	}
-	m, err := shard.Mastery(ctx)
-	if err == nil && m.Master != dbproxy.LegacyMaster {
+	m, err := shard.Admission(ctx)
+	if err == nil && m.Mode != LegacyMaster {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.byShard, shard.Number())

@@ -12,7 +12,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -20,24 +20,24 @@ import (
 func TestWhatLegacyHoldsBackStarvesNothing(t *testing.T) {
 	store := dbproxytest.Open(t, testenv.SQLite(t))
 	s := command.New(store, withFlows(t))
-	setMaster := func(master dbproxy.Master) {
+	setMaster := func(master dbproxy.AdmissionMode) {
 		for _, shard := range store.Shards() {
-			testenv.OK(t, shard.SetMastery(t.Context(), dbproxy.Mastery{Master: master}))
+			testenv.OK(t, shard.SetAdmission(t.Context(), dbproxy.Admission{Mode: master}))
 		}
 	}
 	ownTask, ownTimer := submit(t, s, through("web", 1)), draft()
-	ownTimer.PublishAt = events.TimeOf(time.Now().Add(time.Second))
+	ownTimer.PublishAt = eventlog.TimeOf(time.Now().Add(time.Second))
 	own := submit(t, s, ownTimer)
 	do(t, s, own, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
-	setMaster(dbproxy.WeAreMaster)
+	setMaster(command.WeAreMaster)
 	sharedTask := submit(t, s, through("tv", 1))
-	setMaster(dbproxy.LegacyMaster)
+	setMaster(command.LegacyMaster)
 
 	var overdue []command.Order
 	for aid := idgen.AID(1); len(overdue) < 300; aid++ {
-		if store.ShardOf(aid) == store.ShardOf(own) {
+		if store.ShardOf(archive.Kind.Stream(aid)) == store.ShardOf(archive.Kind.Stream(own)) {
 			row := archive.Import{MID: 7, Draft: archive.Draft{Title: "due", PublishAt: 1}, State: apiv1.State_STATE_SCHEDULED, Master: true}
-			overdue = append(overdue, command.Order{Call: command.Call{Actor: "legacy", Origin: events.OriginLegacy}, AID: aid, Command: row})
+			overdue = append(overdue, command.Order{Call: command.Call{Actor: "legacy", Origin: eventlog.OriginLegacy}, AID: aid, Command: row})
 		}
 	}
 	for _, result := range s.ExecuteAll(t.Context(), overdue) {
@@ -53,7 +53,7 @@ func TestWhatLegacyHoldsBackStarvesNothing(t *testing.T) {
 		testenv.Equal(t, "the archive claimed", claimNow(t, s, 1)[0].AID, task)
 		testenv.Equal(t, "further claims", len(claimNow(t, s, 1)), 0)
 		testenv.Eventually(t, func() error {
-			a, _, err := s.Get(ctx, 7, timer)
+			a, _, err := reads(s).Get(ctx, 7, timer)
 			if err == nil && a.Shown() == 0 {
 				return fmt.Errorf("still %v", a.Status())
 			}
@@ -61,22 +61,22 @@ func TestWhatLegacyHoldsBackStarvesNothing(t *testing.T) {
 		})
 	}
 	proceeds(ownTask, own)
-	setMaster(dbproxy.WeAreMaster)
+	setMaster(command.WeAreMaster)
 	proceeds(sharedTask, overdue[0].AID)
 }
 
 func TestLegacySetsOnlyTheCountersThatItNames(t *testing.T) {
 	store := dbproxytest.Open(t, testenv.SQLite(t))
 	s := command.New(store)
-	testenv.OK(t, store.ShardOf(1).SetMastery(t.Context(), dbproxy.Mastery{Master: dbproxy.LegacyMaster}))
+	testenv.OK(t, store.ShardOf(archive.Kind.Stream(1)).SetAdmission(t.Context(), dbproxy.Admission{Mode: command.LegacyMaster}))
 	order := command.Order{
-		Call: command.Call{Actor: "legacy", Origin: events.OriginLegacy}, AID: 1,
-		Command: archive.Import{MID: 7, Draft: archive.Draft{Title: "old"}, Master: true}, Counts: &events.Counts{events.View: 1, events.Like: 2},
+		Call: command.Call{Actor: "legacy", Origin: eventlog.OriginLegacy}, AID: 1,
+		Command: archive.Import{MID: 7, Draft: archive.Draft{Title: "old"}, Master: true}, Counts: &archive.Counts{archive.View: 1, archive.Like: 2},
 	}
 	testenv.OK(t, s.Execute(t.Context(), order).Err)
-	order.Counts, order.Counters = &events.Counts{events.View: 9}, []events.Counter{events.View}
+	order.Counts, order.Counters = &archive.Counts{archive.View: 9}, []archive.Counter{archive.View}
 	testenv.OK(t, s.Execute(t.Context(), order).Err)
-	record, _, err := store.ShardOf(1).Record(t.Context(), 1)
+	record, _, err := command.Archives(store.ShardOf(archive.Kind.Stream(1))).Record(t.Context(), 1)
 	testenv.OK(t, err)
-	testenv.Equal(t, "the totals", record.Totals.Counts, events.Counts{events.View: 9, events.Like: 2})
+	testenv.Equal(t, "the totals", record.Totals.Counts, archive.Counts{archive.View: 9, archive.Like: 2})
 }

@@ -10,10 +10,12 @@ import (
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/replymem"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/query"
 )
 
 // large is a submit of which two fit a page.
@@ -27,7 +29,7 @@ func TestOrdersForLargeArchivesAreCarriedOutAPageAtATime(t *testing.T) {
 	t.Parallel()
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) { testByPage(t, control.Config{URL: u, Shards: 2}) })
 	t.Run("vitess", func(t *testing.T) {
-		testByPage(t, control.Config{URL: testenv.MySQL(t), Shards: 2, Servers: []sqldb.URL{testenv.Vitess(t)}})
+		testByPage(t, control.Config{URL: testenv.MySQL(t), Shards: 2, Servers: []sqldb.URL{ddltest.Vitess(t)}})
 	})
 }
 
@@ -51,7 +53,7 @@ func testByPage(t *testing.T, config control.Config) {
 		testenv.Equal(t, "the archive", result.AID, orders[i].AID)
 		deleted := 0
 		for _, order := range orders[:5] {
-			page, err := s.Timeline(t.Context(), 7, order.AID, 0, 1)
+			page, err := reads(s).Timeline(t.Context(), 7, order.AID, 0, 1)
 			testenv.OK(t, err)
 			if page.Trashed() {
 				deleted++
@@ -98,9 +100,9 @@ func TestATimelineShowsTheLatestOfEndlessAttempts(t *testing.T) {
 	for _, result := range s.ExecuteAll(t.Context(), slices.Repeat(round, rounds)) {
 		testenv.OK(t, result.Err)
 	}
-	page, err := s.Timeline(t.Context(), 7, aid, 0, 1)
+	page, err := reads(s).Timeline(t.Context(), 7, aid, 0, 1)
 	testenv.OK(t, err)
 	span := page.Spans[0]
-	testenv.Equal(t, "the attempts, and those shown", [2]int{len(span.Attempts), len(command.ShownAttempts(span))}, [2]int{rounds, 400})
+	testenv.Equal(t, "the attempts, and those shown", [2]int{len(span.Attempts), len(query.ShownAttempts(span))}, [2]int{rounds, 400})
 	testenv.Equal(t, "more tasks follow", page.More, true)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -23,13 +23,13 @@ import (
 
 func countTexts(t *testing.T, store *dbproxy.Store, aid idgen.AID) int {
 	t.Helper()
-	entries, err := store.ShardOf(aid).History(t.Context(), aid)
+	entries, err := command.Archives(store.ShardOf(archive.Kind.Stream(aid))).History(t.Context(), aid)
 	testenv.OK(t, err)
-	var positions []events.Position
+	var positions []eventlog.Position
 	for _, entry := range entries {
 		positions = append(positions, entry.Position)
 	}
-	texts, err := store.ShardOf(aid).Texts(t.Context(), positions)
+	texts, err := store.ShardOf(archive.Kind.Stream(aid)).Texts(t.Context(), positions)
 	testenv.OK(t, err)
 	return len(texts)
 }
@@ -66,7 +66,7 @@ func TestPurge(t *testing.T) {
 
 		testenv.OK(t, s.Execute(t.Context(), purge).Err)
 		testenv.Is(t, s.Submit(t.Context(), call, draft()).Err, archive.ErrNotFound)
-		_, _, err := s.GetAt(t.Context(), 0, aid, 1)
+		_, _, err := reads(s).GetAt(t.Context(), 0, aid, 1)
 		testenv.Is(t, err, archive.ErrNotFound)
 		for want, cmd := range map[error]archive.Command{
 			archive.ErrNotFound:    archive.Restore{},

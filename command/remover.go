@@ -5,23 +5,24 @@ import (
 	"strings"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // restoreByLog repeats a creator's Restore of an archive that went to the trash in format 1,
 // after reading in the log who put it there. A later removal records its remover, which then wins.
 func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, w *work) Result {
-	entries, err := shard.History(ctx, w.AID)
+	entries, err := Archives(shard).History(ctx, w.AID)
 	if err != nil {
 		return Result{Err: err}
 	}
-	remover := events.Remover_REMOVER_STAFF
+	remover := storedpb.Remover_REMOVER_STAFF
 	for _, entry := range entries {
-		if entry.Kind != events.KindArchive {
+		if entry.Type != eventlog.TypeChange {
 			continue
 		}
-		event, err := entry.Event()
+		event, err := storedpb.EventOf(entry)
 		if err != nil {
 			return Result{Err: err}
 		}
@@ -29,9 +30,9 @@ func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, w *wor
 			continue
 		}
 		unapprovedRow := event.GetImported() != nil && !event.GetImported().GetKeepRevisions()
-		remover = events.Remover_REMOVER_STAFF
+		remover = storedpb.Remover_REMOVER_STAFF
 		if unapprovedRow || strings.HasPrefix(string(entry.Actor), "creator:") {
-			remover = events.Remover_REMOVER_CREATOR
+			remover = storedpb.Remover_REMOVER_CREATOR
 		}
 	}
 	w.Command = archive.Restore{Remover: remover}

@@ -1,9 +1,10 @@
-// Package command is the write loop: load an archive, decide, append.
+// Package command carries out every change to a stream, whether from the API, an import or a timer.
 //
-// Every change to an archive goes through it, whether from the API, an import or
-// a timer. Deciding happens inside the shard's group commit, on state read under
-// its lock, so there are no conflicts to retry. A call that succeeds is durable,
-// and takes effect once for each request id.
+// Run is the write loop for streams of any kind: load, decide, append. Deciding happens inside the
+// shard's group commit, on state read under its lock, so there are no conflicts to retry. A call
+// that succeeds is durable, and takes effect once for each request id.
+//
+// Service is the commands on archives. It gathers what package archive needs to decide them, such as ids, and calls Run.
 package command
 
 import (
@@ -20,24 +21,24 @@ import (
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/tracing"
 )
 
-// Service executes commands.
+// Service executes commands on archives.
 type Service struct {
 	store  *dbproxy.Store
 	aids   *idgen.Pool
 	cids   []*idgen.Generator // shared out among the shards
 	narrow *control.NarrowIDs
 
-	trashLife time.Duration
-	flows     currentFlows
-	lines     lines
-	held      held
+	trashLife   time.Duration
+	flows       currentFlows
+	dispatchers dispatchers
+	held        held
 	// switchesReadIn is, by shard, the last era in which the timers have read the switches.
-	switchesReadIn []atomic.Int64
+	switchesReadIn dbproxy.PerShard[atomic.Int64]
 	// loading is whether the last imports all made new archives, as the next then likely will.
 	loading atomic.Bool
 }
@@ -54,8 +55,7 @@ func WithFlows(flows flow.Set) Option { return func(s *Service) { s.flows.Store(
 // New returns a service that writes to store.
 func New(store *dbproxy.Store, options ...Option) *Service {
 	ctl := store.Control()
-	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs), ctl.Shards()), narrow: ctl.NarrowIDs()}
-	s.switchesReadIn = make([]atomic.Int64, ctl.Shards())
+	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs)), narrow: ctl.NarrowIDs()}
 	s.flows.Store(new(flow.Set))
 	for range min(ctl.Shards(), cidGenerators) {
 		s.cids = append(s.cids, ctl.IDs(control.CIDs))
@@ -75,30 +75,19 @@ type Order struct {
 	AID     idgen.AID
 	Command archive.Command
 	// Counts, for an Import, become the totals unless interactions have been merged into them.
-	Counts *events.Counts
+	Counts *archive.Counts
 	// Counters, if not nil, are the only ones that Counts sets.
-	Counters []events.Counter
-}
-
-// countsOver returns what the order makes of an archive's totals.
-func (o *Order) countsOver(totals events.Counts) events.Counts {
-	if o.Counts != nil && o.Counters == nil {
-		return *o.Counts
-	}
-	for _, counter := range o.Counters {
-		totals[counter] = o.Counts[counter]
-	}
-	return totals
+	Counters []archive.Counter
 }
 
 // Result is how an order ended. If Err is set, nothing else is.
 type Result struct {
 	archive.Archive
-	Counts  events.Counts
-	Mark    events.Mark // a read model that has reached it shows this archive
+	Counts  archive.Counts
+	Mark    eventlog.Mark // a read model that has reached it shows this archive
 	Created bool
-	Changed bool             // false if there was nothing to change, or the reply is from a receipt
-	Leases  []events.Version // that a worker was given or kept
+	Changed bool               // false if there was nothing to change, or the reply is from a receipt
+	Leases  []eventlog.Version // that a worker was given or kept
 	Err     error
 }
 
@@ -108,8 +97,8 @@ func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) 
 	if err := call.validate(submit); err != nil {
 		return Result{Err: err}
 	}
-	request := call.request(int64(-submit.MID))
-	shard := s.store.Shards()[pickShard(request.Key, len(s.store.Shards()))]
+	request := call.RequestToCreate(archive.Kind.Number, submit.MID)
+	shard := shardFor(s.store, request)
 	if call.RequestID == "" && !shard.Healthy() {
 		shard = s.healthyOr(shard)
 	}
@@ -148,8 +137,9 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 	byShard := map[*dbproxy.Shard][]*work{}
 	for i, order := range orders {
 		if results[i].Err = order.validate(order.Command); results[i].Err == nil {
-			shard := s.store.ShardOf(order.AID)
-			byShard[shard] = append(byShard[shard], &work{Order: order, request: order.request(int64(order.AID)), index: i})
+			stream := archive.Kind.Stream(order.AID)
+			shard := s.store.ShardOf(stream)
+			byShard[shard] = append(byShard[shard], &work{Order: order, request: order.RequestOn(stream), index: i})
 		}
 	}
 
@@ -179,8 +169,8 @@ func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 
 func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.Issue, works ...*work) []Result {
 	results := make([]Result, len(works))
-	writes := make([]dbproxy.Write, len(works))
-	if first := works[0]; len(works) == 1 && first.Origin == events.OriginAPI && (first.Trace != "" || !first.continues()) {
+	writes := make([]Write[idgen.AID, *archive.Archive], len(works))
+	if first := works[0]; len(works) == 1 && first.Origin == eventlog.OriginAPI && (first.Trace != "" || !first.continues()) {
 		var span tracing.Span
 		first.Trace, span = tracing.Command(first.Trace, first.Command)
 		defer func() { span.End(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
@@ -193,18 +183,10 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 			}
 			return results
 		}
-		writes[i] = dbproxy.Write{AID: w.AID, Request: w.request, LikelyNew: w.submits() || w.imports() && s.loading.Load(), Decide: w.decideWithin(ctx)}
-		writes[i].Recovery = w.Origin == events.OriginRecovery
+		writes[i] = w.write()
 	}
-	for i, outcome := range shard.Write(ctx, writes...) {
-		switch {
-		case outcome.Err != nil:
-			results[i].Err = outcome.Err
-		case outcome.Replayed:
-			results[i] = works[i].replayWithin(ctx, shard, outcome.Result) //nolint:gosec // Write returns one outcome for each work.
-		default:
-			results[i] = works[i].finish(ctx, shard) //nolint:gosec // Write returns one outcome for each work.
-		}
+	for i, outcome := range Run(ctx, shard, archive.Kind, writes...) {
+		results[i] = s.finish(ctx, shard, outcome)
 	}
 	if works[0].imports() {
 		s.loading.Store(!works[0].DryRun && !slices.ContainsFunc(results, func(r Result) bool { return !r.Created }))

@@ -14,14 +14,15 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/query"
 )
 
-var creator = command.Call{Actor: "creator:7", Origin: events.OriginAPI, Owner: 7}
+var creator = command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI, Owner: 7}
 
 func draft() archive.Submit {
 	return archive.Submit{MID: 7, Draft: archive.Draft{Title: "第一稿", Parts: []archive.PartInput{{Filename: "a.mp4"}}}}
@@ -103,13 +104,13 @@ func testRacingEdits(t *testing.T, a, b *command.Service) {
 
 func testOwners(t *testing.T, s, _ *command.Service) {
 	aid := submit(t, s, draft())
-	stranger := command.Call{Actor: "creator:8", Origin: events.OriginAPI, Owner: 8}
+	stranger := command.Call{Actor: "creator:8", Origin: eventlog.OriginAPI, Owner: 8}
 	testenv.Is(t, s.Execute(t.Context(), command.Order{Call: stranger, AID: aid, Command: archive.Delete{}}).Err, archive.ErrNotFound)
-	_, _, err := s.Get(t.Context(), 8, aid)
+	_, _, err := reads(s).Get(t.Context(), 8, aid)
 	testenv.Is(t, err, archive.ErrNotFound)
-	_, _, err = s.GetAt(t.Context(), 8, aid, 1)
+	_, _, err = reads(s).GetAt(t.Context(), 8, aid, 1)
 	testenv.Is(t, err, archive.ErrNotFound)
-	_, err = s.History(t.Context(), 8, aid, 0, 10)
+	_, err = reads(s).History(t.Context(), 8, aid, 0, 10)
 	testenv.Is(t, err, archive.ErrNotFound)
 }
 
@@ -117,7 +118,7 @@ func testHistory(t *testing.T, s, _ *command.Service) {
 	aid := submit(t, s, draft())
 	do(t, s, aid, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_REJECT, Reason: "blurred"})
 	do(t, s, aid, retitle("sharp", nil))
-	history, err := s.History(t.Context(), 7, aid, 0, 10)
+	history, err := reads(s).History(t.Context(), 7, aid, 0, 10)
 	testenv.OK(t, err)
 	var got string
 	for _, h := range history {
@@ -125,11 +126,11 @@ func testHistory(t *testing.T, s, _ *command.Service) {
 	}
 	testenv.Equal(t, "history", got, "1 submitted [] ;2 rejected [] blurred;3 edited [title] ;")
 
-	then, _, err := s.GetAt(t.Context(), 7, aid, 2)
+	then, _, err := reads(s).GetAt(t.Context(), 7, aid, 2)
 	testenv.OK(t, err)
 	testenv.Equal(t, "version 2", then.Content.GetTitle()+" "+then.Reasons.Reject, "第一稿 blurred")
-	for _, version := range []events.Version{-1, 0, 4} {
-		_, _, err = s.GetAt(t.Context(), 7, aid, version)
+	for _, version := range []eventlog.Version{-1, 0, 4} {
+		_, _, err = reads(s).GetAt(t.Context(), 7, aid, version)
 		testenv.Equal(t, "reason", fault.From(err).Reason, "VERSION_NOT_FOUND")
 	}
 }
@@ -143,7 +144,7 @@ func testTimers(t *testing.T, a, b *command.Service) {
 		timers.Go(func() { _ = s.RunTimers(ctx, testenv.Logger(t)) })
 	}
 	cmd := draft()
-	cmd.PublishAt = events.TimeOf(time.Now().Add(600 * time.Millisecond))
+	cmd.PublishAt = eventlog.TimeOf(time.Now().Add(600 * time.Millisecond))
 	aid := submit(t, a, cmd)
 	approved := do(t, a, aid, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 	want := approved.Version
@@ -152,7 +153,7 @@ func testTimers(t *testing.T, a, b *command.Service) {
 	}
 	var now archive.Archive
 	testenv.Eventually(t, func() (err error) {
-		if now, _, err = b.Get(ctx, 7, aid); err == nil && now.Shown() == 0 {
+		if now, _, err = reads(b).Get(ctx, 7, aid); err == nil && now.Shown() == 0 {
 			return fmt.Errorf("still %v", now.Status())
 		}
 		return err
@@ -166,7 +167,7 @@ func testDryRun(t *testing.T, s, _ *command.Service) {
 	call.DryRun = true
 	result := s.Submit(t.Context(), call, draft())
 	testenv.OK(t, result.Err)
-	_, _, err := s.Get(t.Context(), 0, result.AID)
+	_, _, err := reads(s).Get(t.Context(), 0, result.AID)
 	testenv.Is(t, err, archive.ErrNotFound)
 }
 
@@ -180,7 +181,7 @@ func TestLostCommitReply(t *testing.T) {
 	testenv.Equal(t, "lost replies", proxy.LostCommits(), 1)
 	testenv.Equal(t, "decided again, not read from the receipt", result.Changed, false)
 	testenv.Equal(t, "title", result.Content.GetTitle(), "once")
-	history, err := s.History(t.Context(), 7, aid, 0, 10)
+	history, err := reads(s).History(t.Context(), 7, aid, 0, 10)
 	testenv.OK(t, err)
 	testenv.Equal(t, "entries", len(history), 2)
 
@@ -189,3 +190,5 @@ func TestLostCommitReply(t *testing.T) {
 	defer mend.Stop()
 	testenv.Equal(t, "version after a short outage", do(t, s, aid, archive.Delete{}).Version, 3)
 }
+
+func reads(s *command.Service) *query.Archives { return query.NewArchives(s.Store()) }

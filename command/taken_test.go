@@ -7,7 +7,7 @@ import (
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -24,7 +24,7 @@ func TestASubmitSkipsAidsThatImportsTook(t *testing.T) {
 	var imports []Order
 	for sequence := range 256 {
 		aid := idgen.AID(tick)<<14 | idgen.AID(sequence)<<6
-		taken[aid], imports = true, append(imports, Order{Call: Call{Origin: events.OriginImport}, AID: aid, Command: archive.Import{MID: 1, Draft: draft}})
+		taken[aid], imports = true, append(imports, Order{Call: Call{Origin: eventlog.OriginImport}, AID: aid, Command: archive.Import{MID: 1, Draft: draft}})
 	}
 	for _, result := range s.ExecuteAll(t.Context(), imports) {
 		testenv.OK(t, result.Err)
@@ -32,10 +32,10 @@ func TestASubmitSkipsAidsThatImportsTook(t *testing.T) {
 	s.aids = idgen.NewPool(idgen.NewGenerator(func(context.Context) (idgen.Block, error) {
 		tick++
 		return idgen.Block{From: tick - 1, Until: tick}, nil
-	}), len(store.Shards()))
+	}))
 
 	for range 20 {
-		result := s.Submit(t.Context(), Call{Origin: events.OriginAPI}, archive.Submit{MID: 1, Draft: draft})
+		result := s.Submit(t.Context(), Call{Origin: eventlog.OriginAPI}, archive.Submit{MID: 1, Draft: draft})
 		testenv.OK(t, result.Err)
 		if taken[result.AID] || !result.Created {
 			t.Fatalf("a submit took the imported aid %d", result.AID)

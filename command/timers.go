@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/wake"
 )
 
@@ -26,24 +26,20 @@ const (
 // is decided by the shard's clock under the head lock, so it never fires early
 // or twice, however many instances run this.
 func (s *Service) RunTimers(ctx context.Context, log *slog.Logger) error {
-	var shards sync.WaitGroup
-	for _, shard := range s.store.Shards() {
-		shards.Go(func() {
-			pass := &timerPass{service: s, shard: shard}
-			for failing := false; ctx.Err() == nil; {
-				more, err := pass.step(ctx)
-				if err != nil && !failing && ctx.Err() == nil {
-					log.Warn("timers cannot fire", "shard", shard.Number(), "error", err)
-				}
-				failing = err != nil
-				if failing || !more {
-					_ = wake.Sleep(ctx, timerPoll)
-				}
+	return s.store.OnEach(func(shard *dbproxy.Shard) error {
+		pass := &timerPass{service: s, shard: shard}
+		for failing := false; ctx.Err() == nil; {
+			more, err := pass.step(ctx)
+			if err != nil && !failing && ctx.Err() == nil {
+				log.Warn("timers cannot fire", "shard", shard.Number(), "error", err)
 			}
-		})
-	}
-	shards.Wait()
-	return nil
+			failing = err != nil
+			if failing || !more {
+				_ = wake.Sleep(ctx, timerPoll)
+			}
+		}
+		return nil
+	})
 }
 
 // timerPass goes through a shard's due timers. Some stay due: a locked archive is not purged, nor is any while purges
@@ -53,14 +49,14 @@ type timerPass struct {
 	service *Service
 	shard   *dbproxy.Shard
 
-	after     dbproxy.Timer // the last that stayed due
+	after     dbproxy.Timer[idgen.AID] // the last that stayed due
 	restartAt time.Time
 	purgesOff bool // when the pass started
 }
 
 // step wakes one batch, and reports whether more may be due.
 func (p *timerPass) step(ctx context.Context) (more bool, err error) {
-	timers, head, err := p.shard.Timers(ctx, p.after, timerBatch)
+	timers, head, err := Archives(p.shard).Timers(ctx, p.after, timerBatch)
 	if err != nil {
 		return false, err
 	}
@@ -73,7 +69,7 @@ func (p *timerPass) step(ctx context.Context) (more bool, err error) {
 	}
 	orders := make([]Order, len(timers))
 	for i, timer := range timers {
-		orders[i] = Order{Call: Call{Actor: "timer", Origin: events.OriginTimer}, AID: timer.AID, Command: archive.Wake{}}
+		orders[i] = Order{Call: Call{Actor: "timer", Origin: eventlog.OriginTimer}, AID: timer.ID, Command: archive.Wake{}}
 	}
 	for i, result := range p.service.ExecuteAll(ctx, orders) {
 		if !result.Changed {
@@ -87,7 +83,7 @@ func (p *timerPass) step(ctx context.Context) (more bool, err error) {
 	more = len(timers) == timerBatch
 	purgesOff := p.service.store.Control().Switches().On(control.PurgesOff)
 	if !more && (time.Now().After(p.restartAt) || purgesOff != p.purgesOff) {
-		p.after, p.restartAt, p.purgesOff = dbproxy.Timer{}, time.Now(), purgesOff
+		p.after, p.restartAt, p.purgesOff = dbproxy.Timer[idgen.AID]{}, time.Now(), purgesOff
 	}
 	return more, err
 }
@@ -95,7 +91,7 @@ func (p *timerPass) step(ctx context.Context) (more bool, err error) {
 // readSwitchesFor reads the switches once in each of a shard's eras, since a new era turns purges off.
 // If that fails, purges stay held and the other timers go on.
 func (s *Service) readSwitchesFor(ctx context.Context, head dbproxy.Head) {
-	read := &s.switchesReadIn[head.Shard]
+	read := s.switchesReadIn.Of(head.Shard)
 	if read.Load() != int64(head.Era) && s.store.Control().Switches().Refresh(ctx) == nil {
 		read.Store(int64(head.Era))
 	}
@@ -103,5 +99,5 @@ func (s *Service) readSwitchesFor(ctx context.Context, head dbproxy.Head) {
 
 // purgesHeld reports whether the trash's timer must purge nothing on a shard.
 func (s *Service) purgesHeld(head dbproxy.Head) bool {
-	return s.switchesReadIn[head.Shard].Load() != int64(head.Era) || s.store.Control().Switches().On(control.PurgesOff)
+	return s.switchesReadIn.Of(head.Shard).Load() != int64(head.Era) || s.store.Control().Switches().On(control.PurgesOff)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -26,15 +26,15 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		store := dbproxytest.Open(t, u)
 		s := command.New(store, command.WithTrashLife(time.Microsecond))
 		scheduled := draft()
-		scheduled.PublishAt = events.TimeOf(time.Now().Add(time.Second))
+		scheduled.PublishAt = eventlog.TimeOf(time.Now().Add(time.Second))
 		opens := submit(t, s, scheduled)
 		do(t, s, opens, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 
 		var trash []command.Order
 		for aid := idgen.AID(1); len(trash) < 300; aid++ {
-			if store.ShardOf(aid) == store.ShardOf(opens) {
+			if store.ShardOf(archive.Kind.Stream(aid)) == store.ShardOf(archive.Kind.Stream(opens)) {
 				row := archive.Import{MID: 7, Draft: archive.Draft{Title: "old"}, State: apiv1.State_STATE_DELETED}
-				trash = append(trash, command.Order{Call: command.Call{Actor: "admin:ann", Origin: events.OriginImport}, AID: aid, Command: row})
+				trash = append(trash, command.Order{Call: command.Call{Actor: "admin:ann", Origin: eventlog.OriginImport}, AID: aid, Command: row})
 			}
 		}
 		for _, result := range s.ExecuteAll(t.Context(), trash) {
@@ -42,7 +42,7 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		}
 		locked, unlocked := trash[0].AID, trash[len(trash)-1].AID
 		do(t, s, locked, archive.Lock{Reason: "evidence"})
-		testenv.OK(t, store.ShardOf(opens).ReportLoss(t.Context(), 0))
+		testenv.OK(t, store.ShardOf(archive.Kind.Stream(opens)).ReportLoss(t.Context(), 0))
 
 		ctx, stop := context.WithCancel(t.Context())
 		var timers sync.WaitGroup
@@ -50,7 +50,7 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		defer stop()
 		timers.Go(func() { _ = s.RunTimers(ctx, testenv.Logger(t)) })
 		exists := func(aid idgen.AID) bool {
-			_, _, err := s.Get(ctx, 0, aid)
+			_, _, err := reads(s).Get(ctx, 0, aid)
 			return err == nil
 		}
 		eventually := func(what string, holds func() bool) {
@@ -63,7 +63,7 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		}
 
 		eventually("the schedule", func() bool {
-			a, _, _ := s.Get(ctx, 0, opens)
+			a, _, _ := reads(s).Get(ctx, 0, opens)
 			return a.Shown() != 0
 		})
 		testenv.Equal(t, "the trash is kept in a new era", exists(unlocked), true)
@@ -80,7 +80,7 @@ func TestAPurgeWaitsForTheSalvage(t *testing.T) {
 	store := dbproxytest.Open(t, testenv.SQLite(t))
 	s, pending := command.New(store), errors.New("the salvage is under way")
 	aid := submit(t, s, draft())
-	store.SetSalvage(func(context.Context, *dbproxy.Shard, events.Era, dbproxy.Witness) error { return pending })
+	store.SetSalvage(func(context.Context, *dbproxy.Shard, eventlog.Era, dbproxy.Witness) error { return pending })
 	do(t, s, aid, archive.Delete{})
 	testenv.Is(t, s.Execute(t.Context(), command.Order{Call: creator, AID: aid, Command: archive.Purge{}}).Err, pending)
 }

@@ -7,123 +7,99 @@ import (
 	"maps"
 	"runtime/debug"
 	"slices"
-	"time"
 
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// A small edit of a large archive reads and makes a large text, so only trying shows
+// A small edit of a large stream reads and makes a large text, so only trying shows
 // how large a batch is. One that reads or stores more than this is split.
 const maxBatchBytes = 32 << 20
 
 var (
-	errSplit    = errors.New("the batch must be stored in parts")
-	errUnproved = errors.New("an outcome rests on a guess that no insert would test")
+	errSplit       = errors.New("the batch must be stored in parts")
+	errNeedsLookup = errors.New("an outcome assumes that a row is absent, and no insert would check that")
 )
 
+// job is a write, and where its outcome goes.
 type job struct {
 	*Write
 	outcome *Outcome
 }
 
-// batch is the writes of one transaction.
+// batch is one attempt to store some writes in one transaction.
 type batch struct {
 	shard *Shard
 	jobs  []job
-	attempt
-}
+	// lookUp is false if the streams and requests are assumed to be new. Their unique keys then check that.
+	lookUp bool
 
-// attempt is what one try at a batch has read and has yet to store.
-type attempt struct {
-	before, after Head
-	locked        time.Time // when before was read
-	// Unless they are looked up, requests and unknown archives are taken to be new. Inserting their rows proves it.
-	lookedUp bool
-	guessed  map[idgen.AID]bool
-
-	mastery  Mastery
+	// What was read, and then changed by each write in turn.
+	moment   Moment
 	receipts map[Hash]receipt
-	records  map[idgen.AID]*Record
-	texts    events.Texts
+	streams  map[eventlog.Stream]*Stored
+	texts    eventlog.Texts
 
-	entries     []events.Entry
-	requeued    map[idgen.AID]Requeue
+	// What is yet to be stored, beside the streams.
+	entries     []eventlog.Entry
+	requeued    map[eventlog.Stream]Requeue
 	newReceipts []receipt
 	journal     []JournalEntry
 	bytes       int
 }
 
-// JournalEntry is a Change.Journal that waits to be merged.
-type JournalEntry struct {
-	Sequence Sequence
-	Deltas   []byte
-}
-
-// commit stores the batch with as few reads as will prove its outcomes.
-func (b *batch) commit(ctx context.Context) error {
-	err := b.shard.presume(ctx, b)
-	if errors.Is(err, sqldb.ErrUnmatched) {
-		if slices.ContainsFunc(b.jobs, func(j job) bool { return !j.LikelyNew }) {
-			return b.commitLocked(ctx, true)
-		}
-		err = b.commitLocked(ctx, false)
-	}
-	if errors.Is(err, sqldb.ErrDuplicate) || errors.Is(err, errUnproved) {
-		return b.commitLocked(ctx, true)
-	}
-	return err
-}
-
-// commitLocked decides under the head's lock, after looking up the archives and requests if asked to.
-func (b *batch) commitLocked(ctx context.Context, lookUp bool) error {
-	err := b.shard.transact(ctx, func() []sqldb.Query { return b.load(lookUp) }, func(t *txn) error {
-		b.locked = time.Now()
-		var refs []events.Position
-		size := 0
-		for _, r := range b.records {
-			refs, size = append(refs, r.Refs...), size+r.textBytes
-		}
-		if size > maxBatchBytes && len(b.jobs) > 1 {
-			return errSplit
-		}
-		if err := t.Read(ctx, b.shard.selectTexts(b.texts, refs)); err != nil {
+// commitJobs stores writes in one transaction. If all are likely to be new, it first tries without looking them up.
+func (s *Shard) commitJobs(ctx context.Context, jobs []job) error {
+	if !slices.ContainsFunc(jobs, func(j job) bool { return !j.LikelyNew }) {
+		if err := s.commitBatch(ctx, jobs, false); !wasNotNew(err) {
 			return err
 		}
-		if err := b.decideAll(t.head); err != nil {
+	}
+	return s.commitBatch(ctx, jobs, true)
+}
+
+// wasNotNew reports whether err says only that a batch must look its rows up.
+func wasNotNew(err error) bool {
+	return errors.Is(err, sqldb.ErrDuplicate) || errors.Is(err, errNeedsLookup)
+}
+
+// commitBatch locks the head, reads what the writes need, decides them, and stores the changes.
+func (s *Shard) commitBatch(ctx context.Context, jobs []job, lookUp bool) error {
+	var b *batch
+	load := func() []sqldb.Query {
+		b = newBatch(s, jobs, lookUp)
+		return b.queries()
+	}
+	return s.Transact(ctx, load, func(tx *Tx) error {
+		if err := b.readTexts(ctx, tx); err != nil {
 			return err
 		}
-		t.head = b.after
-		return b.store(ctx, t)
+		if err := b.decideAll(tx.head); err != nil {
+			return err
+		}
+		return b.store(ctx, tx)
 	})
-	if err == nil {
-		b.shard.presumed.learn(b)
-	}
-	return err
 }
 
-// reset starts an attempt, in which no archive or request is known to be stored.
-func (b *batch) reset(lookUp bool) {
-	n := len(b.jobs)
-	b.attempt = attempt{
-		lookedUp: lookUp, guessed: make(map[idgen.AID]bool, n),
-		receipts: map[Hash]receipt{}, records: make(map[idgen.AID]*Record, n), texts: make(events.Texts, n),
-		entries: make([]events.Entry, 0, n), requeued: make(map[idgen.AID]Requeue, n),
+func newBatch(shard *Shard, jobs []job, lookUp bool) *batch {
+	n := len(jobs)
+	b := &batch{
+		shard: shard, jobs: jobs, lookUp: lookUp,
+		receipts: map[Hash]receipt{}, streams: make(map[eventlog.Stream]*Stored, n), texts: make(eventlog.Texts, n),
+		entries: make([]eventlog.Entry, 0, n), requeued: make(map[eventlog.Stream]Requeue, n),
 	}
-	records := make([]Record, n)
-	for i, j := range b.jobs {
-		records[i].AID = j.AID
-		b.records[j.AID] = &records[i]
+	absent := make([]Stored, n)
+	for i, j := range jobs {
+		b.streams[j.Stream] = &absent[i]
 	}
+	return b
 }
 
-// load starts an attempt, and returns the queries for what its writes need.
-func (b *batch) load(lookUp bool) []sqldb.Query {
-	b.reset(lookUp)
-	mastery := b.shard.selectMastery(&b.mastery)
-	if !lookUp {
-		return []sqldb.Query{mastery}
+// queries returns the reads that go to the database together with the head's lock.
+func (b *batch) queries() []sqldb.Query {
+	admission := selectAdmission(b.shard.number, &b.moment.Admission)
+	if !b.lookUp {
+		return []sqldb.Query{admission}
 	}
 	var keys [][]byte
 	for _, j := range b.jobs {
@@ -131,43 +107,58 @@ func (b *batch) load(lookUp bool) []sqldb.Query {
 			keys = append(keys, j.Request.Key[:])
 		}
 	}
-	aids := slices.DeleteFunc(slices.Collect(maps.Keys(b.records)), func(aid idgen.AID) bool { return aid == 0 })
-	return []sqldb.Query{
-		mastery,
-		b.shard.selectReceipts(b.receipts, keys),
-		b.shard.selectRecords(func(r Record) { *b.records[r.AID] = r }, "s.aid IN ?", sqldb.List(aids)),
+	var ids []eventlog.StreamID
+	for stream := range b.streams {
+		if stream.ID != 0 {
+			ids = append(ids, stream.ID)
+		}
 	}
+	keep := func(stream eventlog.Stream, stored Stored) {
+		if wanted := b.streams[stream]; wanted != nil { // A stream of another kind may share an id.
+			*wanted = stored
+		}
+	}
+	return []sqldb.Query{admission, b.shard.selectReceipts(b.receipts, keys), b.shard.selectStored(keep, "s.aid IN ?", sqldb.List(ids))}
 }
 
-// decideAll gives each write its outcome, starting from a head.
-func (b *batch) decideAll(head Head) error {
-	b.before, b.after = head, head
-	for _, r := range b.records {
-		r.Texts, r.Mastery = b.texts, b.mastery
-		b.guessed[r.AID] = !r.Exists() && !b.lookedUp
+func (b *batch) readTexts(ctx context.Context, tx *Tx) error {
+	var refs []eventlog.Position
+	size := 0
+	for _, stored := range b.streams {
+		stored.Texts = b.texts
+		refs, size = append(refs, stored.Refs...), size+stored.textBytes
 	}
+	if size > maxBatchBytes && len(b.jobs) > 1 {
+		return errSplit
+	}
+	return tx.Read(ctx, b.shard.selectTexts(b.texts, refs))
+}
+
+// decideAll gives each write its outcome, starting from the locked head.
+func (b *batch) decideAll(locked Head) error {
+	b.moment.Head = locked
 	for _, j := range b.jobs {
-		if r := b.records[j.AID]; r.Position > b.before.Position && r.lacking() != nil && len(b.jobs) > 1 {
-			return errSplit // An earlier write made it name a text that was not read.
+		if stored := b.streams[j.Stream]; stored.Position > locked.Position && stored.lacking() != nil && len(b.jobs) > 1 {
+			return errSplit // An earlier write made the snapshot name a text that was not read.
 		}
-		*j.outcome = b.decide(&b.after, j.Write)
-		if !b.lookedUp && !b.proves(j) {
-			return errUnproved
+		*j.outcome = b.decide(j.Write)
+		if !b.lookUp && !b.insertsItsRows(j) {
+			return errNeedsLookup
 		}
 		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {
 			return errSplit
 		}
 	}
-	b.after = b.after.stamped(b.before)
 	return nil
 }
 
-// proves reports whether a write's outcome rests only on what is known, and on rows that it inserts.
-func (b *batch) proves(j job) bool {
-	return (j.Request == Request{} || j.outcome.Err == nil) && (j.AID == 0 || b.records[j.AID].Exists())
+// insertsItsRows reports whether a decided write stores both its receipt and its snapshot, of those that it has.
+func (b *batch) insertsItsRows(j job) bool {
+	return (j.Request == Request{} || j.outcome.Err == nil) && (j.Stream.ID == 0 || b.streams[j.Stream].Exists())
 }
 
-func (b *batch) decide(head *Head, w *Write) Outcome {
+// decide answers a write from its receipt, or else takes in its change.
+func (b *batch) decide(w *Write) Outcome {
 	remembered := w.Request != Request{}
 	if r, seen := b.receipts[w.Request.Key]; seen && remembered {
 		if r.Digest != w.Request.Digest {
@@ -175,20 +166,20 @@ func (b *batch) decide(head *Head, w *Write) Outcome {
 		}
 		return Outcome{Result: r.result, Replayed: true}
 	}
-
-	record := b.records[w.AID]
-	change, err := b.ask(*head, w, *record)
+	head, stored := &b.moment.Head, b.streams[w.Stream]
+	change, err := b.ask(w, *stored)
 	if err != nil {
 		return Outcome{Err: err}
 	}
 	if n := len(change.Entries); n > 0 {
-		head.Position += events.Position(n)
-		record.Position, record.Snapshot = head.Position, change.Snapshot
+		head.Position += eventlog.Position(n)
+		head.MinVersion = max(head.MinVersion, change.MinVersion)
+		stored.Position, stored.Snapshot = head.Position, change.Snapshot
 		b.entries = append(b.entries, change.Entries...)
-		if earlier, changed := b.requeued[w.AID]; changed {
+		if earlier, changed := b.requeued[w.Stream]; changed {
 			change.Queues.From = earlier.From
 		}
-		b.requeued[w.AID] = change.Queues
+		b.requeued[w.Stream] = change.Queues
 		b.bytes += len(change.Snapshot.Run)
 		for position, text := range change.Texts {
 			b.texts[position] = text
@@ -196,73 +187,75 @@ func (b *batch) decide(head *Head, w *Write) Outcome {
 		}
 	}
 	if change.ImportedCounts != nil {
-		record.Totals = Totals{Counts: *change.ImportedCounts, Imported: true, Sequence: head.nextSequence(), Changed: head.Now}
+		stored.Totals = Totals{Counts: *change.ImportedCounts, Imported: true, Sequence: head.takeSequence(), Changed: head.Now}
 	}
 	if change.Journal != nil {
-		b.journal = append(b.journal, JournalEntry{Sequence: head.nextSequence(), Deltas: change.Journal})
+		b.journal = append(b.journal, JournalEntry{Sequence: head.takeSequence(), Deltas: change.Journal})
 	}
 	if remembered {
-		r := receipt{Request: w.Request, sequence: head.nextSequence(), result: change.Result}
+		r := receipt{Request: w.Request, sequence: head.takeSequence(), result: change.Result}
 		b.receipts[r.Key], b.newReceipts = r, append(b.newReceipts, r)
 	}
 	return Outcome{Result: change.Result}
 }
 
 // ask calls Decide, and keeps its mistakes from the log and from the other writes.
-func (b *batch) ask(head Head, w *Write, record Record) (change Change, err error) {
+func (b *batch) ask(w *Write, stored Stored) (change Change, err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			err = fmt.Errorf("deciding for archive %d panicked: %v\n%s", w.AID, p, debug.Stack())
+			err = fmt.Errorf("deciding for the stream %+v panicked: %v\n%s", w.Stream, p, debug.Stack())
 		}
 	}()
-	if change, err = w.Decide(head, record); err != nil {
+	change, err = w.Decide(b.moment, stored)
+	switch {
+	case err != nil:
 		return change, err
-	}
-	if len(change.Entries) > 0 && w.AID.Shard(b.shard.control.Shards()) != head.Shard {
-		return change, fmt.Errorf("archive %d does not belong on shard %d", w.AID, head.Shard)
+	case len(change.Entries) > 0 && w.Stream.Shard(b.shard.control.Shards()) != b.moment.Shard:
+		return change, fmt.Errorf("the stream %+v does not belong on shard %d", w.Stream, b.moment.Shard)
+	case change.ImportedCounts != nil && w.Stream.Kind != KindWithTotals:
+		return change, fmt.Errorf("the stream %+v is of a kind that has no totals", w.Stream)
 	}
 	for i, e := range change.Entries {
-		if want := head.Position + events.Position(i+1); e.Position != want || e.AID != w.AID {
-			return change, fmt.Errorf("an entry of archive %d at position %d was decided for archive %d at %d", e.AID, e.Position, w.AID, want)
+		if want := b.moment.Position + eventlog.Position(i+1); e.Position != want || e.Stream != w.Stream {
+			return change, fmt.Errorf("an entry of %+v at position %d was decided for %+v at %d", e.Stream, e.Position, w.Stream, want)
 		}
 	}
 	return change, nil
 }
 
 // store queues the rows table by table, so that each table takes one statement.
-func (b *batch) store(ctx context.Context, t *txn) error {
-	t.entries, t.texts = b.entries, b.texts
+func (b *batch) store(ctx context.Context, tx *Tx) error {
+	locked := tx.head
+	tx.head, tx.entries, tx.texts = b.moment.Head, b.entries, b.texts
 	for _, e := range b.entries {
-		t.putEntry(e)
+		tx.putEntry(e)
 	}
 	for _, e := range b.entries {
 		if text, ok := b.texts[e.Position]; ok {
-			t.Insert(textsTable, t.head.Shard, e.Position, text)
+			tx.Insert(textsTable, locked.Shard, e.Position, text)
 		}
 	}
-	aids := slices.Sorted(maps.Keys(b.records))
-	for _, guessed := range []bool{false, true} {
-		for _, aid := range aids {
-			if r := b.records[aid]; r.Position > b.before.Position && b.guessed[aid] == guessed {
-				t.putSnapshot(r, guessed)
-			}
+	streams := slices.SortedFunc(maps.Keys(b.streams), eventlog.Stream.Compare)
+	for _, stream := range streams {
+		if stored := b.streams[stream]; stored.Position > locked.Position {
+			tx.putSnapshot(stream, stored, !b.lookUp)
 		}
 	}
-	t.putQueues(aids, b.requeued)
-	for _, aid := range aids {
-		if r := b.records[aid]; r.Totals.Sequence > b.before.Sequence {
-			t.putTotals(aid, r.Totals)
+	tx.putQueues(streams, b.requeued)
+	for _, stream := range streams {
+		if totals := b.streams[stream].Totals; totals.Sequence > locked.Sequence {
+			tx.putTotals(stream.ID, totals)
 		}
 	}
 	for _, j := range b.journal {
-		t.Insert(journalTable, t.head.Shard, j.Sequence, j.Deltas)
+		tx.Insert(journalTable, locked.Shard, j.Sequence, j.Deltas)
 	}
 	for _, r := range b.newReceipts {
-		t.putReceipt(r)
+		tx.putReceipt(r)
 	}
 	for _, e := range b.entries {
-		if e.Kind == events.KindPurge {
-			if err := eraseTexts(ctx, t.Tx, t.head.Shard, e.AID); err != nil {
+		if e.Type == eventlog.TypePurge {
+			if err := eraseTexts(ctx, tx.Tx, locked.Shard, e.Stream); err != nil {
 				return err
 			}
 		}

@@ -99,7 +99,8 @@ func (s *Shard) watch(ctx context.Context) {
 			return
 		}
 		_, err := breaker.Execute(func() (struct{}, error) { return struct{}{}, s.probe(ctx) })
-		if rest = healthyProbe; err != nil {
+		rest = healthyProbe
+		if err != nil {
 			rest = sickProbe
 		}
 		switch down := breaker.State() != gobreaker.StateClosed; {
@@ -117,7 +118,7 @@ func (s *Shard) watch(ctx context.Context) {
 // probe fails only for an outage. A shard that is merely busy still answers other calls.
 func (s *Shard) probe(ctx context.Context) error {
 	s.health.answered.Store(false)
-	at, err := s.site.Load(), error(sqldb.ErrUnavailable)
+	at, err := s.conn.Load(), error(sqldb.ErrUnavailable)
 	if at != nil && at.inUse.TryRLock() {
 		brief, cancel := context.WithTimeout(ctx, probeTimeout)
 		err = at.db.Read(brief, selectHead(at.db, s.number, new(Head), ""))
@@ -130,7 +131,7 @@ func (s *Shard) probe(ctx context.Context) error {
 	brief, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	// It may have moved. If it is missing or refuses us, calls should say so.
-	if lookup := s.connect(brief, false); s.site.Load() != at || lookup != nil && !errors.Is(lookup, sqldb.ErrUnavailable) {
+	if lookup := s.connect(brief, false); s.conn.Load() != at || lookup != nil && !errors.Is(lookup, sqldb.ErrUnavailable) {
 		return nil
 	}
 	return err

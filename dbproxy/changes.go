@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -21,8 +20,8 @@ const (
 
 // Point is a moment in a shard's history.
 type Point struct {
-	Position events.Position `json:"position"`
-	Sequence Sequence        `json:"sequence"`
+	Position eventlog.Position `json:"position"`
+	Sequence Sequence          `json:"sequence"`
 }
 
 // Point returns the moment at which the head was read.
@@ -40,7 +39,7 @@ func (t Table) Bulk(at Point) Patch {
 		part.Through = Key(at.Position)
 	case asQueue:
 		part.Through = Key(at.Sequence)
-	case byArchive, bySequence:
+	case byStream, bySequence:
 	}
 	return part
 }
@@ -57,7 +56,8 @@ func (c *Copy) Read(ctx context.Context, part Patch, each func(Patch) error) err
 		page.Rows, page.Keys = nil, part.Keys[:min(len(part.Keys), limit)]
 		size, full := 0, false
 		err := c.db.Read(ctx, l.selectRows(func(row Row) {
-			if full = full || size >= maxPageBytes && row.Key() != page.Rows[len(page.Rows)-1].Key(); !full {
+			full = full || size >= maxPageBytes && row.Key() != page.Rows[len(page.Rows)-1].Key()
+			if !full {
 				page.Rows, size = append(page.Rows, row), size+len(row)
 			}
 		}, c.shard, page, limit+1))
@@ -81,7 +81,8 @@ func (c *Copy) Read(ctx context.Context, part Patch, each func(Patch) error) err
 		if err := each(page); err != nil {
 			return err
 		}
-		if part.After, part.Keys = page.Through, part.Keys[len(page.Keys):]; len(part.Keys) == 0 && (len(page.Keys) > 0 || !full) {
+		part.After, part.Keys = page.Through, part.Keys[len(page.Keys):]
+		if len(part.Keys) == 0 && (len(page.Keys) > 0 || !full) {
 			return nil
 		}
 		limit = max(1, min(maxPageRows, len(page.Rows)*maxPageBytes/2/max(size, 1)), limit/8)
@@ -102,7 +103,7 @@ func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch,
 			if err := c.readWithEntries(ctx, page, emit); err != nil {
 				return err
 			}
-			since.Position = events.Position(page.Through)
+			since.Position = eventlog.Position(page.Through)
 			return emit(page)
 		})
 		if err != nil {
@@ -126,7 +127,7 @@ func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch,
 
 // readWithEntries reads the rows of other tables that changed with a page of the log.
 func (c *Copy) readWithEntries(ctx context.Context, page Patch, each func(Patch) error) error {
-	aids, purged, err := archivesOf(page)
+	ids, purged, err := streamsIn(page)
 	if err != nil {
 		return err
 	}
@@ -136,9 +137,9 @@ func (c *Copy) readWithEntries(ctx context.Context, page Patch, each func(Patch)
 			parts = append(parts, Patch{Table: table, After: page.After, Through: page.Through})
 		}
 	}
-	for _, table := range tablesTailed(byArchive) {
-		if len(aids) > 0 {
-			parts = append(parts, Patch{Table: table, Keys: aids})
+	for _, table := range tablesTailed(byStream) {
+		if len(ids) > 0 {
+			parts = append(parts, Patch{Table: table, Keys: ids})
 		}
 	}
 	for _, part := range parts {
@@ -146,34 +147,35 @@ func (c *Copy) readWithEntries(ctx context.Context, page Patch, each func(Patch)
 			return err
 		}
 	}
-	for _, aid := range purged {
-		if err := c.readPurge(ctx, aid, each); err != nil {
+	for _, id := range purged {
+		if err := c.readPurge(ctx, id, each); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// archivesOf returns the archives that have entries in a page of the log, and those purged there.
-func archivesOf(page Patch) (aids []Key, purged []idgen.AID, err error) {
+// streamsIn returns the ids of the streams that have entries in a page of the log, and of those purged there.
+func streamsIn(page Patch) (ids, purged []Key, err error) {
 	log := registry[page.Table]
-	kindAt, aidAt := slices.Index(log.columns, "kind"), slices.Index(log.columns, "aid")
+	codeAt, idAt := slices.Index(log.columns, "kind"), slices.Index(log.columns, "aid")
 	var values []any
 	for _, row := range page.Rows {
 		if values, err = log.values(values[:0], row); err != nil {
 			return nil, nil, err
 		}
-		aid := values[aidAt].(int64)
-		if aids = append(aids, Key(aid)); values[kindAt] == int64(events.KindPurge) {
-			purged = append(purged, idgen.AID(aid))
+		id := Key(values[idAt].(int64))
+		ids = append(ids, id)
+		if _, entryType := eventlog.Code(values[codeAt].(int64)).Split(); entryType == eventlog.TypePurge {
+			purged = append(purged, id)
 		}
 	}
-	slices.Sort(aids)
-	return slices.Compact(aids), purged, nil
+	slices.Sort(ids)
+	return slices.Compact(ids), purged, nil
 }
 
-// readPurge reads what is left of an archive's texts.
-func (c *Copy) readPurge(ctx context.Context, aid idgen.AID, each func(Patch) error) error {
+// readPurge reads what is left of the texts of every stream with an id.
+func (c *Copy) readPurge(ctx context.Context, id Key, each func(Patch) error) error {
 	for after, more := Key(0), true; more; {
 		texts := Patch{Table: Table(textsTable.Name)}
 		// Adding zero keeps the planner from walking the whole log for its order.
@@ -181,7 +183,7 @@ func (c *Copy) readPurge(ctx context.Context, aid idgen.AID, each func(Patch) er
 			err := rows.Scan(&after)
 			texts.Keys = append(texts.Keys, after)
 			return err
-		}, "SELECT position FROM log WHERE shard = ? AND aid = ? AND position + 0 > ? ORDER BY position + 0 LIMIT ?", c.shard, aid, after, maxPageRows))
+		}, "SELECT position FROM log WHERE shard = ? AND aid = ? AND position + 0 > ? ORDER BY position + 0 LIMIT ?", c.shard, id, after, maxPageRows))
 		if err != nil || len(texts.Keys) == 0 {
 			return err
 		}

@@ -3,6 +3,7 @@ package dbproxy_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -10,8 +11,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -21,7 +22,7 @@ var engines = map[string]func(testing.TB) control.Config{
 	"sqlite": func(t testing.TB) control.Config { return control.Config{URL: testenv.SQLite(t), Shards: 1} },
 	"mysql":  func(t testing.TB) control.Config { return control.Config{URL: testenv.MySQL(t), Shards: 1} },
 	"vitess": func(t testing.TB) control.Config {
-		return control.Config{URL: testenv.SQLite(t), Shards: 1, Servers: []sqldb.URL{testenv.Vitess(t)}}
+		return control.Config{URL: testenv.SQLite(t), Shards: 1, Servers: []sqldb.URL{ddltest.Vitess(t)}}
 	},
 }
 
@@ -47,21 +48,16 @@ func TestConformance(t *testing.T) {
 			t.Run("writes fail alone", r.failAlone)
 			t.Run("receipts", r.receipts)
 			t.Run("bounded queue", r.bounded)
+			t.Run("kinds that share an id", r.kinds)
 			t.Run("fence", r.fence)
+			t.Run("minimum version", r.minVersion)
 			t.Run("foreign or lost shard", r.refused(config))
 			testenv.OK(t, first.Close()) // and again in the cleanup
 		})
 	}
 }
 
-// bump appends an entry to an archive whose state has a byte for each.
-func bump(aid idgen.AID) dbproxy.Write {
-	return dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, r dbproxy.Record) (dbproxy.Change, error) {
-		state := make([]byte, len(r.State)+1)
-		entry := events.Entry{Position: h.Position + 1, AID: aid, Version: events.Version(len(state)), Payload: state}
-		return dbproxy.Change{Entries: []events.Entry{entry}, Snapshot: dbproxy.Snapshot{State: state}, Result: state}, nil
-	}}
-}
+func bump(id eventlog.StreamID) dbproxy.Write { return dbproxytest.Bump(eventlog.Stream{ID: id}) }
 
 func (r rig) exec(t *testing.T, statement string) {
 	t.Helper()
@@ -87,18 +83,20 @@ func (r rig) gapFree(t *testing.T) {
 }
 
 func (r rig) failAlone(t *testing.T) {
-	for name, decide := range map[string]func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error){
-		"refusal": func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) { return dbproxy.Change{}, errors.New("no") },
-		"panic":   func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) { panic("bug") },
-		"gap": func(h dbproxy.Head, r dbproxy.Record) (dbproxy.Change, error) {
+	for name, decide := range map[string]func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error){
+		"refusal": func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+			return dbproxy.Change{}, errors.New("no")
+		},
+		"panic": func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { panic("bug") },
+		"gap": func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
 			h.Position++
 			return bump(2).Decide(h, r)
 		},
-		"repeated version": func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
-			return bump(2).Decide(h, dbproxy.Record{})
+		"repeated version": func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+			return bump(2).Decide(h, dbproxy.Stored{})
 		},
 	} {
-		got := r.a.Write(t.Context(), bump(2), dbproxy.Write{AID: 2, Decide: decide}, bump(2))
+		got := r.a.Write(t.Context(), bump(2), dbproxy.Write{Stream: eventlog.Stream{ID: 2}, Decide: decide}, bump(2))
 		testenv.OK(t, errors.Join(got[0].Err, got[2].Err))
 		testenv.Equal(t, name+" failed", got[1].Err != nil, true)
 		testenv.Equal(t, "version after a "+name, len(got[2].Result), len(got[0].Result)+1)
@@ -147,6 +145,85 @@ func (r rig) fence(t *testing.T) {
 		r.exec(t, "UPDATE head SET fence = 0, generation = 1")
 		testenv.OK(t, <-done)
 	}
+}
+
+// Two kinds of stream have the same id, in one batch. Nothing of the one reaches the other.
+func (r rig) kinds(t *testing.T) {
+	const id = 1 << 40
+	ctx := t.Context()
+	kept := eventlog.Kind[eventlog.StreamID]{Number: 0, MaxID: id}
+	purged := eventlog.Kind[eventlog.StreamID]{Number: 15, MaxID: id}
+	queues := []eventlog.Queue{{Step: "check", Status: 1, Since: 1, Tasks: 1}}
+	write := func(kind eventlog.Kind[eventlog.StreamID], entryType eventlog.Type) dbproxy.Write {
+		return dbproxy.Write{Stream: kind.Stream(id), Decide: func(now dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+			at := now.Position + 1
+			change := dbproxy.Change{
+				Entries:  []eventlog.Entry{{Position: at, Stream: kind.Stream(id), Type: entryType, Version: 1, Payload: []byte{}}},
+				Snapshot: eventlog.Snapshot{State: []byte{byte(kind.Number)}}, Queues: dbproxy.Requeue{From: queues},
+			}
+			if entryType != eventlog.TypePurge {
+				change.Texts, change.Queues.To = eventlog.Texts{at: []byte("text")}, queues
+				change.Snapshot.Refs, change.Snapshot.Due, change.Snapshot.Owner = []eventlog.Position{at}, 1, 7
+			}
+			if entryType == eventlog.TypeChange {
+				change.Queues.From = nil
+			}
+			return change, nil
+		}}
+	}
+	for _, batch := range [][]dbproxy.Write{
+		{write(kept, eventlog.TypeChange), write(purged, eventlog.TypeChange), write(purged, eventlog.TypeStep)},
+		{write(purged, eventlog.TypePurge)},
+	} {
+		for _, outcome := range r.a.Write(ctx, batch...) {
+			testenv.OK(t, outcome.Err)
+		}
+	}
+	for kind, want := range map[eventlog.Kind[eventlog.StreamID]]struct{ entries, others int }{kept: {1, 1}, purged: {3, 0}} {
+		streams := dbproxy.StreamsOf(kind, r.b)
+		record, _, noRecord := streams.Record(ctx, id)
+		entries, noEntries := streams.History(ctx, id)
+		waiting, noWaiting := streams.Next(ctx, "check", 1, 10)
+		due, noDue := streams.Due(ctx, 10)
+		owned, noOwned := streams.OwnedBy(ctx, 7, 0, 10)
+		testenv.OK(t, errors.Join(noRecord, noEntries, noWaiting, noDue, noOwned))
+		var positions []eventlog.Position
+		for _, entry := range entries {
+			testenv.Equal(t, "the entry's stream", entry.Stream, kind.Stream(id))
+			positions = append(positions, entry.Position)
+		}
+		texts, err := r.b.Texts(ctx, positions)
+		testenv.OK(t, err)
+		testenv.Equal(t, "the state", record.State[0], byte(kind.Number))
+		testenv.Equal(t, "entries", len(entries), want.entries)
+		testenv.Equal(t, "texts, and rows queued, due and owned", [4]int{len(texts), len(waiting), len(due), len(owned)}, [4]int{want.others, want.others, want.others, want.others})
+	}
+	purges, err := r.b.Purges(ctx, 0, 1<<40)
+	testenv.OK(t, err)
+	testenv.Equal(t, "only the one was purged", slices.Equal(purges, []eventlog.Stream{purged.Stream(id)}), true)
+}
+
+// A newer program stores a fact that this one would overlook.
+func (r rig) minVersion(t *testing.T) {
+	raise := func(version eventlog.ProgramVersion) error {
+		w := bump(6)
+		w.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+			change, err := bump(6).Decide(now, stored)
+			change.MinVersion = version
+			return change, err
+		}
+		return r.a.Write(t.Context(), w)[0].Err
+	}
+	testenv.OK(t, errors.Join(raise(eventlog.ThisProgram), raise(0)))
+	head, err := r.b.Head(t.Context())
+	testenv.OK(t, err)
+	testenv.Equal(t, "the minimum, which never falls", head.MinVersion, eventlog.ThisProgram)
+
+	testenv.OK(t, raise(eventlog.ThisProgram+1))
+	testenv.Is(t, r.b.Write(t.Context(), bump(7))[0].Err, dbproxy.ErrProgramTooOld)
+	_, _, err = r.b.Log(t.Context(), 0, 1)
+	testenv.Is(t, err, dbproxy.ErrProgramTooOld)
+	r.exec(t, "UPDATE head SET min_version = 0")
 }
 
 func (r rig) refused(config control.Config) func(*testing.T) {

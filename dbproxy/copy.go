@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 const (
@@ -48,19 +48,17 @@ func CreateCopy(ctx context.Context, u sqldb.URL, shard idgen.Shard) (*Copy, err
 		return nil, err
 	}
 	c := &Copy{db: db, shard: shard}
-	if err := sqldb.Retry(ctx, 5*time.Second, func() error { return db.Upgrade(ctx, schema.Shard, int(shard), c.steps()) }); err != nil {
+	if err := sqldb.Retry(ctx, 5*time.Second, func() error { return db.Upgrade(ctx, ddl.Shard, int(shard)) }); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return c, nil
 }
 
-func (c *Copy) steps() []schema.Step { return schema.Shard.Steps(string(c.URL().Engine())) }
-
 // CheckSchema fails unless the copy has just the schema that the registry describes.
 // A program may serve from a newer one, but would leave its new columns behind in copying it.
 func (c *Copy) CheckSchema(ctx context.Context) error {
-	version, err := c.db.SchemaVersion(ctx, schema.Shard, int(c.shard))
-	if known := len(c.steps()); err == nil && version != known {
+	version, err := c.db.SchemaVersion(ctx, ddl.Shard.Part, int(c.shard))
+	if known := len(ddl.Shard.Steps(c.URL().Engine())); err == nil && version != known {
 		return fault.New(fault.Precondition, "SCHEMA_DIFFERS",
 			"%s has version %d of the shard schema, and this instance knows %d; finish the upgrade first", c.URL(), version, known)
 	}

@@ -16,9 +16,9 @@ func TestAPageOfATableJustFilledCostsAPage(t *testing.T) {
 	testenv.Close(t, c)
 	testenv.OK(t, c.db.Write(ctx, func(tx *sqldb.Tx) error {
 		tx.Queue("ALTER TABLE snapshots STATS_AUTO_RECALC = 0")
-		for aid := range 5 * testenv.ManyRows {
-			tx.Insert(snapshotsTable, 0, aid, aid, 0, 0, []byte{}, make([]byte, 100), []byte{})
-			if aid == 500 {
+		for id := range 5 * testenv.ManyRows {
+			tx.Insert(snapshotsTable, 0, id, id, 0, 0, []byte{}, make([]byte, 100), []byte{}, 0, 0)
+			if id == 500 {
 				tx.Queue("ANALYZE TABLE snapshots")
 			}
 		}

@@ -17,13 +17,13 @@ const FenceLimit = 2 * time.Second
 // Hold keeps writes waiting while read runs, so that it sees the shard as of its
 // head. It may run more than once.
 func (s *Shard) Hold(ctx context.Context, read func(Head) error) error {
-	return s.transact(ctx, noQueries, func(t *txn) error { return read(t.head) })
+	return s.Transact(ctx, noQueries, func(t *Tx) error { return read(t.head) })
 }
 
 // Fence waits for the write in progress, stops all later ones, and returns the
 // final head of a generation. Control.Switch or Control.Reopen should follow at once.
 func (s *Shard) Fence(ctx context.Context, generation control.Generation) (head Head, err error) {
-	err = s.transact(ctx, noQueries, func(t *txn) error {
+	err = s.Transact(ctx, noQueries, func(t *Tx) error {
 		if head = t.head; head.Generation != generation {
 			return control.ErrClaimLost
 		}
@@ -43,9 +43,9 @@ func (s *Shard) Settle(ctx context.Context) (head Head, err error) {
 	return head, err
 }
 
-// mend takes a site that refuses calls one step toward taking them, if one is
+// reopen takes a copy that refuses calls one step toward taking them, if one is
 // due, and reports whether it did. It needs no mover, which may be dead.
-func (s *Shard) mend(ctx context.Context, at *site) bool {
+func (s *Shard) reopen(ctx context.Context, at *connection) bool {
 	if !at.inUse.TryRLock() {
 		return false
 	}
@@ -75,6 +75,6 @@ func (s *Shard) mend(ctx context.Context, at *site) bool {
 }
 
 // awaits reports whether the map has chosen the copy with this head, which has yet to open.
-func (at *site) awaits(head Head) bool {
+func (at *connection) awaits(head Head) bool {
 	return head.Fence == Standby && head.Generation == at.Generation || head.Fence == Fenced && head.Generation < at.Generation
 }

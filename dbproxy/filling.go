@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -68,7 +69,8 @@ func (f Filling) Apply(ctx context.Context, reached Point, patches ...Patch) err
 			if err := f.lock(ctx, tx, probes...); err != nil {
 				return err
 			}
-			if done = cut.Table == ""; !done {
+			done = cut.Table == ""
+			if !done {
 				return f.put(ctx, tx, cut)
 			}
 			tx.Queue("UPDATE head SET position = ?, seq = ? WHERE shard = ?", reached.Position, reached.Sequence, f.Copy.shard)
@@ -122,6 +124,18 @@ func (f Filling) put(ctx context.Context, tx *sqldb.Tx, patches ...Patch) error 
 	return nil
 }
 
+// RaiseMinVersion gives the standby the minimum version of the rows that it was filled with.
+func (f Filling) RaiseMinVersion(ctx context.Context, version eventlog.ProgramVersion) error {
+	if version == 0 {
+		return nil
+	}
+	return f.Copy.db.Write(ctx, func(tx *sqldb.Tx) error {
+		err := f.lock(ctx, tx)
+		tx.Queue("UPDATE head SET min_version = ? WHERE shard = ? AND min_version < ?", version, f.Copy.shard, version)
+		return err
+	})
+}
+
 // SameRows reports whether two lists hold equal rows in the same order.
 func SameRows(a, b []Row) bool {
 	return slices.EqualFunc(a, b, func(a, b Row) bool { return bytes.Equal(a, b) })
@@ -147,7 +161,8 @@ func (f Filling) Destroy(ctx context.Context) error {
 			if err := f.lock(ctx, tx, sqldb.Select(sqldb.Into(&shards), "SELECT COUNT(*) FROM head"+c.db.ForUpdate())); err != nil {
 				return err
 			}
-			if alone = shards == 1; !alone {
+			alone = shards == 1
+			if !alone {
 				return nil
 			} else if c.URL().Engine() == sqldb.SQLite {
 				return sqldb.Drop(ctx, c.URL())

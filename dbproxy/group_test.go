@@ -8,8 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -27,7 +26,7 @@ func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
 	var callers sync.WaitGroup
 	holding, release := make(chan struct{}), make(chan struct{})
 	callers.Go(func() {
-		shard.Write(t.Context(), Write{Decide: func(Head, Record) (Change, error) {
+		shard.Write(t.Context(), Write{Decide: func(Moment, Stored) (Change, error) {
 			close(holding)
 			<-release
 			return Change{}, nil
@@ -36,10 +35,10 @@ func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
 	<-holding
 
 	const crowd = 100
-	commits := map[events.Time]int{} // the writes of one transaction see one time
+	commits := map[eventlog.Time]int{} // the writes of one transaction see one time
 	for range crowd {
 		callers.Go(func() {
-			shard.Write(t.Context(), Write{Decide: func(head Head, _ Record) (Change, error) {
+			shard.Write(t.Context(), Write{Decide: func(head Moment, _ Stored) (Change, error) {
 				commits[head.Now]++
 				return Change{}, nil
 			}})
@@ -68,13 +67,13 @@ func TestABatchReadsOnlySoManyBytes(t *testing.T) {
 	text, most := make([]byte, maxBatchBytes/8), 0
 	writes := make([]Write, 10)
 	for i := range writes {
-		aid := idgen.AID(i + 1)
-		writes[i] = Write{AID: aid, Decide: func(head Head, r Record) (Change, error) {
+		id := eventlog.StreamID(i + 1)
+		writes[i] = Write{Stream: eventlog.Stream{ID: id}, Decide: func(head Moment, r Stored) (Change, error) {
 			if r.Exists() {
 				most = max(most, len(r.Texts))
 				return Change{}, nil
 			}
-			change, err := planWrite(aid, events.KindArchive).Decide(head, r)
+			change, err := planWrite(id, eventlog.TypeChange).Decide(head, r)
 			change.Texts[head.Position+1] = text
 			return change, err
 		}}

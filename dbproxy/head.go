@@ -2,8 +2,9 @@ package dbproxy
 
 import (
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -28,43 +29,50 @@ type Head struct {
 	Store      control.StoreID // empty if the row is absent
 	Generation control.Generation
 	Fence      Fence
-	Era        events.Era
-	Position   events.Position
+	Era        eventlog.Era
+	Position   eventlog.Position
 	Sequence   Sequence
-	// Written is when a write last moved this copy's head. After a failover it tells
-	// apart two histories that have come to the same position and sequence.
-	Written events.Time
-	Now     events.Time // by the database's clock
+	// MinVersion is the lowest version of the program that may use the shard. A Copy leaves it zero, since an old copy may lack the column.
+	MinVersion eventlog.ProgramVersion
+	Now        eventlog.Time // by the database's clock
 }
 
 // Mark returns a point in the head's log and era.
-func (h Head) Mark(position events.Position) events.Mark {
-	return events.Mark{Shard: h.Shard, Era: h.Era, Position: position}
+func (h Head) Mark(position eventlog.Position) eventlog.Mark {
+	return eventlog.Mark{Shard: h.Shard, Era: h.Era, Position: position}
 }
 
 // NextSequence returns the sequence that the next change takes. A Change's totals take theirs first.
 func (h Head) NextSequence() Sequence { return max(h.Sequence, Sequence(h.Era.Floor())) + 1 }
 
-func (h *Head) nextSequence() Sequence {
+func (h *Head) takeSequence() Sequence {
 	h.Sequence = h.NextSequence()
 	return h.Sequence
 }
 
-// stamped returns h as a transaction stores it, which began from before.
-func (h Head) stamped(before Head) Head {
-	if h.Point() != before.Point() {
-		h.Written = h.Now
+// ErrProgramTooOld refuses every read and write of a shard that holds facts which this program would overlook.
+var ErrProgramTooOld = fault.New(fault.Unavailable, "PROGRAM_TOO_OLD",
+	"a newer version of gaojian has stored facts that this instance does not understand; upgrade this instance")
+
+func (h Head) checkProgram() error {
+	if h.MinVersion > eventlog.ThisProgram {
+		return ErrProgramTooOld
 	}
-	return h
+	return nil
 }
 
-// storeHead is followed by any further conditions. It takes Head.stored as its arguments.
-const storeHead = "UPDATE head SET position = ?, seq = ?, written = ? WHERE shard = ?"
-
-func (h Head) stored() []any { return []any{h.Position, h.Sequence, h.Written, h.Shard} }
-
+// selectHead reads the columns that every version of the schema has.
 func selectHead(db *sqldb.DB, shard idgen.Shard, h *Head, lock string) sqldb.Query {
+	return selectHeadWith(db, shard, h, "0", lock)
+}
+
+// selectHomeHead reads the whole head of a copy that has the present schema, as a shard's home does.
+func selectHomeHead(db *sqldb.DB, shard idgen.Shard, h *Head, lock string) sqldb.Query {
+	return selectHeadWith(db, shard, h, "min_version", lock)
+}
+
+func selectHeadWith(db *sqldb.DB, shard idgen.Shard, h *Head, minVersion, lock string) sqldb.Query {
 	*h = Head{Shard: shard}
-	return sqldb.Select(sqldb.Into(&h.Store, &h.Generation, &h.Fence, &h.Era, &h.Position, &h.Sequence, &h.Written, &h.Now),
-		"SELECT store, generation, fence, era, position, seq, written, "+db.Now()+" FROM head WHERE shard = ?"+lock, shard)
+	return sqldb.Select(sqldb.Into(&h.Store, &h.Generation, &h.Fence, &h.Era, &h.Position, &h.Sequence, &h.MinVersion, &h.Now),
+		"SELECT store, generation, fence, era, position, seq, "+minVersion+", "+db.Now()+" FROM head WHERE shard = ?"+lock, shard)
 }

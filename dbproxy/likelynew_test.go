@@ -7,7 +7,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -15,8 +15,8 @@ import (
 func TestAWrongLikelyNewChangesNoOutcome(t *testing.T) {
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
 		shard := dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1}).Shards()[0]
-		hinted := func(aid idgen.AID, key, digest byte) dbproxy.Write {
-			w := bump(aid)
+		hinted := func(id eventlog.StreamID, key, digest byte) dbproxy.Write {
+			w := bump(id)
 			w.LikelyNew, w.Request = true, dbproxy.Request{Key: dbproxy.Hash{key}, Digest: dbproxy.Hash{digest}}
 			return w
 		}
@@ -28,7 +28,9 @@ func TestAWrongLikelyNewChangesNoOutcome(t *testing.T) {
 		testenv.Equal(t, "versions of a stored archive", len(write(hinted(1, 2, 1)).Result), 2)
 
 		refused := hinted(2, 1, 1)
-		refused.Decide = func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) { return dbproxy.Change{}, errors.New("no") }
+		refused.Decide = func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+			return dbproxy.Change{}, errors.New("no")
+		}
 		testenv.Equal(t, "a receipt comes before a refusal", write(refused).Replayed, true)
 
 		head, err := shard.Head(t.Context())
@@ -43,8 +45,8 @@ func TestAJournalEntryThatIsLikelyNewIsStoredOnce(t *testing.T) {
 		entry := func(key, digest byte) dbproxy.Write {
 			return dbproxy.Write{
 				LikelyNew: true, Request: dbproxy.Request{Key: dbproxy.Hash{key}, Digest: dbproxy.Hash{digest}},
-				Decide: func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) {
-					return dbproxy.Change{Journal: dbproxy.Delta{AID: 1, Amount: 1}.AppendTo(nil)}, nil
+				Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+					return dbproxy.Change{Journal: []byte{1}}, nil
 				},
 			}
 		}
@@ -54,8 +56,8 @@ func TestAJournalEntryThatIsLikelyNewIsStoredOnce(t *testing.T) {
 		testenv.Equal(t, "the old one is replayed", outcomes[1].Replayed, true)
 		testenv.Is(t, shard.Write(t.Context(), entry(1, 2))[0].Err, dbproxy.ErrRequestReused)
 
-		backlog, err := shard.Backlog(t.Context())
+		entries, _, err := dbproxy.ReadRows(t.Context(), shard, dbproxy.ScanColumn[int], "SELECT seq FROM journal WHERE shard = 0")
 		testenv.OK(t, err)
-		testenv.Equal(t, "entries", backlog, 2)
+		testenv.Equal(t, "entries", len(entries), 2)
 	})
 }

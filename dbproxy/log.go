@@ -6,42 +6,43 @@ import (
 	"iter"
 	"math"
 
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
 // Head reads the shard's head row.
-func (s *Shard) Head(ctx context.Context) (Head, error) {
-	return s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error { return db.Read(ctx, head) })
-}
+func (s *Shard) Head(ctx context.Context) (Head, error) { return s.Read(ctx, noQueries) }
 
-// Log reads up to limit entries that follow a position, or fewer if they are large.
+// Log reads up to limit entries that follow a position, or fewer if they are large. They are of streams of every kind.
 // The head is read after them, so it may be ahead of them in any case.
-func (s *Shard) Log(ctx context.Context, after events.Position, limit int) ([]events.Entry, Head, error) {
+func (s *Shard) Log(ctx context.Context, after eventlog.Position, limit int) ([]eventlog.Entry, Head, error) {
 	entries, _, head, err := s.entries(ctx, maxPageBytes, "PRIMARY", "position > ? ORDER BY position LIMIT ?", after, limit)
 	return entries, head, err
 }
 
 // Positions is Log for the entries' positions alone.
-func (s *Shard) Positions(ctx context.Context, after events.Position, limit int) (positions []events.Position, head Head, err error) {
-	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		positions = nil
-		return db.Read(ctx, sqldb.Select(sqldb.Append(&positions),
-			"SELECT position FROM log"+sqldb.Using("PRIMARY")+" WHERE shard = ? AND position > ? ORDER BY position LIMIT ?", s.number, after, limit), head)
-	})
-	return positions, head, err
+func (s *Shard) Positions(ctx context.Context, after eventlog.Position, limit int) ([]eventlog.Position, Head, error) {
+	return ReadRows(ctx, s, ScanColumn[eventlog.Position],
+		"SELECT position FROM log"+sqldb.Using("PRIMARY")+" WHERE shard = ? AND position > ? ORDER BY position LIMIT ?", s.number, after, limit)
 }
 
-// Stream reads up to limit entries of one of an archive's streams that follow a version.
-func (s *Shard) Stream(ctx context.Context, aid idgen.AID, kind events.Kind, after events.Version, limit int) ([]events.Entry, error) {
-	entries, _, _, err := s.entries(ctx, math.MaxInt, "log_stream", "aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?", aid, kind, after, limit)
+const entriesAfterVersion = "aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?"
+
+// Entries reads up to limit of a stream's entries of one type that follow a version.
+func (s Streams[ID]) Entries(ctx context.Context, id ID, t eventlog.Type, after eventlog.Version, limit int) ([]eventlog.Entry, error) {
+	entries, _, _, err := s.shard.entries(ctx, math.MaxInt, "log_stream", entriesAfterVersion, id, s.kind.Number.Code(t), after, limit)
 	return entries, err
 }
 
-// History reads every entry of an archive, in order of kind and version.
-func (s *Shard) History(ctx context.Context, aid idgen.AID) (all []events.Entry, err error) {
-	for entries, err := range s.Histories(ctx, aid-1, aid) {
+// EntryPage is Entries for as many as fit in a page. It reports whether more may follow.
+func (s Streams[ID]) EntryPage(ctx context.Context, id ID, t eventlog.Type, after eventlog.Version) (entries []eventlog.Entry, more bool, head Head, err error) {
+	entries, cut, head, err := s.shard.entries(ctx, maxPageBytes, "log_stream", entriesAfterVersion, id, s.kind.Number.Code(t), after, maxPageRows)
+	return entries, cut || len(entries) == maxPageRows, head, err
+}
+
+// History reads every entry of a stream, in order of type and version.
+func (s Streams[ID]) History(ctx context.Context, id ID) (all []eventlog.Entry, err error) {
+	for entries, err := range s.Histories(ctx, id-1, id) {
 		if err != nil {
 			return nil, err
 		}
@@ -50,14 +51,17 @@ func (s *Shard) History(ctx context.Context, aid idgen.AID) (all []events.Entry,
 	return all, nil
 }
 
-// Histories yields, a page at a time, every entry of the archives after one aid
-// and through another, in order of aid, kind and version. An error is the last.
-func (s *Shard) Histories(ctx context.Context, after, through idgen.AID) iter.Seq2[[]events.Entry, error] {
-	return func(yield func([]events.Entry, error) bool) {
-		for last := (events.Entry{AID: after + 1}); ; {
-			entries, cut, _, err := s.entries(ctx, maxPageBytes, "log_stream",
-				"aid >= ? AND aid <= ? AND (aid > ? OR kind > ? OR kind = ? AND version > ?) ORDER BY aid, kind, version LIMIT ?",
-				last.AID, through, last.AID, last.Kind, last.Kind, last.Version, maxPageRows)
+// Histories yields, a page at a time, every entry of the streams after one id
+// and through another, in order of id, type and version. It ends after an error.
+func (s Streams[ID]) Histories(ctx context.Context, after, through ID) iter.Seq2[[]eventlog.Entry, error] {
+	return func(yield func([]eventlog.Entry, error) bool) {
+		low, high := s.kind.Number.Codes()
+		last := eventlog.Entry{Stream: s.kind.Stream(after + 1)}
+		for {
+			id, code := last.Stream.ID, s.kind.Number.Code(last.Type)
+			entries, cut, _, err := s.shard.entries(ctx, maxPageBytes, "log_stream",
+				"aid >= ? AND aid <= ? AND kind BETWEEN ? AND ? AND (aid > ? OR kind > ? OR kind = ? AND version > ?) ORDER BY aid, kind, version LIMIT ?",
+				id, through, low, high, id, code, code, last.Version, maxPageRows)
 			if !yield(entries, err) || err != nil || !cut && len(entries) < maxPageRows {
 				return
 			}
@@ -66,32 +70,38 @@ func (s *Shard) Histories(ctx context.Context, after, through idgen.AID) iter.Se
 	}
 }
 
-// entries cuts its result short once those after the first have room bytes. The first is often one that the caller has.
-func (s *Shard) entries(ctx context.Context, room int, index, where string, args ...any) (entries []events.Entry, cut bool, head Head, err error) {
-	var e events.Entry
+// entries cuts its result short once the entries after the first have room bytes. The first is often one that the caller has.
+func (s *Shard) entries(ctx context.Context, room int, index, where string, args ...any) (entries []eventlog.Entry, cut bool, head Head, err error) {
+	var (
+		e    eventlog.Entry
+		code int64
+	)
 	// Plain pointer types spare database/sql its reflection.
 	into := []any{
-		(*int64)(&e.Position), &e.Kind, (*int64)(&e.AID), (*int64)(&e.Version), (*int64)(&e.Time),
+		(*int64)(&e.Position), &code, (*int64)(&e.Stream.ID), (*int64)(&e.Version), (*int64)(&e.Time),
 		(*string)(&e.Actor), &e.Origin, (*string)(&e.Trace), &e.Payload,
 	}
-	head, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+	head, err = s.Read(ctx, func() []sqldb.Query {
 		size := 0
 		entries, cut = nil, false
-		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-			if cut = size >= room; cut {
+		return []sqldb.Query{sqldb.Select(func(rows *sql.Rows) error {
+			if size >= room {
+				cut = true
 				return nil
 			}
 			err := rows.Scan(into...)
-			if entries = append(entries, e); len(entries) > 1 {
+			e.Stream.Kind, e.Type = eventlog.Code(code).Split()
+			entries = append(entries, e)
+			if len(entries) > 1 {
 				size += len(e.Payload)
 			}
 			return err
 		}, "SELECT position, kind, aid, version, time, actor, origin, trace, payload FROM log"+sqldb.Using(index)+" WHERE shard = ? AND "+where,
-			append([]any{s.number}, args...)...), head)
+			append([]any{s.number}, args...)...)}
 	})
 	return entries, cut, head, err
 }
 
-func (t *txn) putEntry(e events.Entry) {
-	t.Insert(logTable, t.head.Shard, e.Position, e.Kind, e.AID, e.Version, e.Time, e.Actor, e.Origin, e.Trace, e.Payload)
+func (tx *Tx) putEntry(e eventlog.Entry) {
+	tx.Insert(logTable, tx.head.Shard, e.Position, e.Stream.Kind.Code(e.Type), e.Stream.ID, e.Version, e.Time, e.Actor, e.Origin, e.Trace, e.Payload)
 }

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"slices"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -15,19 +15,19 @@ const textChunk = 2000
 
 const deleteTexts = "DELETE FROM texts WHERE shard = ? AND position IN ?"
 
-// eraseTexts deletes the text of every entry of an archive. Whatever stores an
-// entry of events.KindPurge calls it in the same transaction, after the inserts.
-func eraseTexts(ctx context.Context, tx *sqldb.Tx, shard idgen.Shard, aid idgen.AID) error {
+// eraseTexts deletes the text of every entry of a stream. Whatever stores an
+// entry of eventlog.TypePurge calls it in the same transaction, after the inserts.
+func eraseTexts(ctx context.Context, tx *sqldb.Tx, shard idgen.Shard, stream eventlog.Stream) error {
 	tx.Erases()
-	for _, kind := range []events.Kind{events.KindArchive, events.KindStep} {
-		var version events.Version
+	for _, t := range []eventlog.Type{eventlog.TypeChange, eventlog.TypeStep} {
+		var version eventlog.Version
 		for more := true; more; {
-			var positions []events.Position
+			var positions []eventlog.Position
 			err := tx.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 				positions = append(positions, 0)
 				return rows.Scan(&version, &positions[len(positions)-1])
 			}, "SELECT version, position FROM log WHERE shard = ? AND aid = ? AND kind = ? AND version > ? ORDER BY version LIMIT ?",
-				shard, aid, kind, version, textChunk))
+				shard, stream.ID, stream.Kind.Code(t), version, textChunk))
 			if err != nil {
 				return err
 			}
@@ -40,28 +40,26 @@ func eraseTexts(ctx context.Context, tx *sqldb.Tx, shard idgen.Shard, aid idgen.
 	return nil
 }
 
-// Purges returns the archives whose purges are in the log after one position and through another.
-func (s *Shard) Purges(ctx context.Context, after, through events.Position) (aids []idgen.AID, err error) {
-	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		aids = nil
-		return db.Read(ctx, sqldb.Select(sqldb.Append(&aids),
-			"SELECT aid FROM log"+sqldb.Using("PRIMARY")+" WHERE shard = ? AND position > ? AND position <= ? AND kind = ?",
-			s.number, after, through, events.KindPurge), head)
-	})
-	return aids, err
+// Purges returns the streams whose purges are in the log after one position and through another.
+func (s *Shard) Purges(ctx context.Context, after, through eventlog.Position) ([]eventlog.Stream, error) {
+	streams, _, err := ReadRows(ctx, s, func(rows *sql.Rows, stream *eventlog.Stream) error {
+		var code eventlog.Code
+		err := rows.Scan(&code, &stream.ID)
+		stream.Kind, _ = code.Split()
+		return err
+	}, "SELECT kind, aid FROM log"+sqldb.Using("PRIMARY")+" WHERE shard = ? AND position > ? AND position <= ? AND kind % ? = ?",
+		s.number, after, through, eventlog.TypesPerKind, eventlog.TypePurge)
+	return streams, err
 }
 
-// EraseFrom deletes from a spare copy the texts of an archive that the shard has purged.
+// EraseFrom deletes from a spare copy the texts of a stream that the shard has purged.
 //
 // It leaves the copy's head and log as they are, so a move onto the copy meets the purge among
 // the later changes and finds its work done. It uses only what every version of the schema has.
-func (s *Shard) EraseFrom(ctx context.Context, spare *Copy, aid idgen.AID) error {
-	var positions []events.Position
-	home, err := s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		positions = nil
-		return db.Read(ctx, sqldb.Select(sqldb.Append(&positions),
-			"SELECT position FROM log"+sqldb.Using("log_stream")+" WHERE shard = ? AND aid = ?", s.number, aid), head)
-	})
+func (s *Shard) EraseFrom(ctx context.Context, spare *Copy, stream eventlog.Stream) error {
+	low, high := stream.Kind.Codes()
+	positions, home, err := ReadRows(ctx, s, ScanColumn[eventlog.Position],
+		"SELECT position FROM log"+sqldb.Using("log_stream")+" WHERE shard = ? AND aid = ? AND kind BETWEEN ? AND ?", s.number, stream.ID, low, high)
 	if err != nil {
 		return err
 	}
@@ -75,7 +73,7 @@ func (s *Shard) EraseFrom(ctx context.Context, spare *Copy, aid idgen.AID) error
 		}
 		// An old copy may have another history than the shard, so its own log says where the texts are.
 		if copied.Fence != Standby || copied.Era != home.Era {
-			return eraseTexts(ctx, tx, s.number, aid)
+			return eraseTexts(ctx, tx, s.number, stream)
 		}
 		// A copy that is being filled may get a text before the entry that names it.
 		for chunk := range slices.Chunk(positions, textChunk) {

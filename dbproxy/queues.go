@@ -7,141 +7,144 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
 // Queued is a row of the index by which work is found.
-type Queued struct {
-	AID idgen.AID
-	flow.Queue
+type Queued[ID ~int64] struct {
+	ID ID
+	eventlog.Queue
 }
 
-// Requeue is an archive's rows in that index, before and after a change.
-type Requeue struct{ From, To []flow.Queue }
+// Compare orders rows by time, id, step and status.
+func (q Queued[ID]) Compare(other Queued[ID]) int {
+	return cmp.Or(cmp.Compare(q.Since, other.Since), cmp.Compare(q.ID, other.ID), cmp.Compare(q.Step, other.Step), cmp.Compare(q.Status, other.Status))
+}
 
-// putQueues replaces the rows of the archives whose queues have changed.
-func (t *txn) putQueues(aids []idgen.AID, changes map[idgen.AID]Requeue) {
-	aids = slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return slices.Equal(changes[aid].From, changes[aid].To) })
-	if stale := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return len(changes[aid].From) == 0 }); len(stale) > 0 {
-		t.Queue("DELETE FROM queues WHERE shard = ? AND aid IN ?", t.head.Shard, sqldb.List(stale))
+// Requeue is a stream's rows in that index, before and after a change.
+type Requeue struct{ From, To []eventlog.Queue }
+
+const (
+	deleteQueues = "DELETE FROM queues WHERE shard = ? AND aid IN ? AND kind = ?"
+	selectQueues = "SELECT aid, step, status, -urgency, since, tasks FROM queues WHERE shard = ? AND kind = ? AND "
+	nextInQueue  = "status = ? AND step = ? ORDER BY urgency, since, aid LIMIT ?"
+)
+
+// putQueues replaces the rows of the streams whose queues have changed.
+func (tx *Tx) putQueues(streams []eventlog.Stream, changes map[eventlog.Stream]Requeue) {
+	streams = slices.DeleteFunc(slices.Clone(streams), func(s eventlog.Stream) bool { return slices.Equal(changes[s].From, changes[s].To) })
+	stale := map[eventlog.KindNumber][]eventlog.StreamID{}
+	for _, stream := range streams {
+		if len(changes[stream].From) > 0 {
+			stale[stream.Kind] = append(stale[stream.Kind], stream.ID)
+		}
 	}
-	for _, aid := range aids {
-		for _, q := range changes[aid].To {
-			t.Insert(queuesTable, t.head.Shard, aid, q.Step, int32(q.Status), -q.Priority, q.Since, q.Tasks)
+	for kind, ids := range stale {
+		tx.Queue(deleteQueues, tx.head.Shard, sqldb.List(ids), kind)
+	}
+	for _, stream := range streams {
+		for _, q := range changes[stream].To {
+			tx.Insert(queuesTable, tx.head.Shard, stream.ID, q.Step, q.Status, -q.Priority, q.Since, q.Tasks, stream.Kind)
 		}
 	}
 }
 
-const (
-	selectQueues = "SELECT aid, step, status, -urgency, since, tasks FROM queues WHERE shard = ? AND "
-	nextInLine   = "status = ? AND step = ? ORDER BY urgency, since, aid LIMIT ?"
-)
-
-// Waiting returns the first archives in line for a step: by priority, then the
-// oldest. It reads only those rows of an index, however long the line is.
-func (s *Shard) Waiting(ctx context.Context, step string, limit int) ([]Queued, error) {
-	return s.queues(ctx, nextInLine, int32(flow.Waiting), step, limit)
+// Next returns the first streams that are in a status at a step: by priority, then the
+// oldest. It reads only those rows of an index, however long the queue is.
+func (s Streams[ID]) Next(ctx context.Context, step string, status eventlog.QueueStatus, limit int) ([]Queued[ID], error) {
+	return s.queued(ctx, nextInQueue, status, step, limit)
 }
 
 // QueueFilter selects rows of the index.
-type QueueFilter struct {
+type QueueFilter[ID ~int64] struct {
 	Step     string // empty for all
-	From, To events.TaskStatus
-	Before   events.Time // only those queued earlier; zero for all
-	After    Queued      // only those that follow it
+	From, To eventlog.QueueStatus
+	Before   eventlog.Time // only those queued earlier; zero for all
+	After    Queued[ID]    // only those that follow it
 }
 
-// Compare orders rows by time, aid, step and status.
-func (q Queued) Compare(other Queued) int {
-	return cmp.Or(cmp.Compare(q.Since, other.Since), cmp.Compare(q.AID, other.AID), cmp.Compare(q.Step, other.Step), cmp.Compare(q.Status, other.Status))
-}
-
-// Oldest returns the first rows by Compare, up to limit. The index has that order
-// within one status, step and priority, so it reads the first few of each such line.
-func (s *Shard) Oldest(ctx context.Context, f QueueFilter, limit int) (oldest []Queued, err error) {
+// Oldest returns the first rows by Compare, up to limit. The index has that order only within
+// a group of one status, step and priority. So it reads the first few of each group, and with them finds the next group.
+func (s Streams[ID]) Oldest(ctx context.Context, f QueueFilter[ID], limit int) (oldest []Queued[ID], err error) {
 	const (
 		first    = " ORDER BY status, step, urgency LIMIT 1"
 		firstFew = "status = ? AND step = ? AND urgency = ? AND since >= ? AND since < ? AND (since, aid, step, status) > (?, ?, ?, ?) ORDER BY since, aid LIMIT ?"
 	)
-	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+	_, err = s.shard.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		oldest = nil
-		for line := (flow.Queue{Status: f.From - 1}); ; {
-			var next []Queued
-			status, queries := int32(line.Status), []sqldb.Query(nil)
-			if line.Step != "" {
-				if f.Step == "" || f.Step == line.Step {
-					queries = append(queries, s.selectQueues(&oldest, firstFew, status, line.Step, -line.Priority,
-						f.After.Since, cmp.Or(f.Before, math.MaxInt64), f.After.Since, f.After.AID, f.After.Step, int32(f.After.Status), limit))
+		group := eventlog.Queue{Status: f.From - 1}
+		for {
+			var (
+				next    []Queued[ID]
+				queries []sqldb.Query
+			)
+			if group.Step != "" {
+				if f.Step == "" || f.Step == group.Step {
+					queries = append(queries, s.selectQueued(&oldest, firstFew, group.Status, group.Step, -group.Priority,
+						f.After.Since, cmp.Or(f.Before, math.MaxInt64), f.After.Since, f.After.ID, f.After.Step, f.After.Status, limit))
 				}
 				// One comparison of all three columns would make MySQL scan.
 				queries = append(queries,
-					s.selectQueues(&next, "status = ? AND step = ? AND urgency > ?"+first, status, line.Step, -line.Priority),
-					s.selectQueues(&next, "status = ? AND step > ?"+first, status, line.Step))
+					s.selectQueued(&next, "status = ? AND step = ? AND urgency > ?"+first, group.Status, group.Step, -group.Priority),
+					s.selectQueued(&next, "status = ? AND step > ?"+first, group.Status, group.Step))
 			}
-			queries = append(queries, s.selectQueues(&next, "status > ? AND status <= ?"+first, status, int32(f.To)), head)
+			queries = append(queries, s.selectQueued(&next, "status > ? AND status <= ?"+first, group.Status, f.To), head)
 			if err := db.Read(ctx, queries...); err != nil || len(next) == 0 {
 				return err
 			}
-			line = next[0].Queue
+			group = next[0].Queue
 		}
 	})
-	slices.SortFunc(oldest, Queued.Compare)
+	slices.SortFunc(oldest, Queued[ID].Compare)
 	return oldest[:min(len(oldest), limit)], err
 }
 
-// QueuesOf returns the archives' rows, each one's in order of step and status.
-func (s *Shard) QueuesOf(ctx context.Context, aids []idgen.AID) (map[idgen.AID][]flow.Queue, error) {
-	queues := make(map[idgen.AID][]flow.Queue, len(aids))
-	for some := range slices.Chunk(aids, 64) { // An archive can have over a hundred.
-		rows, err := s.queues(ctx, "aid IN ? ORDER BY aid, step, status", sqldb.List(some))
+// QueuesOf returns the streams' rows, each one's in order of step and status.
+func (s Streams[ID]) QueuesOf(ctx context.Context, ids []ID) (map[ID][]eventlog.Queue, error) {
+	queues := make(map[ID][]eventlog.Queue, len(ids))
+	for some := range slices.Chunk(ids, 64) { // A stream can have over a hundred rows.
+		rows, err := s.queued(ctx, "aid IN ? ORDER BY aid, step, status", sqldb.List(some))
 		if err != nil {
 			return nil, err
 		}
 		for _, row := range rows {
-			queues[row.AID] = append(queues[row.AID], row.Queue)
+			queues[row.ID] = append(queues[row.ID], row.Queue)
 		}
 	}
 	return queues, nil
 }
 
-func (s *Shard) queues(ctx context.Context, where string, args ...any) (found []Queued, err error) {
-	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+func (s Streams[ID]) queued(ctx context.Context, where string, args ...any) (found []Queued[ID], err error) {
+	_, err = s.shard.Read(ctx, func() []sqldb.Query {
 		found = nil
-		return db.Read(ctx, s.selectQueues(&found, where, args...), head)
+		return []sqldb.Query{s.selectQueued(&found, where, args...)}
 	})
 	return found, err
 }
 
-func (s *Shard) selectQueues(into *[]Queued, where string, args ...any) sqldb.Query {
+func (s Streams[ID]) selectQueued(into *[]Queued[ID], where string, args ...any) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {
-		var q Queued
-		err := rows.Scan((*int64)(&q.AID), &q.Step, (*int32)(&q.Status), &q.Priority, (*int64)(&q.Since), &q.Tasks)
+		var q Queued[ID]
+		err := rows.Scan(&q.ID, &q.Step, (*int32)(&q.Status), &q.Priority, (*int64)(&q.Since), &q.Tasks)
 		*into = append(*into, q)
 		return err
-	}, selectQueues+where, append([]any{s.number}, args...)...)
+	}, selectQueues+where, append([]any{s.shard.number, s.kind.Number}, args...)...)
 }
 
 // Backlog is all that is in one status at one step.
 type Backlog struct {
-	Step            string
-	Status          events.TaskStatus
-	Archives, Tasks int64
-	Oldest          events.Time
+	Step           string
+	Status         eventlog.QueueStatus
+	Streams, Tasks int64
+	Oldest         eventlog.Time
 }
 
 // Backlogs counts the index, in one pass over it.
-func (s *Shard) Backlogs(ctx context.Context) (backlogs []Backlog, err error) {
-	_, err = s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-		backlogs = nil
-		return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-			var b Backlog
-			err := rows.Scan(&b.Step, (*int32)(&b.Status), &b.Archives, &b.Tasks, &b.Oldest)
-			backlogs = append(backlogs, b)
-			return err
-		}, "SELECT step, status, COUNT(*), SUM(tasks), MIN(since) FROM queues WHERE shard = ? GROUP BY status, step", s.number), head)
-	})
+func (s Streams[ID]) Backlogs(ctx context.Context) ([]Backlog, error) {
+	backlogs, _, err := ReadRows(ctx, s.shard, func(rows *sql.Rows, b *Backlog) error {
+		return rows.Scan(&b.Step, &b.Status, &b.Streams, &b.Tasks, &b.Oldest)
+	},
+		"SELECT step, status, COUNT(*), SUM(tasks), MIN(since) FROM queues WHERE shard = ? AND kind = ? GROUP BY status, step", s.shard.number, s.kind.Number)
 	return backlogs, err
 }

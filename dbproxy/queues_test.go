@@ -6,10 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // A claim costs the same however long the line is only if it reads the index in order.
@@ -18,10 +17,10 @@ func TestTheNextInLineIsFoundWithoutSorting(t *testing.T) {
 		db, err := sqldb.Open(t.Context(), u, sqldb.Options{Create: true})
 		testenv.OK(t, err)
 		testenv.Close(t, db)
-		testenv.OK(t, db.Migrate(t.Context(), schema.Shard, 0))
+		testenv.OK(t, db.Migrate(t.Context(), ddl.Shard, 0))
 		testenv.OK(t, db.Write(t.Context(), func(tx *sqldb.Tx) error {
-			for aid := range 2000 {
-				tx.Insert(queuesTable, 0, aid, "encode", int32(flow.Waiting), -aid%3, aid, 1)
+			for id := range 2000 {
+				tx.Insert(queuesTable, 0, id, "encode", 2, -id%3, id, 1, 0)
 			}
 			return nil
 		}))
@@ -37,7 +36,7 @@ func TestTheNextInLineIsFoundWithoutSorting(t *testing.T) {
 			err := rows.Scan(cells...)
 			fmt.Fprintln(&plan, cells...)
 			return err
-		}, explain+selectQueues+nextInLine, 0, int32(flow.Waiting), "encode", 32)))
+		}, explain+selectQueues+nextInQueue, 0, 0, 2, "encode", 32)))
 		if text := strings.ToLower(plan.String()); !strings.Contains(text, "queues_line") || strings.Contains(text, "sort") || strings.Contains(text, "b-tree") {
 			t.Errorf("the plan is %s", text)
 		}

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -47,7 +47,7 @@ func (s *Shard) selectReceipts(into map[Hash]receipt, keys [][]byte) sqldb.Query
 	}, "SELECT request, digest, result FROM receipts WHERE shard = ? AND request IN ? ORDER BY request", s.number, sqldb.Blobs(keys))
 }
 
-func (t *txn) putReceipt(r receipt) {
+func (t *Tx) putReceipt(r receipt) {
 	t.Insert(receiptsTable, t.head.Shard, r.sequence, r.Key[:], r.Digest[:], t.head.Now, append([]byte{}, r.result...))
 }
 
@@ -71,19 +71,11 @@ func (s *Shard) TrimReceipts(ctx context.Context, age time.Duration) error {
 	const chunk = 500
 	type stamp struct {
 		sequence Sequence
-		time     events.Time
+		time     eventlog.Time
 	}
 	for more := true; more; {
-		var oldest []stamp
-		head, err := s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
-			oldest = nil
-			return db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
-				var r stamp
-				err := rows.Scan(&r.sequence, &r.time)
-				oldest = append(oldest, r)
-				return err
-			}, "SELECT seq, time FROM receipts WHERE shard = ? ORDER BY seq LIMIT ?", s.number, chunk), head)
-		})
+		oldest, head, err := ReadRows(ctx, s, func(rows *sql.Rows, r *stamp) error { return rows.Scan(&r.sequence, &r.time) },
+			"SELECT seq, time FROM receipts WHERE shard = ? ORDER BY seq LIMIT ?", s.number, chunk)
 		expired := 0
 		for expired < len(oldest) && oldest[expired].time.Add(age) <= head.Now {
 			expired++
@@ -91,7 +83,7 @@ func (s *Shard) TrimReceipts(ctx context.Context, age time.Duration) error {
 		if err != nil || expired == 0 {
 			return err
 		}
-		err = s.transact(ctx, noQueries, func(t *txn) error {
+		err = s.Transact(ctx, noQueries, func(t *Tx) error {
 			t.Queue("DELETE FROM receipts WHERE shard = ? AND seq <= ?", s.number, oldest[expired-1].sequence)
 			return nil
 		})
@@ -102,5 +94,3 @@ func (s *Shard) TrimReceipts(ctx context.Context, age time.Duration) error {
 	}
 	return nil
 }
-
-func noQueries() []sqldb.Query { return nil }

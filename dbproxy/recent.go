@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // A follower further behind than this reads large pages, which cost the database little for each entry.
@@ -27,14 +27,14 @@ type recent struct {
 
 type commitRecord struct {
 	at      time.Time
-	end     events.Mark
-	entries []events.Entry
-	texts   events.Texts // those that it stored, and those that its archives had before
+	end     eventlog.Mark
+	entries []eventlog.Entry
+	texts   eventlog.Texts // those that it stored, and those that its streams had before
 	bytes   int
 }
 
 // add remembers a commit, whose entries and texts must not change afterwards.
-func (r *recent) add(head Head, entries []events.Entry, texts events.Texts) {
+func (r *recent) add(head Head, entries []eventlog.Entry, texts eventlog.Texts) {
 	if len(entries) == 0 {
 		return
 	}
@@ -42,7 +42,7 @@ func (r *recent) add(head Head, entries []events.Entry, texts events.Texts) {
 	c := commitRecord{at: time.Now(), end: head.Mark(last.Position), entries: entries, texts: texts}
 	c.end.Check = last.Check()
 	for _, e := range entries {
-		c.bytes, purges = c.bytes+len(e.Payload), purges || e.Kind == events.KindPurge
+		c.bytes, purges = c.bytes+len(e.Payload), purges || e.Type == eventlog.TypePurge
 	}
 	for _, text := range texts {
 		c.bytes += len(text)
@@ -60,14 +60,14 @@ func (r *recent) add(head Head, entries []events.Entry, texts events.Texts) {
 // Recent returns, from memory, what this instance has just committed straight after a
 // mark, with the texts that those entries name. It returns nothing if it does not
 // remember the mark. The log may go further, and another instance may have purged a text since.
-func (s *Shard) Recent(after events.Mark) (entries []events.Entry, texts events.Texts) {
+func (s *Shard) Recent(after eventlog.Mark) (entries []eventlog.Entry, texts eventlog.Texts) {
 	s.recent.mu.Lock()
 	defer s.recent.mu.Unlock()
 	from := slices.IndexFunc(s.recent.commits, func(c commitRecord) bool { return c.end == after })
 	if from < 0 {
 		return nil, nil
 	}
-	texts = events.Texts{}
+	texts = eventlog.Texts{}
 	for _, c := range s.recent.commits[from+1:] {
 		if c.end.Era != after.Era || c.entries[0].Position != after.Position+1 || time.Since(c.at) > recentFor {
 			break

@@ -4,41 +4,42 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// ErrLogMoved refuses a Repair of an archive that has further entries.
-var ErrLogMoved = errors.New("the archive has changed since its log was read")
+// ErrLogMoved refuses a Repair of a stream that has further entries.
+var ErrLogMoved = errors.New("the stream has changed since its log was read")
 
-// Repair replaces an archive's snapshot and queues with what its log replays to, up to its last entry at a position.
-// It logs an entry of events.KindRepair, so that moves, backups, projectors and other writers all notice.
-func (s *Shard) Repair(ctx context.Context, aid idgen.AID, last events.Position, snapshot Snapshot, queues []flow.Queue) error {
-	var found events.Position
-	record := &Record{AID: aid, Snapshot: snapshot, Texts: events.Texts{}}
+// Repair replaces a stream's snapshot and queues with what its log replays to, up to its last entry at a position.
+// It logs an entry of eventlog.TypeRepair, so that moves, backups and followers all notice.
+func (s Streams[ID]) Repair(ctx context.Context, id ID, last eventlog.Position, snapshot eventlog.Snapshot, queues []eventlog.Queue) error {
+	var found eventlog.Position
+	shard, stream := s.shard, s.kind.Stream(id)
+	stored := &Stored{Snapshot: snapshot, Texts: eventlog.Texts{}}
 	load := func() []sqldb.Query {
+		low, high := stream.Kind.Codes()
 		return []sqldb.Query{
 			// Adding zero keeps the planner from walking the whole log backwards.
-			sqldb.Select(sqldb.Into(&found), "SELECT COALESCE(MAX(position + 0), 0) FROM log"+sqldb.Using("log_stream")+" WHERE shard = ? AND aid = ?", s.number, aid),
-			s.selectTexts(record.Texts, snapshot.Refs),
+			sqldb.Select(sqldb.Into(&found), "SELECT COALESCE(MAX(position + 0), 0) FROM log"+sqldb.Using("log_stream")+
+				" WHERE shard = ? AND aid = ? AND kind BETWEEN ? AND ?", shard.number, id, low, high),
+			shard.selectTexts(stored.Texts, snapshot.Refs),
 		}
 	}
-	return s.transact(ctx, load, func(t *txn) error {
+	return shard.Transact(ctx, load, func(tx *Tx) error {
 		if found != last {
 			return ErrLogMoved
 		}
-		t.head.Position++
-		record.Position = t.head.Position
-		t.entries = []events.Entry{{
-			Position: record.Position, Kind: events.KindRepair, AID: aid, Version: events.Version(t.head.Era.Floor() + int64(record.Position)),
-			Time: t.head.Now, Actor: "verify", Origin: events.OriginRecovery, Payload: []byte{},
+		tx.head.Position++
+		stored.Position = tx.head.Position
+		tx.entries = []eventlog.Entry{{
+			Position: stored.Position, Stream: stream, Type: eventlog.TypeRepair, Version: eventlog.Version(tx.head.Era.Floor() + int64(stored.Position)),
+			Time: tx.head.Now, Actor: "verify", Origin: eventlog.OriginRecovery, Payload: []byte{},
 		}}
-		t.putEntry(t.entries[0])
-		t.putSnapshot(record, false)
-		t.Queue("DELETE FROM queues WHERE shard = ? AND aid = ?", s.number, aid)
-		t.putQueues([]idgen.AID{aid}, map[idgen.AID]Requeue{aid: {To: queues}})
+		tx.putEntry(tx.entries[0])
+		tx.putSnapshot(stream, stored, false)
+		tx.Queue(deleteQueues, shard.number, sqldb.List([]ID{id}), stream.Kind)
+		tx.putQueues([]eventlog.Stream{stream}, map[eventlog.Stream]Requeue{stream: {To: queues}})
 		return nil
 	})
 }

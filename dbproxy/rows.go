@@ -13,7 +13,7 @@ import (
 )
 
 // Key is the first column of a row's primary key after the shard's number: a
-// position, an aid or a sequence. Several rows of one archive may share it.
+// position, a stream's id or a sequence. Several rows may share it.
 type Key int64
 
 // Every key lies in the range after MinKey and through MaxKey.
@@ -72,7 +72,8 @@ func (l *layout) selectRows(each func(Row), shard idgen.Shard, part Patch, limit
 	numbers, bytes := make([]int64, len(l.types)), make([]sql.RawBytes, len(l.types))
 	into := make([]any, len(l.types))
 	for i, kind := range l.types {
-		if into[i] = &bytes[i]; kind == integerColumn {
+		into[i] = &bytes[i]
+		if kind == integerColumn {
 			into[i] = &numbers[i]
 		}
 	}
@@ -93,7 +94,7 @@ func (l *layout) selectRows(each func(Row), shard idgen.Shard, part Patch, limit
 		each(slices.Clone(scratch))
 		return nil
 	}, "SELECT "+strings.Join(l.columns, ", ")+" FROM "+l.Name+sqldb.Using("PRIMARY")+where+
-		" ORDER BY "+strings.Join(l.columns[:l.KeySize-1], ", ")+" LIMIT ?", append(args, limit)...)
+		" ORDER BY "+strings.Join(l.Key[1:], ", ")+" LIMIT ?", append(args, limit)...)
 }
 
 // values appends a row's columns to into.
@@ -103,7 +104,8 @@ func (l *layout) values(into []any, row Row) ([]any, error) {
 		if size <= 0 || kind != integerColumn && (n < 0 || n > int64(len(row)-size)) {
 			return nil, fmt.Errorf("a row of %s is cut short", l.Name)
 		}
-		switch row = row[size:]; kind {
+		row = row[size:]
+		switch kind {
 		case integerColumn:
 			into = append(into, n)
 		case textColumn:

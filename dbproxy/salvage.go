@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // Witness names something outside a shard that may remember changes which the shard has lost.
@@ -19,7 +19,7 @@ const (
 
 // Salvage closes again, in a shard that began an era, what the witnesses had seen closed before.
 // It asks all that answer, and fails if the needed one does not.
-type Salvage func(ctx context.Context, shard *Shard, era events.Era, needed Witness) error
+type Salvage func(ctx context.Context, shard *Shard, era eventlog.Era, needed Witness) error
 
 // SetSalvage gives every shard its Salvage. Call it before anything follows the shards.
 func (s *Store) SetSalvage(salvage Salvage) {
@@ -30,7 +30,7 @@ func (s *Store) SetSalvage(salvage Salvage) {
 
 // AwaitSalvage returns once it is safe to publish what the shard holds in an era. It is quick if that was so before.
 // A follower that is about to overwrite a witness names it, so that the witness is heard first.
-func (s *Shard) AwaitSalvage(ctx context.Context, era events.Era, needed Witness) error {
+func (s *Shard) AwaitSalvage(ctx context.Context, era eventlog.Era, needed Witness) error {
 	if s.salvage == nil {
 		return nil
 	}

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // Shard is one logical shard, wherever it is at the moment.
@@ -25,21 +25,21 @@ type Shard struct {
 	health  health
 	salvage Salvage
 
-	site     atomic.Pointer[site]
-	locating chan struct{} // a lock, held while site is replaced
+	conn     atomic.Pointer[connection]
+	locating chan struct{} // a lock, held while conn is replaced
 	retiring sync.WaitGroup
-	witness  witness
+	furthest furthestHead
+	losses   atomic.Int64
 
-	queue    chan *pending
-	queued   atomic.Int64 // writes in queue
-	stopped  chan struct{}
-	commits  wake.Signal
-	recent   recent
-	presumed presumption
+	queue   chan *pending
+	queued  atomic.Int64 // writes in queue
+	stopped chan struct{}
+	commits wake.Signal
+	recent  recent
 }
 
-// site is the copy of a shard that the map named when it was last read.
-type site struct {
+// connection is an open database that holds the copy of a shard that the map named when it was last read.
+type connection struct {
 	control.Placement
 	db    *sqldb.DB
 	inUse sync.RWMutex // calls share it, so that db is closed only after them
@@ -80,7 +80,7 @@ func (s *Shard) connect(ctx context.Context, create bool) error {
 	if err != nil {
 		return err
 	}
-	old := s.site.Load()
+	old := s.conn.Load()
 	if old != nil && old.Generation == placement.Generation {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (s *Shard) connect(ctx context.Context, create bool) error {
 	if err := s.prepare(ctx, db, placement, create); err != nil {
 		return errors.Join(err, db.Close())
 	}
-	s.site.Store(&site{Placement: placement, db: db})
+	s.conn.Store(&connection{Placement: placement, db: db})
 	if old != nil {
 		s.log.Info("the shard has moved", "to", placement.URL.String(), "generation", placement.Generation)
 		s.retiring.Go(func() { _ = old.close() })
@@ -103,13 +103,13 @@ func (s *Shard) connect(ctx context.Context, create bool) error {
 // prepare makes sure that db has the present schema and holds this shard of this store.
 func (s *Shard) prepare(ctx context.Context, db *sqldb.DB, placement control.Placement, create bool) error {
 	if !create {
-		if version, err := db.SchemaVersion(ctx, schema.Shard, int(s.number)); err != nil {
+		if version, err := db.SchemaVersion(ctx, ddl.Shard.Part, int(s.number)); err != nil {
 			return err
 		} else if version == 0 {
 			return s.errLost(placement)
 		}
 	}
-	if err := db.Migrate(ctx, schema.Shard, int(s.number)); err != nil {
+	if err := db.Migrate(ctx, ddl.Shard, int(s.number)); err != nil {
 		return err
 	}
 	if create {
@@ -140,18 +140,26 @@ func (s *Shard) errLost(placement control.Placement) error {
 
 func (s *Shard) disconnect() error {
 	s.retiring.Wait()
-	if at := s.site.Load(); at != nil {
+	if at := s.conn.Load(); at != nil {
 		return at.close()
 	}
 	return nil
 }
 
-func (at *site) close() error {
+func (at *connection) close() error {
 	at.inUse.Lock() // for good: a late call fails to share it, and looks again
 	return at.db.Close()
 }
 
 // admits reports whether the copy, whose head this is, is the shard's open home.
-func (s *Shard) admits(at *site, head Head) bool {
+func (s *Shard) admits(at *connection, head Head) bool {
 	return head.Fence == Unfenced && head.Generation == at.Generation && head.Store == s.control.ID()
+}
+
+// CheckDatabase runs one of sqldb's checks on the shard's database, if that is open.
+func (s *Shard) CheckDatabase(check func(*sqldb.DB) error) error {
+	if at := s.conn.Load(); at != nil {
+		return check(at.db)
+	}
+	return nil
 }

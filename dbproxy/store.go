@@ -1,17 +1,17 @@
-// Package dbproxy routes reads and writes to the logical shards, and holds all their SQL.
+// Package dbproxy routes reads and writes to the logical shards, and keeps each one's log, snapshots and indexes.
 //
-// It stores opaque bytes, and asks a callback what to store. What it guarantees:
+// It stores streams of any kind as opaque bytes, and asks a callback what to store. What it guarantees:
 //
 //   - Every write transaction locks its shard's head row first. That row hands
 //     out positions, so a log is in commit order and has no gaps, and it carries
 //     the fence, so a shard is never writable in two places.
-//   - A write is decided on what was read under that lock, or on a presumption
-//     that is checked under it. So any number of instances is correct.
+//   - A write is decided on what was read under that lock, so any number of instances is correct.
 //   - A write with a request key takes effect once, even if a commit's reply is lost.
 //   - A read of a copy that the shard has left is noticed, and repeated at the new place.
 package dbproxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -87,11 +88,23 @@ func Open(ctx context.Context, ctl *control.Control, log *slog.Logger, registry 
 // Control returns the store's control database.
 func (s *Store) Control() *control.Control { return s.control }
 
-// Shards returns the shards in order of their numbers.
+// Shards returns the shards in order of their numbers. Ask each time, and do not keep the list:
+// start work on them with OnEach, and keep state about them in a PerShard.
 func (s *Store) Shards() []*Shard { return s.shards }
 
-// ShardOf returns the shard that holds an archive.
-func (s *Store) ShardOf(aid idgen.AID) *Shard { return s.shards[aid.Shard(len(s.shards))] }
+// ShardOf returns the shard that holds a stream.
+func (s *Store) ShardOf(stream eventlog.Stream) *Shard { return s.shards[stream.Shard(len(s.shards))] }
+
+// OnEach runs work for every shard at once. It returns when all have ended, with the error of the lowest shard that failed.
+func (s *Store) OnEach(work func(*Shard) error) error {
+	errs := make([]error, len(s.shards))
+	var running sync.WaitGroup
+	for i, shard := range s.shards {
+		running.Go(func() { errs[i] = work(shard) })
+	}
+	running.Wait()
+	return cmp.Or(errs...)
+}
 
 // Close fails the writes that still wait, and closes the shards' databases.
 // Later calls do nothing.
@@ -110,4 +123,17 @@ func (s *Store) disconnect() error {
 		errs[i] = shard.disconnect()
 	}
 	return errors.Join(errs...)
+}
+
+// Gather reads every shard at once. With an error, it still returns what the others gave.
+func Gather[T any](s *Store, read func(*Shard) ([]T, error)) (all []T, err error) {
+	var found PerShard[[]T]
+	err = s.OnEach(func(shard *Shard) (err error) {
+		*found.Of(shard.number), err = read(shard)
+		return err
+	})
+	for _, shard := range s.Shards() {
+		all = append(all, *found.Of(shard.number)...)
+	}
+	return all, err
 }

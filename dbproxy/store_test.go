@@ -6,6 +6,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -14,8 +15,8 @@ import (
 func TestShardsSpreadOverServers(t *testing.T) {
 	servers := []sqldb.URL{testenv.MySQL(t), testenv.MySQL2(t)}
 	store := dbproxytest.OpenConfig(t, control.Config{URL: servers[0], Shards: 2, Servers: servers})
-	for aid := idgen.AID(1); aid <= 10; aid++ {
-		testenv.OK(t, store.ShardOf(aid).Write(t.Context(), bump(aid))[0].Err)
+	for id := eventlog.StreamID(1); id <= 10; id++ {
+		testenv.OK(t, store.ShardOf(eventlog.Stream{ID: id}).Write(t.Context(), bump(id))[0].Err)
 	}
 	for i, server := range servers {
 		place, err := store.Control().Placement(t.Context(), idgen.Shard(i))

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -68,23 +68,6 @@ func (c *Copy) survey(ctx context.Context, store control.StoreID) (head Head, er
 	return head, nil
 }
 
-// Mastery reads who the copy's master is.
-func (c *Copy) Mastery(ctx context.Context) (m Mastery, err error) {
-	err = c.db.Read(ctx, (&Shard{number: c.shard}).selectMastery(&m))
-	return m, err
-}
-
-// Mastery returns the latest that any shard has, with the errors of those that cannot say.
-func (s *Store) Mastery(ctx context.Context) (latest Mastery, err error) {
-	for _, shard := range s.shards {
-		m, unreadable := shard.Mastery(ctx)
-		if err = errors.Join(err, unreadable); m.Term > latest.Term {
-			latest = m
-		}
-	}
-	return latest, err
-}
-
 // Bytes returns the size of the copy's database, as its engine estimates it. It is
 // zero behind vtgate, where no size is any one shard's.
 func (c *Copy) Bytes(ctx context.Context) (bytes int64, err error) {
@@ -131,7 +114,7 @@ func (c *Copy) WriteRate(ctx context.Context, head Head) (float64, error) {
 	)
 	var (
 		entries int
-		first   sql.Null[events.Time]
+		first   sql.Null[eventlog.Time]
 	)
 	err := c.db.Read(ctx, sqldb.Select(sqldb.Into(&entries, &first), "SELECT COUNT(*), MIN(time) FROM log WHERE shard = ? AND position > ? AND position <= ? AND time > ?",
 		c.shard, head.Position-sample, head.Position, head.Now.Add(-window)))

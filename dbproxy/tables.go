@@ -2,23 +2,33 @@ package dbproxy
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
+// sumColumns are the columns of a Sums.
+const sumColumns = "views, likes, coins, favorites, shares, replies, danmakus"
+
 // The tables of a shard. Moves, backups and checksums handle every one that is registered.
+// A column named aid holds the id of a stream of any kind.
 var (
 	headTable      = sqldb.NewTable("head", "shard", "store, generation, fence, era, position, seq")
-	logTable       = register("log", byPosition, "position", "kind, aid, version, time, actor text, origin, trace text, payload blob")
-	textsTable     = register("texts", byPosition, "position", "body blob")
-	snapshotsTable = register("snapshots", byArchive, "aid", "position, due, bytes, refs blob, state blob, run blob")
-	queuesTable    = register("queues", byArchive, "aid, step text, status", "urgency, since, tasks")
-	receiptsTable  = register("receipts", asQueue, "seq", "request blob, digest blob, time, result blob")
-	totalsTable    = register("totals", bySequence, "aid", "seq, imported, views, likes, coins, favorites, shares, replies, danmakus, changed")
-	journalTable   = register("journal", asQueue, "seq", "deltas blob")
+	logTable       = register("log", byPosition, "position", "position, kind, aid, version, time, actor text, origin, trace text, payload blob")
+	textsTable     = register("texts", byPosition, "position", "position, body blob")
+	snapshotsTable = register("snapshots", byStream, "aid, kind", "aid, position, due, bytes, refs blob, state blob, run blob, kind, owner")
+	queuesTable    = register("queues", byStream, "aid, step, status, kind", "aid, step text, status, urgency, since, tasks, kind")
+	receiptsTable  = register("receipts", asQueue, "seq", "seq, request blob, digest blob, time, result blob")
+	totalsTable    = register("totals", bySequence, "aid", "aid, seq, imported, "+sumColumns+", changed")
+	journalTable   = register("journal", asQueue, "seq", "seq, deltas blob")
+	admissionTable = register("mastery", bySequence, "one", "one, seq, term, master")
+
+	// MergesTable has one row, in which whoever adds the journal to the totals keeps their progress.
+	MergesTable = register("merges", bySequence, "one", "one, seq, through, after_aid, ended")
 )
 
 // tailing is how the rows that changed since a Point are found.
@@ -27,9 +37,9 @@ type tailing uint8
 const (
 	// byPosition rows are keyed by a log position. They never change, but a purge removes texts.
 	byPosition tailing = iota
-	// byArchive rows have a key that starts with an aid. They come, change and go
-	// only in a transaction that logs an entry of that archive.
-	byArchive
+	// byStream rows have a key that starts with a stream's id. They come, change and go
+	// only in a transaction that logs an entry of that stream.
+	byStream
 	// bySequence rows carry the seq of their last change, with an index on it, and never go.
 	bySequence
 	// asQueue rows are keyed by seq. They never change, and go only from the low end.
@@ -58,23 +68,21 @@ type layout struct {
 
 var registry = map[Table]*layout{}
 
-// register describes a table by the columns of its key that follow the shard's
-// number, and by its others. A column is an integer unless "text" or "blob"
-// follows its name. None may be null, and the first must be an integer.
-func register(name Table, tail tailing, key, others string) *sqldb.Table {
+// register describes a table by its primary key and by all its columns, in both cases after the shard's number.
+// A column is an integer unless "text" or "blob" follows its name. None may be null, and the first must be an integer that starts the key.
+func register(name Table, tail tailing, key, columns string) *sqldb.Table {
 	l := &layout{tailing: tail}
-	for column := range strings.SplitSeq(key+", "+others, ", ") {
+	for column := range strings.SplitSeq(columns, ", ") {
 		column, kind, _ := strings.Cut(column, " ")
 		l.columns, l.types = append(l.columns, column), append(l.types, cmp.Or(columnType(kind), integerColumn))
 	}
-	keys := strings.Count(key, ",") + 1
-	l.Table = sqldb.NewTable(string(name), "shard, "+strings.Join(l.columns[:keys], ", "), strings.Join(l.columns[keys:], ", "))
+	l.Table = sqldb.NewKeyedTable(string(name), slices.Concat([]string{"shard"}, l.columns), strings.Split("shard, "+key, ", "))
 	registry[name] = l
 	return l.Table
 }
 
 // Tables returns every table of a shard but its head, in order of name.
-func Tables() []Table { return tablesTailed(byPosition, byArchive, bySequence, asQueue) }
+func Tables() []Table { return tablesTailed(byPosition, byStream, bySequence, asQueue) }
 
 func tablesTailed(ways ...tailing) (tables []Table) {
 	for name, l := range registry {
@@ -113,6 +121,20 @@ func (t Table) Widen(columns []string) (widen func(Row) Row, ok bool) {
 	if len(columns) > len(present) || !slices.Equal(columns, present[:len(columns)]) {
 		return nil, false
 	}
+	if string(t) == snapshotsTable.Name && !slices.Contains(columns, "owner") {
+		return widenOldSnapshot, true
+	}
 	defaults := make([]byte, len(present)-len(columns)) // In a Row, both zero and empty are one zero byte.
 	return func(row Row) Row { return append(row, defaults...) }, true
+}
+
+// widenOldSnapshot gives a snapshot that had neither kind nor owner those that the schema's steps would.
+func widenOldSnapshot(row Row) Row {
+	l := registry[Table(snapshotsTable.Name)]
+	row = append(row, 0) // its kind
+	values, err := l.values(nil, append(row, 0))
+	if err != nil {
+		return row // Storing it reports the damage.
+	}
+	return binary.AppendVarint(row, ddl.OwnerInOldState(values[slices.Index(l.columns, "state")].([]byte)))
 }

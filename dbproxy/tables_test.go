@@ -32,14 +32,11 @@ func TestRegistryMatchesSchema(t *testing.T) {
 	for name, l := range registry {
 		testenv.Equal(t, "the type of the key of "+l.Name, l.types[0], integerColumn)
 		for i, kind := range append([]columnType{integerColumn}, l.types...) {
-			c := column{table: string(name), name: l.Columns[i], kind: string(kind), required: true}
-			if i < l.KeySize {
-				c.key = i + 1
-			}
+			c := column{table: string(name), name: l.Columns[i], kind: string(kind), required: true, key: slices.Index(l.Key, l.Columns[i]) + 1}
 			registered = append(registered, c)
 		}
-		if l.tailing == byArchive && l.key() != "aid" {
-			t.Errorf("%s follows archives, but its key starts with %s", name, l.key())
+		if l.tailing == byStream && l.key() != "aid" {
+			t.Errorf("%s follows streams, but its key starts with %s", name, l.key())
 		}
 	}
 	for _, c := range inSchema {

@@ -7,35 +7,44 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
-// Write is a wish to change one archive.
+// Write is a wish to change one stream.
 type Write struct {
-	AID     idgen.AID // zero for a write that only journals
+	Stream  eventlog.Stream // zero for a write that stores only a receipt or a journal entry
 	Request Request
-	// LikelyNew is a hint that neither the archive nor the request is stored yet. A
+	// LikelyNew is a hint that neither the stream nor the request is stored yet. A
 	// batch of such writes does not look them up, unless a unique key then objects.
 	LikelyNew bool
-	// Recovery lets the write through while the store is read-only, if all of its call's have it.
+	// Recovery lets the write through while the store is read-only, if every write of its call has it.
 	Recovery bool
-	// Decide says what to store, given the head and the record as the writes
-	// before it left them. Its first entry stands at head.Position+1. It holds up
+	// Decide says what to store, given the shard and the stream as the writes
+	// before it left them. Its first entry stands at now.Position+1. It holds up
 	// the shard and may run more than once, so it must be quick and pure.
-	Decide func(head Head, record Record) (Change, error)
+	Decide func(now Moment, stored Stored) (Change, error)
+}
+
+// Moment is the state of a shard in which a write is decided, under the head's lock.
+type Moment struct {
+	Head
+	Admission Admission
 }
 
 // Change is what a write stores.
 type Change struct {
-	Entries  []events.Entry
-	Texts    events.Texts // by the positions of Entries
-	Snapshot Snapshot     // stored if there are entries
-	Queues   Requeue      // likewise
-	// ImportedCounts, if not nil, replace the archive's totals.
-	ImportedCounts *events.Counts
-	// Journal, if not nil, is kept until it is merged into the totals.
+	Entries []eventlog.Entry
+	Texts   eventlog.Texts // by the positions of Entries
+
+	// These three are stored only if there are entries.
+	Snapshot   eventlog.Snapshot
+	Queues     Requeue
+	MinVersion eventlog.ProgramVersion // raises the head's
+
+	// ImportedCounts, if not nil, replace the stream's totals.
+	ImportedCounts *Sums
+	// Journal, if not nil, is kept in the journal until someone trims that.
 	Journal []byte
 	// Result is kept in the receipt, for a retry.
 	Result []byte
@@ -162,7 +171,7 @@ func (s *Shard) commit(life context.Context, jobs []job) {
 	ctx, cancel := context.WithTimeout(life, commitTimeout)
 	defer cancel()
 	began := time.Now()
-	err := (&batch{shard: s, jobs: jobs}).commit(ctx)
+	err := s.commitJobs(ctx, jobs)
 	switch {
 	case err == nil:
 		s.metrics.committed(len(jobs), time.Since(began))

@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func TestEveryMetricNamedIsServed(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), func(c *app.Config) { c.Shards, c.VerifyEvery = 2, 100*time.Millisecond })
+	s := servertest.Start(t, testenv.SQLite(t), func(c *server.Config) { c.Shards, c.VerifyEvery = 2, 100*time.Millisecond })
 	for _, file := range []string{"alerts.yml", "dashboard.json", "../docs/operations.md"} {
 		text, err := os.ReadFile(file)
 		testenv.OK(t, err)

@@ -36,8 +36,11 @@ func (a AID) String() string { return strconv.FormatInt(int64(a), 10) }
 //
 // The hash is SplitMix64's finalizer and is part of the storage format. A plain
 // modulus would not do: an id's low bits are its node number.
-func (a AID) Shard(count int) Shard {
-	h := uint64(a)
+func (a AID) Shard(count int) Shard { return ShardOf(a, count) }
+
+// ShardOf is AID.Shard for an id of any type.
+func ShardOf[ID ~int64](id ID, count int) Shard {
+	h := uint64(id)
 	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
 	h = (h ^ h>>27) * 0x94d049bb133111eb
 	return Shard((h ^ h>>31) % uint64(count))

@@ -15,18 +15,16 @@ type Pool struct {
 	generator Source
 
 	mu    sync.Mutex
-	spare [][]AID
+	spare [][]AID // by shard
 }
 
-// NewPool returns a pool for a store of the given number of shards.
-func NewPool(generator Source, shards int) *Pool {
-	return &Pool{generator: generator, spare: make([][]AID, shards)}
-}
+// NewPool returns a pool of a generator's ids.
+func NewPool(generator Source) *Pool { return &Pool{generator: generator} }
 
-// Take returns an unused aid of the shard.
-func (p *Pool) Take(ctx context.Context, shard Shard) (AID, error) {
+// Take returns an unused aid of one of so many shards.
+func (p *Pool) Take(ctx context.Context, shard Shard, shards int) (AID, error) {
 	for {
-		if aid, ok := p.pop(shard); ok {
+		if aid, ok := p.pop(shard, shards); ok {
 			return aid, nil
 		}
 		id, err := p.generator.Next(ctx)
@@ -37,9 +35,12 @@ func (p *Pool) Take(ctx context.Context, shard Shard) (AID, error) {
 	}
 }
 
-func (p *Pool) pop(shard Shard) (AID, bool) {
+func (p *Pool) pop(shard Shard, shards int) (AID, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if len(p.spare) != shards {
+		p.spare = make([][]AID, shards)
+	}
 	spare := p.spare[shard]
 	if len(spare) == 0 {
 		return 0, false

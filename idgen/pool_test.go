@@ -34,9 +34,9 @@ func TestOneNodeFillsTheShardsEvenly(t *testing.T) {
 }
 
 func TestPoolKeepsAidsForTheirOwnShards(t *testing.T) {
-	pool := idgen.NewPool(idgen.NewGenerator(oneNode), 8)
+	pool := idgen.NewPool(idgen.NewGenerator(oneNode))
 	take := func(shard idgen.Shard) idgen.AID {
-		aid, err := pool.Take(t.Context(), shard)
+		aid, err := pool.Take(t.Context(), shard, 8)
 		if err != nil || aid.Shard(8) != shard {
 			t.Fatalf("for shard %d: got the aid %d and the error %v", shard, aid, err)
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 )
 
 // awaitFollowers probes again, since an instance may have started after the checks.
@@ -69,6 +69,9 @@ func (mv *move) drainAndSwitch(ctx context.Context, last dbproxy.Head) error {
 	ctx, cancel := context.WithTimeout(ctx, fenceBudget)
 	defer cancel()
 	_, err := mv.follow(ctx, last, func([]dbproxy.Patch) error { return nil })
+	if err == nil {
+		err = mv.target.RaiseMinVersion(ctx, last.MinVersion)
+	}
 	if err == nil {
 		mv.reached(drained)
 		err = mv.control.Switch(ctx, mv.claim, mv.to)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -203,7 +203,7 @@ func TestWriteHeldOpenAcrossTheFence(t *testing.T) {
 		)
 		held := l.next()
 		decide, hold := held.Decide, sync.OnceFunc(func() { close(holding); <-free })
-		held.Decide = func(h dbproxy.Head, r dbproxy.Record) (dbproxy.Change, error) {
+		held.Decide = func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
 			hold()
 			return decide(h, r)
 		}

@@ -10,12 +10,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -79,7 +81,7 @@ func TestMoveRollBackAndDrop(t *testing.T) {
 
 func TestMoveIntoVitessAndOut(t *testing.T) {
 	t.Parallel()
-	keyspace, a := testenv.Vitess(t), open(t, testenv.SQLite(t))
+	keyspace, a := ddltest.Vitess(t), open(t, testenv.SQLite(t))
 	a.serve()
 	var l ledger
 	for range 2 { // In full, more rows than one statement may return or delete there.
@@ -110,9 +112,9 @@ func TestPurgesAndTrimsReachTheTarget(t *testing.T) {
 	a.ready()
 	a.steer(func(s *job.Steering) { s.Pause = true })
 
-	purge := dbproxy.Write{AID: 1, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
-		entry := events.Entry{Position: h.Position + 1, Kind: events.KindPurge, AID: 1, Version: 1, Payload: []byte{}}
-		return dbproxy.Change{Entries: []events.Entry{entry}, Snapshot: dbproxy.Snapshot{State: []byte{}}}, nil
+	purge := dbproxy.Write{Stream: archive.Kind.Stream(1), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+		entry := eventlog.Entry{Position: h.Position + 1, Type: eventlog.TypePurge, Stream: archive.Kind.Stream(1), Version: 1, Payload: []byte{}}
+		return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: []byte{}}}, nil
 	}}
 	testenv.OK(t, a.shard.Write(t.Context(), purge)[0].Err)
 	execute(t, a.place(), fmt.Sprint("DELETE FROM journal WHERE seq < ", 3*writes-100))
@@ -259,7 +261,7 @@ func TestShardsShareADatabase(t *testing.T) {
 		a := openConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 2})
 		a.serve()
 		for _, shard := range a.store.Shards() {
-			journal := dbproxy.Write{Decide: func(dbproxy.Head, dbproxy.Record) (dbproxy.Change, error) {
+			journal := dbproxy.Write{Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{Journal: []byte{1}}, nil
 			}}
 			_, j, err := a.Move(t.Context(), shard.Number(), shared, now)

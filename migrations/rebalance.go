@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
 )

@@ -13,12 +13,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -142,15 +143,15 @@ const archives = 50
 
 func (l *ledger) next() dbproxy.Write {
 	n := l.written.Add(1)
-	w := dbproxy.Write{AID: idgen.AID(1 + n%archives)}
+	w := dbproxy.Write{Stream: archive.Kind.Stream(idgen.AID(1 + n%archives))}
 	copy(w.Request.Key[:], fmt.Sprint(n))
-	w.Decide = func(h dbproxy.Head, r dbproxy.Record) (dbproxy.Change, error) {
+	w.Decide = func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
 		state, at := slices.Concat(r.State, []byte{byte(n)}), h.Position+1
 		return dbproxy.Change{
-			Entries:        []events.Entry{{Position: at, Kind: events.KindArchive, AID: w.AID, Version: events.Version(len(state)), Actor: "稿件", Payload: []byte{0, '\'', 0xff}}},
-			Texts:          events.Texts{at: []byte(fmt.Sprint("text ", at))},
-			Snapshot:       dbproxy.Snapshot{State: state, Refs: []events.Position{at}},
-			ImportedCounts: &events.Counts{int64(len(state))},
+			Entries:        []eventlog.Entry{{Position: at, Type: eventlog.TypeChange, Stream: w.Stream, Version: eventlog.Version(len(state)), Actor: "稿件", Payload: []byte{0, '\'', 0xff}}},
+			Texts:          eventlog.Texts{at: []byte(fmt.Sprint("text ", at))},
+			Snapshot:       eventlog.Snapshot{State: state, Refs: []eventlog.Position{at}},
+			ImportedCounts: &dbproxy.Sums{int64(len(state))},
 			Journal:        []byte{},
 		}, nil
 	}
@@ -191,7 +192,7 @@ func (l *ledger) check(t *testing.T, shard *dbproxy.Shard) {
 	testenv.OK(t, err)
 	testenv.Equal(t, "entries", len(entries), want)
 	testenv.Equal(t, "position", int(head.Position), want)
-	records, _, err := shard.Scan(t.Context(), 0, archives+1)
+	records, err := dbproxytest.Records(t.Context(), archive.Kind.Kind, shard)
 	testenv.OK(t, err)
 	sum := 0
 	for _, r := range records {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
 )
@@ -47,8 +47,8 @@ type SparePurger struct {
 type spareProgress struct {
 	control.Placement
 	began   time.Time // when its head was read; zero until then
-	era     events.Era
-	through events.Position
+	era     eventlog.Era
+	through eventlog.Position
 	filling bool // a move has been filling it since it began
 
 	failures int // in a row
@@ -168,9 +168,9 @@ func (p *SparePurger) purge(ctx context.Context, spare *spareProgress, home dbpr
 	shard := p.store.Shards()[spare.Shard]
 	for turn := time.Now(); spare.through < home.Position && time.Since(turn) < spareTurn; {
 		through := min(spare.through+purgeSpan, home.Position)
-		aids, err := shard.Purges(ctx, spare.through, through)
-		if err == nil && len(aids) > 0 {
-			err = erase(ctx, shard, spare.URL, aids)
+		purged, err := shard.Purges(ctx, spare.through, through)
+		if err == nil && len(purged) > 0 {
+			err = erase(ctx, shard, spare.URL, purged)
 		}
 		if err != nil {
 			return err
@@ -211,15 +211,15 @@ func headOf(ctx context.Context, spare control.Placement) (dbproxy.Head, error) 
 	return c.Head(ctx)
 }
 
-// erase deletes archives' texts from a spare, and then all that is deleted from its files.
-func erase(ctx context.Context, shard *dbproxy.Shard, place sqldb.URL, aids []idgen.AID) error {
+// erase deletes streams' texts from a spare, and then all that is deleted from its files.
+func erase(ctx context.Context, shard *dbproxy.Shard, place sqldb.URL, purged []eventlog.Stream) error {
 	spare, err := dbproxy.OpenCopy(ctx, place, shard.Number())
 	if err != nil {
 		return err
 	}
 	defer spare.Close()
-	for _, aid := range aids {
-		if err := shard.EraseFrom(ctx, spare, aid); err != nil {
+	for _, stream := range purged {
+		if err := shard.EraseFrom(ctx, spare, stream); err != nil {
 			return err
 		}
 	}

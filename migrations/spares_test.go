@@ -7,10 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -18,16 +19,16 @@ import (
 func secretOf(aid idgen.AID) string { return fmt.Sprint("the secret of ", aid, ".") }
 
 // record logs an archive's one change, with a text, or else its purge.
-func (in *instance) record(aid idgen.AID, kind events.Kind) {
+func (in *instance) record(aid idgen.AID, kind eventlog.Type) {
 	in.t.Helper()
-	testenv.OK(in.t, in.shard.Write(in.t.Context(), dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
+	testenv.OK(in.t, in.shard.Write(in.t.Context(), dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 		at := h.Position + 1
 		change := dbproxy.Change{
-			Entries:  []events.Entry{{Position: at, Kind: kind, AID: aid, Version: 1, Payload: []byte{}}},
-			Snapshot: dbproxy.Snapshot{State: []byte{1}},
+			Entries:  []eventlog.Entry{{Position: at, Type: kind, Stream: archive.Kind.Stream(aid), Version: 1, Payload: []byte{}}},
+			Snapshot: eventlog.Snapshot{State: []byte{1}},
 		}
-		if kind != events.KindPurge {
-			change.Texts, change.Snapshot.Refs = events.Texts{at: []byte(secretOf(aid))}, []events.Position{at}
+		if kind != eventlog.TypePurge {
+			change.Texts, change.Snapshot.Refs = eventlog.Texts{at: []byte(secretOf(aid))}, []eventlog.Position{at}
 		}
 		return change, nil
 	}})[0].Err)
@@ -39,7 +40,7 @@ func withOldCopy(t *testing.T, store sqldb.URL) (in *instance, old sqldb.URL) {
 	in = open(t, store)
 	in.serve()
 	for aid := range idgen.AID(3) {
-		in.record(aid+1, events.KindArchive)
+		in.record(aid+1, eventlog.TypeChange)
 	}
 	old = in.place()
 	in.start(testenv.SQLite(t), Options{Cutover: true})
@@ -56,11 +57,11 @@ func TestPurgesReachAnOldCopy(t *testing.T) {
 		execute(t, old, "ALTER TABLE totals DROP COLUMN changed")
 		execute(t, old, "UPDATE schema_versions SET version = 1, oldest = 0")
 
-		in.record(1, events.KindPurge) // while no purger runs
+		in.record(1, eventlog.TypePurge) // while no purger runs
 		purger := in.purger()
 		purger.round(t.Context())
 		testenv.Equal(t, "texts after an earlier purge", count(t, old, "texts"), 2)
-		in.record(2, events.KindPurge)
+		in.record(2, eventlog.TypePurge)
 		purger.round(t.Context())
 		testenv.Equal(t, "the text that is left", count(t, old, "texts WHERE position = 3"), 1)
 		testenv.Equal(t, "texts", count(t, old, "texts"), 1)
@@ -90,7 +91,7 @@ func TestPurgesReachACopyWithAnotherHistory(t *testing.T) {
 	execute(t, old, "UPDATE log SET aid = 14 - aid")
 	execute(t, old, "UPDATE head SET position = 100")
 	testenv.OK(t, in.shard.ReportLoss(t.Context(), 0))
-	in.record(1, events.KindPurge)
+	in.record(1, eventlog.TypePurge)
 	in.purger().round(t.Context())
 	testenv.Equal(t, "texts", count(t, old, "texts"), 2)
 	testenv.Equal(t, "the purged one", count(t, old, "texts WHERE position = 3"), 0)
@@ -101,18 +102,18 @@ func TestPurgesReachTheTargetOfAStalledMove(t *testing.T) {
 	in, target := open(t, testenv.SQLite(t)), testenv.SQLite(t)
 	stalled, resume := in.stallAt(copied)
 	in.serve()
-	in.record(1, events.KindArchive)
-	in.record(2, events.KindArchive)
+	in.record(1, eventlog.TypeChange)
+	in.record(2, eventlog.TypeChange)
 	in.start(target, Options{Cutover: true})
 	<-stalled
 
 	// The texts are ahead of the log, as they may be while the tables are copied.
 	execute(t, target, "ALTER TABLE log RENAME TO whole")
 	execute(t, target, "CREATE TABLE log AS SELECT * FROM whole WHERE 0")
-	in.record(1, events.KindPurge)
+	in.record(1, eventlog.TypePurge)
 	spare, err := dbproxy.OpenCopy(t.Context(), target, 0)
 	testenv.OK(t, err)
-	testenv.OK(t, in.shard.EraseFrom(t.Context(), spare, 1))
+	testenv.OK(t, in.shard.EraseFrom(t.Context(), spare, archive.Kind.Stream(1)))
 	testenv.OK(t, spare.Close())
 	testenv.Equal(t, "texts without a log", count(t, target, "texts"), 1)
 	execute(t, target, "DROP TABLE log")
@@ -137,7 +138,7 @@ func TestASpareThatPurgesCannotReachRaisesAnAlarm(t *testing.T) {
 	old, proxy := testenv.ProxiedMySQL(t)
 	in := open(t, testenv.SQLite(t))
 	in.serve()
-	in.record(1, events.KindArchive)
+	in.record(1, eventlog.TypeChange)
 	for _, to := range []sqldb.URL{old, testenv.SQLite(t)} {
 		in.start(to, Options{Cutover: true})
 		in.ends(job.Done)
@@ -153,7 +154,7 @@ func TestASpareThatPurgesCannotReachRaisesAnAlarm(t *testing.T) {
 
 	proxy.Cut()
 	testenv.OK(t, rounds()) // It lacks no purge.
-	in.record(1, events.KindPurge)
+	in.record(1, eventlog.TypePurge)
 	err := rounds()
 	testenv.Is(t, err, sqldb.ErrUnavailable)
 	testenv.Equal(t, err.Error(), strings.Contains(err.Error(), "gaojian shard drop 0 --place '"+old.String()+"' --forget"), true)

@@ -2,23 +2,28 @@ package migrations
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/counts"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 // queuesAt is an archive's rows after so many writes: enough to straddle pages, and at times none.
-func queuesAt(writes int) (queues []flow.Queue) {
+func queuesAt(writes int) (queues []eventlog.Queue) {
 	for i := range writes * 7 % 31 {
-		queues = append(queues, flow.Queue{Step: fmt.Sprintf("step%02d", i), Status: flow.Waiting, Since: events.Time(writes), Tasks: 1})
+		queues = append(queues, eventlog.Queue{Step: fmt.Sprintf("step%02d", i), Status: flow.InQueue(flow.Waiting), Since: eventlog.Time(writes), Tasks: 1})
 	}
 	return queues
 }
@@ -34,12 +39,12 @@ func TestQueuesAndMergesSurviveAMoveAndItsRollback(t *testing.T) {
 		writes := make([]dbproxy.Write, archives)
 		for i := range writes {
 			aid := idgen.AID(i + 1)
-			writes[i] = dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
+			writes[i] = dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{
-					Entries:  []events.Entry{{Position: h.Position + 1, Kind: events.KindStep, AID: aid, Version: events.Version(rounds), Payload: []byte{}}},
-					Snapshot: dbproxy.Snapshot{State: []byte{}, Run: fmt.Append(nil, rounds)},
+					Entries:  []eventlog.Entry{{Position: h.Position + 1, Type: eventlog.TypeStep, Stream: archive.Kind.Stream(aid), Version: eventlog.Version(rounds), Payload: []byte{}}},
+					Snapshot: eventlog.Snapshot{State: []byte{}, Run: fmt.Append(nil, rounds)},
 					Queues:   dbproxy.Requeue{From: queuesAt(rounds - 1), To: queuesAt(rounds)},
-					Journal:  dbproxy.Delta{AID: aid, Amount: 1}.AppendTo(nil),
+					Journal:  binary.AppendVarint(binary.AppendUvarint(nil, uint64(aid)<<3), 1), // one view
 				}, nil
 			}}
 		}
@@ -57,7 +62,7 @@ func TestQueuesAndMergesSurviveAMoveAndItsRollback(t *testing.T) {
 		})
 	}
 	merge := func(ctx context.Context) {
-		_, err := a.shard.Merge(ctx, 0)
+		_, err := counts.MergeShard(ctx, a.shard, 0)
 		testenv.Equal(t, "a merge", err, nil)
 	}
 	round(t.Context())
@@ -71,13 +76,13 @@ func TestQueuesAndMergesSurviveAMoveAndItsRollback(t *testing.T) {
 	stopMerging()
 	merge(t.Context())
 
-	records, _, err := a.shard.Scan(t.Context(), 0, archives+1)
+	records, err := dbproxytest.Records(t.Context(), archive.Kind.Kind, a.shard)
 	testenv.OK(t, err)
 	testenv.Equal(t, "archives", len(records), archives)
 	for _, r := range records {
-		queues, err := a.shard.QueuesOf(t.Context(), []idgen.AID{r.AID})
+		queues, err := command.Archives(a.shard).QueuesOf(t.Context(), []idgen.AID{r.ID})
 		testenv.OK(t, err)
-		testenv.Equal(t, "the last queues", slices.Equal(queues[r.AID], queuesAt(rounds)), true)
+		testenv.Equal(t, "the last queues", slices.Equal(queues[r.ID], queuesAt(rounds)), true)
 		testenv.Equal(t, "run", string(r.Run), fmt.Sprint(rounds))
 		testenv.Equal(t, "views", int(r.Totals.Counts[0]), rounds)
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // Build names one filling of a model. Zero is none.
@@ -59,8 +59,8 @@ func Discard(ctx context.Context, model Model, build Build) error {
 }
 
 // Heads returns the ends of all the logs.
-func Heads(ctx context.Context, store *dbproxy.Store) (events.Cursor, error) {
-	ends := make(events.Cursor, len(store.Shards()))
+func Heads(ctx context.Context, store *dbproxy.Store) (eventlog.Cursor, error) {
+	ends := make(eventlog.Cursor, len(store.Shards()))
 	var reading errgroup.Group
 	for i, shard := range store.Shards() {
 		reading.Go(func() error {
@@ -94,9 +94,9 @@ type keeper struct {
 	// The served build stopped changing when candidate became current, so it
 	// shows nothing beyond goal, which was read after that.
 	candidate Build
-	goal      events.Cursor
-	reached   events.Position // the sum of candidate's positions, each counted up to its goal
-	movedAt   time.Time       // when this keeper found candidate current, or nearer to goal
+	goal      eventlog.Cursor
+	reached   eventlog.Position // the sum of candidate's positions, each counted up to its goal
+	movedAt   time.Time         // when this keeper found candidate current, or nearer to goal
 }
 
 // tend takes one step, and reports whether it should soon take another.
@@ -150,7 +150,7 @@ func (k *keeper) checkpoints(ctx context.Context, builds Builds) (_ Checkpoints,
 
 // noteProgress gives the swap more time if the build has come nearer to the goal. The goal is fixed, so that ends.
 func (k *keeper) noteProgress(at Checkpoints, now time.Time) {
-	var reached events.Position
+	var reached eventlog.Position
 	for _, end := range k.goal {
 		reached += min(at[end.Shard].Position, end.Position)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // startPatience keeps a server that hangs from holding up an instance's start.
@@ -19,7 +18,7 @@ const startPatience = 5 * time.Second
 // database is a model's SQL database, which can be opened late, and made again if it is dropped or its file deleted.
 type database struct {
 	url     sqldb.URL
-	part    schema.Part
+	schema  sqldb.Schema
 	options sqldb.Options
 
 	opening sync.Mutex // is not mu, so that calls fail at once while a server is dialled
@@ -46,7 +45,7 @@ func (d *database) open(ctx context.Context) error {
 	var file fs.FileInfo
 	db, err := sqldb.Open(ctx, d.url, d.options)
 	if err == nil {
-		if err = db.Migrate(ctx, d.part, 0); err == nil && d.url.Engine() == sqldb.SQLite {
+		if err = db.Migrate(ctx, d.schema, 0); err == nil && d.url.Engine() == sqldb.SQLite {
 			file, err = os.Stat(d.url.File())
 		}
 		if err != nil {
@@ -92,7 +91,7 @@ func (d *database) lost(ctx context.Context) bool {
 	if d.unlinked() {
 		return true
 	}
-	version, err := d.db.SchemaVersion(ctx, d.part, 0)
+	version, err := d.db.SchemaVersion(ctx, d.schema.Part, 0)
 	return err == nil && version == 0 || errors.Is(err, sqldb.ErrMissing)
 }
 

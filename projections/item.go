@@ -4,9 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -14,8 +15,8 @@ import (
 type Item struct {
 	archive.Archive
 	Totals   dbproxy.Totals
-	Era      events.Era // the shard's at that moment
-	Position events.Position
+	Era      eventlog.Era // the shard's at that moment
+	Position eventlog.Position
 }
 
 // Gone reports whether no read model may hold any of the item's text.
@@ -29,21 +30,26 @@ func (i Item) Stamp() int64 {
 }
 
 // ItemOf decodes a record that was read in an era.
-func ItemOf(record dbproxy.Record, era events.Era) (Item, error) {
-	a, err := archive.Decode(record.AID, record.State, record.Texts)
-	return Item{Archive: a, Totals: record.Totals, Era: era, Position: record.Position}, err
+func ItemOf(record dbproxy.Record[idgen.AID], era eventlog.Era) (Item, error) {
+	a, err := archive.Decode(record.ID, record.State, record.Texts)
+	return NewItem(a, record.Stored, era), err
+}
+
+// NewItem is ItemOf for an archive that is decoded already.
+func NewItem(a archive.Archive, stored dbproxy.Stored, era eventlog.Era) Item {
+	return Item{Archive: a, Totals: stored.Totals, Era: era, Position: stored.Position}
 }
 
 // ReadItems reads those of the archives that exist, in order of aid, however large they are.
 func ReadItems(ctx context.Context, shard *dbproxy.Shard, aids []idgen.AID) ([]Item, error) {
-	records, head, err := shard.Records(ctx, aids)
+	records, head, err := command.Archives(shard).Records(ctx, aids)
 	if err != nil {
 		return nil, err
 	}
-	return appendItems(nil, dbproxy.Page{Records: records, Head: head})
+	return appendItems(nil, dbproxy.Page[idgen.AID]{Records: records, Head: head})
 }
 
-func appendItems(items []Item, page dbproxy.Page) ([]Item, error) {
+func appendItems(items []Item, page dbproxy.Page[idgen.AID]) ([]Item, error) {
 	items = slices.Grow(items, len(page.Records))
 	for _, record := range page.Records {
 		item, err := ItemOf(record, page.Head.Era)

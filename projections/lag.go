@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -20,7 +20,7 @@ type Follower struct {
 	Name string
 	// Reached returns how far it has read a shard's log, or nil if that is unknown,
 	// and what holds it up, if anything. It may return both.
-	Reached func(context.Context, idgen.Shard) (*events.Mark, error)
+	Reached func(context.Context, idgen.Shard) (*eventlog.Mark, error)
 }
 
 // Lag is how far one follower is behind one shard.
@@ -64,8 +64,8 @@ func (m *Monitor) Measure(ctx context.Context) []Lag {
 }
 
 // Eras returns the era of each shard that has lost history.
-func (m *Monitor) Eras() map[idgen.Shard]events.Era {
-	eras := map[idgen.Shard]events.Era{}
+func (m *Monitor) Eras() map[idgen.Shard]eventlog.Era {
+	eras := map[idgen.Shard]eventlog.Era{}
 	for _, shard := range m.store.Shards() {
 		if era := shard.Era(); era > 0 {
 			eras[shard.Number()] = era
@@ -76,7 +76,7 @@ func (m *Monitor) Eras() map[idgen.Shard]events.Era {
 
 func measure(ctx context.Context, follower Follower, shard *dbproxy.Shard) Lag {
 	lag := Lag{Follower: follower.Name, Shard: shard.Number()}
-	var at *events.Mark
+	var at *eventlog.Mark
 	if at, lag.Problem = follower.Reached(ctx, lag.Shard); at == nil {
 		return lag
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -19,15 +19,15 @@ var (
 
 // LogPage is a run of a shard's log.
 type LogPage struct {
-	Entries []events.Entry
-	Next    events.Mark // to read on from
+	Entries []eventlog.Entry
+	Next    eventlog.Mark // to read on from
 	Head    dbproxy.Head
 }
 
 // ReadLog returns up to limit entries that follow a mark. It never skips one: a
 // mark of another era, beyond the log's end or on an entry that has been
 // replaced is an error, and so is a gap. Position zero is the start of any era.
-func ReadLog(ctx context.Context, shard *dbproxy.Shard, from events.Mark, limit int) (LogPage, error) {
+func ReadLog(ctx context.Context, shard *dbproxy.Shard, from eventlog.Mark, limit int) (LogPage, error) {
 	overlap := min(from.Position, 1)
 	entries, head, err := shard.Log(ctx, from.Position-overlap, limit+int(overlap))
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -36,8 +36,8 @@ var loseTail = []string{
 func TestReadLogPagesToTheEnd(t *testing.T) {
 	t.Parallel()
 	store, _ := oneShard(t)
-	var positions []events.Position
-	var from events.Mark
+	var positions []eventlog.Position
+	var from eventlog.Mark
 	for range 4 {
 		page, err := projections.ReadLog(t.Context(), store.Shards()[0], from, 2)
 		testenv.OK(t, err)
@@ -54,7 +54,7 @@ func TestReadLogRefusesAGap(t *testing.T) {
 	t.Parallel()
 	store, db := oneShard(t)
 	pt.Exec(t, db, "DELETE FROM log WHERE position = 3")
-	if _, err := projections.ReadLog(t.Context(), store.Shards()[0], events.Mark{}, 10); err == nil || !strings.Contains(err.Error(), "gap at position 3") {
+	if _, err := projections.ReadLog(t.Context(), store.Shards()[0], eventlog.Mark{}, 10); err == nil || !strings.Contains(err.Error(), "gap at position 3") {
 		t.Fatalf("got %v, want a gap at position 3", err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
@@ -93,7 +93,7 @@ func TestARepairedArchiveIsProjectedAgain(t *testing.T) {
 
 	pt.Exec(t, db, "UPDATE head SET position = 6", fmt.Sprintf(
 		"INSERT INTO log (shard, position, kind, aid, version, time, actor, origin, trace, payload) VALUES (0, 6, %d, 2, 1, 1, '', %d, '', x'')",
-		events.KindRepair, events.OriginRecovery))
+		eventlog.TypeRepair, eventlog.OriginRecovery))
 	pt.Settle(t, store, runner.Model)
 	testenv.Equal(t, "after it", held(t, runner.Model), "[1 2 3 4 5]")
 }

@@ -20,9 +20,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -40,7 +41,7 @@ const (
 type Model interface {
 	Name() Name
 	// Wants reports whether an event can change its archive's document.
-	Wants(*events.Event) bool
+	Wants(*storedpb.Event) bool
 	// CountsApart reports whether Apply takes a batch's Recounts. Otherwise their archives come as Items.
 	CountsApart() bool
 	// Render returns the document that the model holds for an item, or nil if it holds none.
@@ -85,11 +86,11 @@ type Turn int64
 
 // Checkpoint is how much of one shard a build includes.
 type Checkpoint struct {
-	events.Mark
+	eventlog.Mark
 	Build  Build
 	Totals dbproxy.Sequence
 	Store  control.StoreID // empty until the first batch
-	Fresh  events.Time     // every change before this time is included
+	Fresh  eventlog.Time   // every change before this time is included
 	Turn   Turn
 	// The checkpoint speaks only for the archives up to Filled. It took Copied of them from snapshots.
 	Filled idgen.AID
@@ -110,8 +111,8 @@ func (c Checkpoint) Covers(item Item) bool {
 type Checkpoints map[idgen.Shard]Checkpoint
 
 // Include reports whether everything up to a cursor is included.
-func (all Checkpoints) Include(cursor events.Cursor) bool {
-	return !slices.ContainsFunc(cursor, func(m events.Mark) bool {
+func (all Checkpoints) Include(cursor eventlog.Cursor) bool {
+	return !slices.ContainsFunc(cursor, func(m eventlog.Mark) bool {
 		c := all[m.Shard]
 		c.Sequence = int64(c.Totals)
 		return !c.Full() || !c.Includes(m)
@@ -145,8 +146,8 @@ func checkpointIn(ctx context.Context, model Model, build Build, shard idgen.Sha
 type Batch struct {
 	// Checkpoint is the one to store, if the model's Turn is still one less.
 	Checkpoint
-	Recounts []dbproxy.TotalsChange // to be applied first
-	Items    []Item                 // one that renders to nothing removes its document
+	Recounts []dbproxy.TotalsChange[idgen.AID] // to be applied first
+	Items    []Item                            // one that renders to nothing removes its document
 }
 
 // Next returns a batch that follows c without moving it.

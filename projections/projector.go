@@ -9,8 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/tracing"
 )
@@ -34,7 +37,7 @@ type Projector struct {
 	Log   *slog.Logger
 
 	at     Checkpoint // blank until read; may be ahead of the stored one
-	saved  events.Mark
+	saved  eventlog.Mark
 	stored time.Time
 	wrote  int // documents, in the last step
 }
@@ -146,7 +149,7 @@ func (p *Projector) apply(ctx context.Context, batch Batch) error {
 // read returns the last page of the archives, whose aids ascend. It applies those before, without moving the checkpoint.
 func (p *Projector) read(ctx context.Context, aids []idgen.AID) ([]Item, error) {
 	for len(aids) > 0 {
-		page, err := p.Shard.PageOf(ctx, aids)
+		page, err := command.Archives(p.Shard).PageOf(ctx, aids)
 		if err != nil {
 			return nil, err
 		}
@@ -163,7 +166,7 @@ func (p *Projector) read(ctx context.Context, aids []idgen.AID) ([]Item, error) 
 
 // copy adds the next snapshots to a batch.
 func (p *Projector) copy(ctx context.Context, batch *Batch, quota int) error {
-	page, err := p.Shard.PageAfter(ctx, batch.Filled, quota)
+	page, err := command.Archives(p.Shard).PageAfter(ctx, batch.Filled, quota)
 	if err == nil && batch.Mending {
 		err = p.dropLost(ctx, batch, &page)
 	}
@@ -177,7 +180,7 @@ func (p *Projector) copy(ctx context.Context, batch *Batch, quota int) error {
 }
 
 // dropLost removes the documents within a page whose archives the shard no longer has. If they are many, it shortens the page.
-func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Page) error {
+func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Page[idgen.AID]) error {
 	limit := len(page.Records) + batchSize
 	keys, err := p.Model.Keys(ctx, batch.Checkpoint, batch.Filled, page.Through, limit)
 	if err != nil {
@@ -185,10 +188,10 @@ func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Pa
 	}
 	if len(keys) == limit {
 		page.Through = keys[limit-1].AID
-		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record) bool { return r.AID > page.Through })
+		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record[idgen.AID]) bool { return r.ID > page.Through })
 	}
 	for _, key := range keys {
-		_, kept := slices.BinarySearchFunc(page.Records, key.AID, func(r dbproxy.Record, aid idgen.AID) int { return cmp.Compare(r.AID, aid) })
+		_, kept := slices.BinarySearchFunc(page.Records, key.AID, func(r dbproxy.Record[idgen.AID], aid idgen.AID) int { return cmp.Compare(r.ID, aid) })
 		if !kept {
 			lost := Item{Era: batch.Era}
 			lost.AID, lost.MID = key.AID, key.MID
@@ -202,7 +205,7 @@ func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Pa
 func (p *Projector) At() Checkpoint { return p.at }
 
 // changed moves a batch toward head, and returns the archives that must be written whole, with the entries that it read.
-func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (aids []idgen.AID, entries []events.Entry, err error) {
+func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (aids []idgen.AID, entries []eventlog.Entry, err error) {
 	if head.Era < at.Era || head.Sequence < at.Totals {
 		return nil, nil, ErrHistoryLost
 	}
@@ -221,8 +224,8 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (
 		for _, entry := range page.Entries {
 			if wanted, err := p.wants(entry); err != nil {
 				return nil, nil, err
-			} else if wanted && held(entry.AID) {
-				aids = append(aids, entry.AID)
+			} else if wanted && held(archive.AIDOf(entry)) {
+				aids = append(aids, archive.AIDOf(entry))
 			}
 			at.Fresh = max(at.Fresh, entry.Time)
 		}
@@ -230,17 +233,17 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (
 	}
 
 	if head.Sequence != at.Totals {
-		changes, _, err := p.Shard.ChangedTotals(ctx, at.Totals, batchSize)
+		changes, _, err := command.Archives(p.Shard).ChangedTotals(ctx, at.Totals, batchSize)
 		if err != nil {
 			return nil, nil, err
 		}
 		for _, change := range changes {
 			switch at.Totals = change.Sequence; {
-			case !held(change.AID):
+			case !held(change.ID):
 			case p.Model.CountsApart():
 				at.Recounts = append(at.Recounts, change)
 			default:
-				aids = append(aids, change.AID)
+				aids = append(aids, change.ID)
 			}
 		}
 		if len(changes) < batchSize {
@@ -251,12 +254,15 @@ func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (
 	return slices.Compact(aids), entries, nil
 }
 
-func (p *Projector) wants(entry events.Entry) (bool, error) {
-	switch entry.Kind {
-	case events.KindArchive:
-		event, err := entry.Event()
+func (p *Projector) wants(entry eventlog.Entry) (bool, error) {
+	if archive.AIDOf(entry) == 0 {
+		return false, nil
+	}
+	switch entry.Type {
+	case eventlog.TypeChange:
+		event, err := storedpb.EventOf(entry)
 		return err == nil && p.Model.Wants(event), err
-	case events.KindRepair:
+	case eventlog.TypeRepair:
 		return true, nil
 	default:
 		return false, nil

@@ -15,7 +15,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -167,7 +167,7 @@ func TestATokenCoversImportedCounts(t *testing.T) {
 	stop()
 
 	row := &apiv1.ImportRow{Aid: 1, Mid: pt.MID, Title: "first 1", Counts: &apiv1.Counts{View: 9}}
-	tokens, lists := []events.Cursor{pt.Load(t, store, row), pt.Load(t, store, row)}, runner.Model.(*list.Embedded)
+	tokens, lists := []eventlog.Cursor{pt.Load(t, store, row), pt.Load(t, store, row)}, runner.Model.(*list.Embedded)
 	at, err := projections.CheckpointOf(t.Context(), lists, 0)
 	testenv.OK(t, err)
 	for _, token := range tokens {

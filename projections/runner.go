@@ -12,7 +12,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/wake"
 )
@@ -118,7 +118,7 @@ func (k *keeper) run(ctx context.Context, log *slog.Logger, tended func()) {
 // Follower describes the runner's model to a Monitor. Its progress is read from
 // the model, so it is known whichever instance projects.
 func (r *Runner) Follower() Follower {
-	return Follower{Name: string(r.Model.Name()), Reached: func(ctx context.Context, shard idgen.Shard) (*events.Mark, error) {
+	return Follower{Name: string(r.Model.Name()), Reached: func(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
 		at, err := CheckpointOf(ctx, r.Model, shard)
 		if err != nil {
 			return nil, err

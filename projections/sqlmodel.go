@@ -10,7 +10,6 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 const sweepChunk = 2000
@@ -27,9 +26,9 @@ type SQLModel struct {
 
 // OpenSQLModel opens a model's database, making it if need be. A server that is
 // merely down does not stop it: the model's calls fail until one of Builds finds it back.
-func OpenSQLModel(ctx context.Context, u sqldb.URL, name Name, documents *sqldb.Table, options sqldb.Options) (*SQLModel, error) {
+func OpenSQLModel(ctx context.Context, u sqldb.URL, schema sqldb.Schema, documents *sqldb.Table, options sqldb.Options) (*SQLModel, error) {
 	options.Create, options.Derived = true, true
-	m := &SQLModel{database: database{url: u, part: schema.Part(name), options: options}, documents: documents}
+	m := &SQLModel{database: database{url: u, schema: schema, options: options}, documents: documents}
 	if err := m.start(ctx); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
@@ -135,14 +135,14 @@ func (s suite) testNeighbours(t *testing.T) {
 // Values are drawn from few, so that nearly every page ends in a tie.
 func (s suite) testAgainstModel(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
-	const epoch = events.Time(1e15)
+	const epoch = eventlog.Time(1e15)
 	items, views := make([]projections.Item, 80), make([]*apiv1.Archive, 80)
-	for version := range events.Version(2) { // the second moves archives between tabs
+	for version := range eventlog.Version(2) { // the second moves archives between tabs
 		for i := range items {
 			item := pt.Item(idgen.AID(3000+i), version+1, "a")
 			item.Content.CategoryId, item.Private, item.Locked = 1+random.Int32N(2), random.IntN(3) == 0, random.IntN(5) == 0
-			item.CreatedAt, item.PublishedAt = epoch+events.Time(random.IntN(4)), epoch*events.Time(random.IntN(2))
-			item.TrashedAt, item.Pending.Number = events.Time(random.IntN(5)/4), random.Int32N(4)/3
+			item.CreatedAt, item.PublishedAt = epoch+eventlog.Time(random.IntN(4)), epoch*eventlog.Time(random.IntN(2))
+			item.TrashedAt, item.Pending.Number = eventlog.Time(random.IntN(5)/4), random.Int32N(4)/3
 			for counter := range item.Totals.Counts {
 				item.Totals.Counts[counter] = []int64{-1, 0, 1, 1 << 60, 1<<60 + 1}[random.IntN(5)]
 			}
@@ -222,7 +222,7 @@ func (s suite) testLongList(t *testing.T) {
 	items := make([]projections.Item, size)
 	for i := range items {
 		items[i] = pt.Item(idgen.AID(100_000+i), 1, "x")
-		items[i].CreatedAt += events.Time(i / 250)
+		items[i].CreatedAt += eventlog.Time(i / 250)
 	}
 	// Each part becomes a segment of the index, which later pages lie wholly beyond.
 	for part := range slices.Chunk(items, size/3) {

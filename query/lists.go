@@ -1,6 +1,6 @@
-// Package query answers reads from the read models. It checks what is asked,
-// waits for a caller's own writes, and makes page tokens. It never touches a
-// shard, and never runs a projector.
+// Package query answers every read. Lists and viewers' archives come from the read
+// models; single archives, their histories and the queues come from the shards. It checks what
+// is asked, waits for a caller's own writes, and makes page tokens. It changes nothing.
 package query
 
 import (
@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections/list"
@@ -84,7 +84,7 @@ func (l *Lists) List(ctx context.Context, req *apiv1.ListArchivesRequest) (*apiv
 	return resp, nil
 }
 
-func (l *Lists) await(ctx context.Context, cursor events.Cursor) error {
+func (l *Lists) await(ctx context.Context, cursor eventlog.Cursor) error {
 	if len(cursor) == 0 {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (l *Lists) await(ctx context.Context, cursor events.Cursor) error {
 	return err
 }
 
-func (l *Lists) parseTokens(bad *fault.Fields, tokens []string) (all events.Cursor) {
+func (l *Lists) parseTokens(bad *fault.Fields, tokens []string) (all eventlog.Cursor) {
 	if len(tokens) > MaxTokens {
 		bad.Add("consistency_token", "is given %d times; the most is %d", len(tokens), MaxTokens)
 		return nil
@@ -106,7 +106,7 @@ func (l *Lists) parseTokens(bad *fault.Fields, tokens []string) (all events.Curs
 		if token == "" {
 			continue
 		}
-		cursor, err := events.ParseCursor(token, l.shards)
+		cursor, err := eventlog.ParseCursor(token, l.shards)
 		if err != nil {
 			bad.Add("consistency_token", "is damaged; pass it exactly as a write returned it")
 			return nil
@@ -149,8 +149,8 @@ func parseFilter(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Filter 
 		MID:           idgen.MID(req.GetMid()),
 		CategoryID:    req.GetCategoryId(),
 		Visibility:    req.GetVisibility(),
-		CreatedAfter:  events.TimeOfProto(req.GetCreatedAfter()),
-		CreatedBefore: events.TimeOfProto(req.GetCreatedBefore()),
+		CreatedAfter:  eventlog.TimeOfProto(req.GetCreatedAfter()),
+		CreatedBefore: eventlog.TimeOfProto(req.GetCreatedBefore()),
 	}
 	if f.MID < 1 {
 		bad.Add("mid", "must be a positive number")

@@ -9,17 +9,17 @@ cd "$(dirname "$0")/.."
 layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault internal/diff internal/wake internal/alarm
 api/client events/subscriber command/flow internal/replymem internal/auth internal/sqldb internal/tracing
 command/archive dbproxy/control
-dbproxy events/topics events/broker internal/job internal/rowfile
-command internal/download projections projections/list projections/public projections/counts projections/stats
-query events/feed projections/elastic events/relay command/ingest migrations migrations/legacy/mapping migrations/legacy/sample internal/site migrations/backup migrations/salvage migrations/rollout migrations/inspect projections/rebuild
-migrations/legacy internal/verify
-api web internal/load
-internal/app
+dbproxy events/topics events/broker dbproxy/job ingest/rowfile
+command ingest/download projections projections/list projections/public command/counts projections/stats
+query events/feed projections/elastic events/relay ingest migrations migrations/legacy/mapping migrations/legacy/sample server/site migrations/backup migrations/salvage migrations/rollout migrations/inspect projections/rebuild
+migrations/legacy migrations/verify
+api web server/load
+server
 cmd/gaojian docs/examples/consumer
 internal/testenv'
 
 # The imports allowed within a layer, as "importer imported".
-allowed='^((idgen|events) (internal/fault|idgen)|projections/(list|public|counts|stats) projections|events/relay events/feed|internal/doctest internal/app/apptest)$'
+allowed='^((idgen|events) (internal/fault|idgen)|projections/(list|public|counts|stats) projections|events/relay events/feed|server/doctest server/servertest)$'
 
 go list -f '{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}' ./... |
 	layers=$layers awk -v module="$(go list -m)/" -v allowed="$allowed" '

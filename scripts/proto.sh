@@ -14,7 +14,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 protogen=$(go -C tools tool -n protogen)
 topics=events/topicv1
-protos() { find api events -name '*.proto' | sort; }
+protos() { find api command events -name '*.proto' | sort; }
 
 # plugin NAME OPTIONS FILE...
 plugin() {
@@ -31,7 +31,7 @@ generate() {
 	plugin grpc-gateway paths=source_relative "${api[@]}"
 	plugin openapiv2 "allow_merge=true,merge_file_name=api/v1/openapi,json_names_for_fields=false,openapi_naming_strategy=simple,openapi_configuration=$scratch/openapi.yaml" "${api[@]}"
 	# What was not just written came from a proto or a service that is gone.
-	find api events \( -name '*.pb.go' -o -name '*.pb.gw.go' \) | sort | comm -23 - <(sort "$scratch/written") | xargs -r rm
+	find api command events \( -name '*.pb.go' -o -name '*.pb.gw.go' \) | sort | comm -23 - <(sort "$scratch/written") | xargs -r rm
 	"$protogen" $topics/topic.proto | go run $topics/asyncapi.go >"$scratch/asyncapi.json"
 	cp "$scratch/asyncapi.json" docs/asyncapi.json
 }
@@ -39,7 +39,7 @@ generate() {
 buf() { "$(go -C tools/lint tool -n buf)" "$@"; }
 
 breaking() {
-	git archive "$1" api events | tar -x -C "$scratch"
+	git archive "$1" api command events | tar -x -C "$scratch"
 	(cd "$scratch" && "$protogen" $(protos)) >"$scratch/old.binpb"
 	"$protogen" $(protos) >"$scratch/new.binpb"
 	buf breaking "$scratch/new.binpb" --against "$scratch/old.binpb" --config buf.yaml

@@ -17,8 +17,8 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/download"
-	"github.com/gaojian/gaojian/internal/rowfile"
+	"github.com/gaojian/gaojian/ingest/download"
+	"github.com/gaojian/gaojian/ingest/rowfile"
 )
 
 const (

@@ -18,11 +18,11 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc/oidctest"
 	"golang.org/x/oauth2"
 
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 	"github.com/gaojian/gaojian/web"
 )
 
@@ -34,7 +34,7 @@ func TestALinkWorksOnce(t *testing.T) {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			store := open(t)
-			first := site{apptest.Start(t, store, twoShards), t}
+			first := site{servertest.Start(t, store, twoShards), t}
 			link := strings.TrimSpace(first.CLI("login", "--role", "creator", "--mid", "7"))
 
 			var (
@@ -62,7 +62,7 @@ func TestALinkWorksOnce(t *testing.T) {
 
 			// Another instance has only the keys and the store in common with the first.
 			first.Stop()
-			second := site{apptest.Start(t, store, twoShards, func(c *app.Config) { c.DataDir = first.Config.DataDir }), t}
+			second := site{servertest.Start(t, store, twoShards, func(c *server.Config) { c.DataDir = first.Config.DataDir }), t}
 			v.post(second.Address.URL()+"/signin/link", form).is(http.StatusUnauthorized, "has been used")
 			form.Set("pass", form.Get("pass")+"\n")
 			v.post(second.Address.URL()+"/signin/link", form).is(http.StatusUnauthorized)
@@ -145,7 +145,7 @@ func TestSessions(t *testing.T) {
 
 func TestCookiesBehindTLS(t *testing.T) {
 	t.Parallel()
-	s := start(t, func(c *app.Config) { c.PublicURL = "https://studio.example" })
+	s := start(t, func(c *server.Config) { c.PublicURL = "https://studio.example" })
 	v := s.visitor()
 	v.client.CheckRedirect = stayPut
 	form := v.get(strings.TrimPrefix(s.link(admin), "https://studio.example")).fields()
@@ -204,7 +204,7 @@ func newIssuer(t *testing.T) *issuer {
 func TestOIDC(t *testing.T) {
 	t.Parallel()
 	provider := newIssuer(t)
-	s := start(t, func(c *app.Config) {
+	s := start(t, func(c *server.Config) {
 		c.OIDCIssuer, c.OIDCClientID, c.OIDCClientSecret, c.OIDCRoleClaim = provider.URL, "studio", "secret", "realm.roles"
 	})
 	const isAdmin = `"realm": {"roles": ["admin"]}`

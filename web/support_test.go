@@ -13,10 +13,10 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 	"github.com/gaojian/gaojian/web"
 )
 
@@ -28,15 +28,15 @@ var (
 func creator(mid idgen.MID) auth.Principal { return auth.Principal{Role: auth.Creator, MID: mid} }
 
 type site struct {
-	*apptest.Server
+	*servertest.Server
 	t testing.TB
 }
 
-func twoShards(c *app.Config) { c.Shards = 2 }
+func twoShards(c *server.Config) { c.Shards = 2 }
 
-func start(t testing.TB, changes ...func(*app.Config)) site {
+func start(t testing.TB, changes ...func(*server.Config)) site {
 	t.Helper()
-	return site{apptest.Start(t, testenv.SQLite(t), append(changes, twoShards)...), t}
+	return site{servertest.Start(t, testenv.SQLite(t), append(changes, twoShards)...), t}
 }
 
 func (s site) link(person auth.Principal) string {

@@ -6,8 +6,8 @@ import (
 	"runtime"
 	"runtime/debug"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // release is set by the linker in a release build.
@@ -23,7 +23,7 @@ func (c *versionCmd) Run(e *env) error {
 		Shard   int    `json:"shard_schema"`
 	}{
 		Version: release, Go: runtime.Version(),
-		Control: len(schema.Control.Steps(string(sqldb.MySQL))), Shard: len(schema.Shard.Steps(string(sqldb.MySQL))),
+		Control: len(ddl.Control.Steps(sqldb.MySQL)), Shard: len(ddl.Shard.Steps(sqldb.MySQL)),
 	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		about.Version = cmp.Or(release, build.Main.Version)

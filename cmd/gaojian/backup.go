@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/migrations/backup"
 )
 
@@ -60,7 +60,7 @@ func (c *backupCmd) Run(e *env) error {
 	})
 }
 
-func entriesOf(cuts []backup.Cut) (entries events.Position) {
+func entriesOf(cuts []backup.Cut) (entries eventlog.Position) {
 	for _, cut := range cuts {
 		entries += cut.Position
 	}

@@ -7,8 +7,8 @@ import (
 	"text/template"
 	"time"
 
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/server"
 	"github.com/gaojian/gaojian/web"
 )
 
@@ -48,7 +48,7 @@ type demoLink struct {
 	person     auth.Principal
 }
 
-func showDemo(e *env, instance *app.App) error {
+func showDemo(e *env, instance *server.App) error {
 	demo, err := instance.SeedDemo(e)
 	if err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/gaojian/gaojian/internal/doctest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server/doctest"
 )
 
 // TestTheManualsCommandsExist covers what no guide's test runs: marked blocks, and commands within sentences.

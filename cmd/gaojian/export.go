@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/rowfile"
+	"github.com/gaojian/gaojian/ingest/rowfile"
 )
 
 type exportCmd struct {

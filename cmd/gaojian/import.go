@@ -16,11 +16,11 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
-	"github.com/gaojian/gaojian/command/ingest"
-	"github.com/gaojian/gaojian/events"
-	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/ingest"
+	"github.com/gaojian/gaojian/ingest/rowfile"
 	"github.com/gaojian/gaojian/internal/auth"
-	"github.com/gaojian/gaojian/internal/rowfile"
+	"github.com/gaojian/gaojian/server"
 )
 
 type importCmd struct {
@@ -61,7 +61,7 @@ type destination struct {
 	dryRun bool
 
 	mu      sync.Mutex
-	written events.Cursor
+	written eventlog.Cursor
 }
 
 func (d *destination) load(ctx context.Context, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, error) {
@@ -69,7 +69,7 @@ func (d *destination) load(ctx context.Context, rows []*apiv1.ImportRow) ([]*api
 	if err != nil || d.dryRun {
 		return resp.GetResults(), err
 	}
-	cursor, err := events.ParseCursor(resp.GetConsistencyToken(), math.MaxInt16)
+	cursor, err := eventlog.ParseCursor(resp.GetConsistencyToken(), math.MaxInt16)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, mark := range cursor {
@@ -100,7 +100,7 @@ func (c *importCmd) Run(e *env) error {
 		return err
 	}
 	defer file.Close()
-	defer app.ReserveHeap()()
+	defer server.ReserveHeap()()
 
 	load := loader(checkRows)
 	if conn, err := c.dial(e, auth.Admin); err == nil {
@@ -108,7 +108,7 @@ func (c *importCmd) Run(e *env) error {
 		to := &destination{conn: conn, dryRun: c.DryRun}
 		defer to.awaitList(e)
 		load = to.load
-	} else if !c.DryRun || !errors.Is(err, app.ErrNotRunning) {
+	} else if !c.DryRun || !errors.Is(err, server.ErrNotRunning) {
 		return err
 	}
 

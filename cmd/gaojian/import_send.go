@@ -9,7 +9,7 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/ingest"
 )
 
 const (

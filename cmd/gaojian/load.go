@@ -10,7 +10,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
-	"github.com/gaojian/gaojian/internal/load"
+	"github.com/gaojian/gaojian/server/load"
 )
 
 type loadCmd struct {

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/gaojian/gaojian/api/client"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/server"
 )
 
 // remote is the flags of every command that talks to a server.
@@ -50,7 +50,7 @@ func (r remote) dialAs(e *env, caller auth.Principal) (conn *grpc.ClientConn, er
 	address, options := r.Server, client.Options{Token: r.Token}
 	switch {
 	case address == "":
-		local, err := app.FindServer(e.dataDir)
+		local, err := server.FindServer(e.dataDir)
 		if err != nil {
 			return nil, err
 		}

@@ -16,11 +16,11 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/backup"
+	"github.com/gaojian/gaojian/server"
 )
 
 type restoreCmd struct {
@@ -32,7 +32,7 @@ type restoreCmd struct {
 	Abandon bool                      `help:"The lost shard's old place cannot be read, and no instance will ever reach it again. With --control, go on without such shards."`
 	DryRun  bool                      `help:"Only check the files."`
 	direct  `embed:""`
-	Models  app.WitnessConfig `embed:""`
+	Models  server.WitnessConfig `embed:""`
 	remote  `embed:""`
 	output  `embed:""`
 }
@@ -74,7 +74,7 @@ func (c *restoreCmd) Run(e *env) error {
 
 // restored is the outcome of a restore that has succeeded.
 type restored struct {
-	era     events.Era
+	era     eventlog.Era
 	changes []*apiv1.LostChange
 	// unlisted is why there may be more lost changes to find.
 	unlisted error
@@ -93,7 +93,7 @@ func (c *restoreCmd) report(e *env, done restored, taken time.Time) error {
 			changes[i] = jsonMessage{change}
 		}
 		return e.printJSON(struct {
-			Era         events.Era    `json:"era"`
+			Era         eventlog.Era  `json:"era"`
 			Taken       time.Time     `json:"taken"`
 			LostChanges []jsonMessage `json:"lost_changes"`
 		}{done.era, taken, changes})
@@ -132,7 +132,7 @@ func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
 
 // restore goes through the server that is named or running, which knows its store, and otherwise straight to the databases.
 func (c *restoreCmd) restore(e *env, chain backup.Chain, lost *apiv1.LostShard) (done restored, err error) {
-	if _, stopped := app.FindServer(e.dataDir); !c.Store.IsZero() || c.Server == "" && stopped != nil {
+	if _, stopped := server.FindServer(e.dataDir); !c.Store.IsZero() || c.Server == "" && stopped != nil {
 		return c.restoreDirectly(e, chain, lost)
 	}
 	reached := false
@@ -194,7 +194,7 @@ func (c *restoreCmd) restoreDirectly(e *env, chain backup.Chain, lost *apiv1.Los
 	return done, nil
 }
 
-func upload(e *env, conn *grpc.ClientConn, chain backup.Chain, lost *apiv1.LostShard) (events.Era, error) {
+func upload(e *env, conn *grpc.ClientConn, chain backup.Chain, lost *apiv1.LostShard) (eventlog.Era, error) {
 	stream, err := apiv1.NewBackupServiceClient(conn).Restore(e)
 	if err != nil {
 		return 0, err
@@ -212,7 +212,7 @@ func upload(e *env, conn *grpc.ClientConn, chain backup.Chain, lost *apiv1.LostS
 		}
 	}
 	reply, err := stream.CloseAndRecv()
-	return events.Era(reply.GetEra()), err
+	return eventlog.Era(reply.GetEra()), err
 }
 
 type uploader struct {

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/rollout"
-	"github.com/gaojian/gaojian/migrations/schema"
+	"github.com/gaojian/gaojian/server"
 )
 
 type schemaCmd struct {
@@ -29,7 +29,7 @@ type direct struct {
 
 func (d direct) control(e *env) (control.Config, error) {
 	dataDir, err := filepath.Abs(e.dataDir)
-	return app.StoreConfig{Store: d.Store, ShardServers: d.ShardServers}.Control(dataDir), err
+	return server.StoreConfig{Store: d.Store, ShardServers: d.ShardServers}.Control(dataDir), err
 }
 
 // schemaFlags go to the databases, since the running server is the old program, which does not know the new steps.
@@ -52,7 +52,7 @@ func (f schemaFlags) with(e *env, use func(rollout.Rollout) error) error {
 	defer ctl.Close()
 	return use(rollout.Rollout{
 		Control: ctl, Public: cmp.Or(f.PublicStore, config.URL.Sibling("public")),
-		Logins: append(config.Servers, config.URL), Canary: f.Canary, Steps: schema.Part.Steps,
+		Logins: append(config.Servers, config.URL), Canary: f.Canary,
 	})
 }
 
@@ -166,6 +166,6 @@ func (c *schemaApplyCmd) Run(e *env) error {
 type vschemaCmd struct{}
 
 func (vschemaCmd) Run(e *env) error {
-	_, err := e.stdout.Write(schema.VSchema())
+	_, err := e.stdout.Write(ddl.VSchema())
 	return err
 }

@@ -14,10 +14,10 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"gaojian": main}) }
@@ -32,7 +32,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
-			env.Vars = slices.Concat(env.Vars, apptest.FreePortVariables(), []string{"GAOJIAN_SHARDS=2", "TZ=UTC"})
+			env.Vars = slices.Concat(env.Vars, servertest.FreePortVariables(), []string{"GAOJIAN_SHARDS=2", "TZ=UTC"})
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"await": scriptAwait, "capture": scriptCapture, "status": scriptStatus},
@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
 	dir := ts.MkAbs(append(args, "gaojian-data")[0])
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		if address, err := app.FindServer(dir); err == nil {
+		if address, err := server.FindServer(dir); err == nil {
 			ts.Setenv("HTTP", address.URL())
 			ts.Setenv("GRPC", address.GRPC)
 			return
@@ -69,13 +69,13 @@ func scriptStatus(ts *testscript.TestScript, _ bool, args []string) {
 func TestTheDemosCommandsWork(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "curl")
-	p := apptest.Spawn(t, sqldb.URL{}, "--demo")
+	p := servertest.Spawn(t, sqldb.URL{}, "--demo")
 	guide := regexp.MustCompile(`(?m)^  .*$`).FindAllString(p.Output(), -1)
 	// A person takes longer to paste the first command than the read models take to fill.
 	p.Verify()
 
 	script := exec.CommandContext(t.Context(), "sh", "-ec", `curl() { command curl --noproxy '*' -fsS "$@"; }`+"\n"+strings.Join(guide, "\n"))
-	binary := apptest.Command(t)
+	binary := servertest.Command(t)
 	script.Env = binary.Env
 	script.Env = append(script.Env, "PATH="+filepath.Dir(binary.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	out, err := script.CombinedOutput()

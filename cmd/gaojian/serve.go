@@ -5,11 +5,11 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/gaojian/gaojian/internal/app"
+	"github.com/gaojian/gaojian/server"
 )
 
 type serveCmd struct {
-	app.Config `embed:""`
+	server.Config `embed:""`
 
 	Demo      bool   `help:"Fill an empty store with sample archives, and print what to try."`
 	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"debug, info, warn or error."`
@@ -30,9 +30,9 @@ func (c *serveCmd) Run(e *env) error {
 		log = slog.New(slog.NewJSONHandler(e.stderr, options))
 	}
 
-	defer app.ReserveHeap()()
+	defer server.ReserveHeap()()
 	c.DataDir = e.dataDir
-	instance, err := app.Open(e, c.Config, log)
+	instance, err := server.Open(e, c.Config, log)
 	if err != nil {
 		return err
 	}

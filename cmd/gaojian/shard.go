@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations"
+	"github.com/gaojian/gaojian/server"
 )
 
 // ShardCommands are the DBA's commands for shards.
@@ -230,7 +230,7 @@ func (c *shardMoveControlCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	if err := migrations.MoveControl(e, app.StoreConfig{Store: c.Store}.Control(dataDir), c.To); err != nil {
+	if err := migrations.MoveControl(e, server.StoreConfig{Store: c.Store}.Control(dataDir), c.To); err != nil {
 		return err
 	} else if c.JSON {
 		return e.printJSON(map[string]string{"control": c.To.String()})

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/server"
 	"github.com/gaojian/gaojian/web"
 )
 
@@ -24,7 +24,7 @@ type loginCmd struct {
 
 func (c *loginCmd) Run(e *env) error {
 	if c.PublicURL == "" {
-		local, err := app.FindServer(e.dataDir)
+		local, err := server.FindServer(e.dataDir)
 		if err != nil {
 			return err
 		}

@@ -6,7 +6,8 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -30,7 +31,7 @@ func TestRandomLives(t *testing.T) {
 			given.Now++
 			draft := Draft{
 				Title: string('a' + random.Int32N(3)), Parts: []PartInput{{Filename: "f"}},
-				Visibility: apiv1.Visibility(1 + random.IntN(2)), PublishAt: given.Now + events.Time(random.IntN(4)),
+				Visibility: apiv1.Visibility(1 + random.IntN(2)), PublishAt: given.Now + eventlog.Time(random.IntN(4)),
 			}
 			commands := []Command{
 				Submit{MID: 1, Draft: draft},
@@ -66,7 +67,7 @@ func TestRandomLives(t *testing.T) {
 			a = d.Archive
 		}
 	}
-	changes := new(events.Event).ProtoReflect().Descriptor().Oneofs().ByName("change").Fields()
+	changes := new(storedpb.Event).ProtoReflect().Descriptor().Oneofs().ByName("change").Fields()
 	for i := range changes.Len() {
 		if name := string(changes.Get(i).Name()); !seen[name] {
 			t.Errorf("no command decided %s", name)

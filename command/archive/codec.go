@@ -5,7 +5,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -13,18 +14,18 @@ import (
 type Archive struct {
 	AID idgen.AID
 	State
-	Content     *events.Content // of the working revision
-	LiveContent *events.Content // nil if no revision is live
+	Content     *storedpb.Content // of the working revision
+	LiveContent *storedpb.Content // nil if no revision is live
 	Reasons     Reasons
 	// Run is nil under the default flow, and unless the reader has asked for it.
-	Run *events.Run
+	Run *storedpb.Run
 }
 
 // Reasons is what staff and workers told the creator.
 type Reasons struct{ Reject, Lock, Failure string }
 
 // Load joins s with the texts that it names. One that is missing is an error.
-func Load(aid idgen.AID, s State, texts events.Texts) (Archive, error) {
+func Load(aid idgen.AID, s State, texts eventlog.Texts) (Archive, error) {
 	for _, at := range s.Texts() {
 		if texts[at] == nil {
 			return Archive{}, fmt.Errorf("archive %d lacks its text at position %d", aid, at)
@@ -48,7 +49,7 @@ func Load(aid idgen.AID, s State, texts events.Texts) (Archive, error) {
 }
 
 // Decode is Load for a stored snapshot. An empty one is an archive that does not exist.
-func Decode(aid idgen.AID, snapshot []byte, texts events.Texts) (Archive, error) {
+func Decode(aid idgen.AID, snapshot []byte, texts eventlog.Texts) (Archive, error) {
 	s, err := DecodeState(snapshot)
 	if err != nil {
 		return Archive{}, fmt.Errorf("archive %d: %w", aid, err)
@@ -57,8 +58,8 @@ func Decode(aid idgen.AID, snapshot []byte, texts events.Texts) (Archive, error)
 }
 
 // DecodeContent reads the text of a revision.
-func DecodeContent(text []byte) (*events.Content, error) {
-	content := new(events.Content)
+func DecodeContent(text []byte) (*storedpb.Content, error) {
+	content := new(storedpb.Content)
 	if err := proto.Unmarshal(text, content); err != nil {
 		return nil, fmt.Errorf("decode the content: %w", err)
 	}
@@ -67,7 +68,7 @@ func DecodeContent(text []byte) (*events.Content, error) {
 
 // DecodeState reads a stored snapshot.
 func DecodeState(snapshot []byte) (State, error) {
-	var facts events.Facts
+	var facts storedpb.Facts
 	if err := proto.Unmarshal(snapshot, &facts); err != nil {
 		return State{}, fmt.Errorf("decode the snapshot: %w", err)
 	}
@@ -75,41 +76,41 @@ func DecodeState(snapshot []byte) (State, error) {
 }
 
 // StateOf converts stored facts.
-func StateOf(f *events.Facts) State {
+func StateOf(f *storedpb.Facts) State {
 	return State{
 		MID:           idgen.MID(f.GetMid()),
 		Channel:       f.GetChannel(),
-		Version:       events.Version(f.GetVersion()),
+		Version:       eventlog.Version(f.GetVersion()),
 		LastRevision:  f.GetLastRevision(),
-		Live:          Revision{Number: f.GetLiveRevision(), Text: events.Position(f.GetLiveText())},
-		Pending:       Revision{Number: f.GetPendingRevision(), Text: events.Position(f.GetPendingText())},
+		Live:          Revision{Number: f.GetLiveRevision(), Text: eventlog.Position(f.GetLiveText())},
+		Pending:       Revision{Number: f.GetPendingRevision(), Text: eventlog.Position(f.GetPendingText())},
 		Progress:      f.GetProgress(),
 		Failure:       failureOf(f.GetFailure()),
-		RevisedAt:     events.Time(f.GetRevisedAt()),
+		RevisedAt:     eventlog.Time(f.GetRevisedAt()),
 		FirstCategory: f.GetFirstCategoryId(),
 		Imported:      f.GetImported(),
 		Scheduled:     f.GetScheduled(),
 		Private:       f.GetPrivate(),
 		Locked:        f.GetLocked(),
-		TrashedAt:     events.Time(f.GetTrashedAt()),
+		TrashedAt:     eventlog.Time(f.GetTrashedAt()),
 		Remover:       f.GetRemover(),
-		PurgeAt:       events.Time(f.GetPurgeAt()),
+		PurgeAt:       eventlog.Time(f.GetPurgeAt()),
 		Purged:        f.GetPurged(),
 		Pristine:      f.GetPristine(),
 		Shared:        f.GetShared(),
-		CreatedAt:     events.Time(f.GetCreatedAt()),
-		UpdatedAt:     events.Time(f.GetUpdatedAt()),
-		PublishedAt:   events.Time(f.GetPublishedAt()),
-		PublishAt:     events.Time(f.GetPublishAt()),
-		RejectReason:  events.Position(f.GetRejectReason()),
-		LockReason:    events.Position(f.GetLockReason()),
-		ShownVersion:  events.Version(f.GetShownVersion()),
+		CreatedAt:     eventlog.Time(f.GetCreatedAt()),
+		UpdatedAt:     eventlog.Time(f.GetUpdatedAt()),
+		PublishedAt:   eventlog.Time(f.GetPublishedAt()),
+		PublishAt:     eventlog.Time(f.GetPublishAt()),
+		RejectReason:  eventlog.Position(f.GetRejectReason()),
+		LockReason:    eventlog.Position(f.GetLockReason()),
+		ShownVersion:  eventlog.Version(f.GetShownVersion()),
 	}
 }
 
 // Facts returns s in its stored form.
-func (s State) Facts() *events.Facts {
-	return &events.Facts{
+func (s State) Facts() *storedpb.Facts {
+	return &storedpb.Facts{
 		Mid:             int64(s.MID),
 		Channel:         s.Channel,
 		Version:         int64(s.Version),

@@ -5,7 +5,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -32,7 +32,7 @@ func (c Submit) decide(d *Decision) error {
 	content := c.over(nil, Editable)
 	content.Parts = numberParts(c.Parts, nil, d.given.CIDs)
 	plan := d.plan(c.Channel, content)
-	d.emitWith(&events.Event_Submitted{Submitted: &events.Submitted{
+	d.emitWith(&storedpb.Event_Submitted{Submitted: &storedpb.Submitted{
 		Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt),
 		CategoryId: content.GetCategoryId(), Processing: reviewWaits(plan), Shared: d.given.Sharing,
 	}}, content, "")
@@ -80,18 +80,18 @@ func (c Edit) decide(d *Decision) error {
 	}
 	if fields := Diff(d.Content, content); len(fields) > 0 {
 		plan := d.plan(d.Channel, content)
-		d.emitWith(&events.Event_Edited{Edited: &events.Edited{Fields: fields, Processing: reviewWaits(plan)}}, content, "")
+		d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: fields, Processing: reviewWaits(plan)}}, content, "")
 		d.produce(plan, "")
 	}
 
 	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private {
-		d.emit(&events.Event_VisibilityChanged{VisibilityChanged: &events.VisibilityChanged{Private: c.private()}})
+		d.emit(&storedpb.Event_VisibilityChanged{VisibilityChanged: &storedpb.VisibilityChanged{Private: c.private()}})
 	}
 
 	if slices.Contains(c.Mask, FieldPublishAt) && c.PublishAt != d.PublishAt {
 		switch {
 		case d.Pending.Exists():
-			d.emit(&events.Event_Rescheduled{Rescheduled: &events.Rescheduled{PublishAt: int64(c.PublishAt)}})
+			d.emit(&storedpb.Event_Rescheduled{Rescheduled: &storedpb.Rescheduled{PublishAt: int64(c.PublishAt)}})
 			d.releaseIfDue()
 		case c.PublishAt > d.given.Now:
 			return fault.New(fault.Precondition, "NOTHING_TO_SCHEDULE",
@@ -121,7 +121,7 @@ func (c Discard) decide(d *Decision) error {
 			"the archive has no approved revision to go back to; edit or delete it instead")
 	}
 	if d.Pending.Exists() {
-		d.emit(&events.Event_EditDiscarded{EditDiscarded: &events.EditDiscarded{}})
+		d.emit(&storedpb.Event_EditDiscarded{EditDiscarded: &storedpb.EditDiscarded{}})
 	}
 	return nil
 }

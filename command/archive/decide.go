@@ -4,7 +4,8 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -18,14 +19,14 @@ type Command interface {
 
 // Given is what a decision takes from the world.
 type Given struct {
-	Era  events.Era
-	Next events.Position // where the first event will stand
-	Now  events.Time
+	Era  eventlog.Era
+	Next eventlog.Position // where the first event will stand
+	Now  eventlog.Time
 	CIDs []idgen.CID // CIDsWanted unused ones
 	// TrashLife is how long the trash keeps an archive. Zero means for ever.
 	TrashLife time.Duration
 	Flows     flow.Set
-	Trace     events.Trace // of the call
+	Trace     eventlog.Trace // of the call
 	// ByCreator means that the command is the archive's owner's, and not that of staff or of the system.
 	ByCreator bool
 	// PurgesHeld means that the trash's timer purges nothing for now.
@@ -34,7 +35,7 @@ type Given struct {
 	Sharing bool
 }
 
-func (g Given) purgeAt() events.Time {
+func (g Given) purgeAt() eventlog.Time {
 	if g.TrashLife == 0 {
 		return 0
 	}
@@ -43,10 +44,10 @@ func (g Given) purgeAt() events.Time {
 
 // Step is one decided event, with the text that it brings, if any.
 type Step struct {
-	Entry      events.Entry      // without payload, actor, origin and trace
-	Event      *events.Event     // if the entry is of KindArchive
-	Production *events.StepEvent // if it is of KindStep
-	Content    *events.Content
+	Entry      eventlog.Entry      // without payload, actor, origin and trace
+	Event      *storedpb.Event     // if the entry is of eventlog.TypeChange
+	Production *storedpb.StepEvent // if it is of eventlog.TypeStep
+	Content    *storedpb.Content
 	Reason     string
 }
 
@@ -54,7 +55,7 @@ type Step struct {
 type Decision struct {
 	Archive // once the steps are applied
 	Steps   []Step
-	Leases  []events.Version // that a worker was given or kept
+	Leases  []eventlog.Version // that a worker was given or kept
 	given   Given
 }
 
@@ -105,32 +106,32 @@ func CIDsWanted(cmd Command) int {
 	return wanted
 }
 
-func (d *Decision) nextEntry() events.Entry {
-	return events.Entry{
-		Position: d.given.Next + events.Position(len(d.Steps)),
-		Kind:     events.KindArchive,
-		AID:      d.AID,
+func (d *Decision) nextEntry() eventlog.Entry {
+	return eventlog.Entry{
+		Position: d.given.Next + eventlog.Position(len(d.Steps)),
+		Type:     eventlog.TypeChange,
+		Stream:   Kind.Stream(d.AID),
 		Version:  d.Version.Next(d.given.Era),
 		Time:     d.given.Now,
 	}
 }
 
 // emit applies a change that brings no text.
-func (d *Decision) emit(change events.Change) { d.emitWith(change, nil, "") }
+func (d *Decision) emit(change storedpb.Change) { d.emitWith(change, nil, "") }
 
 // emitWith applies a change whose text is the content or the reason.
-func (d *Decision) emitWith(change events.Change, content *events.Content, reason string) {
+func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, reason string) {
 	entry, before := d.nextEntry(), d.Archive
 	d.State = Evolve(d.State, entry, change)
 	d.Steps = append(d.Steps, Step{
 		Entry:   entry,
-		Event:   &events.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt == 0 && d.Shown() != 0, Change: change},
+		Event:   &storedpb.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt == 0 && d.Shown() != 0, Change: change},
 		Content: content,
 		Reason:  reason,
 	})
 
 	// Every text that the new state names is this step's or one that the old state named.
-	contents := func(text events.Position) *events.Content {
+	contents := func(text eventlog.Position) *storedpb.Content {
 		switch text {
 		case 0:
 			return nil
@@ -142,7 +143,7 @@ func (d *Decision) emitWith(change events.Change, content *events.Content, reaso
 			return before.Content
 		}
 	}
-	reasons := func(text events.Position, old string) string {
+	reasons := func(text eventlog.Position, old string) string {
 		switch text {
 		case 0:
 			return ""
@@ -169,7 +170,7 @@ func (d *Decision) expect(revision *int32) error {
 }
 
 func (d *Decision) releaseIfDue() {
-	if d.Progress == events.Progress_PROGRESS_SCHEDULED && d.PublishAt <= d.given.Now {
-		d.emit(&events.Event_Released{Released: &events.Released{}})
+	if d.Progress == storedpb.Progress_PROGRESS_SCHEDULED && d.PublishAt <= d.given.Now {
+		d.emit(&storedpb.Event_Released{Released: &storedpb.Released{}})
 	}
 }

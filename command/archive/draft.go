@@ -6,7 +6,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -44,7 +45,7 @@ type Draft struct {
 	Source      string
 	Parts       []PartInput
 	Visibility  apiv1.Visibility
-	PublishAt   events.Time
+	PublishAt   eventlog.Time
 }
 
 // DraftMessage is any API message that carries a draft's fields.
@@ -71,7 +72,7 @@ func DraftOf(m DraftMessage, parts ...*apiv1.PartInput) Draft {
 		Copyright:   m.GetCopyright(),
 		Source:      m.GetSource(),
 		Visibility:  m.GetVisibility(),
-		PublishAt:   events.TimeOfProto(m.GetPublishAt()),
+		PublishAt:   eventlog.TimeOfProto(m.GetPublishAt()),
 		Parts:       make([]PartInput, len(parts)),
 	}
 	for i, p := range parts {
@@ -82,8 +83,8 @@ func DraftOf(m DraftMessage, parts ...*apiv1.PartInput) Draft {
 
 // over returns a copy of base with the masked content fields taken from f.
 // Parts need cids, so they are left as base has them.
-func (f Draft) over(base *events.Content, mask []Field) *events.Content {
-	return &events.Content{
+func (f Draft) over(base *storedpb.Content, mask []Field) *storedpb.Content {
+	return &storedpb.Content{
 		Title:       pick(mask, FieldTitle, f.Title, base.GetTitle()),
 		Description: pick(mask, FieldDescription, f.Description, base.GetDescription()),
 		Tags:        pick(mask, FieldTags, f.Tags, base.GetTags()),
@@ -103,7 +104,7 @@ func pick[T any](mask []Field, field Field, masked, otherwise T) T {
 }
 
 // Diff names the fields in which two contents differ. Either may be nil.
-func Diff(a, b *events.Content) []string {
+func Diff(a, b *storedpb.Content) []string {
 	var fields []string
 	note := func(field Field, same bool) {
 		if !same {

@@ -3,59 +3,60 @@ package archive
 import (
 	"cmp"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
 // Evolve returns s after the change that the entry holds. It reads only the
 // change, never the facts recorded beside it, so a replay can check those.
-func Evolve(s State, at events.Entry, change events.Change) State {
+func Evolve(s State, at eventlog.Entry, change storedpb.Change) State {
 	shown, pristine, imported := s.Shown(), s.Pristine || !s.Exists(), false
 	s.Version, s.UpdatedAt, s.Pristine = at.Version, at.Time, false
 
 	switch c := change.(type) {
-	case *events.Event_Submitted:
+	case *storedpb.Event_Submitted:
 		s.MID, s.Channel, s.CreatedAt = idgen.MID(c.Submitted.GetMid()), c.Submitted.GetChannel(), at.Time
-		s.Private, s.PublishAt = c.Submitted.GetPrivate(), events.Time(c.Submitted.GetPublishAt())
+		s.Private, s.PublishAt = c.Submitted.GetPrivate(), eventlog.Time(c.Submitted.GetPublishAt())
 		s.FirstCategory, s.Shared = c.Submitted.GetCategoryId(), c.Submitted.GetShared()
 		s.revise(at, c.Submitted.GetProcessing())
-	case *events.Event_Imported:
+	case *storedpb.Event_Imported:
 		s.adopt(at, c.Imported)
 		s.Pristine, imported = pristine, true
-	case *events.Event_Edited:
+	case *storedpb.Event_Edited:
 		s.revise(at, c.Edited.GetProcessing())
-	case *events.Event_EditDiscarded:
+	case *storedpb.Event_EditDiscarded:
 		s.dropPending()
-	case *events.Event_Approved:
+	case *storedpb.Event_Approved:
 		if !c.Approved.GetProcessing() {
 			s.finish(at.Time)
-		} else if s.Progress == events.Progress_PROGRESS_IN_REVIEW {
-			s.Progress = events.Progress_PROGRESS_PROCESSING
+		} else if s.Progress == storedpb.Progress_PROGRESS_IN_REVIEW {
+			s.Progress = storedpb.Progress_PROGRESS_PROCESSING
 		}
-	case *events.Event_Progressed:
+	case *storedpb.Event_Progressed:
 		s.Progress, s.Failure = c.Progressed.GetProgress(), failureOf(c.Progressed.GetFailure())
-		if s.Progress == events.Progress_PROGRESS_SCHEDULED {
+		if s.Progress == storedpb.Progress_PROGRESS_SCHEDULED {
 			s.finish(at.Time)
 		}
-	case *events.Event_Rejected:
-		s.Progress, s.RejectReason = events.Progress_PROGRESS_REJECTED, reasonOf(at, c.Rejected.GetExplained())
+	case *storedpb.Event_Rejected:
+		s.Progress, s.RejectReason = storedpb.Progress_PROGRESS_REJECTED, reasonOf(at, c.Rejected.GetExplained())
 		s.Failure = Failure{}
-	case *events.Event_Released:
+	case *storedpb.Event_Released:
 		s.goLive()
 		s.Pristine = pristine // An imported schedule that comes due is no work done here.
-	case *events.Event_Rescheduled:
-		s.PublishAt = events.Time(c.Rescheduled.GetPublishAt())
-	case *events.Event_VisibilityChanged:
+	case *storedpb.Event_Rescheduled:
+		s.PublishAt = eventlog.Time(c.Rescheduled.GetPublishAt())
+	case *storedpb.Event_VisibilityChanged:
 		s.Private = c.VisibilityChanged.GetPrivate()
-	case *events.Event_Locked:
+	case *storedpb.Event_Locked:
 		s.Locked, s.LockReason = true, reasonOf(at, c.Locked.GetExplained())
-	case *events.Event_Unlocked:
+	case *storedpb.Event_Unlocked:
 		s.Locked, s.LockReason = false, 0
-	case *events.Event_Deleted:
-		s.TrashedAt, s.PurgeAt, s.Remover = cmp.Or(s.TrashedAt, at.Time), events.Time(c.Deleted.GetPurgeAt()), c.Deleted.GetRemover()
-	case *events.Event_Restored:
+	case *storedpb.Event_Deleted:
+		s.TrashedAt, s.PurgeAt, s.Remover = cmp.Or(s.TrashedAt, at.Time), eventlog.Time(c.Deleted.GetPurgeAt()), c.Deleted.GetRemover()
+	case *storedpb.Event_Restored:
 		s.leaveTrash()
-	case *events.Event_Purged:
+	case *storedpb.Event_Purged:
 		s.dropPending()
 		s.Purged, s.PurgeAt, s.Live, s.LockReason = true, 0, Revision{}, 0
 	}
@@ -69,25 +70,25 @@ func Evolve(s State, at events.Entry, change events.Change) State {
 	return s
 }
 
-func reasonOf(at events.Entry, explained bool) events.Position {
+func reasonOf(at eventlog.Entry, explained bool) eventlog.Position {
 	if explained {
 		return at.Position
 	}
 	return 0
 }
 
-func (s *State) revise(at events.Entry, processing bool) {
+func (s *State) revise(at eventlog.Entry, processing bool) {
 	s.LastRevision++
 	s.Pending, s.RevisedAt = Revision{Number: s.LastRevision, Text: at.Position}, at.Time
-	s.Progress, s.RejectReason, s.Failure = events.Progress_PROGRESS_IN_REVIEW, 0, Failure{}
+	s.Progress, s.RejectReason, s.Failure = storedpb.Progress_PROGRESS_IN_REVIEW, 0, Failure{}
 	if processing {
-		s.Progress = events.Progress_PROGRESS_PROCESSING
+		s.Progress = storedpb.Progress_PROGRESS_PROCESSING
 	}
 }
 
 // finish ends the pending revision's production. Only its schedule can still hold it.
-func (s *State) finish(now events.Time) {
-	s.Progress = events.Progress_PROGRESS_SCHEDULED
+func (s *State) finish(now eventlog.Time) {
+	s.Progress = storedpb.Progress_PROGRESS_SCHEDULED
 	s.Scheduled = s.Scheduled || s.PublishAt != 0 && !s.Live.Exists()
 	if s.PublishAt <= now {
 		s.goLive()
@@ -95,7 +96,7 @@ func (s *State) finish(now events.Time) {
 }
 
 func (s *State) leaveTrash() {
-	s.TrashedAt, s.PurgeAt, s.Remover = 0, 0, events.Remover_REMOVER_UNSPECIFIED
+	s.TrashedAt, s.PurgeAt, s.Remover = 0, 0, storedpb.Remover_REMOVER_UNSPECIFIED
 }
 
 func (s *State) goLive() {
@@ -104,24 +105,24 @@ func (s *State) goLive() {
 }
 
 func (s *State) dropPending() {
-	s.Pending, s.Progress, s.RejectReason, s.PublishAt = Revision{}, events.Progress_PROGRESS_NONE, 0, 0
+	s.Pending, s.Progress, s.RejectReason, s.PublishAt = Revision{}, storedpb.Progress_PROGRESS_NONE, 0, 0
 	s.Failure = Failure{}
 }
 
 // revisedBy reports whether an imported row brings a new revision.
-func (s State) revisedBy(row *events.Imported) bool {
+func (s State) revisedBy(row *storedpb.Imported) bool {
 	return len(row.GetFields()) > 0 || row.GetKeepLive() && !s.Pending.Exists()
 }
 
 // adopt gives s the standing of an imported row. The row's content is either live
 // or pending, and no earlier revision stays in view beside it unless the row says so.
-func (s *State) adopt(at events.Entry, row *events.Imported) {
+func (s *State) adopt(at eventlog.Entry, row *storedpb.Imported) {
 	if s.revisedBy(row) {
 		s.revise(at, false)
 	}
 	if !row.GetKeepRevisions() {
 		s.Pending, s.Failure = s.Working(), Failure{}
-		s.Progress, s.PublishAt = row.GetProgress(), events.Time(row.GetPublishAt())
+		s.Progress, s.PublishAt = row.GetProgress(), eventlog.Time(row.GetPublishAt())
 		if !row.GetKeepLive() {
 			s.Live = Revision{}
 		}
@@ -132,10 +133,10 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 	if row.GetExplainsRejection() {
 		s.RejectReason = at.Position
 	}
-	if s.Progress == events.Progress_PROGRESS_NONE && s.Pending.Exists() {
+	if s.Progress == storedpb.Progress_PROGRESS_NONE && s.Pending.Exists() {
 		s.goLive()
 	}
-	if s.Progress != events.Progress_PROGRESS_REJECTED {
+	if s.Progress != storedpb.Progress_PROGRESS_REJECTED {
 		s.RejectReason = 0
 	}
 	if !row.GetLocked() {
@@ -144,14 +145,14 @@ func (s *State) adopt(at events.Entry, row *events.Imported) {
 
 	s.MID, s.Channel, s.Shared, s.Imported = idgen.MID(row.GetMid()), row.GetChannel(), row.GetShared(), true
 	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
-	s.PublishedAt = cmp.Or(events.Time(row.GetPublishedAt()), s.PublishedAt)
-	s.CreatedAt = cmp.Or(events.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
+	s.PublishedAt = cmp.Or(eventlog.Time(row.GetPublishedAt()), s.PublishedAt)
+	s.CreatedAt = cmp.Or(eventlog.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
 	switch {
 	case !row.GetTrashed():
 		s.leaveTrash()
 	case !s.Trashed():
-		s.TrashedAt, s.PurgeAt, s.Remover = at.Time, events.Time(row.GetPurgeAt()), row.GetRemover()
+		s.TrashedAt, s.PurgeAt, s.Remover = at.Time, eventlog.Time(row.GetPurgeAt()), row.GetRemover()
 	case row.GetTakeOver():
-		s.Remover = events.Remover_REMOVER_STAFF
+		s.Remover = storedpb.Remover_REMOVER_STAFF
 	}
 }

@@ -4,18 +4,18 @@ import (
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 )
 
 // Row returns the archive as a row, from which an import makes one that is no more public.
-func (a Archive) Row(counts events.Counts) *apiv1.ImportRow {
+func (a Archive) Row(counts Counts) *apiv1.ImportRow {
 	row := rowOfView(a.OwnerView(counts))
 	if a.Live.Exists() && a.Status() != apiv1.State_STATE_OPEN {
 		row.LiveContent = ContentView(a.LiveContent)
 	}
 	if a.Trashed() {
 		// Format 1 did not record who deleted an archive, and it may have been staff.
-		row.DeletedByStaff = new(a.Remover != events.Remover_REMOVER_CREATOR)
+		row.DeletedByStaff = new(a.Remover != storedpb.Remover_REMOVER_CREATOR)
 	}
 	restored := a.State
 	restored.leaveTrash()

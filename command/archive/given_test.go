@@ -10,7 +10,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -19,12 +19,12 @@ import (
 type life struct {
 	archive.Archive
 	t       *testing.T
-	now     events.Time
-	written events.Position
+	now     eventlog.Time
+	written eventlog.Position
 	lastCID idgen.CID
 	flows   flow.Set
-	leases  []events.Version // of the last command
-	log     []events.Entry
+	leases  []eventlog.Version // of the last command
+	log     []eventlog.Entry
 
 	byCreator bool
 	trashLife time.Duration
@@ -56,11 +56,11 @@ func (l *life) when(cmd archive.Command) (types []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	l.Archive, l.written = decision.Archive, l.written+events.Position(len(decision.Steps))
+	l.Archive, l.written = decision.Archive, l.written+eventlog.Position(len(decision.Steps))
 	l.leases = decision.Leases
 	for _, step := range decision.Steps {
 		payload := proto.Message(step.Production)
-		if step.Entry.Kind == events.KindArchive {
+		if step.Entry.Type == eventlog.TypeChange {
 			types, payload = append(types, step.Event.Type()), step.Event
 		}
 		if step.Entry.Payload, err = proto.Marshal(payload); err != nil {
@@ -97,7 +97,7 @@ func edit(field archive.Field, draft archive.Draft) archive.Edit {
 
 func retitle(title string) archive.Edit { return edit(archive.FieldTitle, titled(title)) }
 
-func schedule(at events.Time) archive.Edit {
+func schedule(at eventlog.Time) archive.Edit {
 	return edit(archive.FieldPublishAt, archive.Draft{PublishAt: at})
 }
 

@@ -6,7 +6,8 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -22,8 +23,8 @@ type Import struct {
 	Channel string
 	Draft
 	State       apiv1.State // a new archive is open if it is unspecified
-	CreatedAt   events.Time
-	PublishedAt events.Time
+	CreatedAt   eventlog.Time
+	PublishedAt eventlog.Time
 	Standing
 	// Clear names fields of Clearable that become what the row has, even if that is nothing.
 	Clear []Field
@@ -133,7 +134,7 @@ func (c Import) followMaster(d *Decision) {
 	} else {
 		d.produce(flow.End(d.Run), "")
 	}
-	row := &events.Imported{
+	row := &storedpb.Imported{
 		Mid:         int64(c.MID),
 		Channel:     c.Channel,
 		Progress:    c.masterProgress(d.given.Now),
@@ -147,41 +148,41 @@ func (c Import) followMaster(d *Decision) {
 		Shared:        true,
 		KeepRevisions: c.KeepRevisions,
 	}
-	if row.GetProgress() == events.Progress_PROGRESS_NONE && !c.private() {
+	if row.GetProgress() == storedpb.Progress_PROGRESS_NONE && !c.private() {
 		// An old video must not look as if it came out on the day of the import.
 		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.PublishAt, c.CreatedAt))
 	}
 	if row.GetTrashed() {
 		// A row does not say who deleted it. Its creator may restore it if that leads to review, and not straight to viewers.
-		row.Remover = events.Remover_REMOVER_CREATOR
+		row.Remover = storedpb.Remover_REMOVER_CREATOR
 		if c.KeepRevisions {
-			row.Remover = events.Remover_REMOVER_STAFF
+			row.Remover = storedpb.Remover_REMOVER_STAFF
 		}
 	}
 	d.emitImported(row, content)
 }
 
-func (c Import) masterProgress(now events.Time) events.Progress {
+func (c Import) masterProgress(now eventlog.Time) storedpb.Progress {
 	if c.State == apiv1.State_STATE_SCHEDULED && c.PublishAt != 0 {
-		return events.Progress_PROGRESS_SCHEDULED
+		return storedpb.Progress_PROGRESS_SCHEDULED
 	}
 	switch c.State {
 	case apiv1.State_STATE_UNSPECIFIED, apiv1.State_STATE_OPEN:
 		if c.PublishAt > now {
-			return events.Progress_PROGRESS_SCHEDULED
+			return storedpb.Progress_PROGRESS_SCHEDULED
 		}
-		return events.Progress_PROGRESS_NONE
+		return storedpb.Progress_PROGRESS_NONE
 	case apiv1.State_STATE_REJECTED, apiv1.State_STATE_FAILED:
-		return events.Progress_PROGRESS_REJECTED
+		return storedpb.Progress_PROGRESS_REJECTED
 	default:
-		return events.Progress_PROGRESS_IN_REVIEW
+		return storedpb.Progress_PROGRESS_IN_REVIEW
 	}
 }
 
 // emitImported applies a row with that content, unless it would change nothing.
-func (d *Decision) emitImported(row *events.Imported, content *events.Content) {
+func (d *Decision) emitImported(row *storedpb.Imported, content *storedpb.Content) {
 	row.Fields = Diff(d.Content, content)
-	change := &events.Event_Imported{Imported: row}
+	change := &storedpb.Event_Imported{Imported: row}
 	if d.revisedBy(row) {
 		d.emitWith(change, content, "")
 		return

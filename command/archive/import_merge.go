@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // merged is what an archive is to be once a row has been laid over it.
 type merged struct {
-	content   *events.Content // of the newest revision
-	live      *events.Content // nil if no revision is approved
-	progress  events.Progress // of content; none if that is the live revision
-	publishAt events.Time
+	content   *storedpb.Content // of the newest revision
+	live      *storedpb.Content // nil if no revision is approved
+	progress  storedpb.Progress // of content; none if that is the live revision
+	publishAt eventlog.Time
 	reasons   Reasons
 
 	private, locked, trashed, byStaff bool
@@ -57,9 +58,9 @@ func orStored[T comparable](c Import, field Field, given, stored T) T {
 	return cmp.Or(given, stored)
 }
 
-func (c Import) contentOver(d *Decision) *events.Content {
+func (c Import) contentOver(d *Decision) *storedpb.Content {
 	stored := d.Content
-	content := &events.Content{
+	content := &storedpb.Content{
 		Title:       c.Title,
 		Description: orStored(c, FieldDescription, c.Description, stored.GetDescription()),
 		Tags:        c.Tags,
@@ -79,14 +80,14 @@ func (c Import) contentOver(d *Decision) *events.Content {
 }
 
 // completeParts fills in, from the stored parts, what a row's parts leave out. numbered is the inputs with their cids.
-func completeParts(inputs []PartInput, numbered, stored []*events.Part) []*events.Part {
+func completeParts(inputs []PartInput, numbered, stored []*storedpb.Part) []*storedpb.Part {
 	// A file's duration column comes as one part with nothing else, which is no list of parts.
 	onlyDuration := len(inputs) == 1 && inputs[0].CID == 0 && inputs[0].Filename == "" && numbered[0].GetTitle() == ""
 	if len(inputs) == 0 || onlyDuration && len(stored) > 1 {
 		return stored
 	}
 	for i, input := range inputs {
-		at := slices.IndexFunc(stored, func(old *events.Part) bool {
+		at := slices.IndexFunc(stored, func(old *storedpb.Part) bool {
 			switch {
 			case input.CID != 0:
 				return old.GetCid() == int64(input.CID)
@@ -128,18 +129,18 @@ func (c Import) closures(stored State) (locked, trashed bool) {
 // inStaffsTrash reports whether only staff may restore the archive. Format 1 did not record who
 // deleted one. Of the archives that only imports have touched, a legacy database's may be staff's.
 func (s State) inStaffsTrash() bool {
-	return s.Trashed() && (s.Remover == events.Remover_REMOVER_STAFF || s.Remover == events.Remover_REMOVER_UNSPECIFIED && s.Shared)
+	return s.Trashed() && (s.Remover == storedpb.Remover_REMOVER_STAFF || s.Remover == storedpb.Remover_REMOVER_UNSPECIFIED && s.Shared)
 }
 
 // revisions returns what is to be approved, and how far the merged content has come.
-func (c Import) revisions(d *Decision, to merged) (live *events.Content, progress events.Progress) {
+func (c Import) revisions(d *Decision, to merged) (live *storedpb.Content, progress storedpb.Progress) {
 	unchanged := d.Exists() && sameContent(d.Content, to.content)
 	notOpen := func(state apiv1.State) bool { return state != apiv1.State_STATE_OPEN }
 	switch {
-	case c.State == apiv1.State_STATE_UNSPECIFIED && d.Pending.Exists() && d.Progress != events.Progress_PROGRESS_SCHEDULED:
+	case c.State == apiv1.State_STATE_UNSPECIFIED && d.Pending.Exists() && d.Progress != storedpb.Progress_PROGRESS_SCHEDULED:
 		return d.LiveContent, d.Progress
 	case c.State == apiv1.State_STATE_UNSPECIFIED && (d.Locked || d.Trashed()) && !unchanged:
-		return d.LiveContent, events.Progress_PROGRESS_IN_REVIEW
+		return d.LiveContent, storedpb.Progress_PROGRESS_IN_REVIEW
 	case c.State == apiv1.State_STATE_UNSPECIFIED, c.State == apiv1.State_STATE_OPEN && !slices.ContainsFunc(c.OtherStates, notOpen):
 		return to.approved(d)
 	}
@@ -147,31 +148,31 @@ func (c Import) revisions(d *Decision, to merged) (live *events.Content, progres
 	live = c.liveContent()
 	switch {
 	case c.says(apiv1.State_STATE_REJECTED, apiv1.State_STATE_FAILED), c.closed() && c.Reasons.Reject != "":
-		return live, events.Progress_PROGRESS_REJECTED
-	case c.says(apiv1.State_STATE_SCHEDULED) && d.Progress == events.Progress_PROGRESS_SCHEDULED && unchanged && to.publishAt == d.PublishAt:
-		return live, events.Progress_PROGRESS_SCHEDULED // The row approves nothing, but repeats what is stored.
+		return live, storedpb.Progress_PROGRESS_REJECTED
+	case c.says(apiv1.State_STATE_SCHEDULED) && d.Progress == storedpb.Progress_PROGRESS_SCHEDULED && unchanged && to.publishAt == d.PublishAt:
+		return live, storedpb.Progress_PROGRESS_SCHEDULED // The row approves nothing, but repeats what is stored.
 	case c.says(apiv1.State_STATE_IN_REVIEW, apiv1.State_STATE_PROCESSING, apiv1.State_STATE_SCHEDULED):
-		return live, events.Progress_PROGRESS_IN_REVIEW
+		return live, storedpb.Progress_PROGRESS_IN_REVIEW
 	case live != nil && sameContent(live, to.content):
-		return live, events.Progress_PROGRESS_NONE
-	case d.Progress == events.Progress_PROGRESS_REJECTED: // A lock or the trash does not undo a verdict.
-		return live, events.Progress_PROGRESS_REJECTED
+		return live, storedpb.Progress_PROGRESS_NONE
+	case d.Progress == storedpb.Progress_PROGRESS_REJECTED: // A lock or the trash does not undo a verdict.
+		return live, storedpb.Progress_PROGRESS_REJECTED
 	default:
-		return live, events.Progress_PROGRESS_IN_REVIEW
+		return live, storedpb.Progress_PROGRESS_IN_REVIEW
 	}
 }
 
 // approved is revisions for content that counts as approved, and that only a schedule can hold back.
-func (to merged) approved(d *Decision) (live *events.Content, progress events.Progress) {
+func (to merged) approved(d *Decision) (live *storedpb.Content, progress storedpb.Progress) {
 	switch {
 	case to.publishAt <= d.given.Now:
-		return to.content, events.Progress_PROGRESS_NONE
+		return to.content, storedpb.Progress_PROGRESS_NONE
 	case to.publishAt != d.PublishAt:
-		return nil, events.Progress_PROGRESS_SCHEDULED
+		return nil, storedpb.Progress_PROGRESS_SCHEDULED
 	case d.Live.Exists() && sameContent(d.LiveContent, to.content): // The stored schedule was that of an edit, which the row drops.
-		return to.content, events.Progress_PROGRESS_NONE
+		return to.content, storedpb.Progress_PROGRESS_NONE
 	default:
-		return d.LiveContent, events.Progress_PROGRESS_SCHEDULED
+		return d.LiveContent, storedpb.Progress_PROGRESS_SCHEDULED
 	}
 }
 
@@ -182,7 +183,7 @@ func (c Import) closed() bool {
 
 // liveContent returns the approved revision that the row brings, or nil. An export gives other states for exactly the
 // closed rows. Where they do not match, a column was dropped or a state changed, and a lock may have been lost with it.
-func (c Import) liveContent() *events.Content {
+func (c Import) liveContent() *storedpb.Content {
 	if c.Live == nil || c.closed() != (len(c.OtherStates) > 0) {
 		return nil
 	}
@@ -191,12 +192,12 @@ func (c Import) liveContent() *events.Content {
 	return live
 }
 
-func sameContent(a, b *events.Content) bool { return len(Diff(a, b)) == 0 }
+func sameContent(a, b *storedpb.Content) bool { return len(Diff(a, b)) == 0 }
 
 // emitMerged takes an event for each text that is new, since a log entry has one text.
 // The first already has the archive private, locked or in the trash, so viewers see nothing in between.
 func (c Import) emitMerged(d *Decision, to merged) {
-	pendingBesideLive := to.live != nil && to.progress != events.Progress_PROGRESS_NONE
+	pendingBesideLive := to.live != nil && to.progress != storedpb.Progress_PROGRESS_NONE
 	if pendingBesideLive && (!d.Live.Exists() || !sameContent(d.LiveContent, to.live)) {
 		d.emitImported(c.event(d, to), to.live)
 	}
@@ -207,18 +208,18 @@ func (c Import) emitMerged(d *Decision, to merged) {
 	if d.Locked && to.reasons.Lock != d.Reasons.Lock {
 		row := c.event(d, to)
 		row.KeepRevisions, row.ExplainsLock = true, true
-		d.emitWith(&events.Event_Imported{Imported: row}, nil, to.reasons.Lock)
+		d.emitWith(&storedpb.Event_Imported{Imported: row}, nil, to.reasons.Lock)
 	}
-	if d.Progress == events.Progress_PROGRESS_REJECTED && to.reasons.Reject != d.Reasons.Reject {
+	if d.Progress == storedpb.Progress_PROGRESS_REJECTED && to.reasons.Reject != d.Reasons.Reject {
 		row := c.event(d, to)
 		row.KeepRevisions, row.ExplainsRejection = true, true
-		d.emitWith(&events.Event_Imported{Imported: row}, nil, to.reasons.Reject)
+		d.emitWith(&storedpb.Event_Imported{Imported: row}, nil, to.reasons.Reject)
 	}
 }
 
 // event returns an event with the facts that are not about revisions.
-func (c Import) event(d *Decision, to merged) *events.Imported {
-	row := &events.Imported{
+func (c Import) event(d *Decision, to merged) *storedpb.Imported {
+	row := &storedpb.Imported{
 		Mid:         int64(c.MID),
 		Channel:     orStored(c, FieldChannel, c.Channel, d.Channel),
 		Private:     to.private,
@@ -230,16 +231,16 @@ func (c Import) event(d *Decision, to merged) *events.Imported {
 	}
 	if to.live != nil && !to.private && !to.locked && !to.trashed {
 		// An old video must not look as if it came out on the day of the import.
-		var scheduled events.Time
-		if to.progress == events.Progress_PROGRESS_NONE {
+		var scheduled eventlog.Time
+		if to.progress == storedpb.Progress_PROGRESS_NONE {
 			scheduled = to.publishAt
 		}
 		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, scheduled, c.CreatedAt))
 	}
 	if to.trashed {
-		row.PurgeAt, row.Remover = int64(d.given.purgeAt()), events.Remover_REMOVER_CREATOR
+		row.PurgeAt, row.Remover = int64(d.given.purgeAt()), storedpb.Remover_REMOVER_CREATOR
 		if to.byStaff {
-			row.Remover, row.TakeOver = events.Remover_REMOVER_STAFF, d.Trashed()
+			row.Remover, row.TakeOver = storedpb.Remover_REMOVER_STAFF, d.Trashed()
 		}
 	}
 	return row

@@ -9,7 +9,6 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -77,14 +76,14 @@ func TestWhatARowLeavesOutStays(t *testing.T) {
 	hiddenByOwner.Visibility, later.PublishAt, rejected.Reasons.Reject = private, 50, "blurred"
 	for _, row := range []archive.Import{fullRow(locked), fullRow(deleted), fullRow(inReview), exportedRow(locked), hiddenByOwner, later, rejected} {
 		l := given(t, row)
-		want := l.Row(events.Counts{})
+		want := l.Row(archive.Counts{})
 		types, err := l.when(titleOnly("one"))
 		same(t, "refusal", reasonOf(err), "")
 		same(t, "events for the same title", types, nil)
 
 		_, err = l.when(titleOnly("two"))
 		same(t, "refusal", reasonOf(err), "")
-		got := l.Row(events.Counts{})
+		got := l.Row(archive.Counts{})
 		want.Title = "two"
 		if row.Live != nil {
 			want.OtherStates = []apiv1.State{inReview}

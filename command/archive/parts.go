@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -18,8 +18,8 @@ type PartInput struct {
 	Duration *int32
 }
 
-func (p PartInput) over(base *events.Part, cid idgen.CID) *events.Part {
-	part := &events.Part{
+func (p PartInput) over(base *storedpb.Part, cid idgen.CID) *storedpb.Part {
+	part := &storedpb.Part{
 		Cid:             int64(cid),
 		Filename:        cmp.Or(p.Filename, base.GetFilename()),
 		Title:           base.GetTitle(),
@@ -36,9 +36,9 @@ func (p PartInput) over(base *events.Part, cid idgen.CID) *events.Part {
 
 // numberParts builds parts that stand on their own. One without a cid takes
 // that of the old part in its place, so importing a row again changes nothing.
-func numberParts(inputs []PartInput, old []*events.Part, fresh []idgen.CID) []*events.Part {
+func numberParts(inputs []PartInput, old []*storedpb.Part, fresh []idgen.CID) []*storedpb.Part {
 	named := namedCIDs(inputs)
-	parts := make([]*events.Part, len(inputs))
+	parts := make([]*storedpb.Part, len(inputs))
 	for i, input := range inputs {
 		cid := input.CID
 		if cid == 0 && i < len(old) && !named[idgen.CID(old[i].GetCid())] {
@@ -54,10 +54,10 @@ func numberParts(inputs []PartInput, old []*events.Part, fresh []idgen.CID) []*e
 
 // editParts builds the new list of parts. Each input finds its old part by cid,
 // or failing that by filename, and is otherwise new.
-func editParts(inputs []PartInput, old []*events.Part, fresh []idgen.CID) ([]*events.Part, error) {
+func editParts(inputs []PartInput, old []*storedpb.Part, fresh []idgen.CID) ([]*storedpb.Part, error) {
 	named := namedCIDs(inputs)
-	byCID := make(map[idgen.CID]*events.Part, len(old))
-	byFile := make(map[string][]*events.Part, len(old))
+	byCID := make(map[idgen.CID]*storedpb.Part, len(old))
+	byFile := make(map[string][]*storedpb.Part, len(old))
 	for _, part := range old {
 		cid := idgen.CID(part.GetCid())
 		byCID[cid] = part
@@ -67,7 +67,7 @@ func editParts(inputs []PartInput, old []*events.Part, fresh []idgen.CID) ([]*ev
 	}
 
 	var bad fault.Fields
-	parts := make([]*events.Part, len(inputs))
+	parts := make([]*storedpb.Part, len(inputs))
 	for i, input := range inputs {
 		switch same := byFile[input.Filename]; {
 		case input.CID != 0 && byCID[input.CID] == nil:
@@ -93,7 +93,7 @@ func namedCIDs(inputs []PartInput) map[idgen.CID]bool {
 	return named
 }
 
-func samePart(a, b *events.Part) bool {
+func samePart(a, b *storedpb.Part) bool {
 	return a.GetCid() == b.GetCid() && a.GetFilename() == b.GetFilename() &&
 		a.GetTitle() == b.GetTitle() && a.GetDurationSeconds() == b.GetDurationSeconds()
 }

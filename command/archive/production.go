@@ -4,7 +4,8 @@ import (
 	"slices"
 
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -12,42 +13,42 @@ import (
 type Failure struct {
 	Step    string
 	CID     idgen.CID // zero for a step on the whole archive
-	Message events.Position
+	Message eventlog.Position
 }
 
-func failureOf(f *events.Failure) Failure {
-	return Failure{Step: f.GetStep(), CID: idgen.CID(f.GetCid()), Message: events.Position(f.GetMessage())}
+func failureOf(f *storedpb.Failure) Failure {
+	return Failure{Step: f.GetStep(), CID: idgen.CID(f.GetCid()), Message: eventlog.Position(f.GetMessage())}
 }
 
-func (f Failure) stored() *events.Failure {
+func (f Failure) stored() *storedpb.Failure {
 	if f == (Failure{}) {
 		return nil
 	}
-	return &events.Failure{Step: f.Step, Cid: int64(f.CID), Message: int64(f.Message)}
+	return &storedpb.Failure{Step: f.Step, Cid: int64(f.CID), Message: int64(f.Message)}
 }
 
 // Due returns when the archive or its run next needs a Wake, or zero for never.
-func (a Archive) Due() events.Time { return events.Earliest(a.State.Due(), flow.Due(a.Run)) }
+func (a Archive) Due() eventlog.Time { return eventlog.Earliest(a.State.Due(), flow.Due(a.Run)) }
 
 // halted reports whether work on the pending revision would be wasted.
-func (s State) halted() bool { return s.Trashed() || s.Progress == events.Progress_PROGRESS_REJECTED }
+func (s State) halted() bool { return s.Trashed() || s.Progress == storedpb.Progress_PROGRESS_REJECTED }
 
 // Queues returns where workers, reviewers and staff should find the archive.
-func (a Archive) Queues() []flow.Queue {
-	inReview := a.Progress == events.Progress_PROGRESS_IN_REVIEW
+func (a Archive) Queues() []eventlog.Queue {
+	inReview := a.Progress == storedpb.Progress_PROGRESS_IN_REVIEW
 	switch {
 	case a.halted():
 		return nil
 	case a.Run == nil && inReview:
-		return []flow.Queue{{Step: flow.Review, Status: flow.Waiting, Since: a.RevisedAt, Tasks: 1}}
+		return []eventlog.Queue{{Step: flow.Review, Status: flow.InQueue(flow.Waiting), Since: a.RevisedAt, Tasks: 1}}
 	default:
-		return slices.DeleteFunc(flow.Queues(a.Run), func(q flow.Queue) bool { return q.Step == flow.Review && !inReview })
+		return slices.DeleteFunc(flow.Queues(a.Run), func(q eventlog.Queue) bool { return q.Step == flow.Review && !inReview })
 	}
 }
 
 // plan returns the start of production for content that is about to become the
 // pending revision, or nil under the default flow. An archive in flight keeps its flow.
-func (d *Decision) plan(channel string, content *events.Content) *events.StepEvent {
+func (d *Decision) plan(channel string, content *storedpb.Content) *storedpb.StepEvent {
 	revision := flow.Revision{Number: d.LastRevision + 1, Content: content, Trace: d.given.Trace, Live: d.LiveContent}
 	chosen := d.given.Flows.Choose(channel, content.GetCategoryId())
 	if d.Run != nil || d.Pending.Exists() && !d.Imported { // An imported revision began on no flow.
@@ -60,18 +61,18 @@ func (d *Decision) plan(channel string, content *events.Content) *events.StepEve
 }
 
 // reviewWaits reports whether a plan has other steps before its review.
-func reviewWaits(plan *events.StepEvent) bool {
+func reviewWaits(plan *storedpb.StepEvent) bool {
 	return flow.ReviewOf(plan.GetPlan()).GetStatus() == flow.Blocked
 }
 
 // produce applies an event, if there is one, to the run.
-func (d *Decision) produce(event *events.StepEvent, message string) {
+func (d *Decision) produce(event *storedpb.StepEvent, message string) {
 	if event == nil {
 		return
 	}
 	entry := d.nextEntry()
 	// The position makes a version that rises from run to run and from era to era.
-	entry.Kind, entry.Version = events.KindStep, events.Version(d.given.Era.Floor()+int64(entry.Position))
+	entry.Type, entry.Version = eventlog.TypeStep, eventlog.Version(d.given.Era.Floor()+int64(entry.Position))
 	about := d.Run
 	if d.Run = flow.Evolve(d.Run, entry, event); d.Run != nil {
 		about = d.Run
@@ -89,8 +90,8 @@ func (d *Decision) settle() {
 	if d.Pending.Exists() {
 		d.produce(flow.Advance(d.Run, d.given.Now), "")
 		progress, failure := standing(d.Run)
-		if d.Progress != events.Progress_PROGRESS_REJECTED && (progress != d.Progress || failure != d.Failure) {
-			d.emit(&events.Event_Progressed{Progressed: &events.Progressed{Progress: progress, Failure: failure.stored()}})
+		if d.Progress != storedpb.Progress_PROGRESS_REJECTED && (progress != d.Progress || failure != d.Failure) {
+			d.emit(&storedpb.Event_Progressed{Progressed: &storedpb.Progressed{Progress: progress, Failure: failure.stored()}})
 		}
 	}
 	if !d.Pending.Exists() {
@@ -98,15 +99,15 @@ func (d *Decision) settle() {
 	}
 }
 
-func standing(run *events.Run) (events.Progress, Failure) {
+func standing(run *storedpb.Run) (storedpb.Progress, Failure) {
 	switch failed := flow.FirstFailed(run); {
 	case failed != nil:
-		return events.Progress_PROGRESS_FAILED, Failure{Step: failed.GetStep(), CID: idgen.CID(failed.GetCid()), Message: events.Position(failed.GetMessage())}
+		return storedpb.Progress_PROGRESS_FAILED, Failure{Step: failed.GetStep(), CID: idgen.CID(failed.GetCid()), Message: eventlog.Position(failed.GetMessage())}
 	case flow.Finished(run):
-		return events.Progress_PROGRESS_SCHEDULED, Failure{}
+		return storedpb.Progress_PROGRESS_SCHEDULED, Failure{}
 	case flow.ReviewOf(run).GetStatus() == flow.Waiting:
-		return events.Progress_PROGRESS_IN_REVIEW, Failure{}
+		return storedpb.Progress_PROGRESS_IN_REVIEW, Failure{}
 	default:
-		return events.Progress_PROGRESS_PROCESSING, Failure{}
+		return storedpb.Progress_PROGRESS_PROCESSING, Failure{}
 	}
 }

@@ -13,7 +13,8 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -63,7 +64,7 @@ func (l *life) refuses(cmd archive.Command, reason string) {
 	same(l.t, "refusal", string(reasonOf(err)), reason)
 }
 
-func (l *life) claim(step string) events.Version {
+func (l *life) claim(step string) eventlog.Version {
 	l.t.Helper()
 	if l.must(archive.Claim{Step: step, Tasks: 1}); len(l.leases) == 0 {
 		l.t.Fatalf("no task of %s is waiting", step)
@@ -92,7 +93,7 @@ func (l *life) stands(want string) {
 	same(l.t, "standing", strings.ToLower(got), want)
 }
 
-func completed(lease events.Version) archive.Answer {
+func completed(lease eventlog.Version) archive.Answer {
 	return archive.Answer{Lease: lease, Outcome: archive.Completed}
 }
 
@@ -184,7 +185,7 @@ func TestRandomProductions(t *testing.T) {
 	random, opened := rand.New(rand.NewPCG(3, 4)), 0
 	for range 150 {
 		l := producing(t, studio, "a", "b")
-		encoded, approved, leases := map[string]bool{}, map[int32]bool{}, []events.Version{0}
+		encoded, approved, leases := map[string]bool{}, map[int32]bool{}, []eventlog.Version{0}
 		for range 120 {
 			lease := leases[max(len(leases)-1-random.IntN(3), 0)]
 			claim := archive.Claim{Step: []string{"encode", "thumb", "ship"}[random.IntN(3)], Tasks: 2}
@@ -237,20 +238,20 @@ func TestRandomProductions(t *testing.T) {
 func (l *life) replays() {
 	l.t.Helper()
 	var (
-		run      *events.Run
+		run      *storedpb.Run
 		timeline flow.Timeline
 	)
-	log := slices.Concat(l.log, []events.Entry{{}})
+	log := slices.Concat(l.log, []eventlog.Entry{{}})
 	for i, entry := range l.log {
 		testenv.OK(l.t, timeline.Add(entry, log[i+1]))
-		if entry.Kind == events.KindStep {
-			event, err := entry.StepEvent()
+		if entry.Type == eventlog.TypeStep {
+			event, err := storedpb.StepEventOf(entry)
 			testenv.OK(l.t, err)
 			run = flow.Evolve(run, entry, event)
 		}
 	}
 	same(l.t, "the run replays", proto.Equal(run, l.Run), true)
-	got, want := map[string]events.TaskStatus{}, map[string]events.TaskStatus{}
+	got, want := map[string]storedpb.TaskStatus{}, map[string]storedpb.TaskStatus{}
 	for _, span := range timeline.Spans(l.now) {
 		if span.Current {
 			got[fmt.Sprint(span.Step, span.CID)] = span.Status
@@ -269,7 +270,7 @@ func TestTheDefaultFlowHasATimeline(t *testing.T) {
 		got      []string
 	)
 	for _, entry := range l.log {
-		testenv.OK(t, timeline.Add(entry, events.Entry{}))
+		testenv.OK(t, timeline.Add(entry, eventlog.Entry{}))
 	}
 	for _, span := range timeline.Spans(10) {
 		got = append(got, fmt.Sprint(span.Revision, span.Status, span.Wait, span.Current))
@@ -281,7 +282,7 @@ func TestTheDefaultFlowHasATimeline(t *testing.T) {
 
 func TestAnImportedVideoKeepsItsAge(t *testing.T) {
 	row := imported("old", apiv1.State_STATE_OPEN)
-	row.CreatedAt = events.TimeOf(time.Date(2021, 1, 1, 0, 0, 0, 0, time.UTC))
+	row.CreatedAt = eventlog.TimeOf(time.Date(2021, 1, 1, 0, 0, 0, 0, time.UTC))
 	same(t, "published", given(t, row).PublishedAt, row.CreatedAt)
 	row.Visibility = apiv1.Visibility_VISIBILITY_PRIVATE
 	same(t, "published while private", given(t, row).PublishedAt, 0)

@@ -1,21 +1,22 @@
 package archive
 
 import (
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
 // Reclose repeats changes that hid an archive, and that its shard has lost. It never makes one more public.
 type Reclose struct {
 	// Version is the one that the changes were chosen for.
-	Version events.Version
+	Version eventlog.Version
 
 	Private    bool
-	PublishAt  events.Time // a later time for the pending revision, unless zero
+	PublishAt  eventlog.Time // a later time for the pending revision, unless zero
 	Lock       bool
 	LockReason string
-	Remover    events.Remover // puts it in the trash, unless unspecified
-	Keep       bool           // the trash's timer is not set
+	Remover    storedpb.Remover // puts it in the trash, unless unspecified
+	Keep       bool             // the trash's timer is not set
 	Purge      bool
 }
 
@@ -30,17 +31,17 @@ func (c Reclose) decide(d *Decision) error {
 		return ErrVersionMoved
 	}
 	if c.Private && !d.Private {
-		d.emit(&events.Event_VisibilityChanged{VisibilityChanged: &events.VisibilityChanged{Private: true}})
+		d.emit(&storedpb.Event_VisibilityChanged{VisibilityChanged: &storedpb.VisibilityChanged{Private: true}})
 	}
 	if c.PublishAt > d.PublishAt && d.Pending.Exists() {
-		d.emit(&events.Event_Rescheduled{Rescheduled: &events.Rescheduled{PublishAt: int64(c.PublishAt)}})
+		d.emit(&storedpb.Event_Rescheduled{Rescheduled: &storedpb.Rescheduled{PublishAt: int64(c.PublishAt)}})
 	}
 	if c.Lock {
 		if err := (Lock{Reason: c.LockReason}).decide(d); err != nil {
 			return err
 		}
 	}
-	if c.Remover != events.Remover_REMOVER_UNSPECIFIED {
+	if c.Remover != storedpb.Remover_REMOVER_UNSPECIFIED {
 		purgeAt := d.given.purgeAt()
 		if c.Keep {
 			purgeAt = 0

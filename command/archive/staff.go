@@ -3,7 +3,7 @@ package archive
 import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -40,17 +40,17 @@ func (c Review) decide(d *Decision) error {
 	switch {
 	case task.GetStatus() == flow.Blocked:
 		return fault.New(fault.Precondition, "NOT_READY_FOR_REVIEW", "the steps before the review of revision %d are not done; its timeline shows them", c.Revision)
-	case d.Progress != events.Progress_PROGRESS_IN_REVIEW && task.GetStatus() != flow.Waiting:
-		if rejected := d.Progress == events.Progress_PROGRESS_REJECTED; rejected != reject {
+	case d.Progress != storedpb.Progress_PROGRESS_IN_REVIEW && task.GetStatus() != flow.Waiting:
+		if rejected := d.Progress == storedpb.Progress_PROGRESS_REJECTED; rejected != reject {
 			return fault.New(fault.Conflict, "ALREADY_REVIEWED",
 				"revision %d already has the opposite verdict; an approved archive can be locked, and a rejected one edited", c.Revision)
 		}
 	case reject:
 		d.produce(flow.Reject(task), "")
-		d.emitWith(&events.Event_Rejected{Rejected: &events.Rejected{Explained: c.Reason != ""}}, nil, c.Reason)
+		d.emitWith(&storedpb.Event_Rejected{Rejected: &storedpb.Rejected{Explained: c.Reason != ""}}, nil, c.Reason)
 	default:
 		d.produce(flow.Pass(task), "")
-		d.emitWith(&events.Event_Approved{Approved: &events.Approved{Processing: !flow.Finished(d.Run)}}, nil, c.Reason)
+		d.emitWith(&storedpb.Event_Approved{Approved: &storedpb.Approved{Processing: !flow.Finished(d.Run)}}, nil, c.Reason)
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (c Lock) Validate() error { return validateReason(c.Reason) }
 
 func (c Lock) decide(d *Decision) error {
 	if !d.Locked || c.Reason != "" && c.Reason != d.Reasons.Lock {
-		d.emitWith(&events.Event_Locked{Locked: &events.Locked{Explained: c.Reason != ""}}, nil, c.Reason)
+		d.emitWith(&storedpb.Event_Locked{Locked: &storedpb.Locked{Explained: c.Reason != ""}}, nil, c.Reason)
 	}
 	return nil
 }
@@ -76,7 +76,7 @@ func (c Unlock) Validate() error { return validateReason(c.Reason) }
 
 func (c Unlock) decide(d *Decision) error {
 	if d.Locked {
-		d.emitWith(&events.Event_Unlocked{Unlocked: &events.Unlocked{}}, nil, c.Reason)
+		d.emitWith(&storedpb.Event_Unlocked{Unlocked: &storedpb.Unlocked{}}, nil, c.Reason)
 	}
 	return nil
 }

@@ -8,14 +8,15 @@ package archive
 
 import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
 // Revision is one numbered state of the content. The zero value is none.
 type Revision struct {
 	Number int32
-	Text   events.Position
+	Text   eventlog.Position
 }
 
 // Exists reports whether r is a revision.
@@ -26,37 +27,37 @@ func (r Revision) Exists() bool { return r.Number != 0 }
 type State struct {
 	MID     idgen.MID
 	Channel string
-	Version events.Version
+	Version eventlog.Version
 
-	LastRevision int32           // the highest number given; a discarded one is not reused
-	Live         Revision        // approved
-	Pending      Revision        // on its way to replace Live
-	Progress     events.Progress // of Pending
-	Failure      Failure         // while Progress is failed
-	RevisedAt    events.Time     // when the last revision was made
+	LastRevision int32             // the highest number given; a discarded one is not reused
+	Live         Revision          // approved
+	Pending      Revision          // on its way to replace Live
+	Progress     storedpb.Progress // of Pending
+	Failure      Failure           // while Progress is failed
+	RevisedAt    eventlog.Time     // when the last revision was made
 
 	Private   bool
 	Locked    bool
-	TrashedAt events.Time
-	Remover   events.Remover
-	PurgeAt   events.Time // when the trash purges it; zero for never
-	Purged    bool        // it keeps its aid, names no texts and is absent to everyone
-	Pristine  bool        // nothing but imports and their schedules has touched it
-	Shared    bool        // a legacy database holds it too
+	TrashedAt eventlog.Time
+	Remover   storedpb.Remover
+	PurgeAt   eventlog.Time // when the trash purges it; zero for never
+	Purged    bool          // it keeps its aid, names no texts and is absent to everyone
+	Pristine  bool          // nothing but imports and their schedules has touched it
+	Shared    bool          // a legacy database holds it too
 
 	// What the statistics of first openings group by, and leave out.
 	FirstCategory int32 // of the submit
 	Imported      bool
 	Scheduled     bool // its first revision to be produced had a time to open
 
-	CreatedAt   events.Time
-	UpdatedAt   events.Time
-	PublishedAt events.Time // when viewers could first see it
-	PublishAt   events.Time // Pending goes live no sooner
+	CreatedAt   eventlog.Time
+	UpdatedAt   eventlog.Time
+	PublishedAt eventlog.Time // when viewers could first see it
+	PublishAt   eventlog.Time // Pending goes live no sooner
 
-	RejectReason events.Position
-	LockReason   events.Position
-	ShownVersion events.Version // when what viewers see last changed
+	RejectReason eventlog.Position
+	LockReason   eventlog.Position
+	ShownVersion eventlog.Version // when what viewers see last changed
 }
 
 // Exists reports whether the archive was ever created.
@@ -74,7 +75,7 @@ func (s State) Working() Revision {
 }
 
 // Shown returns the text that viewers see, or zero if they see none.
-func (s State) Shown() events.Position {
+func (s State) Shown() eventlog.Position {
 	if s.Private || s.Locked || s.Trashed() {
 		return 0
 	}
@@ -82,17 +83,17 @@ func (s State) Shown() events.Position {
 }
 
 // Due returns when the archive next needs a Wake, or zero for never.
-func (s State) Due() events.Time {
-	if s.Progress == events.Progress_PROGRESS_SCHEDULED {
-		return events.Earliest(s.PublishAt, s.PurgeAt)
+func (s State) Due() eventlog.Time {
+	if s.Progress == storedpb.Progress_PROGRESS_SCHEDULED {
+		return eventlog.Earliest(s.PublishAt, s.PurgeAt)
 	}
 	return s.PurgeAt
 }
 
 // Texts returns the positions of the texts that Load needs.
-func (s State) Texts() []events.Position {
-	var texts []events.Position
-	for _, text := range [...]events.Position{s.Live.Text, s.Pending.Text, s.RejectReason, s.LockReason, s.Failure.Message} {
+func (s State) Texts() []eventlog.Position {
+	var texts []eventlog.Position
+	for _, text := range [...]eventlog.Position{s.Live.Text, s.Pending.Text, s.RejectReason, s.LockReason, s.Failure.Message} {
 		if text != 0 {
 			texts = append(texts, text)
 		}
@@ -107,13 +108,13 @@ func (s State) Status() apiv1.State {
 		return apiv1.State_STATE_DELETED
 	case s.Locked:
 		return apiv1.State_STATE_LOCKED
-	case s.Progress == events.Progress_PROGRESS_REJECTED:
+	case s.Progress == storedpb.Progress_PROGRESS_REJECTED:
 		return apiv1.State_STATE_REJECTED
-	case s.Progress == events.Progress_PROGRESS_FAILED:
+	case s.Progress == storedpb.Progress_PROGRESS_FAILED:
 		return apiv1.State_STATE_FAILED
-	case s.Progress == events.Progress_PROGRESS_PROCESSING:
+	case s.Progress == storedpb.Progress_PROGRESS_PROCESSING:
 		return apiv1.State_STATE_PROCESSING
-	case s.Progress == events.Progress_PROGRESS_SCHEDULED:
+	case s.Progress == storedpb.Progress_PROGRESS_SCHEDULED:
 		return apiv1.State_STATE_SCHEDULED
 	case s.Pending.Exists():
 		return apiv1.State_STATE_IN_REVIEW

@@ -5,7 +5,8 @@ import (
 	"strings"
 
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -55,7 +56,7 @@ func (c Claim) decide(d *Decision) error { //nolint:unparam // Command asks for 
 
 // Answer is what a worker says about the task that it holds.
 type Answer struct {
-	Lease   events.Version
+	Lease   eventlog.Version
 	Outcome Outcome
 	Message string // why it failed
 }
@@ -106,7 +107,7 @@ type Selection struct {
 }
 
 // choose returns the selected tasks that are in one of the statuses.
-func (s Selection) choose(d *Decision, statuses ...events.TaskStatus) (tasks []*events.Task, err error) {
+func (s Selection) choose(d *Decision, statuses ...storedpb.TaskStatus) (tasks []*storedpb.Task, err error) {
 	if d.Trashed() {
 		return nil, ErrTrashed
 	}
@@ -144,7 +145,7 @@ func (c Retry) Validate() error {
 }
 
 func (c Retry) decide(d *Decision) error {
-	statuses := []events.TaskStatus{flow.Failed}
+	statuses := []storedpb.TaskStatus{flow.Failed}
 	if c.Force && c.Step != "" {
 		statuses = append(statuses, flow.BackingOff, flow.Running)
 	}

@@ -5,7 +5,8 @@ import (
 	"errors"
 
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -16,28 +17,28 @@ type Delete struct{}
 func (Delete) Validate() error { return nil }
 
 func (Delete) decide(d *Decision) error {
-	remover := events.Remover_REMOVER_STAFF
+	remover := storedpb.Remover_REMOVER_STAFF
 	if d.given.ByCreator {
-		remover = events.Remover_REMOVER_CREATOR
+		remover = storedpb.Remover_REMOVER_CREATOR
 	}
 	d.trash(remover, d.given.purgeAt())
 	return nil
 }
 
 // trash keeps the time to be purged of an archive that is in the trash already.
-func (d *Decision) trash(remover events.Remover, purgeAt events.Time) {
+func (d *Decision) trash(remover storedpb.Remover, purgeAt eventlog.Time) {
 	switch {
 	case !d.Trashed():
-		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(purgeAt), Remover: remover}})
-	case remover == events.Remover_REMOVER_STAFF && d.Remover != remover:
-		d.emit(&events.Event_Deleted{Deleted: &events.Deleted{PurgeAt: int64(d.PurgeAt), Remover: remover}})
+		d.emit(&storedpb.Event_Deleted{Deleted: &storedpb.Deleted{PurgeAt: int64(purgeAt), Remover: remover}})
+	case remover == storedpb.Remover_REMOVER_STAFF && d.Remover != remover:
+		d.emit(&storedpb.Event_Deleted{Deleted: &storedpb.Deleted{PurgeAt: int64(d.PurgeAt), Remover: remover}})
 	}
 }
 
 // Restore takes an archive out of the trash, to where it stood before. What staff removed, only staff restore.
 type Restore struct {
 	// Remover is what the log says of an archive whose State does not say who removed it.
-	Remover events.Remover
+	Remover storedpb.Remover
 }
 
 var (
@@ -55,14 +56,14 @@ func (c Restore) decide(d *Decision) error {
 	}
 	if d.given.ByCreator {
 		switch cmp.Or(d.Remover, c.Remover) {
-		case events.Remover_REMOVER_CREATOR:
-		case events.Remover_REMOVER_UNSPECIFIED:
+		case storedpb.Remover_REMOVER_CREATOR:
+		case storedpb.Remover_REMOVER_UNSPECIFIED:
 			return ErrRemoverUnknown
 		default:
 			return errStaffRemoved
 		}
 	}
-	d.emit(&events.Event_Restored{Restored: &events.Restored{}})
+	d.emit(&storedpb.Event_Restored{Restored: &storedpb.Restored{}})
 	d.releaseIfDue()
 	return nil
 }
@@ -87,5 +88,5 @@ func (Purge) decide(d *Decision) error {
 
 func (d *Decision) purge() {
 	d.produce(flow.End(d.Run), "")
-	d.emit(&events.Event_Purged{Purged: &events.Purged{}})
+	d.emit(&storedpb.Event_Purged{Purged: &storedpb.Purged{}})
 }

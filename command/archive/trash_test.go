@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 func TestWhatStaffRemovedOnlyStaffRestore(t *testing.T) {
@@ -44,7 +44,7 @@ func TestNobodyPurgesALockedArchive(t *testing.T) {
 	_, err = l.when(archive.Purge{})
 	same(t, "the purge", string(reasonOf(err)), "ARCHIVE_LOCKED")
 
-	l.now += events.Time(2 * time.Hour.Microseconds())
+	l.now += eventlog.Time(2 * time.Hour.Microseconds())
 	types, _ := l.when(archive.Wake{})
 	same(t, "the timer's events", types, nil)
 	_, _ = l.when(archive.Unlock{})

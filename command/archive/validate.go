@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -27,7 +27,7 @@ const (
 	MaxChannel     = 100
 )
 
-var maxTime = events.TimeOf(time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC))
+var maxTime = eventlog.TimeOf(time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC))
 
 // occasion decides what a list of parts must have.
 type occasion int
@@ -83,7 +83,7 @@ func checkOwner(bad *fault.Fields, mid idgen.MID, channel string) {
 	checkText(bad, "channel", channel, MaxChannel)
 }
 
-func checkTime(bad *fault.Fields, name string, t events.Time) {
+func checkTime(bad *fault.Fields, name string, t eventlog.Time) {
 	if t < 0 || t > maxTime {
 		bad.Add(name, "must be between the years 1970 and 9999")
 	}

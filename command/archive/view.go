@@ -2,11 +2,11 @@ package archive
 
 import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 )
 
 // OwnerView returns the archive as its creator and staff see it.
-func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
+func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 	c := a.Content
 	view := &apiv1.Archive{
 		Aid:          int64(a.AID),
@@ -36,7 +36,7 @@ func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
 		RejectReason: a.Reasons.Reject,
 		LockReason:   a.Reasons.Lock,
 
-		DeletedByStaff: a.Remover == events.Remover_REMOVER_STAFF,
+		DeletedByStaff: a.Remover == storedpb.Remover_REMOVER_STAFF,
 	}
 	if f := a.Failure; f != (Failure{}) {
 		view.Failure = &apiv1.Failure{Step: f.Step, Cid: int64(f.CID), Reason: a.Reasons.Failure}
@@ -48,14 +48,14 @@ func (a Archive) OwnerView(counts events.Counts) *apiv1.Archive {
 }
 
 // ContentView returns a revision as workers and reviewers see it.
-func ContentView(c *events.Content) *apiv1.Content {
+func ContentView(c *storedpb.Content) *apiv1.Content {
 	return &apiv1.Content{
 		Title: c.GetTitle(), Description: c.GetDescription(), Tags: c.GetTags(), CategoryId: c.GetCategoryId(),
 		CoverUrl: c.GetCoverUrl(), Copyright: apiv1.Copyright(c.GetCopyright()), Source: c.GetSource(), Parts: partsView(c),
 	}
 }
 
-func partsView(c *events.Content) []*apiv1.Part {
+func partsView(c *storedpb.Content) []*apiv1.Part {
 	parts := make([]*apiv1.Part, len(c.GetParts()))
 	for i, p := range c.GetParts() {
 		parts[i] = &apiv1.Part{Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()}
@@ -91,41 +91,41 @@ func (a Archive) PublicView() *apiv1.PublicArchive {
 }
 
 // CountsView returns signed totals as they are shown: never below zero.
-func CountsView(c events.Counts) *apiv1.Counts {
+func CountsView(c Counts) *apiv1.Counts {
 	return &apiv1.Counts{
-		View:     max(c[events.View], 0),
-		Like:     max(c[events.Like], 0),
-		Coin:     max(c[events.Coin], 0),
-		Favorite: max(c[events.Favorite], 0),
-		Share:    max(c[events.Share], 0),
-		Reply:    max(c[events.Reply], 0),
-		Danmaku:  max(c[events.Danmaku], 0),
+		View:     max(c[View], 0),
+		Like:     max(c[Like], 0),
+		Coin:     max(c[Coin], 0),
+		Favorite: max(c[Favorite], 0),
+		Share:    max(c[Share], 0),
+		Reply:    max(c[Reply], 0),
+		Danmaku:  max(c[Danmaku], 0),
 	}
 }
 
 // CountsOf is the inverse of CountsView.
-func CountsOf(c *apiv1.Counts) events.Counts {
-	return events.Counts{
-		events.View:     c.GetView(),
-		events.Like:     c.GetLike(),
-		events.Coin:     c.GetCoin(),
-		events.Favorite: c.GetFavorite(),
-		events.Share:    c.GetShare(),
-		events.Reply:    c.GetReply(),
-		events.Danmaku:  c.GetDanmaku(),
+func CountsOf(c *apiv1.Counts) Counts {
+	return Counts{
+		View:     c.GetView(),
+		Like:     c.GetLike(),
+		Coin:     c.GetCoin(),
+		Favorite: c.GetFavorite(),
+		Share:    c.GetShare(),
+		Reply:    c.GetReply(),
+		Danmaku:  c.GetDanmaku(),
 	}
 }
 
 // ChangedFields names the fields of a creator's that an event changed.
-func ChangedFields(event *events.Event) []string {
+func ChangedFields(event *storedpb.Event) []string {
 	switch c := event.GetChange().(type) {
-	case *events.Event_Edited:
+	case *storedpb.Event_Edited:
 		return c.Edited.GetFields()
-	case *events.Event_Imported:
+	case *storedpb.Event_Imported:
 		return c.Imported.GetFields()
-	case *events.Event_VisibilityChanged:
+	case *storedpb.Event_VisibilityChanged:
 		return []string{string(FieldVisibility)}
-	case *events.Event_Rescheduled:
+	case *storedpb.Event_Rescheduled:
 		return []string{string(FieldPublishAt)}
 	default:
 		return nil

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 )
 
 // The limits and defaults of a flow file.
@@ -43,12 +43,12 @@ type Set struct{ routes []route }
 type route struct {
 	channels   []string
 	categories []int32
-	flow       *events.Flow
+	flow       *storedpb.Flow
 }
 
 // Choose returns the first flow that matches, or nil for the default flow: one
 // review, which needs no run.
-func (s Set) Choose(channel string, category int32) *events.Flow {
+func (s Set) Choose(channel string, category int32) *storedpb.Flow {
 	for _, r := range s.routes {
 		if (r.channels == nil || slices.Contains(r.channels, channel)) && (r.categories == nil || slices.Contains(r.categories, category)) {
 			return r.flow
@@ -132,7 +132,7 @@ func Parse(text []byte) (Set, error) {
 	return set, nil
 }
 
-func (f flowSpec) build(earlier Set) (*events.Flow, error) {
+func (f flowSpec) build(earlier Set) (*storedpb.Flow, error) {
 	for _, r := range earlier.routes {
 		if r.flow.GetName() == f.Name {
 			return nil, errors.New("its name is used twice")
@@ -157,7 +157,7 @@ func (f flowSpec) build(earlier Set) (*events.Flow, error) {
 		}
 		specs[spec.Name] = spec
 	}
-	flow := &events.Flow{Name: f.Name, Priority: int32(f.Priority)}
+	flow := &storedpb.Flow{Name: f.Name, Priority: int32(f.Priority)}
 	for _, spec := range f.Steps {
 		if _, err := place(flow, specs, []string{spec.Name}); err != nil {
 			return nil, err
@@ -170,7 +170,7 @@ func (f flowSpec) build(earlier Set) (*events.Flow, error) {
 }
 
 // place adds the last step of path to the flow, behind all that it waits for.
-func place(flow *events.Flow, specs map[string]stepSpec, path []string) (*events.FlowStep, error) {
+func place(flow *storedpb.Flow, specs map[string]stepSpec, path []string) (*storedpb.FlowStep, error) {
 	name := path[len(path)-1]
 	if first := slices.Index(path, name); first < len(path)-1 {
 		return nil, fmt.Errorf("its steps form a cycle: %s", strings.Join(path[first:], " after "))
@@ -197,8 +197,8 @@ func place(flow *events.Flow, specs map[string]stepSpec, path []string) (*events
 	return step, nil
 }
 
-func (s stepSpec) build() (*events.FlowStep, error) {
-	step := &events.FlowStep{Name: s.Name, PerPart: s.Per == "part", Inputs: s.Inputs, Skippable: s.OnFailure == "skip"}
+func (s stepSpec) build() (*storedpb.FlowStep, error) {
+	step := &storedpb.FlowStep{Name: s.Name, PerPart: s.Per == "part", Inputs: s.Inputs, Skippable: s.OnFailure == "skip"}
 	switch {
 	case !ValidName(s.Name):
 		return nil, errors.New("its name " + NameRule)

@@ -8,7 +8,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -74,14 +74,14 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		flows, _ := flow.Parse([]byte(text))
 		if chosen := flows.Choose("", 0); chosen != nil {
-			run := flow.Plan(chosen, flow.Revision{Number: 1, Content: &events.Content{Parts: []*events.Part{{Cid: 1}}}}, 1).GetPlan()
+			run := flow.Plan(chosen, flow.Revision{Number: 1, Content: &storedpb.Content{Parts: []*storedpb.Part{{Cid: 1}}}}, 1).GetPlan()
 			testenv.Equal(t, "the first task", run.GetTasks()[0].GetStatus(), flow.Waiting)
 		}
 	})
 }
 
 func TestStoredStatusesAreTheAPIs(t *testing.T) {
-	for number, name := range events.TaskStatus_name {
+	for number, name := range storedpb.TaskStatus_name {
 		testenv.Equal(t, "status", apiv1.StepStatus_name[number], strings.Replace(name, "TASK_", "STEP_", 1))
 	}
 }

@@ -6,7 +6,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 var contentFields = []string{"title", "description", "tags", "category_id", "cover_url", "copyright", "source", "parts"}
@@ -14,25 +15,25 @@ var contentFields = []string{"title", "description", "tags", "category_id", "cov
 // Revision is content to be produced, and what went before it.
 type Revision struct {
 	Number  int32
-	Content *events.Content
-	Trace   events.Trace
+	Content *storedpb.Content
+	Trace   eventlog.Trace
 
-	Live     *events.Content // nil if none
-	Replaced *events.Content // the pending revision that this one supersedes, if any
-	Run      *events.Run     // of Replaced
+	Live     *storedpb.Content // nil if none
+	Replaced *storedpb.Content // the pending revision that this one supersedes, if any
+	Run      *storedpb.Run     // of Replaced
 }
 
 // Plan starts a revision's production. A task whose input is as it was in the
 // replaced revision carries on where it stood, and one whose input is as in the
 // live revision has nothing to do. Every revision is reviewed.
-func Plan(flow *events.Flow, r Revision, now events.Time) *events.StepEvent {
+func Plan(flow *storedpb.Flow, r Revision, now eventlog.Time) *storedpb.StepEvent {
 	sinceReplaced, sinceLive := changes(flow, r.Replaced, r.Content), changes(flow, r.Live, r.Content)
-	earlier := make(map[key]*events.Task, len(r.Run.GetTasks()))
+	earlier := make(map[key]*storedpb.Task, len(r.Run.GetTasks()))
 	for _, task := range r.Run.GetTasks() {
 		earlier[keyOf(task)] = task
 	}
 
-	run := &events.Run{Flow: flow, Revision: r.Number, Trace: string(r.Trace)}
+	run := &storedpb.Run{Flow: flow, Revision: r.Number, Trace: string(r.Trace)}
 	var unfinished marks
 	for _, step := range flow.GetSteps() {
 		for _, task := range tasksOf(step, r.Content) {
@@ -56,26 +57,26 @@ func Plan(flow *events.Flow, r Revision, now events.Time) *events.StepEvent {
 			run.Tasks = append(run.Tasks, task)
 		}
 	}
-	return &events.StepEvent{Change: events.StepChange_STEP_CHANGE_PLANNED, Plan: run}
+	return &storedpb.StepEvent{Change: storedpb.StepChange_STEP_CHANGE_PLANNED, Plan: run}
 }
 
-func tasksOf(step *events.FlowStep, content *events.Content) (tasks []*events.Task) {
-	whole := &events.Task{Step: step.GetName()}
+func tasksOf(step *storedpb.FlowStep, content *storedpb.Content) (tasks []*storedpb.Task) {
+	whole := &storedpb.Task{Step: step.GetName()}
 	for _, part := range content.GetParts() {
 		seconds := int64(part.GetDurationSeconds())
 		if whole.Seconds += seconds; step.GetPerPart() {
-			tasks = append(tasks, &events.Task{Step: step.GetName(), Cid: part.GetCid(), Seconds: seconds})
+			tasks = append(tasks, &storedpb.Task{Step: step.GetName(), Cid: part.GetCid(), Seconds: seconds})
 		}
 	}
 	if step.GetPerPart() {
 		return tasks
 	}
-	return []*events.Task{whole}
+	return []*storedpb.Task{whole}
 }
 
 // changes marks the tasks whose input differs between two contents. What the
 // steps before a task produce is part of its input, but a verdict is not.
-func changes(flow *events.Flow, old, content *events.Content) (changed marks) {
+func changes(flow *storedpb.Flow, old, content *storedpb.Content) (changed marks) {
 	files := make(map[int64]string, len(old.GetParts()))
 	for _, part := range old.GetParts() {
 		files[part.GetCid()] = part.GetFilename()
@@ -124,7 +125,7 @@ func (m *marks) has(k key) bool { return m.set[k] }
 
 // before reports whether a task waits for one that is marked. Between two steps
 // per part, a part waits only for itself.
-func (m *marks) before(flow *events.Flow, step *events.FlowStep, cid int64) bool {
+func (m *marks) before(flow *storedpb.Flow, step *storedpb.FlowStep, cid int64) bool {
 	return slices.ContainsFunc(step.GetAfter(), func(name string) bool {
 		if stepOf(flow, name).GetPerPart() {
 			return m.has(key{name, cid})

@@ -13,7 +13,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // Review is the name of the step that staff do, by giving a verdict.
@@ -21,22 +22,22 @@ const Review = "review"
 
 // The statuses of a task.
 const (
-	Blocked    = events.TaskStatus_TASK_STATUS_BLOCKED
-	Waiting    = events.TaskStatus_TASK_STATUS_WAITING
-	Running    = events.TaskStatus_TASK_STATUS_RUNNING
-	BackingOff = events.TaskStatus_TASK_STATUS_BACKING_OFF
-	Failed     = events.TaskStatus_TASK_STATUS_FAILED
-	Rejected   = events.TaskStatus_TASK_STATUS_REJECTED
-	Passed     = events.TaskStatus_TASK_STATUS_PASSED
-	Skipped    = events.TaskStatus_TASK_STATUS_SKIPPED
-	Unchanged  = events.TaskStatus_TASK_STATUS_UNCHANGED
-	Superseded = events.TaskStatus_TASK_STATUS_SUPERSEDED
+	Blocked    = storedpb.TaskStatus_TASK_STATUS_BLOCKED
+	Waiting    = storedpb.TaskStatus_TASK_STATUS_WAITING
+	Running    = storedpb.TaskStatus_TASK_STATUS_RUNNING
+	BackingOff = storedpb.TaskStatus_TASK_STATUS_BACKING_OFF
+	Failed     = storedpb.TaskStatus_TASK_STATUS_FAILED
+	Rejected   = storedpb.TaskStatus_TASK_STATUS_REJECTED
+	Passed     = storedpb.TaskStatus_TASK_STATUS_PASSED
+	Skipped    = storedpb.TaskStatus_TASK_STATUS_SKIPPED
+	Unchanged  = storedpb.TaskStatus_TASK_STATUS_UNCHANGED
+	Superseded = storedpb.TaskStatus_TASK_STATUS_SUPERSEDED
 )
 
 // Decode reads a stored run. An empty one is nil.
-func Decode(stored []byte) (run *events.Run, err error) {
+func Decode(stored []byte) (run *storedpb.Run, err error) {
 	if len(stored) > 0 {
-		run = new(events.Run)
+		run = new(storedpb.Run)
 		if err := proto.Unmarshal(stored, run); err != nil {
 			return nil, fmt.Errorf("decode the run: %w", err)
 		}
@@ -45,8 +46,8 @@ func Decode(stored []byte) (run *events.Run, err error) {
 }
 
 // Evolve returns the run after the event that the entry holds.
-func Evolve(run *events.Run, at events.Entry, event *events.StepEvent) *events.Run {
-	if c := event.GetChange(); c == events.StepChange_STEP_CHANGE_PLANNED || c == events.StepChange_STEP_CHANGE_ENDED {
+func Evolve(run *storedpb.Run, at eventlog.Entry, event *storedpb.StepEvent) *storedpb.Run {
+	if c := event.GetChange(); c == storedpb.StepChange_STEP_CHANGE_PLANNED || c == storedpb.StepChange_STEP_CHANGE_ENDED {
 		return event.GetPlan()
 	}
 	tasks, changed := slices.Clone(run.GetTasks()), event.GetTasks()
@@ -56,14 +57,14 @@ func Evolve(run *events.Run, at events.Entry, event *events.StepEvent) *events.R
 		}
 		task := proto.CloneOf(changed[0])
 		switch {
-		case event.GetChange() == events.StepChange_STEP_CHANGE_CLAIMED:
+		case event.GetChange() == storedpb.StepChange_STEP_CHANGE_CLAIMED:
 			task.Lease = int64(at.Version)
 		case task.GetStatus() == Failed:
 			task.Message = int64(at.Position)
 		}
 		tasks[i], changed = task, changed[1:]
 	}
-	return &events.Run{Flow: run.GetFlow(), Revision: run.GetRevision(), Trace: run.GetTrace(), Tasks: tasks}
+	return &storedpb.Run{Flow: run.GetFlow(), Revision: run.GetRevision(), Trace: run.GetTrace(), Tasks: tasks}
 }
 
 type key struct {
@@ -71,9 +72,9 @@ type key struct {
 	cid  int64
 }
 
-func keyOf(task *events.Task) key { return key{task.GetStep(), task.GetCid()} }
+func keyOf(task *storedpb.Task) key { return key{task.GetStep(), task.GetCid()} }
 
-func stepOf(flow *events.Flow, name string) *events.FlowStep {
+func stepOf(flow *storedpb.Flow, name string) *storedpb.FlowStep {
 	for _, step := range flow.GetSteps() {
 		if step.GetName() == name {
 			return step
@@ -83,9 +84,9 @@ func stepOf(flow *events.Flow, name string) *events.FlowStep {
 }
 
 // StepOf returns the step of that name, or nil if the run's flow has none.
-func StepOf(run *events.Run, name string) *events.FlowStep { return stepOf(run.GetFlow(), name) }
+func StepOf(run *storedpb.Run, name string) *storedpb.FlowStep { return stepOf(run.GetFlow(), name) }
 
-func find(run *events.Run, matches func(*events.Task) bool) *events.Task {
+func find(run *storedpb.Run, matches func(*storedpb.Task) bool) *storedpb.Task {
 	if i := slices.IndexFunc(run.GetTasks(), matches); i >= 0 {
 		return run.GetTasks()[i]
 	}
@@ -93,65 +94,61 @@ func find(run *events.Run, matches func(*events.Task) bool) *events.Task {
 }
 
 // Done reports whether the archive may go on past a task in that status.
-func Done(status events.TaskStatus) bool {
+func Done(status storedpb.TaskStatus) bool {
 	return status == Passed || status == Skipped || status == Unchanged
 }
 
 // Finished reports whether every task is done.
-func Finished(run *events.Run) bool {
-	return find(run, func(t *events.Task) bool { return !Done(t.GetStatus()) }) == nil
+func Finished(run *storedpb.Run) bool {
+	return find(run, func(t *storedpb.Task) bool { return !Done(t.GetStatus()) }) == nil
 }
 
 // FirstFailed returns a task that has failed the archive, or nil.
-func FirstFailed(run *events.Run) *events.Task {
-	return find(run, func(t *events.Task) bool { return t.GetStatus() == Failed })
+func FirstFailed(run *storedpb.Run) *storedpb.Task {
+	return find(run, func(t *storedpb.Task) bool { return t.GetStatus() == Failed })
 }
 
 // ReviewOf returns the run's review.
-func ReviewOf(run *events.Run) *events.Task {
-	return find(run, func(t *events.Task) bool { return t.GetStep() == Review })
+func ReviewOf(run *storedpb.Run) *storedpb.Task {
+	return find(run, func(t *storedpb.Task) bool { return t.GetStep() == Review })
 }
 
 // Leased returns the task that runs under a lease, or nil if that lease has ended.
-func Leased(run *events.Run, lease events.Version, now events.Time) *events.Task {
-	return find(run, func(t *events.Task) bool {
-		return t.GetStatus() == Running && t.GetLease() == int64(lease) && events.Time(t.GetDue()) > now
+func Leased(run *storedpb.Run, lease eventlog.Version, now eventlog.Time) *storedpb.Task {
+	return find(run, func(t *storedpb.Task) bool {
+		return t.GetStatus() == Running && t.GetLease() == int64(lease) && eventlog.Time(t.GetDue()) > now
 	})
 }
 
 // Due returns when the next lease or back-off ends, or zero if there is none.
-func Due(run *events.Run) (due events.Time) {
+func Due(run *storedpb.Run) (due eventlog.Time) {
 	for _, task := range run.GetTasks() {
-		due = events.Earliest(due, events.Time(task.GetDue()))
+		due = eventlog.Earliest(due, eventlog.Time(task.GetDue()))
 	}
 	return due
 }
 
-// Queue is those of an archive's tasks that are in one status at one step.
-type Queue struct {
-	Step     string
-	Status   events.TaskStatus
-	Priority int32
-	Since    events.Time // when the first of them was queued
-	Tasks    int32
-}
-
 // Queues sums up the tasks that are under way or have failed, in order of step and status.
-func Queues(run *events.Run) (queues []Queue) {
+func Queues(run *storedpb.Run) (queues []eventlog.Queue) {
 	for _, task := range run.GetTasks() {
 		if task.GetStatus() < Waiting || task.GetStatus() > Failed {
 			continue
 		}
-		i := slices.IndexFunc(queues, func(q Queue) bool { return q.Step == task.GetStep() && q.Status == task.GetStatus() })
+		i := slices.IndexFunc(queues, func(q eventlog.Queue) bool { return q.Step == task.GetStep() && q.Status == InQueue(task.GetStatus()) })
 		if i < 0 {
-			i, queues = len(queues), append(queues, Queue{Step: task.GetStep(), Status: task.GetStatus()})
+			i, queues = len(queues), append(queues, eventlog.Queue{Step: task.GetStep(), Status: InQueue(task.GetStatus())})
 		}
 		q := &queues[i]
-		q.Since, q.Tasks = events.Earliest(q.Since, events.Time(task.GetQueuedAt())), q.Tasks+1
+		q.Since, q.Tasks = eventlog.Earliest(q.Since, eventlog.Time(task.GetQueuedAt())), q.Tasks+1
 		if q.Step != Review { // reviewers take the oldest first
 			q.Priority = run.GetFlow().GetPriority()
 		}
 	}
-	slices.SortFunc(queues, func(a, b Queue) int { return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Status, b.Status)) })
+	slices.SortFunc(queues, func(a, b eventlog.Queue) int {
+		return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Status, b.Status))
+	})
 	return queues
 }
+
+// InQueue returns a task's status as a shard's queues have it.
+func InQueue(status storedpb.TaskStatus) eventlog.QueueStatus { return eventlog.QueueStatus(status) }

@@ -3,7 +3,8 @@ package flow
 import (
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // Span is the life of one task.
@@ -13,24 +14,24 @@ type Span struct {
 	CID      int64
 	Revision int32 // that called for it
 	Current  bool  // it belongs to the pending revision
-	Status   events.TaskStatus
-	Trace    events.Trace
+	Status   storedpb.TaskStatus
+	Trace    eventlog.Trace
 
-	QueuedAt, FinishedAt events.Time
+	QueuedAt, FinishedAt eventlog.Time
 	Wait, Work           time.Duration // back-offs count as waiting
 	Attempts             []Attempt
-	Message              events.Position // of the entry whose text, if any, explains Status
+	Message              eventlog.Position // of the entry whose text, if any, explains Status
 
-	since events.Time // when Status began
+	since eventlog.Time // when Status began
 }
 
 // Attempt is one worker's try at a task, or a reviewer's verdict.
 type Attempt struct {
-	Actor              events.Actor
-	Trace              events.Trace
-	StartedAt, EndedAt events.Time
-	End                events.StepChange // unspecified while it runs
-	Message            events.Position
+	Actor              eventlog.Actor
+	Trace              eventlog.Trace
+	StartedAt, EndedAt eventlog.Time
+	End                storedpb.StepChange // unspecified while it runs
+	Message            eventlog.Position
 }
 
 // Timeline folds an archive's entries, in the log's order, into spans. The zero value is empty.
@@ -41,7 +42,7 @@ type Timeline struct {
 }
 
 // Spans returns every task that the archive has had, with the waits and the work up to now.
-func (t *Timeline) Spans(now events.Time) []*Span {
+func (t *Timeline) Spans(now eventlog.Time) []*Span {
 	for _, span := range t.current {
 		span.account(max(now, span.since))
 	}
@@ -49,16 +50,16 @@ func (t *Timeline) Spans(now events.Time) []*Span {
 }
 
 // Add folds in the next entry. Only the one after it, if any, tells whether a new revision has a run.
-func (t *Timeline) Add(at, next events.Entry) error {
-	switch at.Kind {
-	case events.KindStep:
-		event, err := at.StepEvent()
+func (t *Timeline) Add(at, next eventlog.Entry) error {
+	switch at.Type {
+	case eventlog.TypeStep:
+		event, err := storedpb.StepEventOf(at)
 		if err == nil {
 			t.step(at, event)
 		}
 		return err
-	case events.KindArchive:
-		event, err := at.Event()
+	case eventlog.TypeChange:
+		event, err := storedpb.EventOf(at)
 		if err == nil {
 			t.archive(at, event, next)
 		}
@@ -68,13 +69,13 @@ func (t *Timeline) Add(at, next events.Entry) error {
 	}
 }
 
-func (t *Timeline) step(at events.Entry, event *events.StepEvent) {
-	if change := event.GetChange(); change == events.StepChange_STEP_CHANGE_PLANNED || change == events.StepChange_STEP_CHANGE_ENDED {
+func (t *Timeline) step(at eventlog.Entry, event *storedpb.StepEvent) {
+	if change := event.GetChange(); change == storedpb.StepChange_STEP_CHANGE_PLANNED || change == storedpb.StepChange_STEP_CHANGE_ENDED {
 		t.planned = event.GetPlan() != nil
 		t.replace(at, event.GetFlow(), event.GetPlan().GetTasks()...)
 	}
 	for _, task := range event.GetTasks() {
-		if span := t.current[keyOf(task)]; span != nil && event.GetChange() != events.StepChange_STEP_CHANGE_EXTENDED {
+		if span := t.current[keyOf(task)]; span != nil && event.GetChange() != storedpb.StepChange_STEP_CHANGE_EXTENDED {
 			span.move(at, event.GetChange(), task.GetStatus())
 		}
 	}
@@ -82,37 +83,37 @@ func (t *Timeline) step(at events.Entry, event *events.StepEvent) {
 
 // archive follows the default flow's review, which has no step entries, and
 // gives any review the text of its verdict.
-func (t *Timeline) archive(at events.Entry, event *events.Event, next events.Entry) {
+func (t *Timeline) archive(at eventlog.Entry, event *storedpb.Event, next eventlog.Entry) {
 	after, review := event.GetAfter(), t.current[key{step: Review}]
 	if review != nil && (event.GetApproved() != nil || event.GetRejected() != nil) {
 		if review.Status == Waiting && event.GetApproved() != nil {
-			review.move(at, events.StepChange_STEP_CHANGE_PASSED, Passed)
+			review.move(at, storedpb.StepChange_STEP_CHANGE_PASSED, Passed)
 		} else if review.Status == Waiting {
-			review.move(at, events.StepChange_STEP_CHANGE_REJECTED, Rejected)
+			review.move(at, storedpb.StepChange_STEP_CHANGE_REJECTED, Rejected)
 		}
 		review.Message = at.Position
 	}
 	if t.planned || after.GetPendingText() == int64(at.Position) && isPlan(next) {
 		return
 	}
-	switch inReview := after.GetProgress() == events.Progress_PROGRESS_IN_REVIEW; {
+	switch inReview := after.GetProgress() == storedpb.Progress_PROGRESS_IN_REVIEW; {
 	case inReview && (review == nil || review.Revision != after.GetPendingRevision()):
-		t.replace(at, "", &events.Task{Step: Review, Revision: after.GetPendingRevision(), Status: Waiting})
+		t.replace(at, "", &storedpb.Task{Step: Review, Revision: after.GetPendingRevision(), Status: Waiting})
 	case after.GetPendingRevision() == 0, !inReview && review != nil && review.Status == Waiting:
 		t.replace(at, "")
 	}
 }
 
-func isPlan(entry events.Entry) bool {
-	if entry.Kind != events.KindStep {
+func isPlan(entry eventlog.Entry) bool {
+	if entry.Type != eventlog.TypeStep {
 		return false
 	}
-	event, err := entry.StepEvent() // Its own turn reports an error.
+	event, err := storedpb.StepEventOf(entry) // Its own turn reports an error.
 	return err == nil && event.GetPlan() != nil
 }
 
 // replace makes these the pending revision's tasks.
-func (t *Timeline) replace(at events.Entry, flow string, tasks ...*events.Task) {
+func (t *Timeline) replace(at eventlog.Entry, flow string, tasks ...*storedpb.Task) {
 	old := t.current
 	t.current = make(map[key]*Span, len(tasks))
 	for _, task := range tasks {
@@ -123,17 +124,17 @@ func (t *Timeline) replace(at events.Entry, flow string, tasks ...*events.Task) 
 			continue
 		}
 		span := &Span{Flow: flow, Step: k.step, CID: k.cid, Revision: task.GetRevision(), Current: true, Trace: at.Trace}
-		span.move(at, events.StepChange_STEP_CHANGE_PLANNED, task.GetStatus())
+		span.move(at, storedpb.StepChange_STEP_CHANGE_PLANNED, task.GetStatus())
 		t.current[k], t.spans = span, append(t.spans, span)
 	}
 	for _, span := range old {
 		if span.Current = false; span.FinishedAt == 0 {
-			span.move(at, events.StepChange_STEP_CHANGE_ENDED, Superseded)
+			span.move(at, storedpb.StepChange_STEP_CHANGE_ENDED, Superseded)
 		}
 	}
 }
 
-func (s *Span) account(now events.Time) {
+func (s *Span) account(now eventlog.Time) {
 	switch elapsed := now.Std().Sub(s.since.Std()); s.Status {
 	case Waiting, BackingOff:
 		s.Wait += elapsed
@@ -144,9 +145,9 @@ func (s *Span) account(now events.Time) {
 	s.since = now
 }
 
-func (s *Span) move(at events.Entry, change events.StepChange, status events.TaskStatus) {
-	var message events.Position
-	if at.Kind == events.KindStep { // Another kind's text may be content.
+func (s *Span) move(at eventlog.Entry, change storedpb.StepChange, status storedpb.TaskStatus) {
+	var message eventlog.Position
+	if at.Type == eventlog.TypeStep { // Another kind's text may be content.
 		message = at.Position
 	}
 	s.account(at.Time)

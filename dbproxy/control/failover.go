@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -26,7 +26,7 @@ func (c *Control) takeOver(ctx context.Context) error {
 	return c.db.Write(ctx, func(tx *sqldb.Tx) error {
 		var (
 			last, server string
-			now          events.Time
+			now          eventlog.Time
 			highWater    idgen.Tick
 		)
 		err := tx.Read(ctx,

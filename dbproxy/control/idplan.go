@@ -116,7 +116,7 @@ func (n *NarrowIDs) Refresh(ctx context.Context) error {
 	if plan.Term < next.Term {
 		return nil
 	} else if plan.Term > next.Term {
-		next.AIDs, next.CIDs = idgen.NewPool(n.counter(AIDs, plan.Term), n.control.Shards()), n.counter(CIDs, plan.Term)
+		next.AIDs, next.CIDs = idgen.NewPool(n.counter(AIDs, plan.Term)), n.counter(CIDs, plan.Term)
 	}
 	next.IDPlan = plan
 	n.issue.Store(&next)

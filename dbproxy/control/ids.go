@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -32,7 +32,7 @@ var nodesTable = sqldb.NewTable("id_nodes", "space, node", "high_water")
 func (c *Control) IDs(space IDSpace) *idgen.Generator {
 	return idgen.NewGenerator(func(ctx context.Context) (block idgen.Block, err error) {
 		err = c.write(ctx, func(tx *sqldb.Tx) error {
-			var now events.Time
+			var now eventlog.Time
 			found := false
 			earliest := func(rows *sql.Rows) error {
 				var node idgen.Block

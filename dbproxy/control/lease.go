@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -163,7 +163,7 @@ func (l *Leases) beat(ctx context.Context) error {
 func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[string]Token, surplus []string, err error) {
 	db := l.control.db
 	err = db.Write(ctx, func(tx *sqldb.Tx) error {
-		var now events.Time
+		var now eventlog.Time
 		rows := map[string]Lease{}
 		// The store's one row serves as the lock: locking absent leases would take gap locks.
 		if err := tx.Read(ctx,
@@ -199,10 +199,10 @@ type Lease struct {
 	Name    string
 	Holder  string
 	Token   Token
-	Expires events.Time
+	Expires eventlog.Time
 }
 
-func (l Lease) live(now events.Time) bool {
+func (l Lease) live(now eventlog.Time) bool {
 	return l.Expires > now && l.Expires <= now.Add(leaseHorizon)
 }
 

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -21,7 +21,7 @@ type Witness string
 // LostChange says that a witness knew of changes to an archive that its shard lacked when an era began. It holds no user's text.
 type LostChange struct {
 	Shard   idgen.Shard
-	Era     events.Era
+	Era     eventlog.Era
 	AID     idgen.AID
 	Witness Witness
 	Seen    string // how the archive stood there, in a few words
@@ -46,7 +46,7 @@ func (c *Control) NoteLostChanges(ctx context.Context, changes []LostChange) err
 }
 
 // LostChanges returns up to limit of the changes that follow one, by shard, era, aid and witness. An era of zero means all.
-func (c *Control) LostChanges(ctx context.Context, era events.Era, after LostChange, limit int) (changes []LostChange, err error) {
+func (c *Control) LostChanges(ctx context.Context, era eventlog.Era, after LostChange, limit int) (changes []LostChange, err error) {
 	err = c.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 		var l LostChange
 		err := rows.Scan(&l.Shard, &l.Era, &l.AID, &l.Witness, &l.Seen, &l.Remedy)
@@ -63,7 +63,7 @@ func heardSetting(witness Witness, shard idgen.Shard) setting {
 }
 
 // NoteHeard records that a witness has told all it knows of what a shard lost before an era.
-func (c *Control) NoteHeard(ctx context.Context, witness Witness, shard idgen.Shard, era events.Era) error {
+func (c *Control) NoteHeard(ctx context.Context, witness Witness, shard idgen.Shard, era eventlog.Era) error {
 	return c.write(ctx, func(tx *sqldb.Tx) error {
 		tx.Upsert(settingsTable, heardSetting(witness, shard), fmt.Append(nil, era))
 		return nil
@@ -71,7 +71,7 @@ func (c *Control) NoteHeard(ctx context.Context, witness Witness, shard idgen.Sh
 }
 
 // Heard returns the last era that NoteHeard was given, or zero.
-func (c *Control) Heard(ctx context.Context, witness Witness, shard idgen.Shard) (era events.Era, err error) {
+func (c *Control) Heard(ctx context.Context, witness Witness, shard idgen.Shard) (era eventlog.Era, err error) {
 	err = c.db.Read(ctx, selectSetting(heardSetting(witness, shard), &era))
 	return era, err
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -30,12 +30,12 @@ func (c *Control) Spend(ctx context.Context, id string, expires time.Time) (firs
 
 // Spent reports whether a pass has been used up, or is from before the record of such passes was lost.
 func (c *Control) Spent(ctx context.Context, id string, issued time.Time) (spent bool, err error) {
-	var ended events.Time
+	var ended eventlog.Time
 	err = c.db.Read(ctx, sqldb.Select(sqldb.Into(&spent), "SELECT 1 FROM spent_passes WHERE id = ?", id), selectSetting(passesEndedSetting, &ended))
-	return spent || ended != 0 && events.TimeOf(issued) <= ended, err
+	return spent || ended != 0 && eventlog.TimeOf(issued) <= ended, err
 }
 
 // endPasses ends every session and sign-in link that was issued until now.
-func endPasses(tx *sqldb.Tx, now events.Time) {
+func endPasses(tx *sqldb.Tx, now eventlog.Time) {
 	tx.Upsert(settingsTable, passesEndedSetting, strconv.AppendInt(nil, int64(now), 10))
 }

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // refuseMoved fails unless to is empty.
@@ -115,7 +115,7 @@ func (c *Control) vacate(ctx context.Context, target *sqldb.DB, tables []string)
 		return false, fault.New(fault.Precondition, "TARGET_NOT_EMPTY", "%s holds other data; name a new or empty database", target.URL())
 	}
 
-	if err := errors.Join(c.db.Migrate(ctx, schema.Control, 0), target.Migrate(ctx, schema.Control, 0)); err != nil {
+	if err := errors.Join(c.db.Migrate(ctx, ddl.Control, 0), target.Migrate(ctx, ddl.Control, 0)); err != nil {
 		return false, err
 	}
 	return false, target.Write(ctx, func(tx *sqldb.Tx) error {

@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -61,7 +61,7 @@ func (c *Control) Record(ctx context.Context) (r Record, err error) {
 			r.Copies[shard] = append(r.Copies[shard], RecordedCopy{Place: sqldb.Ref(p.URL.String()), Generation: p.Generation})
 		}
 	}
-	var now events.Time
+	var now eventlog.Time
 	r.IDPlan, err = readIDPlan(ctx, c.db.Read,
 		selectSetting(lineageSetting, &r.Lineage), selectSetting(flowsSetting, &r.Flows),
 		sqldb.Select(sqldb.Append(&r.Switches), "SELECT name FROM switches WHERE name <> ? ORDER BY name", ShadowOpen),
@@ -80,7 +80,7 @@ func (c *Control) Succeed(ctx context.Context, lost Record) error {
 }
 
 func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error {
-	var now events.Time
+	var now eventlog.Time
 	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now())); err != nil {
 		return err
 	}
@@ -144,16 +144,16 @@ func Refound(ctx context.Context, config Config, locate func(c *Control) (_ Reco
 // and above any that another store began in an earlier tick.
 //
 // It turns on PurgesOff, since the lost history may have locked or restored what is now in the trash.
-func (c *Control) NewEra(ctx context.Context, known events.Era) (era events.Era, err error) {
+func (c *Control) NewEra(ctx context.Context, known eventlog.Era) (era eventlog.Era, err error) {
 	err = c.write(ctx, func(tx *sqldb.Tx) error {
 		var (
-			now  events.Time
-			last events.Era
+			now  eventlog.Time
+			last eventlog.Era
 		)
 		err := tx.Read(ctx,
 			sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"+c.db.ForUpdate()),
 			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?", eras))
-		era = max(known, last, events.Era(idgen.TickAt(now.Std()))) + 1
+		era = max(known, last, eventlog.Era(idgen.TickAt(now.Std()))) + 1
 		tx.Upsert(nodesTable, eras, 0, era)
 		tx.Upsert(switchesTable, PurgesOff, recoveryActor)
 		return err

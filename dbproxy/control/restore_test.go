@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -26,7 +26,7 @@ func TestExistingRefusesAMovedControlDatabase(t *testing.T) {
 
 func TestErasAreDistinctWhenTheClockIsBehind(t *testing.T) {
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
-		const ahead events.Era = 1 << 36
+		const ahead eventlog.Era = 1 << 36
 		c, err := control.Open(t.Context(), control.Config{URL: u})
 		testenv.OK(t, err)
 		testenv.Close(t, c)

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -27,7 +27,7 @@ func groupOf(name string) string {
 
 // quota returns how many of a group's shards are this holder's part. Every member
 // works out the same parts, which differ by one at most and add up to all.
-func (l *Leases) quota(group string, rows map[string]Lease, now events.Time) int {
+func (l *Leases) quota(group string, rows map[string]Lease, now eventlog.Time) int {
 	members := []string{l.holder}
 	for name, row := range rows {
 		if name == memberLease+group+row.Holder && row.Holder != l.holder && row.live(now) {
@@ -42,7 +42,7 @@ func (l *Leases) quota(group string, rows map[string]Lease, now events.Time) int
 
 // grant decides which of the wanted leases this holder has from now on, and which
 // of those it should give up. They stay its own until their work has stopped.
-func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now events.Time) (held map[string]Token, surplus []string) {
+func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now eventlog.Time) (held map[string]Token, surplus []string) {
 	held = map[string]Token{}
 	room := map[string]int{}
 	names := slices.Sorted(maps.Keys(wanted))
@@ -70,7 +70,7 @@ func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now event
 
 // Held returns the leases in force whose names begin with a prefix.
 func (c *Control) Held(ctx context.Context, prefix string) (held []Lease, err error) {
-	var now events.Time
+	var now eventlog.Time
 	err = c.db.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"), selectLeases(func(lease Lease) {
 		if lease.live(now) && strings.HasPrefix(lease.Name, prefix) {
 			held = append(held, lease)

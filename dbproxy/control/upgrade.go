@@ -5,26 +5,26 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // migrate readies the schema. An SQLite store is upgraded on the spot, so no older program may still be using it.
 func (c *Control) migrate(ctx context.Context) error {
 	if c.config.URL.Engine() == sqldb.SQLite {
-		version, err := c.db.SchemaVersion(ctx, schema.Control, 0)
+		version, err := c.db.SchemaVersion(ctx, ddl.Control.Part, 0)
 		if err != nil {
 			return err
 		}
-		if version > 0 && version < schema.Oldest(schema.Control.Steps(string(sqldb.SQLite))) {
+		if version > 0 && version < ddl.Control.Steps(sqldb.SQLite).Oldest() {
 			if err := c.AwaitNoInstances(ctx); err != nil {
 				return err
 			}
 		}
 	}
-	return c.db.Migrate(ctx, schema.Control, 0)
+	return c.db.Migrate(ctx, ddl.Control, 0)
 }
 
 // AwaitNoInstances comes before a breaking schema step, since a program checks the schema only when it starts.

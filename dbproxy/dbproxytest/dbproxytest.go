@@ -2,10 +2,12 @@
 package dbproxytest
 
 import (
+	"context"
 	"testing"
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -30,4 +32,23 @@ func OpenConfig(t testing.TB, config control.Config) *dbproxy.Store {
 	}
 	testenv.Close(t, store)
 	return store
+}
+
+// Bump returns a write that appends an entry to a stream, whose state has a byte for each. Its result is that state.
+func Bump(stream eventlog.Stream) dbproxy.Write {
+	return dbproxy.Write{Stream: stream, Decide: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+		state := make([]byte, len(stored.State)+1)
+		entry := eventlog.Entry{Position: now.Position + 1, Stream: stream, Type: eventlog.TypeChange, Version: eventlog.Version(len(state)), Payload: state}
+		return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: state}, Result: state}, nil
+	}}
+}
+
+// Records reads every stream of a kind that a shard holds.
+func Records[ID ~int64](ctx context.Context, kind eventlog.Kind[ID], shard *dbproxy.Shard) (records []dbproxy.Record[ID], err error) {
+	var page dbproxy.Page[ID]
+	for err == nil && page.Through != kind.MaxID {
+		page, err = dbproxy.StreamsOf(kind, shard).PageAfter(ctx, page.Through, 1000)
+		records = append(records, page.Records...)
+	}
+	return records, err
 }

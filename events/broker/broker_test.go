@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -67,9 +67,9 @@ func publish(t *testing.T, p *Partition, after int, aids ...idgen.AID) error {
 }
 
 // held returns the positions of each archive's messages on a partition, in the broker's order.
-func held(t *testing.T, p *Partition) map[idgen.AID][]events.Position {
+func held(t *testing.T, p *Partition) map[idgen.AID][]eventlog.Position {
 	t.Helper()
-	all := map[idgen.AID][]events.Position{}
+	all := map[idgen.AID][]eventlog.Position{}
 	testenv.OK(t, each(t.Context(), p.stream, p.prefix+"*", 1, func(msg *jetstream.RawStreamMsg) (bool, error) {
 		all[aidOf(msg.Header)] = append(all[aidOf(msg.Header)], positionOf(msg.Header))
 		return true, nil
@@ -77,7 +77,7 @@ func held(t *testing.T, p *Partition) map[idgen.AID][]events.Position {
 	return all
 }
 
-func eraseAll(t *testing.T, p *Partition, aid idgen.AID, positions []events.Position) {
+func eraseAll(t *testing.T, p *Partition, aid idgen.AID, positions []eventlog.Position) {
 	t.Helper()
 	for len(positions) > 0 {
 		var err error
@@ -88,10 +88,10 @@ func eraseAll(t *testing.T, p *Partition, aid idgen.AID, positions []events.Posi
 
 func TestAPartitionHasEachEventOnceOnFewSubjectsUntilItIsErased(t *testing.T) {
 	b, random := start(t), rand.New(rand.NewPCG(1, 2))
-	log, want := make([]idgen.AID, 3000), map[idgen.AID][]events.Position{}
+	log, want := make([]idgen.AID, 3000), map[idgen.AID][]eventlog.Position{}
 	for i := range log {
 		log[i] = 1 + idgen.AID(random.IntN(1+random.IntN(1000)))
-		want[log[i]] = append(want[log[i]], events.Position(i+1))
+		want[log[i]] = append(want[log[i]], eventlog.Position(i+1))
 	}
 	var p *Partition
 	for at := 0; at < len(log); at += 250 { // Each publisher repeats some of the one before.
@@ -107,7 +107,7 @@ func TestAPartitionHasEachEventOnceOnFewSubjectsUntilItIsErased(t *testing.T) {
 
 	for _, aid := range []idgen.AID{log[len(log)-1], log[0], 1, 2, 500, 5000} {
 		// The log also has entries that the topic does not tell of.
-		eraseAll(t, p, aid, slices.Concat([]events.Position{-1}, want[aid], []events.Position{9999}))
+		eraseAll(t, p, aid, slices.Concat([]eventlog.Position{-1}, want[aid], []eventlog.Position{9999}))
 		delete(want, aid)
 	}
 	testenv.Equal(t, "the events after erasing", fmt.Sprint(held(t, p)), fmt.Sprint(want))
@@ -122,7 +122,7 @@ func TestAFrozenPublisherCannotBringBackAPurgedEvent(t *testing.T) {
 
 	successor := open(t, b, public, 0)
 	testenv.OK(t, publish(t, successor, 1, purged))
-	eraseAll(t, successor, purged, []events.Position{2})
+	eraseAll(t, successor, purged, []eventlog.Position{2})
 	testenv.OK(t, publish(t, successor, 2, purged))
 
 	// It may wake in the middle of a batch, or before one.

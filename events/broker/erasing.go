@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -24,7 +24,7 @@ func (b *Broker) TurnToErase(ctx context.Context) (done func(), ok bool) {
 
 // EraseNext erases at most one of an archive's messages, which it finds by their
 // positions. Those must be in order. It returns the ones that the broker may still have.
-func (p *Partition) EraseNext(ctx context.Context, aid idgen.AID, positions []events.Position) (left []events.Position, err error) {
+func (p *Partition) EraseNext(ctx context.Context, aid idgen.AID, positions []eventlog.Position) (left []eventlog.Position, err error) {
 	subject, from := p.subjectOf(aid), uint64(1)
 	if p.erased.subject == subject && p.erased.position < positions[0] {
 		from = p.erased.sequence

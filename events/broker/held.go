@@ -8,14 +8,14 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
 // Held yields the events that a partition holds past a position of its shard's log, each
 // archive's in order. It has one in memory at a time, and an error is the last.
 // The topic must have a history. An event that was too large for the broker has no Data.
-func (b *Broker) Held(ctx context.Context, topic topicv1.Topic, partition int, after events.Position) iter.Seq2[topicv1.Event, error] {
+func (b *Broker) Held(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position) iter.Seq2[topicv1.Event, error] {
 	return func(yield func(topicv1.Event, error) bool) {
 		if err := b.visitHeld(ctx, topic, partition, after, func(e topicv1.Event) bool { return yield(e, nil) }); err != nil {
 			yield(topicv1.Event{}, err)
@@ -23,7 +23,7 @@ func (b *Broker) Held(ctx context.Context, topic topicv1.Topic, partition int, a
 	}
 }
 
-func (b *Broker) visitHeld(ctx context.Context, topic topicv1.Topic, partition int, after events.Position, visit func(topicv1.Event) bool) error {
+func (b *Broker) visitHeld(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position, visit func(topicv1.Event) bool) error {
 	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
 	if err != nil {
 		return err

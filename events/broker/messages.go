@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -25,8 +25,8 @@ func headerOf(m *message.Message) nats.Header {
 
 func aidOf(header nats.Header) idgen.AID { return idgen.AID(numberIn(header, topicv1.AIDHeader)) }
 
-func positionOf(header nats.Header) events.Position {
-	return events.Position(numberIn(header, PositionHeader))
+func positionOf(header nats.Header) eventlog.Position {
+	return eventlog.Position(numberIn(header, PositionHeader))
 }
 
 // numberIn returns zero for a header that is absent.

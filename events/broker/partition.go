@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -72,7 +72,7 @@ var _ message.Publisher = (*Partition)(nil)
 
 type stored struct {
 	sequence uint64
-	position events.Position
+	position eventlog.Position
 }
 
 func storedOf(msg *jetstream.RawStreamMsg) stored {

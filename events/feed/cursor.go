@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
@@ -15,7 +15,7 @@ import (
 
 // Place is how far a topic has been read on one shard.
 type Place struct {
-	events.Mark
+	eventlog.Mark
 	Totals dbproxy.Sequence // only for the counts topic
 }
 
@@ -27,10 +27,10 @@ type Cursor struct {
 
 // String encodes the cursor as URL-safe text.
 func (c Cursor) String() string {
-	var marks events.Cursor
+	var marks eventlog.Cursor
 	for _, p := range c.Places {
 		if marks = append(marks, p.Mark); !c.Topic.HasHistory() {
-			marks = append(marks, events.Mark{Shard: p.Shard, Position: events.Position(p.Totals)})
+			marks = append(marks, eventlog.Mark{Shard: p.Shard, Position: eventlog.Position(p.Totals)})
 		}
 	}
 	return string(c.Topic) + "~" + marks.String()
@@ -39,7 +39,7 @@ func (c Cursor) String() string {
 // ParseCursor decodes a cursor of a topic, in a store of the given number of shards.
 func ParseCursor(topic topicv1.Topic, text string, shards int) (Cursor, error) {
 	of, text, _ := strings.Cut(text, "~")
-	marks, err := events.ParseCursor(text, shards)
+	marks, err := eventlog.ParseCursor(text, shards)
 	width := 1
 	if !topic.HasHistory() {
 		width = 2
@@ -47,7 +47,7 @@ func ParseCursor(topic topicv1.Topic, text string, shards int) (Cursor, error) {
 	if err == nil && topicv1.Topic(of) != topic {
 		return Cursor{}, fault.BadField("cursor", "belongs to another topic")
 	} else if err != nil || len(marks) == 0 || len(marks)%width != 0 {
-		return Cursor{}, events.ErrBadCursor
+		return Cursor{}, eventlog.ErrBadCursor
 	}
 	c, seen := Cursor{Topic: topic}, make([]bool, shards)
 	for pair := range slices.Chunk(marks, width) {
@@ -56,7 +56,7 @@ func ParseCursor(topic topicv1.Topic, text string, shards int) (Cursor, error) {
 			place.Totals = dbproxy.Sequence(pair[1].Position)
 		}
 		if seen[place.Shard] {
-			return Cursor{}, events.ErrBadCursor
+			return Cursor{}, eventlog.ErrBadCursor
 		}
 		c.Places, seen[place.Shard] = append(c.Places, place), true
 	}
@@ -75,17 +75,17 @@ func End(ctx context.Context, shard *dbproxy.Shard) (Place, error) {
 
 // Since returns the place that the topic's events from a time on follow. Zero is
 // the beginning. The counts topic has no history, and starts with every total.
-func Since(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, t events.Time) (Place, error) {
+func Since(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, t eventlog.Time) (Place, error) {
 	end, err := End(ctx, shard)
 	if err != nil || !topic.HasHistory() {
 		return Place{Mark: end.Mark}, err
 	}
-	place := Place{Mark: events.Mark{Shard: end.Shard, Era: end.Era}}
+	place := Place{Mark: eventlog.Mark{Shard: end.Shard, Era: end.Era}}
 	if t > 0 {
-		place.Position = events.Position(sort.Search(int(end.Position), func(after int) bool {
-			var entries []events.Entry
+		place.Position = eventlog.Position(sort.Search(int(end.Position), func(after int) bool {
+			var entries []eventlog.Entry
 			if err == nil {
-				entries, _, err = shard.Log(ctx, events.Position(after), 1)
+				entries, _, err = shard.Log(ctx, eventlog.Position(after), 1)
 			}
 			return len(entries) == 0 || entries[0].Time >= t
 		}))

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
 func FuzzParseCursor(f *testing.F) {
-	counts := Cursor{Topic: topicv1.CountsTopic, Places: []Place{{Mark: events.Mark{Shard: 1, Era: 175_000, Position: 9, Check: 7}, Totals: 1 << 60}, {}}}
+	counts := Cursor{Topic: topicv1.CountsTopic, Places: []Place{{Mark: eventlog.Mark{Shard: 1, Era: 175_000, Position: 9, Check: 7}, Totals: 1 << 60}, {}}}
 	if got, err := ParseCursor(counts.Topic, counts.String(), 2); err != nil || !slices.Equal(got.Places, counts.Places) {
 		f.Fatalf("%v came back as %v, %v", counts.Places, got.Places, err)
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -19,7 +19,7 @@ func Find(ctx context.Context, store *dbproxy.Store, topic topicv1.Topic, id str
 	if !ok || at.Shard < 0 || int(at.Shard) >= len(store.Shards()) || !topic.HasHistory() {
 		return Event{}, ErrNoEvent
 	}
-	before := Place{Mark: events.Mark{Shard: at.Shard, Era: at.Era, Position: at.Position - 1}}
+	before := Place{Mark: eventlog.Mark{Shard: at.Shard, Era: at.Era, Position: at.Position - 1}}
 	page, err := Read(ctx, store.Shards()[at.Shard], topic, before, 1)
 	if err != nil && !Lost(err) {
 		return Event{}, err

@@ -9,9 +9,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -35,7 +36,7 @@ type Page struct {
 	// Erased are the archives whose earlier events a holder of the topic must drop.
 	Erased []idgen.AID
 	// Entries are those that the events tell of, on a topic with a history.
-	Entries []events.Entry
+	Entries []eventlog.Entry
 	Next    Place
 	More    bool // the shard may have more at once
 
@@ -45,7 +46,7 @@ type Page struct {
 // Event is an event with the position of its entry, or zero on a topic with no history.
 type Event struct {
 	topicv1.Event
-	Position events.Position
+	Position eventlog.Position
 
 	redacted bool // a purge has taken its texts
 }
@@ -103,7 +104,7 @@ func ReadRecent(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, 
 }
 
 // addChanges reads the changes' texts as it goes, unless it is given them.
-func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, texts events.Texts, limit int) error {
+func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, texts eventlog.Texts, limit int) error {
 	loaded, chunk := 0, firstTexts
 	if texts != nil {
 		loaded = len(changes)
@@ -141,8 +142,8 @@ func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topic
 
 // readTexts reads the texts of the topic's next few events, or of fewer if those
 // fill a page, and says how many changes that covers.
-func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, few int) (_ events.Texts, covered int, err error) {
-	var positions []events.Position
+func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, changes []topics.Change, few int) (_ eventlog.Texts, covered int, err error) {
+	var positions []eventlog.Position
 	for ; covered < len(changes) && few > 0; covered++ {
 		if c := changes[covered]; c.On(topic) {
 			positions, few = append(positions, c.Texts(topic)...), few-1
@@ -154,7 +155,7 @@ func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c
 		return texts, covered, err
 	}
 
-	var large []events.Position
+	var large []eventlog.Position
 	bytes := 0
 	for i, c := range changes[:covered] {
 		if bytes >= pageBytes {
@@ -177,10 +178,10 @@ func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c
 }
 
 // render tells a purge from damage, which must stop the topic and not pass for one.
-func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c topics.Change, texts events.Texts) (Event, error) {
+func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c topics.Change, texts eventlog.Texts) (Event, error) {
 	redacted := c.Lacks(topic, texts)
 	if redacted {
-		record, _, err := shard.Record(ctx, c.AID)
+		record, _, err := command.Archives(shard).Record(ctx, c.AID)
 		if err != nil {
 			return Event{}, err
 		}
@@ -211,12 +212,12 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 	}
 	announced := len(aids)
 	if room := limit - len(aids); room > 0 && next.Totals < head.Sequence {
-		totals, _, err := shard.ChangedTotals(ctx, next.Totals, room)
+		totals, _, err := command.Archives(shard).ChangedTotals(ctx, next.Totals, room)
 		if err != nil {
 			return err
 		}
 		for _, t := range totals {
-			aids, next.Totals = append(aids, t.AID), t.Sequence
+			aids, next.Totals = append(aids, t.ID), t.Sequence
 		}
 		if len(totals) < room {
 			next.Totals = max(next.Totals, head.Sequence)
@@ -224,7 +225,7 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 	}
 
 	if len(aids) > 0 {
-		records, err := shard.Snapshots(ctx, aids)
+		records, err := command.Archives(shard).Snapshots(ctx, aids)
 		if err != nil {
 			return err
 		}
@@ -235,8 +236,8 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 			case r.Totals.Sequence == 0:
 			case state.Shown() != 0:
 				p.add(Counted(head.Shard, r, state))
-			case slices.Contains(aids[:announced], r.AID):
-				p.Erased = append(p.Erased, r.AID)
+			case slices.Contains(aids[:announced], r.ID):
+				p.Erased = append(p.Erased, r.ID)
 			}
 		}
 	}
@@ -245,8 +246,8 @@ func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy
 }
 
 // Counted returns the counts topic's event for a public archive that has totals.
-func Counted(shard idgen.Shard, r dbproxy.Record, state archive.State) Event {
-	return Event{Event: topics.Counted(shard, r.AID, state, r.Totals.Counts, int64(r.Totals.Sequence), r.Totals.Changed)}
+func Counted(shard idgen.Shard, r dbproxy.Record[idgen.AID], state archive.State) Event {
+	return Event{Event: topics.Counted(shard, r.ID, state, r.Totals.Counts, int64(r.Totals.Sequence), r.Totals.Changed)}
 }
 
 // Lost reports whether err says that a place is no longer in its shard's history.

@@ -7,8 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -49,29 +50,29 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 			if err != nil {
 				return page, err
 			}
-			if at.Position = events.Position(item.AID); item.Shown() != 0 {
+			if at.Position = eventlog.Position(item.AID); item.Shown() != 0 {
 				event := topics.Snapshot(at.Shard, item.Archive)
 				page.Events, bytes = append(page.Events, event), bytes+proto.Size(event.Data)
 			}
 		}
 		if scan.Through == idgen.MaxAID && !full() {
-			if at = (events.Mark{Shard: at.Shard + 1}); int(at.Shard) == len(shards) {
+			if at = (eventlog.Mark{Shard: at.Shard + 1}); int(at.Shard) == len(shards) {
 				page.Cursor = cursor.String()
 				return page, nil
 			}
 		}
 	}
-	page.Token = fmt.Sprintf("%s~%s", events.Cursor{at}, cursor)
+	page.Token = fmt.Sprintf("%s~%s", eventlog.Cursor{at}, cursor)
 	return page, nil
 }
 
 // salvagedPage reads the archives that follow an aid, after the salvage of the era that they are read in.
-func salvagedPage(ctx context.Context, shard *dbproxy.Shard, after idgen.AID) (dbproxy.Page, error) {
+func salvagedPage(ctx context.Context, shard *dbproxy.Shard, after idgen.AID) (dbproxy.Page[idgen.AID], error) {
 	for era := shard.Era(); ; {
 		if err := shard.AwaitSalvage(ctx, era, dbproxy.NoWitness); err != nil {
-			return dbproxy.Page{}, err
+			return dbproxy.Page[idgen.AID]{}, err
 		}
-		page, err := shard.PageAfter(ctx, after, scanChunk)
+		page, err := command.Archives(shard).PageAfter(ctx, after, scanChunk)
 		if err != nil || page.Head.Era == era {
 			return page, err
 		}
@@ -80,15 +81,15 @@ func salvagedPage(ctx context.Context, shard *dbproxy.Shard, after idgen.AID) (d
 }
 
 // openSnapshot returns a snapshot's cursor, and the shard and the aid that its scan has reached.
-func (f *Feed) openSnapshot(ctx context.Context, token string) (cursor Cursor, at events.Mark, err error) {
+func (f *Feed) openSnapshot(ctx context.Context, token string) (cursor Cursor, at eventlog.Mark, err error) {
 	if token == "" {
 		cursor, err = f.Open(ctx, topicv1.PublicTopic, Now)
 		return cursor, at, err
 	}
 	reached, rest, _ := strings.Cut(token, "~")
-	marks, err := events.ParseCursor(reached, len(f.store.Shards()))
+	marks, err := eventlog.ParseCursor(reached, len(f.store.Shards()))
 	if err != nil || len(marks) != 1 {
-		return cursor, at, events.ErrBadCursor
+		return cursor, at, eventlog.ErrBadCursor
 	}
 	cursor, err = ParseCursor(topicv1.PublicTopic, rest, len(f.store.Shards()))
 	return cursor, marks[0], err

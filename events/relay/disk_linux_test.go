@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func TestTheBrokerWaitsOutAFullDisk(t *testing.T) {
@@ -27,7 +27,7 @@ func TestTheBrokerWaitsOutAFullDisk(t *testing.T) {
 	fill := func() { testenv.Is(t, os.WriteFile(filler, make([]byte, 17<<20), 0o600), syscall.ENOSPC) }
 
 	fill()
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, func(c *app.Config) { c.DataDir = dataDir })
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, func(c *server.Config) { c.DataDir = dataDir })
 	freeWhenTold := func() {
 		t.Helper()
 		contains(t, stopped(t, s, "broker"), "the disk is full")

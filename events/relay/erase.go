@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/idgen"
@@ -28,8 +29,8 @@ var (
 // erasing is the progress of taking purged archives' events off the broker.
 type erasing struct {
 	aids      []idgen.AID
-	positions []events.Position // what is left of the first archive's; empty until they are read
-	note      *broker.Erasure   // if it was postponed
+	positions []eventlog.Position // what is left of the first archive's; empty until they are read
+	note      *broker.Erasure     // if it was postponed
 }
 
 // erase takes the archives' events off the broker, or leaves a note there to do so.
@@ -118,10 +119,10 @@ func (l *lane) eraseOne(ctx context.Context, work *erasing) (err error) {
 
 // beforePurge returns, in order, the positions of an archive's events on the topic before
 // that of its purge. It returns none if the log has no purge, which a restore can have undone.
-func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) ([]events.Position, error) {
-	var positions []events.Position
-	var purge events.Position
-	for entries, err := range l.shard.Histories(ctx, aid-1, aid) {
+func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) ([]eventlog.Position, error) {
+	var positions []eventlog.Position
+	var purge eventlog.Position
+	for entries, err := range command.Archives(l.shard).Histories(ctx, aid-1, aid) {
 		if err != nil {
 			return nil, err
 		}
@@ -138,5 +139,5 @@ func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) ([]events.Positio
 		}
 	}
 	slices.Sort(positions)
-	return slices.DeleteFunc(positions, func(p events.Position) bool { return p >= purge }), nil
+	return slices.DeleteFunc(positions, func(p eventlog.Position) bool { return p >= purge }), nil
 }

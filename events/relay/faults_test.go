@@ -14,15 +14,15 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 const nodeVar = "GAOJIAN_TEST_NATS_NODE"
@@ -30,11 +30,11 @@ const nodeVar = "GAOJIAN_TEST_NATS_NODE"
 // The test binary doubles as a NATS server, and as a consumer, so that either can really be killed.
 func TestMain(m *testing.M) {
 	if config := os.Getenv(nodeVar); config != "" {
-		options, err := server.ProcessConfigFile(config)
+		options, err := natsserver.ProcessConfigFile(config)
 		if err != nil {
 			panic(err)
 		}
-		node, err := server.NewServer(options)
+		node, err := natsserver.NewServer(options)
 		if err != nil {
 			panic(err)
 		}
@@ -104,7 +104,7 @@ const production = topicv1.ProductionTopic
 
 func TestKillsOfTheServerLoseNothing(t *testing.T) {
 	t.Parallel()
-	p := apptest.Spawn(t, testenv.SQLite(t), "--shards=2", "--nats-listen", freeAddress(t))
+	p := servertest.Spawn(t, testenv.SQLite(t), "--shards=2", "--nats-listen", freeAddress(t))
 	config, w := configOf(t, p.Client, "search"), newWorkload(p.Client, 2)
 	var got record
 	follow(t, config, production, got.add)
@@ -142,12 +142,12 @@ func TestKillsOfTheServerLoseNothing(t *testing.T) {
 func TestAGroupThatTheBrokerLostSkipsNothingAndShowsIt(t *testing.T) {
 	t.Parallel()
 	store := testenv.SQLite(t)
-	fromNow := func(s *apptest.Server, group topicv1.Group) subscriber.Config {
+	fromNow := func(s *servertest.Server, group topicv1.Group) subscriber.Config {
 		config := configOf(t, s.Client, group)
 		config.Start = subscriber.FromNow()
 		return config
 	}
-	s := apptest.Start(t, store, twoShards)
+	s := servertest.Start(t, store, twoShards)
 	testenv.OK(t, join(t, fromNow(s, "search")))
 	testenv.Eventually(t, func() error {
 		if known, err := s.Store.Control().Groups(t.Context(), production); len(known) == 0 {
@@ -158,7 +158,7 @@ func TestAGroupThatTheBrokerLostSkipsNothingAndShowsIt(t *testing.T) {
 	submit(t, s.Client, "unread")
 	s.Stop()
 
-	s = apptest.Start(t, store, twoShards) // with an empty broker
+	s = servertest.Start(t, store, twoShards) // with an empty broker
 	awaitHeld(t, s, 1)
 	testenv.OK(t, join(t, fromNow(s, "new")))
 	awaitGroup(t, s.Client, "new", 0, 0)
@@ -174,7 +174,7 @@ func TestKillsOfANodeAndARelayLoseNothing(t *testing.T) {
 	t.Parallel()
 	nodes, urls := cluster(t, 3)
 	store := testenv.SQLite(t)
-	relaying := apptest.Spawn(t, store, "--shards=2", "--broker", urls)
+	relaying := servertest.Spawn(t, store, "--shards=2", "--broker", urls)
 	w := newWorkload(relaying.Client, 3)
 	w.run(t, 30) // with no broker at all
 	for _, n := range nodes {
@@ -186,7 +186,7 @@ func TestKillsOfANodeAndARelayLoseNothing(t *testing.T) {
 	follow(t, config, production, got.add)
 	got.equal(t, logOf(t, relaying.Client, production))
 
-	standby := apptest.Start(t, store, twoShards, func(c *app.Config) { c.BrokerURL = urls })
+	standby := servertest.Start(t, store, twoShards, func(c *server.Config) { c.BrokerURL = urls })
 	w.Client = standby.Client
 	w.run(t, 30)
 	stream, err := dial(t, urls).Stream(t.Context(), "GAOJIAN_ARCHIVE_PRODUCTION_V1")
@@ -206,7 +206,7 @@ func TestKillsOfANodeAndARelayLoseNothing(t *testing.T) {
 func TestAnEventPastAnOutsideBrokersLimitPointsToItsData(t *testing.T) {
 	nodes, url := cluster(t, 1)
 	nodes[0].start(t)
-	s := start(t, func(c *app.Config) { c.BrokerURL = url })
+	s := start(t, func(c *server.Config) { c.BrokerURL = url })
 	id, parts := largest(t, s.Client)
 	config := configOf(t, s.Client, "search")
 	config.Token = ""
@@ -229,7 +229,7 @@ func TestAnEventPastAnOutsideBrokersLimitPointsToItsData(t *testing.T) {
 func TestATakenPortStopsOnlyTheBroker(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.OK(t, err)
-	s := start(t, func(c *app.Config) { c.NATSListen = taken.Addr().String() })
+	s := start(t, func(c *server.Config) { c.NATSListen = taken.Addr().String() })
 	open(t, s.Client, "one")
 	testenv.Equal(t, "/readyz", s.REST("", "GET /readyz", "").Status, http.StatusOK)
 	contains(t, stopped(t, s, "broker"), "address already in use")
@@ -244,8 +244,8 @@ func TestARestoreTellsEverySubscriber(t *testing.T) {
 	t.Parallel()
 	nodes, url := cluster(t, 1)
 	nodes[0].start(t)
-	outside := func(c *app.Config) { c.BrokerURL = url }
-	s := apptest.Start(t, testenv.SQLite(t), twoShards, outside)
+	outside := func(c *server.Config) { c.BrokerURL = url }
+	s := servertest.Start(t, testenv.SQLite(t), twoShards, outside)
 	config := configOf(t, s.Client, "search")
 	config.Token = ""
 	var got record
@@ -260,8 +260,8 @@ func TestARestoreTellsEverySubscriber(t *testing.T) {
 	s.Stop()
 
 	store := testenv.SQLite(t)
-	testenv.Equal(t, "the restore's errors", apptest.Exec(t, "--data", t.TempDir(), "restore", file, "--store", apptest.StoreFlag(store)).Stderr, "")
-	s = apptest.Start(t, store, twoShards, outside)
+	testenv.Equal(t, "the restore's errors", servertest.Exec(t, "--data", t.TempDir(), "restore", file, "--store", servertest.StoreFlag(store)).Stderr, "")
+	s = servertest.Start(t, store, twoShards, outside)
 	brokerRefuses(t, s)
 	contains(t, s.CLI("topics", "take-over"), "another copy")
 	contains(t, s.REST(tokenOf(s.Client, "search"), "GET /v1/events?topic=archive.public.v1&cursor="+cursor, "").Body, "NEW_ERA")

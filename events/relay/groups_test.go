@@ -16,13 +16,13 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
-func awaitGroup(t *testing.T, c *apptest.Client, name string, lag, parked int64) {
+func awaitGroup(t *testing.T, c *servertest.Client, name string, lag, parked int64) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		all, err := apiv1.NewTopicServiceClient(c.Conn).ListGroups(c.As(auth.Admin), new(apiv1.ListGroupsRequest))
@@ -90,7 +90,7 @@ func TestFailingEventsAreRetriedParkedAndReplayed(t *testing.T) {
 }
 
 func TestWhereANewGroupStartsAndWhatItGets(t *testing.T) {
-	s := start(t, func(c *app.Config) { c.TopicPrefix = "shadow" })
+	s := start(t, func(c *server.Config) { c.TopicPrefix = "shadow" })
 	join := func(group topicv1.Group, from subscriber.Start, types ...topicv1.Type) *record {
 		config, got := configOf(t, s.Client, group), new(record)
 		config.Prefix, config.Start, config.Types = "shadow", from, types

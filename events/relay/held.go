@@ -6,7 +6,7 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -16,13 +16,13 @@ import (
 // Held yields the events of the public or the production topic that the broker holds of a shard past a
 // position, each archive's in order. They may be of a history that the shard has lost: topics.ParseID gives
 // each one's mark. It fails while the broker is down or its streams are another store's.
-func (r *Relay) Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after events.Position) iter.Seq2[topicv1.Event, error] {
+func (r *Relay) Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after eventlog.Position) iter.Seq2[topicv1.Event, error] {
 	return r.Broker.Held(ctx, topic, int(shard), after)
 }
 
 // LastHeld returns how far the shard's log had been read when the broker got its last message
 // of a topic, or nil if it holds none. It fails as Held does.
-func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*events.Mark, error) {
+func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error) {
 	resume, err := r.Broker.Resume(ctx, topic, int(shard))
 	if err != nil || resume == "" {
 		return nil, err

@@ -10,20 +10,20 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/relay"
 	"github.com/gaojian/gaojian/events/topics"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
-func oneShard(c *app.Config) { c.Shards = 1 }
+func oneShard(c *server.Config) { c.Shards = 1 }
 
 func TestTheBrokerTellsWhatItHoldsPastAPosition(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), oneShard)
+	s := servertest.Start(t, testenv.SQLite(t), oneShard)
 	newWorkload(s.Client, 5).run(t, 80)
 	log := logOf(t, s.Client, production)
 	end, _ := topics.ParseID(log[len(log)-1].ID)
@@ -53,13 +53,13 @@ func TestTheBrokerTellsWhatItHoldsPastAPosition(t *testing.T) {
 
 func TestTheBrokerKeepsALostHistoryUntilItIsSalvaged(t *testing.T) {
 	t.Parallel()
-	s := apptest.Start(t, testenv.SQLite(t), oneShard, func(c *app.Config) {
-		c.BrokerURL, c.TopicRetention, c.Roles = apptest.NATS(t), time.Second, []app.Role{app.API}
+	s := servertest.Start(t, testenv.SQLite(t), oneShard, func(c *server.Config) {
+		c.BrokerURL, c.TopicRetention, c.Roles = servertest.NATS(t), time.Second, []server.Role{server.API}
 	})
 	store, err := dbproxy.Open(t.Context(), s.Store.Control(), slog.New(slog.DiscardHandler), nil)
 	testenv.OK(t, err)
 	t.Cleanup(func() { testenv.OK(t, store.Close()) })
-	store.SetSalvage(func(_ context.Context, _ *dbproxy.Shard, era events.Era, _ dbproxy.Witness) error {
+	store.SetSalvage(func(_ context.Context, _ *dbproxy.Shard, era eventlog.Era, _ dbproxy.Witness) error {
 		if era == 0 {
 			return nil
 		}

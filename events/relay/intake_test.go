@@ -13,14 +13,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections/projectionstest"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
-func asService(t *testing.T, s *apptest.Server) jetstream.JetStream {
+func asService(t *testing.T, s *servertest.Server) jetstream.JetStream {
 	t.Helper()
 	return dial(t, brokerOf(t, s.Client), nats.Token(s.Token(auth.Principal{Role: auth.Service})))
 }
@@ -45,7 +45,7 @@ func TestMalformedBatchesNeverStopCounting(t *testing.T) {
 }
 
 func TestRefusedBatchesAreDroppedAloudOnceThereIsNoRoomForThem(t *testing.T) {
-	url := apptest.NATS(t)
+	url := servertest.NATS(t)
 	s, js := start(t, on(url)), dial(t, url)
 	id := open(t, s.Client, "one")
 	brokerOf(t, s.Client)
@@ -62,9 +62,9 @@ func TestRefusedBatchesAreDroppedAloudOnceThereIsNoRoomForThem(t *testing.T) {
 }
 
 func TestAFullBacklogRefusesBatchesAndDropsNone(t *testing.T) {
-	url := apptest.NATS(t)
+	url := servertest.NATS(t)
 	js := dial(t, url)
-	s := start(t, on(url), func(c *app.Config) { c.Roles = []app.Role{app.API} }) // Nothing counts.
+	s := start(t, on(url), func(c *server.Config) { c.Roles = []server.Role{server.API} }) // Nothing counts.
 	brokerOf(t, s.Client)
 	stream, err := js.Stream(t.Context(), "GAOJIAN_INTERACTIONS_V1")
 	testenv.OK(t, err)
@@ -104,12 +104,12 @@ func TestABatchIsAcknowledgedOnlyOnceItIsSynced(t *testing.T) {
 func TestAShardThatCannotBeMergedOrPublishedRaisesAlarms(t *testing.T) {
 	t.Parallel()
 	store := testenv.SQLite(t)
-	writer := apptest.Start(t, store, oneShard, func(c *app.Config) { c.Roles = []app.Role{app.Writer} })
+	writer := servertest.Start(t, store, oneShard, func(c *server.Config) { c.Roles = []server.Role{server.Writer} })
 	submit(t, writer.Client, "one")
 	home, err := writer.Store.Control().Placement(t.Context(), 0)
 	testenv.OK(t, err)
 	projectionstest.Exec(t, home.URL, "UPDATE texts SET position = -position", "ALTER TABLE journal RENAME TO journal_away")
-	s := apptest.Start(t, store, oneShard)
+	s := servertest.Start(t, store, oneShard)
 	contains(t, stopped(t, s, "merge"), "merging the interactions of shard 0")
 	contains(t, stopped(t, s, "topics"), "lacks a text")
 	projectionstest.Exec(t, home.URL, "UPDATE texts SET position = -position", "ALTER TABLE journal_away RENAME TO journal")

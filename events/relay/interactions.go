@@ -8,13 +8,13 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/counts"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/projections/counts"
 )
 
-const sender events.Actor = "service:topic"
+const sender eventlog.Actor = "service:topic"
 
 // Interactions counts the batches on the interactions topic until ctx ends. A
 // message may come twice, and its batch id makes it count once.

@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topics"
@@ -148,7 +148,7 @@ func (l *lane) replaceTotals(ctx context.Context) error {
 
 // oldest returns the place before the events that the broker is meant to keep at a time.
 func (l *lane) oldest(ctx context.Context, at time.Time) (feed.Place, error) {
-	return feed.Since(ctx, l.shard, l.topic, events.TimeOf(at.Add(-l.Broker.Retention)))
+	return feed.Since(ctx, l.shard, l.topic, eventlog.TimeOf(at.Add(-l.Broker.Retention)))
 }
 
 func (l *lane) advance(ctx context.Context) (more bool, err error) {
@@ -247,7 +247,7 @@ func (l *lane) resync(ctx context.Context) error {
 	if err := l.noteStart(ctx, start); err != nil {
 		return err
 	}
-	notice, err := messageOf(ctx, l.topic, feed.Event{Event: topics.Resync(l.topic, l.at.Mark, start.Era, events.TimeOf(time.Now()))}, l.out.Room())
+	notice, err := messageOf(ctx, l.topic, feed.Event{Event: topics.Resync(l.topic, l.at.Mark, start.Era, eventlog.TimeOf(time.Now()))}, l.out.Room())
 	if err != nil {
 		return err
 	}

@@ -12,16 +12,16 @@ import (
 
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func TestTheTopicGoesOnWhileALongHistoryIsErased(t *testing.T) {
 	t.Parallel()
 	const edits = 150
-	store, url := testenv.SQLite(t), apptest.NATS(t)
-	s := apptest.Start(t, store, oneShard, on(url))
+	store, url := testenv.SQLite(t), servertest.NATS(t)
+	s := servertest.Start(t, store, oneShard, on(url))
 	id := submit(t, s.Client, "to-be-forgotten")
 	for i := range edits {
 		retitle(t, s.Client, id, fmt.Sprint("to-be-forgotten ", i))
@@ -53,7 +53,7 @@ func TestTheTopicGoesOnWhileALongHistoryIsErased(t *testing.T) {
 	}
 
 	s.Stop()
-	s = apptest.Start(t, store, oneShard, on(url))
+	s = servertest.Start(t, store, oneShard, on(url))
 	awaitHeld(1)
 }
 
@@ -81,7 +81,7 @@ func TestTheTopicsGoOnWhileOthersKeepTheBrokerErasing(t *testing.T) {
 
 // It is not parallel, since it counts the process's allocations.
 func TestAPageReadsLittleMoreThanItHolds(t *testing.T) {
-	s := apptest.Start(t, testenv.SQLite(t), oneShard, func(c *app.Config) { c.Roles = []app.Role{app.Writer} })
+	s := servertest.Start(t, testenv.SQLite(t), oneShard, func(c *server.Config) { c.Roles = []server.Role{server.Writer} })
 	submit(t, s.Client, "small")
 	id, _ := largest(t, s.Client)
 	for i := range 24 {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
 )
 
 // documented expands the guide's table of subjects, for two partitions.
@@ -57,7 +57,7 @@ func TestTheGuidesPermissionsServeAGroupOnAnOutsideBroker(t *testing.T) {
 		SEARCH { users: [{user: search, password: two}], imports: [%s] }
 	}`, strings.Join(exports, ", "), strings.Join(imports, ", ")))
 	nodes[0].start(t)
-	s := start(t, func(c *app.Config) { c.BrokerURL = strings.Replace(url, "//", "//gaojian:one@", 1) })
+	s := start(t, func(c *server.Config) { c.BrokerURL = strings.Replace(url, "//", "//gaojian:one@", 1) })
 	config := configOf(t, s.Client, "search")
 	config.Token, config.APIPrefix, config.Options = "", "GAOJIAN.API", []nats.Option{nats.UserInfo("search", "two")}
 	if embedded := slices.Sorted(slices.Values(append(s.Broker.Permissions(public, "search"), "$JS.API.INFO"))); !slices.Equal(embedded, subjects) {

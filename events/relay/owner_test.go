@@ -17,18 +17,18 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 const interactions = "gaojian.interactions.v1"
 
-func on(url string) func(*app.Config) { return func(c *app.Config) { c.BrokerURL = url } }
+func on(url string) func(*server.Config) { return func(c *server.Config) { c.BrokerURL = url } }
 
-func brokerRefuses(t *testing.T, s *apptest.Server) {
+func brokerRefuses(t *testing.T, s *servertest.Server) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		if err := alarmOf(t, s, "broker"); !errors.Is(err, broker.ErrForeign) {
@@ -38,11 +38,11 @@ func brokerRefuses(t *testing.T, s *apptest.Server) {
 	})
 }
 
-func restoredCopy(t *testing.T, of *apptest.Server) sqldb.URL {
+func restoredCopy(t *testing.T, of *servertest.Server) sqldb.URL {
 	t.Helper()
 	file, store := filepath.Join(t.TempDir(), "full.backup"), testenv.SQLite(t)
 	of.CLI("backup", file)
-	testenv.Equal(t, "the restore's status", apptest.Exec(t, "--data", t.TempDir(), "restore", file, "--store", apptest.StoreFlag(store)).Status, 0)
+	testenv.Equal(t, "the restore's status", servertest.Exec(t, "--data", t.TempDir(), "restore", file, "--store", servertest.StoreFlag(store)).Status, 0)
 	return store
 }
 
@@ -55,7 +55,7 @@ func send(t *testing.T, js jetstream.JetStream, name, id string, batches int) {
 }
 
 // onBroker waits until a new group gets just what a store's own production topic has.
-func onBroker(t *testing.T, s *apptest.Server, group topicv1.Group) {
+func onBroker(t *testing.T, s *servertest.Server, group topicv1.Group) {
 	t.Helper()
 	var got record
 	config := configOf(t, s.Client, group)
@@ -81,9 +81,9 @@ func TestASecondStoreLeavesTheStreamsAlone(t *testing.T) {
 	for _, named := range []bool{true, false} {
 		t.Run(fmt.Sprint("named=", named), func(t *testing.T) {
 			t.Parallel()
-			url, store := apptest.NATS(t), testenv.SQLite(t)
+			url, store := servertest.NATS(t), testenv.SQLite(t)
 			js := dial(t, url)
-			first := apptest.Start(t, store, twoShards, on(url))
+			first := servertest.Start(t, store, twoShards, on(url))
 			id := open(t, first.Client, "ours")
 			onBroker(t, first, "before")
 			copied := restoredCopy(t, first)
@@ -94,7 +94,7 @@ func TestASecondStoreLeavesTheStreamsAlone(t *testing.T) {
 
 			send(t, js, "early", id, 50)
 			for _, other := range []sqldb.URL{testenv.SQLite(t), copied} {
-				second := apptest.Start(t, other, twoShards, on(url))
+				second := servertest.Start(t, other, twoShards, on(url))
 				open(t, second.Client, "theirs")
 				brokerRefuses(t, second)
 				_, err := second.Relay.LastHeld(t.Context(), production, 0)
@@ -104,7 +104,7 @@ func TestASecondStoreLeavesTheStreamsAlone(t *testing.T) {
 				contains(t, status.Stdout+status.Stderr, "topics take-over")
 			}
 
-			first = apptest.Start(t, store, twoShards, on(url))
+			first = servertest.Start(t, store, twoShards, on(url))
 			send(t, js, "late", id, 50)
 			awaitViews(t, first.Client, id, 100)
 			onBroker(t, first, "after")
@@ -115,16 +115,16 @@ func TestASecondStoreLeavesTheStreamsAlone(t *testing.T) {
 
 func TestATakeOverFromAnUnrelatedStoreLeavesNothingOfIts(t *testing.T) {
 	t.Parallel()
-	url := apptest.NATS(t)
+	url := servertest.NATS(t)
 	js := dial(t, url)
-	first := apptest.Start(t, testenv.SQLite(t), twoShards, on(url))
+	first := servertest.Start(t, testenv.SQLite(t), twoShards, on(url))
 	open(t, first.Client, "theirs")
 	var old record
 	config := configOf(t, first.Client, "search")
 	config.Token = ""
 	follow(t, config, public, old.add)
 	old.await(t, 1)
-	second := apptest.Start(t, testenv.SQLite(t), twoShards, on(url))
+	second := servertest.Start(t, testenv.SQLite(t), twoShards, on(url))
 	id := open(t, second.Client, "ours")
 	first.CLI("switch", "counts", "off")
 	send(t, js, "theirs", id, 3)
@@ -156,12 +156,12 @@ func TestATakeOverFromAnUnrelatedStoreLeavesNothingOfIts(t *testing.T) {
 
 func TestATakeOverFromACopyKeepsTheInteractionsAndStopsTheCopy(t *testing.T) {
 	t.Parallel()
-	url := apptest.NATS(t)
+	url := servertest.NATS(t)
 	js := dial(t, url)
-	first := apptest.Start(t, testenv.SQLite(t), twoShards, on(url))
+	first := servertest.Start(t, testenv.SQLite(t), twoShards, on(url))
 	id := open(t, first.Client, "ours")
 	onBroker(t, first, "search")
-	second := apptest.Start(t, restoredCopy(t, first), twoShards, on(url))
+	second := servertest.Start(t, restoredCopy(t, first), twoShards, on(url))
 	second.CLI("switch", "counts", "off")
 
 	contains(t, second.CLI("topics", "take-over"), "another copy")
@@ -175,31 +175,31 @@ func TestATakeOverFromACopyKeepsTheInteractionsAndStopsTheCopy(t *testing.T) {
 
 func TestAnEmbeddedBrokerGoesToARestoredStoreAndToNoOther(t *testing.T) {
 	t.Parallel()
-	first := apptest.Start(t, testenv.SQLite(t), twoShards)
+	first := servertest.Start(t, testenv.SQLite(t), twoShards)
 	id := open(t, first.Client, "ours")
 	copied := restoredCopy(t, first)
 	first.CLI("switch", "counts", "off")
 	send(t, dial(t, brokerOf(t, first.Client), nats.Token(first.Token(auth.Principal{Role: auth.Service}))), "batch", id, 3)
 	first.Stop()
-	withItsBroker := func(c *app.Config) {
+	withItsBroker := func(c *server.Config) {
 		testenv.OK(t, os.CopyFS(filepath.Join(c.DataDir, "broker"), os.DirFS(filepath.Join(first.Config.DataDir, "broker"))))
 	}
 
-	unrelated := apptest.Start(t, testenv.SQLite(t), twoShards, withItsBroker)
+	unrelated := servertest.Start(t, testenv.SQLite(t), twoShards, withItsBroker)
 	brokerRefuses(t, unrelated)
 	_, err := nats.Connect(unrelated.Broker.Address(), nats.Token(tokenOf(unrelated.Client, "search")))
 	testenv.Is(t, err, nats.ErrAuthorization)
 
-	restored := apptest.Start(t, copied, twoShards, withItsBroker)
+	restored := servertest.Start(t, copied, twoShards, withItsBroker)
 	awaitViews(t, restored.Client, id, 3)
 }
 
 func TestAStoreOfFormat1KeepsItsBrokerAndItsTotalsHaveOneTime(t *testing.T) {
 	t.Parallel()
-	packed, err := zip.OpenReader("../../internal/app/format/testdata/1.zip")
+	packed, err := zip.OpenReader("../../server/format/testdata/1.zip")
 	testenv.OK(t, err)
 	defer packed.Close()
-	s := apptest.Start(t, sqldb.URL{}, func(c *app.Config) { testenv.OK(t, os.CopyFS(c.DataDir, packed)) })
+	s := servertest.Start(t, sqldb.URL{}, func(c *server.Config) { testenv.OK(t, os.CopyFS(c.DataDir, packed)) })
 	totals := logOf(t, s.Client, topicv1.CountsTopic)
 	if len(totals) == 0 || totals[0].Time.Unix() <= 0 {
 		t.Fatalf("the totals are %v", totals)
@@ -211,9 +211,9 @@ func TestAStoreOfFormat1KeepsItsBrokerAndItsTotalsHaveOneTime(t *testing.T) {
 
 func TestTotalsOfFormat1ArePublishedAgain(t *testing.T) {
 	t.Parallel()
-	url, store := apptest.NATS(t), testenv.SQLite(t)
+	url, store := servertest.NATS(t), testenv.SQLite(t)
 	js := dial(t, url)
-	s := apptest.Start(t, store, twoShards, oneShard, on(url))
+	s := servertest.Start(t, store, twoShards, oneShard, on(url))
 	id := open(t, s.Client, "one")
 	brokerOf(t, s.Client)
 	send(t, js, "batch", id, 1)
@@ -235,7 +235,7 @@ func TestTotalsOfFormat1ArePublishedAgain(t *testing.T) {
 		header := nats.Header{topicv1.IDHeader: {id + "-22-2"}, broker.ResumeHeader: now.Header[broker.ResumeHeader]}
 		_, err = js.PublishMsg(t.Context(), &nats.Msg{Subject: now.Subject, Header: header, Data: []byte(`{"data":{"version":"22"}}`)})
 		testenv.OK(t, err)
-		s = apptest.Start(t, store, twoShards, oneShard, on(url))
+		s = servertest.Start(t, store, twoShards, oneShard, on(url))
 		awaitTotals()
 	}
 	const resyncs = "gaojian.archive.counts.v1.0.resync"
@@ -254,11 +254,11 @@ func TestTotalsOfFormat1ArePublishedAgain(t *testing.T) {
 
 func TestTheShadowStreamsGoWithTheRealOnes(t *testing.T) {
 	t.Parallel()
-	url := apptest.NATS(t)
+	url := servertest.NATS(t)
 	js := dial(t, url)
-	shadowOf := func(s *apptest.Server) string { return s.Token(auth.Principal{Role: auth.Admin, Shadow: true}) }
-	groups := func(s *apptest.Server) string { return s.REST(shadowOf(s), "GET /v1/groups", "").Body }
-	usesThem := func(s *apptest.Server) {
+	shadowOf := func(s *servertest.Server) string { return s.Token(auth.Principal{Role: auth.Admin, Shadow: true}) }
+	groups := func(s *servertest.Server) string { return s.REST(shadowOf(s), "GET /v1/groups", "").Body }
+	usesThem := func(s *servertest.Server) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
 			if body := groups(s); !strings.Contains(body, string(topicv1.InteractionsTopic)) {
@@ -267,7 +267,7 @@ func TestTheShadowStreamsGoWithTheRealOnes(t *testing.T) {
 			return nil
 		})
 	}
-	clearShadow := func(s *apptest.Server) (left bool) {
+	clearShadow := func(s *servertest.Server) (left bool) {
 		t.Helper()
 		_, err := apiv1.NewShadowServiceClient(s.Conn).ClearShadow(client.WithToken(t.Context(), shadowOf(s)), new(apiv1.ClearShadowRequest))
 		testenv.OK(t, err)
@@ -278,9 +278,9 @@ func TestTheShadowStreamsGoWithTheRealOnes(t *testing.T) {
 		return slices.Contains(names, "GAOJIAN-SHADOW_PARKED")
 	}
 
-	first := apptest.Start(t, testenv.SQLite(t), oneShard, on(url))
+	first := servertest.Start(t, testenv.SQLite(t), oneShard, on(url))
 	brokerOf(t, first.Client)
-	staging := apptest.Start(t, testenv.SQLite(t), oneShard, on(url))
+	staging := servertest.Start(t, testenv.SQLite(t), oneShard, on(url))
 	testenv.Eventually(t, func() error { // Its shadow store comes first.
 		if body := groups(staging); !strings.Contains(body, string(broker.ErrForeign.Reason)) {
 			return errors.New(body)

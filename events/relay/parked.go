@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events/broker"
@@ -42,7 +43,7 @@ func (r *Relay) current(ctx context.Context, topic topicv1.Topic, parked broker.
 			return nil, err
 		}
 	}
-	records, err := shard.Snapshots(ctx, []idgen.AID{parked.AID})
+	records, err := command.Archives(shard).Snapshots(ctx, []idgen.AID{parked.AID})
 	if err != nil || len(records) == 0 {
 		return nil, err
 	}
@@ -95,13 +96,13 @@ func withdrawn(ctx context.Context, topic topicv1.Topic, shard *dbproxy.Shard, p
 
 // statesOf returns the present state of those of the archives that exist.
 func statesOf(ctx context.Context, shard *dbproxy.Shard, aids []idgen.AID) (map[idgen.AID]archive.State, error) {
-	records, err := shard.Snapshots(ctx, aids)
+	records, err := command.Archives(shard).Snapshots(ctx, aids)
 	if err != nil {
 		return nil, err
 	}
 	states := make(map[idgen.AID]archive.State, len(records))
 	for _, r := range records {
-		if states[r.AID], err = archive.DecodeState(r.State); err != nil {
+		if states[r.ID], err = archive.DecodeState(r.State); err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -52,7 +52,7 @@ type Relay struct {
 	// Failures has the topics and shards that this instance fails to publish though the broker answers.
 	Failures alarm.Failures
 
-	reached sync.Map // of events.Mark, by laneKey
+	reached sync.Map // of eventlog.Mark, by laneKey
 }
 
 type laneKey struct {
@@ -61,9 +61,9 @@ type laneKey struct {
 }
 
 // Reached returns how far a topic has been published of a shard, or nil if this instance is not publishing it.
-func (r *Relay) Reached(topic topicv1.Topic, shard idgen.Shard) *events.Mark {
+func (r *Relay) Reached(topic topicv1.Topic, shard idgen.Shard) *eventlog.Mark {
 	if mark, ok := r.reached.Load(laneKey{topic, shard}); ok {
-		return new(mark.(events.Mark))
+		return new(mark.(eventlog.Mark))
 	}
 	return nil
 }

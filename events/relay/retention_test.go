@@ -12,12 +12,12 @@ import (
 
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
-func awaitHeld(t *testing.T, s *apptest.Server, most int64) {
+func awaitHeld(t *testing.T, s *servertest.Server, most int64) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		if held, err := s.Broker.Messages(t.Context(), production); err != nil || held == 0 || held > most {
@@ -37,7 +37,7 @@ func join(t *testing.T, config subscriber.Config) error {
 }
 
 func TestAGroupThatFallsBehindTheRetentionIsTold(t *testing.T) {
-	s := start(t, func(c *app.Config) { c.TopicRetention = time.Second })
+	s := start(t, func(c *server.Config) { c.TopicRetention = time.Second })
 	stopped := configOf(t, s.Client, "stopped")
 	testenv.OK(t, join(t, stopped))
 	stuck, err := subscriber.New(configOf(t, s.Client, "stuck"))
@@ -77,11 +77,11 @@ func TestAGroupThatFallsBehindTheRetentionIsTold(t *testing.T) {
 func TestANewBrokerOfAnOldStoreRefusesAGroupThatWantsTheBeginning(t *testing.T) {
 	t.Parallel()
 	store := testenv.SQLite(t)
-	s := apptest.Start(t, store, twoShards)
+	s := servertest.Start(t, store, twoShards)
 	submit(t, s.Client, "old")
 	testenv.OK(t, join(t, configOf(t, s.Client, "early")))
 	time.Sleep(time.Second)
-	s = apptest.Start(t, store, twoShards, func(c *app.Config) { c.TopicRetention = time.Second })
+	s = servertest.Start(t, store, twoShards, func(c *server.Config) { c.TopicRetention = time.Second })
 	testenv.Is(t, join(t, configOf(t, s.Client, "late")), subscriber.ErrTruncated)
 }
 
@@ -99,8 +99,8 @@ func TestANewGroupGetsTheTotalsThatTheBrokerHasKept(t *testing.T) {
 func TestAnOutageLongerThanTheRetentionLeavesNoGap(t *testing.T) {
 	t.Parallel()
 	store, dir := testenv.SQLite(t), t.TempDir()
-	serve := func(retention time.Duration) *apptest.Server {
-		return apptest.Start(t, store, twoShards, func(c *app.Config) { c.DataDir, c.TopicRetention = dir, retention })
+	serve := func(retention time.Duration) *servertest.Server {
+		return servertest.Start(t, store, twoShards, func(c *server.Config) { c.DataDir, c.TopicRetention = dir, retention })
 	}
 	// One partition has an event before the outage, and the other has none.
 	s, got := serve(time.Hour), new(record)
@@ -113,7 +113,7 @@ func TestAnOutageLongerThanTheRetentionLeavesNoGap(t *testing.T) {
 
 	// Another instance, with a broker of its own, takes writes meanwhile.
 	const retention = 3 * time.Second
-	other := apptest.Start(t, store, twoShards)
+	other := servertest.Start(t, store, twoShards)
 	newWorkload(other.Client, 4).run(t, 40)
 	time.Sleep(retention)
 

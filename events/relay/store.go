@@ -7,7 +7,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -57,7 +57,7 @@ func (s storeFacts) HasEventsBefore(ctx context.Context, t time.Time) bool {
 	ctx, cancel := context.WithTimeout(ctx, shardPatience)
 	defer cancel()
 	for _, shard := range s.shards {
-		if first, _, err := shard.Log(ctx, 0, 1); err == nil && len(first) > 0 && first[0].Time < events.TimeOf(t) {
+		if first, _, err := shard.Log(ctx, 0, 1); err == nil && len(first) > 0 && first[0].Time < eventlog.TimeOf(t) {
 			return true
 		}
 	}

@@ -24,20 +24,20 @@ import (
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/alarm"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 const public = topicv1.PublicTopic
 
-func twoShards(c *app.Config) { c.Shards, c.MergeWindow = 2, 100*time.Millisecond }
+func twoShards(c *server.Config) { c.Shards, c.MergeWindow = 2, 100*time.Millisecond }
 
-func start(t *testing.T, changes ...func(*app.Config)) *apptest.Server {
+func start(t *testing.T, changes ...func(*server.Config)) *servertest.Server {
 	t.Helper()
 	t.Parallel()
-	return apptest.Start(t, testenv.SQLite(t), append(changes, twoShards)...)
+	return servertest.Start(t, testenv.SQLite(t), append(changes, twoShards)...)
 }
 
 func await[T any](t *testing.T, signal <-chan T) (got T) {
@@ -50,11 +50,11 @@ func await[T any](t *testing.T, signal <-chan T) (got T) {
 	return got
 }
 
-func tokenOf(c *apptest.Client, team string, topics ...string) string {
+func tokenOf(c *servertest.Client, team string, topics ...string) string {
 	return c.Token(auth.Principal{Role: auth.Subscriber, Subject: team, Topics: topics})
 }
 
-func brokerOf(t *testing.T, c *apptest.Client) (url string) {
+func brokerOf(t *testing.T, c *servertest.Client) (url string) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		resp, err := apiv1.NewTopicServiceClient(c.Conn).ListTopics(c.As(auth.Admin), new(apiv1.ListTopicsRequest))
@@ -66,7 +66,7 @@ func brokerOf(t *testing.T, c *apptest.Client) (url string) {
 	return url
 }
 
-func configOf(t *testing.T, c *apptest.Client, group topicv1.Group) subscriber.Config {
+func configOf(t *testing.T, c *servertest.Client, group topicv1.Group) subscriber.Config {
 	t.Helper()
 	team, _, _ := strings.Cut(string(group), "+")
 	return subscriber.Config{
@@ -156,7 +156,7 @@ type restPage struct {
 	NextPageToken string `json:"next_page_token"`
 }
 
-func get(t *testing.T, c *apptest.Client, path string) (page restPage, events []topicv1.Event) {
+func get(t *testing.T, c *servertest.Client, path string) (page restPage, events []topicv1.Event) {
 	t.Helper()
 	reply := c.REST(tokenOf(c, "reader", string(topicv1.ProductionTopic)), "GET "+path, "")
 	if reply.Status != http.StatusOK {
@@ -172,7 +172,7 @@ func get(t *testing.T, c *apptest.Client, path string) (page restPage, events []
 }
 
 // pages reads the feed to its end.
-func pages(t *testing.T, c *apptest.Client, topic topicv1.Topic, cursor string) (all []topicv1.Event, end string) {
+func pages(t *testing.T, c *servertest.Client, topic topicv1.Topic, cursor string) (all []topicv1.Event, end string) {
 	t.Helper()
 	for {
 		page, events := get(t, c, "/v1/events?page_size=23&topic="+string(topic)+"&cursor="+cursor)
@@ -182,39 +182,39 @@ func pages(t *testing.T, c *apptest.Client, topic topicv1.Topic, cursor string) 
 	}
 }
 
-func logOf(t *testing.T, c *apptest.Client, topic topicv1.Topic) []topicv1.Event {
+func logOf(t *testing.T, c *servertest.Client, topic topicv1.Topic) []topicv1.Event {
 	t.Helper()
 	all, _ := pages(t, c, topic, "")
 	return all
 }
 
-func submit(t *testing.T, c *apptest.Client, title string) string {
+func submit(t *testing.T, c *servertest.Client, title string) string {
 	t.Helper()
 	made, err := c.Archives.SubmitArchive(c.Creator(1), &apiv1.SubmitArchiveRequest{Title: title, Parts: []*apiv1.PartInput{{Filename: "secret.mp4"}}})
 	testenv.OK(t, err)
 	return strconv.FormatInt(made.GetArchive().GetAid(), 10)
 }
 
-func approve(t *testing.T, c *apptest.Client, id string, revision int32) {
+func approve(t *testing.T, c *servertest.Client, id string, revision int32) {
 	t.Helper()
 	_, err := c.Archives.ReviewArchive(c.As(auth.Reviewer), &apiv1.ReviewArchiveRequest{Id: id, Revision: revision, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 	testenv.OK(t, err)
 }
 
-func open(t *testing.T, c *apptest.Client, title string) string {
+func open(t *testing.T, c *servertest.Client, title string) string {
 	t.Helper()
 	id := submit(t, c, title)
 	approve(t, c, id, 1)
 	return id
 }
 
-func lock(t *testing.T, c *apptest.Client, id string) {
+func lock(t *testing.T, c *servertest.Client, id string) {
 	t.Helper()
 	_, err := c.Archives.LockArchive(c.As(auth.Admin), &apiv1.LockArchiveRequest{Id: id, Reason: "secret"})
 	testenv.OK(t, err)
 }
 
-func purge(t *testing.T, c *apptest.Client, id string) {
+func purge(t *testing.T, c *servertest.Client, id string) {
 	t.Helper()
 	_, err := c.Archives.DeleteArchive(c.Creator(1), &apiv1.DeleteArchiveRequest{Id: id})
 	testenv.OK(t, err)
@@ -222,7 +222,7 @@ func purge(t *testing.T, c *apptest.Client, id string) {
 	testenv.OK(t, err)
 }
 
-func retitle(t *testing.T, c *apptest.Client, id, title string) {
+func retitle(t *testing.T, c *servertest.Client, id, title string) {
 	t.Helper()
 	_, err := c.Archives.EditArchive(c.Creator(1), &apiv1.EditArchiveRequest{
 		Id: id, Changes: &apiv1.ArchiveChanges{Title: title}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"title"}},
@@ -234,7 +234,7 @@ func batchOf(name, id string) []byte {
 	return fmt.Appendf(nil, `{"batch_id":%q,"interactions":[{"aid":%s,"kind":"KIND_VIEW","delta":1}]}`, name, id)
 }
 
-func awaitViews(t *testing.T, c *apptest.Client, id string, want int64) {
+func awaitViews(t *testing.T, c *servertest.Client, id string, want int64) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		now, err := c.Archives.GetArchive(c.As(auth.Admin), &apiv1.GetArchiveRequest{Id: id})
@@ -245,7 +245,7 @@ func awaitViews(t *testing.T, c *apptest.Client, id string, want int64) {
 	})
 }
 
-func alarmOf(t *testing.T, s *apptest.Server, name alarm.Name) error {
+func alarmOf(t *testing.T, s *servertest.Server, name alarm.Name) error {
 	t.Helper()
 	for _, reading := range s.Alarms.Read(t.Context()) {
 		if reading.Name == name {
@@ -257,7 +257,7 @@ func alarmOf(t *testing.T, s *apptest.Server, name alarm.Name) error {
 }
 
 // stopped waits for an alarm, and returns what it says.
-func stopped(t *testing.T, s *apptest.Server, name alarm.Name) (why string) {
+func stopped(t *testing.T, s *servertest.Server, name alarm.Name) (why string) {
 	t.Helper()
 	testenv.Eventually(t, func() error {
 		cause := alarmOf(t, s, name)
@@ -272,14 +272,14 @@ func stopped(t *testing.T, s *apptest.Server, name alarm.Name) (why string) {
 
 // workload makes random changes, and knows which titles were approved.
 type workload struct {
-	*apptest.Client
+	*servertest.Client
 	random   *rand.Rand
 	ids      []string
 	approved map[string]bool
 	titles   int
 }
 
-func newWorkload(c *apptest.Client, seed uint64) *workload {
+func newWorkload(c *servertest.Client, seed uint64) *workload {
 	return &workload{Client: c, random: rand.New(rand.NewPCG(seed, 1)), approved: map[string]bool{}}
 }
 

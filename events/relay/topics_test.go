@@ -29,19 +29,19 @@ import (
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 func TestEveryWayOfSubscribingRebuildsTheCSide(t *testing.T) {
 	t.Parallel()
 	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
 		// The second instance takes no writes, and its broker must be complete too.
-		s := apptest.Start(t, store, twoShards)
-		other := apptest.Start(t, store, twoShards)
+		s := servertest.Start(t, store, twoShards)
+		other := servertest.Start(t, store, twoShards)
 		var group, routed, streamed, first, second record
 		for _, process := range []*record{&first, &second} {
 			follow(t, configOf(t, s.Client, "search"), public, func(e topicv1.Event) error { return errors.Join(group.add(e), process.add(e)) })
@@ -96,7 +96,7 @@ func route(t *testing.T, config subscriber.Config, into *record) {
 	t.Cleanup(func() { testenv.OK(t, errors.Join(<-done, sub.Close())) })
 }
 
-func stream(t *testing.T, c *apptest.Client, into *record) {
+func stream(t *testing.T, c *servertest.Client, into *record) {
 	pages, err := apiv1.NewEventServiceClient(c.Conn).StreamEvents(c.As(auth.Subscriber),
 		&apiv1.StreamEventsRequest{Topic: string(public), Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
 	testenv.OK(t, err)
@@ -163,7 +163,7 @@ archive.state_changed STATE_OPEN two [] .
 }
 
 func TestStepsAreOnTheProductionTopicAlone(t *testing.T) {
-	s := start(t, func(c *app.Config) { c.Flows = "../../deploy/flows.yaml" })
+	s := start(t, func(c *server.Config) { c.Flows = "../../deploy/flows.yaml" })
 	var got record
 	follow(t, configOf(t, s.Client, "search"), production, got.add)
 	id := open(t, s.Client, "one")
@@ -203,8 +203,8 @@ func TestTheFeedRefusesWhatItCannotHonour(t *testing.T) {
 func TestALongPollEndsWithAnEventOrAtShutdown(t *testing.T) {
 	s := start(t)
 	_, cursor := pages(t, s.Client, public, "now")
-	poll := func() <-chan apptest.Reply {
-		reply := make(chan apptest.Reply, 1)
+	poll := func() <-chan servertest.Reply {
+		reply := make(chan servertest.Reply, 1)
 		go func() {
 			reply <- s.REST(tokenOf(s.Client, "search"), "GET /v1/events?topic=archive.public.v1&wait_seconds=50&cursor="+cursor, "")
 		}()
@@ -226,7 +226,7 @@ func TestALongPollEndsWithAnEventOrAtShutdown(t *testing.T) {
 }
 
 // largest opens an archive at every limit, in the characters that take most room.
-func largest(t *testing.T, c *apptest.Client) (id string, parts int) {
+func largest(t *testing.T, c *servertest.Client) (id string, parts int) {
 	t.Helper()
 	text := func(n int) string { return strings.Repeat("𠮷", n) }
 	changes := &apiv1.ArchiveChanges{Description: text(archive.MaxDescription)}
@@ -380,7 +380,7 @@ func TestMemoryDoesNotOutlastAnotherInstancesPurge(t *testing.T) {
 	t.Parallel()
 	const title = "to-be-forgotten"
 	store := testenv.SQLite(t)
-	s, other := apptest.Start(t, store, oneShard), apptest.Start(t, store, oneShard)
+	s, other := servertest.Start(t, store, oneShard), servertest.Start(t, store, oneShard)
 	shard := s.Store.Shards()[0]
 	submit(t, s.Client, "published")
 	before, err := feed.Read(t.Context(), shard, production, feed.Place{}, 100)

@@ -4,11 +4,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
-func (c Change) production(texts events.Texts) (kind topicv1.Type, _ proto.Message, err error) {
+func (c Change) production(texts eventlog.Texts) (kind topicv1.Type, _ proto.Message, err error) {
 	if c.step != nil {
 		return topicv1.TypeStepChanged, c.stepChange(), nil
 	}
@@ -18,7 +18,7 @@ func (c Change) production(texts events.Texts) (kind topicv1.Type, _ proto.Messa
 			return "", nil, err
 		}
 	}
-	v := a.OwnerView(events.Counts{})
+	v := a.OwnerView(archive.Counts{})
 	data := &topicv1.ProductionArchive{
 		Aid: v.GetAid(), Bvid: v.GetBvid(), Mid: v.GetMid(), Version: v.GetVersion(), Channel: v.GetChannel(),
 		State: topicv1.State(v.GetState()), Revision: v.GetRevision(), LiveRevision: v.GetLiveRevision(),

@@ -6,12 +6,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 )
 
-func (c Change) public(texts events.Texts) (topicv1.Type, proto.Message, error) {
+func (c Change) public(texts eventlog.Texts) (topicv1.Type, proto.Message, error) {
 	cause, purged := causeOf(c.event), c.Lacks(topicv1.PublicTopic, texts)
 	if purged {
 		cause = topicv1.Cause_CAUSE_PURGE
@@ -33,7 +34,7 @@ func (c Change) public(texts events.Texts) (topicv1.Type, proto.Message, error) 
 		data.FirstOpen = c.event.GetFirstOpen() && cause != topicv1.Cause_CAUSE_IMPORT
 		return topicv1.TypeOpened, data, nil
 	}
-	before, err := archive.DecodeContent(texts[events.Position(c.event.GetShownBefore())])
+	before, err := archive.DecodeContent(texts[eventlog.Position(c.event.GetShownBefore())])
 	if err != nil {
 		return "", nil, err
 	}
@@ -42,7 +43,7 @@ func (c Change) public(texts events.Texts) (topicv1.Type, proto.Message, error) 
 }
 
 // shownOf blanks the filenames, so that a change to them alone is not named.
-func shownOf(content *events.Content) *events.Content {
+func shownOf(content *storedpb.Content) *storedpb.Content {
 	for _, part := range content.GetParts() {
 		part.Filename = ""
 	}

@@ -15,36 +15,40 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 )
 
 // Change is a decoded entry of a shard's log.
 type Change struct {
-	events.Entry
+	eventlog.Entry
+	// AID is zero for an entry of another kind of stream.
+	AID idgen.AID
 	// Mark is the point just after the entry.
-	Mark events.Mark
+	Mark eventlog.Mark
 
 	// An entry that no topic tells of has neither.
-	event *events.Event
-	step  *events.StepEvent
+	event *storedpb.Event
+	step  *storedpb.StepEvent
 	after archive.State
 }
 
 // Decode reads entries of the log that a mark is in.
-func Decode(log events.Mark, entries []events.Entry) (changes []Change, err error) {
+func Decode(log eventlog.Mark, entries []eventlog.Entry) (changes []Change, err error) {
 	changes = make([]Change, len(entries))
 	for i, entry := range entries {
 		log.Position, log.Check = entry.Position, entry.Check()
 		c := &changes[i]
-		switch c.Entry, c.Mark = entry, log; entry.Kind {
-		case events.KindStep:
-			c.step, err = entry.StepEvent()
-		case events.KindArchive:
-			c.event, err = entry.Event()
+		c.Entry, c.Mark, c.AID = entry, log, archive.AIDOf(entry)
+		switch {
+		case c.AID == 0:
+		case entry.Type == eventlog.TypeStep:
+			c.step, err = storedpb.StepEventOf(entry)
+		case entry.Type == eventlog.TypeChange:
+			c.event, err = storedpb.EventOf(entry)
 			c.after = archive.StateOf(c.event.GetAfter())
-		default:
 		}
 		if err != nil {
 			return nil, err
@@ -57,7 +61,7 @@ func Decode(log events.Mark, entries []events.Entry) (changes []Change, err erro
 func (c Change) On(topic topicv1.Topic) bool {
 	if c.event == nil {
 		return topic == topicv1.ProductionTopic && c.step != nil &&
-			c.step.GetChange() != events.StepChange_STEP_CHANGE_EXTENDED && c.step.GetChange() != events.StepChange_STEP_CHANGE_ENDED
+			c.step.GetChange() != storedpb.StepChange_STEP_CHANGE_EXTENDED && c.step.GetChange() != storedpb.StepChange_STEP_CHANGE_ENDED
 	}
 	// A purge is news to everyone who may hold a copy.
 	return topic == topicv1.ProductionTopic || c.after.ShownVersion == c.Version || c.Purges() && c.after.ShownVersion != 0
@@ -67,27 +71,27 @@ func (c Change) On(topic topicv1.Topic) bool {
 func (c Change) Purges() bool { return c.event.GetPurged() != nil }
 
 // Texts returns the positions of the texts that the topic's event is made from.
-func (c Change) Texts(topic topicv1.Topic) []events.Position {
-	switch shown, before := c.after.Shown(), events.Position(c.event.GetShownBefore()); {
+func (c Change) Texts(topic topicv1.Topic) []eventlog.Position {
+	switch shown, before := c.after.Shown(), eventlog.Position(c.event.GetShownBefore()); {
 	case topic == topicv1.ProductionTopic:
 		return c.after.Texts()
 	case shown == 0:
 		return nil
 	case before == 0:
-		return []events.Position{shown}
+		return []eventlog.Position{shown}
 	default:
-		return []events.Position{shown, before}
+		return []eventlog.Position{shown, before}
 	}
 }
 
 // Lacks reports whether a text that the topic's event needs is missing.
-func (c Change) Lacks(topic topicv1.Topic, texts events.Texts) bool {
-	return slices.ContainsFunc(c.Texts(topic), func(at events.Position) bool { return texts[at] == nil })
+func (c Change) Lacks(topic topicv1.Topic, texts eventlog.Texts) bool {
+	return slices.ContainsFunc(c.Texts(topic), func(at eventlog.Position) bool { return texts[at] == nil })
 }
 
 // Event returns what a topic that the change is On says of it. Texts that it
 // Lacks are taken to be purged, so the caller makes sure that they are.
-func (c Change) Event(topic topicv1.Topic, texts events.Texts) (topicv1.Event, error) {
+func (c Change) Event(topic topicv1.Topic, texts eventlog.Texts) (topicv1.Event, error) {
 	render := c.public
 	if topic == topicv1.ProductionTopic {
 		render = c.production
@@ -105,18 +109,18 @@ const idFormat = "%d-%d-%d-%08x"
 
 // ID returns the id of the events at a mark. The check tells them from those of
 // a history that was lost.
-func ID(m events.Mark) string {
+func ID(m eventlog.Mark) string {
 	return fmt.Sprintf(idFormat, m.Shard, m.Era, m.Position, m.Check)
 }
 
 // ParseID returns the mark that ID was given, and reports whether text is such an id.
-func ParseID(text string) (m events.Mark, ok bool) {
+func ParseID(text string) (m eventlog.Mark, ok bool) {
 	_, err := fmt.Sscanf(text, idFormat, &m.Shard, &m.Era, &m.Position, &m.Check)
 	return m, err == nil && m.Position > 0 && ID(m) == text
 }
 
 // Resync tells subscribers that a shard's log no longer leads on from the lost mark.
-func Resync(topic topicv1.Topic, lost events.Mark, era events.Era, now events.Time) topicv1.Event {
+func Resync(topic topicv1.Topic, lost eventlog.Mark, era eventlog.Era, now eventlog.Time) topicv1.Event {
 	id := fmt.Sprintf("resync-%d-%s", era, ID(lost))
 	return newEvent(topic, topicv1.TypeResync, id, lost.Shard, now, &topicv1.Resync{Partition: int32(lost.Shard), Era: int64(era)})
 }
@@ -128,7 +132,7 @@ func IsFormat1Counted(id string) bool { return id != "" && unicode.IsDigit(rune(
 // Counted returns the counts topic's event for the totals of a public archive. Its
 // version is that of the archive's latest public event, so it never outranks a later one.
 // The time of the totals' last change may be unknown.
-func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals events.Counts, totalsVersion int64, changed events.Time) topicv1.Event {
+func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals archive.Counts, totalsVersion int64, changed eventlog.Time) topicv1.Event {
 	c := archive.CountsView(totals)
 	id := fmt.Sprintf("counts-%d-%d-%d", aid, s.ShownVersion, totalsVersion)
 	// Either time changes only together with one of the id's versions.
@@ -162,44 +166,44 @@ func Superseded(event topicv1.Event, now archive.State) bool {
 	}
 }
 
-func newEvent(topic topicv1.Topic, kind topicv1.Type, id string, shard idgen.Shard, at events.Time, data proto.Message) topicv1.Event {
+func newEvent(topic topicv1.Topic, kind topicv1.Type, id string, shard idgen.Shard, at eventlog.Time, data proto.Message) topicv1.Event {
 	return topicv1.Event{
 		Attributes: topicv1.Attributes{ID: id, Source: topic.Source(), Type: kind, Time: at.Std(), Partition: int(shard)},
 		Data:       data,
 	}
 }
 
-func causeOf(event *events.Event) topicv1.Cause {
+func causeOf(event *storedpb.Event) topicv1.Cause {
 	switch event.GetChange().(type) {
-	case *events.Event_Submitted:
+	case *storedpb.Event_Submitted:
 		return topicv1.Cause_CAUSE_SUBMIT
-	case *events.Event_Imported:
+	case *storedpb.Event_Imported:
 		return topicv1.Cause_CAUSE_IMPORT
-	case *events.Event_Edited:
+	case *storedpb.Event_Edited:
 		return topicv1.Cause_CAUSE_EDIT
-	case *events.Event_EditDiscarded:
+	case *storedpb.Event_EditDiscarded:
 		return topicv1.Cause_CAUSE_DISCARD_EDIT
-	case *events.Event_Approved:
+	case *storedpb.Event_Approved:
 		return topicv1.Cause_CAUSE_APPROVAL
-	case *events.Event_Rejected:
+	case *storedpb.Event_Rejected:
 		return topicv1.Cause_CAUSE_REJECTION
-	case *events.Event_Released:
+	case *storedpb.Event_Released:
 		return topicv1.Cause_CAUSE_SCHEDULE
-	case *events.Event_Rescheduled:
+	case *storedpb.Event_Rescheduled:
 		return topicv1.Cause_CAUSE_RESCHEDULE
-	case *events.Event_VisibilityChanged:
+	case *storedpb.Event_VisibilityChanged:
 		return topicv1.Cause_CAUSE_VISIBILITY
-	case *events.Event_Locked:
+	case *storedpb.Event_Locked:
 		return topicv1.Cause_CAUSE_LOCK
-	case *events.Event_Unlocked:
+	case *storedpb.Event_Unlocked:
 		return topicv1.Cause_CAUSE_UNLOCK
-	case *events.Event_Deleted:
+	case *storedpb.Event_Deleted:
 		return topicv1.Cause_CAUSE_DELETE
-	case *events.Event_Restored:
+	case *storedpb.Event_Restored:
 		return topicv1.Cause_CAUSE_RESTORE
-	case *events.Event_Progressed:
+	case *storedpb.Event_Progressed:
 		return topicv1.Cause_CAUSE_PRODUCTION
-	case *events.Event_Purged:
+	case *storedpb.Event_Purged:
 		return topicv1.Cause_CAUSE_PURGE
 	default:
 		return topicv1.Cause_CAUSE_UNSPECIFIED

@@ -7,15 +7,17 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 func TestEveryStoredChangeHasACause(t *testing.T) {
-	changes := new(events.Event).ProtoReflect().Descriptor().Oneofs().ByName("change").Fields()
+	changes := new(storedpb.Event).ProtoReflect().Descriptor().Oneofs().ByName("change").Fields()
 	for i := range changes.Len() {
-		event := new(events.Event)
+		event := new(storedpb.Event)
 		event.ProtoReflect().Mutable(changes.Get(i))
 		if causeOf(event) == topicv1.Cause_CAUSE_UNSPECIFIED {
 			t.Errorf("%s has no cause", event.Type())
@@ -39,12 +41,12 @@ func TestThePayloadsEnumsMatchTheAPIs(t *testing.T) {
 }
 
 func TestStepsAppearOnlyOnTheProductionTopic(t *testing.T) {
-	for change, told := range map[events.StepChange]bool{events.StepChange_STEP_CHANGE_CLAIMED: true, events.StepChange_STEP_CHANGE_EXTENDED: false} {
-		payload, err := proto.Marshal(&events.StepEvent{
-			Change: change, Tasks: []*events.Task{{Step: "transcode", Cid: 7, Status: events.TaskStatus_TASK_STATUS_RUNNING, Attempts: 2, Lease: 99}},
+	for change, told := range map[storedpb.StepChange]bool{storedpb.StepChange_STEP_CHANGE_CLAIMED: true, storedpb.StepChange_STEP_CHANGE_EXTENDED: false} {
+		payload, err := proto.Marshal(&storedpb.StepEvent{
+			Change: change, Tasks: []*storedpb.Task{{Step: "transcode", Cid: 7, Status: storedpb.TaskStatus_TASK_STATUS_RUNNING, Attempts: 2, Lease: 99}},
 		})
 		testenv.OK(t, err)
-		c, err := Decode(events.Mark{}, []events.Entry{{Position: 1, Kind: events.KindStep, AID: 5, Payload: payload}})
+		c, err := Decode(eventlog.Mark{}, []eventlog.Entry{{Position: 1, Type: eventlog.TypeStep, Stream: archive.Kind.Stream(5), Payload: payload}})
 		testenv.OK(t, err)
 		testenv.Equal(t, "on the public topic", c[0].On(topicv1.PublicTopic), false)
 		testenv.Equal(t, "on the production topic", c[0].On(topicv1.ProductionTopic), told)

@@ -7,10 +7,10 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 func TestAFullDiskIsAnOutageWithAReasonOfItsOwn(t *testing.T) {
@@ -37,7 +37,7 @@ func TestAFullDiskIsAnOutageWithAReasonOfItsOwn(t *testing.T) {
 func TestAServersDiskIsFullUntilItStoresARow(t *testing.T) {
 	t.Parallel()
 	u := testenv.MySQL(t)
-	migrated(t, u, schema.Shard)
+	migrated(t, u, ddl.Shard)
 	synctest.Test(t, func(t *testing.T) {
 		db := open(t, u)
 		write := func(queue func(*sqldb.Tx)) error {

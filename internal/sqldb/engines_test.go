@@ -7,12 +7,12 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
-func migrated(t *testing.T, u sqldb.URL, parts ...schema.Part) *sqldb.DB {
+func migrated(t *testing.T, u sqldb.URL, parts ...sqldb.Schema) *sqldb.DB {
 	t.Helper()
 	db, err := sqldb.Open(t.Context(), u, sqldb.Options{Create: true})
 	testenv.OK(t, err)
@@ -26,7 +26,7 @@ func migrated(t *testing.T, u sqldb.URL, parts ...schema.Part) *sqldb.DB {
 func TestBothEnginesHaveTheSameColumns(t *testing.T) {
 	t.Parallel()
 	columns := func(u sqldb.URL, query string) (names []string) {
-		db := migrated(t, u, schema.Shard, schema.Control)
+		db := migrated(t, u, ddl.Shard, ddl.Control)
 		testenv.OK(t, db.Read(t.Context(), sqldb.Select(func(rows *sql.Rows) error {
 			var table, column string
 			err := rows.Scan(&table, &column)
@@ -46,7 +46,7 @@ func TestBothEnginesHaveTheSameColumns(t *testing.T) {
 // Quotes double when escaped, so this passes the 64 MiB that one packet may hold.
 func TestATransactionLargerThanAPacketIsAtomic(t *testing.T) {
 	t.Parallel()
-	db := migrated(t, testenv.MySQL(t), schema.Shard)
+	db := migrated(t, testenv.MySQL(t), ddl.Shard)
 	texts, body := sqldb.NewTable("texts", "shard, position", "body"), bytes.Repeat([]byte("'"), 1<<20)
 	write := func(positions ...int) (stored int, err error) {
 		err = db.Write(t.Context(), func(tx *sqldb.Tx) error {
@@ -72,7 +72,7 @@ func TestATransactionLargerThanAPacketIsAtomic(t *testing.T) {
 
 func TestATransactionOvertakenByAnOnlineAlterMayBeRetried(t *testing.T) {
 	t.Parallel()
-	ctx, db := t.Context(), migrated(t, testenv.MySQL(t), schema.Shard)
+	ctx, db := t.Context(), migrated(t, testenv.MySQL(t), ddl.Shard)
 	count := func(table string) sqldb.Query {
 		return sqldb.Select(sqldb.Into(new(int)), "SELECT COUNT(*) FROM "+table)
 	}

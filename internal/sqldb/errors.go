@@ -25,7 +25,6 @@ var (
 	ErrMissing     = fault.New(fault.Unavailable, "STORE_MISSING", "the database does not exist")
 	ErrDenied      = fault.New(fault.Unavailable, "STORE_DENIED", "the database refused the user or the password")
 	ErrDuplicate   = errors.New("a row with that key exists")
-	ErrUnmatched   = errors.New("a required row is not as expected")
 )
 
 // The MySQL errors that are told apart by more than their class.
@@ -47,7 +46,6 @@ const (
 	erCommit               = 1180
 	erUnknownVariable      = 1193
 	erInterrupted          = 1317
-	erOutOfRange           = 1690
 	erNoRoomForTable       = 3675
 	erSchemaDirectory      = 3680
 )
@@ -99,8 +97,6 @@ func classOf(err error) error {
 		switch {
 		case e.Number == erUnknown && vitessOutage.MatchString(e.Message):
 			return ErrUnavailable
-		case e.Number == erOutOfRange && strings.Contains(e.Message, "row_count()"):
-			return ErrUnmatched
 		case e.Number == erInterrupted && vitessRefusal.MatchString(e.Message):
 			return nil
 		}

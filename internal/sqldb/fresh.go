@@ -6,14 +6,12 @@ import (
 	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
-
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // mysqlStatements returns those that take a part from a version to the last of the steps. Where its tables are yet to be
-// made, they are made with their later columns, so that a new store, a move and a restore need no right to ALTER.
-func (db *DB) mysqlStatements(ctx context.Context, steps []schema.Step, from int) ([]string, error) {
-	statements := schema.Statements(steps[from:])
+// made, they are made in their last form, so that a new store, a move and a restore need no right to ALTER.
+func (db *DB) mysqlStatements(ctx context.Context, steps Steps, from int) ([]string, error) {
+	statements := steps[from:].Statements()
 	if from > 0 {
 		return statements, nil
 	}
@@ -22,16 +20,16 @@ func (db *DB) mysqlStatements(ctx context.Context, steps []schema.Step, from int
 		return nil, err
 	}
 	// Tables that are there already, such as those of an old copy of another shard, may lack the columns.
-	for _, table := range schema.Tables(steps) {
+	for _, table := range steps.Tables() {
 		if table != versionsTable.Name && slices.Contains(present, table) {
 			return statements, nil
 		}
 	}
-	return withColumnsFolded(statements)
+	return withAltersFolded(statements)
 }
 
-// withColumnsFolded puts the columns that an ALTER adds into the CREATE before it, and drops that ALTER.
-func withColumnsFolded(statements []string) (folded []string, err error) {
+// withAltersFolded puts the changes that an ALTER makes into the CREATE before it, and drops that ALTER.
+func withAltersFolded(statements []string) (folded []string, err error) {
 	parser, err := sqlparser.New(sqlparser.Options{})
 	if err != nil {
 		return nil, err
@@ -51,8 +49,7 @@ func withColumnsFolded(statements []string) (folded []string, err error) {
 			created[ddl.Table.Name.String()] = creation{ddl, len(folded)}
 		case *sqlparser.AlterTable:
 			table, known := created[ddl.Table.Name.String()]
-			if columns := addedColumns(ddl); known && columns != nil {
-				table.TableSpec.Columns = append(table.TableSpec.Columns, columns...)
+			if known && fold(table.TableSpec, ddl) {
 				folded[table.index] = sqlparser.CanonicalString(table.CreateTable)
 				continue
 			}
@@ -63,19 +60,28 @@ func withColumnsFolded(statements []string) (folded []string, err error) {
 	return folded, nil
 }
 
-// addedColumns returns nil unless adding columns at the table's end is all that the statement does.
-func addedColumns(ddl *sqlparser.AlterTable) (columns []*sqlparser.ColumnDefinition) {
+// fold applies an ALTER to a table's definition. It reports false for one that it cannot apply, and the definition is then spoilt.
+func fold(table *sqlparser.TableSpec, ddl *sqlparser.AlterTable) bool {
 	for _, option := range ddl.AlterOptions {
 		switch option := option.(type) {
 		case sqlparser.AlgorithmValue, *sqlparser.LockOption:
 		case *sqlparser.AddColumns:
 			if option.First || option.After != nil {
-				return nil
+				return false
 			}
-			columns = append(columns, option.Columns...)
+			table.Columns = append(table.Columns, option.Columns...)
+		case *sqlparser.DropColumn:
+			table.Columns = slices.DeleteFunc(table.Columns, func(c *sqlparser.ColumnDefinition) bool { return c.Name.Equal(option.Name.Name) })
+		case *sqlparser.AddIndexDefinition:
+			table.Indexes = append(table.Indexes, option.IndexDefinition)
+		case *sqlparser.DropKey:
+			if option.Type != sqlparser.PrimaryKeyType {
+				return false
+			}
+			table.Indexes = slices.DeleteFunc(table.Indexes, func(i *sqlparser.IndexDefinition) bool { return i.Info.Type == sqlparser.IndexTypePrimary })
 		default:
-			return nil
+			return false
 		}
 	}
-	return columns
+	return true
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // ddlPatience is how long a statement keeps trying for a table that a long transaction holds.
@@ -17,12 +16,12 @@ var versionsTable = NewTable("schema_versions", "shard, part", "version, oldest"
 
 // SchemaVersion returns the version of a part of the schema, or zero if the database lacks it.
 // Parts other than the shard's are recorded under shard 0.
-func (db *DB) SchemaVersion(ctx context.Context, part schema.Part, shard int) (int, error) {
+func (db *DB) SchemaVersion(ctx context.Context, part Part, shard int) (int, error) {
 	version, _, err := db.schemaVersion(ctx, part, shard)
 	return version, err
 }
 
-func (db *DB) schemaVersion(ctx context.Context, part schema.Part, shard int) (version, oldest int, err error) {
+func (db *DB) schemaVersion(ctx context.Context, part Part, shard int) (version, oldest int, err error) {
 	err = db.Read(ctx, Select(Into(&version, &oldest), "SELECT version, oldest FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
 	switch {
 	case IsNoTable(err):
@@ -36,16 +35,12 @@ func (db *DB) schemaVersion(ctx context.Context, part schema.Part, shard int) (v
 	return 0, 0, nil
 }
 
-// Migrate makes a part of the schema fit for this program to serve from: see Ready.
-func (db *DB) Migrate(ctx context.Context, part schema.Part, shard int) error {
-	return db.Ready(ctx, part, shard, part.Steps(string(db.url.Engine())))
-}
-
-// Ready makes a part fit for a program that knows these steps. It creates a part
+// Migrate makes a part fit for a program that has this schema. It creates a part
 // that is absent, and upgrades one in an embedded database. On a server, tables in
 // use change only when a DBA says so, and a part that is behind is refused. One
 // that is ahead is accepted, as it is during a roll-out, unless a step broke with the past.
-func (db *DB) Ready(ctx context.Context, part schema.Part, shard int, steps []schema.Step) error {
+func (db *DB) Migrate(ctx context.Context, schema Schema, shard int) error {
+	part, steps := schema.Part, schema.Steps(db.url.Engine())
 	return Retry(ctx, 5*time.Second, func() error {
 		switch have, oldest, err := db.schemaVersion(ctx, part, shard); {
 		case err != nil:
@@ -59,16 +54,17 @@ func (db *DB) Ready(ctx context.Context, part schema.Part, shard int, steps []sc
 			return fault.New(fault.Precondition, "STORE_BEHIND",
 				"%s has version %d of the %s schema, and this program needs %d; run `gaojian schema apply` first", db.url, have, part, len(steps))
 		}
-		return db.Upgrade(ctx, part, shard, steps)
+		return db.Upgrade(ctx, schema, shard)
 	})
 }
 
 // Upgrade runs those of the steps that a part lacks. Several processes may run it
 // at once, and it resumes after a crash.
-func (db *DB) Upgrade(ctx context.Context, part schema.Part, shard int, steps []schema.Step) error {
+func (db *DB) Upgrade(ctx context.Context, schema Schema, shard int) error {
+	part, steps := schema.Part, schema.Steps(db.url.Engine())
 	have, err := db.SchemaVersion(ctx, part, shard)
 	if err == nil && db.vitess {
-		err = db.checkKeyspace(ctx, part, steps)
+		err = db.checkKeyspace(ctx, schema)
 	}
 	if err != nil {
 		return err
@@ -87,19 +83,24 @@ func (db *DB) Upgrade(ctx context.Context, part schema.Part, shard int, steps []
 }
 
 // advance runs the steps that follow a version, and records that the part has them all.
-func (db *DB) advance(ctx context.Context, part schema.Part, shard int, steps []schema.Step, from int) error {
+func (db *DB) advance(ctx context.Context, part Part, shard int, steps Steps, from int) error {
+	if backfill := steps[from].Backfill; backfill != nil {
+		if err := backfill(ctx, db, shard); err != nil {
+			return err
+		}
+	}
 	if db.url.Engine() == MySQL {
 		statements, err := db.mysqlStatements(ctx, steps, from)
 		if err != nil {
 			return err
 		}
-		if err := db.alter(ctx, append([]string{schema.Versions}, statements...)); err != nil {
+		if err := db.alter(ctx, append([]string{VersionsDDL}, statements...)); err != nil {
 			return err
 		}
 	}
 	return db.Write(ctx, func(tx *Tx) error {
 		if db.url.Engine() == SQLite {
-			tx.Queue(schema.Versions)
+			tx.Queue(VersionsDDL)
 		}
 		var have, furthest int
 		err := tx.Read(ctx, Select(Into(&have), "SELECT version FROM schema_versions WHERE shard = ? AND part = ?", shard, string(part)))
@@ -111,11 +112,11 @@ func (db *DB) advance(ctx context.Context, part schema.Part, shard int, steps []
 			if err := tx.Read(ctx, Select(Into(&furthest), "SELECT version FROM schema_versions WHERE part = ? ORDER BY version DESC LIMIT 1", string(part))); err != nil {
 				return err
 			}
-			for _, ddl := range schema.Statements(steps[min(furthest, len(steps)):]) {
+			for _, ddl := range steps[min(furthest, len(steps)):].Statements() {
 				tx.Queue(ddl)
 			}
 		}
-		tx.Upsert(versionsTable, shard, string(part), len(steps), schema.Oldest(steps))
+		tx.Upsert(versionsTable, shard, string(part), len(steps), steps.Oldest())
 		return nil
 	})
 }

@@ -67,15 +67,11 @@ func (s *mysqlSession) stageText(ctx context.Context, st statement) error {
 	if err != nil {
 		return err
 	}
-	if fits {
-		s.script.add(st.sql, st.args)
-		s.script.size += size
-	} else if err := s.sendAlone(ctx, st.sql, st.args); err != nil {
-		return err
+	if !fits {
+		return s.sendAlone(ctx, st.sql, st.args)
 	}
-	if st.required {
-		return s.requireOneRow(ctx)
-	}
+	s.script.add(st.sql, st.args)
+	s.script.size += size
 	return nil
 }
 
@@ -97,23 +93,6 @@ func (s *mysqlSession) stageRows(ctx context.Context, st statement) error {
 		rest = rest[len(row):]
 	}
 	return nil
-}
-
-// requireOneRow stops the script unless its last statement matched one row. MySQL has no
-// assertion outside stored programs, but an overflow is an error in every SQL mode.
-// Vitess evaluates such an expression by itself, so it is asked for the count instead.
-func (s *mysqlSession) requireOneRow(ctx context.Context) error {
-	if !s.db.vitess && !s.script.empty() {
-		const check = "SET @unused = ~0 + (ROW_COUNT() <> 1)"
-		s.script.add(check, nil)
-		s.script.size += len(check)
-		return nil
-	}
-	err := s.flush(ctx)
-	if err == nil && s.matched != 1 {
-		return ErrUnmatched
-	}
-	return err
 }
 
 // flush sends the script, if it holds anything.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 func TestURLHidesPassword(t *testing.T) {
@@ -56,12 +56,12 @@ func TestFailedWriteAndNewerSchema(t *testing.T) {
 				return nil
 			})
 		}
-		testenv.OK(t, db.Migrate(t.Context(), schema.Control, 0))
+		testenv.OK(t, db.Migrate(t.Context(), ddl.Control, 0))
 		const insert, upgrade = "INSERT INTO schema_versions (shard, part, version) VALUES (0, 'x', 1)", "UPDATE schema_versions SET version = 999, oldest = 999"
 		testenv.Is(t, write(upgrade, insert, insert), sqldb.ErrDuplicate)
 		testenv.OK(t, write(insert))
-		testenv.OK(t, db.Migrate(t.Context(), schema.Control, 0))
+		testenv.OK(t, db.Migrate(t.Context(), ddl.Control, 0))
 		testenv.OK(t, write(upgrade))
-		testenv.Equal(t, "reason", fault.From(db.Migrate(t.Context(), schema.Control, 0)).Reason, "STORE_TOO_NEW")
+		testenv.Equal(t, "reason", fault.From(db.Migrate(t.Context(), ddl.Control, 0)).Reason, "STORE_TOO_NEW")
 	})
 }

@@ -180,8 +180,6 @@ func (d *sqliteDialect) exec(ctx context.Context, statements []statement) (match
 		}
 		if matched, err = d.execOne(context.WithoutCancel(ctx), st); err != nil {
 			return 0, err
-		} else if st.required && matched != 1 {
-			return 0, ErrUnmatched
 		}
 	}
 	return matched, nil

@@ -9,39 +9,42 @@ import (
 // Table describes a table well enough to write whole rows to it.
 type Table struct {
 	Name    string
-	Columns []string // the primary key's come first
-	KeySize int
+	Columns []string
+	Key     []string // the columns of the primary key
 
 	insert, row string
 	upsert      map[Engine]string
 }
 
-// NewTable describes a table by its key's columns and its others, each apart by ", ".
+// NewTable describes a table by its key's columns and its others, each apart by ", ". Its rows start with the key.
 func NewTable(name, key, others string) *Table {
-	keys, rest := strings.Split(key, ", "), strings.Split(others, ", ")
-	t := &Table{Name: name, Columns: slices.Concat(keys, rest), KeySize: len(keys)}
-	t.insert = "INSERT INTO " + name + " (" + key + ", " + others + ") VALUES "
-	t.row = placeholders(len(t.Columns))
+	return NewKeyedTable(name, strings.Split(key+", "+others, ", "), strings.Split(key, ", "))
+}
 
+// NewKeyedTable describes a table by all its columns, and by those of them that are its key.
+func NewKeyedTable(name string, columns, key []string) *Table {
+	t := &Table{Name: name, Columns: columns, Key: key, row: placeholders(len(columns))}
+	t.insert = "INSERT INTO " + name + " (" + strings.Join(columns, ", ") + ") VALUES "
 	var mysql, sqlite []string
-	for _, column := range rest {
-		mysql = append(mysql, column+" = VALUES("+column+")")
-		sqlite = append(sqlite, column+" = excluded."+column)
+	for _, column := range columns {
+		if !slices.Contains(key, column) {
+			mysql = append(mysql, column+" = VALUES("+column+")")
+			sqlite = append(sqlite, column+" = excluded."+column)
+		}
 	}
 	t.upsert = map[Engine]string{
 		MySQL:  " ON DUPLICATE KEY UPDATE " + strings.Join(mysql, ", "),
-		SQLite: " ON CONFLICT (" + key + ") DO UPDATE SET " + strings.Join(sqlite, ", "),
+		SQLite: " ON CONFLICT (" + strings.Join(key, ", ") + ") DO UPDATE SET " + strings.Join(sqlite, ", "),
 	}
 	return t
 }
 
 // statement is SQL text with its arguments, or else rows for a table.
 type statement struct {
-	sql      string
-	table    *Table
-	upsert   bool
-	required bool  // to match one row
-	args     []any // for a table, row after row
+	sql    string
+	table  *Table
+	upsert bool
+	args   []any // for a table, row after row
 }
 
 func (s statement) suffix(engine Engine) string {
@@ -76,12 +79,6 @@ func (db *DB) ForUpdate() string {
 // Queue adds a statement whose result does not matter. Lists in it must not be empty.
 func (tx *Tx) Queue(sql string, args ...any) {
 	tx.queued = append(tx.queued, statement{sql: sql, args: args})
-}
-
-// Require queues a statement that must match exactly one row. If it does not, the
-// transaction fails with ErrUnmatched, and nothing that follows it is run.
-func (tx *Tx) Require(sql string, args ...any) {
-	tx.queued = append(tx.queued, statement{sql: sql, args: args, required: true})
 }
 
 // Insert queues a new row, with a value for each column.

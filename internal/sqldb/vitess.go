@@ -11,7 +11,6 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // ErrKeyspace refuses to drop a Vitess keyspace, which holds every logical shard.
@@ -64,7 +63,7 @@ func (u URL) ShardPlace(ctx context.Context, shard int) (URL, error) {
 }
 
 // checkKeyspace refuses a keyspace that would not route the steps' tables.
-func (db *DB) checkKeyspace(ctx context.Context, part schema.Part, steps []schema.Step) error {
+func (db *DB) checkKeyspace(ctx context.Context, schema Schema) error {
 	var (
 		sharded bool
 		routed  []string
@@ -78,11 +77,11 @@ func (db *DB) checkKeyspace(ctx context.Context, part schema.Part, steps []schem
 	if err != nil || !sharded {
 		return err
 	}
-	if part != schema.Shard {
+	if !schema.Sharded {
 		return fault.New(fault.Precondition, "SHARDED_KEYSPACE",
-			"%s is a sharded keyspace, which can hold only shards; name it with --shard-server, and keep the %s database in an unsharded keyspace or on MySQL", db.url, part)
+			"%s is a sharded keyspace, which can hold only shards; name it with --shard-server, and keep the %s database in an unsharded keyspace or on MySQL", db.url, schema.Part)
 	}
-	for _, table := range schema.Tables(steps) {
+	for _, table := range schema.Steps(MySQL).Tables() {
 		if !slices.Contains(routed, table) {
 			return fault.New(fault.Precondition, "VSCHEMA_INCOMPLETE",
 				"the VSchema of %s lacks the table %s; apply the one that `gaojian schema vschema` prints", db.url, table)

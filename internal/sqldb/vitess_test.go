@@ -4,20 +4,21 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 func TestVitess(t *testing.T) {
 	t.Parallel()
-	ctx, u := t.Context(), testenv.Vitess(t)
+	ctx, u := t.Context(), ddltest.Vitess(t)
 	db, err := sqldb.Open(ctx, u, sqldb.Options{Create: true})
 	testenv.OK(t, err)
 	testenv.Close(t, db)
 	testenv.Equal(t, "recognised", db.Vitess(), true)
-	testenv.OK(t, db.Migrate(ctx, schema.Shard, 0))
+	testenv.OK(t, db.Migrate(ctx, ddl.Shard, 0))
 	texts := sqldb.NewTable("texts", "shard, position", "body")
 	count := func(shard int) (n int) {
 		testenv.OK(t, db.Read(ctx, sqldb.Select(sqldb.Into(&n), "SELECT COUNT(*) FROM texts WHERE shard = ?", shard)))
@@ -35,9 +36,12 @@ func TestVitess(t *testing.T) {
 	})
 
 	t.Run("a wrong keyspace is refused", func(t *testing.T) {
-		testenv.Equal(t, "control", fault.From(db.Migrate(ctx, schema.Control, 0)).Reason, "SHARDED_KEYSPACE")
-		unrouted := []schema.Step{{Version: 1, Statements: []string{"CREATE TABLE IF NOT EXISTS unrouted (shard INT)"}}}
-		testenv.Equal(t, "new table", fault.From(db.Upgrade(ctx, schema.Shard, 1, unrouted)).Reason, "VSCHEMA_INCOMPLETE")
+		testenv.Equal(t, "control", fault.From(db.Migrate(ctx, ddl.Control, 0)).Reason, "SHARDED_KEYSPACE")
+		unrouted := ddl.Shard
+		unrouted.Steps = func(sqldb.Engine) sqldb.Steps {
+			return sqldb.Steps{{Statements: []string{"CREATE TABLE IF NOT EXISTS unrouted (shard INT)"}}}
+		}
+		testenv.Equal(t, "new table", fault.From(db.Upgrade(ctx, unrouted, 1)).Reason, "VSCHEMA_INCOMPLETE")
 		_, err := sqldb.Open(ctx, u.Sibling("absent"), sqldb.Options{Create: true})
 		testenv.Equal(t, "absent", fault.From(err).Reason, "NO_KEYSPACE")
 	})

@@ -27,6 +27,9 @@ const (
 	SearchVar = "GAOJIAN_TEST_SEARCH"
 )
 
+// VitessVar names a sharded keyspace behind vtgate, whose rows the tests destroy.
+const VitessVar = "GAOJIAN_TEST_VITESS"
+
 // Require returns the value of an engine's variable, or ends the test.
 func Require(t testing.TB, variable string) string {
 	t.Helper()

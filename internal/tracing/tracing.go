@@ -18,7 +18,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -31,7 +31,7 @@ const (
 // The environment that sets it up is the whole process's, and so is this.
 var provider atomic.Pointer[sdk.TracerProvider]
 
-func start(p *sdk.TracerProvider, parent events.Trace, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+func start(p *sdk.TracerProvider, parent eventlog.Trace, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{header: string(parent)})
 	return p.Tracer(service).Start(ctx, name, options...) //nolint:spancheck // The callers end it.
 }
@@ -40,7 +40,7 @@ func start(p *sdk.TracerProvider, parent events.Trace, name string, options ...t
 type Span struct{ span trace.Span }
 
 // Command starts a span named after a command's type, and returns the trace to store with its entries.
-func Command[C any](parent events.Trace, command C) (events.Trace, Span) {
+func Command[C any](parent eventlog.Trace, command C) (eventlog.Trace, Span) {
 	p := provider.Load()
 	if p == nil {
 		return parent, Span{}
@@ -48,7 +48,7 @@ func Command[C any](parent events.Trace, command C) (events.Trace, Span) {
 	ctx, span := start(p, parent, "command "+reflect.TypeOf(command).Name(), trace.WithSpanKind(trace.SpanKindServer))
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
-	return events.Trace(carrier[header]), Span{span}
+	return eventlog.Trace(carrier[header]), Span{span}
 }
 
 // End ends the span. Of an error it keeps only the reason, which holds nobody's text.
@@ -65,16 +65,16 @@ func (s Span) End(aid idgen.AID, err error) {
 
 // Followed records that a reader of the log, such as "project list", has dealt
 // with entries. Each traced command among them gets a span from its commit until now.
-func Followed(name string, entries []events.Entry) {
+func Followed(name string, entries []eventlog.Entry) {
 	p := provider.Load()
 	if p == nil {
 		return
 	}
-	var last events.Trace
+	var last eventlog.Trace
 	for _, entry := range entries {
-		if entry.Trace != "" && entry.Trace != last && entry.Origin != events.OriginImport {
+		if entry.Trace != "" && entry.Trace != last && entry.Origin != eventlog.OriginImport {
 			_, span := start(p, entry.Trace, name, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithTimestamp(entry.Time.Std()),
-				trace.WithAttributes(attribute.Int64("gaojian.aid", int64(entry.AID)), attribute.Int64("gaojian.position", int64(entry.Position))))
+				trace.WithAttributes(attribute.Int64("gaojian.aid", int64(entry.Stream.ID)), attribute.Int64("gaojian.position", int64(entry.Position))))
 			span.End()
 		}
 		last = entry.Trace
@@ -82,7 +82,7 @@ func Followed(name string, entries []events.Entry) {
 }
 
 // ID returns the trace id in a traceparent, or "" if there is none.
-func ID(t events.Trace) string {
+func ID(t eventlog.Trace) string {
 	if fields := strings.Split(string(t), "-"); len(fields) > 1 {
 		return fields[1]
 	}

@@ -12,10 +12,12 @@ import (
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -25,17 +27,17 @@ import (
 
 // bump gives an archive one more entry, text, receipt and view.
 func bump(ctx context.Context, store *dbproxy.Store, aid idgen.AID, request int) error {
-	w := dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
+	w := dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 		at := h.Position + 1
 		return dbproxy.Change{
-			Entries:        []events.Entry{{Position: at, Kind: events.KindArchive, AID: aid, Version: events.Version(at), Time: h.Now, Payload: []byte{0, '\''}}},
-			Texts:          events.Texts{at: []byte("稿件")},
-			Snapshot:       dbproxy.Snapshot{State: []byte{1}, Refs: []events.Position{at}},
-			ImportedCounts: &events.Counts{int64(at)},
+			Entries:        []eventlog.Entry{{Position: at, Type: eventlog.TypeChange, Stream: archive.Kind.Stream(aid), Version: eventlog.Version(at), Time: h.Now, Payload: []byte{0, '\''}}},
+			Texts:          eventlog.Texts{at: []byte("稿件")},
+			Snapshot:       eventlog.Snapshot{State: []byte{1}, Refs: []eventlog.Position{at}},
+			ImportedCounts: &dbproxy.Sums{int64(at)},
 		}, nil
 	}}
 	copy(w.Request.Key[:], fmt.Sprint(aid, " ", request))
-	return store.ShardOf(aid).Write(ctx, w)[0].Err
+	return store.ShardOf(archive.Kind.Stream(aid)).Write(ctx, w)[0].Err
 }
 
 func filled(t *testing.T, u sqldb.URL) *dbproxy.Store {
@@ -55,7 +57,7 @@ func take(t *testing.T, store *dbproxy.Store, since *backup.Manifest) (string, b
 	return path, manifest
 }
 
-func restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard, paths ...string) (events.Era, error) {
+func restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard, paths ...string) (eventlog.Era, error) {
 	chain, err := backup.OpenChain(paths...)
 	if err != nil {
 		return 0, err
@@ -91,8 +93,8 @@ func dump(t *testing.T, store *dbproxy.Store) (rows []string) {
 	return rows
 }
 
-func refused(t *testing.T, reason fault.Reason) func(events.Era, error) {
-	return func(_ events.Era, err error) {
+func refused(t *testing.T, reason fault.Reason) func(eventlog.Era, error) {
+	return func(_ eventlog.Era, err error) {
 		t.Helper()
 		if err == nil || fault.From(err).Reason != reason {
 			t.Errorf("got the error %v, want %s", err, reason)
@@ -107,7 +109,7 @@ func TestBackupsUnderLoadAreExactOnAnyEngine(t *testing.T) {
 			return testenv.SQLite(t), control.Config{URL: testenv.SQLite(t), Shards: 2}
 		},
 		"mysql to vitess": func(t *testing.T) (sqldb.URL, control.Config) {
-			return testenv.MySQL(t), control.Config{URL: testenv.SQLite(t), Shards: 2, Servers: []sqldb.URL{testenv.Vitess(t)}}
+			return testenv.MySQL(t), control.Config{URL: testenv.SQLite(t), Shards: 2, Servers: []sqldb.URL{ddltest.Vitess(t)}}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -137,15 +139,15 @@ func TestBackupsUnderLoadAreExactOnAnyEngine(t *testing.T) {
 				testenv.OK(t, err)
 				testenv.Equal(t, "point", head.Point(), cut.Shards[i].Point)
 				testenv.Equal(t, "entries", len(entries), int(head.Position))
-				last := map[idgen.AID]events.Position{}
+				last := map[idgen.AID]eventlog.Position{}
 				for _, e := range entries {
-					last[e.AID] = e.Position
+					last[archive.AIDOf(e)] = e.Position
 				}
-				records, _, err := shard.Scan(ctx, 0, 100)
+				records, err := dbproxytest.Records(ctx, archive.Kind.Kind, shard)
 				testenv.OK(t, err)
 				testenv.Equal(t, "archives", len(records), len(last))
 				for _, r := range records {
-					testenv.Equal(t, "snapshot and totals", [2]int64{int64(r.Position), r.Totals.Counts[0]}, [2]int64{int64(last[r.AID]), int64(last[r.AID])})
+					testenv.Equal(t, "snapshot and totals", [2]int64{int64(r.Position), r.Totals.Counts[0]}, [2]int64{int64(last[r.ID]), int64(last[r.ID])})
 				}
 			}
 
@@ -248,7 +250,7 @@ func TestALostShardComesBack(t *testing.T) {
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
 		ctx, store := t.Context(), filled(t, u)
 		path, manifest := take(t, store, nil)
-		var last events.Era
+		var last eventlog.Era
 		for _, to := range []string{"", testenv.SQLite(t).String()} {
 			place, err := store.Control().Placement(ctx, 1)
 			testenv.OK(t, err)

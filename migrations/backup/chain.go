@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -49,6 +50,9 @@ func Link(files []*File) (chain Chain, err error) {
 		}
 	}
 	for _, f := range chain {
+		if slices.ContainsFunc(f.Shards, func(cut Cut) bool { return cut.MinVersion > eventlog.ThisProgram }) {
+			return nil, fault.New(fault.Precondition, "BACKUP_SCHEMA_DIFFERS", "%s holds facts from a later version of gaojian; restore with that version", f.Name)
+		}
 		for table, columns := range f.Columns {
 			if _, known := table.Widen(columns); !known {
 				return nil, fault.New(fault.Precondition, "BACKUP_SCHEMA_DIFFERS",

@@ -78,13 +78,13 @@ func (m Manifest) copiesOf(ctl *control.Control, shard idgen.Shard, now sqldb.UR
 	return slices.Insert(slices.DeleteFunc(copies, func(p control.Placement) bool { return p.URL.String() == now.String() }), 0, home), err
 }
 
-func readHome(ctx context.Context, home control.Placement) (dbproxy.Head, dbproxy.Mastery, error) {
+func readHome(ctx context.Context, home control.Placement) (dbproxy.Head, dbproxy.Admission, error) {
 	c, err := dbproxy.OpenCopy(ctx, home.URL, home.Shard)
 	if err != nil {
-		return dbproxy.Head{}, dbproxy.Mastery{}, err
+		return dbproxy.Head{}, dbproxy.Admission{}, err
 	}
 	defer c.Close()
 	head, noHead := c.Head(ctx)
-	mastery, err := c.Mastery(ctx)
+	mastery, err := c.Admission(ctx)
 	return head, mastery, errors.Join(noHead, err)
 }

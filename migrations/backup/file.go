@@ -26,7 +26,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 )
@@ -54,8 +54,10 @@ type Manifest struct {
 // Cut is the moment at which a backup has a shard.
 type Cut struct {
 	dbproxy.Point
-	Era   events.Era `json:"era"`
-	Check uint32     `json:"check"` // of the entry at the position
+	Era   eventlog.Era `json:"era"`
+	Check uint32       `json:"check"` // of the entry at the position
+	// MinVersion is the lowest version of the program that understands the shard's rows.
+	MinVersion eventlog.ProgramVersion `json:"min_version,omitempty"`
 }
 
 // record is a patch of one shard. Its field names are part of the format.

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -28,7 +29,7 @@ var ErrNotEmpty = fault.New(fault.Precondition, "STORE_NOT_EMPTY",
 // Restore brings back a lost shard or, if that is nil, fills an empty store, and
 // returns the era begun. The store may be serving. If it fails part of the way,
 // the shards concerned take no calls until it has been run again.
-func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard) (era events.Era, err error) {
+func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard) (era eventlog.Era, err error) {
 	r := restorer{control: store.Control(), chain: c, targets: map[idgen.Shard]*target{}}
 	defer r.close()
 	if lost != nil {
@@ -43,8 +44,8 @@ func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.Lo
 		return era, err
 	}
 	// The master may have changed since the backup. Shards that are lost as well cannot say.
-	if latest, _ := store.Mastery(ctx); latest.Term > 0 {
-		err = store.Shards()[lost.GetShard()].SetMastery(ctx, latest)
+	if latest, _ := store.Admission(ctx); latest.Term > 0 {
+		err = store.Shards()[lost.GetShard()].SetAdmission(ctx, latest)
 	}
 	return era, err
 }
@@ -113,7 +114,7 @@ func (r *restorer) close() {
 	}
 }
 
-func (r *restorer) run(ctx context.Context) (era events.Era, err error) {
+func (r *restorer) run(ctx context.Context) (era eventlog.Era, err error) {
 	for _, cut := range r.chain.Last().Shards {
 		era = max(era, cut.Era)
 	}
@@ -132,7 +133,7 @@ func (r *restorer) run(ctx context.Context) (era events.Era, err error) {
 
 // seize makes every target a standby. A write may have come in since they were
 // found vacant, and then those already seized are given back.
-func (r *restorer) seize(ctx context.Context, era events.Era) (map[control.Claim]sqldb.URL, error) {
+func (r *restorer) seize(ctx context.Context, era eventlog.Era) (map[control.Claim]sqldb.URL, error) {
 	places := map[control.Claim]sqldb.URL{}
 	for shard, t := range r.targets {
 		claim, err := r.control.Claim(ctx, shard)
@@ -172,7 +173,7 @@ func (r *restorer) fill(ctx context.Context) error {
 	room := semaphore.NewWeighted(maxRestoreBytes)
 	for shard, t := range r.targets {
 		filling.Go(func() error {
-			if err := t.fill(ctx, room, r.chain.Last().Shards[shard].Point); err != nil {
+			if err := t.fill(ctx, room, r.chain.Last().Shards[shard]); err != nil {
 				return fmt.Errorf("shard %d: %w", shard, err)
 			}
 			return nil
@@ -210,7 +211,7 @@ func (t *target) send(ctx context.Context, room *semaphore.Weighted, patch dbpro
 	}
 }
 
-func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end dbproxy.Point) error {
+func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end Cut) error {
 	if err := persist(ctx, func() error { return t.Clear(ctx) }); err != nil {
 		return err
 	}
@@ -218,7 +219,7 @@ func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end dbproxy
 		select {
 		case patch, more := <-t.patches:
 			if !more {
-				return persist(ctx, func() error { return t.Apply(ctx, end) })
+				return persist(ctx, func() error { return cmp.Or(t.RaiseMinVersion(ctx, end.MinVersion), t.Apply(ctx, end.Point)) })
 			}
 			if err := persist(ctx, func() error { return t.Apply(ctx, dbproxy.Point{}, patch) }); err != nil {
 				return err

@@ -8,10 +8,11 @@ import (
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -23,21 +24,21 @@ func TestEachRestoreOutranksTheLast(t *testing.T) {
 	t.Parallel()
 	path, _ := take(t, filled(t, testenv.SQLite(t)), nil)
 	var (
-		token   events.Mark
-		highest events.Version
+		token   eventlog.Mark
+		highest eventlog.Version
 	)
 	for range 3 {
 		store := dbproxytest.Open(t, testenv.SQLite(t))
 		era, err := restore(t.Context(), store, nil, path)
 		testenv.OK(t, err)
 		testenv.Equal(t, "a later era", era > token.Era, true)
-		testenv.Equal(t, "versions above those thrown away", events.Version(1).Next(era) > highest, true)
-		head, err := store.ShardOf(1).Head(t.Context())
+		testenv.Equal(t, "versions above those thrown away", eventlog.Version(1).Next(era) > highest, true)
+		head, err := store.ShardOf(archive.Kind.Stream(1)).Head(t.Context())
 		testenv.OK(t, err)
 		testenv.Equal(t, "a reader with the old token need not wait", head.Mark(head.Position).Includes(token), true)
 
 		testenv.OK(t, bump(t.Context(), store, 1, 1))
-		token, highest = head.Mark(head.Position+1), events.Version(1).Next(era)+1_000_000
+		token, highest = head.Mark(head.Position+1), eventlog.Version(1).Next(era)+1_000_000
 	}
 }
 
@@ -103,7 +104,7 @@ func TestALostControlDatabaseComesBackAndLosesNoWrite(t *testing.T) {
 	before := dump(t, store)
 	issued, err := store.Control().IDs(control.AIDs).Next(ctx)
 	testenv.OK(t, err)
-	restoreControl := func(u sqldb.URL, lost backup.LostControl) (events.Era, error) {
+	restoreControl := func(u sqldb.URL, lost backup.LostControl) (eventlog.Era, error) {
 		_, err := manifest.RestoreControl(ctx, control.Config{URL: u}, lost)
 		return 0, err
 	}
@@ -131,8 +132,8 @@ func TestALostControlDatabaseComesBackAndLosesNoWrite(t *testing.T) {
 	}
 
 	// One shard is lost with it, and has missed a change of master.
-	finished := dbproxy.Mastery{Term: 7}
-	testenv.OK(t, errors.Join(again.Shards()[0].SetMastery(ctx, finished), again.Close(), store.Close(), sqldb.Drop(ctx, left.URL())))
+	finished := dbproxy.Admission{Term: 7}
+	testenv.OK(t, errors.Join(again.Shards()[0].SetAdmission(ctx, finished), again.Close(), store.Close(), sqldb.Drop(ctx, left.URL())))
 	u = testenv.SQLite(t)
 	without, err := manifest.RestoreControl(ctx, control.Config{URL: u}, backup.LostControl{Abandon: true})
 	testenv.OK(t, err)
@@ -140,7 +141,7 @@ func TestALostControlDatabaseComesBackAndLosesNoWrite(t *testing.T) {
 	again = dbproxytest.Open(t, u)
 	_, err = restore(ctx, again, &apiv1.LostShard{Shard: 1}, path)
 	testenv.OK(t, err)
-	mastery, err := again.Shards()[1].Mastery(ctx)
+	mastery, err := again.Shards()[1].Admission(ctx)
 	testenv.OK(t, err)
 	testenv.Equal(t, "the restored shard's mastery", mastery, finished)
 }
@@ -150,18 +151,18 @@ func TestARestoreTakesMoreRowsThanItHoldsAtOnce(t *testing.T) {
 	ctx, source, target := t.Context(), dbproxytest.Open(t, testenv.SQLite(t)), dbproxytest.Open(t, testenv.SQLite(t))
 	const entries = 20
 	for range entries {
-		testenv.OK(t, source.ShardOf(1).Write(ctx, dbproxy.Write{AID: 1, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
+		testenv.OK(t, source.ShardOf(archive.Kind.Stream(1)).Write(ctx, dbproxy.Write{Stream: archive.Kind.Stream(1), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 			at := h.Position + 1
 			return dbproxy.Change{
-				Entries:  []events.Entry{{Position: at, AID: 1, Version: events.Version(at), Payload: make([]byte, 1<<20)}},
-				Snapshot: dbproxy.Snapshot{State: []byte{1}},
+				Entries:  []eventlog.Entry{{Position: at, Stream: archive.Kind.Stream(1), Version: eventlog.Version(at), Payload: make([]byte, 1<<20)}},
+				Snapshot: eventlog.Snapshot{State: []byte{1}},
 			}, nil
 		}})[0].Err)
 	}
 	path, _ := take(t, source, nil)
 	_, err := restore(ctx, target, nil, path)
 	testenv.OK(t, err)
-	positions, _, err := target.ShardOf(1).Positions(ctx, 0, 2*entries)
+	positions, _, err := target.ShardOf(archive.Kind.Stream(1)).Positions(ctx, 0, 2*entries)
 	testenv.OK(t, err)
 	testenv.Equal(t, "entries", len(positions), entries)
 }

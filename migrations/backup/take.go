@@ -10,9 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -69,11 +70,11 @@ func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Wri
 	if manifest.Record, err = ctl.Record(ctx); err != nil {
 		return err
 	}
-	mastery, err := store.Mastery(ctx)
+	mastery, err := store.Admission(ctx)
 	if err != nil {
 		return err
 	}
-	manifest.Adopting = mastery.Master != dbproxy.Unshared
+	manifest.Adopting = mastery.Mode != command.Unshared
 	return w.finish(manifest)
 }
 
@@ -112,7 +113,11 @@ func (t *taker) take(ctx context.Context) (cut Cut, err error) {
 		return cut, err
 	}
 	check, err := t.checkAt(ctx, at.Position)
-	return Cut{Point: at, Era: t.began.Era, Check: check}, err
+	if err != nil {
+		return cut, err
+	}
+	head, err := t.shard.Head(ctx)
+	return Cut{Point: at, Era: t.began.Era, Check: check, MinVersion: head.MinVersion}, err
 }
 
 func (t *taker) add(patch dbproxy.Patch) error { return t.out.add(t.shard.Number(), patch) }
@@ -182,7 +187,7 @@ func near(from, to dbproxy.Point) bool {
 }
 
 // checkAt returns the fingerprint of an entry, or zero if there is none.
-func (t *taker) checkAt(ctx context.Context, position events.Position) (uint32, error) {
+func (t *taker) checkAt(ctx context.Context, position eventlog.Position) (uint32, error) {
 	entries, _, err := t.shard.Log(ctx, position-1, 1)
 	if len(entries) == 0 || entries[0].Position != position {
 		return 0, err

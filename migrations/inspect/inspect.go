@@ -18,8 +18,11 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -126,12 +129,12 @@ func (in Inspector) Locate(ctx context.Context, id string) (*apiv1.ArchiveLocati
 	if err != nil {
 		return nil, err
 	}
-	shard := in.Store.ShardOf(aid)
+	shard := in.Store.ShardOf(archive.Kind.Stream(aid))
 	place, err := in.Store.Control().Placement(ctx, shard.Number())
 	if err != nil {
 		return nil, err
 	}
-	record, _, err := shard.Record(ctx, aid)
+	record, _, err := command.Archives(shard).Record(ctx, aid)
 	if err != nil {
 		// The place matters most when it is down.
 		f := fault.From(err)
@@ -150,7 +153,7 @@ func (in Inspector) Log(ctx context.Context, req *apiv1.ReadShardLogRequest) (*a
 	if size < 0 || size > maxPage {
 		return nil, fault.BadField("page_size", "must be from 1 to %d", maxPage)
 	}
-	entries, _, err := shard.Log(ctx, events.Position(req.GetAfter()), size)
+	entries, _, err := shard.Log(ctx, eventlog.Position(req.GetAfter()), size)
 	page := new(apiv1.ReadShardLogResponse)
 	for _, e := range entries {
 		page.Entries = append(page.Entries, describe(e))
@@ -159,20 +162,23 @@ func (in Inspector) Log(ctx context.Context, req *apiv1.ReadShardLogRequest) (*a
 }
 
 // describe shows even an entry that is damaged, since that is when a DBA looks.
-func describe(e events.Entry) *apiv1.ShardLogEntry {
+func describe(e eventlog.Entry) *apiv1.ShardLogEntry {
 	out := &apiv1.ShardLogEntry{
-		Position: int64(e.Position), Aid: int64(e.AID), Kind: strconv.Itoa(int(e.Kind)), Version: int64(e.Version), Time: e.Time.Proto(),
+		Position: int64(e.Position), Aid: int64(e.Stream.ID), Kind: strconv.Itoa(int(e.Stream.Kind.Code(e.Type))), Version: int64(e.Version), Time: e.Time.Proto(),
 		Actor: escape(string(e.Actor)), Origin: int32(e.Origin), Trace: escape(string(e.Trace)), Undecoded: e.Payload,
 	}
+	if archive.AIDOf(e) == 0 {
+		return out
+	}
 	var event proto.Message
-	switch e.Kind {
-	case events.KindArchive:
-		out.Kind, event = "archive", new(events.Event)
-	case events.KindStep:
-		out.Kind, event = "step", new(events.StepEvent)
-	case events.KindPurge:
+	switch e.Type {
+	case eventlog.TypeChange:
+		out.Kind, event = "archive", new(storedpb.Event)
+	case eventlog.TypeStep:
+		out.Kind, event = "step", new(storedpb.StepEvent)
+	case eventlog.TypePurge:
 		out.Kind = "purge"
-	case events.KindRepair:
+	case eventlog.TypeRepair:
 		out.Kind = "repair"
 	}
 	if event != nil && proto.Unmarshal(e.Payload, event) == nil {

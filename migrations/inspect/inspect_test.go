@@ -10,10 +10,12 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -27,10 +29,10 @@ func open(t *testing.T, server sqldb.URL) inspect.Inspector {
 	for i, shard := range store.Shards() {
 		var writes []dbproxy.Write
 		for aid := idgen.AID(1); len(writes) < 50+i; aid++ {
-			if store.ShardOf(aid) == shard {
-				writes = append(writes, dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
-					entry := events.Entry{Position: h.Position + 1, Kind: events.KindArchive, AID: aid, Version: 1, Actor: `it's\`, Payload: []byte("稿\xff\n")}
-					return dbproxy.Change{Entries: []events.Entry{entry}, Snapshot: dbproxy.Snapshot{State: []byte{1}}}, nil
+			if store.ShardOf(archive.Kind.Stream(aid)) == shard {
+				writes = append(writes, dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+					entry := eventlog.Entry{Position: h.Position + 1, Type: eventlog.TypeChange, Stream: archive.Kind.Stream(aid), Version: 1, Actor: `it's\`, Payload: []byte("稿\xff\n")}
+					return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: []byte{1}}}, nil
 				}})
 			}
 		}
@@ -41,7 +43,7 @@ func open(t *testing.T, server sqldb.URL) inspect.Inspector {
 
 func TestQuery(t *testing.T) {
 	t.Parallel()
-	for engine, server := range map[string]func(testing.TB) sqldb.URL{"sqlite": testenv.SQLite, "mysql": testenv.MySQL, "vitess": testenv.Vitess} {
+	for engine, server := range map[string]func(testing.TB) sqldb.URL{"sqlite": testenv.SQLite, "mysql": testenv.MySQL, "vitess": ddltest.Vitess} {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
 			ctx, in := t.Context(), open(t, server(t))

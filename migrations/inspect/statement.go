@@ -7,10 +7,10 @@ import (
 
 	"vitess.io/vitess/go/vt/sqlparser"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 const maxSQL = 16 << 10
@@ -28,7 +28,7 @@ type statement struct {
 }
 
 func parse(text string) (statement, error) {
-	s := statement{tables: schema.Tables(schema.Shard.Steps(string(sqldb.MySQL)))}
+	s := statement{tables: ddl.Shard.Steps(sqldb.MySQL).Tables()}
 	if len(text) > maxSQL {
 		return s, fault.BadField("sql", "must be at most %d bytes", maxSQL)
 	}

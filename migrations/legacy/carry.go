@@ -7,9 +7,9 @@ import (
 
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/command/ingest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/ingest"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
@@ -116,7 +116,7 @@ func (r *run) orders(p mapping.Pair, differences []mapping.Field) ([]command.Ord
 
 func (r *run) importOf(p mapping.Pair, differences []mapping.Field) ([]command.Order, error) {
 	adopted := r.source.Adopt(p, differences)
-	call := command.Call{Actor: JobName, Origin: events.OriginLegacy, Term: r.State.Term}
+	call := command.Call{Actor: JobName, Origin: eventlog.OriginLegacy, Term: r.State.Term}
 	order, err := ingest.Order(call, adopted.Row)
 	if err != nil {
 		return nil, err

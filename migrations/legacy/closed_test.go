@@ -10,17 +10,18 @@ import (
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/migrations/legacy"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // innerRig is a rig whose server runs in the test's process, with an adopter that runs no job.
@@ -28,8 +29,8 @@ func innerRig(t *testing.T) (*rig, *dbproxy.Store, *legacy.Adopter) {
 	t.Helper()
 	t.Parallel()
 	r := sourceRig(t, testenv.MySQLText(t, testenv.MySQL2Var))
-	s := apptest.Start(t, sqldb.URL{})
-	r.Process = &apptest.Process{Client: s.Client}
+	s := servertest.Start(t, sqldb.URL{})
+	r.Process = &servertest.Process{Client: s.Client}
 	adopter, err := legacy.Open(t.Context(), s.Store, s.Commands, job.NewBoard(s.Store.Control(), nil, s.Log), s.Log)
 	testenv.OK(t, err)
 	return r, s.Store, adopter
@@ -73,7 +74,7 @@ func TestWriteBackWaitsUntilLegacysTakedownsAreSalvaged(t *testing.T) {
 	r.fill(2)
 	r.start(sample.Mapping)
 	r.CLI("legacy", "cutover")
-	store.SetSalvage(func(_ context.Context, _ *dbproxy.Shard, _ events.Era, needed dbproxy.Witness) error {
+	store.SetSalvage(func(_ context.Context, _ *dbproxy.Shard, _ eventlog.Era, needed dbproxy.Witness) error {
 		if needed == dbproxy.LegacyWitness {
 			return fault.New(fault.Unavailable, "TEST", "the salvage is under way")
 		}
@@ -85,7 +86,7 @@ func TestWriteBackWaitsUntilLegacysTakedownsAreSalvaged(t *testing.T) {
 	testenv.OK(t, mapping.Exec(t.Context(), tx, "SET @gaojian_writes_back = TRUE"))
 	testenv.OK(t, mapping.Exec(t.Context(), tx, "UPDATE archive SET state = -4 WHERE id = 1"))
 	testenv.OK(t, tx.Commit())
-	testenv.OK(t, store.ShardOf(1).ReportLoss(t.Context(), 0))
+	testenv.OK(t, store.ShardOf(archive.Kind.Stream(1)).ReportLoss(t.Context(), 0))
 	r.awaitStop("lost history")
 
 	r.start("", "--detach")

@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/migrations/legacy"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // mysqld is a server of the test's own, which it may kill and reconfigure.
@@ -178,7 +178,7 @@ func TestAnInstanceSleepsThroughTheCutOverAndTheRollback(t *testing.T) {
 	sleeper := newRig(t, store, testenv.MySQLText(t, testenv.MySQL2Var))
 	sleeper.fill(6)
 	sleeper.start(sample.Mapping)
-	other := &rig{Process: apptest.Spawn(t, store), t: t, url: sleeper.url, db: sleeper.db}
+	other := &rig{Process: servertest.Spawn(t, store), t: t, url: sleeper.url, db: sleeper.db}
 
 	other.exec("UPDATE archive SET title = 'old' WHERE id = 1")
 	sleeper.Pause()

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -129,21 +131,21 @@ func (r *run) advance(ctx context.Context, shard *dbproxy.Shard, tail *Tail, end
 			return nil, err
 		}
 		for _, entry := range page.Entries {
-			if entry.Kind == events.KindArchive && entry.Origin != events.OriginLegacy {
-				aids = append(aids, entry.AID)
+			if archive.AIDOf(entry) != 0 && entry.Type == eventlog.TypeChange && entry.Origin != eventlog.OriginLegacy {
+				aids = append(aids, archive.AIDOf(entry))
 			}
 		}
 		tail.Log = page.Next
 	}
-	var changes []dbproxy.TotalsChange
+	var changes []dbproxy.TotalsChange[idgen.AID]
 	if r.source.HasCounts() && tail.Totals < end.Totals {
-		if changes, _, err = shard.ChangedTotals(ctx, tail.Totals, limit); err != nil {
+		if changes, _, err = command.Archives(shard).ChangedTotals(ctx, tail.Totals, limit); err != nil {
 			return nil, err
 		}
 	}
 	var counted []idgen.AID
 	for _, change := range changes {
-		counted, tail.Totals = append(counted, change.AID), change.Sequence
+		counted, tail.Totals = append(counted, change.ID), change.Sequence
 	}
 	if len(changes) < limit {
 		tail.Totals = max(tail.Totals, end.Totals)

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/counts"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -24,7 +26,7 @@ func (r *run) enter(ctx context.Context, phase Phase) error {
 	term := r.State.Term
 	switch phase {
 	case Backfilling, Following, RollingBack:
-		if err := r.setMaster(ctx, dbproxy.LegacyMaster); err != nil {
+		if err := r.setMaster(ctx, command.LegacyMaster); err != nil {
 			return err
 		}
 		if err := r.planIDs(ctx, (*control.IDPlan).Suspend); err != nil {
@@ -32,7 +34,7 @@ func (r *run) enter(ctx context.Context, phase Phase) error {
 		}
 		return r.source.setGuard(ctx, guard{closed: phase == RollingBack, term: term})
 	case CuttingOver:
-		if err := r.setMaster(ctx, dbproxy.LegacyMaster); err != nil {
+		if err := r.setMaster(ctx, command.LegacyMaster); err != nil {
 			return err
 		}
 		return r.source.setGuard(ctx, guard{closed: true, term: term})
@@ -43,20 +45,20 @@ func (r *run) enter(ctx context.Context, phase Phase) error {
 		if err := r.takeOverIDs(ctx); err != nil {
 			return err
 		}
-		return r.setMaster(ctx, dbproxy.WeAreMaster)
+		return r.setMaster(ctx, command.WeAreMaster)
 	case WritingBack:
 		return r.source.setGuard(ctx, guard{closed: true, term: term})
 	default:
 		if err := r.planIDs(ctx, func(*control.IDPlan) {}); err != nil {
 			return err
 		}
-		return r.setMaster(ctx, dbproxy.Unshared)
+		return r.setMaster(ctx, command.Unshared)
 	}
 }
 
-func (r *run) setMaster(ctx context.Context, master dbproxy.Master) error {
+func (r *run) setMaster(ctx context.Context, master dbproxy.AdmissionMode) error {
 	return r.eachShard(func(_ int, shard *dbproxy.Shard) error {
-		return shard.SetMastery(ctx, dbproxy.Mastery{Term: r.State.Term, Master: master})
+		return shard.SetAdmission(ctx, dbproxy.Admission{Term: r.State.Term, Mode: master})
 	})
 }
 
@@ -143,7 +145,7 @@ func (r *run) mergeCounts(ctx context.Context) error {
 	if !r.source.HasCounts() {
 		return nil
 	}
-	return r.eachShard(func(_ int, shard *dbproxy.Shard) error { return shard.MergeNow(ctx) })
+	return r.eachShard(func(_ int, shard *dbproxy.Shard) error { return counts.Flush(ctx, shard) })
 }
 
 // act carries out a request whose sweep is done.

@@ -22,10 +22,10 @@ import (
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -81,10 +81,10 @@ type State struct {
 	// HeldUp says why the mapping no longer accounts for legacy's schema. Meanwhile nothing is published.
 	HeldUp string `json:"held_up,omitempty"`
 
-	Binlog Position   `json:"binlog"`          // up to which legacy's changes have been carried
-	Tails  []Tail     `json:"tails,omitempty"` // likewise ours, by shard
-	Sweep  *Sweep     `json:"sweep,omitempty"` // nil unless one is under way
-	Era    events.Era `json:"era,omitempty"`   // the latest of our shards' at the last look
+	Binlog Position     `json:"binlog"`          // up to which legacy's changes have been carried
+	Tails  []Tail       `json:"tails,omitempty"` // likewise ours, by shard
+	Sweep  *Sweep       `json:"sweep,omitempty"` // nil unless one is under way
+	Era    eventlog.Era `json:"era,omitempty"`   // the latest of our shards' at the last look
 	// Rounds counts the times that the job has caught up, and AsOf is when the last of them began.
 	Rounds int64     `json:"rounds"`
 	AsOf   time.Time `json:"as_of"`
@@ -98,7 +98,7 @@ type State struct {
 
 // Tail is a point in a shard's changes.
 type Tail struct {
-	Log    events.Mark      `json:"log"`
+	Log    eventlog.Mark    `json:"log"`
 	Totals dbproxy.Sequence `json:"totals"`
 }
 
@@ -183,7 +183,7 @@ func (a *Adopter) Abandon(ctx context.Context) error {
 	case state.Phase == Finished:
 		return refusal("ADOPTION_ENDED", "the adoption is %s", state.Phase)
 	}
-	mastery, err := a.store.Mastery(ctx)
+	mastery, err := a.store.Admission(ctx)
 	if state.Term = max(state.Term, mastery.Term); err != nil {
 		return err
 	} else if state.Term == 0 && j.Name == "" {

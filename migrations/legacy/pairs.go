@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/idgen"
@@ -35,15 +36,15 @@ type sides struct {
 // aid that it returns. That is lastAID at the end.
 func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []mapping.Pair, last idgen.AID, err error) {
 	share := limit/len(s.store.Shards()) + 1
-	pages := make([]dbproxy.Page, len(s.store.Shards()))
+	pages := make([]dbproxy.Page[idgen.AID], len(s.store.Shards()))
 	err = s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
-		pages[i], err = shard.PageAfter(ctx, after, share)
+		pages[i], err = command.Archives(shard).PageAfter(ctx, after, share)
 		return err
 	})
 	if err != nil {
 		return nil, 0, err
 	}
-	var records []dbproxy.Record
+	var records []dbproxy.Record[idgen.AID]
 	last = lastAID
 	for _, page := range pages {
 		if records = append(records, page.Records...); page.Through != idgen.MaxAID {
@@ -60,7 +61,7 @@ func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []m
 	} else if len(rows) == limit {
 		last = rows[limit-1].AID
 	}
-	pairs, err = pair(rows, slices.DeleteFunc(records, func(r dbproxy.Record) bool { return r.AID > last }))
+	pairs, err = pair(rows, slices.DeleteFunc(records, func(r dbproxy.Record[idgen.AID]) bool { return r.ID > last }))
 	return pairs, last, err
 }
 
@@ -69,11 +70,11 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	if len(aids) == 0 {
 		return nil, nil
 	}
-	pages := make([][]dbproxy.Record, len(s.store.Shards()))
+	pages := make([][]dbproxy.Record[idgen.AID], len(s.store.Shards()))
 	err := s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
-		own := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(aid) != shard })
+		own := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(archive.Kind.Stream(aid)) != shard })
 		if len(own) > 0 {
-			pages[i], _, err = shard.Records(ctx, own)
+			pages[i], _, err = command.Archives(shard).Records(ctx, own)
 		}
 		return err
 	})
@@ -101,14 +102,14 @@ func (s sides) eachShard(visit func(i int, shard *dbproxy.Shard) error) error {
 }
 
 // pair leaves out the archives that are ours alone, from before the adoption.
-func pair(rows []*mapping.Row, records []dbproxy.Record) (pairs []mapping.Pair, err error) {
-	slices.SortFunc(records, func(a, b dbproxy.Record) int { return cmp.Compare(a.AID, b.AID) })
+func pair(rows []*mapping.Row, records []dbproxy.Record[idgen.AID]) (pairs []mapping.Pair, err error) {
+	slices.SortFunc(records, func(a, b dbproxy.Record[idgen.AID]) int { return cmp.Compare(a.ID, b.ID) })
 	pairs = make([]mapping.Pair, 0, max(len(rows), len(records)))
-	for row, record := range diff.Pairs(rows, func(r *mapping.Row) idgen.AID { return r.AID }, records, func(r dbproxy.Record) idgen.AID { return r.AID }) {
+	for row, record := range diff.Pairs(rows, func(r *mapping.Row) idgen.AID { return r.AID }, records, func(r dbproxy.Record[idgen.AID]) idgen.AID { return r.ID }) {
 		var p mapping.Pair
 		if record != nil {
-			p.AID, p.Counts = record.AID, record.Totals.Counts
-			if p.Ours, err = archive.Decode(record.AID, record.State, record.Texts); err != nil {
+			p.AID, p.Counts = record.ID, record.Totals.Counts
+			if p.Ours, err = archive.Decode(record.ID, record.State, record.Texts); err != nil {
 				return nil, err
 			}
 		}

@@ -18,17 +18,17 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/migrations/legacy"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // rig is the real binary beside a legacy database.
 type rig struct {
-	*apptest.Process
+	*servertest.Process
 	t   *testing.T
 	url string
 	db  *sql.DB
@@ -37,7 +37,7 @@ type rig struct {
 func newRig(t *testing.T, store sqldb.URL, legacyURL string, flags ...string) *rig {
 	t.Helper()
 	r := sourceRig(t, legacyURL)
-	r.Process = apptest.Spawn(t, store, append(flags, "--shards=2")...)
+	r.Process = servertest.Spawn(t, store, append(flags, "--shards=2")...)
 	return r
 }
 
@@ -182,7 +182,7 @@ func (r *rig) submit(mid idgen.MID, title string) *apiv1.Archive {
 }
 
 // edit changes an archive by a JSON body, as its owner.
-func (r *rig) edit(aid int64, body string) apptest.Reply {
+func (r *rig) edit(aid int64, body string) servertest.Reply {
 	r.t.Helper()
 	return r.REST(r.Token(auth.Principal{Role: auth.Creator, MID: idgen.MID(r.get(aid).GetMid())}), "PATCH /v1/archives/"+id(aid), body)
 }

@@ -6,9 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
@@ -183,7 +184,7 @@ func (r *run) carryDue(ctx context.Context) error {
 	}
 	var due []idgen.AID
 	for _, shard := range r.store.Shards() {
-		aids, err := shard.Due(ctx, batchSize/len(r.store.Shards()))
+		aids, err := command.Archives(shard).Due(ctx, batchSize/len(r.store.Shards()))
 		if err != nil {
 			return err
 		}

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
@@ -110,14 +111,14 @@ func (a *Adopter) stopJob(ctx context.Context) (State, error) {
 // firstState says where a job begins, after one that ended as old.
 func (a *Adopter) firstState(ctx context.Context, src *source, old State, resuming bool) (State, error) {
 	guard, noGuard := src.guard(ctx)
-	mastery, noMastery := a.store.Mastery(ctx)
+	mastery, noMastery := a.store.Admission(ctx)
 	plan, err := a.control.IDPlan(ctx)
 	if err := errors.Join(noGuard, noMastery, err); err != nil {
 		return State{}, err
 	}
 	state := State{Source: sqldb.Ref(src.url.String()), Mapping: src.mapping.String(), Phase: Backfilling, Term: max(old.Term, guard.term, mastery.Term), Sweep: newSweep()}
 	// A restore of the control database alone loses the job, and keeps the plan in the shards' term.
-	intact := guard.closed && mastery == dbproxy.Mastery{Term: plan.Term, Master: dbproxy.WeAreMaster}
+	intact := guard.closed && mastery == dbproxy.Admission{Term: plan.Term, Mode: command.WeAreMaster}
 	switch {
 	case resuming && !old.Phase.inward(), !resuming && intact:
 		state.Phase = Opening

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/dbproxy/job"
 )
 
 // maxLag is how far behind an adoption may be, as when it is paused, before it counts as stopped.
@@ -56,7 +56,7 @@ func (a *Adopter) loadUnlessLost(ctx context.Context) (job.Job, State, error) {
 	}
 	if plan.Term > 0 {
 		// A shard that cannot be read has the same master as the others.
-		if mastery, _ := a.store.Mastery(ctx); mastery.Master != dbproxy.Unshared {
+		if mastery, _ := a.store.Admission(ctx); mastery.Mode != command.Unshared {
 			return j, state, errJobLost
 		}
 	}

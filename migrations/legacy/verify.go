@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )

@@ -13,16 +13,15 @@ import (
 	"vitess.io/vitess/go/vt/vtenv"
 
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 // drift compares a database with the steps that it says it has had. It can say
 // nothing of one that has steps which this program does not know.
 func (r Rollout) drift(ctx context.Context, db *sqldb.DB) ([]string, error) {
-	versions := map[schema.Part]int{}
+	versions := map[sqldb.Part]int{}
 	err := db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 		var (
-			part    schema.Part
+			part    sqldb.Part
 			version int
 		)
 		err := rows.Scan(&part, &version)
@@ -32,13 +31,13 @@ func (r Rollout) drift(ctx context.Context, db *sqldb.DB) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	history := []string{schema.Versions}
+	history := []string{sqldb.VersionsDDL}
 	for part, version := range versions {
-		steps := r.Steps(part, string(db.URL().Engine()))
+		steps := r.schemaOf(part).Steps(db.URL().Engine())
 		if version > len(steps) {
 			return nil, nil
 		}
-		history = append(history, schema.Statements(steps[:version])...)
+		history = append(history, steps[:version].Statements()...)
 	}
 	if db.URL().Engine() == sqldb.SQLite {
 		return sqliteDrift(ctx, db, history)

@@ -14,10 +14,11 @@ import (
 	"slices"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/migrations/schema"
+	"github.com/gaojian/gaojian/projections/public"
 )
 
 // Rollout is a store and the schema to take it to.
@@ -28,8 +29,18 @@ type Rollout struct {
 	// Logins replace the shard map's user on their servers, since that one needs no right to alter.
 	Logins []sqldb.URL
 	Canary idgen.Shard
-	// Steps is the schema: schema.Part.Steps, outside tests.
-	Steps func(part schema.Part, engine string) []schema.Step
+	// Schemas replace this program's schemas of the same parts. Tests use them to play a later release.
+	Schemas []sqldb.Schema
+}
+
+// schemaOf returns the schema of a part. One that this program does not know has no steps.
+func (r Rollout) schemaOf(part sqldb.Part) sqldb.Schema {
+	for _, schema := range slices.Concat(r.Schemas, []sqldb.Schema{ddl.Shard, ddl.Control, public.Schema}) {
+		if schema.Part == part {
+			return schema
+		}
+	}
+	return sqldb.Schema{Part: part, Steps: func(sqldb.Engine) sqldb.Steps { return nil }}
 }
 
 // Status is how one database stands.
@@ -45,10 +56,10 @@ type Status struct {
 
 // PartStatus is how one part of a database stands.
 type PartStatus struct {
-	Part    schema.Part `json:"part"`
-	Version int         `json:"version"`
-	Wanted  int         `json:"wanted"`
-	Pending []string    `json:"pending"` // statements
+	Part    sqldb.Part `json:"part"`
+	Version int        `json:"version"`
+	Wanted  int        `json:"wanted"`
+	Pending []string   `json:"pending"` // statements
 }
 
 // Behind reports whether the database lacks a step.
@@ -79,11 +90,11 @@ func (r Rollout) targets(ctx context.Context) (targets []target, err error) {
 	}
 	targets = append(targets, target{name: "control", url: r.Control.URL()})
 
-	public, err := sqldb.Open(ctx, r.Public, sqldb.Options{})
+	db, err := sqldb.Open(ctx, r.Public, sqldb.Options{})
 	if errors.Is(err, sqldb.ErrMissing) {
 		return targets, nil // The first server to want it makes it, with the newest schema.
 	} else if err == nil {
-		_ = public.Close()
+		_ = db.Close()
 	}
 	return append(targets, target{name: "public", url: r.Public}), nil
 }
@@ -144,18 +155,18 @@ var (
 
 func (r Rollout) upgrade(ctx context.Context, db *sqldb.DB, t target, part PartStatus) error {
 	engine := db.URL().Engine()
-	for _, ddl := range part.Pending {
-		if engine == sqldb.MySQL && altersTable.MatchString(ddl) && !online.MatchString(ddl) {
-			return fault.New(fault.Precondition, "BLOCKING_STEP", "%q could block writes, as it has neither ALGORITHM=INSTANT nor LOCK=NONE", ddl)
+	for _, statement := range part.Pending {
+		if engine == sqldb.MySQL && altersTable.MatchString(statement) && !online.MatchString(statement) {
+			return fault.New(fault.Precondition, "BLOCKING_STEP", "%q could block writes, as it has neither ALGORITHM=INSTANT nor LOCK=NONE", statement)
 		}
 	}
-	steps := r.Steps(part.Part, string(engine))
-	if part.Version < schema.Oldest(steps) {
+	schema := r.schemaOf(part.Part)
+	if part.Version < schema.Steps(engine).Oldest() {
 		if err := r.Control.AwaitNoInstances(ctx); err != nil {
 			return err
 		}
 	}
-	return db.Upgrade(ctx, part.Part, int(t.shard), steps)
+	return db.Upgrade(ctx, schema, int(t.shard))
 }
 
 // visit reads a target's status, after calling upgrade, if there is one, for each part that is behind.
@@ -167,23 +178,23 @@ func (r Rollout) visit(ctx context.Context, t target, upgrade func(*sqldb.DB, Pa
 	}
 	defer db.Close()
 
-	parts := []schema.Part{schema.Shard}
+	parts := []sqldb.Part{ddl.Shard.Part}
 	if !t.isShard {
 		parts = nil
-		err := db.Read(ctx, sqldb.Select(sqldb.Append(&parts), "SELECT part FROM schema_versions WHERE part <> ? ORDER BY part", schema.Shard))
+		err := db.Read(ctx, sqldb.Select(sqldb.Append(&parts), "SELECT part FROM schema_versions WHERE part <> ? ORDER BY part", ddl.Shard.Part))
 		if err != nil {
 			return status, err
 		}
 	}
 	for _, name := range parts {
-		steps := r.Steps(name, string(t.url.Engine()))
+		steps := r.schemaOf(name).Steps(t.url.Engine())
 		part := PartStatus{Part: name, Wanted: len(steps), Pending: []string{}}
 		if part.Version, err = db.SchemaVersion(ctx, name, int(t.shard)); err != nil {
 			return status, err
 		} else if part.Version == 0 {
 			return status, fmt.Errorf("%s does not hold the shard; restore it from a backup", t.url)
 		}
-		part.Pending = append(part.Pending, schema.Statements(steps[min(part.Version, len(steps)):])...)
+		part.Pending = append(part.Pending, steps[min(part.Version, len(steps)):].Statements()...)
 		if upgrade != nil && part.Version < part.Wanted {
 			if err := upgrade(db, part); err != nil {
 				return status, err

@@ -8,16 +8,18 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/ddl"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/migrations/rollout"
-	"github.com/gaojian/gaojian/migrations/schema"
 )
 
 var nextStep = map[string][]string{
@@ -29,14 +31,12 @@ var nextStep = map[string][]string{
 }
 
 // nextRelease returns the schema of a program that has one more step for the shards.
-func nextRelease(statements map[string][]string) func(schema.Part, string) []schema.Step {
-	return func(part schema.Part, engine string) []schema.Step {
-		steps := part.Steps(engine)
-		if part == schema.Shard {
-			steps = append(steps, schema.Step{Version: len(steps) + 1, Statements: statements[engine]})
-		}
-		return steps
+func nextRelease(statements map[string][]string, breaking bool) []sqldb.Schema {
+	next := ddl.Shard
+	next.Steps = func(engine sqldb.Engine) sqldb.Steps {
+		return append(ddl.Shard.Steps(engine), sqldb.Step{Statements: statements[string(engine)], Breaking: breaking})
 	}
+	return []sqldb.Schema{next}
 }
 
 type rig struct {
@@ -47,7 +47,7 @@ type rig struct {
 
 func newRig(t *testing.T, config control.Config) *rig {
 	store := dbproxytest.OpenConfig(t, config)
-	return &rig{rollout.Rollout{Control: store.Control(), Public: config.URL.Sibling("public"), Steps: schema.Part.Steps}, t, store}
+	return &rig{rollout.Rollout{Control: store.Control(), Public: config.URL.Sibling("public")}, t, store}
 }
 
 func (r *rig) db(shard idgen.Shard) *sqldb.DB {
@@ -93,13 +93,13 @@ func (r *rig) serve() (stop func()) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		for aid := idgen.AID(1); ctx.Err() == nil; aid++ {
-			w := dbproxy.Write{AID: aid, Decide: func(h dbproxy.Head, _ dbproxy.Record) (dbproxy.Change, error) {
+			w := dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{
-					Entries:  []events.Entry{{Position: h.Position + 1, AID: aid, Version: 1, Payload: []byte{1}}},
-					Snapshot: dbproxy.Snapshot{State: []byte{1}},
+					Entries:  []eventlog.Entry{{Position: h.Position + 1, Stream: archive.Kind.Stream(aid), Version: 1, Payload: []byte{1}}},
+					Snapshot: eventlog.Snapshot{State: []byte{1}},
 				}, nil
 			}}
-			testenv.Equal(r.t, "a write during the roll-out", r.store.ShardOf(aid).Write(context.WithoutCancel(ctx), w)[0].Err, nil)
+			testenv.Equal(r.t, "a write during the roll-out", r.store.ShardOf(archive.Kind.Stream(aid)).Write(context.WithoutCancel(ctx), w)[0].Err, nil)
 		}
 	})
 	stop = func() { cancel(); writer.Wait() }
@@ -113,12 +113,12 @@ func TestRolloutWhileServing(t *testing.T) {
 		ctx, engine, r := t.Context(), string(u.Engine()), newRig(t, control.Config{URL: u, Shards: 3})
 		r.expect("")
 		stop := r.serve()
-		r.Steps, r.Canary = nextRelease(nextStep), 1
+		r.Schemas, r.Canary = nextRelease(nextStep, false), 1
 		r.expect("shard 1 behind, shard 2 behind, shard 0 behind")
 
-		r.Steps = nextRelease(map[string][]string{engine: {nextStep[engine][0], "no such statement"}})
+		r.Schemas = nextRelease(map[string][]string{engine: {nextStep[engine][0], "no such statement"}}, false)
 		testenv.Equal(t, "a bad step fails", r.apply(rollout.Options{}) != nil, true)
-		r.Steps = nextRelease(nextStep)
+		r.Schemas = nextRelease(nextStep, false)
 		if u.Engine() == sqldb.MySQL { // Its DDL cannot be rolled back.
 			r.expect("shard 1 behind, shard 1 drifted, shard 2 behind, shard 0 behind")
 		}
@@ -136,7 +136,7 @@ func TestRolloutWhileServing(t *testing.T) {
 		// The old program can still restart, and the new one starts.
 		_, err := dbproxytest.OpenConfig(t, control.Config{URL: u}).Shards()[2].Head(ctx)
 		testenv.OK(t, err)
-		testenv.OK(t, canary.Ready(ctx, schema.Shard, 1, r.Steps(schema.Shard, engine)))
+		testenv.OK(t, canary.Migrate(ctx, r.Schemas[0], 1))
 	})
 }
 
@@ -144,15 +144,14 @@ func TestAServerUpgradesOnlyEmbeddedDatabases(t *testing.T) {
 	t.Parallel()
 	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
 		ctx, db := t.Context(), newRig(t, control.Config{URL: u, Shards: 1}).db(0)
-		steps := nextRelease(nextStep)(schema.Shard, string(u.Engine()))
-		steps[len(steps)-1].Breaking = true
-		if err := db.Ready(ctx, schema.Shard, 0, steps); u.Engine() == sqldb.SQLite {
+		next := nextRelease(nextStep, true)[0]
+		if err := db.Migrate(ctx, next, 0); u.Engine() == sqldb.SQLite {
 			testenv.OK(t, err)
 		} else {
 			testenv.Equal(t, "reason", fault.From(err).Reason, "STORE_BEHIND")
-			testenv.OK(t, db.Upgrade(ctx, schema.Shard, 0, steps))
+			testenv.OK(t, db.Upgrade(ctx, next, 0))
 		}
-		testenv.Equal(t, "the old program after a breaking step", fault.From(db.Migrate(ctx, schema.Shard, 0)).Reason, "STORE_TOO_NEW")
+		testenv.Equal(t, "the old program after a breaking step", fault.From(db.Migrate(ctx, ddl.Shard, 0)).Reason, "STORE_TOO_NEW")
 	})
 }
 
@@ -173,25 +172,25 @@ func TestDriftOnMySQLIsItsOwnCure(t *testing.T) {
 	}
 	r.expect("")
 
-	r.Steps = nextRelease(map[string][]string{"mysql": {"ALTER TABLE log MODIFY kind BIGINT NOT NULL"}})
+	r.Schemas = nextRelease(map[string][]string{"mysql": {"ALTER TABLE log MODIFY kind BIGINT NOT NULL"}}, false)
 	testenv.Equal(t, "reason", fault.From(r.apply(rollout.Options{})).Reason, "BLOCKING_STEP")
 }
 
 func TestRolloutOnVitess(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, control.Config{URL: testenv.SQLite(t), Shards: 2, Servers: []sqldb.URL{testenv.Vitess(t)}})
+	r := newRig(t, control.Config{URL: testenv.SQLite(t), Shards: 2, Servers: []sqldb.URL{ddltest.Vitess(t)}})
 	db := r.db(0)
 	t.Cleanup(func() { // Other tests use the keyspace's tables.
 		testenv.OK(t, exec(context.Background(), db, "DROP TABLE snapshots"))
 	})
 	r.expect("")
 	stop := r.serve()
-	r.Steps = nextRelease(nextStep)
+	r.Schemas = nextRelease(nextStep, false)
 	r.expect("shard 0 behind, shard 1 behind")
 	testenv.OK(t, r.apply(rollout.Options{}))
 	r.expect("")
 	stop()
 	testenv.Equal(t, "the VSchema has every table", slices.ContainsFunc(dbproxy.Tables(), func(table dbproxy.Table) bool {
-		return !strings.Contains(string(schema.VSchema()), `"`+string(table)+`"`)
+		return !strings.Contains(string(ddl.VSchema()), `"`+string(table)+`"`)
 	}), false)
 }

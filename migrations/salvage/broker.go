@@ -8,7 +8,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -17,9 +17,9 @@ import (
 // Published is what a broker holds of the shards' logs.
 type Published interface {
 	// Held yields a topic's events of a shard past a position, each archive's in order.
-	Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after events.Position) iter.Seq2[topicv1.Event, error]
+	Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after eventlog.Position) iter.Seq2[topicv1.Event, error]
 	// LastHeld returns how far a topic of the shard has been published, or nil if nothing has.
-	LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*events.Mark, error)
+	LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error)
 }
 
 // The production topic tells more. The public one may have come further.
@@ -36,7 +36,7 @@ type brokerWitness struct {
 	ready <-chan struct{}
 }
 
-func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
+func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) (bool, error) {
 	select {
 	case <-w.ready:
 	case <-ctx.Done():
@@ -50,7 +50,7 @@ func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era e
 	return false, nil
 }
 
-func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era events.Era) iter.Seq2[[]Sighting, error] {
+func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) iter.Seq2[[]Sighting, error] {
 	return func(yield func([]Sighting, error) bool) {
 		last := map[idgen.AID]Sighting{}
 		for _, topic := range witnessTopics {
@@ -68,7 +68,7 @@ func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era 
 }
 
 // addSightings keeps in last the latest event of each archive, from a little before the first event that the shard has lost.
-func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, era events.Era, topic topicv1.Topic, last map[idgen.AID]Sighting) error {
+func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, topic topicv1.Topic, last map[idgen.AID]Sighting) error {
 	end, err := w.LastHeld(ctx, topic, shard.Number())
 	if err != nil || end == nil || end.Era >= era {
 		return err
@@ -96,8 +96,8 @@ func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, e
 }
 
 // beforeLoss looks further and further back from the end, for a position whose next event the shard's log still has.
-func (w brokerWitness) beforeLoss(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, end events.Position) (events.Position, error) {
-	for back := events.Position(pageSize); back < end; back *= 4 {
+func (w brokerWitness) beforeLoss(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, end eventlog.Position) (eventlog.Position, error) {
+	for back := eventlog.Position(pageSize); back < end; back *= 4 {
 		for event, err := range w.Held(ctx, topic, shard.Number(), end-back) {
 			if err != nil {
 				return 0, err
@@ -115,17 +115,17 @@ func (w brokerWitness) beforeLoss(ctx context.Context, shard *dbproxy.Shard, top
 
 // sightInEvent reports false for an event that does not say how its archive stands.
 func sightInEvent(event topicv1.Event) (Sighting, bool) {
-	s := Sighting{Time: events.TimeOf(event.Time)}
+	s := Sighting{Time: eventlog.TimeOf(event.Time)}
 	switch data := event.Data.(type) {
 	case *topicv1.ProductionArchive:
-		s.AID, s.Version, s.Purged = idgen.AID(data.GetAid()), events.Version(data.GetVersion()), data.GetPurged()
+		s.AID, s.Version, s.Purged = idgen.AID(data.GetAid()), eventlog.Version(data.GetVersion()), data.GetPurged()
 		s.Private, s.Unapproved = data.GetPrivate(), data.GetLiveRevision() == 0 && !s.Purged
-		s.Revision, s.PublishAt = data.GetRevision(), events.TimeOfProto(data.GetPublishAt())
+		s.Revision, s.PublishAt = data.GetRevision(), eventlog.TimeOfProto(data.GetPublishAt())
 		s.SetState(apiv1.State(data.GetState()), data.GetLockReason())
 	case *topicv1.PublicArchive:
-		s.AID, s.Version, s.State = idgen.AID(data.GetAid()), events.Version(data.GetVersion()), apiv1.State_STATE_OPEN
+		s.AID, s.Version, s.State = idgen.AID(data.GetAid()), eventlog.Version(data.GetVersion()), apiv1.State_STATE_OPEN
 	case *topicv1.ClosedArchive:
-		s.AID, s.Version = idgen.AID(data.GetAid()), events.Version(data.GetVersion())
+		s.AID, s.Version = idgen.AID(data.GetAid()), eventlog.Version(data.GetVersion())
 		switch data.GetCause() {
 		case topicv1.Cause_CAUSE_PURGE:
 			s.Purged = true

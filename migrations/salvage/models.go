@@ -8,10 +8,11 @@ import (
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/diff"
 	"github.com/gaojian/gaojian/projections"
@@ -41,7 +42,7 @@ func Public(store *dbproxy.Store, public projections.Model) Witness {
 func FormerList(store *dbproxy.Store, open func(control.StoreID) (list.Engine, error)) Witness {
 	const name = "former-list"
 	ctl := store.Control()
-	predates := func(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
+	predates := func(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) (bool, error) {
 		lost, unknown := ctl.Predecessor(ctx)
 		heard, err := ctl.Heard(ctx, name, shard.Number()) // It knows nothing of a later loss.
 		if err := errors.Join(unknown, err); err != nil || lost == "" || lost == ctl.ID() || heard != 0 {
@@ -54,7 +55,7 @@ func FormerList(store *dbproxy.Store, open func(control.StoreID) (list.Engine, e
 		defer index.Close()
 		return List(store, index).Predates(ctx, shard, era)
 	}
-	sightings := func(ctx context.Context, shard *dbproxy.Shard, era events.Era) iter.Seq2[[]Sighting, error] {
+	sightings := func(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) iter.Seq2[[]Sighting, error] {
 		return func(yield func([]Sighting, error) bool) {
 			lost, err := ctl.Predecessor(ctx)
 			if err != nil {
@@ -85,9 +86,9 @@ func sightInList(state archive.State, doc *projections.Document) (Sighting, bool
 		return Sighting{}, false
 	}
 	s := Sighting{
-		Version: events.Version(view.GetVersion()), Time: events.TimeOfProto(view.GetUpdatedAt()),
+		Version: eventlog.Version(view.GetVersion()), Time: eventlog.TimeOfProto(view.GetUpdatedAt()),
 		Private:    view.GetVisibility() == apiv1.Visibility_VISIBILITY_PRIVATE,
-		Unapproved: view.GetLiveRevision() == 0, Revision: view.GetRevision(), PublishAt: events.TimeOfProto(view.GetPublishAt()),
+		Unapproved: view.GetLiveRevision() == 0, Revision: view.GetRevision(), PublishAt: eventlog.TimeOfProto(view.GetPublishAt()),
 	}
 	s.SetState(view.GetState(), view.GetLockReason())
 	return s, s.Version != state.Version || s.Time != state.UpdatedAt
@@ -120,10 +121,10 @@ func (w modelWitness) checkpoint(ctx context.Context, shard idgen.Shard) (projec
 	return at, err
 }
 
-func (w modelWitness) reached(ctx context.Context, shard *dbproxy.Shard) (events.Mark, error) {
+func (w modelWitness) reached(ctx context.Context, shard *dbproxy.Shard) (eventlog.Mark, error) {
 	at, err := w.checkpoint(ctx, shard.Number())
 	if at.Store != w.store.Control().ID() {
-		return events.Mark{}, err
+		return eventlog.Mark{}, err
 	}
 	return at.Mark, err
 }
@@ -134,7 +135,7 @@ func (w modelWitness) inherited(ctx context.Context, shard *dbproxy.Shard) (bool
 }
 
 // predates takes no model's word but this store's, and that of the store which this one was restored from.
-func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era events.Era) (bool, error) {
+func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) (bool, error) {
 	at, err := w.checkpoint(ctx, shard.Number())
 	if err != nil || at.Position == 0 || at.Era >= era {
 		return false, err
@@ -145,7 +146,7 @@ func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era ev
 	return at.Store == predecessor, err
 }
 
-func (w modelWitness) sightings(ctx context.Context, shard *dbproxy.Shard, _ events.Era) iter.Seq2[[]Sighting, error] {
+func (w modelWitness) sightings(ctx context.Context, shard *dbproxy.Shard, _ eventlog.Era) iter.Seq2[[]Sighting, error] {
 	return func(yield func([]Sighting, error) bool) {
 		at, err := w.checkpoint(ctx, shard.Number())
 		for after := idgen.AID(0); err == nil && after < idgen.MaxAID; {
@@ -162,7 +163,7 @@ func (w modelWitness) sightings(ctx context.Context, shard *dbproxy.Shard, _ eve
 
 // page compares the archives that follow an aid, and returns the last aid that it covers.
 func (w modelWitness) page(ctx context.Context, shard *dbproxy.Shard, at projections.Checkpoint, after idgen.AID) (sightings []Sighting, through idgen.AID, err error) {
-	page, err := shard.PageAfter(ctx, after, pageSize)
+	page, err := command.Archives(shard).PageAfter(ctx, after, pageSize)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -177,19 +178,19 @@ func (w modelWitness) page(ctx context.Context, shard *dbproxy.Shard, at project
 	}
 	if len(docs) == limit {
 		page.Through = docs[limit-1].AID
-		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record) bool { return r.AID > page.Through })
+		page.Records = slices.DeleteFunc(page.Records, func(r dbproxy.Record[idgen.AID]) bool { return r.ID > page.Through })
 	}
 
-	for record, doc := range diff.Pairs(page.Records, func(r dbproxy.Record) idgen.AID { return r.AID }, docs, func(d projections.Document) idgen.AID { return d.AID }) {
+	for record, doc := range diff.Pairs(page.Records, func(r dbproxy.Record[idgen.AID]) idgen.AID { return r.ID }, docs, func(d projections.Document) idgen.AID { return d.AID }) {
 		if record == nil {
-			record = &dbproxy.Record{AID: doc.AID}
+			record = &dbproxy.Record[idgen.AID]{ID: doc.AID}
 		}
 		state, damage := archive.DecodeState(record.State)
-		if damage != nil || doc == nil && record.AID > at.Filled {
+		if damage != nil || doc == nil && record.ID > at.Filled {
 			continue
 		}
 		if s, differs := w.sight(state, doc); differs {
-			s.AID, s.Time, s.Through = record.AID, cmp.Or(s.Time, at.Fresh), at.Mark
+			s.AID, s.Time, s.Through = record.ID, cmp.Or(s.Time, at.Fresh), at.Mark
 			sightings = append(sightings, s)
 		}
 	}

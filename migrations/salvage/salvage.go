@@ -18,18 +18,18 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // Witness is something outside a shard that remembers how its archives stood.
 type Witness struct {
 	Name dbproxy.Witness
 	// Predates reports whether the witness holds anything of the shard from before an era. It is quick.
-	Predates func(context.Context, *dbproxy.Shard, events.Era) (bool, error)
+	Predates func(context.Context, *dbproxy.Shard, eventlog.Era) (bool, error)
 	// Sightings yields, a page at a time, those that may differ from the shard. An error is the last.
-	Sightings func(context.Context, *dbproxy.Shard, events.Era) iter.Seq2[[]Sighting, error]
+	Sightings func(context.Context, *dbproxy.Shard, eventlog.Era) iter.Seq2[[]Sighting, error]
 	// Reached, if not nil, returns how far the witness has followed this store's log of the shard.
-	Reached func(context.Context, *dbproxy.Shard) (events.Mark, error)
+	Reached func(context.Context, *dbproxy.Shard) (eventlog.Mark, error)
 	// Inherited, if not nil, reports whether another store filled the witness. Its follower then drops every shard's part at once.
 	Inherited func(context.Context, *dbproxy.Shard) (bool, error)
 	// Explains marks one that knows each archive's state, and not only whether viewers got it.
@@ -42,7 +42,7 @@ type Witness struct {
 type hearing struct {
 	control *control.Control
 	shard   *dbproxy.Shard
-	era     events.Era
+	era     eventlog.Era
 	// commands is nil if the lost changes are only to be recorded.
 	commands *command.Service
 	// explained means that a witness which Explains has been heard, so that nothing need be guessed.
@@ -51,7 +51,7 @@ type hearing struct {
 
 // Survey records what the witnesses know of a shard's lost changes, and changes no archive.
 // It goes on past a witness that fails. A server that starts on the store then closes those archives.
-func Survey(ctx context.Context, store *dbproxy.Store, shard *dbproxy.Shard, era events.Era, witnesses ...Witness) (err error) {
+func Survey(ctx context.Context, store *dbproxy.Store, shard *dbproxy.Shard, era eventlog.Era, witnesses ...Witness) (err error) {
 	h := &hearing{control: store.Control(), shard: shard, era: era}
 	for _, witness := range witnesses {
 		if failure := h.hear(ctx, witness); failure != nil {
@@ -120,7 +120,7 @@ func (h *hearing) take(ctx context.Context, witness dbproxy.Witness, sightings [
 			acted  []Sighting // for each order
 		)
 		for _, s := range sightings {
-			entries, err := h.shard.History(ctx, s.AID)
+			entries, err := command.Archives(h.shard).History(ctx, s.AID)
 			if err != nil {
 				return err
 			}
@@ -133,7 +133,7 @@ func (h *hearing) take(ctx context.Context, witness dbproxy.Witness, sightings [
 			}
 			change := control.LostChange{Shard: h.shard.Number(), Era: h.era, AID: s.AID, Witness: witness, Seen: s.describe()}
 			if remedy := known.remedy(s); remedy != (archive.Reclose{}) && h.commands != nil {
-				call := command.Call{Actor: "recovery", Origin: events.OriginRecovery}
+				call := command.Call{Actor: "recovery", Origin: eventlog.OriginRecovery}
 				change.Remedy = describeRemedy(remedy)
 				orders, acted = append(orders, command.Order{Call: call, AID: s.AID, Command: remedy}), append(acted, s)
 			}

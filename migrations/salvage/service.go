@@ -14,7 +14,7 @@ import (
 
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections"
@@ -39,12 +39,12 @@ type shardState struct {
 	asked    wake.Signal
 	outcome  atomic.Pointer[outcome] // nil before the first round
 	finished wake.Signal
-	released sync.Map // by dbproxy.Witness, the last events.Era in which its follower was let go on
+	released sync.Map // by dbproxy.Witness, the last eventlog.Era in which its follower was let go on
 }
 
 // outcome is how the last round of hearings ended. It never changes once it is stored.
 type outcome struct {
-	era       events.Era
+	era       eventlog.Era
 	failures  map[dbproxy.Witness]error
 	explained bool
 }
@@ -72,7 +72,7 @@ func (s *Service) keep(ctx context.Context, shard *dbproxy.Shard) {
 	state, last := &s.shards[shard.Number()], new(outcome)
 	for ctx.Err() == nil {
 		asked := state.asked.Next()
-		if era := max(shard.Era(), events.Era(state.wanted.Load()), last.era); era > last.era || len(last.failures) > 0 {
+		if era := max(shard.Era(), eventlog.Era(state.wanted.Load()), last.era); era > last.era || len(last.failures) > 0 {
 			last = s.round(ctx, shard, era, last)
 		}
 		state.outcome.Store(last)
@@ -107,7 +107,7 @@ func (s *Service) noticeLoss(ctx context.Context, shard *dbproxy.Shard) {
 }
 
 // round hears the witnesses that have not been heard for an era.
-func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era events.Era, last *outcome) *outcome {
+func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, last *outcome) *outcome {
 	next := &outcome{era: era, failures: map[dbproxy.Witness]error{}}
 	h := &hearing{control: s.store.Control(), shard: shard, era: era, commands: s.commands, explained: last.era == era && last.explained}
 	for _, witness := range s.witnesses {
@@ -130,7 +130,7 @@ func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era events.Er
 var errUnheard = fault.New(fault.Unavailable, "SALVAGE_PENDING", "the shard has lost history, and what was closed before has not been found yet")
 
 // await implements dbproxy.Salvage.
-func (s *Service) await(ctx context.Context, shard *dbproxy.Shard, era events.Era, needed dbproxy.Witness) error {
+func (s *Service) await(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, needed dbproxy.Witness) error {
 	if err := s.awaitShard(ctx, shard, era, needed); err != nil || era == 0 {
 		return err
 	}
@@ -165,7 +165,7 @@ func (s *Service) awaitAllIfInherited(ctx context.Context, shard *dbproxy.Shard,
 	return nil
 }
 
-func (s *Service) awaitShard(ctx context.Context, shard *dbproxy.Shard, era events.Era, needed dbproxy.Witness) error {
+func (s *Service) awaitShard(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, needed dbproxy.Witness) error {
 	state := &s.shards[shard.Number()]
 	for {
 		finished := state.finished.Next()

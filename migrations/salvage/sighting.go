@@ -8,7 +8,8 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -23,26 +24,26 @@ type Sighting struct {
 	AID idgen.AID
 	// Version and Time are those of the archive's last change there. A witness that knows no versions
 	// gives only the time up to which it had followed the shard.
-	Version events.Version
-	Time    events.Time
+	Version eventlog.Version
+	Time    eventlog.Time
 	State   apiv1.State // unspecified if the witness cannot tell
 
 	Private    bool
 	Locked     bool
 	LockReason string
-	Remover    events.Remover // unspecified outside the trash
+	Remover    storedpb.Remover // unspecified outside the trash
 	Purged     bool
 	// Unapproved means that it had no live revision, and so awaited a verdict or its PublishAt.
 	Unapproved bool
 	Revision   int32
-	PublishAt  events.Time
+	PublishAt  eventlog.Time
 
 	// Closed means that viewers did not get it, for a reason that the witness does not know.
 	Closed bool
 	// Absent means that a witness which holds every archive lacks it, as it does after a purge.
 	Absent bool
 	// Through, from a read model, is how far the witness had followed the log.
-	Through events.Mark
+	Through eventlog.Mark
 }
 
 // SetState takes in what the one word of the API's state says.
@@ -50,7 +51,7 @@ func (s *Sighting) SetState(state apiv1.State, lockReason string) {
 	s.State, s.Locked, s.LockReason = state, state == apiv1.State_STATE_LOCKED || lockReason != "", lockReason
 	if state == apiv1.State_STATE_DELETED {
 		// This state would cover up a lock that has no reason, so the creator must not be able to restore the archive.
-		s.Remover = events.Remover_REMOVER_STAFF
+		s.Remover = storedpb.Remover_REMOVER_STAFF
 	}
 }
 
@@ -81,19 +82,19 @@ func (s Sighting) describe() string {
 
 // change is an entry of an archive's own stream, with the archive before and after it.
 type change struct {
-	events.Entry
+	eventlog.Entry
 	before, after archive.State
 }
 
 // history is an archive's changes in its shard, oldest first.
 type history []change
 
-func historyOf(entries []events.Entry) (h history, err error) {
+func historyOf(entries []eventlog.Entry) (h history, err error) {
 	for _, entry := range entries {
-		if entry.Kind != events.KindArchive {
+		if entry.Type != eventlog.TypeChange {
 			continue
 		}
-		event, err := entry.Event()
+		event, err := storedpb.EventOf(entry)
 		if err != nil {
 			return nil, err
 		}
@@ -117,7 +118,7 @@ func (s Sighting) followed(c change) bool {
 
 // awaitsOnlyItsTime reports whether the timer alone keeps an archive from viewers.
 func awaitsOnlyItsTime(s archive.State) bool {
-	return s.Progress == events.Progress_PROGRESS_SCHEDULED && !s.Live.Exists() && !s.Private && !s.Locked && !s.Trashed()
+	return s.Progress == storedpb.Progress_PROGRESS_SCHEDULED && !s.Live.Exists() && !s.Private && !s.Locked && !s.Trashed()
 }
 
 // overdue reports whether viewers did not get an archive that its schedule should have opened.
@@ -154,9 +155,9 @@ func (h history) lacks(s Sighting) bool {
 }
 
 // actedSince reports whether somebody has made a certain kind of change after a time.
-func (h history) actedSince(at events.Time, kind func(before, after archive.State) bool) bool {
+func (h history) actedSince(at eventlog.Time, kind func(before, after archive.State) bool) bool {
 	return slices.ContainsFunc(h, func(c change) bool {
-		return c.Time > at && c.Origin != events.OriginTimer && c.Origin != events.OriginRecovery && kind(c.before, c.after)
+		return c.Time > at && c.Origin != eventlog.OriginTimer && c.Origin != eventlog.OriginRecovery && kind(c.before, c.after)
 	})
 }
 
@@ -174,7 +175,7 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 		restored   = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Trashed() && !b.Trashed() })
 		opened     = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Shown() == 0 && b.Shown() != 0 })
 		approved   = h.actedSince(s.Time, func(a, b archive.State) bool {
-			return a.Live != b.Live || a.PublishAt != b.PublishAt || a.Progress != b.Progress && b.Progress == events.Progress_PROGRESS_SCHEDULED
+			return a.Live != b.Live || a.PublishAt != b.PublishAt || a.Progress != b.Progress && b.Progress == storedpb.Progress_PROGRESS_SCHEDULED
 		})
 	)
 	r.Private = s.Private && !now.Private && !privacySet
@@ -183,7 +184,7 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 		r.PublishAt = s.PublishAt
 	}
 	var (
-		scheduled    = now.Progress == events.Progress_PROGRESS_SCHEDULED
+		scheduled    = now.Progress == storedpb.Progress_PROGRESS_SCHEDULED
 		sameSchedule = s.Revision == now.Pending.Number && s.PublishAt != 0 && s.State != apiv1.State_STATE_REJECTED
 		unapproved   = s.Unapproved && (now.Live.Exists() || scheduled && !sameSchedule)
 		overdue      = s.Closed && awaitsOnlyItsTime(now) && now.PublishAt <= s.Time
@@ -203,9 +204,9 @@ func (h history) remedy(s Sighting) (r archive.Reclose) {
 	r.Purge = s.Purged && !touched && !expired
 	remover := s.Remover
 	if s.Purged || s.Absent {
-		remover = events.Remover_REMOVER_STAFF
+		remover = storedpb.Remover_REMOVER_STAFF
 	}
-	if r.Purge || !restored && (!now.Trashed() || remover == events.Remover_REMOVER_STAFF && now.Remover != remover) {
+	if r.Purge || !restored && (!now.Trashed() || remover == storedpb.Remover_REMOVER_STAFF && now.Remover != remover) {
 		r.Remover, r.Keep = remover, s.Purged || s.Absent
 	}
 	if r != (archive.Reclose{}) {
@@ -229,7 +230,7 @@ func describeRemedy(r archive.Reclose) string {
 	if r.Lock {
 		done = append(done, "locked")
 	}
-	if r.Remover != events.Remover_REMOVER_UNSPECIFIED {
+	if r.Remover != storedpb.Remover_REMOVER_UNSPECIFIED {
 		done = append(done, "put in the trash")
 	}
 	return strings.Join(done, ", ")

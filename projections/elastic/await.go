@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -35,7 +35,7 @@ func (v *visibility) checkpoints() projections.Checkpoints {
 }
 
 // Await implements list.Engine. Waiters share each look, which outlives any that give up.
-func (e *Engine) Await(ctx context.Context, cursor events.Cursor) error {
+func (e *Engine) Await(ctx context.Context, cursor eventlog.Cursor) error {
 	for !e.visible.checkpoints().Include(cursor) {
 		e.Awaited.Announce()
 		look := e.visible.looks.DoChan("", func() (any, error) { return nil, e.look(context.WithoutCancel(ctx)) })

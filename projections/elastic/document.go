@@ -4,7 +4,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections/list"
 )
@@ -23,8 +24,8 @@ type Document struct {
 	Tab         apiv1.Tab        `json:"tab"`
 	Visibility  apiv1.Visibility `json:"visibility"`
 	CategoryID  int32            `json:"category_id"`
-	CreatedAt   events.Time      `json:"created_at"`
-	PublishedAt events.Time      `json:"published_at,omitzero"`
+	CreatedAt   eventlog.Time    `json:"created_at"`
+	PublishedAt eventlog.Time    `json:"published_at,omitzero"`
 	View        int64            `json:"view,omitzero"`
 	Like        int64            `json:"like,omitzero"`
 	Coin        int64            `json:"coin,omitzero"`
@@ -51,8 +52,8 @@ func DocumentOf(view *apiv1.Archive, shard idgen.Shard) (Document, error) {
 	return Document{
 		Tombstone: Tombstone{AID: r.AID, Shard: shard},
 		MID:       r.MID, Tab: r.Tab, Visibility: r.Visibility, CategoryID: r.CategoryID, CreatedAt: r.CreatedAt, PublishedAt: r.PublishedAt,
-		View: r.Counts[events.View], Like: r.Counts[events.Like], Coin: r.Counts[events.Coin], Favorite: r.Counts[events.Favorite],
-		Share: r.Counts[events.Share], Reply: r.Counts[events.Reply], Danmaku: r.Counts[events.Danmaku],
+		View: r.Counts[archive.View], Like: r.Counts[archive.Like], Coin: r.Counts[archive.Coin], Favorite: r.Counts[archive.Favorite],
+		Share: r.Counts[archive.Share], Reply: r.Counts[archive.Reply], Danmaku: r.Counts[archive.Danmaku],
 		Search: r.Search, Archive: encoded, Size: size,
 	}, err
 }
@@ -60,6 +61,6 @@ func DocumentOf(view *apiv1.Archive, shard idgen.Shard) (Document, error) {
 func (d Document) row() list.Row {
 	return list.Row{
 		AID: d.AID, MID: d.MID, Tab: d.Tab, Visibility: d.Visibility, CategoryID: d.CategoryID, CreatedAt: d.CreatedAt, PublishedAt: d.PublishedAt,
-		Counts: events.Counts{d.View, d.Like, d.Coin, d.Favorite, d.Share, d.Reply, d.Danmaku}, Search: d.Search,
+		Counts: archive.Counts{d.View, d.Like, d.Coin, d.Favorite, d.Share, d.Reply, d.Danmaku}, Search: d.Search,
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
@@ -48,7 +48,7 @@ func behind(t *testing.T, store control.StoreID, handle func(http.ResponseWriter
 
 var everything = list.Query{Filter: list.Filter{MID: pt.MID}, Tab: apiv1.Tab_TAB_ALL, Key: list.CreatedAt, Limit: 10}
 
-func titles(t *testing.T, engine *elastic.Engine, cursor events.Cursor) (all string) {
+func titles(t *testing.T, engine *elastic.Engine, cursor eventlog.Cursor) (all string) {
 	t.Helper()
 	testenv.OK(t, engine.Await(t.Context(), cursor))
 	page, err := engine.Search(t.Context(), everything)

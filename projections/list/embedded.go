@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
@@ -41,7 +41,7 @@ const (
 
 // OpenEmbedded opens the lists in an SQLite file, making it if need be.
 func OpenEmbedded(ctx context.Context, file sqldb.URL) (*Embedded, error) {
-	model, err := projections.OpenSQLModel(ctx, file, projections.List, rowsTable, sqldb.Options{Readers: 8})
+	model, err := projections.OpenSQLModel(ctx, file, Schema, rowsTable, sqldb.Options{Readers: 8})
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (e *Embedded) Scan(ctx context.Context, at projections.Checkpoint, after, t
 }
 
 // Await implements Engine.
-func (e *Embedded) Await(ctx context.Context, cursor events.Cursor) error {
+func (e *Embedded) Await(ctx context.Context, cursor eventlog.Cursor) error {
 	const poll = 50 * time.Millisecond // for another process that shares the file
 	for {
 		committed := e.Committed()

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
@@ -80,7 +80,7 @@ func (h *Handover) serving() Engine {
 }
 
 // Await implements Engine. It asks anew every moment, since the embedded list may have stopped for good.
-func (h *Handover) Await(ctx context.Context, cursor events.Cursor) error {
+func (h *Handover) Await(ctx context.Context, cursor eventlog.Cursor) error {
 	for {
 		h.mu.RLock()
 		if h.old == nil {

@@ -15,7 +15,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -24,7 +26,7 @@ import (
 type Engine interface {
 	projections.Model
 	// Await returns once Search includes everything up to the cursor, or when ctx ends.
-	Await(context.Context, events.Cursor) error
+	Await(context.Context, eventlog.Cursor) error
 	// Search answers from the served build, or fails with projections.ErrFilling.
 	Search(context.Context, Query) (Page, error)
 	Close() error
@@ -37,8 +39,8 @@ type Filter struct {
 	AID           idgen.AID // matches in place of a single term
 	CategoryID    int32
 	Visibility    apiv1.Visibility
-	CreatedAfter  events.Time // inclusive
-	CreatedBefore events.Time
+	CreatedAfter  eventlog.Time // inclusive
+	CreatedBefore eventlog.Time
 }
 
 // Query asks for one page.
@@ -78,7 +80,7 @@ const (
 // SortKeys is every key.
 var SortKeys = func() []SortKey {
 	keys := []SortKey{CreatedAt, PublishedAt}
-	for counter := range events.Counter(len(events.Counts{})) {
+	for counter := range archive.Counter(len(archive.Counts{})) {
 		keys = append(keys, SortKey(counter.String()))
 	}
 	return keys
@@ -102,7 +104,7 @@ type Base struct{}
 func (Base) Name() projections.Name { return projections.List }
 
 // Wants implements projections.Model.
-func (Base) Wants(*events.Event) bool { return true }
+func (Base) Wants(*storedpb.Event) bool { return true }
 
 // CountsApart implements projections.Model.
 func (Base) CountsApart() bool { return false }

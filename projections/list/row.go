@@ -8,7 +8,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -20,9 +20,9 @@ type Row struct {
 	Tab         apiv1.Tab
 	Visibility  apiv1.Visibility
 	CategoryID  int32
-	CreatedAt   events.Time
-	PublishedAt events.Time
-	Counts      events.Counts
+	CreatedAt   eventlog.Time
+	PublishedAt eventlog.Time
+	Counts      archive.Counts
 	// Search is the folded title and tags, a line each. A term holds no white
 	// space, so it cannot run from one into the next.
 	Search string
@@ -36,8 +36,8 @@ func RowOf(a *apiv1.Archive) Row {
 		Tab:         archive.TabOf(a.GetState()),
 		Visibility:  a.GetVisibility(),
 		CategoryID:  a.GetCategoryId(),
-		CreatedAt:   events.TimeOfProto(a.GetCreatedAt()),
-		PublishedAt: events.TimeOfProto(a.GetPublishedAt()),
+		CreatedAt:   eventlog.TimeOfProto(a.GetCreatedAt()),
+		PublishedAt: eventlog.TimeOfProto(a.GetPublishedAt()),
 		Counts:      archive.CountsOf(a.GetCounts()),
 		Search:      Fold(a.GetTitle() + "\n" + strings.Join(a.GetTags(), "\n")),
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -87,7 +87,7 @@ var tabs = [...]apiv1.Tab{apiv1.Tab_TAB_IN_PROGRESS, apiv1.Tab_TAB_PUBLISHED, ap
 // tabSizes is how many archives a filter picks in each of tabs and, if it counted them, when the first and the last were created.
 type tabSizes struct {
 	of          [len(tabs)]int
-	first, last sql.Null[events.Time]
+	first, last sql.Null[eventlog.Time]
 }
 
 func (s *tabSizes) query(f Filter, build projections.Build) sqldb.Query {

@@ -11,10 +11,11 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/command/ingest"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/ingest"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
@@ -24,8 +25,8 @@ import (
 const MID = 7
 
 // Item returns an open archive that no store has.
-func Item(aid idgen.AID, version events.Version, title string, tags ...string) projections.Item {
-	content := &events.Content{Title: title, Tags: tags}
+func Item(aid idgen.AID, version eventlog.Version, title string, tags ...string) projections.Item {
+	content := &storedpb.Content{Title: title, Tags: tags}
 	return projections.Item{Archive: archive.Archive{
 		AID: aid, Content: content, LiveContent: content,
 		State: archive.State{MID: MID, Version: version, ShownVersion: version, Live: archive.Revision{Number: 1, Text: 1}, CreatedAt: 1e15},
@@ -38,7 +39,7 @@ func Serve(t testing.TB, model projections.Model) projections.Build {
 	current := projections.Builds{Current: projections.NewBuild()}
 	testenv.OK(t, model.Arrange(t.Context(), projections.Builds{}, current))
 	for shard := range idgen.Shard(2) {
-		full := projections.Checkpoint{Mark: events.Mark{Shard: shard}, Build: current.Current, Filled: idgen.MaxAID}
+		full := projections.Checkpoint{Mark: eventlog.Mark{Shard: shard}, Build: current.Current, Filled: idgen.MaxAID}
 		testenv.OK(t, model.Apply(t.Context(), full.Next()))
 	}
 	testenv.OK(t, model.Arrange(t.Context(), current, projections.Builds{Served: current.Current, Current: current.Current}))
@@ -46,17 +47,17 @@ func Serve(t testing.TB, model projections.Model) projections.Build {
 }
 
 // Put writes items to shard 0 of a model that nothing projects, as if they were one more log entry, and returns its mark.
-func Put(t testing.TB, model projections.Model, items ...projections.Item) events.Cursor {
+func Put(t testing.TB, model projections.Model, items ...projections.Item) eventlog.Cursor {
 	t.Helper()
 	at, err := projections.CheckpointOf(t.Context(), model, 0)
 	testenv.OK(t, err)
 	at.Position++
 	testenv.OK(t, model.Apply(t.Context(), at.Next(items...)))
-	return events.Cursor{at.Mark}
+	return eventlog.Cursor{at.Mark}
 }
 
 // Import stores open archives with the aids from first to last, and returns a cursor that covers them.
-func Import(t testing.TB, store *dbproxy.Store, first, last idgen.AID, title string) events.Cursor {
+func Import(t testing.TB, store *dbproxy.Store, first, last idgen.AID, title string) eventlog.Cursor {
 	t.Helper()
 	var rows []*apiv1.ImportRow
 	for aid := first; aid <= last; aid++ {
@@ -66,10 +67,10 @@ func Import(t testing.TB, store *dbproxy.Store, first, last idgen.AID, title str
 }
 
 // Load imports rows, and returns a cursor that covers them.
-func Load(t testing.TB, store *dbproxy.Store, rows ...*apiv1.ImportRow) (all events.Cursor) {
+func Load(t testing.TB, store *dbproxy.Store, rows ...*apiv1.ImportRow) (all eventlog.Cursor) {
 	t.Helper()
 	for batch := range slices.Chunk(rows, ingest.MaxRows) {
-		_, cursor, err := ingest.Load(t.Context(), command.New(store), command.Call{Actor: "admin:test", Origin: events.OriginImport}, batch)
+		_, cursor, err := ingest.Load(t.Context(), command.New(store), command.Call{Actor: "admin:test", Origin: eventlog.OriginImport}, batch)
 		testenv.OK(t, err)
 		for _, mark := range cursor {
 			all = all.Cover(mark)

@@ -10,7 +10,7 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -34,7 +34,7 @@ type Cache struct {
 	served  atomic.Pointer[[]progress] // by shard; nil while no build is served
 	fresh   atomic.Pointer[time.Time]
 	// clock returns the present time by the clock that wrote a shard's Checkpoint.Fresh.
-	clock func(idgen.Shard) events.Time
+	clock func(idgen.Shard) eventlog.Time
 }
 
 type entry struct {
@@ -52,7 +52,7 @@ func NewCache(model *Model, shards int, size uint64, log *slog.Logger) *Cache {
 		shards: shards,
 		log:    log,
 		loaded: func() {},
-		clock:  func(idgen.Shard) events.Time { return events.TimeOf(time.Now()) },
+		clock:  func(idgen.Shard) eventlog.Time { return eventlog.TimeOf(time.Now()) },
 		large:  make(chan struct{}, loaders()),
 		misses: make(chan *miss, maxMisses),
 		entries: otter.Must(&otter.Options[idgen.AID, entry]{

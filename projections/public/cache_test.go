@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -100,7 +100,7 @@ func TestCacheReportsItsAge(t *testing.T) {
 	freshen := func(shard idgen.Shard, age time.Duration) {
 		at, err := projections.CheckpointOf(t.Context(), model, shard)
 		testenv.OK(t, err)
-		at.Fresh = events.Time(time.Now().Add(-age).UnixMicro())
+		at.Fresh = eventlog.Time(time.Now().Add(-age).UnixMicro())
 		testenv.OK(t, model.Apply(t.Context(), at.Next()))
 	}
 	between := func(least, most time.Duration) error {

@@ -7,9 +7,10 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -27,11 +28,11 @@ const (
 // viewID names what viewers see of an archive from one version on.
 type viewID struct {
 	aid     idgen.AID
-	version events.Version
+	version eventlog.Version
 }
 
 func viewIDOf(view *apiv1.PublicArchive) viewID {
-	return viewID{aid: idgen.AID(view.GetAid()), version: events.Version(view.GetVersion())}
+	return viewID{aid: idgen.AID(view.GetAid()), version: eventlog.Version(view.GetVersion())}
 }
 
 // confirmer asks the shards whether archives have closed, with a bounded load on them.
@@ -82,14 +83,14 @@ func askShard(ctx context.Context, shard *dbproxy.Shard, views []viewID) (map[vi
 	for i, view := range views {
 		aids[i] = view.aid
 	}
-	records, err := shard.Snapshots(ctx, aids)
+	records, err := command.Archives(shard).Snapshots(ctx, aids)
 	if err != nil {
 		return nil, err
 	}
-	open := map[idgen.AID]events.Version{} // when what viewers see last changed
+	open := map[idgen.AID]eventlog.Version{} // when what viewers see last changed
 	for _, record := range records {
 		if state, err := archive.DecodeState(record.State); err == nil && state.Shown() != 0 {
-			open[record.AID] = state.ShownVersion
+			open[record.ID] = state.ShownVersion
 		}
 	}
 
@@ -108,7 +109,7 @@ func askShard(ctx context.Context, shard *dbproxy.Shard, views []viewID) (map[vi
 
 // closedSince searches an open archive's changes since a view for a takedown. In doubt it reports one.
 func closedSince(ctx context.Context, shard *dbproxy.Shard, view viewID) (bool, error) {
-	entries, err := shard.Stream(ctx, view.aid, events.KindArchive, view.version, maxChanges)
+	entries, err := command.Archives(shard).Entries(ctx, view.aid, eventlog.TypeChange, view.version, maxChanges)
 	for _, entry := range entries {
 		if closed, unreadable := closes(entry); closed || unreadable != nil {
 			return true, nil //nolint:nilerr // An entry that cannot be read may be the takedown.

@@ -11,7 +11,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -43,7 +43,7 @@ func NewGuard(cache *Cache, store *dbproxy.Store, log *slog.Logger) *Guard {
 	for _, shard := range store.Shards() {
 		g.tails = append(g.tails, newTail(shard, maxTakedowns/len(store.Shards())))
 	}
-	cache.clock = func(shard idgen.Shard) events.Time { return g.tails[shard].clock() }
+	cache.clock = func(shard idgen.Shard) eventlog.Time { return g.tails[shard].clock() }
 	return g
 }
 
@@ -134,7 +134,7 @@ func (g *Guard) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArch
 	for _, d := range doubts {
 		switch view := archives[d.index]; {
 		case view == nil:
-		case events.Version(view.GetVersion()) < d.version:
+		case eventlog.Version(view.GetVersion()) < d.version:
 			archives[d.index] = nil
 		case d.unsure:
 			unsure = append(unsure, d.index)

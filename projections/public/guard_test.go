@@ -13,7 +13,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -61,7 +61,7 @@ func (w *world) guard() *public.Guard {
 func (w *world) do(aid idgen.AID, commands ...archive.Command) {
 	w.t.Helper()
 	for _, c := range commands {
-		order := command.Order{Call: command.Call{Actor: "admin:test", Origin: events.OriginAPI}, AID: aid, Command: c}
+		order := command.Order{Call: command.Call{Actor: "admin:test", Origin: eventlog.OriginAPI}, AID: aid, Command: c}
 		testenv.OK(w.t, command.New(w.store).Execute(w.t.Context(), order).Err)
 	}
 }
@@ -186,7 +186,7 @@ func TestTakedownsGetPastWhatWedgesAProjector(t *testing.T) {
 func TestTakedownsCountInANewEra(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.store.SetSalvage(func(context.Context, *dbproxy.Shard, events.Era, dbproxy.Witness) error {
+	w.store.SetSalvage(func(context.Context, *dbproxy.Shard, eventlog.Era, dbproxy.Witness) error {
 		t.Error("the guard waits for the salvage")
 		return nil
 	})

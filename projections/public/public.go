@@ -19,7 +19,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
@@ -40,7 +40,7 @@ var (
 
 // Open opens the C side's database, making it if need be.
 func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
-	model, err := projections.OpenSQLModel(ctx, u, projections.Public, archivesTable, sqldb.Options{Readers: 2*loaders() + 3, Writers: 4})
+	model, err := projections.OpenSQLModel(ctx, u, Schema, archivesTable, sqldb.Options{Readers: 2*loaders() + 3, Writers: 4})
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
 func (*Model) Name() projections.Name { return projections.Public }
 
 // Wants implements projections.Model.
-func (*Model) Wants(event *events.Event) bool {
+func (*Model) Wants(event *storedpb.Event) bool {
 	// A purged archive closed earlier, but SQLite's log may still hold its text.
 	return event.GetAfter().GetShownVersion() == event.GetAfter().GetVersion() || event.GetPurged() != nil
 }
@@ -97,7 +97,7 @@ func (m *Model) put(ctx context.Context, batch projections.Batch, views Views, k
 	// Encoding comes first, because on SQLite all shards wait for the file's one writer.
 	recounts, rows := make([]row, len(batch.Recounts)), make([]row, 0, len(views))
 	for i, change := range batch.Recounts {
-		recounts[i] = row{aid: change.AID, counts: encode(archive.CountsView(change.Counts))}
+		recounts[i] = row{aid: change.ID, counts: encode(archive.CountsView(change.Counts))}
 	}
 	for _, aid := range slices.Sorted(maps.Keys(views)) {
 		r := row{aid: aid, counts: encode(views[aid].GetCounts())}

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 )
@@ -27,9 +28,9 @@ var tailPace = projections.Pace{Poll: 500 * time.Millisecond, Linger: 500 * time
 
 // takedown is what a log has against an archive. The zero value is nothing.
 type takedown struct {
-	version events.Version // at which it last closed; every earlier view is hidden
-	unsure  bool           // it may have closed since, which only its shard can tell
-	at      events.Mark    // a checkpoint that includes this has the takedown
+	version eventlog.Version // at which it last closed; every earlier view is hidden
+	unsure  bool             // it may have closed since, which only its shard can tell
+	at      eventlog.Mark    // a checkpoint that includes this has the takedown
 }
 
 // tail reads one shard's log past the served build's checkpoint, and remembers what closed there.
@@ -39,8 +40,8 @@ type tail struct {
 	room  int // for takedowns
 
 	// Only the tail's own goroutine uses these.
-	from events.Mark // the checkpoint of the last step
-	read events.Mark // how far the checkpoint and takedowns go together
+	from eventlog.Mark // the checkpoint of the last step
+	read eventlog.Mark // how far the checkpoint and takedowns go together
 
 	mu        sync.RWMutex
 	takedowns map[idgen.AID]takedown
@@ -74,11 +75,11 @@ func (t *tail) vouchesFor(views []viewID) bool {
 }
 
 // clock returns the present time by the shard's clock, or by this machine's until the shard has answered.
-func (t *tail) clock() events.Time {
+func (t *tail) clock() eventlog.Time {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if t.headAt.IsZero() {
-		return events.TimeOf(time.Now())
+		return eventlog.TimeOf(time.Now())
 	}
 	return t.head.Now.Add(time.Since(t.headAt))
 }
@@ -164,16 +165,16 @@ func (t *tail) readLog(ctx context.Context) (more bool, err error) {
 	for _, entry := range page.Entries {
 		closed, err := closes(entry)
 		// A repair may have closed the snapshot, and so may an entry that cannot be read.
-		unsure := err != nil || entry.Kind == events.KindRepair
+		unsure := err != nil || entry.Type == eventlog.TypeRepair
 		if !closed && !unsure {
 			continue
 		}
-		known := t.takedowns[entry.AID]
+		known := t.takedowns[archive.AIDOf(entry)]
 		known.at, known.unsure = page.Head.Mark(entry.Position), known.unsure || unsure
 		if closed {
 			known.version = entry.Version
 		}
-		t.change(func() { t.takedowns[entry.AID] = known })
+		t.change(func() { t.takedowns[archive.AIDOf(entry)] = known })
 	}
 	t.read = page.Next
 	t.change(func() {
@@ -186,10 +187,10 @@ func (t *tail) readLog(ctx context.Context) (more bool, err error) {
 }
 
 // closes reports whether an entry takes its archive from viewers.
-func closes(entry events.Entry) (bool, error) {
-	if entry.Kind != events.KindArchive {
+func closes(entry eventlog.Entry) (bool, error) {
+	if archive.AIDOf(entry) == 0 || entry.Type != eventlog.TypeChange {
 		return false, nil
 	}
-	event, err := entry.Event()
+	event, err := storedpb.EventOf(entry)
 	return err == nil && event.GetShownBefore() != 0 && archive.StateOf(event.GetAfter()).Shown() == 0, err
 }

@@ -11,8 +11,6 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -21,6 +19,8 @@ import (
 	"github.com/gaojian/gaojian/projections/elastic/elastictest"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/query"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // archives is how many a site starts with. Their aids are 1 and up.
@@ -51,9 +51,9 @@ func eachSite(t *testing.T, test func(*testing.T, *site)) {
 }
 
 // start returns a server whose read models have caught up.
-func (s *site) start(changes ...func(*app.Config)) *apptest.Server {
+func (s *site) start(changes ...func(*server.Config)) *servertest.Server {
 	s.t.Helper()
-	server := apptest.Start(s.t, s.url, append([]func(*app.Config){func(c *app.Config) {
+	server := servertest.Start(s.t, s.url, append([]func(*server.Config){func(c *server.Config) {
 		if c.CacheMiB = 0; s.search != nil {
 			c.Search, c.SearchShards = elastictest.URL(s.t).String(), elastictest.Shards
 		}
@@ -63,7 +63,7 @@ func (s *site) start(changes ...func(*app.Config)) *apptest.Server {
 }
 
 // check fails unless the list and the C side have all of the first archives, and those up to last.
-func check(ctx context.Context, server *apptest.Server, last int64, token string) error {
+func check(ctx context.Context, server *servertest.Server, last int64, token string) error {
 	page, err := server.Lists.ListArchives(ctx, &apiv1.ListArchivesRequest{Mid: pt.MID, ConsistencyToken: []string{token}})
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func check(ctx context.Context, server *apptest.Server, last int64, token string
 }
 
 // traffic adds and edits archives, and reads each write back, until it is stopped. Any error fails the test.
-func (s *site) traffic(server *apptest.Server) (stop func()) {
+func (s *site) traffic(server *servertest.Server) (stop func()) {
 	admin := server.As(auth.Admin)
 	var rounds atomic.Int64
 	end := pt.Run(s.t, func(running context.Context) error {
@@ -125,20 +125,20 @@ func buildsOf(t *testing.T, model projections.Model) projections.Builds {
 	return builds
 }
 
-func startRebuild(t *testing.T, server *apptest.Server, model projections.Name, rate int64) string {
+func startRebuild(t *testing.T, server *servertest.Server, model projections.Name, rate int64) string {
 	t.Helper()
 	j, err := apiv1.NewReadModelServiceClient(server.Conn).Rebuild(server.As(auth.Admin), &apiv1.RebuildRequest{Model: string(model), Rate: rate})
 	testenv.OK(t, err)
 	return j.GetName()
 }
 
-func steer(t *testing.T, server *apptest.Server, req *apiv1.SteerJobRequest) {
+func steer(t *testing.T, server *servertest.Server, req *apiv1.SteerJobRequest) {
 	t.Helper()
 	_, err := apiv1.NewJobServiceClient(server.Conn).SteerJob(server.As(auth.Admin), req)
 	testenv.OK(t, err)
 }
 
-func awaitJob(t *testing.T, server *apptest.Server, name string, want apiv1.JobStatus, done int64) (j *apiv1.Job) {
+func awaitJob(t *testing.T, server *servertest.Server, name string, want apiv1.JobStatus, done int64) (j *apiv1.Job) {
 	t.Helper()
 	admin := server.As(auth.Admin)
 	testenv.Eventually(t, func() (err error) {

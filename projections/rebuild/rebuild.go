@@ -11,9 +11,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/job"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -132,7 +133,7 @@ func (r *Rebuilder) count(ctx context.Context) (total int64) {
 	ctx, cancel := context.WithTimeout(ctx, countPatience)
 	defer cancel()
 	for _, shard := range r.store.Shards() {
-		n, err := shard.CountSnapshots(ctx)
+		n, err := command.Archives(shard).Count(ctx)
 		if err != nil {
 			return 0
 		}

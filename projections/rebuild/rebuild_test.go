@@ -14,13 +14,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 const (
@@ -61,7 +62,7 @@ func TestRebuildResumesAfterARestart(t *testing.T) {
 		first.Stop()
 
 		pt.Import(t, s.store, 1, archives, "meanwhile")
-		second := s.start(func(c *app.Config) { c.DataDir = first.Config.DataDir })
+		second := s.start(func(c *server.Config) { c.DataDir = first.Config.DataDir })
 		steer(t, second, &apiv1.SteerJobRequest{Name: name, Rate: new(int64(0))})
 		testenv.Equal(t, "archives copied", awaitJob(t, second, name, done, 0).GetDone(), archives)
 		testenv.Equal(t, "the served build", buildsOf(t, second.List).Served, begun)
@@ -99,7 +100,7 @@ func TestAPurgeLeavesNoTextInAnyFile(t *testing.T) {
 		name := startRebuild(t, server, model.Name(), 20)
 		eventually(t, "the new build has the archive", func() bool {
 			at, err := model.Checkpoints(t.Context(), buildsOf(t, model).Next)
-			return err == nil && at[s.store.ShardOf(1).Number()].Filled >= 1
+			return err == nil && at[s.store.ShardOf(archive.Kind.Stream(1)).Number()].Filled >= 1
 		})
 		steer(t, server, &apiv1.SteerJobRequest{Name: name, Paused: new(true)})
 		testenv.Equal(t, "the text is in "+files[i], holds(files[i]), true)
@@ -148,7 +149,7 @@ func TestAnInstanceStartsWithoutTheCSide(t *testing.T) {
 	u, proxy := testenv.ProxiedMySQL(t)
 	proxy.Cut()
 	s := newSite(t, testenv.SQLite(t), false)
-	server := apptest.Start(t, s.url, func(c *app.Config) { c.PublicStore = u })
+	server := servertest.Start(t, s.url, func(c *server.Config) { c.PublicStore = u })
 	admin := server.As(auth.Admin)
 	written, err := server.Imports.ImportArchives(admin, &apiv1.ImportArchivesRequest{Rows: []*apiv1.ImportRow{{Aid: archives + 1, Mid: pt.MID, Title: "new"}}})
 	testenv.OK(t, err)

@@ -11,23 +11,23 @@ import (
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/app"
-	"github.com/gaojian/gaojian/internal/app/apptest"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic/elastictest"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
+	"github.com/gaojian/gaojian/server"
+	"github.com/gaojian/gaojian/server/servertest"
 )
 
 // behindProxy returns a proxy to the cluster, which is cut, and the setting that uses it.
-func behindProxy(t *testing.T) (*testenv.Proxy, func(*app.Config)) {
+func behindProxy(t *testing.T) (*testenv.Proxy, func(*server.Config)) {
 	t.Helper()
 	u := elastictest.URL(t)
 	proxy := testenv.NewProxy(t, u.Host)
 	proxy.Cut()
 	u.Host = proxy.Addr()
-	return proxy, func(c *app.Config) { c.Search, c.SearchShards = u.String(), elastictest.Shards }
+	return proxy, func(c *server.Config) { c.Search, c.SearchShards = u.String(), elastictest.Shards }
 }
 
 func TestFromEmbeddedToSearch(t *testing.T) {
@@ -38,7 +38,7 @@ func TestFromEmbeddedToSearch(t *testing.T) {
 	embedded.Stop()
 
 	proxy, searching := behindProxy(t)
-	server := apptest.Start(t, s.url, searching, func(c *app.Config) { c.DataDir = embedded.Config.DataDir })
+	server := servertest.Start(t, s.url, searching, func(c *server.Config) { c.DataDir = embedded.Config.DataDir })
 	s.traffic(server)() // The embedded list serves for as long as the cluster cannot.
 	stop := s.traffic(server)
 	proxy.Mend()
@@ -60,7 +60,7 @@ func TestSearchOutage(t *testing.T) {
 	}
 	s := newSite(t, testenv.SQLite(t), true)
 	proxy, searching := behindProxy(t)
-	server := apptest.Start(t, s.url, searching)
+	server := servertest.Start(t, s.url, searching)
 	admin, last := server.As(auth.Admin), int64(archives)
 
 	// The first outage is under way when the server starts.

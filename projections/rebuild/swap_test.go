@@ -10,7 +10,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/internal/job"
+	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"

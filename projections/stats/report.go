@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -26,8 +26,8 @@ const (
 // Period is whole days in a time zone, and which submits to count.
 type Period struct {
 	days     []string
-	bounds   []events.Time // where each day begins, and where the last ends
-	now      events.Time
+	bounds   []eventlog.Time // where each day begins, and where the last ends
+	now      eventlog.Time
 	channel  *string
 	category *int32
 }
@@ -56,20 +56,20 @@ func PeriodOf(bad *fault.Fields, given *apiv1.Period, now time.Time) Period {
 		return Period{}
 	}
 
-	p := Period{now: events.TimeOf(now), channel: given.Channel, category: given.CategoryId}
+	p := Period{now: eventlog.TimeOf(now), channel: given.Channel, category: given.CategoryId}
 	for day := first; ; day = day.AddDate(0, 0, 1) {
 		begins := time.Date(day.Year(), day.Month(), day.Day(), 0, 0, 0, 0, zone)
 		if begins.Day() != day.Day() { // The clocks skipped midnight.
 			_, begins = begins.ZoneBounds()
 		}
-		if p.bounds = append(p.bounds, events.TimeOf(begins)); day.After(last) {
+		if p.bounds = append(p.bounds, eventlog.TimeOf(begins)); day.After(last) {
 			return p
 		}
 		p.days = append(p.days, day.Format(time.DateOnly))
 	}
 }
 
-func (p Period) dayOf(t events.Time) int {
+func (p Period) dayOf(t eventlog.Time) int {
 	next, _ := slices.BinarySearch(p.bounds, t+1)
 	return next - 1
 }
@@ -103,7 +103,7 @@ func (m *Model) Report(ctx context.Context, p Period) (*apiv1.Statistics, error)
 
 type sample struct {
 	submits, opens int64
-	took           []events.Time
+	took           []eventlog.Time
 }
 
 func (s *sample) merge(other *sample) {
@@ -124,7 +124,7 @@ func (s *sample) figures(day, channel string, category int32) *apiv1.Openings {
 	}
 }
 
-func durationOf(t events.Time) *durationpb.Duration {
+func durationOf(t eventlog.Time) *durationpb.Duration {
 	return durationpb.New(time.Duration(t) * time.Microsecond)
 }
 
@@ -138,7 +138,7 @@ func (m *Model) openings(ctx context.Context, p Period, report *apiv1.Statistics
 	add := func(rows *sql.Rows) error {
 		var (
 			g         group
-			at, took  events.Time
+			at, took  eventlog.Time
 			row       sample
 			scheduled bool
 		)
@@ -146,7 +146,7 @@ func (m *Model) openings(ctx context.Context, p Period, report *apiv1.Statistics
 			return err
 		}
 		if row.opens > 0 && !scheduled {
-			row.took = []events.Time{took}
+			row.took = []eventlog.Time{took}
 		}
 		if g.day = p.dayOf(at); groups[g] == nil {
 			groups[g] = new(sample)
@@ -198,7 +198,7 @@ func (m *Model) work(ctx context.Context, p Period, report *apiv1.Statistics) er
 
 	for _, g := range slices.SortedFunc(maps.Keys(sums), func(a, b group) int { return cmp.Or(cmp.Compare(a.day, b.day), cmp.Compare(a.step, b.step)) }) {
 		w := sums[g]
-		per := func(t events.Time) float64 {
+		per := func(t eventlog.Time) float64 {
 			if t <= 0 {
 				return 0
 			}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
@@ -22,8 +22,8 @@ func TestDaysBeginInTheirZone(t *testing.T) {
 		p := PeriodOf(&bad, &apiv1.Period{TimeZone: c.zone}, begins)
 		testenv.OK(t, bad.Err())
 		testenv.Equal(t, "days", len(p.days), usualDays)
-		testenv.Equal(t, c.zone, p.days[p.dayOf(events.TimeOf(begins))], c.day)
-		testenv.Equal(t, c.zone+", a moment earlier", p.dayOf(events.TimeOf(begins)-1), usualDays-2)
+		testenv.Equal(t, c.zone, p.days[p.dayOf(eventlog.TimeOf(begins))], c.day)
+		testenv.Equal(t, c.zone+", a moment earlier", p.dayOf(eventlog.TimeOf(begins)-1), usualDays-2)
 	}
 }
 

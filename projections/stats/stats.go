@@ -12,10 +12,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
@@ -23,7 +25,7 @@ import (
 
 const (
 	batchSize = 4000
-	quarter   = events.Time(15 * time.Minute / time.Microsecond)
+	quarter   = eventlog.Time(15 * time.Minute / time.Microsecond)
 )
 
 // Nobody waits for these figures, so they are taken in large batches.
@@ -43,7 +45,7 @@ func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := db.Migrate(ctx, "stats", 0); err != nil {
+	if err := db.Migrate(ctx, Schema, 0); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return &Model{db: db}, nil
@@ -66,27 +68,27 @@ func (m *Model) Run(ctx context.Context, store *dbproxy.Store, log *slog.Logger)
 
 // Follower returns what shows the statistics' lag.
 func (m *Model) Follower() projections.Follower {
-	return projections.Follower{Name: "stats", Reached: func(ctx context.Context, shard idgen.Shard) (*events.Mark, error) {
+	return projections.Follower{Name: "stats", Reached: func(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
 		at, _, err := m.mark(ctx, shard)
 		return &at, err
 	}}
 }
 
-func (m *Model) mark(ctx context.Context, shard idgen.Shard) (at events.Mark, store control.StoreID, err error) {
+func (m *Model) mark(ctx context.Context, shard idgen.Shard) (at eventlog.Mark, store control.StoreID, err error) {
 	err = m.db.Read(ctx, selectMark(shard, &at, &store))
 	return at, store, err
 }
 
-func selectMark(shard idgen.Shard, at *events.Mark, store *control.StoreID) sqldb.Query {
+func selectMark(shard idgen.Shard, at *eventlog.Mark, store *control.StoreID) sqldb.Query {
 	at.Shard = shard
 	return sqldb.Select(sqldb.Into(store, &at.Era, &at.Position, &at.Check), "SELECT store, era, position, fingerprint FROM marks WHERE shard = ?", shard)
 }
 
 // writeAt commits what write queues, unless the shard's mark has moved from the one given.
 // Another server on the same data directory has then done this work already.
-func (m *Model) writeAt(ctx context.Context, at events.Mark, write func(*sqldb.Tx)) error {
+func (m *Model) writeAt(ctx context.Context, at eventlog.Mark, write func(*sqldb.Tx)) error {
 	return m.db.Write(ctx, func(tx *sqldb.Tx) error {
-		var stored events.Mark
+		var stored eventlog.Mark
 		if err := tx.Read(ctx, selectMark(at.Shard, &stored, new(control.StoreID))); err != nil {
 			return err
 		}
@@ -135,67 +137,69 @@ type tally struct {
 
 type (
 	submitKey struct {
-		time     events.Time
+		time     eventlog.Time
 		channel  string
 		category int32
 	}
 	workKey struct {
-		time events.Time
+		time eventlog.Time
 		step string
 	}
 	work struct {
 		passed, failed, seconds int64
-		spent                   events.Time
+		spent                   eventlog.Time
 	}
 	opening struct {
 		aid int64
-		*events.Facts
+		*storedpb.Facts
 	}
 )
 
-func (t *tally) add(entry events.Entry) error {
+func (t *tally) add(entry eventlog.Entry) error {
 	switch {
-	case entry.Kind == events.KindStep:
-		event, err := entry.StepEvent()
+	case archive.AIDOf(entry) == 0:
+		return nil
+	case entry.Type == eventlog.TypeStep:
+		event, err := storedpb.StepEventOf(entry)
 		for _, task := range event.GetTasks() {
 			t.addWork(entry.Time, event.GetChange(), task)
 		}
 		return err
-	case entry.Kind != events.KindArchive, entry.Origin == events.OriginImport, entry.Origin == events.OriginLegacy:
+	case entry.Type != eventlog.TypeChange, entry.Origin == eventlog.OriginImport, entry.Origin == eventlog.OriginLegacy:
 		return nil
 	}
-	event, err := entry.Event()
+	event, err := storedpb.EventOf(entry)
 	switch after := event.GetAfter(); {
 	case after.GetImported():
 	case event.GetSubmitted() != nil:
 		t.submits[submitKey{entry.Time / quarter * quarter, after.GetChannel(), after.GetFirstCategoryId()}]++
 	case event.GetFirstOpen():
-		t.opened = append(t.opened, opening{int64(entry.AID), after})
+		t.opened = append(t.opened, opening{int64(archive.AIDOf(entry)), after})
 	case event.GetPurged() != nil:
-		t.purged = append(t.purged, opening{int64(entry.AID), after})
+		t.purged = append(t.purged, opening{int64(archive.AIDOf(entry)), after})
 	}
 	return err
 }
 
-func (t *tally) addWork(at events.Time, change events.StepChange, task *events.Task) {
+func (t *tally) addWork(at eventlog.Time, change storedpb.StepChange, task *storedpb.Task) {
 	if task.GetStep() == flow.Review {
 		return
 	}
 	key := workKey{at / quarter * quarter, task.GetStep()}
 	sum := t.work[key]
 	switch change {
-	case events.StepChange_STEP_CHANGE_PASSED:
+	case storedpb.StepChange_STEP_CHANGE_PASSED:
 		sum.passed, sum.seconds = sum.passed+1, sum.seconds+task.GetSeconds()
-	case events.StepChange_STEP_CHANGE_FAILED, events.StepChange_STEP_CHANGE_TIMED_OUT:
+	case storedpb.StepChange_STEP_CHANGE_FAILED, storedpb.StepChange_STEP_CHANGE_TIMED_OUT:
 		sum.failed++
 	default:
 		return
 	}
-	sum.spent += at - events.Time(task.GetStartedAt())
+	sum.spent += at - eventlog.Time(task.GetStartedAt())
 	t.work[key] = sum
 }
 
-func (t *tally) store(tx *sqldb.Tx, at events.Mark) {
+func (t *tally) store(tx *sqldb.Tx, at eventlog.Mark) {
 	for k, archives := range t.submits {
 		tx.Queue("INSERT INTO submits VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET archives = archives + excluded.archives",
 			k.time, at.Shard, k.channel, k.category, archives)

@@ -9,7 +9,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -20,7 +20,7 @@ func TestTwoServersOnOneFileCountOnce(t *testing.T) {
 	ctx, file := t.Context(), testenv.SQLite(t)
 	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1})
 	draft := archive.Draft{Title: "title", Tags: []string{"tag"}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
-	testenv.OK(t, command.New(store).Submit(ctx, command.Call{Actor: "creator:7", Origin: events.OriginAPI}, archive.Submit{MID: 7, Draft: draft}).Err)
+	testenv.OK(t, command.New(store).Submit(ctx, command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI}, archive.Submit{MID: 7, Draft: draft}).Err)
 	open := func() *Model {
 		model, err := Open(ctx, file)
 		testenv.OK(t, err)

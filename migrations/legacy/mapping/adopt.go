@@ -7,14 +7,14 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 )
 
 // Adoption is how our archive comes to agree with legacy's row.
 type Adoption struct {
 	Row *apiv1.ImportRow
 	// Counters, if not nil, are the only ones that the row sets. Ours may have risen since they were read.
-	Counters []events.Counter
+	Counters []archive.Counter
 	// KeepRevisions spares what the row cannot express, since its content is unchanged.
 	KeepRevisions bool
 	// Unreviewed, if not nil, follows the import, and puts what legacy's reviewers could not see before ours.
@@ -63,12 +63,12 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 	}
 
 	adoption := Adoption{Row: row, KeepRevisions: keep}
-	for counter := range events.Counter(len(p.Counts)) {
+	for counter := range archive.Counter(len(p.Counts)) {
 		if slices.Contains(differences, Field("counts."+counter.String())) {
 			adoption.Counters = append(adoption.Counters, counter)
 		}
 	}
-	if approved := p.Ours.Live.Exists() || p.Ours.Progress == events.Progress_PROGRESS_SCHEDULED; !keep && !approved && (state == open || state == scheduled) {
+	if approved := p.Ours.Live.Exists() || p.Ours.Progress == storedpb.Progress_PROGRESS_SCHEDULED; !keep && !approved && (state == open || state == scheduled) {
 		// An archive has one pending revision, and a schedule needs that for itself.
 		if edit := l.withhold(row, p.Row); len(edit.Mask) > 0 && state == open {
 			adoption.Unreviewed = &edit

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/rowfile"
+	"github.com/gaojian/gaojian/ingest/rowfile"
 )
 
 // codec carries one field between a row and its column's text. NULL is the empty text.

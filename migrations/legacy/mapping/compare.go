@@ -9,7 +9,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -55,7 +55,7 @@ type Pair struct {
 	AID    idgen.AID
 	Row    *Row            // nil if legacy has none
 	Ours   archive.Archive // which may not exist
-	Counts events.Counts
+	Counts archive.Counts
 }
 
 // ours returns what a row can say of our archive: the live revision if there is
@@ -65,7 +65,7 @@ func (p Pair) ours() standing {
 	beneath := a.State
 	beneath.TrashedAt = 0
 	if a.Live.Exists() {
-		a.Content, beneath.Pending, beneath.Progress, beneath.PublishAt = a.LiveContent, archive.Revision{}, events.Progress_PROGRESS_NONE, 0
+		a.Content, beneath.Pending, beneath.Progress, beneath.PublishAt = a.LiveContent, archive.Revision{}, storedpb.Progress_PROGRESS_NONE, 0
 	}
 	v := a.OwnerView(p.Counts)
 	return standing{deleted: a.Trashed(), ImportRow: &apiv1.ImportRow{

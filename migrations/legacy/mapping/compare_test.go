@@ -9,7 +9,8 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/events"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // anyLayout draws a legacy table that can say some of what we can.
@@ -39,14 +40,14 @@ func anyLayout(t *rapid.T) *Layout {
 
 func anyArchive(t *rapid.T) archive.Archive {
 	a := archive.Archive{AID: 1, State: archive.State{MID: 1, Version: 1, Private: rapid.Bool().Draw(t, "private"), Locked: rapid.Bool().Draw(t, "locked")}}
-	a.TrashedAt = events.Time(rapid.IntRange(0, 1).Draw(t, "trashed"))
-	a.Progress = events.Progress(rapid.Int32Range(0, int32(len(events.Progress_name)-1)).Draw(t, "progress"))
-	if a.Progress == events.Progress_PROGRESS_NONE || rapid.Bool().Draw(t, "live") {
-		a.Live, a.LiveContent = archive.Revision{Number: 1, Text: 1}, &events.Content{Title: "approved"}
+	a.TrashedAt = eventlog.Time(rapid.IntRange(0, 1).Draw(t, "trashed"))
+	a.Progress = storedpb.Progress(rapid.Int32Range(0, int32(len(storedpb.Progress_name)-1)).Draw(t, "progress"))
+	if a.Progress == storedpb.Progress_PROGRESS_NONE || rapid.Bool().Draw(t, "live") {
+		a.Live, a.LiveContent = archive.Revision{Number: 1, Text: 1}, &storedpb.Content{Title: "approved"}
 		a.Content = a.LiveContent
 	}
-	if a.Progress != events.Progress_PROGRESS_NONE {
-		a.Pending, a.Content, a.PublishAt = archive.Revision{Number: 2, Text: 2}, &events.Content{Title: "pending"}, events.TimeOf(time.Now().Add(time.Hour))
+	if a.Progress != storedpb.Progress_PROGRESS_NONE {
+		a.Pending, a.Content, a.PublishAt = archive.Revision{Number: 2, Text: 2}, &storedpb.Content{Title: "pending"}, eventlog.TimeOf(time.Now().Add(time.Hour))
 	}
 	return a
 }
@@ -68,7 +69,7 @@ func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 		if shown != (p.Ours.Shown() != 0) || shown && p.Row.GetTitle() != "approved" {
 			t.Errorf("legacy holds %+v for %+v", p.Row, p.Ours.State)
 		}
-		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress != events.Progress_PROGRESS_SCHEDULED {
+		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress != storedpb.Progress_PROGRESS_SCHEDULED {
 			t.Errorf("legacy would open %+v, which is not approved", p.Row)
 		}
 		if _, lockable := l.archive.codes[State].codes[int32(locked)]; lockable && p.Ours.Private && p.Row != nil && p.Row.GetVisibility() != private {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/ingest/rowfile"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/rowfile"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gaojian/gaojian/ingest/rowfile"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/rowfile"
 )
 
 // Layout is a mapping that has been checked against the live schema.

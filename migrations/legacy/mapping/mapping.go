@@ -16,8 +16,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gaojian/gaojian/ingest/rowfile"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/rowfile"
 )
 
 // Field is an import field, or one of those below.

@@ -1,0 +1,140 @@
+package counts
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"sync"
+
+	"github.com/gaojian/gaojian/dbproxy"
+)
+
+// maxGroup is the most batches in a group, since a memberSet has a bit for each.
+const maxGroup = 64
+
+// member is a batch's group, and its number there. The receipt on its home shard keeps it, so every sending of the batch has the same.
+type member struct {
+	group  dbproxy.Hash
+	number uint8
+}
+
+func (m member) encode() []byte { return append(m.group[:], m.number) }
+
+func decodeMember(encoded []byte) member {
+	return member{group: dbproxy.Hash(encoded), number: encoded[len(dbproxy.Hash{})]}
+}
+
+// memberSet is the batches whose slices a shard journaled with a group's receipt. That receipt keeps it.
+type memberSet uint64
+
+func (set memberSet) has(m member) bool { return set>>m.number&1 == 1 }
+
+// Run stores the batches that Record takes in, until ctx ends.
+func (s *Service) Run(ctx context.Context) error {
+	return s.store.OnEach(func(home *dbproxy.Shard) error {
+		var spreading sync.WaitGroup
+		defer spreading.Wait()
+		queue := *s.queues.Of(home.Number())
+		for {
+			var batches []*batch
+			select {
+			case b := <-queue:
+				batches = append(batches, b)
+			case <-ctx.Done():
+				return nil
+			}
+			// Whatever came during one commit makes the next group, so a lone batch never waits.
+			for len(batches) < maxGroup && len(queue) > 0 {
+				batches = append(batches, <-queue)
+			}
+			groups := joinGroup(ctx, home, batches)
+			spreading.Go(func() {
+				s.spread(ctx, groups)
+				for _, b := range batches {
+					close(b.done)
+					<-s.slots
+				}
+			})
+		}
+	})
+}
+
+// joinGroup puts the batches in a new group, except those that have come before and keep their first. It returns all but those that failed, by group.
+func joinGroup(ctx context.Context, home *dbproxy.Shard, batches []*batch) map[dbproxy.Hash][]*batch {
+	var group dbproxy.Hash
+	_, _ = rand.Read(group[:]) // It never fails.
+	writes := make([]dbproxy.Write, len(batches))
+	for i, b := range batches {
+		b.member = member{group: group, number: uint8(i)}
+		writes[i] = storing(b.request, true, dbproxy.Change{Result: b.member.encode()})
+	}
+	groups := map[dbproxy.Hash][]*batch{}
+	for i, outcome := range home.Write(ctx, writes...) {
+		if b := batches[i]; outcome.Err != nil {
+			b.errs[home.Number()] = outcome.Err
+		} else {
+			taken := decodeMember(outcome.Result)
+			b.member, b.resent = taken, taken != b.member
+			groups[taken.group] = append(groups[taken.group], b)
+		}
+	}
+	return groups
+}
+
+// spread has each shard journal its slices of the batches.
+func (s *Service) spread(ctx context.Context, groups map[dbproxy.Hash][]*batch) {
+	var shards sync.WaitGroup
+	for _, shard := range s.store.Shards() {
+		for group, batches := range groups {
+			shards.Go(func() { journal(ctx, shard, group, batches) })
+		}
+	}
+	shards.Wait()
+}
+
+// journal stores a shard's slices of batches of one group, as one entry with one receipt.
+// Only the group's first write to the shard does that. It may have left some out, if their
+// receipts at home were in doubt or it was made by a resend: those are then stored under receipts of their own.
+func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batches []*batch) {
+	var (
+		n         = shard.Number()
+		offered   memberSet
+		entry     []byte
+		likelyNew = true
+	)
+	for _, b := range batches {
+		if b.slices[n] != nil && !offered.has(b.member) {
+			offered, entry, likelyNew = offered|1<<b.member.number, append(entry, b.slices[n]...), likelyNew && !b.resent
+		}
+	}
+	if offered == 0 {
+		return
+	}
+	change := dbproxy.Change{Journal: entry, Result: binary.BigEndian.AppendUint64(nil, uint64(offered))}
+	outcome := shard.Write(ctx, storing(dbproxy.Request{Key: group}, likelyNew, change))[0]
+
+	var (
+		left   []*batch
+		writes []dbproxy.Write
+	)
+	for _, b := range batches {
+		switch {
+		case b.slices[n] == nil:
+		case outcome.Err != nil:
+			b.errs[n] = outcome.Err
+		case !memberSet(binary.BigEndian.Uint64(outcome.Result)).has(b.member):
+			key := sha256.Sum256(b.member.encode())
+			left, writes = append(left, b), append(writes, storing(dbproxy.Request{Key: dbproxy.Hash(key[:])}, false, dbproxy.Change{Journal: b.slices[n]}))
+		}
+	}
+	if len(left) > 0 {
+		for i, outcome := range shard.Write(ctx, writes...) {
+			left[i].errs[n] = outcome.Err
+		}
+	}
+}
+
+func storing(request dbproxy.Request, likelyNew bool, change dbproxy.Change) dbproxy.Write {
+	return dbproxy.Write{Request: request, LikelyNew: likelyNew, Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
+}

@@ -1,0 +1,89 @@
+package dbproxy_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+// Two instances take turns on a few streams and a few request keys, with hints that are often wrong.
+func TestBatchesGiveTheOutcomesOfAModel(t *testing.T) {
+	for engine, layout := range engines {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			config, random := layout(t), rand.New(rand.NewPCG(7, 1))
+			instances := []*dbproxy.Store{dbproxytest.OpenConfig(t, config), dbproxytest.OpenConfig(t, config)}
+			texts, receipts := map[eventlog.Stream]string{}, map[dbproxy.Hash]string{}
+			for step := range 150 {
+				var (
+					writes []dbproxy.Write
+					want   []string
+				)
+				for i := range 1 + random.IntN(3) {
+					stream := eventlog.Stream{Kind: eventlog.KindNumber(random.IntN(2)), ID: eventlog.StreamID(1 + random.IntN(2) + step/10)}
+					letter, refuse := byte('a'+random.IntN(26)), random.IntN(20) == 0
+					key := dbproxy.Hash{byte(step), byte(i), 1}
+					if random.IntN(20) == 0 {
+						key[0] = byte(random.IntN(step + 1))
+					}
+					w := appending(stream, letter, refuse)
+					w.Request.Key, w.LikelyNew = key, random.IntN(2) == 0
+					writes = append(writes, w)
+					switch result, seen := receipts[key]; {
+					case seen:
+						want = append(want, fmt.Sprint(result, true, nil))
+					case refuse:
+						want = append(want, fmt.Sprint("", false, errRefused))
+					default:
+						texts[stream] += string(letter)
+						receipts[key] = texts[stream]
+						want = append(want, fmt.Sprint(texts[stream], false, nil))
+					}
+				}
+				for i, got := range instances[random.IntN(2)].Shards()[0].Write(t.Context(), writes...) {
+					testenv.Equal(t, fmt.Sprint("step ", step), fmt.Sprint(string(got.Result), got.Replayed, got.Err), want[i])
+				}
+			}
+		})
+	}
+}
+
+var errRefused = errors.New("refused")
+
+// appending returns a write that appends a letter to a stream's text, and answers with the whole.
+func appending(stream eventlog.Stream, letter byte, refuse bool) dbproxy.Write {
+	return dbproxy.Write{Stream: stream, Decide: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+		if refuse {
+			return dbproxy.Change{}, errRefused
+		}
+		at, text := now.Position+1, []byte{letter}
+		if stored.Exists() {
+			text = slices.Concat(stored.Texts[stored.Refs[0]], text)
+		}
+		return dbproxy.Change{
+			Entries: []eventlog.Entry{{Position: at, Stream: stream, Type: eventlog.TypeChange, Version: eventlog.Version(at), Payload: []byte{}}},
+			Texts:   eventlog.Texts{at: text}, Snapshot: eventlog.Snapshot{State: []byte{1}, Refs: []eventlog.Position{at}}, Result: text,
+		}, nil
+	}}
+}
+
+// A run's failure can come to be that of a task which failed earlier, and whose message no snapshot named.
+func TestASnapshotMayComeToNameAnOlderText(t *testing.T) {
+	t.Parallel()
+	shard, stream := dbproxytest.OpenConfig(t, engines["sqlite"](t)).Shards()[0], eventlog.Stream{ID: 1}
+	shard.Write(t.Context(), appending(stream, 'a', false), appending(stream, 'b', false))
+	back := appending(stream, 'c', false)
+	back.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+		change, err := appending(stream, 'c', false).Decide(now, stored)
+		change.Snapshot.Refs = []eventlog.Position{1}
+		return change, err
+	}
+	testenv.Equal(t, "the next write of its batch", string(shard.Write(t.Context(), back, appending(stream, 'd', false))[1].Result), "ad")
+}

@@ -1,0 +1,1 @@
+-- This step has no DDL. It makes sure that older programs have stopped before the shards take their step 3.

@@ -1,0 +1,1 @@
+-- This step has no DDL. fillOwners, in owners.go, gives the snapshots that exist their owners.

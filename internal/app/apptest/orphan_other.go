@@ -1,8 +1,0 @@
-//go:build !linux
-
-package apptest
-
-import "os/exec"
-
-// DieWithTest does nothing: only Linux can tie a child's life to its parent's.
-func DieWithTest(*exec.Cmd) {}

@@ -1,0 +1,23 @@
+package guides_test
+
+import (
+	"testing"
+
+	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server/doctest"
+)
+
+func TestSchema(t *testing.T) {
+	t.Parallel()
+	g := doctest.Open(t, "docs/schema.md")
+	store := testenv.MySQLText(t, testenv.MySQLVar)
+	g.Replace("mysql://dba:secret@mysql:3306/gaojian", store)
+	g.Sh("gaojian serve --demo --shards 4 --store " + store)
+	g.Through("schema plan").Want(`nothing to apply`)
+	g.Through("--canary-only").Want(`^shard 0: nothing to apply\n$`)
+	g.Through("schema apply").Want(`control: nothing to apply`)
+	g.Sh("gaojian schema status").Want(`shard 3 +shard +2 +current`)
+	g.Through("shard locate").Want(`170001 +BV17x411w7KC`)
+	g.Through("GROUP BY").Want(`\n3 +1 +\d+`)
+	g.Through("FROM totals").Want(`"columns":\["shard","aid"`)
+}

@@ -1,0 +1,149 @@
+// Package server wires the parts into a running server. It has no globals, so one
+// process can run several.
+//
+// A server stops in the reverse order of its start: it drains its calls, ends
+// its background tasks, and only then closes what they used.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/job"
+	"github.com/gaojian/gaojian/internal/alarm"
+	"github.com/gaojian/gaojian/internal/auth"
+)
+
+// App is one instance of the server.
+type App struct {
+	Config   Config
+	Log      *slog.Logger
+	Metrics  *prometheus.Registry
+	Keyring  *auth.Keyring
+	Verifier *auth.Verifier
+	Store    *dbproxy.Store
+	Leases   *control.Leases
+	Switches *control.Switches
+	Jobs     *job.Board
+	Alarms   alarm.Panel
+	WriteSide
+	ReadSide
+	Counting
+	Topics
+	Front
+	Web
+
+	shadow   api.Shadow
+	isShadow bool
+	services []api.Service
+	checks   []api.Check
+	tasks    []task
+	closers  []func() error
+}
+
+type task struct {
+	name string
+	run  func(context.Context) error
+}
+
+// Open makes everything ready and binds the ports. Run must follow.
+func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
+	a := &App{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
+	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &a.Alarms)
+	if config.Home != "" {
+		return a.openSite(ctx)
+	}
+	err := a.open(ctx,
+		a.openDataDir,
+		a.listen,
+		a.openAuth,
+		a.openStore,
+		a.openSwitches,
+		a.openJobs,
+		a.openCommands,
+		a.openCounting,
+		a.openReadSide,
+		a.openTopics,
+		a.openUpkeep,
+		a.openShadow,
+		a.openFront,
+		a.openWeb,
+	)
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// open takes the steps in order. If one fails, it closes what the others opened.
+func (a *App) open(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return errors.Join(err, a.close())
+		}
+	}
+	return nil
+}
+
+// Run serves until ctx ends or a task fails, and then shuts down.
+func (a *App) Run(ctx context.Context) error { return a.runBeside(ctx, a.serve) }
+
+// runBeside keeps the tasks going for as long as serve runs.
+func (a *App) runBeside(ctx context.Context, serve func(context.Context) error) error {
+	background, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopTasks()
+	running, failed := errgroup.WithContext(ctx)
+	for _, t := range a.tasks {
+		running.Go(func() error {
+			if err := t.run(background); err != nil && background.Err() == nil {
+				return fmt.Errorf("%s: %w", t.name, err)
+			}
+			return nil
+		})
+	}
+	err := serve(failed)
+	stopTasks()
+	return errors.Join(err, running.Wait(), a.close())
+}
+
+// addTask has Run keep a task going until the last call has been answered.
+func (a *App) addTask(name string, run func(context.Context) error) {
+	a.tasks = append(a.tasks, task{name: name, run: run})
+}
+
+func (a *App) addService(service api.Service) { a.services = append(a.services, service) }
+
+func (a *App) addCheck(name string, probe func(context.Context) error) {
+	a.checks = append(a.checks, api.Check{Name: name, Probe: probe})
+}
+
+func (a *App) onClose(closer func() error) { a.closers = append(a.closers, closer) }
+
+func (a *App) close() error {
+	var errs []error
+	for _, closer := range slices.Backward(a.closers) {
+		errs = append(errs, closer())
+	}
+	return errors.Join(errs...)
+}
+
+func (a *App) openDataDir(context.Context) (err error) {
+	if a.Config.DataDir, err = filepath.Abs(a.Config.DataDir); err != nil {
+		return err
+	}
+	return os.MkdirAll(a.Config.DataDir, 0o700)
+}
+
+func (a *App) dataFile(name string) string { return filepath.Join(a.Config.DataDir, name) }

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"strings"
+
+	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/dbproxy/job"
+	"github.com/gaojian/gaojian/migrations"
+	"github.com/gaojian/gaojian/migrations/inspect"
+	"github.com/gaojian/gaojian/migrations/legacy"
+)
+
+func (a *App) openJobs(context.Context) error {
+	a.Jobs = job.NewBoard(a.Store.Control(), a.Leases, a.Log)
+	a.addService(api.Jobs(a.Jobs))
+	a.Alarms.Add("jobs", a.Jobs.Stopped)
+	directory, err := a.directoryID()
+	a.addTask("jobs", func(ctx context.Context) error {
+		// Only this instance can rebuild a model in its data directory.
+		return a.Jobs.RunOnly(ctx, func(kind job.Kind) bool { return a.has(Scheduler) || strings.HasSuffix(string(kind), directory) })
+	})
+	return err
+}
+
+// openUpkeep adds what DBAs use: moves, backups, queries and the adoption of a legacy database.
+func (a *App) openUpkeep(ctx context.Context) error {
+	mover := migrations.NewMover(a.Store, a.Leases, a.Jobs, a.Log)
+	a.addService(api.Shards(mover, a.Store.Control().URL()))
+	a.addTask("attendance", mover.Attend)
+	purger := migrations.NewSparePurger(a.Store, a.Jobs, a.Log)
+	a.addTaskFor(Scheduler, "spares", purger.Run)
+	a.Alarms.Add("spares", purger.Check)
+	a.Alarms.Add("scrub", a.checkScrubs)
+	a.Alarms.Add("disk", a.checkDisks)
+	a.addService(api.Backups(a.Store, a.Config.DataDir))
+	a.addService(api.Inspection(inspect.Inspector{Store: a.Store}))
+
+	adopter, err := legacy.Open(ctx, a.Store, a.Commands, a.Jobs, a.Log)
+	if err != nil {
+		return err
+	}
+	a.addService(api.Legacy(adopter))
+	a.addTask("id plan", func(ctx context.Context) error { return adopter.FollowIDPlan(ctx, a.Metrics) })
+	a.addSalvage(adopter.Witness())
+	return nil
+}
