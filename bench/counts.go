@@ -176,7 +176,7 @@ func showsCounts(ctx context.Context, search *es.Client, index string, sent int6
 }
 
 // drainCounts returns once the journals are empty and the read models show every total.
-func drainCounts(ctx context.Context, instance *server.App, _ string) error {
+func drainCounts(ctx context.Context, instance *server.Instance, _ string) error {
 	for _, shard := range instance.Store.Shards() {
 		for {
 			done, err := countsDrained(ctx, instance, shard)
@@ -193,7 +193,7 @@ func drainCounts(ctx context.Context, instance *server.App, _ string) error {
 	return nil
 }
 
-func countsDrained(ctx context.Context, instance *server.App, shard *dbproxy.Shard) (bool, error) {
+func countsDrained(ctx context.Context, instance *server.Instance, shard *dbproxy.Shard) (bool, error) {
 	if backlog, err := counts.Backlog(ctx, shard); err != nil || backlog > 0 {
 		return false, err
 	}

@@ -34,19 +34,19 @@ func init() {
 	register(scenario{name: "pipeline", unit: "archives/s", target: 4, prepare: preparePipeline})
 
 	actions["relay-catch-up"] = relayCatchUp
-	actions["await-broker"] = func(ctx context.Context, instance *server.App, _ string) error {
+	actions["await-broker"] = func(ctx context.Context, instance *server.Instance, _ string) error {
 		return poll(ctx, func() (bool, error) {
 			_, err := instance.Broker.Messages(ctx, topicv1.ProductionTopic)
 			return err == nil, nil
 		})
 	}
 	// The broker and the relay alone, in a server whose projectors are off.
-	actions["start-broker"] = func(ctx context.Context, instance *server.App, _ string) error {
+	actions["start-broker"] = func(ctx context.Context, instance *server.Instance, _ string) error {
 		go func() { _ = instance.Broker.Run(context.WithoutCancel(ctx)) }() // It ends with the process.
 		return nil
 	}
 	stop := func() {}
-	actions["relay"] = func(ctx context.Context, instance *server.App, argument string) error {
+	actions["relay"] = func(ctx context.Context, instance *server.Instance, argument string) error {
 		if stop(); argument == "on" {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 			var running sync.WaitGroup
@@ -355,7 +355,7 @@ func preparePipeline(ctx context.Context, r *run) (ours, baseline side, err erro
 	}), publish(f.process, f.arrived, f.catchUp), nil
 }
 
-func relayCatchUp(ctx context.Context, instance *server.App, _ string) error {
+func relayCatchUp(ctx context.Context, instance *server.Instance, _ string) error {
 	return poll(ctx, func() (bool, error) {
 		for _, shard := range instance.Store.Shards() {
 			head, err := shard.Head(ctx)

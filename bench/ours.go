@@ -24,7 +24,7 @@ type setup struct {
 }
 
 // actions are what server.do can have our server do, with all of its parts in reach.
-var actions = map[string]func(ctx context.Context, instance *server.App, argument string) error{"catch-up": catchUp}
+var actions = map[string]func(ctx context.Context, instance *server.Instance, argument string) error{"catch-up": catchUp}
 
 var gaojianProgram = newProgram("gaojian", func(ctx context.Context, h host, s setup) error {
 	var config server.Config
@@ -80,7 +80,7 @@ func (g *gaojian) restart(ctx context.Context) error {
 // catchUp returns once the read models include everything written before it.
 func (g *gaojian) catchUp(ctx context.Context) error { return g.do(ctx, "catch-up", "") }
 
-func catchUp(ctx context.Context, instance *server.App, _ string) error {
+func catchUp(ctx context.Context, instance *server.Instance, _ string) error {
 	for _, shard := range instance.Store.Shards() {
 		head, err := shard.Head(ctx)
 		if err != nil {

@@ -17,7 +17,7 @@ type AuthConfig struct {
 	TopicsClaim  string `name:"jwt-topics-claim" default:"topics" help:"The claim that holds a subscriber's topics."`
 }
 
-func (a *App) openAuth(ctx context.Context) (err error) {
+func (a *Instance) openAuth(ctx context.Context) (err error) {
 	if a.Keyring, err = auth.OpenKeyring(a.Config.DataDir); err != nil {
 		return err
 	}

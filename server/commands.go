@@ -29,7 +29,7 @@ type WriteSide struct {
 	Stats    *stats.Model
 }
 
-func (a *App) openCommands(ctx context.Context) (err error) {
+func (a *Instance) openCommands(ctx context.Context) (err error) {
 	if a.Config.TrashLife < 0 {
 		return errors.New("--trash-life must not be negative")
 	}
@@ -59,7 +59,7 @@ func (a *App) openCommands(ctx context.Context) (err error) {
 	return nil
 }
 
-func (a *App) openFlows(ctx context.Context) error {
+func (a *Instance) openFlows(ctx context.Context) error {
 	a.addService(api.Flows(a.Commands, a.Log))
 	a.addTask("flows", func(ctx context.Context) error { return a.Commands.FollowFlows(ctx, a.Log) })
 	if a.Config.Flows == "" {

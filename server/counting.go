@@ -23,7 +23,7 @@ type Counting struct {
 // A shorter window would only keep idle shards busy.
 const minMergeWindow = 10 * time.Millisecond
 
-func (a *App) openCounting(context.Context) error {
+func (a *Instance) openCounting(context.Context) error {
 	window := a.Config.MergeWindow
 	if window < minMergeWindow {
 		return fmt.Errorf("--merge-window is %v; it must be at least %v", window, minMergeWindow)

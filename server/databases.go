@@ -13,7 +13,7 @@ type sqlBacked interface {
 }
 
 // checkDatabases returns the first failure of a check on the SQL databases that the instance has open.
-func (a *App) checkDatabases(check func(*sqldb.DB) error) error {
+func (a *Instance) checkDatabases(check func(*sqldb.DB) error) error {
 	parts := []sqlBacked{a.Store.Control(), a.Public}
 	for _, shard := range a.Store.Shards() {
 		parts = append(parts, shard)
@@ -29,8 +29,10 @@ func (a *App) checkDatabases(check func(*sqldb.DB) error) error {
 	return nil
 }
 
-func (a *App) checkDisks(ctx context.Context) error {
+func (a *Instance) checkDisks(ctx context.Context) error {
 	return cmp.Or(sqldb.CheckDirectory(a.Config.DataDir), a.checkDatabases(func(db *sqldb.DB) error { return db.CheckDisk(ctx) }))
 }
 
-func (a *App) checkScrubs(context.Context) error { return a.checkDatabases((*sqldb.DB).CheckScrub) }
+func (a *Instance) checkScrubs(context.Context) error {
+	return a.checkDatabases((*sqldb.DB).CheckScrub)
+}

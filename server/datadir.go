@@ -24,7 +24,7 @@ type servedStore struct {
 
 // openControl opens the control database, unless the data directory belongs to another store. So a forgotten
 // or mistyped --store is refused, while a store that has moved, failed over or been restored is not.
-func (a *App) openControl(ctx context.Context) (*control.Control, error) {
+func (a *Instance) openControl(ctx context.Context) (*control.Control, error) {
 	before, err := a.readServed()
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (a *App) openControl(ctx context.Context) (*control.Control, error) {
 }
 
 // followLineage records the lineage that a restore gives the store while this instance runs. Every restore turns purges off.
-func (a *App) followLineage(ctx context.Context, ctl *control.Control, served servedStore) error {
+func (a *Instance) followLineage(ctx context.Context, ctl *control.Control, served servedStore) error {
 	return ctl.Switches().While(ctx, func(s *control.Switches) bool { return s.On(control.PurgesOff) }, func(ctx context.Context) error {
 		lineage, err := ctl.Lineage(ctx)
 		if err == nil && lineage != served.Lineage {
@@ -72,7 +72,7 @@ func (a *App) followLineage(ctx context.Context, ctl *control.Control, served se
 	})
 }
 
-func (a *App) refuseStore(before servedStore, found string) error {
+func (a *Instance) refuseStore(before servedStore, found string) error {
 	served := "a store or a second site"
 	if before.ID != "" {
 		served = "the store at " + before.Place
@@ -82,12 +82,12 @@ func (a *App) refuseStore(before servedStore, found string) error {
 		a.Config.DataDir, served, found)
 }
 
-func (a *App) hasDataFile(name string) bool {
+func (a *Instance) hasDataFile(name string) bool {
 	_, err := os.Stat(a.dataFile(name))
 	return err == nil
 }
 
-func (a *App) readServed() (served servedStore, err error) {
+func (a *Instance) readServed() (served servedStore, err error) {
 	text, err := os.ReadFile(a.dataFile(servedFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return served, nil
@@ -100,7 +100,7 @@ func (a *App) readServed() (served servedStore, err error) {
 	return served, nil
 }
 
-func (a *App) writeServed(served servedStore) error {
+func (a *Instance) writeServed(served servedStore) error {
 	text, err := json.Marshal(served)
 	if err != nil {
 		return err

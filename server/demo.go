@@ -46,7 +46,7 @@ var (
 
 // SeedDemo fills an empty store with sample archives. It leaves a store that
 // has them as it is, and refuses one that holds anything else.
-func (a *App) SeedDemo(ctx context.Context) (Demo, error) {
+func (a *Instance) SeedDemo(ctx context.Context) (Demo, error) {
 	demo := Demo{MID: 1, Open: demoFirstAID, Waiting: demoFirstAID + demoCreators}
 	first, _, err := a.Archives.Get(ctx, 0, demo.Open)
 	if err != nil && !errors.Is(err, archive.ErrNotFound) || first.Channel == demoChannel {

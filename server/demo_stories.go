@@ -31,7 +31,7 @@ type story struct {
 }
 
 // playDemo gives a creator an archive in every state, each with a history and a timeline.
-func (a *App) playDemo(ctx context.Context, mid idgen.MID) error {
+func (a *Instance) playDemo(ctx context.Context, mid idgen.MID) error {
 	flows, err := flow.Parse([]byte(demoFlow))
 	if err != nil {
 		return err

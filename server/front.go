@@ -30,7 +30,7 @@ type Front struct {
 	httpListener, grpcListener net.Listener
 }
 
-func (a *App) listen(ctx context.Context) (err error) {
+func (a *Instance) listen(ctx context.Context) (err error) {
 	if c := a.Config.FrontConfig; c.TLSCert != "" || c.TLSKey != "" {
 		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
 		if err != nil {
@@ -49,7 +49,7 @@ func (a *App) listen(ctx context.Context) (err error) {
 }
 
 // bind listens on an address, and returns the one by which this machine reaches it.
-func (a *App) bind(ctx context.Context, flag, address string) (net.Listener, string, error) {
+func (a *Instance) bind(ctx context.Context, flag, address string) (net.Listener, string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", flag, err)
@@ -70,7 +70,7 @@ func (a *App) bind(ctx context.Context, flag, address string) (net.Listener, str
 	return listener, bound.String(), nil
 }
 
-func (a *App) openFront(ctx context.Context) (err error) {
+func (a *Instance) openFront(ctx context.Context) (err error) {
 	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.checks, Scope: a.scope(), Switches: a.Switches, Shadow: a.shadow}
 	if a.Config.Home != "" {
 		config.Site = &a.site
@@ -88,7 +88,7 @@ func (a *App) openFront(ctx context.Context) (err error) {
 	return err
 }
 
-func (a *App) serve(ctx context.Context) error {
+func (a *Instance) serve(ctx context.Context) error {
 	log := a.Log.With("http", a.Address.URL(), "grpc", a.Address.GRPC, "data", a.Config.DataDir)
 	if a.Config.Home != "" {
 		log.Info("serving as a second site", "home", a.Config.Home)

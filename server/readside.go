@@ -60,7 +60,7 @@ var (
 	publicPace = projections.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
 )
 
-func (a *App) openReadSide(ctx context.Context) error {
+func (a *Instance) openReadSide(ctx context.Context) error {
 	lists, err := a.openLists(ctx)
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (a *App) openReadSide(ctx context.Context) error {
 }
 
 // runner returns a model's runner; one that instances share at some place works under leases.
-func (a *App) runner(model projections.Model, pace projections.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
+func (a *Instance) runner(model projections.Model, pace projections.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
 	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Hurry: hurry, Log: a.Log, Place: sharedAt}
 	if sharedAt != "" {
 		runner.Leases = a.Leases
@@ -106,7 +106,7 @@ func (a *App) runner(model projections.Model, pace projections.Pace, hurry *wake
 }
 
 // openLists prefers the search cluster. An embedded list that is there already serves until that has caught up.
-func (a *App) openLists(ctx context.Context) (runner *projections.Runner, err error) {
+func (a *Instance) openLists(ctx context.Context) (runner *projections.Runner, err error) {
 	if a.Config.Search != "" {
 		config := elastic.Config{URL: a.Config.Search, APIKey: a.Config.SearchAPIKey, CA: a.Config.SearchCA, Shards: a.Config.SearchShards}
 		engine, err := elastic.Open(config, a.Store.Control().ID(), len(a.Store.Shards()))
@@ -135,7 +135,7 @@ func (a *App) openLists(ctx context.Context) (runner *projections.Runner, err er
 }
 
 // openCache opens the C side's database, which somebody else fills, and a cache of it.
-func (a *App) openCache(ctx context.Context, u sqldb.URL, shards int) (_ *public.Cache, err error) {
+func (a *Instance) openCache(ctx context.Context, u sqldb.URL, shards int) (_ *public.Cache, err error) {
 	if a.Public, err = public.Open(ctx, u); err != nil {
 		return nil, err
 	}
@@ -153,7 +153,7 @@ func (a *App) openCache(ctx context.Context, u sqldb.URL, shards int) (_ *public
 	return cache, nil
 }
 
-func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
+func (a *Instance) openPublic(ctx context.Context) (*projections.Runner, error) {
 	u := cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))
 	cache, err := a.openCache(ctx, u, len(a.Store.Shards()))
 	if err != nil {
@@ -175,7 +175,7 @@ func (a *App) openPublic(ctx context.Context) (*projections.Runner, error) {
 }
 
 // directoryID names the data directory among those of a store's instances, wherever it is moved.
-func (a *App) directoryID() (string, error) {
+func (a *Instance) directoryID() (string, error) {
 	file := a.dataFile("directory.id")
 	id, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
@@ -185,7 +185,7 @@ func (a *App) directoryID() (string, error) {
 	return strings.TrimSpace(string(id)), err
 }
 
-func (a *App) openPatrol(shared, local []projections.Model) error {
+func (a *Instance) openPatrol(shared, local []projections.Model) error {
 	if a.Config.VerifyEvery <= 0 {
 		return nil
 	} else if a.Config.VerifyRate < 1 {

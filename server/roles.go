@@ -29,12 +29,12 @@ type RolesConfig struct {
 	Roles []Role `default:"api,projector,relay,scheduler" enum:"api,writer,projector,relay,scheduler" help:"The work that this instance takes on, out of ${enum}."`
 }
 
-func (a *App) has(roles ...Role) bool {
+func (a *Instance) has(roles ...Role) bool {
 	return slices.ContainsFunc(roles, func(role Role) bool { return slices.Contains(a.Config.Roles, role) })
 }
 
 // addTaskFor is addTask on the instances that have a role.
-func (a *App) addTaskFor(role Role, name string, run func(context.Context) error) {
+func (a *Instance) addTaskFor(role Role, name string, run func(context.Context) error) {
 	if a.has(role) {
 		a.addTask(name, run)
 	}
@@ -48,7 +48,7 @@ func fillerOf(shared bool) Role {
 	return API
 }
 
-func (a *App) scope() api.Scope {
+func (a *Instance) scope() api.Scope {
 	switch {
 	case a.has(API):
 		return api.Everything
@@ -58,7 +58,7 @@ func (a *App) scope() api.Scope {
 	return api.AdminOnly
 }
 
-func (a *App) openSwitches(context.Context) error {
+func (a *Instance) openSwitches(context.Context) error {
 	a.Switches = a.Store.Control().Switches()
 	a.addTask("switches", a.Switches.Run)
 	a.addService(api.Switches(a.Switches, a.Log))
@@ -76,7 +76,7 @@ func (a *App) openSwitches(context.Context) error {
 }
 
 // unless returns a task that rests while any of the switches is on.
-func (a *App) unless(run func(context.Context) error, switches ...control.Switch) func(context.Context) error {
+func (a *Instance) unless(run func(context.Context) error, switches ...control.Switch) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return a.Switches.While(ctx, func(s *control.Switches) bool { return !slices.ContainsFunc(switches, s.On) }, run)
 	}

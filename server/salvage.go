@@ -18,7 +18,7 @@ import (
 )
 
 // addSalvage has this instance close again what its witnesses had seen closed, whenever a shard loses history.
-func (a *App) addSalvage(legacy salvage.Witness) {
+func (a *Instance) addSalvage(legacy salvage.Witness) {
 	witnesses := []salvage.Witness{salvage.List(a.Store, a.List)}
 	if c := a.Config.ReadConfig; c.Search != "" {
 		witnesses = append(witnesses, formerList(a.Store, elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: c.SearchShards}))

@@ -26,8 +26,8 @@ import (
 	"github.com/gaojian/gaojian/internal/auth"
 )
 
-// App is one instance of the server.
-type App struct {
+// Instance is one running server, with all of its parts.
+type Instance struct {
 	Config   Config
 	Log      *slog.Logger
 	Metrics  *prometheus.Registry
@@ -59,8 +59,8 @@ type task struct {
 }
 
 // Open makes everything ready and binds the ports. Run must follow.
-func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
-	a := &App{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
+func Open(ctx context.Context, config Config, log *slog.Logger) (*Instance, error) {
+	a := &Instance{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
 	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &a.Alarms)
 	if config.Home != "" {
 		return a.openSite(ctx)
@@ -88,7 +88,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*App, error) {
 }
 
 // open takes the steps in order. If one fails, it closes what the others opened.
-func (a *App) open(ctx context.Context, steps ...func(context.Context) error) error {
+func (a *Instance) open(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return errors.Join(err, a.close())
@@ -98,10 +98,10 @@ func (a *App) open(ctx context.Context, steps ...func(context.Context) error) er
 }
 
 // Run serves until ctx ends or a task fails, and then shuts down.
-func (a *App) Run(ctx context.Context) error { return a.runBeside(ctx, a.serve) }
+func (a *Instance) Run(ctx context.Context) error { return a.runBeside(ctx, a.serve) }
 
 // runBeside keeps the tasks going for as long as serve runs.
-func (a *App) runBeside(ctx context.Context, serve func(context.Context) error) error {
+func (a *Instance) runBeside(ctx context.Context, serve func(context.Context) error) error {
 	background, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopTasks()
 	running, failed := errgroup.WithContext(ctx)
@@ -119,19 +119,19 @@ func (a *App) runBeside(ctx context.Context, serve func(context.Context) error) 
 }
 
 // addTask has Run keep a task going until the last call has been answered.
-func (a *App) addTask(name string, run func(context.Context) error) {
+func (a *Instance) addTask(name string, run func(context.Context) error) {
 	a.tasks = append(a.tasks, task{name: name, run: run})
 }
 
-func (a *App) addService(service api.Service) { a.services = append(a.services, service) }
+func (a *Instance) addService(service api.Service) { a.services = append(a.services, service) }
 
-func (a *App) addCheck(name string, probe func(context.Context) error) {
+func (a *Instance) addCheck(name string, probe func(context.Context) error) {
 	a.checks = append(a.checks, api.Check{Name: name, Probe: probe})
 }
 
-func (a *App) onClose(closer func() error) { a.closers = append(a.closers, closer) }
+func (a *Instance) onClose(closer func() error) { a.closers = append(a.closers, closer) }
 
-func (a *App) close() error {
+func (a *Instance) close() error {
 	var errs []error
 	for _, closer := range slices.Backward(a.closers) {
 		errs = append(errs, closer())
@@ -139,11 +139,11 @@ func (a *App) close() error {
 	return errors.Join(errs...)
 }
 
-func (a *App) openDataDir(context.Context) (err error) {
+func (a *Instance) openDataDir(context.Context) (err error) {
 	if a.Config.DataDir, err = filepath.Abs(a.Config.DataDir); err != nil {
 		return err
 	}
 	return os.MkdirAll(a.Config.DataDir, 0o700)
 }
 
-func (a *App) dataFile(name string) string { return filepath.Join(a.Config.DataDir, name) }
+func (a *Instance) dataFile(name string) string { return filepath.Join(a.Config.DataDir, name) }

@@ -24,11 +24,11 @@ const (
 
 var errClearing = fault.New(fault.Unavailable, "SHADOW_CLEARING", "the shadow store is being cleared; try again")
 
-// shadow is this instance's hold on the shadow store: a second App with the same
+// shadow is this instance's hold on the shadow store: a second Instance with the same
 // roles and no ports. The first shadow call turns a switch on, so that every
 // instance opens it, and clearing turns that off.
 type shadow struct {
-	host     *App
+	host     *Instance
 	clearing chan struct{} // a lock
 
 	mu      sync.Mutex
@@ -38,12 +38,12 @@ type shadow struct {
 }
 
 type shadowSession struct {
-	app   *App
+	app   *Instance
 	life  context.Context //nolint:containedctx // It ends the calls that use app.
 	calls sync.WaitGroup
 }
 
-func (a *App) openShadow(context.Context) error {
+func (a *Instance) openShadow(context.Context) error {
 	s := &shadow{host: a, clearing: make(chan struct{}, 1), changed: make(chan struct{})}
 	a.shadow = s
 	a.addService(api.Shadows(s, a.Keyring))
@@ -110,7 +110,7 @@ func (s *shadow) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.DataDir)) }()
 
-	a := &App{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
+	a := &Instance{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
 	a.Keyring, a.Verifier, a.Address = s.host.Keyring, s.host.Verifier, s.host.Address
 	// Moves, backups, SQL and adoption are left out, since their callers name databases.
 	copyFlows := func(ctx context.Context) error {
@@ -150,12 +150,12 @@ func (s *shadow) refuseClearing(ctx context.Context) error {
 
 // Use implements api.Shadow.
 func (s *shadow) Use(ctx context.Context, call func(context.Context, api.Backend) error) error {
-	return s.with(ctx, func(ctx context.Context, a *App) error {
+	return s.with(ctx, func(ctx context.Context, a *Instance) error {
 		return call(ctx, api.Backend{Services: a.services, Switches: a.Switches})
 	})
 }
 
-func (s *shadow) with(ctx context.Context, use func(context.Context, *App) error) error {
+func (s *shadow) with(ctx context.Context, use func(context.Context, *Instance) error) error {
 	session, err := s.join(ctx)
 	if err != nil {
 		return err

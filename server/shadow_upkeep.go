@@ -26,7 +26,7 @@ func (s *shadow) Queues(ctx context.Context) (queues []*apiv1.ShadowQueue, err e
 			byName[name].UnknownShards++
 		}
 	}
-	err = s.with(ctx, func(ctx context.Context, a *App) error {
+	err = s.with(ctx, func(ctx context.Context, a *Instance) error {
 		for _, shard := range a.Store.Shards() {
 			add("writes", shard.Queued(), true)
 			entries, err := counts.Backlog(ctx, shard)

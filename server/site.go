@@ -30,14 +30,14 @@ type SiteConfig struct {
 }
 
 // openSite is Open for a second site, which has no store.
-func (a *App) openSite(ctx context.Context) (*App, error) {
+func (a *Instance) openSite(ctx context.Context) (*Instance, error) {
 	if err := a.open(ctx, a.findHome, a.openDataDir, a.listen, a.openAuth, a.openMirror, a.openFront); err != nil {
 		return nil, err
 	}
 	return a, nil
 }
 
-func (a *App) findHome(context.Context) error {
+func (a *Instance) findHome(context.Context) error {
 	c := a.Config
 	home, err := url.Parse(strings.TrimSuffix(c.Home, "/"))
 	switch {
@@ -61,7 +61,7 @@ func (a *App) findHome(context.Context) error {
 	return nil
 }
 
-func (a *App) openMirror(ctx context.Context) error {
+func (a *Instance) openMirror(ctx context.Context) error {
 	// By default gRPC would take up to two minutes to notice that home is back.
 	redial := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 10 * time.Second}
 	redial.Backoff.MaxDelay = 2 * time.Second

@@ -27,7 +27,7 @@ func (c StoreConfig) Control(dataDir string) control.Config {
 	return control.Config{URL: c.Store, Shards: c.Shards, Servers: c.ShardServers, PasswordFile: filepath.Join(dataDir, "passwords.json")}
 }
 
-func (a *App) openStore(ctx context.Context) error {
+func (a *Instance) openStore(ctx context.Context) error {
 	ctl, err := a.openControl(ctx)
 	if errors.Is(err, sqldb.ErrUnavailable) {
 		return fmt.Errorf("an instance cannot start without the control database, which holds the shard map: %w", err)

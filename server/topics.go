@@ -37,7 +37,7 @@ type Topics struct {
 	Relay  *relay.Relay
 }
 
-func (a *App) openTopics(context.Context) (err error) {
+func (a *Instance) openTopics(context.Context) (err error) {
 	pages := feed.New(a.Store)
 	a.addTask("feed", func(ctx context.Context) error { return pages.Run(ctx, a.Log) })
 	a.addService(api.Events(pages, a.Verifier))

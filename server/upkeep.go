@@ -11,7 +11,7 @@ import (
 	"github.com/gaojian/gaojian/migrations/legacy"
 )
 
-func (a *App) openJobs(context.Context) error {
+func (a *Instance) openJobs(context.Context) error {
 	a.Jobs = job.NewBoard(a.Store.Control(), a.Leases, a.Log)
 	a.addService(api.Jobs(a.Jobs))
 	a.Alarms.Add("jobs", a.Jobs.Stopped)
@@ -24,7 +24,7 @@ func (a *App) openJobs(context.Context) error {
 }
 
 // openUpkeep adds what DBAs use: moves, backups, queries and the adoption of a legacy database.
-func (a *App) openUpkeep(ctx context.Context) error {
+func (a *Instance) openUpkeep(ctx context.Context) error {
 	mover := migrations.NewMover(a.Store, a.Leases, a.Jobs, a.Log)
 	a.addService(api.Shards(mover, a.Store.Control().URL()))
 	a.addTask("attendance", mover.Attend)

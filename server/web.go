@@ -24,7 +24,7 @@ type Web struct {
 	PublicURL *url.URL
 }
 
-func (a *App) openWeb(context.Context) (err error) {
+func (a *Instance) openWeb(context.Context) (err error) {
 	c := a.Config.WebConfig
 	if a.PublicURL, err = web.ParseRoot(cmp.Or(c.PublicURL, a.Address.URL())); err != nil {
 		return err

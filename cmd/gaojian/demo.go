@@ -48,7 +48,7 @@ type demoLink struct {
 	person     auth.Principal
 }
 
-func showDemo(e *env, instance *server.App) error {
+func showDemo(e *env, instance *server.Instance) error {
 	demo, err := instance.SeedDemo(e)
 	if err != nil {
 		return err

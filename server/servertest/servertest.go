@@ -18,7 +18,7 @@ import (
 
 // Server is an instance inside the test's process.
 type Server struct {
-	*server.App
+	*server.Instance
 	*Client
 	// Stop shuts the server down. The test's end does too.
 	Stop func()
@@ -68,7 +68,7 @@ func Start(t testing.TB, store sqldb.URL, changes ...func(*server.Config)) *Serv
 	done := make(chan error, 1)
 	go func() { done <- instance.Run(ctx) }()
 
-	s := &Server{App: instance}
+	s := &Server{Instance: instance}
 	s.Stop = sync.OnceFunc(func() {
 		if s.Client != nil {
 			_ = s.Conn.Close()
