@@ -153,11 +153,11 @@ func (s *process) measure(ctx context.Context, work func() (sample, error)) (_ s
 
 // usage returns a process's CPU time and its most resident bytes, or zeros on a system without /proc.
 func usage(pid int) (cpu time.Duration, peak uint64) {
-	cmd, err := procfs.NewProc(pid)
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, 0
 	}
-	stat, _ := cmd.Stat()
-	status, _ := cmd.NewStatus()
+	stat, _ := proc.Stat()
+	status, _ := proc.NewStatus()
 	return time.Duration(stat.CPUTime() * float64(time.Second)), status.VmHWM
 }

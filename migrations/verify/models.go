@@ -31,7 +31,8 @@ type scan struct {
 func (c *check) scan(ctx context.Context, model projections.Model, after, through idgen.AID) (s scan, err error) {
 	for s.model = model; ; {
 		s.at, err = projections.CheckpointOf(ctx, model, c.shard.Number())
-		if s.docs = nil; err == nil && s.at.Build != 0 {
+		s.docs = nil
+		if err == nil && s.at.Build != 0 {
 			s.docs, err = model.Scan(ctx, s.at, after, through, scanPage)
 		}
 		if errors.Is(err, projections.ErrOvertaken) {

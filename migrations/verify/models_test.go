@@ -119,7 +119,8 @@ func TestLagIsNotDamage(t *testing.T) {
 			page, err := verify.New(store, command.Kinds(), model).Page(t.Context(), req)
 			testenv.OK(t, err)
 			testenv.Equal(t, "findings", fmt.Sprint(page.GetFindings(), page.GetInFlux()), "[] 0")
-			if checked, req.PageToken = checked+page.GetArchives(), page.GetNextPageToken(); req.GetPageToken() == "" {
+			checked, req.PageToken = checked+page.GetArchives(), page.GetNextPageToken()
+			if req.GetPageToken() == "" {
 				break
 			}
 		}

@@ -74,7 +74,8 @@ func (c *check) itemsOf(ctx context.Context, mismatches []mismatch) ([]projectio
 	found, err := projections.ReadItems(ctx, c.shard, aids)
 	items := make([]projections.Item, len(aids))
 	for i, aid := range aids {
-		if items[i] = (projections.Item{Archive: archive.Archive{AID: aid}}); len(found) > 0 && found[0].AID == aid {
+		items[i] = (projections.Item{Archive: archive.Archive{AID: aid}})
+		if len(found) > 0 && found[0].AID == aid {
 			items[i], found = found[0], found[1:]
 		}
 	}

@@ -131,7 +131,8 @@ func (c *streamCheck) takeIn(entry eventlog.Entry) text {
 	if r.stored.Erased() {
 		return text{of: r, position: entry.Position}
 	}
-	if err != nil || slices.Contains(r.Refs, entry.Position) { // Loading the snapshot has checked those that it names.
+	// Loading the snapshot has checked the texts that it names.
+	if err != nil || entry.Type == eventlog.TypeRepair || slices.Contains(r.Refs, entry.Position) {
 		return text{}
 	}
 	if check := r.replayed.TextCheck(entry.Position); check != nil {
