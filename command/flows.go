@@ -11,7 +11,7 @@ import (
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const flowsPoll = 500 * time.Millisecond
@@ -87,12 +87,10 @@ func (s *Service) ExpectFlows(ctx context.Context, text control.Flows) error {
 
 // FollowFlows takes up changes to the store's flows until ctx ends. It keeps the last ones through an outage.
 func (s *Service) FollowFlows(ctx context.Context, log *slog.Logger) error {
-	for failing := false; wake.Sleep(ctx, flowsPoll) == nil; {
+	outage := retry.Outage{Log: log, Level: slog.LevelWarn, Began: "changes to the flows cannot be followed", Ended: "changes to the flows are followed again"}
+	for retry.Sleep(ctx, flowsPoll) == nil {
 		_, err := s.StoredFlows(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			log.Warn("changes to the flows cannot be followed", "error", err)
-		}
-		failing = err != nil
+		outage.Note(ctx, err)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -28,14 +28,12 @@ const (
 func (s *Service) RunTimers(ctx context.Context, log *slog.Logger) error {
 	return s.store.OnEach(func(shard *dbproxy.Shard) error {
 		pass := &timerPass{service: s, shard: shard}
-		for failing := false; ctx.Err() == nil; {
+		outage := retry.Outage{Log: log.With("shard", shard.Number()), Level: slog.LevelWarn, Began: "timers cannot fire", Ended: "timers fire again"}
+		for ctx.Err() == nil {
 			more, err := pass.step(ctx)
-			if err != nil && !failing && ctx.Err() == nil {
-				log.Warn("timers cannot fire", "shard", shard.Number(), "error", err)
-			}
-			failing = err != nil
-			if failing || !more {
-				_ = wake.Sleep(ctx, timerPoll)
+			outage.Note(ctx, err)
+			if err != nil || !more {
+				_ = retry.Sleep(ctx, timerPoll)
 			}
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -93,9 +94,7 @@ func (s *Shard) watch(ctx context.Context) {
 		},
 	})
 	for rest := healthyProbe; ; {
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, rest) != nil {
 			return
 		}
 		_, err := breaker.Execute(func() (struct{}, error) { return struct{}{}, s.probe(ctx) })

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -25,7 +26,8 @@ var ErrFenced = fault.New(fault.Unavailable, "SHARD_FENCED", "the archive's shar
 // through a short outage. So call must be safe to repeat.
 func (s *Shard) on(ctx context.Context, call func(*connection) error) error {
 	began := time.Now()
-	for wait := fencePoll; ; {
+	outage := retry.Backoff(2*fencePoll, 250*time.Millisecond)
+	for {
 		if _, err := s.health.admit(ctx); err != nil {
 			return err
 		}
@@ -51,17 +53,16 @@ func (s *Shard) on(ctx context.Context, call func(*connection) error) error {
 			continue
 		}
 
+		var wait time.Duration
 		switch waited := time.Since(began); {
 		case errors.Is(err, ErrFenced) && waited < fencePatience:
 			wait = min(fencePoll+waited/20, 50*time.Millisecond)
 		case errors.Is(err, sqldb.ErrUnavailable) && waited < outagePatience:
-			wait = min(2*wait, 250*time.Millisecond)
+			wait = outage.NextBackOff()
 		default:
 			return err
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, wait) != nil {
 			return err
 		}
 	}

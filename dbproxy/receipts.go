@@ -7,6 +7,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -52,16 +53,9 @@ func (t *Tx) putReceipt(r receipt) {
 }
 
 func (s *Shard) expireReceipts(ctx context.Context) {
-	tick := time.NewTicker(time.Minute)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-			if err := s.TrimReceipts(ctx, ReceiptLife); err != nil && ctx.Err() == nil {
-				s.log.Warn("old receipts were not removed", "error", err)
-			}
+	for retry.Sleep(ctx, time.Minute) == nil {
+		if err := s.TrimReceipts(ctx, ReceiptLife); err != nil && ctx.Err() == nil {
+			s.log.Warn("old receipts were not removed", "error", err)
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // The phases that a move reports.
@@ -219,7 +219,7 @@ func (mv *move) standBy(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := wake.Sleep(ctx, readyPoll); err != nil {
+		if err := retry.Sleep(ctx, readyPoll); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -182,7 +182,7 @@ func (m *Mover) shepherd(ctx context.Context, run *job.Run[rebalanceState], name
 		}
 		phase := fmt.Sprintf("move %d of %d, %s: %s", run.State.Done+1, len(run.State.Moves), name, cmp.Or(j.Problem, j.Progress.Phase, "starting"))
 		run.Report(phase, j.Progress.Done, j.Progress.Total)
-		if err := wake.Sleep(ctx, rebalancePoll); err != nil {
+		if err := retry.Sleep(ctx, rebalancePoll); err != nil {
 			return j, err
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -72,7 +72,7 @@ func (p *SparePurger) Check(context.Context) error {
 func (p *SparePurger) Run(ctx context.Context) error {
 	for {
 		p.round(ctx)
-		if err := wake.Sleep(ctx, sparePoll); err != nil {
+		if err := retry.Sleep(ctx, sparePoll); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -31,9 +32,7 @@ func (g *grace) read(ctx context.Context, read func() error) error {
 		if ends := g.ends.Load(); ends != nil && time.Now().After(*ends) {
 			return err
 		}
-		select {
-		case <-time.After(fillPoll):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, fillPoll) != nil {
 			return err
 		}
 	}

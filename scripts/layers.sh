@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 # Lowest first. Test support is on top, where no product code can import it;
 # a package whose name ends in "test" is above even that.
-layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault internal/diff internal/wake internal/alarm
+layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault internal/diff internal/wake internal/retry internal/alarm
 api/client events/subscriber command/flow internal/replymem internal/auth internal/sqldb internal/tracing
 command/archive dbproxy/control
 dbproxy events/topics events/broker dbproxy/job ingest/rowfile

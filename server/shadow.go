@@ -13,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -87,10 +88,7 @@ func (s *shadow) keepOpen(ctx context.Context, _ control.Token) error {
 			s.host.Log.Error("the shadow store is not available", "error", err)
 			s.announce(nil, err)
 		}
-		select {
-		case <-time.After(shadowRetry):
-		case <-ctx.Done():
-		}
+		_ = retry.Sleep(ctx, shadowRetry)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections/elastic"
 )
@@ -67,10 +68,8 @@ func (s *shadow) Clear(ctx context.Context) error {
 			} else if len(open) == 0 {
 				return s.destroy(ctx)
 			}
-			select {
-			case <-time.After(100 * time.Millisecond):
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := retry.Sleep(ctx, 100*time.Millisecond); err != nil {
+				return err
 			}
 		}
 	})

@@ -27,6 +27,7 @@ import (
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -146,9 +147,7 @@ func (w *worker) do(ctx context.Context, task *apiv1.Task) {
 func (w *worker) keep(ctx context.Context, task *apiv1.Task) {
 	lease := task.GetLease().AsDuration()
 	for renewed := time.Now(); time.Since(renewed) < lease; {
-		select {
-		case <-time.After(lease / 3):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, lease/3) != nil {
 			return
 		}
 		call, cancel := context.WithTimeout(ctx, lease/2)

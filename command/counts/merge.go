@@ -3,11 +3,13 @@ package counts
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const retryWait = time.Second
@@ -33,25 +35,18 @@ func (s *Service) keepMerging(ctx context.Context, shard *dbproxy.Shard, window 
 	defer s.Failures.Note(name, nil)
 	s.metrics.mergedAt.WithLabelValues(label).SetToCurrentTime()
 
-	for failing := false; ; {
+	outage := retry.Outage{
+		Log: s.log.With("shard", shard.Number()), Level: slog.LevelError,
+		Began: "interactions are not being merged; they wait in the journal", Ended: "interactions are being merged again",
+	}
+	for ctx.Err() == nil {
 		wait, err := s.mergeOnce(ctx, shard, window, label)
 		s.Failures.Note(name, err)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err != nil && !failing:
-			s.log.Error("interactions are not being merged; they wait in the journal", "shard", shard.Number(), "error", err)
-		case err == nil && failing:
-			s.log.Info("interactions are being merged again", "shard", shard.Number())
-		}
-		if failing = err != nil; failing {
+		outage.Note(ctx, err)
+		if err != nil {
 			wait = retryWait
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return
-		}
+		_ = retry.Sleep(ctx, wait)
 	}
 }
 

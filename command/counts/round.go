@@ -13,8 +13,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // mergeLimits bound the memory of a merge, and how long it holds the head lock at a time.
@@ -211,7 +211,7 @@ func (m *merge) step(ctx context.Context, sums *tally, aids []idgen.AID, upTo id
 	}
 	m.round, m.done = next, done
 	if busy && next.through != 0 {
-		_ = wake.Sleep(ctx, min(restRatio*time.Since(began), maxRest))
+		_ = retry.Sleep(ctx, min(restRatio*time.Since(began), maxRest))
 	}
 	return nil
 }

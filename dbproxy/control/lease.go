@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -101,7 +102,7 @@ func (l *Leases) set(name string, c *claim) {
 func (l *Leases) Run(ctx context.Context) error {
 	beat := time.NewTicker(leaseBeat)
 	defer beat.Stop()
-	failing := false
+	outage := retry.Outage{Log: l.log, Level: slog.LevelWarn, Began: "leases cannot be renewed", Ended: "leases are renewed again"}
 	for {
 		select {
 		case <-ctx.Done():
@@ -114,11 +115,7 @@ func (l *Leases) Run(ctx context.Context) error {
 		case <-beat.C:
 		case <-l.wake:
 		}
-		err := l.beat(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			l.log.Warn("leases cannot be renewed", "error", err)
-		}
-		failing = err != nil
+		outage.Note(ctx, l.beat(ctx))
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -53,7 +53,7 @@ func (c *Control) Instances(ctx context.Context) (holders []string, err error) {
 // Attend counts this instance as live, and answers probes with try, until ctx ends.
 func (l *Leases) Attend(ctx context.Context, try func(context.Context, Probe) error) error {
 	return l.Hold(ctx, instanceLease+l.holder, func(ctx context.Context, _ Token) error {
-		for wake.Sleep(ctx, probePoll) == nil {
+		for retry.Sleep(ctx, probePoll) == nil {
 			_ = l.answer(ctx, try) // The leases report an outage, and the asker a silence.
 		}
 		return nil
@@ -113,7 +113,7 @@ func (l *Leases) Ask(ctx context.Context, probe Probe) error {
 		if time.Since(began) > probePatience {
 			return cannotFollow(waiting[0], "it does not answer")
 		}
-		if err := wake.Sleep(ctx, answerPoll); err != nil {
+		if err := retry.Sleep(ctx, answerPoll); err != nil {
 			return err
 		}
 		var live, passed []string

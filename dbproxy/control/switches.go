@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
 )
@@ -77,7 +78,7 @@ func (s *Switches) Set(ctx context.Context, name Switch, on bool, actor string) 
 
 // Run follows other instances' changes until ctx ends.
 func (s *Switches) Run(ctx context.Context) error {
-	for wake.Sleep(ctx, switchPoll) == nil {
+	for retry.Sleep(ctx, switchPoll) == nil {
 		_ = s.Refresh(ctx) // The leases report an outage.
 	}
 	return nil

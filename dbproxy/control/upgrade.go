@@ -7,8 +7,8 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/ddl"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 )
 
 // migrate readies the schema. An SQLite store is upgraded on the spot, so no older program may still be using it.
@@ -38,7 +38,7 @@ func (c *Control) AwaitNoInstances(ctx context.Context) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("the schema's next step is one that older programs cannot work with: %w", err)
 		}
-		if err := wake.Sleep(ctx, leaseBeat); err != nil {
+		if err := retry.Sleep(ctx, leaseBeat); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // steerPoll is how often a runner learns what is wanted and reports its progress.
@@ -227,7 +227,7 @@ func (r *runner) Pace(ctx context.Context, units int) error {
 		case owed <= 0:
 			return ctx.Err()
 		}
-		if err := wake.Sleep(ctx, min(owed, steerPoll)); err != nil {
+		if err := retry.Sleep(ctx, min(owed, steerPoll)); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -101,7 +102,7 @@ func (d *door) Check(client server.ClientAuthentication) bool {
 
 // watch drops the clients whose tokens are no longer good, until ctx ends.
 func (d *door) watch(ctx context.Context) {
-	for ; ctx.Err() == nil; pause(ctx) {
+	for retry.Sleep(ctx, retryPause) == nil {
 		d.tokens.Range(func(key, token any) bool {
 			id := key.(uint64)
 			if d.server.GetClient(id) == nil {

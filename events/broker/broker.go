@@ -29,6 +29,7 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -138,7 +139,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		if err := open(ctx); err != nil && ctx.Err() == nil {
 			b.fail(err)
-			pause(ctx)
+			_ = retry.Sleep(ctx, retryPause)
 		}
 	}
 	return nil
@@ -241,11 +242,4 @@ func (b *Broker) Address() string {
 		return "tls://" + cmp.Or(l.address, l.Conn().ConnectedAddr())
 	}
 	return "nats://" + cmp.Or(l.address, l.Conn().ConnectedAddr())
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-time.After(retryPause):
-	case <-ctx.Done():
-	}
 }

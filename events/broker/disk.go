@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // probeBytes is small, so that a probe takes little from others on a disk that is nearly full.
@@ -43,18 +44,18 @@ func (b *Broker) probeDisk() error {
 func (b *Broker) awaitRestart(ctx context.Context, s *server.Server, log *serverLog) error {
 	var failure error
 	for failure == nil {
-		if pause(ctx); ctx.Err() != nil {
+		if retry.Sleep(ctx, retryPause) != nil {
 			return nil
 		}
 		if failed := log.failedWrite.Load(); failed != nil {
 			failure = *failed
 		} else if b.checkServer(s) != nil {
-			pause(ctx) // A stream that is being made looks damaged for a moment.
+			_ = retry.Sleep(ctx, retryPause) // A stream that is being made looks damaged for a moment.
 			failure = b.checkServer(s)
 		}
 	}
 	b.fail(failure)
-	for pause(ctx); ctx.Err() == nil; pause(ctx) {
+	for retry.Sleep(ctx, retryPause) == nil {
 		err := b.probeDisk()
 		if err == nil {
 			break

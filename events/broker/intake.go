@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -48,17 +50,19 @@ func (b *Broker) Intake(ctx context.Context, take func(context.Context, []byte) 
 	case <-b.ready:
 	case <-ctx.Done():
 	}
-	for failing := false; ctx.Err() == nil; pause(ctx) {
-		began := time.Now()
-		if err := b.intake(ctx, take); ctx.Err() == nil && (!failing || time.Since(began) > time.Minute) {
-			failing = true
-			b.Log.Warn("stopped reading interactions from the broker, and will keep trying", "error", err)
-		}
+	outage := retry.Outage{
+		Log: b.Log, Level: slog.LevelWarn,
+		Began: "stopped reading interactions from the broker, and will keep trying", Ended: "reading interactions from the broker again",
+	}
+	for ctx.Err() == nil {
+		outage.Note(ctx, b.intake(ctx, take, func() { outage.Note(ctx, nil) }))
+		_ = retry.Sleep(ctx, retryPause)
 	}
 	return nil
 }
 
-func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) error) error {
+// intake reads until it fails. It calls working after each wait for a batch that found nothing wrong.
+func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) error, working func()) error {
 	_, stream, err := b.stream(ctx, b.Names.Stream(topicv1.InteractionsTopic))
 	if err != nil {
 		return err
@@ -86,6 +90,7 @@ func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) 
 		if err := cmp.Or(ctx.Err(), b.confirm(ctx)); err != nil {
 			return err
 		}
+		working()
 		if msg != nil {
 			takers.Go(func() error { return b.settleBatch(ctx, msg, take) })
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // lastWord is how long a handler has to finish once its subscriber stops.
@@ -43,7 +44,8 @@ func (r *reader) settle(ctx, working context.Context, e *event) bool {
 	if len(r.config.Types) > 0 && e.kind() != topicv1.TypeResync && !slices.Contains(r.config.Types, e.kind()) {
 		return true
 	}
-	for attempt, wait := 1, r.config.Backoff; ; attempt, wait = attempt+1, 2*wait {
+	waits := retry.Backoff(r.config.Backoff, maxBackoff)
+	for attempt := 1; ; attempt++ {
 		why := r.attempt(ctx, working, e)
 		if why == nil || working.Err() != nil {
 			return why == nil
@@ -58,7 +60,7 @@ func (r *reader) settle(ctx, working context.Context, e *event) bool {
 			log = log.With("parking", err)
 		}
 		log.Warn("an event failed, and will be tried again")
-		if wait = min(wait, maxBackoff); !pause(working, wait) {
+		if retry.Sleep(working, waits.NextBackOff()) != nil {
 			return false
 		}
 	}

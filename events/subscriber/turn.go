@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -76,7 +77,8 @@ func (r *reader) takeTurn(ctx context.Context) error {
 	}()
 
 	var recheck <-chan time.Time
-	for over, in, wait := working.Done(), arrivals, time.Millisecond; over != nil || t.started > 0; {
+	rechecks := retry.Backoff(time.Millisecond, quiet)
+	for over, in := working.Done(), arrivals; over != nil || t.started > 0; {
 		select {
 		case msg, open := <-in:
 			if !open {
@@ -92,7 +94,7 @@ func (r *reader) takeTurn(ctx context.Context) error {
 			}
 			t.look(working)
 		case <-recheck:
-			recheck, wait = nil, min(2*wait, quiet)
+			recheck = nil
 			t.look(working)
 		case <-over:
 			over = nil
@@ -102,7 +104,7 @@ func (r *reader) takeTurn(ctx context.Context) error {
 		case t.whole:
 			t.start(ctx, working)
 		case recheck == nil && len(t.hand) > 0:
-			recheck = time.After(wait)
+			recheck = time.After(rechecks.NextBackOff())
 		}
 	}
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // keySource is where an issuer keeps its keys: the ring's file or a JWKS URL.
@@ -46,7 +48,7 @@ var noKeys = &keySet{find: func(*jwt.Token) (any, error) { return nil, ErrUnknow
 type feed struct {
 	source keySource
 	pace   pace
-	log    *slog.Logger
+	outage retry.Outage
 
 	keys    atomic.Pointer[keySet]
 	failing atomic.Bool   // whether the last read failed
@@ -62,8 +64,9 @@ type feed struct {
 
 func newFeed(source keySource, pace pace, log *slog.Logger) *feed {
 	f := &feed{
-		source: source, pace: pace, log: log,
-		wake: make(chan struct{}, 1), stopped: make(chan struct{}), next: make(chan struct{}),
+		source: source, pace: pace,
+		outage: retry.Outage{Log: log, Level: slog.LevelError, Began: "cannot read token keys", Ended: "token keys can be read again"},
+		wake:   make(chan struct{}, 1), stopped: make(chan struct{}), next: make(chan struct{}),
 	}
 	f.keys.Store(noKeys)
 	return f
@@ -86,12 +89,10 @@ func (f *feed) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		wait := f.record(err)
+		wait := f.record(ctx, err)
 		close(done)
 
-		select {
-		case <-time.After(f.pace.rest):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, f.pace.rest) != nil {
 			return
 		}
 		select {
@@ -120,17 +121,12 @@ func (f *feed) load(ctx context.Context) error {
 }
 
 // record notes how a read went, and returns the time until the next is due.
-func (f *feed) record(err error) time.Duration {
-	wasFailing := f.failing.Swap(err != nil)
+func (f *feed) record(ctx context.Context, err error) time.Duration {
+	f.failing.Store(err != nil)
+	f.outage.Note(ctx, err)
 	if err == nil {
-		if wasFailing {
-			f.log.Info("token keys can be read again")
-		}
 		f.readAt = time.Now()
 		return f.pace.poll
-	}
-	if !wasFailing {
-		f.log.Error("cannot read token keys", "error", err)
 	}
 	// A source that cannot be read may be hiding a retirement.
 	if time.Since(f.readAt) > f.pace.grace {

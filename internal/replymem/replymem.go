@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -102,11 +103,10 @@ func AwaitTurn(ctx context.Context) error {
 }
 
 func waitUntil(ctx context.Context, giveUp time.Time, done func() bool) error {
-	for pause := poll; time.Now().Before(giveUp); pause = min(pause+poll, 10*poll) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
+	waits := retry.Backoff(poll, 10*poll)
+	for time.Now().Before(giveUp) {
+		if err := retry.Sleep(ctx, waits.NextBackOff()); err != nil {
+			return err
 		}
 		if done() {
 			return nil

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/go-sql-driver/mysql"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // The classes of database error. Any other is a bug or damage.
@@ -136,13 +136,11 @@ func IsNoTable(err error) bool {
 
 // Retry calls fn again while it fails with ErrUnavailable, for as long as patience lasts.
 func Retry(ctx context.Context, patience time.Duration, fn func() error) error {
-	waits := &backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: 250 * time.Millisecond}
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+	return retry.Policy{First: 2 * time.Millisecond, Longest: 250 * time.Millisecond, Patience: patience}.Do(ctx, func() error {
 		err := fn()
-		if err != nil && !errors.Is(err, ErrUnavailable) {
-			err = backoff.Permanent(err)
+		if errors.Is(err, ErrUnavailable) {
+			return retry.Again(err)
 		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(patience))
-	return err
+		return err
+	})
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -90,16 +90,16 @@ func (s *scrubber) close() {
 
 func (s *scrubber) run(ctx context.Context) {
 	defer close(s.done)
-	for patience := firstScrubPatience; s.awaitStep(ctx); {
+	patiences := retry.Backoff(firstScrubPatience, lastScrubPatience)
+	for s.awaitStep(ctx) {
+		patience := patiences.NextBackOff()
 		err := s.step(ctx, patience)
 		switch {
 		case err == nil:
 			s.stuck.Store(nil)
-			patience = firstScrubPatience
+			patiences.Reset()
 		case patience == lastScrubPatience:
 			s.stuck.Store(&err)
-		default:
-			patience = min(2*patience, lastScrubPatience)
 		}
 	}
 }
@@ -114,7 +114,7 @@ func (s *scrubber) awaitStep(ctx context.Context) bool {
 			return false
 		}
 	}
-	if wake.Sleep(ctx, scrubDelay) != nil {
+	if retry.Sleep(ctx, scrubDelay) != nil {
 		return false
 	}
 	select {

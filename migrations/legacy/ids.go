@@ -15,8 +15,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -203,7 +203,7 @@ func (a *Adopter) FollowIDPlan(ctx context.Context, registry prometheus.Register
 	if err := registry.Register(left); err != nil {
 		return err
 	}
-	for ids := a.commands.NarrowIDs(); ctx.Err() == nil; _ = wake.Sleep(ctx, planPoll) {
+	for ids := a.commands.NarrowIDs(); ctx.Err() == nil; _ = retry.Sleep(ctx, planPoll) {
 		_ = ids.Refresh(ctx) // The leases report an outage of the control database.
 		for _, space := range spaces {
 			if free, planned := ids.Issue().Free[space]; planned {

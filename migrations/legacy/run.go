@@ -10,7 +10,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -119,7 +119,7 @@ func (r *run) step(ctx context.Context) error {
 		return r.takeUp(ctx, requests[0])
 	}
 	r.Report(string(r.State.Phase), 0, 0)
-	if err := wake.Sleep(ctx, idlePoll); err != nil {
+	if err := retry.Sleep(ctx, idlePoll); err != nil {
 		return err
 	}
 	return r.Pace(ctx, 0)

@@ -9,8 +9,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -101,7 +101,7 @@ func (a *Adopter) stopJob(ctx context.Context) (State, error) {
 		default:
 			return state, nil
 		}
-		if err := wake.Sleep(ctx, idlePoll); err != nil {
+		if err := retry.Sleep(ctx, idlePoll); err != nil {
 			return state, err
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
@@ -131,7 +131,7 @@ func (a *Adopter) awaitRound(ctx context.Context) error {
 				return nil
 			}
 		}
-		if err := wake.Sleep(ctx, idlePoll/2); err != nil {
+		if err := retry.Sleep(ctx, idlePoll/2); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/diff"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -163,7 +164,7 @@ func (c *check) await(ctx context.Context, model projections.Model, mismatches [
 		if at.Mark != last.Mark || at.Totals != last.Totals || at.Filled != last.Filled {
 			last, moved = at, time.Now()
 		}
-		if err := pause(ctx, catchUpPoll); err != nil {
+		if err := retry.Sleep(ctx, catchUpPoll); err != nil {
 			return false, err
 		}
 	}

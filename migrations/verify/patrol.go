@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -63,7 +64,7 @@ const (
 
 // Run verifies and repairs, pass after pass, until ctx ends.
 func (p *Patrol) Run(ctx context.Context, v *Verifier, scope Scope) error {
-	for pause(ctx, p.every) == nil {
+	for retry.Sleep(ctx, p.every) == nil {
 		if left, err := p.pass(ctx, v, scope); err == nil {
 			p.unrepaired.WithLabelValues(string(scope)).Set(float64(left))
 			p.finished.WithLabelValues(string(scope)).SetToCurrentTime()
@@ -90,7 +91,7 @@ func (p *Patrol) pass(ctx context.Context, v *Verifier, scope Scope) (unrepaired
 				at, failures, unrepaired = v.startOf(at.shard+1), 0, unrepaired+1
 			}
 		}
-		if err := pause(ctx, rest); err != nil {
+		if err := retry.Sleep(ctx, rest); err != nil {
 			return 0, err
 		}
 	}

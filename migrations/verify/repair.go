@@ -8,6 +8,7 @@ import (
 
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -20,7 +21,7 @@ const (
 // mend writes documents anew until they read back right, and returns those that never did.
 func (c *check) mend(ctx context.Context, model projections.Model, wrong []mismatch) ([]mismatch, error) {
 	for attempt := 0; attempt < mendAttempts && len(wrong) > 0; attempt++ {
-		if err := pause(ctx, time.Duration(attempt)*mendPause); err != nil {
+		if err := retry.Sleep(ctx, time.Duration(attempt)*mendPause); err != nil {
 			return nil, err
 		}
 		if err := c.rewrite(ctx, model, wrong, attempt == evictAllAt); err != nil {
@@ -89,12 +90,4 @@ func aidsOf(mismatches []mismatch) []idgen.AID {
 	}
 	slices.Sort(aids)
 	return aids
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

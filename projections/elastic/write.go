@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 	es "github.com/olivere/elastic/v7"
 
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -108,17 +108,16 @@ func (e *Engine) apply(ctx context.Context, batch projections.Batch, withSizes b
 
 // bulk returns once every document is stored or has met a conflict, and reports whether any did.
 func (e *Engine) bulk(ctx context.Context, build projections.Build, puts []put) (conflict bool, err error) {
-	waits := &backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: time.Second}
-	_, err = backoff.Retry(ctx, func() (done struct{}, err error) {
+	err = retry.Policy{First: 20 * time.Millisecond, Longest: time.Second, Patience: bulkPatience}.Do(ctx, func() error {
 		request := e.client.Bulk().Index(e.inlet(build)).FilterPath("items.*.status", "items.*.error")
 		for _, p := range puts {
 			request.Add(p)
 		}
 		reply, err := request.Do(ctx)
 		if err != nil {
-			return done, backoff.Permanent(classify(err))
+			return classify(err)
 		} else if len(reply.Items) != len(puts) {
-			return done, backoff.Permanent(unavailable("could answer only in part", nil))
+			return unavailable("could answer only in part", nil)
 		}
 
 		var again []put
@@ -130,12 +129,12 @@ func (e *Engine) bulk(ctx context.Context, build projections.Build, puts []put) 
 			case errors.Is(outcome, ErrUnavailable):
 				again, err = append(again, puts[i]), outcome
 			default:
-				return done, backoff.Permanent(outcome)
+				return outcome
 			}
 		}
 		puts = again
-		return done, err
-	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(bulkPatience))
+		return retry.Again(err)
+	})
 	return conflict, err
 }
 

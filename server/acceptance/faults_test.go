@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -22,6 +21,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/server"
@@ -76,19 +76,21 @@ func startLoad(t *testing.T, creators int, instances ...*servertest.Client) *loa
 	return l
 }
 
-func insist[Request any](ctx context.Context, l *load, call func(context.Context, Request, ...grpc.CallOption) (*apiv1.ArchiveChange, error), req Request) (*apiv1.ArchiveChange, error) {
-	return backoff.Retry(ctx, func() (*apiv1.ArchiveChange, error) {
-		change, err := call(ctx, req)
+func insist[Request any](ctx context.Context, l *load, call func(context.Context, Request, ...grpc.CallOption) (*apiv1.ArchiveChange, error), req Request) (change *apiv1.ArchiveChange, err error) {
+	err = retry.Policy{First: 50 * time.Millisecond, Longest: 50 * time.Millisecond, Patience: 2 * time.Minute}.Do(ctx, func() error {
+		change, err = call(ctx, req)
 		switch status.Code(err) {
 		case codes.OK:
 			l.acks.Add(1)
+			return nil
 		case codes.Unavailable, codes.ResourceExhausted:
 			l.retries.Add(1)
+			return retry.Again(err)
 		default:
-			err = backoff.Permanent(err)
+			return err
 		}
-		return change, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(2*time.Minute))
+	})
+	return change, err
 }
 
 // await returns once that many more writes have been acknowledged. Only a stall fails it, not a slow machine.
@@ -147,9 +149,9 @@ func TestAcknowledgedWritesSurviveKill9(t *testing.T) {
 		l.check(t, p.Client)
 		testenv.Equal(t, "calls were cut off", l.retries.Load() > 0, true)
 
-		retry := draft("submitted")
-		retry.RequestId = "submit-0"
-		again := must(t)(p.Archives.SubmitArchive(p.Creator(firstMID), retry))
+		repeated := draft("submitted")
+		repeated.RequestId = "submit-0"
+		again := must(t)(p.Archives.SubmitArchive(p.Creator(firstMID), repeated))
 		testenv.Equal(t, "the aid of a retry from before the crashes", again.GetArchive().GetAid(), l.made[0][0].GetArchive().GetAid())
 	})
 }

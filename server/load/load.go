@@ -22,6 +22,7 @@ import (
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -175,13 +176,8 @@ type gauge struct {
 }
 
 func (g gauge) follow(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-			_ = g.read(ctx) // An overloaded server may refuse a reading. The last one reports its error.
-		}
+	for retry.Sleep(ctx, time.Second) == nil {
+		_ = g.read(ctx) // An overloaded server may refuse a reading. The last one reports its error.
 	}
 }
 
