@@ -16,21 +16,14 @@ import (
 )
 
 var baselineProgram = newProgram("baseline", func(ctx context.Context, h host, at database) error {
-	store, err := openBaseline(ctx, at)
-	if err != nil {
-		return err
-	}
+	store := openBaseline(ctx, at)
 	defer store.db.Close()
 	return h.serve(ctx, store.service())
 })
 
 // startBaseline starts the conventional server on a new database.
-func (r *run) startBaseline(ctx context.Context) (*process, error) {
-	at, err := r.newDatabase(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return baselineProgram.start(ctx, r, at)
+func (r *run) startBaseline(ctx context.Context) *process {
+	return baselineProgram.start(ctx, r, r.newDatabase(ctx))
 }
 
 // service returns Gaojian's archive service, with its access rules, on the conventional store.

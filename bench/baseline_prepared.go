@@ -11,14 +11,12 @@ import (
 // less than interpolating them. They are keyed by their text.
 type statements map[string]*sql.Stmt
 
-func prepareAll(ctx context.Context, db *sql.DB, queries ...string) (_ statements, err error) {
+func prepareAll(ctx context.Context, db *sql.DB, queries ...string) statements {
 	all := statements{}
 	for _, query := range queries {
-		if all[query], err = db.PrepareContext(ctx, query); err != nil { //nolint:sqlclosecheck // They end with db.
-			return nil, err
-		}
+		all[query] = must(db.PrepareContext(ctx, query)) //nolint:sqlclosecheck // They end with db.
 	}
-	return all, nil
+	return all
 }
 
 func (s statements) begin(ctx context.Context, db *sql.DB) (preparedTx, error) {

@@ -68,32 +68,21 @@ type baselineStore struct {
 	decorate func(message.Publisher) message.Publisher
 }
 
-func openBaseline(ctx context.Context, at database) (*baselineStore, error) {
-	db, err := at.open(baselinePool)
-	if err != nil {
-		return nil, err
-	}
-	outbox, err := outboxSchema.SchemaInitializingQueries(wsql.SchemaInitializingQueriesParams{Topic: outboxTopic})
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
+func openBaseline(ctx context.Context, at database) *baselineStore {
+	db := at.open(baselinePool)
+	outbox := must(outboxSchema.SchemaInitializingQueries(wsql.SchemaInitializingQueriesParams{Topic: outboxTopic}))
 	for _, table := range append([]string{outbox[0].Query}, baselineTables...) {
-		if _, err := db.ExecContext(ctx, table); err != nil {
-			return nil, errors.Join(err, db.Close())
-		}
+		must(db.ExecContext(ctx, table))
 	}
-	publish, _ := outboxSchema.InsertQuery(wsql.InsertQueryParams{Topic: outboxTopic, Msgs: []*message.Message{message.NewMessage("", nil)}})
-	prepared, err := prepareAll(ctx, db, insertRequest, selectRequest, selectArchive, insertArchive, updateArchive, publish.Query)
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
+	publish := must(outboxSchema.InsertQuery(wsql.InsertQueryParams{Topic: outboxTopic, Msgs: []*message.Message{message.NewMessage("", nil)}}))
+	prepared := prepareAll(ctx, db, insertRequest, selectRequest, selectArchive, insertArchive, updateArchive, publish.Query)
 	soleNode := func(context.Context) (idgen.Block, error) {
 		return idgen.Block{From: idgen.TickAt(time.Now()), Until: idgen.TickAt(time.Now().Add(24 * time.Hour))}, nil
 	}
 	return &baselineStore{
 		db: db, prepared: prepared, aids: idgen.NewGenerator(soleNode), cids: idgen.NewGenerator(soleNode),
 		decorate: func(p message.Publisher) message.Publisher { return p },
-	}, nil
+	}
 }
 
 func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, caller auth.Principal, aid idgen.AID, cmd archive.Command) (*apiv1.Archive, error) {

@@ -110,3 +110,11 @@ func (z zipf) draw(random *rand.Rand) int {
 	rank, _ := slices.BinarySearch(z.cumulative, random.Float64()*z.cumulative[n-1])
 	return int(int64(rank) * prime % int64(n))
 }
+
+// archiveOf returns a row as the baselines keep it.
+func archiveOf(row *apiv1.ImportRow) *apiv1.Archive {
+	return &apiv1.Archive{
+		Aid: row.GetAid(), Mid: row.GetMid(), Title: row.GetTitle(), Description: row.GetDescription(), Tags: row.GetTags(),
+		CategoryId: row.GetCategoryId(), CoverUrl: row.GetCoverUrl(), Parts: row.GetParts(), CreatedAt: row.GetCreatedAt(),
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,67 +51,45 @@ type counters struct {
 	changed  map[int64]bool
 }
 
-var countsProgram = newProgram("counters", func(ctx context.Context, h host, settings countsSettings) (err error) {
-	c := &counters{countsSettings: settings, mids: map[int64]int64{}, changed: map[int64]bool{}}
-	if c.db, err = settings.Store.open(counterPool); err != nil {
-		return err
+var countsProgram = newProgram("counters", func(ctx context.Context, h host, settings countsSettings) error {
+	c := &counters{
+		countsSettings: settings, db: settings.Store.open(counterPool), search: must(es.NewSimpleClient(es.SetURL(settings.Search))),
+		mids: map[int64]int64{}, changed: map[int64]bool{},
 	}
 	defer c.db.Close()
-	if c.search, err = es.NewSimpleClient(es.SetURL(settings.Search)); err != nil {
-		return err
-	}
-	if err := c.fill(ctx); err != nil {
-		return err
-	}
+	c.fill(ctx)
 	service := api.Interactions(nil)
 	service.Impl = c
 
-	running, failed := errgroup.WithContext(ctx)
-	running.Go(func() error { return h.serve(failed, service) })
-	running.Go(func() error {
-		for sleep(failed, c.Window) == nil {
-			if err := c.flush(failed); err != nil && failed.Err() == nil {
+	return h.serveBeside(ctx, service, func(ctx context.Context) error {
+		for sleep(ctx, c.Window) == nil {
+			if err := c.flush(ctx); err != nil && ctx.Err() == nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return running.Wait()
 })
 
 // fill makes a row for each archive, and the same index that Gaojian has.
-func (c *counters) fill(ctx context.Context) error {
+func (c *counters) fill(ctx context.Context) {
 	var index map[string]map[string]any
-	if err := json.Unmarshal([]byte(elastic.IndexTemplate), &index); err != nil {
-		return err
-	}
+	ok(json.Unmarshal([]byte(elastic.IndexTemplate), &index))
 	index["settings"]["number_of_shards"], index["settings"]["refresh_interval"] = counterShards, "1s"
-	_, indexErr := c.search.CreateIndex(c.Index).BodyJson(index).Do(ctx)
-	_, batchesErr := c.db.ExecContext(ctx, "CREATE TABLE batches (id VARBINARY(128) PRIMARY KEY)")
-	_, totalsErr := c.db.ExecContext(ctx, "CREATE TABLE totals (aid BIGINT PRIMARY KEY,"+
-		" c0 BIGINT, c1 BIGINT, c2 BIGINT, c3 BIGINT, c4 BIGINT, c5 BIGINT, c6 BIGINT)")
-	if err := errors.Join(indexErr, batchesErr, totalsErr); err != nil {
-		return err
-	}
+	must(c.search.CreateIndex(c.Index).BodyJson(index).Do(ctx))
+	must(c.db.ExecContext(ctx, "CREATE TABLE batches (id VARBINARY(128) PRIMARY KEY)"))
+	must(c.db.ExecContext(ctx, "CREATE TABLE totals (aid BIGINT PRIMARY KEY, c0 BIGINT, c1 BIGINT, c2 BIGINT, c3 BIGINT, c4 BIGINT, c5 BIGINT, c6 BIGINT)"))
 	for rows := range batches(corpus{seed: c.Seed, creators: 10_000}.rows(c.Archives), counterBulk) {
 		bulk, zeros := c.search.Bulk().Index(c.Index), map[int64]archive.Counts{}
 		for _, row := range rows {
-			document, err := elastic.DocumentOf(&apiv1.Archive{
-				Aid: row.GetAid(), Mid: row.GetMid(), State: apiv1.State_STATE_OPEN, Title: row.GetTitle(), Description: row.GetDescription(),
-				Tags: row.GetTags(), CategoryId: row.GetCategoryId(), CoverUrl: row.GetCoverUrl(), Parts: row.GetParts(), CreatedAt: row.GetPublishedAt(),
-			}, 0)
-			if err != nil {
-				return err
-			}
+			open := archiveOf(row)
+			open.State, open.CreatedAt = apiv1.State_STATE_OPEN, row.GetPublishedAt()
 			c.mids[row.GetAid()], zeros[row.GetAid()] = row.GetMid(), archive.Counts{}
-			bulk.Add(es.NewBulkIndexRequest().Id(fmt.Sprint(row.GetAid())).Routing(fmt.Sprint(row.GetMid())).Doc(document))
+			bulk.Add(es.NewBulkIndexRequest().Id(fmt.Sprint(row.GetAid())).Routing(fmt.Sprint(row.GetMid())).Doc(must(elastic.DocumentOf(open, 0))))
 		}
-		_, err := c.db.ExecContext(ctx, upsertCounters(zeros))
-		if err := errors.Join(err, sendCounters(ctx, bulk)); err != nil {
-			return err
-		}
+		must(c.db.ExecContext(ctx, upsertCounters(zeros)))
+		ok(sendCounters(ctx, bulk))
 	}
-	return nil
 }
 
 // upsertCounters sorts its rows, or calls would deadlock.

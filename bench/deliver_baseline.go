@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,7 +18,6 @@ import (
 	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -34,119 +34,76 @@ type forwarding struct {
 }
 
 var forwardingProgram = newProgram("forwarding", func(ctx context.Context, h host, f forwarding) error {
-	broker, err := natsserver.NewServer(&natsserver.Options{Host: "127.0.0.1", Port: f.Port, JetStream: true, StoreDir: h.dataDir, NoSigs: true})
-	if err != nil {
-		return err
-	}
+	broker := must(natsserver.NewServer(&natsserver.Options{Host: "127.0.0.1", Port: f.Port, JetStream: true, StoreDir: h.DataDir, NoSigs: true}))
 	broker.Start()
 	defer broker.Shutdown()
-	publisher, err := openForwardedStream(ctx, broker)
-	if err != nil {
-		return err
-	}
-	store, err := openBaseline(ctx, f.Store)
-	if err != nil {
-		return err
-	}
+	publisher, store := openForwardedStream(ctx, broker), openBaseline(ctx, f.Store)
 	defer store.db.Close()
 
-	router := message.NewDefaultRouter(nil)
-	outbox, err := store.subscriber("broker")
-	if err != nil {
-		return err
-	}
+	router, outbox := message.NewDefaultRouter(nil), store.subscriber("broker")
 	if f.Models {
 		router.AddHandler("broker", outboxTopic, outbox, outboxTopic, publisher, message.PassthroughHandler)
-		err = store.addModels(ctx, router, filepath.Join(h.dataDir, "list.db"))
+		store.addModels(ctx, router, filepath.Join(h.DataDir, "list.db"))
 	} else {
 		store.decorate = enveloped
-		_, err = forwarder.NewForwarder(outbox, publisher, watermill.NopLogger{}, forwarder.Config{ForwarderTopic: outboxTopic, Router: router})
+		must(forwarder.NewForwarder(outbox, publisher, watermill.NopLogger{}, forwarder.Config{ForwarderTopic: outboxTopic, Router: router}))
 	}
-	if err != nil {
-		return err
-	}
-	running, ctx := errgroup.WithContext(ctx)
-	running.Go(func() error { return router.Run(ctx) })
-	running.Go(func() error { return h.serve(ctx, store.service()) })
-	return running.Wait()
+	return h.serveBeside(ctx, store.service(), router.Run)
 })
 
 func enveloped(p message.Publisher) message.Publisher {
 	return forwarder.NewPublisher(p, forwarder.PublisherConfig{ForwarderTopic: outboxTopic})
 }
 
-func openForwardedStream(ctx context.Context, broker *natsserver.Server) (message.Publisher, error) {
+func openForwardedStream(ctx context.Context, broker *natsserver.Server) message.Publisher {
 	if !broker.ReadyForConnections(time.Minute) {
-		return nil, errors.New("the broker did not start")
+		ok(errors.New("the broker did not start"))
 	}
-	conn, err := nats.Connect("", nats.InProcessServer(broker), nats.NoReconnect())
-	if err != nil {
-		return nil, err
-	}
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: outboxTopic}); err != nil {
-		return nil, err
-	}
-	return watermillnats.NewPublisherWithNatsConn(conn, watermillnats.PublisherPublishConfig{
+	conn := must(nats.Connect("", nats.InProcessServer(broker), nats.NoReconnect()))
+	must(must(jetstream.New(conn)).CreateStream(ctx, jetstream.StreamConfig{Name: outboxTopic}))
+	return must(watermillnats.NewPublisherWithNatsConn(conn, watermillnats.PublisherPublishConfig{
 		Marshaler: new(watermillnats.NATSMarshaler), SubjectCalculator: watermillnats.DefaultSubjectCalculator, JetStream: watermillnats.JetStreamConfig{TrackMsgId: true},
-	}, nil)
+	}, nil))
 }
 
-func (b *baselineStore) subscriber(group string) (message.Subscriber, error) {
-	s, err := wsql.NewSubscriber(wsql.BeginnerFromStdSQL(b.db), wsql.SubscriberConfig{
+func (b *baselineStore) subscriber(group string) message.Subscriber {
+	s := must(wsql.NewSubscriber(wsql.BeginnerFromStdSQL(b.db), wsql.SubscriberConfig{
 		ConsumerGroup: group, PollInterval: 10 * time.Millisecond, RetryInterval: 10 * time.Millisecond,
 		SchemaAdapter: outboxSchema, OffsetsAdapter: wsql.DefaultMySQLOffsetsAdapter{},
-	}, nil)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.SubscribeInitialize(outboxTopic)
+	}, nil))
+	ok(s.SubscribeInitialize(outboxTopic))
+	return s
 }
 
 // addModels keeps a list in SQLite and a C side in MySQL, as ours does.
-func (b *baselineStore) addModels(ctx context.Context, router *message.Router, listFile string) error {
-	lists, err := sql.Open("sqlite", listFile+"?_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)")
-	if err != nil {
-		return err
-	}
-	_, listErr := lists.ExecContext(ctx, `CREATE TABLE list (aid INTEGER PRIMARY KEY, mid, state, created_at, search, doc);
-		CREATE INDEX list_state ON list (mid, state, created_at)`)
-	_, publicErr := b.db.ExecContext(ctx, "CREATE TABLE public (aid BIGINT PRIMARY KEY, doc MEDIUMBLOB NOT NULL)")
-	if err := errors.Join(listErr, publicErr); err != nil {
-		return err
-	}
-	for name, project := range map[string]func(*message.Message, *apiv1.Archive) (sql.Result, error){
-		"list": func(m *message.Message, a *apiv1.Archive) (sql.Result, error) {
-			return lists.ExecContext(m.Context(), "REPLACE INTO list VALUES (?, ?, ?, ?, ?, ?)",
-				a.GetAid(), a.GetMid(), int(a.GetState()), a.GetCreatedAt().GetSeconds(), list.RowOf(a).Search, []byte(m.Payload))
-		},
-		"public": func(m *message.Message, a *apiv1.Archive) (sql.Result, error) {
-			if a.GetState() != apiv1.State_STATE_OPEN {
-				return nil, nil
-			}
-			// In the subscriber's transaction, a batch of rows shares one commit.
-			tx, _ := wsql.TxFromContext(m.Context())
-			_, err := tx.ExecContext(m.Context(), "REPLACE INTO public VALUES (?, ?)", a.GetAid(), []byte(m.Payload))
-			return nil, err
-		},
-	} {
-		outbox, err := b.subscriber(name)
-		if err != nil {
-			return err
-		}
-		router.AddConsumerHandler(name, outboxTopic, outbox, func(m *message.Message) error {
+func (b *baselineStore) addModels(ctx context.Context, router *message.Router, listFile string) {
+	lists := must(sql.Open("sqlite", listFile+"?_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)"))
+	must(lists.ExecContext(ctx, `CREATE TABLE list (aid INTEGER PRIMARY KEY, mid, state, created_at, search, doc);
+		CREATE INDEX list_state ON list (mid, state, created_at)`))
+	must(b.db.ExecContext(ctx, "CREATE TABLE public (aid BIGINT PRIMARY KEY, doc MEDIUMBLOB NOT NULL)"))
+	add := func(name string, project func(*message.Message, *apiv1.Archive) error) {
+		router.AddConsumerHandler(name, outboxTopic, b.subscriber(name), func(m *message.Message) error {
 			a := new(apiv1.Archive)
 			if err := proto.Unmarshal(m.Payload, a); err != nil {
 				return err
 			}
-			_, err := project(m, a)
-			return err
+			return project(m, a)
 		})
 	}
-	return nil
+	add("list", func(m *message.Message, a *apiv1.Archive) error {
+		_, err := lists.ExecContext(m.Context(), "REPLACE INTO list VALUES (?, ?, ?, ?, ?, ?)",
+			a.GetAid(), a.GetMid(), int(a.GetState()), a.GetCreatedAt().GetSeconds(), list.RowOf(a).Search, []byte(m.Payload))
+		return err
+	})
+	add("public", func(m *message.Message, a *apiv1.Archive) error {
+		if a.GetState() != apiv1.State_STATE_OPEN {
+			return nil
+		}
+		// In the subscriber's transaction, a batch of rows shares one commit.
+		tx, _ := wsql.TxFromContext(m.Context())
+		_, err := tx.ExecContext(m.Context(), "REPLACE INTO public VALUES (?, ?)", a.GetAid(), []byte(m.Payload))
+		return err
+	})
 }
 
 // forwarded is a running baseline, with its database and a subscriber.
@@ -156,65 +113,41 @@ type forwarded struct {
 	arrived *arrivals
 }
 
-func (r *run) startForwarding(ctx context.Context, models bool) (f forwarded, err error) {
-	free, err := freeAddress(ctx)
-	if err != nil {
-		return f, err
-	}
-	settings := forwarding{Port: free.Port, Models: models}
-	if settings.Store, err = r.newDatabase(ctx); err != nil {
-		return f, err
-	}
-	if f.process, err = forwardingProgram.start(ctx, r, settings); err != nil {
-		return f, err
-	}
-	if f.db, err = settings.Store.open(1); err != nil {
-		return f, err
-	}
-	r.cleanup(func(context.Context) error { return f.db.Close() })
-	f.arrived, err = r.subscribe(ctx, "127.0.0.1:"+strconv.Itoa(settings.Port), "", outboxTopic, func(msg jetstream.Msg) (int64, error) {
+func (r *run) startForwarding(ctx context.Context, models bool) forwarded {
+	settings := forwarding{Store: r.newDatabase(ctx), Port: freeAddress(ctx).Port, Models: models}
+	f := forwarded{process: forwardingProgram.start(ctx, r, settings), db: settings.Store.open(1)}
+	r.closeAtEnd(f.db)
+	f.arrived = r.subscribe(ctx, "127.0.0.1:"+strconv.Itoa(settings.Port), "", outboxTopic, func(msg jetstream.Msg) (int64, error) {
 		var a apiv1.Archive
 		err := proto.Unmarshal(msg.Data(), &a)
 		return a.GetAid(), err
 	})
-	if err == nil {
-		f.arrived.sent, f.arrived.logf = f.catchUp, r.logf
-	}
-	return f, err
+	f.arrived.sent, f.arrived.logf = f.catchUp, r.logf
+	return f
 }
 
 // backlog writes changes to the outbox in a transaction, so that they all appear at its commit.
-func (f forwarded) backlog(ctx context.Context, rows []*apiv1.ImportRow) (commit func() error, err error) {
-	tx, err := f.db.BeginTx(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	outbox, err := wsql.NewPublisher(wsql.TxFromStdSQL(tx), wsql.PublisherConfig{SchemaAdapter: outboxSchema}, nil)
-	var messages []*message.Message
-	for i, row := range rows {
-		payload, failed := proto.Marshal(&apiv1.Archive{
-			Aid: row.GetAid(), Mid: row.GetMid(), Title: row.GetTitle(), Description: row.GetDescription(), Tags: row.GetTags(),
-			CategoryId: row.GetCategoryId(), CoverUrl: row.GetCoverUrl(), Parts: row.GetParts(), CreatedAt: row.GetCreatedAt(),
-		})
-		if err = errors.Join(err, failed); err != nil {
-			break
+func (f forwarded) backlog(ctx context.Context, rows []*apiv1.ImportRow) *sql.Tx {
+	tx := must(f.db.BeginTx(ctx, nil))
+	// Left open by a failure, it would keep the database from being dropped.
+	f.run.cleanup(func(context.Context) error { _ = tx.Rollback(); return nil })
+	outbox := enveloped(must(wsql.NewPublisher(wsql.TxFromStdSQL(tx), wsql.PublisherConfig{SchemaAdapter: outboxSchema}, nil)))
+	for some := range slices.Chunk(rows, 500) {
+		var messages []*message.Message
+		for _, row := range some {
+			messages = append(messages, message.NewMessage(watermill.NewUUID(), must(proto.Marshal(archiveOf(row)))))
 		}
-		if messages = append(messages, message.NewMessage(watermill.NewUUID(), payload)); len(messages) == 500 || i == len(rows)-1 {
-			err, messages = enveloped(outbox).Publish(outboxTopic, messages...), nil
-		}
+		ok(outbox.Publish(outboxTopic, messages...))
 	}
-	if err != nil {
-		return nil, errors.Join(err, tx.Rollback())
-	}
-	return tx.Commit, nil
+	return tx
 }
 
 // catchUp returns once every handler has acknowledged the whole outbox.
-func (f forwarded) catchUp(ctx context.Context) error {
+func (f forwarded) catchUp(ctx context.Context) {
 	behind := fmt.Sprintf("SELECT COUNT(*) FROM watermill_offsets_%[1]s WHERE COALESCE(offset_acked, 0) < (SELECT MAX(`offset`) FROM watermill_%[1]s)", outboxTopic)
-	return poll(ctx, func() (bool, error) {
+	ok(pollDelivery(ctx, func() (bool, error) {
 		var handlers int
 		err := f.db.QueryRowContext(ctx, behind).Scan(&handlers)
 		return handlers == 0, err
-	})
+	}))
 }

@@ -15,31 +15,16 @@ func init() {
 	register(scenario{name: "edit-hot", unit: "edits/s", target: 5, prepare: prepareHotEdits})
 }
 
-func prepareHotEdits(ctx context.Context, r *run) (ours, baseline side, err error) {
-	g, err := r.startGaojian(ctx, setup{NoProjectors: true})
-	if err != nil {
-		return nil, nil, err
-	}
-	conventional, err := r.startBaseline(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if ours, err = hotEdits(ctx, r, g.process); err != nil {
-		return nil, nil, err
-	}
-	baseline, err = hotEdits(ctx, r, conventional)
-	return ours, baseline, err
+func prepareHotEdits(ctx context.Context, r *run) (ours, baseline side) {
+	g, conventional := r.startGaojian(ctx, setup{NoProjectors: true}), r.startBaseline(ctx)
+	return hotEdits(ctx, r, g.process), hotEdits(ctx, r, conventional)
 }
 
 // hotEdits retitles a few archives. Their versions must add up afterwards, so that no edit is lost or idle.
-func hotEdits(ctx context.Context, r *run, s *process) (side, error) {
+func hotEdits(ctx context.Context, r *run, s *process) side {
 	var hot [16]*apiv1.Archive
 	for i := range hot {
-		change, err := s.submit(ctx)
-		if err != nil {
-			return nil, err
-		}
-		hot[i] = change.GetArchive()
+		hot[i] = must(s.submit(ctx)).GetArchive()
 	}
 	var edits [len(hot)]atomic.Int64
 	retitle := func(ctx context.Context, i int) (*apiv1.ArchiveChange, error) {
@@ -51,20 +36,16 @@ func hotEdits(ctx context.Context, r *run, s *process) (side, error) {
 			UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"title"}},
 		})
 	}
-	r.afterwards(func(ctx context.Context) error {
+	r.afterwards(func() {
 		for i, first := range hot {
-			last, err := retitle(ctx, i)
-			if err != nil {
-				return err
-			}
+			last := must(retitle(ctx, i))
 			if made := last.GetArchive().GetVersion() - first.GetVersion(); made != edits[i].Load() {
-				return fmt.Errorf("%s made %d versions of %d edits", s.program, made, edits[i].Load())
+				ok(fmt.Errorf("%s made %d versions of %d edits", s.program, made, edits[i].Load()))
 			}
 		}
-		return nil
 	})
 	return r.saturate(s, 256, func(ctx context.Context, random *rand.Rand) error {
 		_, err := retitle(ctx, random.IntN(len(hot)))
 		return err
-	}), nil
+	})
 }

@@ -21,16 +21,16 @@ import (
 // scripted returns a scenario whose sides give those values in turn, and notes the order of events.
 func scripted(order *[]string, ours, baseline []float64, check error) scenario {
 	play := func(name string, values []float64) side {
-		return func(context.Context) (sample, error) {
+		return func(context.Context) sample {
 			s := sample{value: values[0], p99: time.Duration(values[0]) * time.Millisecond, peak: uint64(values[0]) << 20}
 			*order, values = append(*order, name), values[1:]
-			return s, nil
+			return s
 		}
 	}
-	return scenario{name: "scripted", unit: "ops/s", target: 5, prepare: func(_ context.Context, r *run) (side, side, error) {
+	return scenario{name: "scripted", unit: "ops/s", target: 5, prepare: func(_ context.Context, r *run) (side, side) {
 		r.cleanup(func(context.Context) error { *order = append(*order, "cleanup"); return nil })
-		r.afterwards(func(context.Context) error { *order = append(*order, "check"); return check })
-		return play("ours", ours), play("baseline", baseline), nil
+		r.afterwards(func() { *order = append(*order, "check"); ok(check) })
+		return play("ours", ours), play("baseline", baseline)
 	}}
 }
 
@@ -88,13 +88,13 @@ func TestPercentiles(t *testing.T) {
 func TestFixedRateChargesAStallToTheCallsBehindIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stall := 800 * time.Millisecond
-		s, err := new(run).fixedRate(t.Context(), 1, 10, time.Second, func(context.Context, *rand.Rand) error {
+		s := new(run).fixedRate(t.Context(), 1, 10, time.Second, func(context.Context, *rand.Rand) error {
 			time.Sleep(stall)
 			stall = 0
 			return nil
 		})
-		if err != nil || s.ops != 10 || s.p50 != 300*time.Millisecond || s.longest != 800*time.Millisecond {
-			t.Errorf("got %+v, %v", s, err)
+		if s.ops != 10 || s.p50 != 300*time.Millisecond || s.longest != 800*time.Millisecond {
+			t.Errorf("got %+v", s)
 		}
 	})
 }

@@ -52,7 +52,10 @@ func scenarioNames() []string { return slices.Sorted(maps.Keys(scenarios)) }
 
 func main() {
 	if name := os.Getenv(programVar); name != "" {
-		runProgram(name)
+		if err := attempt(func() { runProgram(name) }); err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+			os.Exit(1)
+		}
 		return
 	}
 	debug.SetGCPercent(400) // The callers share the machine with what they measure.

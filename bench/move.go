@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -25,186 +23,129 @@ func init() {
 	register(scenario{name: "move-pause", unit: "ms", target: 0.5, lowerIsBetter: true, prepare: prepareMovePause})
 }
 
+// leastPause is the least that the baseline of a pause counts as.
+const leastPause = 50 * time.Millisecond
+
 // prepareMoveCopy times the copying alone, from the request on, since a dump verifies
 // nothing. The whole move, with its comparison and cut-over, is an extra.
-func prepareMoveCopy(ctx context.Context, r *run) (ours, baseline side, err error) {
+func prepareMoveCopy(ctx context.Context, r *run) (ours, baseline side) {
 	for _, tool := range []string{"mysqldump", "mysql"} {
 		if _, err := exec.LookPath(tool); err != nil {
-			return nil, nil, fmt.Errorf("put MySQL's client programs on PATH: %w", err)
+			ok(fmt.Errorf("put MySQL's client programs on PATH: %w", err))
 		}
 	}
-	g, err := r.startGaojian(ctx, setup{Flags: []string{"--shards", "1"}, NoProjectors: true})
-	if err != nil {
-		return nil, nil, err
-	}
+	g := r.startGaojian(ctx, setup{Flags: []string{"--shards", "1"}, NoProjectors: true})
 	archives := sized(r, 60_000, 10_000)
-	if err := g.load(ctx, r.corpus.rows(archives)); err != nil {
-		return nil, nil, err
-	}
-	r.afterwards(func(context.Context) error { return g.holds(archives) })
-	store, err := sqldb.ParseURL(string(g.Store))
-	if err != nil {
-		return nil, nil, err
-	}
-	shards := apiv1.NewShardServiceClient(g.conn)
+	g.load(ctx, r.corpus.rows(archives))
+	r.afterwards(func() { g.holds(archives) })
 
-	ours = func(ctx context.Context) (sample, error) {
-		target, err := r.newDatabaseOn(ctx, testenv.MySQL2Var)
-		if err != nil {
-			return sample{}, err
-		}
-		ctx = g.as(ctx, auth.Admin)
-		measured, err := g.measure(ctx, func() (sample, error) {
+	ours = func(ctx context.Context) sample {
+		target := r.newDatabaseOn(ctx, testenv.MySQL2Var)
+		measured := g.measure(ctx, func() sample {
 			began := time.Now()
-			if _, err := shards.MoveShard(ctx, &apiv1.MoveShardRequest{To: string(target), Cutover: true}); err != nil {
-				return sample{}, err
-			}
-			err := g.awaitMove(ctx, func(phase string) bool { return phase != "" && phase != migrations.PhaseCopying })
+			g.startMove(ctx, target)
+			ok(g.awaitMove(ctx, func(phase string) bool { return phase != "" && phase != migrations.PhaseCopying }))
 			s := rateOf(archives, time.Since(began))
-			err = errors.Join(err, g.awaitMove(ctx, nil))
+			ok(g.awaitMove(ctx, nil))
 			s.extra = map[string]float64{"whole_move_archives_per_s": rateOf(archives, time.Since(began)).value}
-			return s, err
+			return s
 		})
-		if err != nil {
-			return measured, err
-		}
-		if _, err := shards.RollBackShard(ctx, new(apiv1.RollBackShardRequest)); err != nil {
-			return measured, err
-		}
-		return measured, g.awaitMove(ctx, nil)
+		ok(g.moveBack(ctx))
+		return measured
 	}
-	baseline = func(ctx context.Context) (sample, error) {
-		target, err := r.newDatabaseOn(ctx, testenv.MySQL2Var)
-		if err != nil {
-			return sample{}, err
-		}
-		to, err := sqldb.ParseURL(string(target))
-		if err != nil {
-			return sample{}, err
-		}
-		began := time.Now()
-		err = pipeDump(ctx, store.Sibling("shard_0"), to)
-		return rateOf(archives, time.Since(began)), err
+	return ours, r.dumping(g.Store.url().Sibling("shard_0"), testenv.MySQL2Var, archives)
+}
+
+// startMove begins a move of shard 0 that cuts over by itself.
+func (g *gaojian) startMove(ctx context.Context, to database) {
+	must(apiv1.NewShardServiceClient(g.conn).MoveShard(g.as(ctx, auth.Admin), &apiv1.MoveShardRequest{To: string(to), Cutover: true}))
+}
+
+// moveBack returns once shard 0 is on the copy that it last left.
+func (g *gaojian) moveBack(ctx context.Context) error {
+	if _, err := apiv1.NewShardServiceClient(g.conn).RollBackShard(g.as(ctx, auth.Admin), new(apiv1.RollBackShardRequest)); err != nil {
+		return err
 	}
-	return ours, baseline, nil
+	return g.awaitMove(ctx, nil)
 }
 
 // awaitMove waits until shard 0's job is done or, if enough is not nil, that accepts its phase.
 func (g *gaojian) awaitMove(ctx context.Context, enough func(phase string) bool) error {
-	for {
-		j, err := apiv1.NewJobServiceClient(g.conn).GetJob(ctx, &apiv1.GetJobRequest{Name: string(migrations.JobName(0))})
-		switch {
-		case err != nil:
-			return err
-		case j.GetStatus() == apiv1.JobStatus_JOB_STATUS_FAILED:
-			return errors.New(j.GetProblem())
-		case j.GetStatus() == apiv1.JobStatus_JOB_STATUS_DONE, enough != nil && enough(j.GetPhase()):
-			return nil
+	return poll(ctx, 20*time.Millisecond, func() (bool, error) {
+		j, err := apiv1.NewJobServiceClient(g.conn).GetJob(g.as(ctx, auth.Admin), &apiv1.GetJobRequest{Name: string(migrations.JobName(0))})
+		if j.GetStatus() == apiv1.JobStatus_JOB_STATUS_FAILED {
+			return false, errors.New(j.GetProblem())
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
-		}
+		return j.GetStatus() == apiv1.JobStatus_JOB_STATUS_DONE || enough != nil && enough(j.GetPhase()), err
+	})
+}
+
+// dumping is the baseline of a copy: mysqldump piped into a new database, on the server that a variable names.
+func (r *run) dumping(from sqldb.URL, variable string, archives int) side {
+	return func(ctx context.Context) sample {
+		to := r.newDatabaseOn(ctx, variable).url()
+		return timed(archives, func() { pipeDump(ctx, from, to) })
 	}
 }
 
-func pipeDump(ctx context.Context, from, to sqldb.URL) error {
-	dump, dumpErr := mysqlTool(ctx, "mysqldump", from, "--single-transaction", "--set-gtid-purged=OFF", "--no-tablespaces")
-	load, loadErr := mysqlTool(ctx, "mysql", to, "--binary-mode")
-	if err := errors.Join(dumpErr, loadErr); err != nil {
-		return err
-	}
-	pipe, err := dump.StdoutPipe()
-	if err != nil {
-		return err
-	}
+func pipeDump(ctx context.Context, from, to sqldb.URL) {
+	dump := mysqlTool(ctx, "mysqldump", from, "--single-transaction", "--set-gtid-purged=OFF", "--no-tablespaces")
+	load := mysqlTool(ctx, "mysql", to, "--binary-mode")
+	pipe := must(dump.StdoutPipe())
 	var complaints [2]bytes.Buffer
 	load.Stdin, dump.Stderr, load.Stderr = pipe, &complaints[0], &complaints[1]
-	if err := dump.Start(); err != nil {
-		return err
-	}
+	ok(dump.Start())
 	if err := errors.Join(load.Run(), pipe.Close(), dump.Wait()); err != nil {
-		return fmt.Errorf("%w: %s%s", err, &complaints[0], &complaints[1])
+		ok(fmt.Errorf("%w: %s%s", err, &complaints[0], &complaints[1]))
 	}
-	return nil
 }
 
-func mysqlTool(ctx context.Context, name string, u sqldb.URL, flags ...string) (*exec.Cmd, error) {
-	config, err := u.MySQLConfig()
-	if err != nil {
-		return nil, err
-	}
+func mysqlTool(ctx context.Context, name string, u sqldb.URL, flags ...string) *exec.Cmd {
+	config := must(u.MySQLConfig())
 	host, port, err := net.SplitHostPort(config.Addr)
+	ok(err)
 	flags = append([]string{"--no-defaults", "--protocol=tcp", "--ssl-mode=DISABLED", "--get-server-public-key", "--host", host, "--port", port, "--user", config.User}, flags...)
 	cmd := exec.CommandContext(ctx, name, append(flags, config.DBName)...)
 	cmd.Env = append(os.Environ(), "MYSQL_PWD="+config.Passwd)
-	return cmd, err
+	return cmd
 }
 
 // prepareMovePause moves one of the eight shards back and forth between two servers.
-func prepareMovePause(ctx context.Context, r *run) (ours, baseline side, err error) {
-	const (
-		callers = 256
-		floor   = 50 * time.Millisecond
-	)
-	target, err := r.newDatabaseOn(ctx, testenv.MySQL2Var) // first, so that it outlasts the server
-	if err != nil {
-		return nil, nil, err
-	}
-	g, err := r.startGaojian(ctx, setup{NoProjectors: true})
-	if err != nil {
-		return nil, nil, err
-	}
-	shards, admin := apiv1.NewShardServiceClient(g.conn), g.as(ctx, auth.Admin)
-	if _, err := shards.MoveShard(admin, &apiv1.MoveShardRequest{To: string(target), Cutover: true}); err != nil {
-		return nil, nil, err
-	}
-	if err := g.awaitMove(admin, nil); err != nil {
-		return nil, nil, err
-	}
-	var acknowledged atomic.Int64
-	r.afterwards(func(context.Context) error { return g.holds(int(acknowledged.Load())) })
-	submit := submits(g.process, &acknowledged)
-	capacity, err := r.closedLoop(ctx, callers, 2*time.Second, submit)
-	if err != nil {
-		return nil, nil, err
-	}
-	rate := capacity.value / 2
-	r.logf("writing %s a second", figure(rate))
+func prepareMovePause(ctx context.Context, r *run) (ours, baseline side) {
+	const callers = 256
+	target := r.newDatabaseOn(ctx, testenv.MySQL2Var) // first, so that it outlasts the server
+	g := r.startGaojian(ctx, setup{NoProjectors: true})
+	g.startMove(ctx, target)
+	ok(g.awaitMove(ctx, nil))
 
-	// longest returns the longest write while work runs.
-	longest := func(ctx context.Context, work func() error) (s sample, err error) {
-		var (
-			working errgroup.Group
-			done    atomic.Bool
-			calls   atomic.Int64
-		)
-		began := time.Now()
-		working.Go(func() error { defer done.Store(true); return work() })
-		s, err = r.drive(ctx, 4*callers, submit, func() (time.Time, bool) {
-			return began.Add(time.Duration(float64(calls.Add(1)-1) / rate * float64(time.Second))), !done.Load()
-		})
+	submit := submits(g.process, g.countSubmits(0))
+	rate := r.closedLoop(ctx, callers, 2*time.Second, submit).value / 2
+	r.logf("writing %s a second", figure(rate))
+	longestWrite := func(ctx context.Context, during func() error) (s sample) {
+		ok(meanwhile(during, func(over *atomic.Bool) (err error) {
+			s, err = r.drive(ctx, 4*callers, submit, atRate(rate, func(time.Duration) bool { return !over.Load() }))
+			return err
+		}))
 		s.value = milliseconds(s.longest)
-		return s, errors.Join(err, working.Wait())
+		return s
 	}
 	var length time.Duration // of the last round of cut-overs; ours goes first
-	ours = func(ctx context.Context) (sample, error) {
-		return longest(ctx, func() error {
-			defer func(began time.Time) { length = time.Since(began) }(time.Now())
+	ours = func(ctx context.Context) sample {
+		return longestWrite(ctx, func() error {
+			began := time.Now()
 			for range sized(r, 10, 3) {
-				if _, err := shards.RollBackShard(admin, new(apiv1.RollBackShardRequest)); err != nil {
-					return err
-				}
-				if err := g.awaitMove(admin, nil); err != nil {
+				if err := g.moveBack(ctx); err != nil {
 					return err
 				}
 			}
+			length = time.Since(began)
 			return nil
 		})
 	}
-	baseline = func(ctx context.Context) (sample, error) {
-		s, err := longest(ctx, func() error { return sleep(ctx, length) })
-		s.value = max(s.value, milliseconds(floor))
-		return s, err
+	baseline = func(ctx context.Context) sample {
+		s := longestWrite(ctx, func() error { return sleep(ctx, length) })
+		s.value = max(s.value, milliseconds(leastPause))
+		return s
 	}
-	return ours, baseline, nil
+	return ours, baseline
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -19,48 +18,51 @@ import (
 )
 
 // engine returns the value of a variable that names a server, such as testenv.SearchVar.
-func engine(variable string) (string, error) {
-	if value := os.Getenv(variable); value != "" {
-		return value, nil
+func engine(variable string) string {
+	value := os.Getenv(variable)
+	if value == "" {
+		ok(fmt.Errorf("%s is not set; start the engines as docs/development.md says", variable))
 	}
-	return "", fmt.Errorf("%s is not set; start the engines as docs/development.md says", variable)
+	return value
+}
+
+// parseEngine keeps the address, which may have a password, out of its error.
+func parseEngine(variable, address string) *url.URL {
+	u, err := url.Parse(address)
+	if err != nil {
+		ok(fmt.Errorf("%s is not a URL", variable))
+	}
+	return u
 }
 
 // database is a MySQL database's URL, with its password.
 type database string
 
+func (d database) url() sqldb.URL { return must(sqldb.ParseURL(string(d))) }
+
 // newDatabase makes an empty database on the first test server.
-func (r *run) newDatabase(ctx context.Context) (database, error) {
+func (r *run) newDatabase(ctx context.Context) database {
 	return r.newDatabaseOn(ctx, testenv.MySQLVar)
 }
 
 // newDatabaseOn makes an empty database. It and its siblings are dropped when the run ends.
-func (r *run) newDatabaseOn(ctx context.Context, variable string) (database, error) {
-	address, err := engine(variable)
-	if err != nil {
-		return "", err
-	}
-	server, err := url.Parse(address)
-	if err != nil {
-		return "", fmt.Errorf("%s is not a URL", variable)
-	}
+func (r *run) newDatabaseOn(ctx context.Context, variable string) database {
+	server := parseEngine(variable, engine(variable))
 	named := func(name string) database {
 		server.Path = "/" + name
 		return database(server.String())
 	}
-	catalog, err := named("information_schema").open(2)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", variable, err)
-	}
+	catalog := named("information_schema").open(2)
+	r.closeAtEnd(catalog)
 	name := "bench" + strings.ToLower(rand.Text()[:12])
 	if _, err := catalog.ExecContext(ctx, "CREATE DATABASE "+name+" CHARACTER SET utf8mb4"); err != nil {
-		return "", errors.Join(fmt.Errorf("%s: %w", variable, err), catalog.Close())
+		ok(fmt.Errorf("%s: %w", variable, err))
 	}
-	r.cleanup(func(ctx context.Context) error { return errors.Join(dropAll(ctx, catalog, name), catalog.Close()) })
+	r.cleanup(func(ctx context.Context) error { return dropAll(ctx, catalog, name) })
 	if variable == testenv.MySQLVar {
 		r.mysqlPID = localPID(ctx, catalog)
 	}
-	return named(name), nil
+	return named(name)
 }
 
 // localPID returns the server's process id, or zero if that cannot be read here.
@@ -73,13 +75,12 @@ func localPID(ctx context.Context, db *sql.DB) int {
 }
 
 // measureMySQL adds to work's sample the CPU time that MySQL took meanwhile.
-func (r *run) measureMySQL(work func() (sample, error)) (sample, error) {
+func (r *run) measureMySQL(work func() sample) sample {
 	before, _ := usage(r.mysqlPID)
-	measured, err := work()
-	if after, _ := usage(r.mysqlPID); measured.ops > 0 {
-		measured.mysqlCPU = (after - before) / time.Duration(measured.ops)
-	}
-	return measured, err
+	measured := work()
+	after, _ := usage(r.mysqlPID)
+	measured.mysqlCPU = measured.perOp(after - before)
+	return measured
 }
 
 func dropAll(ctx context.Context, catalog *sql.DB, prefix string) error {
@@ -98,22 +99,11 @@ func dropAll(ctx context.Context, catalog *sql.DB, prefix string) error {
 }
 
 // open returns a pool that keeps its connections, and spends no round trip on preparing a statement.
-func (d database) open(connections int) (*sql.DB, error) {
-	u, err := sqldb.ParseURL(string(d))
-	if err != nil {
-		return nil, err
-	}
-	config, err := u.MySQLConfig()
-	if err != nil {
-		return nil, err
-	}
+func (d database) open(connections int) *sql.DB {
+	config := must(d.url().MySQLConfig())
 	config.InterpolateParams, config.ReadTimeout, config.WriteTimeout = true, 0, 0
-	connector, err := mysql.NewConnector(config)
-	if err != nil {
-		return nil, err
-	}
-	db := sql.OpenDB(connector)
+	db := sql.OpenDB(must(mysql.NewConnector(config)))
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	return db, nil
+	return db
 }

@@ -18,24 +18,14 @@ func init() {
 
 const publicCallers = 256
 
-func preparePublicGets(ctx context.Context, r *run) (ours, baseline side, err error) {
+func preparePublicGets(ctx context.Context, r *run) (ours, baseline side) {
 	archives := cmp.Or(r.Archives, sized(r, 1_000_000, 20_000))
-	g, typical, err := r.startFilled(ctx, r.corpus, archives)
-	if err != nil {
-		return nil, nil, err
-	}
-	encoded, err := proto.Marshal(typical)
-	if err != nil {
-		return nil, nil, err
-	}
-	limit, err := readyProgram.start(ctx, r, encoded)
-	if err != nil {
-		return nil, nil, err
-	}
+	g, typical := r.startFilled(ctx, r.corpus, archives)
+	limit := readyProgram.start(ctx, r, must(proto.Marshal(typical)))
 	popular := newZipf(archives)
-	_, err = r.repeat(ctx, publicCallers, archives/2, publicGets(g.process, r.corpus, popular)) // fills the cache
-	return r.saturate(g.process, publicCallers, publicGets(g.process, r.corpus, popular)),
-		r.saturate(limit, publicCallers, publicGets(limit, r.corpus, popular)), err
+	gets := publicGets(g.process, r.corpus, popular)
+	r.repeat(ctx, publicCallers, archives/2, gets) // fills the cache
+	return r.saturate(g.process, publicCallers, gets), r.saturate(limit, publicCallers, publicGets(limit, r.corpus, popular))
 }
 
 func publicGets(s *process, c corpus, popular zipf) operation {
@@ -47,38 +37,27 @@ func publicGets(s *process, c corpus, popular zipf) operation {
 
 // startFilled starts our server on archives that its read models have caught up
 // with, and a cache that holds a tenth of them. It also returns a sample as viewers get it.
-func (r *run) startFilled(ctx context.Context, c corpus, archives int) (*gaojian, *apiv1.BatchGetPublicArchivesResponse, error) {
-	g, err := r.startGaojian(ctx, setup{})
-	if err != nil {
-		return nil, nil, err
-	}
+func (r *run) startFilled(ctx context.Context, c corpus, archives int) (*gaojian, *apiv1.BatchGetPublicArchivesResponse) {
+	g := r.startGaojian(ctx, setup{})
 	r.logf("loading %d archives", archives)
-	if err := g.load(ctx, c.rows(archives)); err != nil {
-		return nil, nil, err
-	}
-	if err := g.catchUp(ctx); err != nil {
-		return nil, nil, err
-	}
+	g.load(ctx, c.rows(archives))
+	g.do(ctx, catchUp)
 	req := new(apiv1.BatchGetPublicArchivesRequest)
 	for i := range 100 {
 		req.Ids = append(req.Ids, c.id(i))
 	}
-	typical, err := apiv1.NewPublicServiceClient(g.conn).BatchGetPublicArchives(ctx, req)
-	if err != nil {
-		return nil, nil, err
-	}
+	typical := must(apiv1.NewPublicServiceClient(g.conn).BatchGetPublicArchives(ctx, req))
 	const overhead = 600 // what the cache charges an entry beyond its encoding
 	entry := proto.Size(typical)/len(req.GetIds()) + overhead
 	g.Flags = []string{fmt.Sprint("--cache-mib=", max(1, archives/10*entry>>20))}
-	return g, typical, g.restart(ctx)
+	g.restart(ctx)
+	return g, typical
 }
 
 // readyProgram is the limit of the front: it looks nothing up.
 var readyProgram = newProgram("ready", func(ctx context.Context, h host, encoded []byte) error {
 	var typical apiv1.BatchGetPublicArchivesResponse
-	if err := proto.Unmarshal(encoded, &typical); err != nil {
-		return err
-	}
+	ok(proto.Unmarshal(encoded, &typical))
 	service := api.Public(nil)
 	service.Impl = readyArchives{ready: typical.GetArchives()}
 	return h.serve(ctx, service)

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	es "github.com/olivere/elastic/v7"
-	"golang.org/x/sync/errgroup"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
@@ -28,62 +27,38 @@ func init() {
 const rebuildShards = 8
 
 // Each archive has one event, which is the baseline's best case.
-func prepareRebuilds(ctx context.Context, r *run) (ours, baseline side, err error) {
+func prepareRebuilds(ctx context.Context, r *run) (ours, baseline side) {
 	archives := cmp.Or(r.Archives, sized(r, 200_000, 10_000))
-	g, cluster, err := r.startSearching(ctx, archives, rebuildShards)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := g.quiet(ctx); err != nil {
-		return nil, nil, err
-	}
-	ctl, err := r.openControl(ctx, g.Store)
-	if err != nil {
-		return nil, nil, err
-	}
-	store, err := dbproxy.Open(ctx, ctl, slog.New(slog.DiscardHandler), nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	r.cleanup(func(context.Context) error { return store.Close() })
+	g, cluster := r.startSearching(ctx, archives, rebuildShards)
+	g.do(ctx, quiet)
+	store := must(dbproxy.Open(ctx, r.openControl(ctx, g.Store), slog.New(slog.DiscardHandler), nil))
+	r.closeAtEnd(store)
 
-	ours = func(ctx context.Context) (sample, error) {
-		return g.measure(ctx, func() (sample, error) { return rebuildList(ctx, g, archives) })
-	}
-	baseline = func(ctx context.Context) (sample, error) {
-		index, err := cluster.newIndex(ctx, r, rebuildShards, true)
-		if err != nil {
-			return sample{}, err
-		}
-		var (
-			projected atomic.Int64
-			shards    errgroup.Group
-		)
+	ours = g.measuring(func(ctx context.Context) sample {
+		return timed(archives, func() { rebuildList(g.as(ctx, auth.Admin), g, archives) })
+	})
+	baseline = func(ctx context.Context) sample {
+		index := cluster.newIndex(ctx, r, rebuildShards, true)
+		var projected atomic.Int64
 		began := time.Now()
-		for _, shard := range store.Shards() {
-			shards.Go(func() error {
-				return projectSingly(ctx, shard, cluster.Client, index, began.Add(sized(r, 8*time.Second, 2*time.Second)), &projected)
-			})
-		}
-		err = shards.Wait()
-		return rateOf(int(projected.Load()), time.Since(began)), err
+		ok(store.OnEach(func(shard *dbproxy.Shard) error {
+			return projectSingly(ctx, shard, cluster.Client, index, began.Add(sized(r, 8*time.Second, 2*time.Second)), &projected)
+		}))
+		return rateOf(int(projected.Load()), time.Since(began))
 	}
-	return ours, baseline, nil
+	return ours, baseline
 }
 
-// rebuildList stops the clock when readers have the new index.
-func rebuildList(ctx context.Context, g *gaojian, archives int) (sample, error) {
-	ctx, began := g.as(ctx, auth.Admin), time.Now()
-	j, err := apiv1.NewReadModelServiceClient(g.conn).Rebuild(ctx, &apiv1.RebuildRequest{Model: string(projections.List)})
-	for err == nil && j.GetStatus() == apiv1.JobStatus_JOB_STATUS_RUNNING {
-		if err = sleep(ctx, 50*time.Millisecond); err == nil {
-			j, err = apiv1.NewJobServiceClient(g.conn).GetJob(ctx, &apiv1.GetJobRequest{Name: j.GetName()})
-		}
+// rebuildList returns when readers have the new index.
+func rebuildList(ctx context.Context, g *gaojian, archives int) {
+	j := must(apiv1.NewReadModelServiceClient(g.conn).Rebuild(ctx, &apiv1.RebuildRequest{Model: string(projections.List)}))
+	for j.GetStatus() == apiv1.JobStatus_JOB_STATUS_RUNNING {
+		ok(sleep(ctx, 50*time.Millisecond))
+		j = must(apiv1.NewJobServiceClient(g.conn).GetJob(ctx, &apiv1.GetJobRequest{Name: j.GetName()}))
 	}
-	if err == nil && (j.GetStatus() != apiv1.JobStatus_JOB_STATUS_DONE || j.GetDone() != int64(archives)) {
-		err = fmt.Errorf("the rebuild of %d archives ended as %v", archives, j)
+	if j.GetStatus() != apiv1.JobStatus_JOB_STATUS_DONE || j.GetDone() != int64(archives) {
+		ok(fmt.Errorf("the rebuild of %d archives ended as %v", archives, j))
 	}
-	return rateOf(archives, time.Since(began)), err
 }
 
 // projectSingly replays a shard's log until a time, with one read and one index request for each event. It keeps no checkpoint.

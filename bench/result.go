@@ -23,6 +23,14 @@ type sample struct {
 	extra    map[string]float64
 }
 
+// perOp shares a time among the sample's operations.
+func (s sample) perOp(total time.Duration) time.Duration {
+	if s.ops == 0 {
+		return 0
+	}
+	return total / time.Duration(s.ops)
+}
+
 // result is a scenario's medians.
 type result struct {
 	Scenario       string  `json:"scenario"`

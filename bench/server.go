@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,53 +36,31 @@ type process struct {
 }
 
 // start runs the program, in a data directory of its own, until the run ends.
-func (p program[Settings]) start(ctx context.Context, r *run, settings Settings) (_ *process, err error) {
-	s := &process{run: r, program: p.name, tokens: map[auth.Role]string{}}
-	if s.dataDir, err = r.tempDir(); err != nil {
-		return nil, err
-	}
-	if s.keyring, err = auth.OpenKeyring(s.dataDir); err != nil {
-		return nil, err
-	}
-	for _, role := range []auth.Role{auth.Gateway, auth.Reviewer, auth.Admin} {
-		if s.tokens[role], err = s.keyring.Issue(auth.Principal{Role: role}, 24*time.Hour); err != nil {
-			return nil, err
-		}
+func (p program[Settings]) start(ctx context.Context, r *run, settings Settings) *process {
+	s := &process{run: r, program: p.name, dataDir: r.tempDir(), tokens: map[auth.Role]string{}}
+	s.keyring = must(auth.OpenKeyring(s.dataDir))
+	for _, role := range []auth.Role{auth.Gateway, auth.Reviewer, auth.Service, auth.Admin} {
+		s.tokens[role] = must(s.keyring.Issue(auth.Principal{Role: role}, 24*time.Hour))
 	}
 	r.cleanup(func(context.Context) error { return s.stop() })
-	return s, p.restart(ctx, s, settings)
+	p.restart(ctx, s, settings)
+	return s
 }
 
 // restart gives a server a new process, on the same data directory.
-func (p program[Settings]) restart(ctx context.Context, s *process, settings Settings) error {
-	if err := s.stop(); err != nil {
-		return err
-	}
-	encoded, err := json.Marshal(settings)
-	if err != nil {
-		return err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), self)
+func (p program[Settings]) restart(ctx context.Context, s *process, settings Settings) {
+	ok(s.stop())
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), must(os.Executable()))
 	cmd.Env, cmd.Stderr = append(os.Environ(), programVar+"="+p.name), os.Stderr
-	input, inErr := cmd.StdinPipe()
-	output, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
-		return err
-	}
+	input, output := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
+	ok(cmd.Start())
 	s.cmd, s.input = cmd, input
 	profile := filepath.Join(s.run.CPUProfile, s.run.name+"-"+p.name)
-	if err := json.NewEncoder(input).Encode(orders{DataDir: s.dataDir, Profile: profile, Settings: encoded}); err != nil {
-		return err
-	}
+	ok(json.NewEncoder(input).Encode(host{DataDir: s.dataDir, Profile: profile, Settings: must(json.Marshal(settings))}))
 	if err := json.NewDecoder(output).Decode(&s.address); err != nil {
-		return fmt.Errorf("%s did not start: %w", p.name, err)
+		ok(fmt.Errorf("%s did not start: %w", p.name, err))
 	}
-	s.conn, err = client.Dial(s.address.GRPC, client.Options{})
-	return err
+	s.conn = must(client.Dial(s.address.GRPC, client.Options{}))
 }
 
 func (s *process) stop() error {
@@ -98,7 +75,7 @@ func (s *process) stop() error {
 	return err
 }
 
-// as returns a context whose calls are a reviewer's or an admin's.
+// as returns a context whose calls are made in a role.
 func (s *process) as(ctx context.Context, role auth.Role) context.Context {
 	return client.WithToken(ctx, s.tokens[role])
 }
@@ -116,39 +93,45 @@ func (s *process) submit(ctx context.Context) (*apiv1.ArchiveChange, error) {
 	return s.archives().SubmitArchive(s.asCreator(ctx, mid), req)
 }
 
-// do takes an action inside the server's process.
-func (s *process) do(ctx context.Context, action, argument string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.address.URL()+"/bench/"+action+"?argument="+url.QueryEscape(argument), nil)
-	if err != nil {
-		return err
+// list returns the first page of a creator's list.
+func (s *process) list(ctx context.Context, mid int64) (*apiv1.ListArchivesResponse, error) {
+	return apiv1.NewListServiceClient(s.conn).ListArchives(s.as(ctx, auth.Admin), &apiv1.ListArchivesRequest{Mid: mid})
+}
+
+// do takes actions inside the server's process, one after another.
+func (s *process) do(ctx context.Context, actions ...action) {
+	for _, action := range actions {
+		req := must(http.NewRequestWithContext(ctx, http.MethodPost, s.address.URL()+"/bench/"+string(action), nil))
+		resp, err := http.DefaultClient.Do(req)
+		ok(err)
+		cause := must(io.ReadAll(resp.Body))
+		ok(resp.Body.Close())
+		if resp.StatusCode != http.StatusOK {
+			ok(fmt.Errorf("%s: %s", action, cause))
+		}
 	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		cause, _ := io.ReadAll(resp.Body)
-		return fmt.Errorf("%s: %s", action, cause)
-	}
-	return nil
 }
 
 // measure adds to work's sample what the work cost the server, and profiles it if asked to.
-func (s *process) measure(ctx context.Context, work func() (sample, error)) (_ sample, err error) {
-	if dir := s.run.CPUProfile; dir != "" {
-		if err := errors.Join(os.MkdirAll(dir, 0o750), s.do(ctx, "start-profile", "")); err != nil {
-			return sample{}, err
-		}
-		defer func() { err = errors.Join(err, s.do(ctx, "stop-profile", "")) }()
+func (s *process) measure(ctx context.Context, work func() sample) sample {
+	profiles := s.run.CPUProfile
+	if profiles != "" {
+		ok(os.MkdirAll(profiles, 0o750))
+		s.do(ctx, startProfile)
 	}
 	before, _ := usage(s.cmd.Process.Pid)
-	measured, err := s.run.measureMySQL(work)
+	measured := s.run.measureMySQL(work)
 	after, peak := usage(s.cmd.Process.Pid)
-	if measured.peak = peak; measured.ops > 0 {
-		measured.cpu = (after - before) / time.Duration(measured.ops)
+	measured.cpu, measured.peak = measured.perOp(after-before), peak
+	if profiles != "" {
+		s.do(ctx, stopProfile)
 	}
-	return measured, err
+	return measured
+}
+
+// measuring returns a side that is measured as a whole.
+func (s *process) measuring(round side) side {
+	return func(ctx context.Context) sample { return s.measure(ctx, func() sample { return round(ctx) }) }
 }
 
 // usage returns a process's CPU time and its most resident bytes, or zeros on a system without /proc.
