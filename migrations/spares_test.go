@@ -54,9 +54,6 @@ func TestPurgesReachAnOldCopy(t *testing.T) {
 	t.Parallel()
 	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
 		in, old := withOldCopy(t, store)
-		execute(t, old, "ALTER TABLE totals DROP COLUMN changed")
-		execute(t, old, "UPDATE schema_versions SET version = 1, oldest = 0")
-
 		in.record(1, eventlog.TypePurge) // while no purger runs
 		purger := in.purger()
 		purger.round(t.Context())

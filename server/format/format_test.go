@@ -7,6 +7,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -30,6 +34,9 @@ const (
 	listFile   = "archives.json"
 	creator    = 7
 )
+
+// forever outlasts the years for which a fixture is kept.
+const forever = 100 * 365 * 24 * time.Hour
 
 func TestEveryEarlierStoreAndBackupOpens(t *testing.T) {
 	fixtures, err := filepath.Glob("testdata/*.zip")
@@ -65,18 +72,29 @@ func unpack(t *testing.T, fixture string) (dir string, archives []*apiv1.Archive
 	return dir, list.GetArchives()
 }
 
-// holds compares the fields that the earlier version had, and then changes each archive.
+// hasFieldsOf compares the fields that the earlier version had.
+func hasFieldsOf(t *testing.T, got, want *apiv1.Archive) {
+	t.Helper()
+	want.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if now := got.ProtoReflect().Get(field); !now.Equal(value) {
+			t.Errorf("%s: %s is %v, and was %v", want.GetTitle(), field.Name(), now, value)
+		}
+		return true
+	})
+}
+
+// holds checks that each archive is as it was, is indexed by its owner and can be changed, and that the store then verifies.
 func holds(t *testing.T, s *servertest.Server, archives []*apiv1.Archive) {
 	t.Helper()
+	owned, err := dbproxy.Gather(s.Store, func(shard *dbproxy.Shard) ([]idgen.AID, error) {
+		return command.Archives(shard).OwnedBy(t.Context(), creator, 0, 1000)
+	})
+	testenv.OK(t, err)
 	for _, want := range archives {
+		testenv.Equal(t, want.GetTitle()+" is found by its owner", slices.Contains(owned, idgen.AID(want.GetAid())), true)
 		got, err := s.Archives.GetArchive(s.Creator(creator), &apiv1.GetArchiveRequest{Id: want.GetBvid()})
 		testenv.OK(t, err)
-		want.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-			if now := got.ProtoReflect().Get(field); !now.Equal(value) {
-				t.Errorf("%s: %s is %v, and was %v", want.GetTitle(), field.Name(), now, value)
-			}
-			return true
-		})
+		hasFieldsOf(t, got, want)
 		_, err = s.Archives.LockArchive(s.As(auth.Admin), &apiv1.LockArchiveRequest{Id: want.GetBvid()})
 		testenv.OK(t, err)
 	}
@@ -90,8 +108,7 @@ func TestWriteAFixture(t *testing.T) {
 	}
 	flows := filepath.Join(t.TempDir(), "flows.yaml")
 	testenv.OK(t, os.WriteFile(flows, []byte("flows: [{name: f, categories: [9], steps: [{name: probe, per: part}, {name: review}]}]"), 0o600))
-	// No timer may fire in the years for which the fixture is kept.
-	s := servertest.Start(t, sqldb.URL{}, func(c *server.Config) { c.Shards, c.Flows, c.TrashLife = 2, flows, 100*365*24*time.Hour })
+	s := servertest.Start(t, sqldb.URL{}, func(c *server.Config) { c.Shards, c.Flows, c.TrashLife = 2, flows, forever })
 	fill(t, s)
 	s.Verify()
 
@@ -125,8 +142,8 @@ func fill(t *testing.T, s *servertest.Server) {
 		return change.GetArchive().GetBvid()
 	}
 	then := func(id string, commands ...[]string) {
-		for _, command := range commands {
-			s.CLI(append([]string{"archive", command[0], id}, command[1:]...)...)
+		for _, args := range commands {
+			s.CLI(append([]string{"archive", args[0], id}, args[1:]...)...)
 		}
 	}
 	approve, remove := []string{"approve", "--revision=1"}, []string{"delete"}

@@ -55,30 +55,25 @@ func TestAnEmbeddedStoreIsNotUpgradedUnderAnOlderProgram(t *testing.T) {
 	testenv.Equal(t, "the refusal", fault.From(err).Reason, "INSTANCES_RUNNING")
 }
 
-func TestAMySQLStoreOfTheFirstFormatIsUpgraded(t *testing.T) {
+func TestAMySQLStoreIsUpgradedOnlyOnceOlderProgramsHaveStopped(t *testing.T) {
+	t.Parallel()
+	r := loadReleased(t, testenv.MySQL(t))
+	stop := attend(t, r.store)
+	refused := r.run(t, "schema", "apply")
+	stop()
+	testenv.Equal(t, "refused with "+refused.Stderr, strings.Contains(refused.Stderr, "stop every instance"), true)
+	testenv.Equal(t, "the status before", r.run(t, "schema", "status").Status, 1)
+	testenv.Equal(t, "the upgrade", r.run(t, "schema", "apply").Stderr, "")
+	testenv.Equal(t, "the status after", r.run(t, "schema", "status").Status, 0)
+}
+
+// This fixture has archives in every state, which the one from MySQL has not.
+func TestABackupOfTheFirstFormatIsRestoredIntoMySQL(t *testing.T) {
 	t.Parallel()
 	store := testenv.MySQL(t)
 	dir, want := unpack(t, firstFormat)
-	run := func(args ...string) servertest.Outcome {
-		return servertest.Exec(t, append(args, "--data", t.TempDir(), "--store", servertest.StoreFlag(store))...)
-	}
-	// The backup's rows, in the tables of schema step 1.
-	testenv.Equal(t, "the restore", run("restore", filepath.Join(dir, backupFile)).Stderr, "")
-	const firstVersion = "UPDATE schema_versions SET version = 1, oldest = 0"
-	pt.Exec(t, store, "DROP TABLE settings, lost_changes")
-	pt.Exec(t, store, firstVersion)
-	for _, shard := range []string{"shard_0", "shard_1"} {
-		pt.Exec(t, store.Sibling(shard), "ALTER TABLE totals DROP COLUMN changed")
-		pt.Exec(t, store.Sibling(shard), firstVersion)
-	}
-
-	stop := attend(t, store)
-	refused := run("schema", "apply")
-	stop()
-	testenv.Equal(t, "refused with "+refused.Stderr, strings.Contains(refused.Stderr, "stop every instance"), true)
-	testenv.Equal(t, "the status before", run("schema", "status").Status, 1)
-	testenv.Equal(t, "the upgrade", run("schema", "apply").Stderr, "")
-	testenv.Equal(t, "the status after", run("schema", "status").Status, 0)
+	restored := servertest.Exec(t, "restore", filepath.Join(dir, backupFile), "--data", t.TempDir(), "--store", servertest.StoreFlag(store))
+	testenv.Equal(t, "the restore", restored.Stderr, "")
 	holds(t, servertest.Start(t, store), want)
 }
 
