@@ -12,17 +12,18 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
-// awaitFollowers probes again, since an instance may have started after the checks.
-// That can be put right, so the move is retried and does not lose its copy.
-func (mv *move) awaitFollowers(ctx context.Context) error {
+// checkInstances probes again, since an instance may have started after the move's first checks. An operator
+// can give that one access, so the fault is Unavailable: the job is then retried, and keeps its copy.
+func (mv *move) checkInstances(ctx context.Context) error {
 	if err := mv.probe(ctx); err != nil {
 		return fault.New(fault.Unavailable, control.ErrCannotFollow.Reason, "%v", err)
 	}
 	return nil
 }
 
-// closeIn catches up until a round is as short as rounds get. The one behind the fence will be no longer.
-func (mv *move) closeIn(ctx context.Context) error {
+// narrowGap catches up again and again, until that is quick and has stopped getting quicker.
+// The last catch-up, for which writes wait, will then be as short as it can be.
+func (mv *move) narrowGap(ctx context.Context) error {
 	mv.Report(PhaseCutover, 0, 0)
 	if err := errors.Join(mv.source.CheckSchema(ctx), mv.target.Copy.CheckSchema(ctx), mv.Save(ctx)); err != nil {
 		return err
@@ -34,24 +35,25 @@ func (mv *move) closeIn(ctx context.Context) error {
 			return err
 		}
 		took := time.Since(began)
-		if rows == 0 || took < fenceBudget/4 && previous > 0 && took > previous*3/4 {
+		if rows == 0 || took < fenceTimeout/4 && previous > 0 && took > previous*3/4 {
 			return nil
 		}
 		previous = took
 	}
 }
 
+// cutOver fences the source and switches to the target. If that fails, it opens the source again.
 func (mv *move) cutOver(ctx context.Context) error {
 	mv.reached(fencing)
 	last, err := mv.shard.Fence(ctx, mv.claim.From.Generation)
 	if err != nil {
-		return err // If the fence stands after all, the next write or run ends it.
+		return err // If the fence was set and only the reply was lost, the next write or run lifts it.
 	}
 	began := time.Now()
 	err = mv.drainAndSwitch(ctx, last)
 
-	// Writes are waiting, so one copy must open even if this instance is shutting down.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyBudget)
+	// Writes are waiting, so one of the copies must open even if this instance is shutting down.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reopenTimeout)
 	defer cancel()
 	if err != nil {
 		err = errors.Join(err, mv.control.Reopen(ctx, mv.State.Shard, last.Generation))
@@ -64,11 +66,12 @@ func (mv *move) cutOver(ctx context.Context) error {
 	return nil
 }
 
+// drainAndSwitch gives the target the changes up to the source's last head, and names it in the shard map.
 func (mv *move) drainAndSwitch(ctx context.Context, last dbproxy.Head) error {
 	mv.reached(fenced)
-	ctx, cancel := context.WithTimeout(ctx, fenceBudget)
+	ctx, cancel := context.WithTimeout(ctx, fenceTimeout)
 	defer cancel()
-	_, err := mv.follow(ctx, last, func([]dbproxy.Patch) error { return nil })
+	_, err := mv.applyChanges(ctx, last, func([]dbproxy.Patch) error { return nil })
 	if err == nil {
 		err = mv.target.RaiseMinVersion(ctx, last.MinVersion)
 	}
@@ -79,7 +82,7 @@ func (mv *move) drainAndSwitch(ctx context.Context, last dbproxy.Head) error {
 	if err == nil {
 		mv.reached(switched)
 	} else if ctx.Err() != nil {
-		return control.ErrClaimLost.Because(fmt.Errorf("it took more than %s", fenceBudget))
+		return control.ErrClaimLost.Because(fmt.Errorf("it took more than %s", fenceTimeout))
 	}
 	return err
 }
@@ -91,7 +94,7 @@ func (mv *move) finish(ctx context.Context) error {
 		return err
 	}
 	if len(spares) > 0 {
-		err := amend(ctx, spares[0], func(h *dbproxy.Head) {
+		err := changeHead(ctx, spares[0], func(h *dbproxy.Head) {
 			if h.Fence == dbproxy.Fenced && h.Generation == spares[0].Generation {
 				h.Fence = dbproxy.Retired
 			}
@@ -104,11 +107,11 @@ func (mv *move) finish(ctx context.Context) error {
 	return nil
 }
 
-// amend changes the head of a spare copy.
-func amend(ctx context.Context, spare control.Placement, change func(*dbproxy.Head)) error {
-	ctx, cancel := context.WithTimeout(ctx, tidyBudget)
+// changeHead locks the head of a copy that is not in use, and stores what change makes of it.
+func changeHead(ctx context.Context, place control.Placement, change func(*dbproxy.Head)) error {
+	ctx, cancel := context.WithTimeout(ctx, spareTimeout)
 	defer cancel()
-	c, err := dbproxy.OpenCopy(ctx, spare.URL, spare.Shard)
+	c, err := dbproxy.OpenCopy(ctx, place.URL, place.Shard)
 	if err != nil {
 		return err
 	}
@@ -120,7 +123,7 @@ func amend(ctx context.Context, spare control.Placement, change func(*dbproxy.He
 	return err
 }
 
-// cancel undoes a move that has not switched. It removes a copy that it made, and keeps an old one.
+// cancel undoes a move that has not switched. It destroys a target that the move made, and retires again one that it reused.
 func (mv *move) cancel(ctx context.Context) error {
 	if arrived, err := mv.makeClaim(ctx); err != nil {
 		return err
@@ -135,7 +138,7 @@ func (mv *move) cancel(ctx context.Context) error {
 		switch {
 		case spare.URL.String() != mv.to.String():
 		case mv.State.Reused:
-			err = amend(ctx, spare, func(h *dbproxy.Head) {
+			err = changeHead(ctx, spare, func(h *dbproxy.Head) {
 				if h.Fence == dbproxy.Standby && h.Generation < mv.claim.Generation {
 					h.Generation, h.Fence = mv.claim.Generation, dbproxy.Retired
 				}

@@ -44,7 +44,7 @@ func (m *Mover) Drop(ctx context.Context, shard idgen.Shard, place sqldb.URL, fo
 		if _, err := m.survey(ctx, place, shard); err != nil {
 			return place, job.Job{}, unusable("copy", err)
 		}
-		// A spare may be all that is left of a shard that cannot be reached.
+		// If the shard's home cannot be reached, the spare may be all that is left of it.
 		if _, err := m.store.Shards()[shard].Head(ctx); err != nil {
 			return place, job.Job{}, unusable("shard", err)
 		}
@@ -97,7 +97,7 @@ func (m *Mover) destroy(ctx context.Context, spare control.Placement, claim cont
 			return err
 		}
 		defer c.Close()
-		if _, err := c.SetHead(ctx, func(h *dbproxy.Head) error { return seize(h, m.control.ID(), claim) }); err != nil {
+		if _, err := c.SetHead(ctx, func(h *dbproxy.Head) error { return makeStandby(h, m.control.ID(), claim) }); err != nil {
 			return err
 		}
 		if err := (dbproxy.Filling{Copy: c, Generation: claim.Generation}).Destroy(ctx); err != nil {

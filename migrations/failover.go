@@ -5,7 +5,6 @@ import (
 	"context"
 	"net"
 	"net/url"
-	"time"
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
@@ -13,9 +12,6 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
-
-// primaryPatience is how long an old primary gets to show that it still takes writes.
-const primaryPatience = 5 * time.Second
 
 // FailOver points the shards on one MySQL server, named as host:port, at the
 // databases of the same names on its promoted replica. It copies nothing. If it
@@ -67,15 +63,7 @@ func (m *Mover) replicaOf(home sqldb.URL, server string) (sqldb.URL, error) {
 
 // takesWrites reports whether the shard's head can be locked, which a read-only server refuses.
 func takesWrites(ctx context.Context, home control.Placement) bool {
-	ctx, cancel := context.WithTimeout(ctx, primaryPatience)
-	defer cancel()
-	old, err := dbproxy.OpenCopy(ctx, home.URL, home.Shard)
-	if err != nil {
-		return false
-	}
-	defer old.Close()
-	_, err = old.SetHead(ctx, func(*dbproxy.Head) error { return nil })
-	return err == nil
+	return changeHead(ctx, home, func(*dbproxy.Head) {}) == nil
 }
 
 // promote fences the replica's copy and names it in the map, whereupon the first call opens it.
@@ -108,6 +96,7 @@ func (m *Mover) promote(ctx context.Context, home control.Placement, to sqldb.UR
 	if err := m.control.Switch(ctx, claim, to); err != nil {
 		return err
 	}
-	// The old primary is no spare: it may hold lost writes, or come back as a replica.
+	// The switch has listed the old primary as a spare. Nothing may write to that, since it may hold
+	// the only record of lost writes, or come back as a replica.
 	return m.control.ForgetSpare(ctx, home.Shard, home.URL)
 }

@@ -2,7 +2,6 @@ package migrations
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -14,14 +13,14 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// lookPatience keeps one silent server from hiding the state of the others.
-const lookPatience = 3 * time.Second
+// statusTimeout keeps one silent server from hiding the state of the others.
+const statusTimeout = 3 * time.Second
 
 // Status is how a shard stands.
 type Status struct {
 	control.Placement
 	Spares []control.Placement
-	Job    job.Job // its latest move or drop; blank if there has been none
+	Job    job.Job // its latest move or drop; zero if there has been none
 
 	// Problem is why the rest could not be read.
 	Problem   error
@@ -33,10 +32,10 @@ type Status struct {
 // List returns every shard's status. It fails only if the control database does.
 func (m *Mover) List(ctx context.Context) ([]Status, error) {
 	all := make([]Status, m.control.Shards())
-	var looking errgroup.Group
-	looking.SetLimit(32)
+	var reading errgroup.Group
+	reading.SetLimit(32)
 	for i := range all {
-		looking.Go(func() (err error) {
+		reading.Go(func() (err error) {
 			s, shard := &all[i], idgen.Shard(i)
 			if s.Placement, err = m.control.Placement(ctx, shard); err != nil {
 				return err
@@ -44,18 +43,18 @@ func (m *Mover) List(ctx context.Context) ([]Status, error) {
 			if s.Spares, err = m.control.Spares(ctx, shard); err != nil {
 				return err
 			}
-			if s.Job, err = m.board.Get(ctx, JobName(shard)); err != nil && !errors.Is(err, job.ErrNotFound) {
+			if s.Job, err = m.board.Find(ctx, JobName(shard)); err != nil {
 				return err
 			}
-			s.Problem = s.look(ctx, m.control.ID())
+			s.Problem = s.readHome(ctx, m.control.ID())
 			return nil
 		})
 	}
-	return all, looking.Wait()
+	return all, reading.Wait()
 }
 
-func (s *Status) look(ctx context.Context, store control.StoreID) error {
-	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+func (s *Status) readHome(ctx context.Context, store control.StoreID) error {
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	c, err := dbproxy.OpenCopy(ctx, s.URL, s.Shard)
 	if err != nil {

@@ -24,7 +24,7 @@ const (
 	PhaseMoved     = "moved"
 )
 
-// step is a point in a move at which its process may die.
+// step is a point in a move at which a test can stop it, as a crash would.
 type step string
 
 const (
@@ -42,10 +42,12 @@ const (
 
 const (
 	readyPoll = 100 * time.Millisecond
-	// A mover gives up behind the fence well before a waiting write would make it.
-	fenceBudget = dbproxy.FenceLimit / 2
-	// tidyBudget bounds work on a copy that no longer matters, and may be down.
-	tidyBudget = 5 * time.Second
+	// fenceTimeout has a mover give up its cut-over well before a waiting write would call that off.
+	fenceTimeout = dbproxy.FenceLimit / 2
+	// reopenTimeout bounds the opening of a copy after the fence.
+	reopenTimeout = 5 * time.Second
+	// spareTimeout bounds work on a copy that the shard has left, whose server may be down.
+	spareTimeout = 5 * time.Second
 )
 
 var errStartOver = fault.New(fault.Unavailable, "MOVE_OVERTAKEN", "the shard was reopened or restored during the move")
@@ -55,12 +57,12 @@ type moveState struct {
 	Shard idgen.Shard `json:"shard"`
 	To    sqldb.Ref   `json:"to"`
 
-	Taken    bool `json:"taken"`  // the target holds only rows that this move may keep
-	Reused   bool `json:"reused"` // it was an old copy, and is whole as of its head
+	Taken    bool `json:"taken"`  // the target has been emptied, or is being reused
+	Reused   bool `json:"reused"` // it is a copy that the shard once left, and needs only the later changes
 	Copied   bool `json:"copied"`
 	Verified bool `json:"verified"`
 
-	// How far the copying has come.
+	// Through has the last key that was copied of each table.
 	Through map[dbproxy.Table]dbproxy.Key `json:"through"`
 	Rows    int64                         `json:"rows"`
 }
@@ -73,11 +75,11 @@ type move struct {
 	to    sqldb.URL
 	claim control.Claim
 
-	source *dbproxy.Copy
-	target dbproxy.Filling
-	at     dbproxy.Point // that the target has reached
-	home   dbproxy.Head  // the source's, when the run began
-	total  int64         // rows, roughly
+	source  *dbproxy.Copy
+	target  dbproxy.Filling
+	applied dbproxy.Point // up to which the target has the source's changes
+	home    dbproxy.Head  // the source's, when the run began
+	total   int64         // rows, roughly
 }
 
 func (m *Mover) runMove(ctx context.Context, run *job.Run[moveState]) error {
@@ -87,7 +89,7 @@ func (m *Mover) runMove(ctx context.Context, run *job.Run[moveState]) error {
 	}
 	mv := &move{Mover: m, Run: run, shard: m.store.Shards()[run.State.Shard], to: to}
 	if !run.Steering().Cancel {
-		// A cancel must work even while a database is down, so any failure leads to it.
+		// Once the operator has cancelled, any failure counts as that, since a cancel must work while a database is down.
 		if err := mv.attempt(ctx); err == nil || ctx.Err() != nil || !run.Steering().Cancel {
 			return err
 		}
@@ -95,7 +97,8 @@ func (m *Mover) runMove(ctx context.Context, run *job.Run[moveState]) error {
 	return mv.cancel(ctx)
 }
 
-// makeClaim shuts out every earlier run. One that is itself out of date stops here.
+// makeClaim voids the claims of all earlier runs, and reports whether one of them has switched the shard map already.
+// It fails if this run has itself been replaced.
 func (mv *move) makeClaim(ctx context.Context) (arrived bool, err error) {
 	if mv.claim, err = mv.control.Claim(ctx, mv.State.Shard); err != nil {
 		return false, err
@@ -103,6 +106,7 @@ func (mv *move) makeClaim(ctx context.Context) (arrived bool, err error) {
 	return mv.claim.From.URL.String() == mv.to.String(), mv.Held(ctx)
 }
 
+// attempt takes the move through its steps. What an earlier run has copied is not copied again.
 func (mv *move) attempt(ctx context.Context) (err error) {
 	if mv.home, err = mv.shard.Settle(ctx); err != nil {
 		return err
@@ -130,7 +134,15 @@ func (mv *move) attempt(ctx context.Context) (err error) {
 	defer mv.target.Copy.Close()
 
 	for _, next := range []func(context.Context) error{
-		mv.take, mv.copy, mv.standBy, mv.awaitFollowers, mv.verify, mv.awaitFollowers, mv.closeIn, mv.cutOver, mv.finish,
+		mv.takeTarget,
+		mv.copy,
+		mv.awaitCutoverSignal,
+		mv.checkInstances,
+		mv.verify,
+		mv.checkInstances, // again, since verifying can take hours
+		mv.narrowGap,
+		mv.cutOver,
+		mv.finish,
 	} {
 		if err := next(ctx); err != nil {
 			return err
@@ -139,6 +151,7 @@ func (mv *move) attempt(ctx context.Context) (err error) {
 	return nil
 }
 
+// openTarget makes the target's tables and lists it as a spare. Unless it holds what an earlier run copied, the move starts afresh.
 func (mv *move) openTarget(ctx context.Context) error {
 	found, err := mv.survey(ctx, mv.to, mv.State.Shard)
 	if err != nil {
@@ -159,8 +172,8 @@ func (mv *move) openTarget(ctx context.Context) error {
 	return err
 }
 
-// seize makes a copy the standby of a claim, unless it is the shard's home or has a later one.
-func seize(h *dbproxy.Head, store control.StoreID, claim control.Claim) error {
+// makeStandby marks a copy as the standby of a claim. It refuses the shard's home, and the standby of a later claim.
+func makeStandby(h *dbproxy.Head, store control.StoreID, claim control.Claim) error {
 	if h.Store != "" && (h.Store != store || h.Generation > claim.Generation || h.Generation == claim.From.Generation) {
 		return dbproxy.ErrCopyTaken
 	}
@@ -168,39 +181,40 @@ func seize(h *dbproxy.Head, store control.StoreID, claim control.Claim) error {
 	return nil
 }
 
-// take makes the target this run's standby, and empties it of an abandoned move's rows.
-func (mv *move) take(ctx context.Context) error {
+// takeTarget makes the target this run's standby, and empties it of an abandoned move's rows.
+func (mv *move) takeTarget(ctx context.Context) error {
 	head, err := mv.target.Copy.SetHead(ctx, func(h *dbproxy.Head) error {
 		h.Era = mv.home.Era
-		return seize(h, mv.control.ID(), mv.claim)
+		return makeStandby(h, mv.control.ID(), mv.claim)
 	})
 	if err != nil {
 		return err
 	}
-	mv.at = head.Point()
+	mv.applied = head.Point()
 	mv.reached(taken)
 	if mv.State.Taken {
 		return nil
 	}
-	mv.at, mv.State.Taken = mv.home.Point(), true
+	mv.applied, mv.State.Taken = mv.home.Point(), true
 	if err := mv.probe(ctx); err != nil {
 		return err
 	}
 	if err := mv.target.Clear(ctx); err != nil {
 		return err
 	}
-	if err := mv.target.Apply(ctx, mv.at); err != nil {
+	if err := mv.target.Apply(ctx, mv.applied); err != nil {
 		return err
 	}
 	return mv.Save(ctx)
 }
 
+// probe asks every other instance whether it can reach the target.
 func (mv *move) probe(ctx context.Context) error {
 	return mv.leases.Ask(ctx, control.Probe{Shard: mv.State.Shard, Place: mv.State.To, Generation: mv.claim.Generation})
 }
 
-// standBy keeps a verified target caught up until the operator asks for the cut-over.
-func (mv *move) standBy(ctx context.Context) error {
+// awaitCutoverSignal keeps a verified target caught up until the operator asks for the cut-over.
+func (mv *move) awaitCutoverSignal(ctx context.Context) error {
 	if mv.Steering().Has(cutover) {
 		return nil
 	}
@@ -209,12 +223,14 @@ func (mv *move) standBy(ctx context.Context) error {
 			return err
 		}
 	}
-	for mv.State.Verified = true; !mv.Steering().Has(cutover); {
+	mv.State.Verified = true
+	for !mv.Steering().Has(cutover) {
 		if _, err := mv.catchUp(ctx, nil); err != nil {
 			return err
 		}
 		first := mv.Progress().Phase != PhaseReady
-		if mv.Report(PhaseReady, int64(mv.at.Position), 0); first {
+		mv.Report(PhaseReady, int64(mv.applied.Position), 0)
+		if first {
 			if err := mv.Save(ctx); err != nil {
 				return err
 			}

@@ -1,15 +1,16 @@
 // Package migrations moves shards between databases while they serve.
 //
-// A move is a job that any instance can resume. It copies the shard to a standby,
-// follows the source's changes, and compares the two in both directions. Then it
-// fences the source, applies the last changes, and switches the shard map.
+// A shard's home is the copy that the shard map names, and any other copy of it is a spare. A move is a
+// job that any instance can resume. It fills a standby (a copy that takes no calls yet), applies the home's
+// changes to that, and compares the two. Then comes the cut-over: it fences the home, so that writes wait,
+// applies the last changes, and switches the shard map. The steps are listed in move.attempt.
 //
-//   - The switch is one compare-and-swap, and neither copy opens before it or its
-//     opposite, the calling off. So a shard is never writable twice.
-//   - Each run of a job makes a new claim, which the standby's head and the switch
-//     both check. So a mover that pauses and wakes can store nothing.
-//   - Nothing that follows the fence needs the mover: a waiting write opens the new
-//     copy, or calls the cut-over off.
+//   - The switch is one compare-and-swap on the shard map, and so is calling the cut-over off. Neither copy
+//     opens until one of the two has succeeded, so a shard is never writable in two places.
+//   - Each run of a job makes a new control.Claim, which both the standby's head and the switch check.
+//     So a run that was paused, and has been replaced meanwhile, can store nothing.
+//   - The mover may die at any point after the fence. A write that waits there then opens the new
+//     copy or, if the map was not switched, calls the cut-over off.
 package migrations
 
 import (
@@ -34,7 +35,7 @@ const (
 	cutover job.Signal = "cutover"
 )
 
-// JobName returns the name of a shard's move or drop. Sharing it keeps them apart.
+// JobName returns the name of a shard's move or drop. They share it so that only one of them can be active.
 func JobName(shard idgen.Shard) job.Name { return job.Name(fmt.Sprint("shard-", shard)) }
 
 // Mover starts and runs the jobs that move a store's shards.
@@ -58,10 +59,11 @@ func NewMover(store *dbproxy.Store, leases *control.Leases, board *job.Board, lo
 	return m
 }
 
-// Attend tells other instances' moves, until ctx ends, whether this one could follow them.
-func (m *Mover) Attend(ctx context.Context) error { return m.leases.Attend(ctx, m.try) }
+// Attend counts this instance as live until ctx ends, and tells other instances' moves whether it can reach their targets.
+func (m *Mover) Attend(ctx context.Context) error { return m.leases.Attend(ctx, m.answerProbe) }
 
-func (m *Mover) try(ctx context.Context, probe control.Probe) error {
+// answerProbe fails unless this instance can reach a move's target.
+func (m *Mover) answerProbe(ctx context.Context, probe control.Probe) error {
 	place, err := m.control.Resolve(probe.Place)
 	if err != nil {
 		return err
@@ -103,8 +105,8 @@ func (m *Mover) Move(ctx context.Context, shard idgen.Shard, to sqldb.URL, optio
 		return Plan{}, job.Job{}, err
 	}
 	state := moveState{Shard: shard, To: m.control.RefTo(to)}
-	j, err := m.board.Get(ctx, JobName(shard))
-	if err != nil && !errors.Is(err, job.ErrNotFound) {
+	j, err := m.board.Find(ctx, JobName(shard))
+	if err != nil {
 		return Plan{}, j, err
 	}
 	underWay := j.Status == job.Active
@@ -143,11 +145,12 @@ func (m *Mover) CutOver(ctx context.Context, shard idgen.Shard) (job.Job, error)
 	if err := m.control.CheckShard(shard); err != nil {
 		return job.Job{}, err
 	}
-	j, err := m.board.Get(ctx, JobName(shard))
-	if errors.Is(err, job.ErrNotFound) || err == nil && (j.Status != job.Active || j.Kind != moveKind) {
-		return j, fault.New(fault.Precondition, "NO_MOVE", "shard %d is not being moved", shard)
-	} else if err != nil {
+	j, err := m.board.Find(ctx, JobName(shard))
+	if err != nil {
 		return j, err
+	}
+	if j.Status != job.Active || j.Kind != moveKind {
+		return j, fault.New(fault.Precondition, "NO_MOVE", "shard %d is not being moved", shard)
 	}
 	return m.board.Steer(ctx, j.Name, func(wanted *job.Steering) { wanted.Signals = []job.Signal{cutover} })
 }
@@ -208,7 +211,8 @@ func (m *Mover) check(ctx context.Context, shard idgen.Shard, to sqldb.URL, dryR
 	return plan, m.leases.Ask(ctx, control.Probe{Shard: shard, Place: m.control.RefTo(to)})
 }
 
-// unusable shows an operator the cause that other callers are spared. No database error holds a password.
+// unusable puts a database's error into the message, which operators need and other callers never get.
+// That is safe because no such error holds a password.
 func unusable(what string, err error) error {
 	if fault.From(err).Code == fault.Precondition {
 		return err

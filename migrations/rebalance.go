@@ -79,7 +79,7 @@ func (m *Mover) Rebalance(ctx context.Context, servers []sqldb.URL, options Opti
 	return plans, j, err
 }
 
-// serverOf returns which of a shard's possible places it is at or beside, or -1.
+// serverOf returns the index of the server that a shard is on, given the place that it would have on each, or -1.
 func serverOf(now sqldb.URL, places []sqldb.URL) int {
 	if i := slices.IndexFunc(places, func(place sqldb.URL) bool { return place.String() == now.String() }); i >= 0 {
 		return i
@@ -132,7 +132,7 @@ func (m *Mover) runRebalance(ctx context.Context, run *job.Run[rebalanceState]) 
 			if err := run.Pace(ctx, 0); err != nil {
 				return err
 			}
-			// The job may be this one's own from before a crash. Where the shard ends up will tell.
+			// An active job may be the one that this started before a crash. If it is another, the check of the shard's place fails below.
 			_, err := job.Start(ctx, m.board, moveKind, JobName(next.Shard), next, job.Steering{Rate: run.Steering().Rate, Signals: []job.Signal{cutover}})
 			if err != nil && !errors.Is(err, job.ErrActive) {
 				return err
@@ -142,7 +142,7 @@ func (m *Mover) runRebalance(ctx context.Context, run *job.Run[rebalanceState]) 
 				return err
 			}
 		}
-		ended, err := m.shepherd(ctx, run, JobName(next.Shard))
+		ended, err := m.supervise(ctx, run, JobName(next.Shard))
 		if err != nil {
 			return err
 		}
@@ -164,8 +164,8 @@ func (m *Mover) runRebalance(ctx context.Context, run *job.Run[rebalanceState]) 
 	return nil
 }
 
-// shepherd waits for a move to end, passing changes of steering down and its progress up.
-func (m *Mover) shepherd(ctx context.Context, run *job.Run[rebalanceState], name job.Name) (job.Job, error) {
+// supervise waits for a move to end. Meanwhile it passes the rebalance's steering on to the move, and reports the move's progress.
+func (m *Mover) supervise(ctx context.Context, run *job.Run[rebalanceState], name job.Name) (job.Job, error) {
 	for passed := (job.Steering{Rate: -1}); ; {
 		j, err := m.board.Get(ctx, name)
 		if err != nil || j.Status != job.Active {

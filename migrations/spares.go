@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -24,8 +24,8 @@ const (
 	purgeSpan = 20_000
 	// A spare that is far behind gets this long in a round, so that it does not hold up the others.
 	spareTurn = 5 * time.Second
-	// A move may store a text that it read before the purge, so its target is gone over again this often.
-	refillEvery = 30 * time.Second
+	// A move may store a text that it read before the purge. So while it runs, its target's purges are repeated this often.
+	repurgeEvery = 30 * time.Second
 	// One failure may be a deadlock with a move, or a copy that is being made or dropped.
 	failuresToAlarm = 2
 )
@@ -39,7 +39,7 @@ type SparePurger struct {
 	board *job.Board
 	log   *slog.Logger
 
-	progress [][]*spareProgress // by shard
+	progress dbproxy.PerShard[[]*spareProgress]
 	problem  atomic.Pointer[error]
 }
 
@@ -57,7 +57,7 @@ type spareProgress struct {
 
 // NewSparePurger returns a purger that works while Run runs.
 func NewSparePurger(store *dbproxy.Store, board *job.Board, log *slog.Logger) *SparePurger {
-	return &SparePurger{store: store, board: board, log: log, progress: make([][]*spareProgress, len(store.Shards()))}
+	return &SparePurger{store: store, board: board, log: log}
 }
 
 // Check returns which spares the purges do not reach, and what to do about it.
@@ -78,26 +78,23 @@ func (p *SparePurger) Run(ctx context.Context) error {
 	}
 }
 
-// round passes over outages of the control database and of the shards, which others report.
+// round takes every spare forward. It ignores outages of the control database and of the shards, which have alarms of their own.
 func (p *SparePurger) round(ctx context.Context) {
-	shards, err := p.store.Control().ShardsWithSpares(ctx)
+	withSpares, err := p.store.Control().ShardsWithSpares(ctx)
 	if err != nil {
 		return
 	}
-	next := make([][]*spareProgress, len(p.progress))
-	var purging sync.WaitGroup
-	for _, shard := range shards {
-		purging.Go(func() { next[shard] = p.purgeSparesOf(ctx, shard) })
-	}
-	purging.Wait()
-	p.progress = next
-
-	var problems []error
-	for _, spares := range p.progress {
+	problems, _ := dbproxy.Gather(p.store, func(shard *dbproxy.Shard) (problems []error, _ error) {
+		var spares []*spareProgress
+		if slices.Contains(withSpares, shard.Number()) {
+			spares = p.purgeSparesOf(ctx, shard.Number())
+		}
+		*p.progress.Of(shard.Number()) = spares
 		for _, spare := range spares {
 			problems = append(problems, spare.problem)
 		}
-	}
+		return problems, nil
+	})
 	p.problem.Store(new(errors.Join(problems...)))
 }
 
@@ -105,17 +102,17 @@ func (p *SparePurger) round(ctx context.Context) {
 func (p *SparePurger) purgeSparesOf(ctx context.Context, shard idgen.Shard) (progress []*spareProgress) {
 	// The head is read before the job: a move that starts later reads no text that was purged by then.
 	home, noHead := p.store.Shards()[shard].Head(ctx)
-	j, noJob := p.board.Get(ctx, JobName(shard))
+	j, noJob := p.board.Find(ctx, JobName(shard))
 	spares, err := p.store.Control().Spares(ctx, shard)
-	if err != nil || noHead != nil || noJob != nil && !errors.Is(noJob, job.ErrNotFound) {
-		return p.progress[shard]
+	if errors.Join(noHead, noJob, err) != nil {
+		return *p.progress.Of(shard)
 	}
 	for _, placement := range spares {
 		spare := p.progressOf(placement)
 		progress = append(progress, spare)
 
 		filling := j.Status == job.Active && j.Kind == moveKind && p.targets(j, placement)
-		if spare.era != home.Era || spare.filling && (!filling || time.Since(spare.began) > refillEvery) {
+		if spare.era != home.Era || spare.filling && (!filling || time.Since(spare.began) > repurgeEvery) {
 			spare.began, spare.filling = time.Time{}, false
 		}
 		spare.filling = spare.filling || filling
@@ -132,7 +129,7 @@ func (p *SparePurger) targets(move job.Job, spare control.Placement) bool {
 }
 
 func (p *SparePurger) progressOf(spare control.Placement) *spareProgress {
-	for _, known := range p.progress[spare.Shard] {
+	for _, known := range *p.progress.Of(spare.Shard) {
 		if known.URL.String() == spare.URL.String() && known.Generation == spare.Generation {
 			known.Placement = spare // Its password may be new.
 			return known
@@ -191,13 +188,13 @@ func (p *SparePurger) begin(ctx context.Context, spare *spareProgress, home dbpr
 	case head.Store != home.Store:
 		return false, errors.New("it is no longer there")
 	}
-	// Its files may still hold what those purges deleted.
+	// An SQLite file may still hold the bytes that those purges deleted.
 	if err := erase(ctx, p.store.Shards()[spare.Shard], spare.URL, nil); err != nil {
 		return false, err
 	}
 	spare.began, spare.era, spare.through = time.Now(), home.Era, min(head.Position, home.Position)
 	if head.Era != home.Era {
-		spare.through = 0 // Where the two histories part is not known.
+		spare.through = 0 // Nothing tells where the two histories diverge, so every purge is applied.
 	}
 	return true, nil
 }

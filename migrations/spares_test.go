@@ -120,7 +120,8 @@ func TestPurgesReachTheTargetOfAStalledMove(t *testing.T) {
 	purger := in.purger()
 	purger.round(t.Context())
 	execute(t, target, "INSERT INTO texts VALUES (0, 1, CAST('"+secretOf(1)+"' AS BLOB))")
-	purger.progress[0][0].began = purger.progress[0][0].began.Add(-refillEvery)
+	progress := (*purger.progress.Of(0))[0]
+	progress.began = progress.began.Add(-repurgeEvery)
 	purger.round(t.Context())
 	testenv.OK(t, testenv.NoFileHolds(filepath.Dir(target.File()), secretOf(1)))
 

@@ -44,8 +44,8 @@ func readAhead(ctx context.Context, from *dbproxy.Copy, part dbproxy.Patch, use 
 	return both.Wait()
 }
 
-// copy fills the target's tables in order of key. Its head stays at the point
-// where this began, so catching up makes good whatever has changed since.
+// copy fills the target's tables in order of key. The target's head stays at the point where
+// the copying began, so catching up applies whatever has changed since, copied or not.
 func (mv *move) copy(ctx context.Context) error {
 	if mv.State.Copied {
 		return nil
@@ -63,35 +63,36 @@ func (mv *move) copy(ctx context.Context) error {
 		defer mu.Unlock()
 		mv.State.Through[page.Table] = page.Through
 		mv.State.Rows += int64(len(page.Rows))
-		if mv.progress(PhaseCopying, mv.State.Rows); time.Since(saved) < saveEvery {
+		mv.progress(PhaseCopying, mv.State.Rows)
+		if time.Since(saved) < saveEvery {
 			return nil
 		}
 		saved = time.Now()
 		return mv.Save(ctx)
 	}
 
-	streams, streaming := errgroup.WithContext(ctx)
-	streams.SetLimit(dbproxy.CopyStreams)
+	tables, copyCtx := errgroup.WithContext(ctx)
+	tables.SetLimit(dbproxy.CopyStreams)
 	for _, table := range dbproxy.Tables() {
-		part := table.Bulk(mv.at)
+		part := table.Bulk(mv.applied)
 		if through, begun := resumed[table]; begun {
 			part.After = through
 		}
-		streams.Go(func() error {
-			return readAhead(streaming, mv.source, part, func(page dbproxy.Patch) error {
-				// Shards that are filled into one database at once can deadlock on the gap between them.
-				if err := sqldb.Retry(streaming, time.Second, func() error { return mv.target.Fill(streaming, page) }); err != nil {
+		tables.Go(func() error {
+			return readAhead(copyCtx, mv.source, part, func(page dbproxy.Patch) error {
+				// Shards that are filled into one database at once can deadlock on InnoDB's locks of the gap between their rows.
+				if err := sqldb.Retry(copyCtx, time.Second, func() error { return mv.target.Fill(copyCtx, page) }); err != nil {
 					return err
 				}
 				if err := record(page); err != nil {
 					return err
 				}
 				mv.reached(copying)
-				return mv.Pace(streaming, len(page.Rows))
+				return mv.Pace(copyCtx, len(page.Rows))
 			})
 		})
 	}
-	if err := streams.Wait(); err != nil {
+	if err := tables.Wait(); err != nil {
 		return err
 	}
 	mv.State.Copied, mv.total = true, mv.State.Rows
@@ -116,24 +117,25 @@ func (mv *move) catchUp(ctx context.Context, seen func(dbproxy.Patch)) (rows int
 	if err != nil {
 		return 0, err
 	}
-	from := mv.at.Position
-	return mv.follow(ctx, head, func(patches []dbproxy.Patch) error {
+	from := mv.applied.Position
+	return mv.applyChanges(ctx, head, func(patches []dbproxy.Patch) error {
 		rows := 0
 		for _, patch := range patches {
-			if rows += len(patch.Rows); seen != nil {
+			rows += len(patch.Rows)
+			if seen != nil {
 				seen(patch)
 			}
 		}
 		if mv.Progress().Phase == PhaseCatchUp {
-			mv.Report(PhaseCatchUp, int64(mv.at.Position-from), int64(head.Position-from))
+			mv.Report(PhaseCatchUp, int64(mv.applied.Position-from), int64(head.Position-from))
 		}
 		return mv.Pace(ctx, rows)
 	})
 }
 
-// follow applies the changes up to a head, reading each back before it commits.
-// It always writes, and so always finds out whether the target is still this run's.
-func (mv *move) follow(ctx context.Context, head dbproxy.Head, committed func([]dbproxy.Patch) error) (total int, err error) {
+// applyChanges brings the target up to one of the source's heads, reading each change back before it commits.
+// It writes even if there are no changes, and so always finds out whether the target is still this run's standby.
+func (mv *move) applyChanges(ctx context.Context, head dbproxy.Head, committed func([]dbproxy.Patch) error) (total int, err error) {
 	if head.Generation != mv.home.Generation || head.Era != mv.home.Era {
 		return 0, errStartOver
 	}
@@ -148,11 +150,15 @@ func (mv *move) follow(ctx context.Context, head dbproxy.Head, committed func([]
 			return err
 		}
 		done := batch
-		mv.at, total, batch, rows, bytes = reached, total+rows, nil, 0, 0
+		mv.applied, total = reached, total+rows
+		batch, rows, bytes = nil, 0, 0
 		return committed(done)
 	}
-	err = mv.source.Changes(ctx, mv.at, head.Point(), func(patch dbproxy.Patch, reached dbproxy.Point) error {
-		if batch, rows, bytes = append(batch, patch), rows+len(patch.Rows), bytes+patch.Size(); rows < batchRows && bytes < batchBytes {
+	err = mv.source.Changes(ctx, mv.applied, head.Point(), func(patch dbproxy.Patch, reached dbproxy.Point) error {
+		batch = append(batch, patch)
+		rows += len(patch.Rows)
+		bytes += patch.Size()
+		if rows < batchRows && bytes < batchBytes {
 			return nil
 		}
 		return commit(reached)

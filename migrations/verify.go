@@ -33,7 +33,8 @@ func (mv *move) verify(ctx context.Context) error {
 		suspects := differences{}
 		err := readAhead(ctx, mv.source, table.Whole(), func(page dbproxy.Patch) error {
 			err := mv.compare(ctx, page, func(found differences) error {
-				if maps.Copy(suspects, found); len(suspects) < maxSuspects {
+				maps.Copy(suspects, found)
+				if len(suspects) < maxSuspects {
 					return nil
 				}
 				defer clear(suspects)
@@ -94,7 +95,7 @@ func (mv *move) confirm(ctx context.Context, table dbproxy.Table, suspects diffe
 		"the target differs from the shard in the table %s: %s. The shard has not moved; moving it again copies it afresh", table, strings.Join(named, ", "))
 }
 
-// compare reads from the target the part that a page of the source covers.
+// compare reads from the target the keys that a page of the source covers, and reports the rows that differ.
 func (mv *move) compare(ctx context.Context, source dbproxy.Patch, report func(differences) error) error {
 	rest := source.Rows
 	return mv.target.Copy.Read(ctx, source, func(target dbproxy.Patch) error {
@@ -103,7 +104,8 @@ func (mv *move) compare(ctx context.Context, source dbproxy.Patch, report func(d
 			n++
 		}
 		want := rest[:n]
-		if rest = rest[n:]; dbproxy.SameRows(want, target.Rows) {
+		rest = rest[n:]
+		if dbproxy.SameRows(want, target.Rows) {
 			return nil
 		}
 		found := differences{}

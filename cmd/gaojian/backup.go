@@ -60,9 +60,9 @@ func (c *backupCmd) Run(e *env) error {
 	})
 }
 
-func entriesOf(cuts []backup.Cut) (entries eventlog.Position) {
-	for _, cut := range cuts {
-		entries += cut.Position
+func entriesOf(ends []backup.ShardEnd) (entries eventlog.Position) {
+	for _, end := range ends {
+		entries += end.Position
 	}
 	return entries
 }

@@ -22,8 +22,8 @@ import (
 const DefaultShards = 8
 
 const (
-	maxShards = 256
-	patience  = 3 * time.Second // for a write that meets an outage
+	maxShards     = 256
+	outageTimeout = 3 * time.Second // how long a call waits for the database to come back
 )
 
 // Config locates a store, and shapes it if it is new.
@@ -48,7 +48,7 @@ type Control struct {
 	id      StoreID
 	shards  int
 	created bool
-	moved   sqldb.Ref // an absolute URL
+	moved   sqldb.Ref // where Relocate has taken the database, as an absolute URL; usually empty
 
 	switches Switches
 }
@@ -63,10 +63,10 @@ func Open(ctx context.Context, config Config) (*Control, error) {
 	return open(ctx, config, true, func(c *Control) error {
 		if c.id == "" {
 			// A duplicate means that another instance has just done the same.
-			if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.foundNew(ctx, tx) }); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
+			if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.createStore(ctx, tx) }); err != nil && !errors.Is(err, sqldb.ErrDuplicate) {
 				return err
 			}
-			if err := c.identify(ctx); err != nil {
+			if err := c.readStore(ctx); err != nil {
 				return err
 			}
 		}
@@ -98,7 +98,7 @@ func OpenExisting(ctx context.Context, config Config) (*Control, error) {
 // ErrNoStore is the fault for a place that has no control database.
 var ErrNoStore = fault.New(fault.NotFound, "NO_STORE", "there is no store")
 
-// open closes the database again unless ready accepts it. Only with create can it be without a store.
+// open opens the database, and closes it again if ready fails. Without create, it must hold a store.
 func open(ctx context.Context, config Config, create bool, ready func(*Control) error) (*Control, error) {
 	errNoStore := fault.New(ErrNoStore.Code, ErrNoStore.Reason, "there is no store at %s; give the server's --store or --data", config.URL)
 	db, err := sqldb.Open(ctx, config.URL, sqldb.Options{Create: create, Readers: 2})
@@ -113,7 +113,7 @@ func open(ctx context.Context, config Config, create bool, ready func(*Control) 
 		err = c.migrate(ctx)
 	}
 	if err == nil {
-		err = c.identify(ctx)
+		err = c.readStore(ctx)
 	}
 	if !create && (sqldb.IsNoTable(err) || err == nil && c.id == "") {
 		err = errNoStore
@@ -126,11 +126,13 @@ func open(ctx context.Context, config Config, create bool, ready func(*Control) 
 	return c, nil
 }
 
-func (c *Control) identify(ctx context.Context) error {
+// readStore reads the store's row. The id stays empty if there is none.
+func (c *Control) readStore(ctx context.Context) error {
 	return c.db.Read(ctx, sqldb.Select(sqldb.Into(&c.id, &c.shards, &c.created, &c.moved), "SELECT id, shards, created, moved FROM store"))
 }
 
-func (c *Control) foundNew(ctx context.Context, tx *sqldb.Tx) error {
+// createStore makes up a store's id, and spreads its shards over the servers.
+func (c *Control) createStore(ctx context.Context, tx *sqldb.Tx) error {
 	homes, servers := make([]Placement, cmp.Or(c.config.Shards, DefaultShards)), c.config.Servers
 	if len(servers) == 0 {
 		servers = []sqldb.URL{c.config.URL}
@@ -142,11 +144,11 @@ func (c *Control) foundNew(ctx context.Context, tx *sqldb.Tx) error {
 		}
 		homes[shard] = Placement{Shard: idgen.Shard(shard), URL: place, Generation: 1}
 	}
-	return c.found(ctx, tx, StoreID(rand.Text()), homes)
+	return c.insertStore(ctx, tx, StoreID(rand.Text()), homes)
 }
 
-// found gives an empty control database its store, whose shards are yet to be made.
-func (c *Control) found(ctx context.Context, tx *sqldb.Tx, id StoreID, homes []Placement) error {
+// insertStore gives an empty control database its store, whose shards are yet to be made.
+func (c *Control) insertStore(ctx context.Context, tx *sqldb.Tx, id StoreID, homes []Placement) error {
 	var server string
 	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&server), "SELECT "+c.server())); err != nil {
 		return err
@@ -159,43 +161,6 @@ func (c *Control) found(ctx context.Context, tx *sqldb.Tx, id StoreID, homes []P
 		for node := range idgen.Nodes {
 			tx.Insert(nodesTable, space, node, 0)
 		}
-	}
-	return nil
-}
-
-// write refuses once the database has moved, since an instance can sleep through that.
-func (c *Control) write(ctx context.Context, fn func(*sqldb.Tx) error) error {
-	return sqldb.Retry(ctx, patience, func() error {
-		for {
-			err := c.db.Write(ctx, func(tx *sqldb.Tx) error {
-				if err := fn(tx); err != nil {
-					return err
-				}
-				return c.confirm(ctx, tx)
-			})
-			if !errors.Is(err, errOtherServer) {
-				return err
-			}
-			if err := c.takeOver(ctx); err != nil {
-				return err
-			}
-		}
-	})
-}
-
-// confirm ends a write. On MySQL, a plain read before the write's locks would hide what they waited for.
-func (c *Control) confirm(ctx context.Context, tx *sqldb.Tx) error {
-	var (
-		moved        sqldb.Ref
-		last, server string
-	)
-	switch err := tx.Read(ctx, sqldb.Select(sqldb.Into(&moved, &last, &server), "SELECT moved, server, "+c.server()+" FROM store")); {
-	case err != nil:
-		return err
-	case moved != "":
-		return refuseMoved(moved)
-	case server != last:
-		return errOtherServer
 	}
 	return nil
 }
@@ -226,13 +191,13 @@ func (c *Control) Created() bool { return c.created }
 
 // MarkCreated records that every shard has been made.
 func (c *Control) MarkCreated(ctx context.Context) error {
-	err := c.write(ctx, func(tx *sqldb.Tx) error {
-		tx.Queue("UPDATE store SET created = 1 WHERE one = 1")
-		return nil
-	})
+	err := c.exec(ctx, "UPDATE store SET created = 1 WHERE one = 1")
 	c.created = err == nil
 	return err
 }
+
+// CheckDatabase runs one of sqldb's checks on the control database.
+func (c *Control) CheckDatabase(check func(*sqldb.DB) error) error { return check(c.db) }
 
 // Close closes the database.
 func (c *Control) Close() error { return c.db.Close() }

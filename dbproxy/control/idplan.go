@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -19,7 +20,8 @@ var idPlanTable = sqldb.NewTable("id_plan", "one", "record")
 // ErrPlanChanged refuses ids from a plan of an earlier term.
 var ErrPlanChanged = fault.New(fault.Unavailable, "ID_PLAN_CHANGED", "a legacy database is handing over its ids; try again, or see `gaojian legacy status`")
 
-// IDPlan says who gets narrow ids, which go on from a legacy database's. The zero value gives nobody one.
+// IDPlan says who gets narrow ids: those that fit in 32 bits, and go on from where a legacy database's stopped.
+// Everybody else gets the usual, wide ones. The zero value gives nobody a narrow id.
 type IDPlan struct {
 	Term    idgen.Term              `json:"term"`
 	Free    map[IDSpace]idgen.Range `json:"free,omitempty"` // a space that is absent has only wide ids
@@ -56,7 +58,7 @@ func readIDPlan(ctx context.Context, read func(context.Context, ...sqldb.Query) 
 // ChangeIDPlan stores what change makes of the plan. It may run more than once.
 func (c *Control) ChangeIDPlan(ctx context.Context, change func(*IDPlan) error) error {
 	return c.write(ctx, func(tx *sqldb.Tx) error {
-		plan, err := readIDPlan(ctx, tx.Read, sqldb.Select(sqldb.Into(new(int)), "SELECT one FROM store WHERE one = 1"+c.db.ForUpdate()))
+		plan, err := readIDPlan(ctx, tx.Read, c.lockStore(new(eventlog.Time)))
 		if err != nil {
 			return err
 		}
@@ -80,8 +82,8 @@ type NarrowIDs struct {
 	issue      atomic.Pointer[Issue]
 }
 
-// Issue is a plan as it was last read, with its sources. The shard that stores
-// an id checks the term, since the legacy database may have issued it meanwhile.
+// Issue is a plan as it was last read, with the sources of its ids. The shard that stores
+// such an id checks the plan's term, since the legacy database may have issued the same id meanwhile.
 type Issue struct {
 	IDPlan
 	AIDs *idgen.Pool

@@ -30,19 +30,19 @@ const (
 
 var leasesTable = sqldb.NewTable("leases", "name", "holder, token, expires")
 
-// Leases takes and keeps leases for one instance, all in one transaction a beat.
+// Leases takes and keeps leases for one instance, all in one transaction that it repeats every leaseBeat.
 type Leases struct {
 	control *Control
 	holder  string
 	log     *slog.Logger
 	wake    chan struct{}
 
-	mu     sync.Mutex
-	claims map[string]*claim
+	mu       sync.Mutex
+	requests map[string]*request
 }
 
-// claim is one wanted lease.
-type claim struct {
+// request is one wanted lease.
+type request struct {
 	granted chan Token // buffered; receives once
 	token   Token      // zero while not held
 	expiry  *time.Timer
@@ -52,7 +52,7 @@ type claim struct {
 // Leases returns the keeper of an instance's leases, which works while Run runs.
 // An instance that restarts under the same holder name gets its leases back at once.
 func (c *Control) Leases(holder string, log *slog.Logger) *Leases {
-	return &Leases{control: c, holder: holder, log: log, wake: make(chan struct{}, 1), claims: map[string]*claim{}}
+	return &Leases{control: c, holder: holder, log: log, wake: make(chan struct{}, 1), requests: map[string]*request{}}
 }
 
 // Hold waits for the named lease and runs work, whose context ends if the lease
@@ -63,7 +63,7 @@ func (c *Control) Leases(holder string, log *slog.Logger) *Leases {
 func (l *Leases) Hold(ctx context.Context, name string, work func(context.Context, Token) error) error {
 	for ctx.Err() == nil {
 		held, lose := context.WithCancel(ctx)
-		c := &claim{granted: make(chan Token, 1), lose: lose}
+		c := &request{granted: make(chan Token, 1), lose: lose}
 		l.set(name, c)
 		var err error
 		select {
@@ -81,16 +81,16 @@ func (l *Leases) Hold(ctx context.Context, name string, work func(context.Contex
 	return ctx.Err()
 }
 
-func (l *Leases) set(name string, c *claim) {
+func (l *Leases) set(name string, c *request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c != nil {
-		l.claims[name] = c
+		l.requests[name] = c
 	} else {
-		if old := l.claims[name]; old != nil && old.expiry != nil {
+		if old := l.requests[name]; old != nil && old.expiry != nil {
 			old.expiry.Stop()
 		}
-		delete(l.claims, name)
+		delete(l.requests, name)
 	}
 	select {
 	case l.wake <- struct{}{}:
@@ -108,7 +108,7 @@ func (l *Leases) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 			defer cancel()
-			if _, _, err := l.settle(last, nil); err != nil {
+			if _, _, err := l.renew(last, nil); err != nil {
 				l.log.Warn("leases were not released and will expire", "error", err)
 			}
 			return nil
@@ -119,18 +119,19 @@ func (l *Leases) Run(ctx context.Context) error {
 	}
 }
 
+// beat renews the leases once, and starts or stops the work of those that it has gained or lost.
 func (l *Leases) beat(ctx context.Context) error {
 	l.mu.Lock()
-	wanted, claims := make(map[string]Token, len(l.claims)), make(map[string]*claim, len(l.claims))
-	for name, c := range l.claims {
-		wanted[name], claims[name] = c.token, c
+	wanted, requests := make(map[string]Token, len(l.requests)), make(map[string]*request, len(l.requests))
+	for name, c := range l.requests {
+		wanted[name], requests[name] = c.token, c
 	}
 	l.mu.Unlock()
 
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, LeaseTTL)
 	defer cancel()
-	held, surplus, err := l.settle(ctx, wanted)
+	held, surplus, err := l.renew(ctx, wanted)
 	if err != nil {
 		return err
 	}
@@ -138,7 +139,7 @@ func (l *Leases) beat(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	left := LeaseTTL - time.Since(began)
-	for name, c := range claims {
+	for name, c := range requests {
 		switch token := held[name]; {
 		case c.token == 0 && token != 0:
 			c.token, c.expiry = token, time.AfterFunc(left, c.lose)
@@ -150,19 +151,19 @@ func (l *Leases) beat(ctx context.Context) error {
 		}
 	}
 	for _, name := range surplus {
-		claims[name].lose()
+		requests[name].lose()
 	}
 	return nil
 }
 
-// settle renews the wanted leases that it has tokens for, takes those that are
-// free, and releases the holder's others. It returns those now held.
-func (l *Leases) settle(ctx context.Context, wanted map[string]Token) (held map[string]Token, surplus []string, err error) {
+// renew extends the wanted leases that it has tokens for, takes those that are free, and releases the
+// holder's others. It returns those now held, and those of them that are more than its share of their group.
+func (l *Leases) renew(ctx context.Context, wanted map[string]Token) (held map[string]Token, surplus []string, err error) {
 	db := l.control.db
 	err = db.Write(ctx, func(tx *sqldb.Tx) error {
 		var now eventlog.Time
 		rows := map[string]Lease{}
-		// The store's one row serves as the lock: locking absent leases would take gap locks.
+		// The store's one row serves as the lock, because locking rows that are absent takes InnoDB's gap locks, which deadlock.
 		if err := tx.Read(ctx,
 			sqldb.Select(sqldb.Into(&now), "SELECT "+db.Now()+" FROM store WHERE one = 1 AND moved = ''"+db.ForUpdate()),
 			selectLeases(func(lease Lease) { rows[lease.Name] = lease }),

@@ -43,11 +43,11 @@ func TestADeadHoldersLease(t *testing.T) {
 				tx.Queue("INSERT INTO leases VALUES ('work', 'dead', 7, "+ctl.DB().Now()+" + ?)", tt.left.Microseconds())
 				return nil
 			}))
-			patience, want := time.Second, control.Token(0)
+			outageTimeout, want := time.Second, control.Token(0)
 			if tt.taken {
-				patience, want = time.Minute, 8
+				outageTimeout, want = time.Minute, 8
 			}
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), outageTimeout)
 			defer cancel()
 			var got control.Token
 			_ = leases.Hold(ctx, "work", func(_ context.Context, token control.Token) error { got = token; return nil })

@@ -28,7 +28,8 @@ type LostChange struct {
 	Remedy  string // what was done to keep it closed; empty for nothing
 }
 
-// NoteLostChanges records changes. One with no remedy keeps the recorded one, since a second look finds that applied.
+// NoteLostChanges records changes. A change without a remedy keeps the one recorded earlier,
+// because a repeated salvage finds the archive closed already, and so names none.
 func (c *Control) NoteLostChanges(ctx context.Context, changes []LostChange) error {
 	if len(changes) == 0 {
 		return nil
@@ -64,10 +65,7 @@ func heardSetting(witness Witness, shard idgen.Shard) setting {
 
 // NoteHeard records that a witness has told all it knows of what a shard lost before an era.
 func (c *Control) NoteHeard(ctx context.Context, witness Witness, shard idgen.Shard, era eventlog.Era) error {
-	return c.write(ctx, func(tx *sqldb.Tx) error {
-		tx.Upsert(settingsTable, heardSetting(witness, shard), fmt.Append(nil, era))
-		return nil
-	})
+	return c.set(ctx, heardSetting(witness, shard), fmt.Sprint(era))
 }
 
 // Heard returns the last era that NoteHeard was given, or zero.

@@ -15,7 +15,8 @@ var spentPassesTable = sqldb.NewTable("spent_passes", "id", "expires")
 // clockAllowance keeps a spent pass on record for instances whose clocks are slow.
 const clockAllowance = 24 * time.Hour
 
-// Spend uses up a pass, for every instance. Of all calls with one id, at most one is told that it was first.
+// Spend uses up a pass (a sign-in link or a session), for every instance.
+// Of all calls with one id, at most one is told that it was first.
 func (c *Control) Spend(ctx context.Context, id string, expires time.Time) (first bool, err error) {
 	err = c.write(ctx, func(tx *sqldb.Tx) error {
 		tx.Queue("DELETE FROM spent_passes WHERE expires < "+c.db.Now()+" - ?", clockAllowance.Microseconds())
@@ -37,5 +38,5 @@ func (c *Control) Spent(ctx context.Context, id string, issued time.Time) (spent
 
 // endPasses ends every session and sign-in link that was issued until now.
 func endPasses(tx *sqldb.Tx, now eventlog.Time) {
-	tx.Upsert(settingsTable, passesEndedSetting, strconv.AppendInt(nil, int64(now), 10))
+	putSetting(tx, passesEndedSetting, strconv.FormatInt(int64(now), 10))
 }

@@ -6,10 +6,10 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/retry"
@@ -19,14 +19,14 @@ import (
 const (
 	instanceLease = "instance/"
 
-	probePoll     = 200 * time.Millisecond
-	answerPoll    = 20 * time.Millisecond
-	probePatience = 15 * time.Second
+	probePoll    = 200 * time.Millisecond
+	answerPoll   = 20 * time.Millisecond
+	probeTimeout = 15 * time.Second
 )
 
 var probesTable = sqldb.NewTable("probes", "holder, id", "asked, question, answered, problem")
 
-// Probe asks an instance whether it could follow a shard to a place.
+// Probe asks an instance whether it could reach a shard at the place that a move is taking it to.
 type Probe struct {
 	Shard idgen.Shard `json:"shard"`
 	Place sqldb.Ref   `json:"place"`
@@ -37,7 +37,7 @@ type Probe struct {
 // ErrCannotFollow is the answer to a probe that some instance has failed.
 var ErrCannotFollow = fault.New(fault.Precondition, "CANNOT_FOLLOW", "an instance could not follow the shard")
 
-// selectInstances reads the holders that are attending.
+// selectInstances reads the names of the instances whose Attend is running.
 func (c *Control) selectInstances(into *[]string) sqldb.Query {
 	*into = nil
 	return sqldb.Select(sqldb.Append(into), "SELECT holder FROM leases WHERE name LIKE ? AND expires - "+c.db.Now()+" BETWEEN 1 AND ? ORDER BY name",
@@ -54,7 +54,7 @@ func (c *Control) Instances(ctx context.Context) (holders []string, err error) {
 func (l *Leases) Attend(ctx context.Context, try func(context.Context, Probe) error) error {
 	return l.Hold(ctx, instanceLease+l.holder, func(ctx context.Context, _ Token) error {
 		for retry.Sleep(ctx, probePoll) == nil {
-			_ = l.answer(ctx, try) // The leases report an outage, and the asker a silence.
+			_ = l.answer(ctx, try) // Run logs an outage, and Ask reports an instance that does not answer.
 		}
 		return nil
 	})
@@ -80,10 +80,7 @@ func (l *Leases) answer(ctx context.Context, try func(context.Context, Probe) er
 		if failure != nil {
 			problem = failure.Error()
 		}
-		err = errors.Join(err, l.control.write(ctx, func(tx *sqldb.Tx) error {
-			tx.Queue("UPDATE probes SET answered = 1, problem = ? WHERE holder = ? AND id = ?", problem, l.holder, id)
-			return nil
-		}))
+		err = errors.Join(err, l.control.exec(ctx, "UPDATE probes SET answered = 1, problem = ? WHERE holder = ? AND id = ?", problem, l.holder, id))
 	}
 	return err
 }
@@ -92,7 +89,8 @@ func (l *Leases) answer(ctx context.Context, try func(context.Context, Probe) er
 func (l *Leases) Ask(ctx context.Context, probe Probe) error {
 	c, id := l.control, rand.Text()
 	waiting, err := c.Instances(ctx)
-	if waiting = slices.DeleteFunc(waiting, func(holder string) bool { return holder == l.holder }); err != nil || len(waiting) == 0 {
+	waiting = slices.DeleteFunc(waiting, func(holder string) bool { return holder == l.holder })
+	if err != nil || len(waiting) == 0 {
 		return err
 	}
 	question, err := json.Marshal(probe)
@@ -100,9 +98,9 @@ func (l *Leases) Ask(ctx context.Context, probe Probe) error {
 		return err
 	}
 	err = c.write(ctx, func(tx *sqldb.Tx) error {
-		var now int64
-		err := tx.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"+c.db.ForUpdate()))
-		tx.Queue("DELETE FROM probes WHERE asked < ?", now-2*probePatience.Microseconds())
+		var now eventlog.Time
+		err := tx.Read(ctx, c.lockStore(&now))
+		tx.Queue("DELETE FROM probes WHERE asked < ?", now.Add(-2*probeTimeout))
 		for _, holder := range waiting {
 			tx.Upsert(probesTable, holder, id, now, question, false, "")
 		}
@@ -110,7 +108,7 @@ func (l *Leases) Ask(ctx context.Context, probe Probe) error {
 	})
 
 	for began := time.Now(); err == nil && len(waiting) > 0; {
-		if time.Since(began) > probePatience {
+		if time.Since(began) > probeTimeout {
 			return cannotFollow(waiting[0], "it does not answer")
 		}
 		if err := retry.Sleep(ctx, answerPoll); err != nil {
@@ -131,7 +129,6 @@ func (l *Leases) Ask(ctx context.Context, probe Probe) error {
 }
 
 func cannotFollow(holder, problem string) error {
-	refusal := *ErrCannotFollow
-	refusal.Message = fmt.Sprintf("the instance %s could not follow the shard (%s); every instance must reach the target, and get its password from --shard-server", holder, problem)
-	return &refusal
+	return fault.New(ErrCannotFollow.Code, ErrCannotFollow.Reason,
+		"the instance %s could not follow the shard (%s); every instance must reach the target, and get its password from --shard-server", holder, problem)
 }

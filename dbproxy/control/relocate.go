@@ -63,10 +63,10 @@ func (c *Control) relocate(ctx context.Context, target *sqldb.DB) error {
 	if err != nil {
 		return err
 	}
-	if done, err := c.vacate(ctx, target, tables); err != nil || done {
+	if done, err := c.prepareTarget(ctx, target, tables); err != nil || done {
 		return err
 	}
-	// A store that is closed here and not yet open there is down, but never in two places.
+	// The old database closes before the new one opens. A crash in between leaves the store down, but never in two places.
 	if c.moved == "" {
 		err := c.db.Write(ctx, func(tx *sqldb.Tx) error {
 			if matched, err := tx.Exec(ctx, "UPDATE store SET moved = ? WHERE moved = ''", target.URL().String()); err != nil {
@@ -91,8 +91,8 @@ func (c *Control) relocate(ctx context.Context, target *sqldb.DB) error {
 	})
 }
 
-// vacate gives the target empty tables, or reports that it holds the finished move.
-func (c *Control) vacate(ctx context.Context, target *sqldb.DB, tables []string) (done bool, err error) {
+// prepareTarget gives the target empty tables, or reports that it holds the finished move.
+func (c *Control) prepareTarget(ctx context.Context, target *sqldb.DB, tables []string) (done bool, err error) {
 	present, err := target.Tables(ctx)
 	if err != nil {
 		return false, err
@@ -124,7 +124,7 @@ func (c *Control) vacate(ctx context.Context, target *sqldb.DB, tables []string)
 	})
 }
 
-// copyTable knows no table by heart, since other packages keep theirs here too.
+// copyTable copies any table, since other packages keep theirs here too. It rewrites the references in columns named place.
 func (c *Control) copyTable(ctx context.Context, tx *sqldb.Tx, target *sqldb.DB, table string) error {
 	// MySQL gives text as bytes, which SQLite's strict tables refuse.
 	var texts []string

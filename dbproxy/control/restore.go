@@ -14,7 +14,7 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// What a lost store did after its last backup is unknown, so the clock has to outrun it.
+// Nobody knows which ids a lost store issued after its last backup, so its successor skips all that it can have issued in that time.
 const (
 	// idLead is more than ids get ahead of the clock, short of hundreds of restarts within minutes.
 	idLead = time.Hour
@@ -22,7 +22,7 @@ const (
 	// narrowRate is more narrow ids a second than a store can keep issuing: all 31 bits would last it 25 days.
 	narrowRate = 1000
 
-	// eras is the space whose one high-water mark is the last era begun.
+	// eras names the row of id_nodes that holds no ids, but the last era begun.
 	eras IDSpace = "era"
 	// recoveryActor is who turned on the switches that a restore or a loss of history turns on.
 	recoveryActor = "recovery"
@@ -85,10 +85,10 @@ func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error 
 		return err
 	}
 	endPasses(tx, now)
-	tx.Upsert(settingsTable, lineageSetting, []byte(cmp.Or(lost.Lineage, Lineage(lost.Store))))
-	tx.Upsert(settingsTable, predecessorSetting, []byte(lost.Store))
+	putSetting(tx, lineageSetting, cmp.Or(lost.Lineage, Lineage(lost.Store)))
+	putSetting(tx, predecessorSetting, lost.Store)
 	if lost.Flows != nil {
-		tx.Upsert(settingsTable, flowsSetting, append([]byte{}, *lost.Flows...))
+		putSetting(tx, flowsSetting, *lost.Flows)
 	}
 	for _, name := range append([]Switch{PurgesOff}, lost.Switches...) {
 		tx.Upsert(switchesTable, name, recoveryActor)
@@ -106,11 +106,11 @@ func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error 
 	return putIDPlan(tx, plan)
 }
 
-// Refound makes a control database in place of a lost one, whose shards live on.
+// Recreate makes a control database in place of a lost one, whose shards live on.
 // It asks locate for them, and locate may use c to resolve their places.
-func Refound(ctx context.Context, config Config, locate func(c *Control) (_ Record, homes, spares []Placement, _ error)) error {
+func Recreate(ctx context.Context, config Config, locate func(c *Control) (_ Record, homes, spares []Placement, _ error)) error {
 	c, err := open(ctx, config, true, func(c *Control) error {
-		// An instance that started without the control database has founded a store, and failed to make its shards.
+		// An instance that started without the control database has created a store, and failed to make its shards.
 		if c.created {
 			return fault.New(fault.Precondition, "STORE_NOT_EMPTY", "%s is a control database already; name a new one with --store", config.URL)
 		}
@@ -122,11 +122,11 @@ func Refound(ctx context.Context, config Config, locate func(c *Control) (_ Reco
 			tx.Queue("DELETE FROM store WHERE created = 0")
 			tx.Queue("DELETE FROM placements")
 			tx.Queue("DELETE FROM id_nodes")
-			if err := c.found(ctx, tx, lost.Store, homes); err != nil {
+			if err := c.insertStore(ctx, tx, lost.Store, homes); err != nil {
 				return err
 			}
 			tx.Queue("UPDATE store SET created = 1")
-			// Claims rise by one, so this is above those that unfinished moves left on their targets.
+			// Unfinished moves have left their claims in their targets' heads. Claims rise by one, so this is above them all.
 			tx.Queue("UPDATE placements SET claim = claim + ?", math.MaxInt32)
 			for _, spare := range spares {
 				tx.Upsert(sparesTable, spare.Shard, c.RefTo(spare.URL), spare.Generation)
@@ -150,9 +150,7 @@ func (c *Control) NewEra(ctx context.Context, known eventlog.Era) (era eventlog.
 			now  eventlog.Time
 			last eventlog.Era
 		)
-		err := tx.Read(ctx,
-			sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"+c.db.ForUpdate()),
-			sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?", eras))
+		err := tx.Read(ctx, c.lockStore(&now), sqldb.Select(sqldb.Into(&last), "SELECT high_water FROM id_nodes WHERE space = ?", eras))
 		era = max(known, last, eventlog.Era(idgen.TickAt(now.Std()))) + 1
 		tx.Upsert(nodesTable, eras, 0, era)
 		tx.Upsert(switchesTable, PurgesOff, recoveryActor)

@@ -3,7 +3,6 @@ package control
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
@@ -23,6 +22,18 @@ var settingsTable = sqldb.NewTable("settings", "name", "value")
 // selectSetting leaves into as it is if the setting is absent.
 func selectSetting[T any](name setting, into *T) sqldb.Query {
 	return sqldb.Select(sqldb.Into(into), "SELECT value FROM settings WHERE name = ?", name)
+}
+
+// putSetting queues a setting's new value.
+func putSetting[T ~string](tx *sqldb.Tx, name setting, value T) {
+	tx.Upsert(settingsTable, name, []byte(value))
+}
+
+func (c *Control) set(ctx context.Context, name setting, value string) error {
+	return c.write(ctx, func(tx *sqldb.Tx) error {
+		putSetting(tx, name, value)
+		return nil
+	})
 }
 
 // Lineage is what a store has in common with the stores restored from its backups, and from theirs: the id of the first of them.
@@ -52,20 +63,10 @@ func (c *Control) Flows(ctx context.Context) (flows *Flows, err error) {
 
 // SetFlows replaces the store's flows.
 func (c *Control) SetFlows(ctx context.Context, flows Flows) error {
-	return c.write(ctx, func(tx *sqldb.Tx) error {
-		tx.Upsert(settingsTable, flowsSetting, append([]byte{}, flows...))
-		return nil
-	})
+	return c.set(ctx, flowsSetting, string(flows))
 }
 
 // OfferFlows gives flows to a store that was never given any, and otherwise does nothing.
 func (c *Control) OfferFlows(ctx context.Context, flows Flows) error {
-	err := c.write(ctx, func(tx *sqldb.Tx) error {
-		tx.Insert(settingsTable, flowsSetting, append([]byte{}, flows...))
-		return nil
-	})
-	if errors.Is(err, sqldb.ErrDuplicate) {
-		return nil
-	}
-	return err
+	return c.insertIfAbsent(ctx, settingsTable, flowsSetting, []byte(flows))
 }

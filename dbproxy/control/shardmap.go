@@ -12,7 +12,7 @@ import (
 // Generation rises each time that a shard changes its place or is opened again.
 type Generation int64
 
-// Placement is one entry of the shard map.
+// Placement says where a copy of a shard is. The shard map has that of each shard's home, the copy that takes its calls.
 type Placement struct {
 	Shard      idgen.Shard
 	URL        sqldb.URL
@@ -104,9 +104,6 @@ func (c *Control) SwitchAll(ctx context.Context, to map[Claim]sqldb.URL) error {
 // Reopen calls off any cut-over of a shard that is fenced in a generation, by
 // giving it a new one in the same place. It does nothing if Switch came first.
 func (c *Control) Reopen(ctx context.Context, shard idgen.Shard, fenced Generation) error {
-	return c.write(ctx, func(tx *sqldb.Tx) error {
-		// The engines agree on this order of assignments only.
-		tx.Queue("UPDATE placements SET generation = claim + 1, claim = claim + 1 WHERE shard = ? AND generation = ?", shard, fenced)
-		return nil
-	})
+	// The claim is assigned last, because MySQL lets a later assignment see an earlier one and SQLite does not.
+	return c.exec(ctx, "UPDATE placements SET generation = claim + 1, claim = claim + 1 WHERE shard = ? AND generation = ?", shard, fenced)
 }

@@ -3,7 +3,6 @@ package control
 import (
 	"context"
 	"database/sql"
-	"errors"
 
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -13,8 +12,8 @@ var sparesTable = sqldb.NewTable("spares", "shard, place", "generation")
 
 const deleteSpare = "DELETE FROM spares WHERE shard = ? AND place = ?"
 
-// Spares returns the copies of a shard that the map does not name, the one most
-// lately left first. A Generation is the last that it served, or zero.
+// Spares returns the copies of a shard other than its home: those that it has left, the latest first, and
+// then the targets of unfinished moves. A spare's Generation is the last in which it served, or zero if it never has.
 func (c *Control) Spares(ctx context.Context, shard idgen.Shard) (spares []Placement, err error) {
 	err = c.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
 		var ref sqldb.Ref
@@ -31,20 +30,16 @@ func (c *Control) Spares(ctx context.Context, shard idgen.Shard) (spares []Place
 
 // AddSpare records a copy before it is made, so that none is ever left unlisted.
 func (c *Control) AddSpare(ctx context.Context, shard idgen.Shard, u sqldb.URL) error {
-	err := c.write(ctx, func(tx *sqldb.Tx) error {
-		tx.Insert(sparesTable, shard, c.RefTo(u), 0)
-		return nil
-	})
-	if errors.Is(err, sqldb.ErrDuplicate) {
-		return nil
-	}
-	return err
+	return c.insertIfAbsent(ctx, sparesTable, shard, c.RefTo(u), 0)
 }
 
 // ForgetSpare removes the record of a copy.
 func (c *Control) ForgetSpare(ctx context.Context, shard idgen.Shard, u sqldb.URL) error {
-	return c.write(ctx, func(tx *sqldb.Tx) error {
-		tx.Queue(deleteSpare, shard, c.RefTo(u))
-		return nil
-	})
+	return c.exec(ctx, deleteSpare, shard, c.RefTo(u))
+}
+
+// ShardsWithSpares returns the shards that have a spare copy.
+func (c *Control) ShardsWithSpares(ctx context.Context) (shards []idgen.Shard, err error) {
+	err = c.db.Read(ctx, sqldb.Select(sqldb.Append(&shards), "SELECT DISTINCT shard FROM spares"))
+	return shards, err
 }

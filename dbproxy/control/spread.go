@@ -35,7 +35,7 @@ func (l *Leases) quota(group string, rows map[string]Lease, now eventlog.Time) i
 		}
 	}
 	slices.Sort(members)
-	// Each group gives its odd shards to other members.
+	// The hash rotates the ranks, so that the same members do not get the leftover shards of every group.
 	rank := (slices.Index(members, l.holder) + int(crc32.ChecksumIEEE([]byte(group))>>1)) % len(members)
 	return (l.control.shards + len(members) - 1 - rank) / len(members)
 }
@@ -53,7 +53,8 @@ func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now event
 		}
 		if row, token := rows[name], wanted[name]; token != 0 && row.Holder == l.holder && row.Token == token {
 			held[name] = token
-			if room[group]--; group != "" && room[group] < 0 {
+			room[group]--
+			if group != "" && room[group] < 0 {
 				surplus = append(surplus, name)
 			}
 		}

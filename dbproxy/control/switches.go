@@ -39,14 +39,14 @@ type Switches struct {
 // Switches returns the store's switches.
 func (c *Control) Switches() *Switches { return &c.switches }
 
-// On reports whether a switch was on at the last reading. No switches at all are off.
+// On reports whether a switch was on at the last reading. If s is nil, all are off.
 func (s *Switches) On(name Switch) bool {
 	return s != nil && slices.Contains(*s.on.Load(), name)
 }
 
 // Refresh reads the switches.
 func (s *Switches) Refresh(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, outageTimeout)
 	defer cancel()
 	s.reading.Lock()
 	defer s.reading.Unlock()
@@ -79,7 +79,7 @@ func (s *Switches) Set(ctx context.Context, name Switch, on bool, actor string) 
 // Run follows other instances' changes until ctx ends.
 func (s *Switches) Run(ctx context.Context) error {
 	for retry.Sleep(ctx, switchPoll) == nil {
-		_ = s.Refresh(ctx) // The leases report an outage.
+		_ = s.Refresh(ctx) // Leases.Run logs an outage of this database.
 	}
 	return nil
 }

@@ -13,30 +13,31 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
 	boardPoll = 500 * time.Millisecond
-	patience  = 3 * time.Second
+	retryFor  = 3 * time.Second // an update that meets an outage
 )
 
 var jobsTable = sqldb.NewTable("jobs", "name", "active, record")
 
-// Board is where jobs are posted, and runs those that it has handlers for.
+// Board is a store's list of jobs. Any instance may start and steer jobs there, and it runs those that it has handlers for.
 type Board struct {
 	db       *sqldb.DB
 	leases   *control.Leases
 	log      *slog.Logger
 	handlers map[Kind]func(context.Context, *runner) error
 	checks   map[Name]Check
-	posted   chan struct{}
+	posted   wake.Signal
 }
 
 // NewBoard returns the board of a store.
 func NewBoard(ctl *control.Control, leases *control.Leases, log *slog.Logger) *Board {
 	return &Board{
 		db: ctl.DB(), leases: leases, log: log,
-		handlers: map[Kind]func(context.Context, *runner) error{}, checks: map[Name]Check{}, posted: make(chan struct{}, 1),
+		handlers: map[Kind]func(context.Context, *runner) error{}, checks: map[Name]Check{},
 	}
 }
 
@@ -53,10 +54,7 @@ func Start[State any](ctx context.Context, b *Board, kind Kind, name Name, state
 		*j = Job{Name: name, Kind: kind, Status: Active, Steering: steering, State: encoded, Started: j.Updated, Updated: j.Updated}
 		return nil
 	})
-	select {
-	case b.posted <- struct{}{}:
-	default:
-	}
+	b.posted.Announce()
 	return j, err
 }
 
@@ -83,24 +81,32 @@ func (b *Board) Steer(ctx context.Context, name Name, steer func(*Steering)) (Jo
 	})
 }
 
-// Get returns the job of that name.
+// Get returns the job of that name, or ErrNotFound.
 func (b *Board) Get(ctx context.Context, name Name) (Job, error) {
-	var found []Job
-	if err := b.db.Read(ctx, b.selectJobs(&found, "WHERE name = ?", name)); err != nil {
-		return Job{}, err
-	} else if len(found) == 0 {
-		return Job{}, ErrNotFound
+	j, err := b.Find(ctx, name)
+	if err == nil && j.Status == "" {
+		return j, ErrNotFound
 	}
-	return found[0], nil
+	return j, err
+}
+
+// Find returns the job of that name, or the zero Job if there has been none.
+func (b *Board) Find(ctx context.Context, name Name) (j Job, err error) {
+	err = b.db.Read(ctx, b.selectJob(&j, name))
+	return j, err
 }
 
 // List returns every job, in order of name.
 func (b *Board) List(ctx context.Context) (jobs []Job, err error) {
-	err = b.db.Read(ctx, b.selectJobs(&jobs, "ORDER BY name"))
+	err = b.db.Read(ctx, b.selectJobs(func(j Job) { jobs = append(jobs, j) }, "ORDER BY name"))
 	return jobs, err
 }
 
-func (b *Board) selectJobs(into *[]Job, rest string, args ...any) sqldb.Query {
+func (b *Board) selectJob(into *Job, name Name) sqldb.Query {
+	return b.selectJobs(func(j Job) { *into = j }, "WHERE name = ?", name)
+}
+
+func (b *Board) selectJobs(each func(Job), rest string, args ...any) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {
 		var (
 			record sql.RawBytes
@@ -112,24 +118,21 @@ func (b *Board) selectJobs(into *[]Job, rest string, args ...any) sqldb.Query {
 		}
 		err := json.Unmarshal(record, &j)
 		j.unattended = j.Status == Active && now.Std().Sub(j.Updated) > unattendedAfter
-		*into = append(*into, j)
+		each(j)
 		return err
 	}, "SELECT record, "+b.db.Now()+" FROM jobs "+rest, args...)
 }
 
-// update changes a job under the control database's lock. An absent one is blank.
+// update changes a job under the control database's lock. If there is none of that name, change gets the zero Job.
 func (b *Board) update(ctx context.Context, name Name, change func(*Job) error) (j Job, err error) {
-	err = sqldb.Retry(ctx, patience, func() error {
+	err = sqldb.Retry(ctx, retryFor, func() error {
 		return b.db.Write(ctx, func(tx *sqldb.Tx) error {
-			var (
-				now   eventlog.Time
-				found []Job
-			)
+			var now eventlog.Time
+			j = Job{}
 			lock := sqldb.Select(sqldb.Into(&now), "SELECT "+b.db.Now()+" FROM store WHERE one = 1"+b.db.ForUpdate())
-			if err := tx.Read(ctx, lock, b.selectJobs(&found, "WHERE name = ?", name)); err != nil {
+			if err := tx.Read(ctx, lock, b.selectJob(&j, name)); err != nil {
 				return err
 			}
-			j = append(found, Job{})[0]
 			j.Updated = now.Std()
 			if err := change(&j); err != nil {
 				return err
@@ -156,9 +159,10 @@ func (b *Board) RunOnly(ctx context.Context, wanted func(Kind) bool) error {
 	)
 	defer runners.Wait()
 	for {
+		posted := b.posted.Next()
 		var active []Job
-		// The leases report an outage of the control database.
-		_ = b.db.Read(ctx, b.selectJobs(&active, "WHERE active = 1"))
+		// The error is dropped because control.Leases already logs an outage of this database.
+		_ = b.db.Read(ctx, b.selectJobs(func(j Job) { active = append(active, j) }, "WHERE active = 1"))
 		for _, j := range active {
 			if b.handlers[j.Kind] == nil || !wanted(j.Kind) {
 				continue
@@ -178,7 +182,7 @@ func (b *Board) RunOnly(ctx context.Context, wanted func(Kind) bool) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-b.posted:
+		case <-posted:
 		case <-time.After(boardPoll):
 		}
 	}

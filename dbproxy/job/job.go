@@ -21,7 +21,7 @@ type (
 	Name string
 	// Kind picks a job's handler.
 	Kind string
-	// Signal is a wish of the operator's that only some kinds understand, such as "cutover".
+	// Signal is a request from the operator that only some kinds understand, such as "cutover".
 	Signal string
 )
 

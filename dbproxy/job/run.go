@@ -15,7 +15,7 @@ import (
 // steerPoll is how often a runner learns what is wanted and reports its progress.
 const steerPoll = 100 * time.Millisecond
 
-// Run is a handler's hold on its job.
+// Run is what a handler gets: its job's state, and the means to save it, report progress and keep to the operator's pace.
 type Run[State any] struct {
 	// State is what was last saved, until the handler changes it.
 	State State
@@ -59,17 +59,18 @@ type runner struct {
 	board *Board
 	job   Job // as it was when the run began
 
-	mu       sync.Mutex
-	steering Steering
-	progress Progress
-	began    time.Time // of the phase, in this run
-	base     int64     // Done at that time
-	paidTo   time.Time // the throttle allows more work from then on
+	mu             sync.Mutex
+	steering       Steering
+	progress       Progress
+	began          time.Time // of the phase, in this run
+	base           int64     // Done at that time
+	throttledUntil time.Time // the rate allows more work from then on
 
 	recovering bool      // the run began with an earlier one's problem, and has not saved since
 	paced      time.Time // when the handler was last in Pace
 }
 
+// run calls the handler of a job whose lease this instance holds, and records how that ended.
 func (b *Board) run(ctx context.Context, name Name, token control.Token) error {
 	j, err := b.update(ctx, name, func(j *Job) error {
 		if j.Status != Active || b.handlers[j.Kind] == nil {
@@ -124,7 +125,7 @@ func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 		}
 		j, err := r.board.Get(ctx, r.job.Name)
 		if err != nil {
-			continue // The lease ends the run if this lasts.
+			continue // If the outage lasts, the lease expires and that ends the run.
 		}
 		r.mu.Lock()
 		r.steer(j.Steering)
@@ -133,7 +134,8 @@ func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 		if stale || time.Since(synced) > heartbeat {
 			synced = time.Now()
 			err = r.sync(ctx, func(j *Job) {
-				// A handler need not save to show that an outage is over. One that fails at each start never gets this far.
+				// A handler that has kept working for a while has got over the earlier run's problem, even if it
+				// has saved nothing. One that fails soon after each start does not last that long.
 				if r.recovering && r.paced.Sub(started) > heartbeat/2 {
 					j.Problem = ""
 				}
@@ -145,6 +147,7 @@ func (r *runner) watch(ctx context.Context, stop context.CancelFunc) {
 	}
 }
 
+// sync stores the progress and a change, and reads the steering. It fails if another instance has taken the job over.
 func (r *runner) sync(ctx context.Context, change func(*Job)) error {
 	_, err := r.board.update(ctx, r.job.Name, func(j *Job) error {
 		if j.Token != r.job.Token {
@@ -160,7 +163,8 @@ func (r *runner) sync(ctx context.Context, change func(*Job)) error {
 	return err
 }
 
-// steer measures the speed afresh when the pace changes, so that the time left follows. It needs mu.
+// steer takes in what the operator wants. A new rate or a pause restarts the measuring of the speed,
+// so that the estimate of the time left follows it. The caller holds mu.
 func (r *runner) steer(wanted Steering) {
 	if wanted.Rate != r.steering.Rate || wanted.Pause != r.steering.Pause {
 		r.began, r.base = time.Now(), r.progress.Done
@@ -207,35 +211,32 @@ func (r *runner) Pace(ctx context.Context, units int) error {
 	r.mu.Lock()
 	rate := r.steering.Rate
 	if rate > 0 {
-		r.paidTo = latest(r.paidTo, time.Now().Add(-steerPoll)).Add(time.Duration(units) * time.Second / time.Duration(rate))
+		// A handler that has been slow may catch up on only a moment's work, so that no burst follows.
+		if earliest := time.Now().Add(-steerPoll); r.throttledUntil.Before(earliest) {
+			r.throttledUntil = earliest
+		}
+		r.throttledUntil = r.throttledUntil.Add(time.Duration(units) * time.Second / time.Duration(rate))
 	}
 	r.mu.Unlock()
 
 	for {
 		r.mu.Lock()
 		if r.steering.Rate != rate {
-			r.paidTo = time.Time{} // A new rate acts at once.
+			r.throttledUntil = time.Time{} // A new rate acts at once.
 		}
 		r.paced = time.Now()
-		wanted, owed := r.steering, time.Until(r.paidTo)
+		wanted, wait := r.steering, time.Until(r.throttledUntil)
 		r.mu.Unlock()
 		switch {
 		case wanted.Cancel:
 			return ErrCancelled
 		case wanted.Pause:
-			owed = steerPoll
-		case owed <= 0:
+			wait = steerPoll
+		case wait <= 0:
 			return ctx.Err()
 		}
-		if err := retry.Sleep(ctx, min(owed, steerPoll)); err != nil {
+		if err := retry.Sleep(ctx, min(wait, steerPoll)); err != nil {
 			return err
 		}
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -50,7 +50,7 @@ func Link(files []*File) (chain Chain, err error) {
 		}
 	}
 	for _, f := range chain {
-		if slices.ContainsFunc(f.Shards, func(cut Cut) bool { return cut.MinVersion > eventlog.ThisProgram }) {
+		if slices.ContainsFunc(f.Shards, func(end ShardEnd) bool { return end.MinVersion > eventlog.ThisProgram }) {
 			return nil, fault.New(fault.Precondition, "BACKUP_SCHEMA_DIFFERS", "%s holds facts from a later version of gaojian; restore with that version", f.Name)
 		}
 		for table, columns := range f.Columns {

@@ -30,7 +30,7 @@ func (m Manifest) RestoreControl(ctx context.Context, config control.Config, los
 			return nil, fault.BadField("place", "must name a shard from 0 to %d", len(m.Copies)-1)
 		}
 	}
-	err = control.Refound(ctx, config, func(ctl *control.Control) (record control.Record, homes, spares []control.Placement, err error) {
+	err = control.Recreate(ctx, config, func(ctl *control.Control) (record control.Record, homes, spares []control.Placement, err error) {
 		record = m.Record
 		for shard := range idgen.Shard(len(m.Copies)) {
 			copies, err := m.copiesOf(ctl, shard, lost.Places[shard])
@@ -38,18 +38,18 @@ func (m Manifest) RestoreControl(ctx context.Context, config control.Config, los
 				return record, nil, nil, err
 			}
 			home := copies[0]
-			head, mastery, err := readHome(ctx, home)
+			head, admission, err := readHome(ctx, home)
 			switch _, named := lost.Places[shard]; {
 			case (err != nil || head.Store != m.Store) && lost.Abandon:
 				without = append(without, shard)
 			case err != nil || head.Store != m.Store:
 				return record, nil, nil, fault.New(fault.Precondition, "SHARD_UNREACHABLE",
 					"shard %d is not to be found at %s; if it has moved, give --place %[1]d=URL, and if it is lost too, --abandon", shard, home.URL).Because(err)
-			// A fence that a cut-over left may have been passed, and only the operator can know.
+			// A fenced copy is the home only if its cut-over never switched, which the operator says by naming it.
 			case head.Fence != dbproxy.Unfenced && (head.Fence != dbproxy.Fenced || !named):
 				return record, nil, nil, fault.New(fault.Precondition, "SHARD_MOVED", "the copy of shard %d at %s is closed; say where the shard is now with --place %[1]d=URL", shard, home.URL)
 			default:
-				home.Generation, record.IDPlan.Term = head.Generation, max(record.IDPlan.Term, mastery.Term)
+				home.Generation, record.IDPlan.Term = head.Generation, max(record.IDPlan.Term, admission.Term)
 			}
 			if err := ctl.RememberPassword(home.URL); err != nil {
 				return record, nil, nil, err
@@ -85,6 +85,6 @@ func readHome(ctx context.Context, home control.Placement) (dbproxy.Head, dbprox
 	}
 	defer c.Close()
 	head, noHead := c.Head(ctx)
-	mastery, err := c.Admission(ctx)
-	return head, mastery, errors.Join(noHead, err)
+	admission, err := c.Admission(ctx)
+	return head, admission, errors.Join(noHead, err)
 }

@@ -47,15 +47,15 @@ type Manifest struct {
 	control.Record
 	// Adopting means that a legacy database shared the archives.
 	Adopting bool                       `json:"adopting,omitempty"`
-	Shards   []Cut                      `json:"shards"`
+	Shards   []ShardEnd                 `json:"shards"`
 	Columns  map[dbproxy.Table][]string `json:"columns"`
 }
 
-// Cut is the moment at which a backup has a shard.
-type Cut struct {
+// ShardEnd is the commit as of which a backup has a shard. An incremental backup goes on from there.
+type ShardEnd struct {
 	dbproxy.Point
 	Era   eventlog.Era `json:"era"`
-	Check uint32       `json:"check"` // of the entry at the position
+	Check uint32       `json:"check"` // the fingerprint of the log's entry at the position
 	// MinVersion is the lowest version of the program that understands the shard's rows.
 	MinVersion eventlog.ProgramVersion `json:"min_version,omitempty"`
 }

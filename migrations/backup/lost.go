@@ -12,8 +12,8 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// aimAtLost chooses the place for one shard. It overwrites no rows but those of a restore that did not finish.
-func (r *restorer) aimAtLost(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard) error {
+// targetLost chooses the place for one shard. It overwrites no rows but those of a restore that did not finish.
+func (r *restorer) targetLost(ctx context.Context, store *dbproxy.Store, lost *apiv1.LostShard) error {
 	last := r.chain.Last()
 	if last.Store != r.control.ID() || len(last.Shards) != r.control.Shards() {
 		return fault.New(fault.Precondition, "FOREIGN_BACKUP", "%s is a backup of another store, or from before this one was restored whole", last.Name)
@@ -42,7 +42,7 @@ func (r *restorer) aimAtLost(ctx context.Context, store *dbproxy.Store, lost *ap
 	if _, err := dbproxy.Survey(ctx, place, home.Shard, r.control.ID()); err != nil {
 		return err
 	}
-	err = r.aim(ctx, home.Shard, place, func(head dbproxy.Head) error {
+	err = r.addTarget(ctx, home.Shard, place, func(head dbproxy.Head) error {
 		if head.Store == "" || head.Store == r.control.ID() && head.Fence == dbproxy.Standby && head.Era > last.Shards[home.Shard].Era {
 			return nil
 		}
@@ -73,17 +73,14 @@ func confirmLoss(ctx context.Context, shard *dbproxy.Shard, home control.Placeme
 }
 
 // headAt returns a head without a store where the database, its tables or the row are gone.
-func headAt(ctx context.Context, home control.Placement) (dbproxy.Head, error) {
+func headAt(ctx context.Context, home control.Placement) (head dbproxy.Head, err error) {
 	old, err := dbproxy.OpenCopy(ctx, home.URL, home.Shard)
 	if err == nil {
 		defer old.Close()
-		var head dbproxy.Head
-		if head, err = old.Head(ctx); err == nil {
-			return head, nil
-		}
+		head, err = old.Head(ctx)
 	}
 	if errors.Is(err, sqldb.ErrMissing) || sqldb.IsNoTable(err) {
 		return dbproxy.Head{}, nil
 	}
-	return dbproxy.Head{}, err
+	return head, err
 }

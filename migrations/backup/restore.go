@@ -33,9 +33,9 @@ func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.Lo
 	r := restorer{control: store.Control(), chain: c, targets: map[idgen.Shard]*target{}}
 	defer r.close()
 	if lost != nil {
-		err = r.aimAtLost(ctx, store, lost)
+		err = r.targetLost(ctx, store, lost)
 	} else {
-		err = r.aimAtAll(ctx, store)
+		err = r.targetAll(ctx, store)
 	}
 	if err != nil {
 		return 0, err
@@ -43,14 +43,16 @@ func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.Lo
 	if era, err = r.run(ctx); err != nil || lost == nil {
 		return era, err
 	}
-	// The master may have changed since the backup. Shards that are lost as well cannot say.
+	// A legacy database may have become the master, or stopped being it, since the backup. The other shards know,
+	// and the error is dropped because some of them may be lost too.
 	if latest, _ := store.Admission(ctx); latest.Term > 0 {
 		err = store.Shards()[lost.GetShard()].SetAdmission(ctx, latest)
 	}
 	return era, err
 }
 
-func (r *restorer) aimAtAll(ctx context.Context, store *dbproxy.Store) error {
+// targetAll makes the home of every shard of an empty store a target, and has the store succeed the one that was backed up.
+func (r *restorer) targetAll(ctx context.Context, store *dbproxy.Store) error {
 	if have, want := r.control.Shards(), len(r.chain.Last().Shards); have != want {
 		return fault.New(fault.Precondition, "SHARD_COUNT_DIFFERS", "the backup has %d logical shards and the store has %d; restore into a new store with --shards %[1]d", want, have)
 	}
@@ -59,7 +61,7 @@ func (r *restorer) aimAtAll(ctx context.Context, store *dbproxy.Store) error {
 		if err != nil {
 			return err
 		}
-		err = r.aim(ctx, home.Shard, home.URL, func(head dbproxy.Head) error {
+		err = r.addTarget(ctx, home.Shard, home.URL, func(head dbproxy.Head) error {
 			if head.Store == r.control.ID() && (head.Point() == dbproxy.Point{} || interrupted(head, home)) {
 				return nil
 			}
@@ -70,7 +72,9 @@ func (r *restorer) aimAtAll(ctx context.Context, store *dbproxy.Store) error {
 		}
 	}
 	last := r.chain.Last().Manifest
-	if last.Adopting { // Legacy is ahead of the backup. A term that is over keeps submits off until an operator has decided.
+	if last.Adopting {
+		// The legacy database has issued ids since the backup. Giving the plan a term that is over
+		// refuses submits until an operator resumes the adoption or abandons it.
 		last.IDPlan.Term = 1
 	}
 	return r.control.Succeed(ctx, last.Record)
@@ -88,16 +92,17 @@ type restorer struct {
 	targets map[idgen.Shard]*target
 }
 
+// target is the copy that one shard is restored into.
 type target struct {
 	dbproxy.Filling
-	vacant  func(dbproxy.Head) error // refuses a copy that must not be overwritten
-	before  dbproxy.Head
-	patches chan dbproxy.Patch
+	checkVacant func(dbproxy.Head) error // refuses a copy that must not be overwritten
+	before      dbproxy.Head
+	patches     chan dbproxy.Patch
 }
 
-// aim makes a database the target for a shard, if it is vacant.
-func (r *restorer) aim(ctx context.Context, shard idgen.Shard, place sqldb.URL, vacant func(dbproxy.Head) error) (err error) {
-	t := &target{vacant: vacant, patches: make(chan dbproxy.Patch, 8)}
+// addTarget makes a database the target for a shard, if it is vacant.
+func (r *restorer) addTarget(ctx context.Context, shard idgen.Shard, place sqldb.URL, checkVacant func(dbproxy.Head) error) (err error) {
+	t := &target{checkVacant: checkVacant, patches: make(chan dbproxy.Patch, 8)}
 	if t.Copy, err = dbproxy.CreateCopy(ctx, place, shard); err != nil {
 		return err
 	}
@@ -105,7 +110,7 @@ func (r *restorer) aim(ctx context.Context, shard idgen.Shard, place sqldb.URL, 
 	if t.before, err = t.Copy.Head(ctx); err != nil {
 		return err
 	}
-	return vacant(t.before)
+	return checkVacant(t.before)
 }
 
 func (r *restorer) close() {
@@ -114,14 +119,15 @@ func (r *restorer) close() {
 	}
 }
 
+// run fills the targets in a new era, and then names them all in the shard map at once.
 func (r *restorer) run(ctx context.Context) (era eventlog.Era, err error) {
-	for _, cut := range r.chain.Last().Shards {
-		era = max(era, cut.Era)
+	for _, end := range r.chain.Last().Shards {
+		era = max(era, end.Era)
 	}
 	if era, err = r.control.NewEra(ctx, era); err != nil {
 		return 0, err
 	}
-	places, err := r.seize(ctx, era)
+	places, err := r.makeStandbys(ctx, era)
 	if err != nil {
 		return 0, err
 	}
@@ -131,9 +137,9 @@ func (r *restorer) run(ctx context.Context) (era eventlog.Era, err error) {
 	return era, r.control.SwitchAll(ctx, places)
 }
 
-// seize makes every target a standby. A write may have come in since they were
-// found vacant, and then those already seized are given back.
-func (r *restorer) seize(ctx context.Context, era eventlog.Era) (map[control.Claim]sqldb.URL, error) {
+// makeStandbys makes every target a standby. A write may have come in since they were
+// found vacant, and then the others get their old heads back.
+func (r *restorer) makeStandbys(ctx context.Context, era eventlog.Era) (map[control.Claim]sqldb.URL, error) {
 	places := map[control.Claim]sqldb.URL{}
 	for shard, t := range r.targets {
 		claim, err := r.control.Claim(ctx, shard)
@@ -141,7 +147,7 @@ func (r *restorer) seize(ctx context.Context, era eventlog.Era) (map[control.Cla
 			_, err = t.Copy.SetHead(ctx, func(head *dbproxy.Head) error {
 				t.before, t.Generation = *head, claim.Generation
 				head.Store, head.Generation, head.Fence, head.Era = r.control.ID(), claim.Generation, dbproxy.Standby, era
-				return t.vacant(t.before)
+				return t.checkVacant(t.before)
 			})
 		}
 		if err != nil {
@@ -152,9 +158,10 @@ func (r *restorer) seize(ctx context.Context, era eventlog.Era) (map[control.Cla
 	return places, nil
 }
 
-func (r *restorer) release(ctx context.Context, seized map[control.Claim]sqldb.URL) error {
+// release undoes makeStandbys.
+func (r *restorer) release(ctx context.Context, standbys map[control.Claim]sqldb.URL) error {
 	var errs []error
-	for claim := range seized {
+	for claim := range standbys {
 		t := r.targets[claim.From.Shard]
 		_, err := t.Copy.SetHead(context.WithoutCancel(ctx), func(head *dbproxy.Head) error {
 			if head.Generation == t.Generation {
@@ -211,17 +218,17 @@ func (t *target) send(ctx context.Context, room *semaphore.Weighted, patch dbpro
 	}
 }
 
-func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end Cut) error {
-	if err := persist(ctx, func() error { return t.Clear(ctx) }); err != nil {
+func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end ShardEnd) error {
+	if err := keepTrying(ctx, func() error { return t.Clear(ctx) }); err != nil {
 		return err
 	}
 	for {
 		select {
 		case patch, more := <-t.patches:
 			if !more {
-				return persist(ctx, func() error { return cmp.Or(t.RaiseMinVersion(ctx, end.MinVersion), t.Apply(ctx, end.Point)) })
+				return keepTrying(ctx, func() error { return cmp.Or(t.RaiseMinVersion(ctx, end.MinVersion), t.Apply(ctx, end.Point)) })
 			}
-			if err := persist(ctx, func() error { return t.Apply(ctx, dbproxy.Point{}, patch) }); err != nil {
+			if err := keepTrying(ctx, func() error { return t.Apply(ctx, dbproxy.Point{}, patch) }); err != nil {
 				return err
 			}
 			room.Release(weight(patch))
@@ -231,8 +238,8 @@ func (t *target) fill(ctx context.Context, room *semaphore.Weighted, end Cut) er
 	}
 }
 
-// persist repeats a write through deadlocks, which shards that share a database
+// keepTrying repeats a write through deadlocks, which shards that share a database
 // meet, and short outages. A restore can take hours, and cannot be resumed.
-func persist(ctx context.Context, write func() error) error {
+func keepTrying(ctx context.Context, write func() error) error {
 	return sqldb.Retry(ctx, time.Minute, write)
 }

@@ -19,7 +19,7 @@ import (
 
 const (
 	shardsAtOnce = 4
-	// Writes wait while at most so many changes are read.
+	// maxHeldChanges is the most changes that are read while a shard's writes wait.
 	maxHeldChanges = 2000
 	maxRounds      = 100
 )
@@ -35,12 +35,13 @@ var (
 // Take writes a backup of all that has changed since an earlier one, or of everything if since is nil.
 func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Writer) error {
 	ctl := store.Control()
-	manifest := Manifest{ID: ID(rand.Text()), Shards: make([]Cut, ctl.Shards()), Columns: map[dbproxy.Table][]string{}}
+	manifest := Manifest{ID: ID(rand.Text()), Shards: make([]ShardEnd, ctl.Shards()), Columns: map[dbproxy.Table][]string{}}
 	for _, table := range dbproxy.Tables() {
 		manifest.Columns[table] = table.Columns()
 	}
 	if since != nil {
-		if manifest.Parent = since.ID; since.Store != ctl.ID() || len(since.Shards) != ctl.Shards() || !maps.EqualFunc(since.Columns, manifest.Columns, slices.Equal) {
+		manifest.Parent = since.ID
+		if since.Store != ctl.ID() || len(since.Shards) != ctl.Shards() || !maps.EqualFunc(since.Columns, manifest.Columns, slices.Equal) {
 			return ErrNeedsFull
 		}
 	}
@@ -66,15 +67,15 @@ func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Wri
 	if err := taking.Wait(); err != nil {
 		return err
 	}
-	// Read last, so that its mark is above every id in the shards.
+	// The record is read last, so that its high-water mark is above every id in the shards.
 	if manifest.Record, err = ctl.Record(ctx); err != nil {
 		return err
 	}
-	mastery, err := store.Admission(ctx)
+	admission, err := store.Admission(ctx)
 	if err != nil {
 		return err
 	}
-	manifest.Adopting = mastery.Mode != command.Unshared
+	manifest.Adopting = admission.Mode != command.Unshared
 	return w.finish(manifest)
 }
 
@@ -82,42 +83,42 @@ func Take(ctx context.Context, store *dbproxy.Store, since *Manifest, out io.Wri
 type taker struct {
 	control *control.Control
 	shard   *dbproxy.Shard
-	since   *Cut
+	since   *ShardEnd
 	out     *writer
 
 	source *dbproxy.Copy
 	began  dbproxy.Head
 }
 
-func (t *taker) take(ctx context.Context) (cut Cut, err error) {
+func (t *taker) take(ctx context.Context) (end ShardEnd, err error) {
 	if t.began, err = t.shard.Settle(ctx); err != nil {
-		return cut, err
+		return end, err
 	}
 	place, err := t.control.Placement(ctx, t.shard.Number())
 	if err != nil {
-		return cut, err
+		return end, err
 	}
 	if t.source, err = dbproxy.OpenCopy(ctx, place.URL, place.Shard); err != nil {
-		return cut, err
+		return end, err
 	}
 	defer t.source.Close()
 	if err := t.source.CheckSchema(ctx); err != nil {
-		return cut, err
+		return end, err
 	}
 
 	at, err := t.start(ctx)
 	if err != nil {
-		return cut, err
+		return end, err
 	}
 	if at, err = t.catchUp(ctx, at); err != nil {
-		return cut, err
+		return end, err
 	}
 	check, err := t.checkAt(ctx, at.Position)
 	if err != nil {
-		return cut, err
+		return end, err
 	}
 	head, err := t.shard.Head(ctx)
-	return Cut{Point: at, Era: t.began.Era, Check: check, MinVersion: head.MinVersion}, err
+	return ShardEnd{Point: at, Era: t.began.Era, Check: check, MinVersion: head.MinVersion}, err
 }
 
 func (t *taker) add(patch dbproxy.Patch) error { return t.out.add(t.shard.Number(), patch) }
@@ -156,7 +157,8 @@ func (t *taker) catchUp(ctx context.Context, at dbproxy.Point) (dbproxy.Point, e
 
 		var last []dbproxy.Patch
 		err := t.shard.Hold(ctx, func(held dbproxy.Head) error {
-			switch head, last = held, nil; {
+			head, last = held, nil
+			switch {
 			case head.Generation != t.began.Generation || head.Era != t.began.Era:
 				return ErrMoved
 			case !near(at, head.Point()):
@@ -182,6 +184,7 @@ func (t *taker) catchUp(ctx context.Context, at dbproxy.Point) (dbproxy.Point, e
 	return at, ErrOutrun
 }
 
+// near reports whether the changes between two points are few enough to be read while writes wait.
 func near(from, to dbproxy.Point) bool {
 	return int64(to.Position-from.Position)+int64(to.Sequence-from.Sequence) <= maxHeldChanges
 }

@@ -103,7 +103,8 @@ func (r *result) add(shard idgen.Shard, values []sql.NullString) bool {
 	for _, value := range values {
 		r.bytes += len(value.String)
 	}
-	if r.Truncated = len(r.Rows) == r.limit || r.bytes > maxBytes; r.Truncated {
+	r.Truncated = len(r.Rows) == r.limit || r.bytes > maxBytes
+	if r.Truncated {
 		return false
 	}
 	row := &apiv1.ShardRow{Shard: int32(shard)}

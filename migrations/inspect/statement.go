@@ -15,7 +15,7 @@ import (
 
 const maxSQL = 16 << 10
 
-// These read files, wait, or leave something behind.
+// refusedFunctions read files, wait, or change the session.
 var refusedFunctions = []string{
 	"benchmark", "last_insert_id", "load_extension", "load_file", "master_pos_wait", "sleep", "source_pos_wait",
 	"wait_for_executed_gtid_set", "wait_until_sql_thread_after_gtids",
@@ -95,7 +95,7 @@ func (s statement) isTable(name sqlparser.IdentifierCS) bool {
 }
 
 // on returns the statement for one shard. It is written anew from the tree, so
-// what runs is what was checked. Each table gives way to its rows of that shard:
+// what runs is what was checked. Each table becomes a subquery for that shard's rows:
 // others may share the database, and every index starts with the shard's number.
 func (s statement) on(shard idgen.Shard, engine sqldb.Engine) string {
 	return sqlparser.NewTrackedBuffer(func(out *sqlparser.TrackedBuffer, node sqlparser.SQLNode) {
