@@ -8,12 +8,12 @@ cd "$(dirname "$0")/.."
 # a package whose name ends in "test" is above even that.
 layers='idgen events events/topicv1 api/v1 migrations/schema internal/fault internal/diff internal/wake internal/retry internal/alarm
 api/client events/subscriber command/flow internal/replymem internal/auth internal/sqldb internal/tracing
-command/archive dbproxy/control
+command/archive dbproxy/control api/rpc
 dbproxy events/topics events/broker dbproxy/job ingest/rowfile
 command ingest/download projections projections/list projections/public command/counts projections/stats
 query events/feed projections/elastic events/relay ingest migrations migrations/legacy/mapping migrations/legacy/sample server/site migrations/backup migrations/salvage migrations/rollout migrations/inspect projections/rebuild
 migrations/legacy migrations/verify
-api web server/load
+api web server/load server/worker server/demo
 server
 cmd/gaojian docs/examples/consumer
 internal/testenv'

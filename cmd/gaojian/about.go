@@ -28,11 +28,9 @@ func (c *versionCmd) Run(e *env) error {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		about.Version = cmp.Or(release, build.Main.Version)
 	}
-	if c.JSON {
-		return e.printJSON(about)
-	}
-	e.printf("gaojian %s (%s), control schema %d, shard schema %d\n", about.Version, about.Go, about.Control, about.Shard)
-	return nil
+	return c.report(e, about, func(p *printer) {
+		p.line("gaojian %s (%s), control schema %d, shard schema %d", about.Version, about.Go, about.Control, about.Shard)
+	})
 }
 
 type completionCmd struct {

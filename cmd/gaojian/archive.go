@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/gaojian/gaojian/api/client"
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -59,9 +60,9 @@ func mutate[Request any](e *env, m mutation, mid int64, call archiveCall[Request
 		return err
 	}
 	defer conn.Close()
-	change, err := retrying(ctx, func(ctx context.Context, req Request, options ...grpc.CallOption) (*apiv1.ArchiveChange, error) {
+	change, err := rpc.Retrying(func(ctx context.Context, req Request, options ...grpc.CallOption) (*apiv1.ArchiveChange, error) {
 		return call(apiv1.NewArchiveServiceClient(conn), ctx, req, options...)
-	}, req)
+	})(ctx, req)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/query"
 )
@@ -46,7 +47,7 @@ func (f filter) request() *apiv1.ListArchivesRequest {
 func pages(ctx context.Context, conn *grpc.ClientConn, req *apiv1.ListArchivesRequest) iter.Seq2[*apiv1.ListArchivesResponse, error] {
 	return func(yield func(*apiv1.ListArchivesResponse, error) bool) {
 		for {
-			page, err := retrying(ctx, apiv1.NewListServiceClient(conn).ListArchives, req)
+			page, err := rpc.Retrying(apiv1.NewListServiceClient(conn).ListArchives)(ctx, req)
 			if req.PageToken = page.GetNextPageToken(); !yield(page, err) || req.GetPageToken() == "" {
 				return
 			}

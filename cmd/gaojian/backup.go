@@ -8,16 +8,17 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/migrations/backup"
 )
 
 type backupCmd struct {
-	File   string `arg:"" help:"The file to make."`
-	Since  string `placeholder:"FILE" help:"Hold only what has changed since this earlier backup."`
-	remote `embed:""`
-	output `embed:""`
+	File  string `arg:"" help:"The file to make."`
+	Since string `placeholder:"FILE" help:"Hold only what has changed since this earlier backup."`
+	remoteReport
 }
 
 func (c *backupCmd) Run(e *env) error {
@@ -33,31 +34,33 @@ func (c *backupCmd) Run(e *env) error {
 		}
 		kind = "an incremental"
 	}
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		manifest, err := backup.Save(c.File, func(out io.Writer) error {
-			bar := e.progress(-1, "backing up", progressbar.OptionShowBytes(true))
-			defer bar.Close()
-			stream, err := apiv1.NewBackupServiceClient(conn).Backup(e, req)
-			for err == nil {
-				var chunk *apiv1.BackupChunk
-				if chunk, err = stream.Recv(); err == nil {
-					_, err = io.MultiWriter(out, bar).Write(chunk.GetData())
-				}
-			}
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			return e.printJSON(manifest)
-		}
-		e.printf("%s is %s backup of %d shards, whose logs have %d entries.\n", c.File, kind, len(manifest.Shards), entriesOf(manifest.Shards))
-		return nil
+	conn, err := c.dial(e, auth.Admin)
+	if err != nil {
+		return err
+	}
+	manifest, err := backup.Save(c.File, func(out io.Writer) error { return receiveBackup(e, conn, req, out) })
+	if err != nil {
+		return err
+	}
+	return c.report(e, manifest, func(p *printer) {
+		p.line("%s is %s backup of %d shards, whose logs have %d entries.", c.File, kind, len(manifest.Shards), entriesOf(manifest.Shards))
 	})
+}
+
+func receiveBackup(e *env, conn *grpc.ClientConn, req *apiv1.BackupRequest, out io.Writer) error {
+	bar := e.progress(-1, "backing up", progressbar.OptionShowBytes(true))
+	defer bar.Close()
+	stream, err := apiv1.NewBackupServiceClient(conn).Backup(e, req)
+	for err == nil {
+		var chunk *apiv1.BackupChunk
+		if chunk, err = stream.Recv(); err == nil {
+			_, err = io.MultiWriter(out, bar).Write(chunk.GetData())
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 func entriesOf(ends []backup.ShardEnd) (entries eventlog.Position) {
@@ -65,4 +68,38 @@ func entriesOf(ends []backup.ShardEnd) (entries eventlog.Position) {
 		entries += end.Position
 	}
 	return entries
+}
+
+type lossesCmd struct {
+	remoteReport
+	Era int64 `help:"Only those lost when this era began."`
+}
+
+func (c *lossesCmd) Run(e *env, conn *grpc.ClientConn) error {
+	changes, err := lostChanges(e, apiv1.NewLossServiceClient(conn).ListLostChanges, c.Era)
+	if err != nil {
+		return err
+	}
+	return c.report(e, &apiv1.ListLostChangesResponse{Changes: changes}, func(p *printer) { printLostChanges(p, changes) })
+}
+
+// lostChanges returns those that it could read, even with an error.
+func lostChanges(e *env, list rpc.Method[*apiv1.ListLostChangesRequest, *apiv1.ListLostChangesResponse], era int64) (all []*apiv1.LostChange, err error) {
+	req := &apiv1.ListLostChangesRequest{Era: era}
+	err = rpc.EachPage(e, list, req, &req.PageToken, func(page *apiv1.ListLostChangesResponse) error {
+		all = append(all, page.GetChanges()...)
+		return nil
+	})
+	return all, err
+}
+
+func printLostChanges(p *printer, changes []*apiv1.LostChange) {
+	if len(changes) == 0 {
+		p.line("No lost change has been found.")
+		return
+	}
+	p.row("SHARD", "ERA", "AID", "BVID", "SEEN IN", "AS", "REMEDY")
+	for _, c := range changes {
+		p.row(c.GetShard(), c.GetEra(), c.GetAid(), c.GetBvid(), c.GetWitness(), c.GetSeen(), c.GetRemedy())
+	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/api/client"
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -129,7 +130,7 @@ func (s selection) send(ctx context.Context, e *env, conn *grpc.ClientConn, ids 
 	var tokens []string
 	for waiting := range slices.Chunk(ids, api.MaxBulk) {
 		// Each try is for the archives that an outage kept from the one before.
-		_, err := retrying(ctx, func(ctx context.Context, call bulkCall, _ ...grpc.CallOption) (*apiv1.BatchResults, error) {
+		_, err := rpc.Retrying(func(ctx context.Context, call bulkCall, _ ...grpc.CallOption) (*apiv1.BatchResults, error) {
 			reply, err := call(ctx, conn, waiting)
 			if err == nil {
 				_ = bar.Add(len(waiting))
@@ -138,7 +139,7 @@ func (s selection) send(ctx context.Context, e *env, conn *grpc.ClientConn, ids 
 				tokens = append(tokens, reply.GetConsistencyToken())
 			}
 			return reply, err
-		}, call)
+		})(ctx, call)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/ingest/rowfile"
 )
@@ -62,7 +63,7 @@ func (c *exportCmd) export(e *env, to io.Writer, format rowfile.Format) (archive
 		defer bar.Close()
 		ctx := c.actIfGateway(e, conn)
 		source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
-			return retrying(ctx, apiv1.NewImportServiceClient(conn).ExportArchives, req)
+			return rpc.Retrying(apiv1.NewImportServiceClient(conn).ExportArchives)(ctx, req)
 		}
 		archives, err = rowfile.Export(to, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
 			for page, err := range pages(ctx, conn, c.request()) {

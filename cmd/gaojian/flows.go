@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"os"
 
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/auth"
 )
 
 type flowsCmd struct {
@@ -14,31 +17,16 @@ type flowsCmd struct {
 	Clear flowsClearCmd `cmd:"" help:"Remove all flows, so that every archive needs one review."`
 }
 
-type flowsShowCmd struct {
-	remote
-	output
-}
+type flowsShowCmd struct{ remoteReport }
 
-func (c *flowsShowCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		flows, err := retrying(e, apiv1.NewFlowServiceClient(conn).GetFlows, new(apiv1.GetFlowsRequest))
-		switch {
-		case err != nil:
-			return err
-		case c.JSON:
-			return e.printJSON(flows)
-		case flows.GetYaml() == "":
-			e.printf("# The store has no flows, so every archive needs one review.\n")
-		default:
-			e.printf("%s", flows.GetYaml())
-		}
-		return nil
+func (c *flowsShowCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return ask(e, c.output, rpc.Retrying(apiv1.NewFlowServiceClient(conn).GetFlows), new(apiv1.GetFlowsRequest), func(p *printer, flows *apiv1.Flows) {
+		p.verbatim(cmp.Or(flows.GetYaml(), "# The store has no flows, so every archive needs one review.\n"))
 	})
 }
 
 type flowsSetCmd struct {
-	remote
-	output
+	remoteReport
 	File string `arg:"" help:"A YAML file of production flows."`
 }
 
@@ -47,27 +35,21 @@ func (c *flowsSetCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	return setFlows(e, c.remote, c.output, &apiv1.SetFlowsRequest{Yaml: string(text)})
+	conn, err := c.dial(e, auth.Admin)
+	if err != nil {
+		return err
+	}
+	return c.setFlows(e, conn, &apiv1.SetFlowsRequest{Yaml: string(text)})
 }
 
-type flowsClearCmd struct {
-	remote
-	output
+type flowsClearCmd struct{ remoteReport }
+
+func (c *flowsClearCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return c.setFlows(e, conn, &apiv1.SetFlowsRequest{Clear: true})
 }
 
-func (c *flowsClearCmd) Run(e *env) error {
-	return setFlows(e, c.remote, c.output, &apiv1.SetFlowsRequest{Clear: true})
-}
-
-func setFlows(e *env, server remote, out output, req *apiv1.SetFlowsRequest) error {
-	return server.asAdmin(e, func(conn *grpc.ClientConn) error {
-		flows, err := retrying(e, apiv1.NewFlowServiceClient(conn).SetFlows, req)
-		if err != nil {
-			return err
-		} else if out.JSON {
-			return e.printJSON(flows)
-		}
-		e.printf("Changed the flows. An archive in production keeps the flow that it has.\n")
-		return nil
+func (o output) setFlows(e *env, conn *grpc.ClientConn, req *apiv1.SetFlowsRequest) error {
+	return ask(e, o, rpc.Retrying(apiv1.NewFlowServiceClient(conn).SetFlows), req, func(p *printer, _ *apiv1.Flows) {
+		p.line("Changed the flows. An archive in production keeps the flow that it has.")
 	})
 }

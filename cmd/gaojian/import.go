@@ -14,6 +14,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
@@ -65,7 +66,7 @@ type destination struct {
 }
 
 func (d *destination) load(ctx context.Context, rows []*apiv1.ImportRow) ([]*apiv1.ImportResult, error) {
-	resp, err := retrying(ctx, apiv1.NewImportServiceClient(d.conn).ImportArchives, &apiv1.ImportArchivesRequest{Rows: rows, DryRun: d.dryRun})
+	resp, err := rpc.Retrying(apiv1.NewImportServiceClient(d.conn).ImportArchives)(ctx, &apiv1.ImportArchivesRequest{Rows: rows, DryRun: d.dryRun})
 	if err != nil || d.dryRun {
 		return resp.GetResults(), err
 	}
@@ -85,8 +86,8 @@ func (d *destination) awaitList(e *env) {
 		return
 	}
 	req := &apiv1.ListArchivesRequest{Mid: 1, PageSize: 1, ConsistencyToken: []string{d.written.String()}}
-	if _, err := retrying(e, apiv1.NewListServiceClient(d.conn).ListArchives, req); err != nil {
-		fmt.Fprintln(e.stderr, "The rows are stored, but creators' lists do not show them all yet:", printable(explain(err)))
+	if _, err := rpc.Retrying(apiv1.NewListServiceClient(d.conn).ListArchives)(e, req); err != nil {
+		fmt.Fprintln(e.stderr, "The rows are stored, but creators' lists do not show them all yet:", printable(rpc.Explain(err)))
 	}
 }
 

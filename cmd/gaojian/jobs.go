@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/migrations/legacy"
 )
@@ -22,48 +23,38 @@ type jobsCmd struct {
 	Cancel   jobsCancelCmd   `cmd:"" help:"Stop a job, and undo what it has begun; or dismiss one that has failed."`
 }
 
-type jobsListCmd struct {
-	remote
-	output
-}
+type jobsListCmd struct{ remoteReport }
 
-func (c *jobsListCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		resp, err := apiv1.NewJobServiceClient(conn).ListJobs(e, new(apiv1.ListJobsRequest))
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			err = e.printJSON(resp)
-		} else {
-			err = printJobs(e, resp.GetJobs()...)
-			printStoppedJobs(e, resp)
-		}
-		if err == nil && len(resp.GetStopped()) > 0 {
-			return errReported
-		}
+func (c *jobsListCmd) Run(e *env, conn *grpc.ClientConn) error {
+	list, err := apiv1.NewJobServiceClient(conn).ListJobs(e, new(apiv1.ListJobsRequest))
+	if err != nil {
 		return err
+	}
+	return c.reportHealth(e, list, len(list.GetStopped()) == 0, func(p *printer) {
+		printJobs(p, list.GetJobs()...)
+		printStoppedJobs(p, list)
 	})
 }
 
-func printStoppedJobs(e *env, list *apiv1.ListJobsResponse) {
+func printStoppedJobs(p *printer, list *apiv1.ListJobsResponse) {
 	for _, name := range slices.Sorted(maps.Keys(list.GetStopped())) {
-		e.printf("The job %s has stopped: %s\n", name, printable(list.GetStopped()[name]))
+		p.line("The job %s has stopped: %s", name, list.GetStopped()[name])
 	}
 	for _, j := range list.GetJobs() {
 		if j.GetStatus() == apiv1.JobStatus_JOB_STATUS_FAILED && j.GetName() != legacy.JobName { // An adoption must be resumed or abandoned.
-			e.printf("Start %s again, or dismiss it with `gaojian jobs cancel %[1]s`.\n", j.GetName())
+			p.line("Start %s again, or dismiss it with `gaojian jobs cancel %[1]s`.", j.GetName())
 		}
 	}
 }
 
-func printJobs(e *env, jobs ...*apiv1.Job) error {
-	t := e.table("JOB", "STATUS", "PHASE", "PROGRESS", "STARTED", "PROBLEM")
+func printJobs(p *printer, jobs ...*apiv1.Job) {
+	p.row("JOB", "STATUS", "PHASE", "PROGRESS", "STARTED", "PROBLEM")
 	for _, j := range jobs {
-		t.row(j.GetName(), jobStatus(j), j.GetPhase(), jobProgress(j), localTime(j.GetStartedAt()), j.GetProblem())
+		p.row(j.GetName(), jobStatus(j), j.GetPhase(), jobProgress(j), localTime(j.GetStartedAt()), j.GetProblem())
 	}
-	return t.Flush()
 }
+
+func printJob(p *printer, j *apiv1.Job) { printJobs(p, j) }
 
 func jobStatus(j *apiv1.Job) string { return strings.TrimPrefix(word(j.GetStatus()), "status ") }
 
@@ -79,73 +70,66 @@ func jobProgress(j *apiv1.Job) string {
 }
 
 type namedJob struct {
-	remote
-	output
+	remoteReport
 	Name string `arg:"" help:"The job's name."`
 }
 
-func (c *namedJob) show(e *env, j *apiv1.Job) error {
-	if c.JSON {
-		return e.printJSON(j)
-	}
-	return printJobs(e, j)
-}
-
-func (c *namedJob) steer(e *env, req *apiv1.SteerJobRequest) error {
+func (c *namedJob) steer(e *env, conn *grpc.ClientConn, req *apiv1.SteerJobRequest) error {
 	req.Name = c.Name
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		j, err := apiv1.NewJobServiceClient(conn).SteerJob(e, req)
-		if err != nil {
-			return err
-		}
-		return c.show(e, j)
-	})
+	return ask(e, c.output, apiv1.NewJobServiceClient(conn).SteerJob, req, printJob)
 }
 
 type jobsPauseCmd struct{ namedJob }
 
-func (c *jobsPauseCmd) Run(e *env) error {
-	return c.steer(e, &apiv1.SteerJobRequest{Paused: new(true)})
+func (c *jobsPauseCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return c.steer(e, conn, &apiv1.SteerJobRequest{Paused: new(true)})
 }
 
 type jobsResumeCmd struct{ namedJob }
 
-func (c *jobsResumeCmd) Run(e *env) error {
-	return c.steer(e, &apiv1.SteerJobRequest{Paused: new(false)})
+func (c *jobsResumeCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return c.steer(e, conn, &apiv1.SteerJobRequest{Paused: new(false)})
 }
 
 type jobsCancelCmd struct{ namedJob }
 
-func (c *jobsCancelCmd) Run(e *env) error { return c.steer(e, &apiv1.SteerJobRequest{Cancel: true}) }
+func (c *jobsCancelCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return c.steer(e, conn, &apiv1.SteerJobRequest{Cancel: true})
+}
 
 type jobsThrottleCmd struct {
 	namedJob
 	Rate int64 `arg:"" help:"The most rows a second; 0 for no limit."`
 }
 
-func (c *jobsThrottleCmd) Run(e *env) error { return c.steer(e, &apiv1.SteerJobRequest{Rate: &c.Rate}) }
+func (c *jobsThrottleCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return c.steer(e, conn, &apiv1.SteerJobRequest{Rate: &c.Rate})
+}
 
 type jobsWatchCmd struct{ namedJob }
 
-func (c *jobsWatchCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		j, err := watchJob(e, conn, c.Name, nil)
-		if err != nil {
-			return err
-		}
-		return c.show(e, j)
-	})
+func (c *jobsWatchCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return c.awaitJob(e, conn, c.Name, printJob)
+}
+
+// awaitJob watches a job to its end, and then reports it.
+func (o output) awaitJob(e *env, conn *grpc.ClientConn, name string, show func(*printer, *apiv1.Job)) error {
+	j, err := watchJob(e, conn, name, nil)
+	if err != nil {
+		return err
+	}
+	return o.report(e, j, func(p *printer) { show(p, j) })
 }
 
 const jobPoll = 100 * time.Millisecond
 
-// watchJob shows a job's progress until it is done or, if enough is not nil, that
-// says so. A job that fails or is cancelled is an error. The job itself goes on if the command is interrupted.
+// watchJob shows a job's progress until it is done, or until enough, which may be nil, returns true.
+// A job that fails or is cancelled is an error. The job itself goes on if the command is interrupted.
 func watchJob(e *env, conn *grpc.ClientConn, name string, enough func(*apiv1.Job) bool) (*apiv1.Job, error) {
 	bar := e.progress(-1, name)
 	defer bar.Close()
 	for problem := ""; ; {
-		j, err := retrying(e, apiv1.NewJobServiceClient(conn).GetJob, &apiv1.GetJobRequest{Name: name})
+		j, err := rpc.Retrying(apiv1.NewJobServiceClient(conn).GetJob)(e, &apiv1.GetJobRequest{Name: name})
 		switch {
 		case e.Err() != nil:
 			return nil, fmt.Errorf("no longer watching; the job goes on, and `gaojian jobs cancel %s` stops it", name)

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/server/load"
 )
 
 type loadCmd struct {
-	remote
-	output
+	remoteReport
 	Rate     int           `default:"100" help:"Calls a second."`
 	Duration time.Duration `default:"30s" help:"How long to keep it up; 0 with --clear only clears."`
 	Creators int           `default:"1000" help:"How many creators share the writes."`
@@ -27,47 +27,42 @@ func (c *loadCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	if c.Duration != 0 || !c.Clear {
 		report, err := load.Run(e, conn, load.Plan{Rate: c.Rate, Duration: c.Duration, Creators: c.Creators})
 		if report != nil {
-			err = errors.Join(err, c.print(e, report))
+			err = errors.Join(err, c.report(e, report, func(p *printer) { printLoad(p, report) }))
 		}
 		if err != nil || !c.Clear {
 			return err
 		}
 	}
-	if _, err := retrying(e, apiv1.NewShadowServiceClient(conn).ClearShadow, new(apiv1.ClearShadowRequest)); err != nil {
+	if _, err := rpc.Retrying(apiv1.NewShadowServiceClient(conn).ClearShadow)(e, new(apiv1.ClearShadowRequest)); err != nil {
 		return fmt.Errorf("clear the shadow store: %w", err)
 	}
 	fmt.Fprintln(e.stderr, "The shadow store is cleared.")
 	return nil
 }
 
-func (c *loadCmd) print(e *env, report *load.Report) error {
-	if c.JSON {
-		return e.printJSON(report)
-	}
-	t := e.table("CALL", "SUCCEEDED", "P50 MS", "P99 MS", "LONGEST MS", "FAILED")
+func printLoad(p *printer, report *load.Report) {
+	p.row("CALL", "SUCCEEDED", "P50 MS", "P99 MS", "LONGEST MS", "FAILED")
 	for _, calls := range report.Calls {
 		var failed []string
 		for _, reason := range slices.Sorted(maps.Keys(calls.Failed)) {
 			failed = append(failed, fmt.Sprint(calls.Failed[reason], " ", reason))
 		}
-		t.row(calls.Name, calls.Succeeded, calls.P50, calls.P99, calls.Longest, strings.Join(failed, ", "))
+		p.row(calls.Name, calls.Succeeded, calls.P50, calls.P99, calls.Longest, strings.Join(failed, ", "))
 	}
-	t.row()
-	t.row("QUEUE", "PEAK", "AT THE END")
+	p.row()
+	p.row("QUEUE", "PEAK", "AT THE END")
 	for _, q := range report.Queues {
 		last := fmt.Sprint(q.Last)
 		if q.Partial {
 			last += " (without some shards)"
 		}
-		t.row(q.Name, q.Peak, last)
+		p.row(q.Name, q.Peak, last)
 	}
 	if report.Unsent > 0 {
-		t.row()
-		t.row(fmt.Sprint(report.Unsent, " calls were not sent, because too many were unanswered."))
+		p.row()
+		p.row(fmt.Sprint(report.Unsent, " calls were not sent, because too many were unanswered."))
 	}
-	return t.Flush()
 }

@@ -9,84 +9,136 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
-// ReadModelCommands look after the read models.
-type ReadModelCommands struct {
-	Status  statusCmd  `cmd:"" help:"Show how far the read models and the topics are behind each shard, and any work that has stopped."`
-	Verify  verifyCmd  `cmd:"" help:"Check that logs, snapshots and read models agree."`
-	Rebuild rebuildCmd `cmd:"" help:"Rebuild a read model while it serves."`
-}
+type statusCmd struct{ remoteReport }
 
-type statusCmd struct {
-	remote
-	output
-}
-
-func (c *statusCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		resp, err := apiv1.NewReadModelServiceClient(conn).GetStatus(e, new(apiv1.GetStatusRequest))
-		if err != nil {
-			return err
-		}
-		if c.JSON {
-			err = e.printJSON(resp)
-		} else {
-			err = printLags(e, resp.GetLags())
-			for _, shard := range slices.Sorted(maps.Keys(resp.GetEras())) {
-				e.printf("Shard %d lost history in a restore or a failover, and is in era %d.\n", shard, resp.GetEras()[shard])
-			}
-			if held := resp.GetSwitches(); len(held) > 0 {
-				e.printf("Switches hold work back: %s. `gaojian switch` changes them.\n", strings.Join(held, ", "))
-			}
-			for _, stoppage := range resp.GetStoppages() {
-				e.printf("Stopped: %s: %s\n", stoppage.GetWhat(), printable(stoppage.GetCause()))
-			}
-		}
-		held := slices.ContainsFunc(resp.GetLags(), func(lag *apiv1.Lag) bool { return lag.GetProblem() != "" })
-		if err == nil && (held || len(resp.GetStoppages()) > 0) {
-			return errReported
-		}
+func (c *statusCmd) Run(e *env, conn *grpc.ClientConn) error {
+	resp, err := apiv1.NewReadModelServiceClient(conn).GetStatus(e, new(apiv1.GetStatusRequest))
+	if err != nil {
 		return err
+	}
+	heldUp := slices.ContainsFunc(resp.GetLags(), func(lag *apiv1.Lag) bool { return lag.GetProblem() != "" })
+	return c.reportHealth(e, resp, !heldUp && len(resp.GetStoppages()) == 0, func(p *printer) {
+		p.row("FOLLOWER", "SHARD", "BEHIND", "AGE", "PROBLEM")
+		for _, lag := range resp.GetLags() {
+			behind, age := "?", "?"
+			if lag.Entries != nil {
+				behind, age = fmt.Sprint(lag.GetEntries()), lag.GetAge().AsDuration().Round(time.Millisecond).String()
+			}
+			p.row(lag.GetFollower(), lag.GetShard(), behind, age, lag.GetProblem())
+		}
+		for _, shard := range slices.Sorted(maps.Keys(resp.GetEras())) {
+			p.line("Shard %d lost history in a restore or a failover, and is in era %d.", shard, resp.GetEras()[shard])
+		}
+		if held := resp.GetSwitches(); len(held) > 0 {
+			p.line("Switches hold work back: %s. `gaojian switch` changes them.", strings.Join(held, ", "))
+		}
+		for _, stoppage := range resp.GetStoppages() {
+			p.line("Stopped: %s: %s", stoppage.GetWhat(), stoppage.GetCause())
+		}
 	})
 }
 
-func printLags(e *env, lags []*apiv1.Lag) error {
-	t := e.table("FOLLOWER", "SHARD", "BEHIND", "AGE", "PROBLEM")
-	for _, lag := range lags {
-		behind, age := "?", "?"
-		if lag.Entries != nil {
-			behind, age = fmt.Sprint(lag.GetEntries()), lag.GetAge().AsDuration().Round(time.Millisecond).String()
-		}
-		t.row(lag.GetFollower(), lag.GetShard(), behind, age, lag.GetProblem())
-	}
-	return t.Flush()
-}
-
 type rebuildCmd struct {
-	remote
-	output
+	remoteReport
 	Model  string `arg:"" enum:"list,public" help:"list or public."`
 	Rate   int64  `help:"The most archives to copy a second. By default there is no limit."`
 	Detach bool   `help:"Start the job and return; 'gaojian jobs' shows it."`
 }
 
-func (c *rebuildCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		j, err := apiv1.NewReadModelServiceClient(conn).Rebuild(e, &apiv1.RebuildRequest{Model: c.Model, Rate: c.Rate})
-		if err == nil && !c.Detach {
-			j, err = watchJob(e, conn, j.GetName(), nil)
+func (c *rebuildCmd) Run(e *env, conn *grpc.ClientConn) error {
+	j, err := apiv1.NewReadModelServiceClient(conn).Rebuild(e, &apiv1.RebuildRequest{Model: c.Model, Rate: c.Rate})
+	if err != nil {
+		return err
+	} else if c.Detach {
+		return c.report(e, j, func(p *printer) { printJob(p, j) })
+	}
+	return c.awaitJob(e, conn, j.GetName(), func(p *printer, j *apiv1.Job) { p.line("Rebuilt %s from %d archives.", c.Model, j.GetDone()) })
+}
+
+type verifyCmd struct {
+	remoteReport
+	Repair bool `help:"Mend the read models where they are wrong."`
+}
+
+// maxListed bounds the findings that a JSON report holds; all are counted.
+const maxListed = 10_000
+
+type verifyReport struct {
+	OK       bool       `json:"ok"`
+	Entries  int64      `json:"entries"`
+	Archives int64      `json:"archives"`
+	InFlux   int64      `json:"in_flux"`
+	Found    int64      `json:"found"`
+	Repaired int64      `json:"repaired"`
+	Findings []rpc.JSON `json:"findings"`
+	// StoppedJobs holds the cause by the job's name. The data can agree and still be out of date.
+	StoppedJobs map[string]string `json:"stopped_jobs,omitempty"`
+}
+
+func (c *verifyCmd) Run(e *env, conn *grpc.ClientConn) error {
+	report, err := c.walk(e, conn)
+	if err != nil {
+		return err
+	}
+	jobs, err := rpc.Retrying(apiv1.NewJobServiceClient(conn).ListJobs)(e, new(apiv1.ListJobsRequest))
+	if err != nil {
+		return err
+	}
+	report.StoppedJobs = jobs.GetStopped()
+	report.OK = report.Found == report.Repaired && len(report.StoppedJobs) == 0
+	return c.reportHealth(e, report, report.OK, func(p *printer) {
+		p.line("Checked %d log entries and %d archives: %d findings, %d repaired.", report.Entries, report.Archives, report.Found, report.Repaired)
+		if report.InFlux > 0 {
+			p.line("%d documents were changing too often to be compared.", report.InFlux)
 		}
-		switch {
-		case err != nil:
-			return err
-		case c.JSON:
-			return e.printJSON(j)
-		case c.Detach:
-			return printJobs(e, j)
+		printStoppedJobs(p, jobs)
+	})
+}
+
+// walk verifies the whole store. Unless the report is to be JSON, it prints each finding as it comes.
+func (c *verifyCmd) walk(e *env, conn *grpc.ClientConn) (*verifyReport, error) {
+	bar := e.progress(-1, "verifying")
+	defer bar.Close()
+	req, report := &apiv1.VerifyRequest{Repair: c.Repair}, &verifyReport{Findings: []rpc.JSON{}}
+	return report, rpc.EachPage(e, rpc.Retrying(apiv1.NewVerifyServiceClient(conn).Verify), req, &req.PageToken, func(page *apiv1.VerifyResponse) error {
+		report.Entries += int64(page.GetEntries())
+		report.Archives += int64(page.GetArchives())
+		report.InFlux += int64(page.GetInFlux())
+		for _, finding := range page.GetFindings() {
+			report.Found++
+			if finding.GetRepaired() {
+				report.Repaired++
+			}
+			if !c.JSON {
+				_ = bar.Clear()
+				e.printf("%s\n", describeFinding(finding))
+			} else if len(report.Findings) < maxListed {
+				report.Findings = append(report.Findings, rpc.JSON{Message: finding})
+			}
 		}
-		e.printf("Rebuilt %s from %d archives.\n", c.Model, j.GetDone())
+		_ = bar.Set64(report.Archives)
 		return nil
 	})
+}
+
+func describeFinding(f *apiv1.Finding) string {
+	text := fmt.Sprintf("shard %d", f.GetShard())
+	if f.GetAid() != 0 {
+		text += fmt.Sprintf(", archive %d", f.GetAid())
+	}
+	text += fmt.Sprintf(": %s: %s", f.GetSubject(), word(f.GetProblem()))
+	if len(f.GetFields()) > 0 {
+		text += " in " + strings.Join(f.GetFields(), ", ")
+	}
+	if f.GetDetail() != "" {
+		text += ": " + f.GetDetail()
+	}
+	if f.GetRepaired() {
+		text += " (repaired)"
+	}
+	return printable(text)
 }

@@ -26,10 +26,19 @@ type remote struct {
 	CA     string `name:"ca" placeholder:"FILE" type:"existingfile" help:"PEM certificates to trust, in place of the system's."`
 }
 
+// remoteReport is the flags of every command that reports a server's answer.
+type remoteReport struct {
+	remote
+	output
+}
+
 const (
 	localTokenTTL  = 24 * time.Hour
 	connectTimeout = 10 * time.Second
 )
+
+// ProvideConn is called by Kong, for a Run method that takes a connection.
+func (r remote) ProvideConn(e *env) (*grpc.ClientConn, error) { return r.dial(e, auth.Admin) }
 
 // asAdmin connects and runs a command that needs an admin's token.
 func (r remote) asAdmin(e *env, command func(*grpc.ClientConn) error) error {
@@ -37,11 +46,10 @@ func (r remote) asAdmin(e *env, command func(*grpc.ClientConn) error) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	return command(conn)
 }
 
-// dial connects to the server. Without --token, calls are made in the given role.
+// dial connects to the server until the command ends. Without --token, calls are made in the given role.
 func (r remote) dial(e *env, role auth.Role) (*grpc.ClientConn, error) {
 	return r.dialAs(e, auth.Principal{Role: role})
 }
@@ -54,7 +62,8 @@ func (r remote) dialAs(e *env, caller auth.Principal) (conn *grpc.ClientConn, er
 		if err != nil {
 			return nil, err
 		}
-		if address = local.GRPC; local.Certificate != "" {
+		address = local.GRPC
+		if local.Certificate != "" {
 			if options.TLS, err = trustLocal(local.Certificate); err != nil {
 				return nil, err
 			}
@@ -76,11 +85,12 @@ func (r remote) dialAs(e *env, caller auth.Principal) (conn *grpc.ClientConn, er
 	if conn, err = client.Dial(address, options); err != nil {
 		return nil, err
 	}
+	e.opened = append(e.opened, conn)
 	// Later calls are retried through an outage, so a wrong address must fail here.
 	ctx, cancel := context.WithTimeout(e, connectTimeout)
 	defer cancel()
 	if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest)); err != nil {
-		return nil, errors.Join(fmt.Errorf("no server answers at %s: %w", address, err), conn.Close())
+		return nil, fmt.Errorf("no server answers at %s: %w", address, err)
 	}
 	return conn, nil
 }

@@ -13,11 +13,13 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/backup"
 	"github.com/gaojian/gaojian/server"
@@ -33,8 +35,7 @@ type restoreCmd struct {
 	DryRun  bool                      `help:"Only check the files."`
 	direct  `embed:""`
 	Models  server.WitnessConfig `embed:""`
-	remote  `embed:""`
-	output  `embed:""`
+	remoteReport
 }
 
 func (c *restoreCmd) Run(e *env) error {
@@ -53,13 +54,11 @@ func (c *restoreCmd) Run(e *env) error {
 	}
 	defer chain.Close()
 	last := chain.Last().Manifest
-	taken := last.Taken.Local().Format(time.DateTime)
 	if c.DryRun {
-		if c.JSON {
-			return e.printJSON(last)
-		}
-		e.printf("The files are sound. They hold %d shards as of %s, whose logs have %d entries.\n", len(last.Shards), taken, entriesOf(last.Shards))
-		return nil
+		return c.report(e, last, func(p *printer) {
+			p.line("The files are sound. They hold %d shards as of %s, whose logs have %d entries.",
+				len(last.Shards), last.Taken.Local().Format(time.DateTime), entriesOf(last.Shards))
+		})
 	}
 
 	if c.Control {
@@ -69,7 +68,7 @@ func (c *restoreCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	return c.report(e, done, last.Taken)
+	return c.reportRestored(e, done, last.Taken)
 }
 
 // restored is the outcome of a restore that has succeeded.
@@ -83,34 +82,33 @@ type restored struct {
 // maxShownLosses is how many lost changes a restore prints in its table.
 const maxShownLosses = 200
 
-func (c *restoreCmd) report(e *env, done restored, taken time.Time) error {
+func (c *restoreCmd) reportRestored(e *env, done restored, taken time.Time) error {
 	if done.unlisted != nil {
-		fmt.Fprintln(e.stderr, "gaojian: the restore is done, but not every lost change could be looked for:", printable(explain(done.unlisted)))
+		fmt.Fprintln(e.stderr, "gaojian: the restore is done, but not every lost change could be looked for:", printable(rpc.Explain(done.unlisted)))
 	}
-	if c.JSON {
-		changes := make([]jsonMessage, len(done.changes))
-		for i, change := range done.changes {
-			changes[i] = jsonMessage{change}
+	summary := struct {
+		Era         eventlog.Era `json:"era"`
+		Taken       time.Time    `json:"taken"`
+		LostChanges []rpc.JSON   `json:"lost_changes"`
+	}{done.era, taken, make([]rpc.JSON, len(done.changes))}
+	for i, change := range done.changes {
+		summary.LostChanges[i].Message = change
+	}
+	return c.report(e, summary, func(p *printer) {
+		p.line("Restored as of %s, in era %d.", taken.Local().Format(time.DateTime), done.era)
+		if len(done.changes) > 0 {
+			p.line("These archives had changed since the backup. The server closes again those that were closed:")
 		}
-		return e.printJSON(struct {
-			Era         eventlog.Era  `json:"era"`
-			Taken       time.Time     `json:"taken"`
-			LostChanges []jsonMessage `json:"lost_changes"`
-		}{done.era, taken, changes})
-	}
-	e.printf("Restored as of %s, in era %d.\n", taken.Local().Format(time.DateTime), done.era)
-	if len(done.changes) > 0 {
-		e.printf("These archives had changed since the backup. The server closes again those that were closed:\n")
-	}
-	err := printLostChanges(e, done.changes[:min(len(done.changes), maxShownLosses)])
-	if more := len(done.changes) - maxShownLosses; more > 0 {
-		e.printf("And %d more.\n", more)
-	}
-	e.printf("With the server running, check `gaojian losses`, run `gaojian verify` and take a full backup.\n" + purgesHeld)
-	return err
+		printLostChanges(p, done.changes[:min(len(done.changes), maxShownLosses)])
+		if more := len(done.changes) - maxShownLosses; more > 0 {
+			p.line("And %d more.", more)
+		}
+		p.line("With the server running, check `gaojian losses`, run `gaojian verify` and take a full backup.")
+		p.line(purgesHeld)
+	})
 }
 
-const purgesHeld = "The trash is not emptied until you run `gaojian switch purges on`.\n"
+const purgesHeld = "The trash is not emptied until you run `gaojian switch purges on`."
 
 func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
 	config, err := c.control(e)
@@ -120,14 +118,14 @@ func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
 	without, err := last.RestoreControl(e, config, backup.LostControl{Places: c.Place, Abandon: c.Abandon})
 	if err != nil {
 		return err
-	} else if c.JSON {
-		return e.printJSON(map[string][]idgen.Shard{"without": append([]idgen.Shard{}, without...)})
 	}
-	e.printf("Restored the control database. Start every instance with --store %s.\n"+purgesHeld, config.URL)
-	for _, shard := range without {
-		e.printf("Shard %d was not found; `gaojian restore --shard %[1]d` brings it back.\n", shard)
-	}
-	return nil
+	return c.report(e, map[string][]idgen.Shard{"without": append([]idgen.Shard{}, without...)}, func(p *printer) {
+		p.line("Restored the control database. Start every instance with --store %s.", config.URL)
+		p.line(purgesHeld)
+		for _, shard := range without {
+			p.line("Shard %d was not found; `gaojian restore --shard %[1]d` brings it back.", shard)
+		}
+	})
 }
 
 // restore goes through the server that is named or running, which knows its store, and otherwise straight to the databases.
@@ -135,22 +133,21 @@ func (c *restoreCmd) restore(e *env, chain backup.Chain, lost *apiv1.LostShard) 
 	if _, stopped := server.FindServer(e.dataDir); !c.Store.IsZero() || c.Server == "" && stopped != nil {
 		return c.restoreDirectly(e, chain, lost)
 	}
-	reached := false
-	err = c.asAdmin(e, func(conn *grpc.ClientConn) (err error) {
-		reached = true
-		if done.era, err = upload(e, conn, chain, lost); err == nil {
-			done.changes, done.unlisted = lostChanges(e, lossesFrom(conn), int64(done.era))
-		}
-		return err
-	})
-	if !reached && c.Server == "" {
-		// A killed server leaves its address behind. Its store is known only if that is the embedded one.
+	conn, err := c.dial(e, auth.Admin)
+	if err != nil && c.Server == "" {
+		// The local server does not answer. Its store is known only if that is the embedded one.
 		if config, bad := c.control(e); bad == nil {
 			if _, absent := os.Stat(config.URL.File()); absent == nil {
 				return c.restoreDirectly(e, chain, lost)
 			}
 		}
-		return done, errors.Join(err, errors.New("start the server, or name its store with --store"))
+		err = errors.Join(err, errors.New("start the server, or name its store with --store"))
+	}
+	if err != nil {
+		return done, err
+	}
+	if done.era, err = upload(e, conn, chain, lost); err == nil {
+		done.changes, done.unlisted = lostChanges(e, apiv1.NewLossServiceClient(conn).ListLostChanges, int64(done.era))
 	}
 	return done, err
 }
@@ -187,7 +184,7 @@ func (c *restoreCmd) restoreDirectly(e *env, chain backup.Chain, lost *apiv1.Los
 		shards = shards[lost.GetShard():][:1]
 	}
 	unsurveyed := c.Models.Survey(e, e.dataDir, store, done.era, shards)
-	done.changes, err = lostChanges(e, func(ctx context.Context, req *apiv1.ListLostChangesRequest) (*apiv1.ListLostChangesResponse, error) {
+	done.changes, err = lostChanges(e, func(ctx context.Context, req *apiv1.ListLostChangesRequest, _ ...grpc.CallOption) (*apiv1.ListLostChangesResponse, error) {
 		return api.ListLostChanges(ctx, ctl, req)
 	}, int64(done.era))
 	done.unlisted = errors.Join(unsurveyed, err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
@@ -40,65 +41,51 @@ type schemaFlags struct {
 	output      `embed:""`
 }
 
-func (f schemaFlags) with(e *env, use func(rollout.Rollout) error) error {
+// ProvideRollout is called by Kong, for a Run method that takes a rollout.
+func (f schemaFlags) ProvideRollout(e *env) (*rollout.Rollout, error) {
 	config, err := f.control(e)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ctl, err := control.Existing(e, config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer ctl.Close()
-	return use(rollout.Rollout{
+	e.opened = append(e.opened, ctl)
+	return &rollout.Rollout{
 		Control: ctl, Public: cmp.Or(f.PublicStore, config.URL.Sibling("public")),
 		Logins: append(config.Servers, config.URL), Canary: f.Canary,
-	})
+	}, nil
 }
 
-// report prints every database's status, and fails if any is not good enough.
-func (f schemaFlags) report(e *env, show func([]rollout.Status) error, bad func(rollout.Status) bool) error {
-	return f.with(e, func(r rollout.Rollout) error {
-		statuses, err := r.Status(e)
-		if err != nil {
-			return err
+func unreadable(status rollout.Status) bool { return status.Problem != "" }
+
+func printTrouble(p *printer, statuses ...rollout.Status) {
+	for _, status := range statuses {
+		if unreadable(status) {
+			p.line("-- %s cannot be read: %s", status.Name, status.Problem)
 		}
-		if f.JSON {
-			err = e.printJSON(statuses)
-		} else {
-			err = show(statuses)
+		for _, change := range status.Drift {
+			p.line("-- %s has drifted; to mend it: %s", status.Name, change)
 		}
-		for _, status := range statuses {
-			if !f.JSON {
-				e.printTrouble(status)
-			}
-			if status.Problem != "" || bad(status) {
-				err = cmp.Or(err, errReported)
-			}
-		}
+	}
+}
+
+type schemaStatusCmd struct{ schemaFlags }
+
+func (c *schemaStatusCmd) Run(e *env, r *rollout.Rollout) error {
+	statuses, err := r.Status(e)
+	if err != nil {
 		return err
-	})
-}
-
-func (e *env) printTrouble(status rollout.Status) {
-	if status.Problem != "" {
-		e.printf("-- %s cannot be read: %s\n", status.Name, printable(status.Problem))
 	}
-	for _, change := range status.Drift {
-		e.printf("-- %s has drifted; to mend it: %s\n", status.Name, printable(change))
+	outOfOrder := func(status rollout.Status) bool {
+		return unreadable(status) || status.Behind() || len(status.Drift) > 0
 	}
-}
-
-type schemaStatusCmd struct {
-	schemaFlags `embed:""`
-}
-
-func (c *schemaStatusCmd) Run(e *env) error {
-	return c.report(e, func(statuses []rollout.Status) error {
-		t := e.table("DATABASE", "PART", "VERSION", "STATE", "PLACE")
+	return c.reportHealth(e, statuses, !slices.ContainsFunc(statuses, outOfOrder), func(p *printer) {
+		p.row("DATABASE", "PART", "VERSION", "STATE", "PLACE")
 		for _, status := range statuses {
-			if status.Problem != "" {
-				t.row(status.Name, "", "", "unreadable", status.Place)
+			if unreadable(status) {
+				p.row(status.Name, "", "", "unreadable", status.Place)
 				continue
 			}
 			for _, part := range status.Parts {
@@ -111,19 +98,21 @@ func (c *schemaStatusCmd) Run(e *env) error {
 				case len(status.Drift) > 0:
 					state = "drifted"
 				}
-				t.row(status.Name, part.Part, part.Version, state, status.Place)
+				p.row(status.Name, part.Part, part.Version, state, status.Place)
 			}
 		}
-		return t.Flush()
-	}, func(status rollout.Status) bool { return status.Behind() || len(status.Drift) > 0 })
+		printTrouble(p, statuses...)
+	})
 }
 
-type schemaPlanCmd struct {
-	schemaFlags `embed:""`
-}
+type schemaPlanCmd struct{ schemaFlags }
 
-func (c *schemaPlanCmd) Run(e *env) error {
-	return c.report(e, func(statuses []rollout.Status) error {
+func (c *schemaPlanCmd) Run(e *env, r *rollout.Rollout) error {
+	statuses, err := r.Status(e)
+	if err != nil {
+		return err
+	}
+	return c.reportHealth(e, statuses, !slices.ContainsFunc(statuses, unreadable), func(p *printer) {
 		var plan []string
 		for _, status := range statuses {
 			for _, part := range status.Parts {
@@ -133,9 +122,9 @@ func (c *schemaPlanCmd) Run(e *env) error {
 				}
 			}
 		}
-		e.printf("%s", cmp.Or(strings.Join(plan, "\n"), "-- There is nothing to apply.\n"))
-		return nil
-	}, func(rollout.Status) bool { return false })
+		p.verbatim(cmp.Or(strings.Join(plan, "\n"), "-- There is nothing to apply.\n"))
+		printTrouble(p, statuses...)
+	})
 }
 
 type schemaApplyCmd struct {
@@ -144,23 +133,15 @@ type schemaApplyCmd struct {
 	IgnoreDrift bool `help:"Go on past a database whose tables are not as their version says."`
 }
 
-func (c *schemaApplyCmd) Run(e *env) error {
-	return c.with(e, func(r rollout.Rollout) error {
-		var printing error
-		err := r.Apply(e, rollout.Options{CanaryOnly: c.CanaryOnly, IgnoreDrift: c.IgnoreDrift, Done: func(status rollout.Status, changed bool) {
-			switch {
-			case c.JSON:
-				printing = cmp.Or(printing, e.printJSON(status))
-				return
-			case changed:
-				e.printf("%s: upgraded\n", status.Name)
-			default:
-				e.printf("%s: nothing to apply\n", status.Name)
-			}
-			e.printTrouble(status)
-		}})
-		return cmp.Or(err, printing)
-	})
+func (c *schemaApplyCmd) Run(e *env, r *rollout.Rollout) error {
+	var printing error
+	err := r.Apply(e, rollout.Options{CanaryOnly: c.CanaryOnly, IgnoreDrift: c.IgnoreDrift, Done: func(status rollout.Status, changed bool) {
+		printing = cmp.Or(printing, c.report(e, status, func(p *printer) {
+			p.line("%s: %s", status.Name, either(changed, "upgraded", "nothing to apply"))
+			printTrouble(p, status)
+		}))
+	}})
+	return cmp.Or(err, printing)
 }
 
 type vschemaCmd struct{}

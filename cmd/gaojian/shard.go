@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -11,13 +10,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations"
-	"github.com/gaojian/gaojian/server"
 )
-
-// ShardCommands are the DBA's commands for shards.
-type ShardCommands struct {
-	Shard shardCmd `cmd:"" help:"Inspect and move shards."`
-}
 
 type shardCmd struct {
 	List        shardListCmd        `cmd:"" help:"Show each shard's place, size, position, write rate and health."`
@@ -29,39 +22,29 @@ type shardCmd struct {
 	Failover    shardFailoverCmd    `cmd:"" help:"Point the shards of a lost MySQL primary at its promoted replica."`
 	MoveControl shardMoveControlCmd `cmd:"" help:"Move the control database, while every instance is stopped."`
 
-	ShardInspectCommands `embed:""`
+	SQL    shardSQLCmd    `cmd:"" name:"sql" help:"Run a read-only query on some shards or all."`
+	Locate shardLocateCmd `cmd:"" help:"Say which shard and database hold an archive."`
+	Log    shardLogCmd    `cmd:"" help:"Print a shard's log as JSON, an entry a line."`
 }
 
-type shardListCmd struct {
-	remote
-	output
-}
+type shardListCmd struct{ remoteReport }
 
-func (c *shardListCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		resp, err := apiv1.NewShardServiceClient(conn).ListShards(e, new(apiv1.ListShardsRequest))
-		if err != nil {
-			return err
-		} else if c.JSON {
-			return e.printJSON(resp)
-		}
-		var notes []string
-		t := e.table("SHARD", "PLACE", "SIZE", "POSITION", "WRITES/S", "HEALTH")
+func (c *shardListCmd) Run(e *env, conn *grpc.ClientConn) error {
+	return ask(e, c.output, apiv1.NewShardServiceClient(conn).ListShards, new(apiv1.ListShardsRequest), func(p *printer, resp *apiv1.ListShardsResponse) {
+		p.row("SHARD", "PLACE", "SIZE", "POSITION", "WRITES/S", "HEALTH")
 		for _, s := range resp.GetShards() {
-			t.row(s.GetShard(), s.GetPlace(), sizeOrDash(s.GetBytes()), s.GetPosition(), fmt.Sprintf("%.1f", s.GetWriteRate()), strings.TrimPrefix(word(s.GetHealth()), "health "))
-			notes = append(notes, shardNotes(s)...)
+			p.row(s.GetShard(), s.GetPlace(), sizeOrDash(s.GetBytes()), s.GetPosition(), fmt.Sprintf("%.1f", s.GetWriteRate()), strings.TrimPrefix(word(s.GetHealth()), "health "))
 		}
-		err = t.Flush()
-		e.printf("\nThe control database is %s\n", printable(resp.GetControl()))
-		for _, note := range notes {
-			e.printf("%s\n", printable(note))
+		p.line("")
+		p.line("The control database is %s", resp.GetControl())
+		for _, s := range resp.GetShards() {
+			printShardNotes(p, s)
 		}
-		return err
 	})
 }
 
-func shardNotes(s *apiv1.ShardStatus) (notes []string) {
-	note := func(text string) { notes = append(notes, fmt.Sprintf("Shard %d %s", s.GetShard(), text)) }
+func printShardNotes(p *printer, s *apiv1.ShardStatus) {
+	note := func(text string) { p.line("Shard %d %s", s.GetShard(), text) }
 	if s.GetProblem() != "" {
 		note("is down: " + s.GetProblem())
 	}
@@ -73,7 +56,6 @@ func shardNotes(s *apiv1.ShardStatus) (notes []string) {
 	for _, spare := range s.GetSpares() {
 		note("has a spare copy at " + spare)
 	}
-	return notes
 }
 
 func sizeOrDash(bytes int64) string {
@@ -85,8 +67,7 @@ func sizeOrDash(bytes int64) string {
 
 // oneShard is the flags of the commands that act on a shard.
 type oneShard struct {
-	remote
-	output
+	remoteReport
 	Shard int32 `arg:"" help:"The shard's number."`
 }
 
@@ -96,36 +77,36 @@ type moveFlags struct {
 	Rate   int64 `help:"The most rows a second; 'jobs throttle' changes it on the way."`
 }
 
-// followMoves shows the plan, and watches its job until that ends or, unless it is to cut over, is ready.
+// followMoves shows the plan, and watches its job to the end. Without cutover, it watches only until the copy is ready.
 func (o output) followMoves(e *env, conn *grpc.ClientConn, moves *apiv1.ShardMoves, cutover bool) (err error) {
 	if !o.JSON && len(moves.GetMoves()) > 0 {
-		t := e.table("SHARD", "FROM", "TO", "SIZE", "COPIES")
+		p := e.table("SHARD", "FROM", "TO", "SIZE", "COPIES")
 		for _, m := range moves.GetMoves() {
-			t.row(m.GetShard(), m.GetFrom(), m.GetTo(), sizeOrDash(m.GetBytes()), map[bool]string{false: "everything", true: "the changes since it left"}[m.GetReuse()])
+			p.row(m.GetShard(), m.GetFrom(), m.GetTo(), sizeOrDash(m.GetBytes()), either(m.GetReuse(), "the changes since it left", "everything"))
 		}
-		if err := t.Flush(); err != nil {
+		if err := p.Flush(); err != nil {
 			return err
 		}
 	}
 	if moves.GetJob() != nil {
-		moves.Job, err = watchJob(e, conn, moves.GetJob().GetName(), func(j *apiv1.Job) bool { return !cutover && j.GetPhase() == migrations.PhaseReady })
+		ready := func(j *apiv1.Job) bool { return !cutover && j.GetPhase() == migrations.PhaseReady }
+		if moves.Job, err = watchJob(e, conn, moves.GetJob().GetName(), ready); err != nil {
+			return err
+		}
 	}
-	switch {
-	case err != nil:
-		return err
-	case o.JSON:
-		return e.printJSON(moves)
-	case len(moves.GetMoves()) == 0:
-		e.printf("No shard needs to move.\n")
-	case moves.GetJob() == nil:
-		e.printf("The checks passed. Nothing was changed.\n")
-	case moves.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_DONE:
-		e.printf("%s\n", movedAdvice)
-	default:
-		e.printf("The copy is verified and stays caught up. `gaojian shard cutover %d` switches to it, and `gaojian jobs cancel %s` gives it up.\n",
-			moves.GetMoves()[0].GetShard(), moves.GetJob().GetName())
-	}
-	return nil
+	return o.report(e, moves, func(p *printer) {
+		switch {
+		case len(moves.GetMoves()) == 0:
+			p.line("No shard needs to move.")
+		case moves.GetJob() == nil:
+			p.line("The checks passed. Nothing was changed.")
+		case moves.GetJob().GetStatus() == apiv1.JobStatus_JOB_STATUS_DONE:
+			p.line(movedAdvice)
+		default:
+			p.line("The copy is verified and stays caught up. `gaojian shard cutover %d` switches to it, and `gaojian jobs cancel %s` gives it up.",
+				moves.GetMoves()[0].GetShard(), moves.GetJob().GetName())
+		}
+	})
 }
 
 const movedAdvice = "Moved. `gaojian shard rollback N` goes back to the old copy, until `gaojian shard drop N` destroys it."
@@ -137,14 +118,12 @@ type shardMoveCmd struct {
 	Cutover bool   `help:"Switch once the copy is verified. Otherwise it stays caught up until 'shard cutover'."`
 }
 
-func (c *shardMoveCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		moves, err := apiv1.NewShardServiceClient(conn).MoveShard(e, &apiv1.MoveShardRequest{Shard: c.Shard, To: c.To, Cutover: c.Cutover, DryRun: c.DryRun, Rate: c.Rate})
-		if err != nil {
-			return err
-		}
-		return c.followMoves(e, conn, moves, c.Cutover)
-	})
+func (c *shardMoveCmd) Run(e *env, conn *grpc.ClientConn) error {
+	moves, err := apiv1.NewShardServiceClient(conn).MoveShard(e, &apiv1.MoveShardRequest{Shard: c.Shard, To: c.To, Cutover: c.Cutover, DryRun: c.DryRun, Rate: c.Rate})
+	if err != nil {
+		return err
+	}
+	return c.followMoves(e, conn, moves, c.Cutover)
 }
 
 type shardRollbackCmd struct {
@@ -152,55 +131,36 @@ type shardRollbackCmd struct {
 	moveFlags
 }
 
-func (c *shardRollbackCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		moves, err := apiv1.NewShardServiceClient(conn).RollBackShard(e, &apiv1.RollBackShardRequest{Shard: c.Shard, DryRun: c.DryRun, Rate: c.Rate})
-		if err != nil {
-			return err
-		}
-		return c.followMoves(e, conn, moves, true)
-	})
+func (c *shardRollbackCmd) Run(e *env, conn *grpc.ClientConn) error {
+	moves, err := apiv1.NewShardServiceClient(conn).RollBackShard(e, &apiv1.RollBackShardRequest{Shard: c.Shard, DryRun: c.DryRun, Rate: c.Rate})
+	if err != nil {
+		return err
+	}
+	return c.followMoves(e, conn, moves, true)
 }
 
 type shardRebalanceCmd struct {
-	remote
-	output
+	remoteReport
 	moveFlags
 	Servers []string `arg:"" name:"url" help:"mysql://user:password@host:3306/gaojian puts shard N in gaojian_shard_N there."`
 }
 
-func (c *shardRebalanceCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		moves, err := apiv1.NewShardServiceClient(conn).RebalanceShards(e, &apiv1.RebalanceShardsRequest{Servers: c.Servers, DryRun: c.DryRun, Rate: c.Rate})
-		if err != nil {
-			return err
-		}
-		return c.followMoves(e, conn, moves, true)
-	})
-}
-
-// await watches a job to its end, and then prints it or a sentence.
-func (o output) await(e *env, conn *grpc.ClientConn, j *apiv1.Job, done string) error {
-	j, err := watchJob(e, conn, j.GetName(), nil)
+func (c *shardRebalanceCmd) Run(e *env, conn *grpc.ClientConn) error {
+	moves, err := apiv1.NewShardServiceClient(conn).RebalanceShards(e, &apiv1.RebalanceShardsRequest{Servers: c.Servers, DryRun: c.DryRun, Rate: c.Rate})
 	if err != nil {
 		return err
-	} else if o.JSON {
-		return e.printJSON(j)
 	}
-	e.printf("%s\n", printable(done))
-	return nil
+	return c.followMoves(e, conn, moves, true)
 }
 
 type shardCutoverCmd struct{ oneShard }
 
-func (c *shardCutoverCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		j, err := apiv1.NewShardServiceClient(conn).CutOverShard(e, &apiv1.CutOverShardRequest{Shard: c.Shard})
-		if err != nil {
-			return err
-		}
-		return c.await(e, conn, j, movedAdvice)
-	})
+func (c *shardCutoverCmd) Run(e *env, conn *grpc.ClientConn) error {
+	j, err := apiv1.NewShardServiceClient(conn).CutOverShard(e, &apiv1.CutOverShardRequest{Shard: c.Shard})
+	if err != nil {
+		return err
+	}
+	return c.awaitJob(e, conn, j.GetName(), func(p *printer, _ *apiv1.Job) { p.line(movedAdvice) })
 }
 
 type shardDropCmd struct {
@@ -209,13 +169,13 @@ type shardDropCmd struct {
 	Forget bool   `help:"Only strike the copy off the list, as when its server is gone."`
 }
 
-func (c *shardDropCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		resp, err := apiv1.NewShardServiceClient(conn).DropShardCopy(e, &apiv1.DropShardCopyRequest{Shard: c.Shard, Place: c.Place, Forget: c.Forget})
-		if err != nil {
-			return err
-		}
-		return c.await(e, conn, resp.GetJob(), map[bool]string{false: "Dropped", true: "Forgot"}[c.Forget]+" the copy at "+resp.GetPlace())
+func (c *shardDropCmd) Run(e *env, conn *grpc.ClientConn) error {
+	resp, err := apiv1.NewShardServiceClient(conn).DropShardCopy(e, &apiv1.DropShardCopyRequest{Shard: c.Shard, Place: c.Place, Forget: c.Forget})
+	if err != nil {
+		return err
+	}
+	return c.awaitJob(e, conn, resp.GetJob().GetName(), func(p *printer, _ *apiv1.Job) {
+		p.line("%s the copy at %s", either(c.Forget, "Forgot", "Dropped"), resp.GetPlace())
 	})
 }
 
@@ -226,15 +186,30 @@ type shardMoveControlCmd struct {
 }
 
 func (c *shardMoveControlCmd) Run(e *env) error {
-	dataDir, err := filepath.Abs(e.dataDir)
+	config, err := direct{Store: c.Store}.control(e)
 	if err != nil {
 		return err
 	}
-	if err := migrations.MoveControl(e, server.StoreConfig{Store: c.Store}.Control(dataDir), c.To); err != nil {
+	if err := migrations.MoveControl(e, config, c.To); err != nil {
 		return err
-	} else if c.JSON {
-		return e.printJSON(map[string]string{"control": c.To.String()})
 	}
-	e.printf("Moved. Start every instance with --store %s, and its password if it has one.\n", c.To)
-	return nil
+	return c.report(e, map[string]string{"control": c.To.String()}, func(p *printer) {
+		p.line("Moved. Start every instance with --store %s, and its password if it has one.", c.To)
+	})
+}
+
+type shardFailoverCmd struct {
+	remoteReport
+	From string `required:"" placeholder:"HOST:PORT" help:"The primary that is gone or read-only, as 'shard list' shows it."`
+	To   string `required:"" placeholder:"URL" help:"Its promoted replica, as mysql://user:password@host:3306."`
+}
+
+func (c *shardFailoverCmd) Run(e *env, conn *grpc.ClientConn) error {
+	req := &apiv1.FailOverShardsRequest{From: c.From, To: c.To}
+	return ask(e, c.output, apiv1.NewShardServiceClient(conn).FailOverShards, req, func(p *printer, moves *apiv1.ShardMoves) {
+		for _, m := range moves.GetMoves() {
+			p.line("Shard %d is now at %s", m.GetShard(), m.GetTo())
+		}
+		p.line("`gaojian status` says whether any of them lost history.")
+	})
 }

@@ -3,17 +3,17 @@ package main
 import (
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
 type switchCmd struct {
-	remote
-	output
+	remoteReport
 	Name     string `arg:"" optional:"" default:"" enum:",search,counts,purges,read-only" help:"search, counts, purges or read-only. Without it, the switches are shown."`
 	Position string `arg:"" optional:"" default:"" enum:",on,off" help:"on or off."`
 }
 
-func (c *switchCmd) Run(e *env) error {
+func (c *switchCmd) Run(e *env, conn *grpc.ClientConn) error {
 	change := new(apiv1.Switches)
 	switch on := c.Position == "on"; {
 	case c.Position == "":
@@ -26,19 +26,11 @@ func (c *switchCmd) Run(e *env) error {
 	case c.Name == "read-only":
 		change.ReadOnly = &on
 	}
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		now, err := retrying(e, apiv1.NewSwitchServiceClient(conn).SetSwitches, change)
-		if err != nil {
-			return err
-		} else if c.JSON {
-			return e.printJSON(now)
-		}
-		position := map[bool]string{true: "on", false: "off"}
-		t := e.table("SWITCH", "POSITION")
-		t.row("search", position[!now.GetSearchOff()])
-		t.row("counts", position[!now.GetCountsOff()])
-		t.row("purges", position[!now.GetPurgesOff()])
-		t.row("read-only", position[now.GetReadOnly()])
-		return t.Flush()
+	return ask(e, c.output, rpc.Retrying(apiv1.NewSwitchServiceClient(conn).SetSwitches), change, func(p *printer, now *apiv1.Switches) {
+		p.row("SWITCH", "POSITION")
+		p.row("search", either(now.GetSearchOff(), "off", "on"))
+		p.row("counts", either(now.GetCountsOff(), "off", "on"))
+		p.row("purges", either(now.GetPurgesOff(), "off", "on"))
+		p.row("read-only", either(now.GetReadOnly(), "on", "off"))
 	})
 }

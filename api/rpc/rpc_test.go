@@ -1,4 +1,4 @@
-package main
+package rpc
 
 import (
 	"context"
@@ -18,12 +18,12 @@ func TestAnOutageIsRetriedAndASwitchIsNot(t *testing.T) {
 		refusal, err := status.New(codes.Unavailable, "not now").WithDetails(&errdetails.ErrorInfo{Reason: reason})
 		testenv.OK(t, err)
 		calls := 0
-		_, err = retrying(t.Context(), func(context.Context, int, ...grpc.CallOption) (int, error) {
+		_, err = Retrying(func(context.Context, int, ...grpc.CallOption) (int, error) {
 			if calls++; calls == 1 {
 				return 0, refusal.Err()
 			}
 			return 0, nil
-		}, 0)
+		})(t.Context(), 0)
 		testenv.Equal(t, "the calls after "+reason, calls, want)
 		testenv.Equal(t, "it failed", err != nil, want == 1)
 	}
