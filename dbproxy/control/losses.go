@@ -59,17 +59,17 @@ func (c *Control) LostChanges(ctx context.Context, era eventlog.Era, after LostC
 	return changes, err
 }
 
-func heardSetting(witness Witness, shard idgen.Shard) setting {
+func consultedSetting(witness Witness, shard idgen.Shard) setting {
 	return setting(fmt.Sprintf("heard/%s/%d", witness, shard))
 }
 
-// NoteHeard records that a witness has told all it knows of what a shard lost before an era.
-func (c *Control) NoteHeard(ctx context.Context, witness Witness, shard idgen.Shard, era eventlog.Era) error {
-	return c.set(ctx, heardSetting(witness, shard), fmt.Sprint(era))
+// NoteConsulted records that a witness has told all it knows of what a shard lost before an era.
+func (c *Control) NoteConsulted(ctx context.Context, witness Witness, shard idgen.Shard, era eventlog.Era) error {
+	return c.set(ctx, consultedSetting(witness, shard), fmt.Sprint(era))
 }
 
-// Heard returns the last era that NoteHeard was given, or zero.
-func (c *Control) Heard(ctx context.Context, witness Witness, shard idgen.Shard) (era eventlog.Era, err error) {
-	err = c.db.Read(ctx, selectSetting(heardSetting(witness, shard), &era))
+// Consulted returns the last era that NoteConsulted was given, or zero.
+func (c *Control) Consulted(ctx context.Context, witness Witness, shard idgen.Shard) (era eventlog.Era, err error) {
+	err = c.db.Read(ctx, selectSetting(consultedSetting(witness, shard), &era))
 	return era, err
 }

@@ -45,23 +45,23 @@ type binlog struct {
 	conn   net.Conn
 	tables tableNames
 
-	at     Position
-	safe   Position // the last from which reading can start again
-	inRows bool
-	xa     bool
-	bygone bool // it reads what came before the adoption, which need not be fit to follow
+	at             Position
+	safe           Position // the last position from which reading can start again
+	inRows         bool     // it is among a transaction's rows, which cannot be decoded without the table's event before them
+	xa             bool     // the present transaction is an XA one
+	beforeAdoption bool     // it reads what came before the adoption, which need not be fit to follow
 
-	changed map[idgen.AID]bool
-	probe   string // a locking read of the last row changed
-	read    stretch
-	misfit  bool // a row did not have the layout's columns
+	changed      map[idgen.AID]bool
+	lockLastRow  string // a locking read of the last row changed
+	read         binlogChanges
+	otherColumns bool // a row did not have the layout's columns
 	// ddlUnconfirmed is set from a schema change until the next changed row. The
 	// change reaches the binlog before the catalog, so only then is it sure to show there.
 	ddlUnconfirmed bool
 }
 
-// stretch is what a part of the binlog tells.
-type stretch struct {
+// binlogChanges is what a part of the binlog tells.
+type binlogChanges struct {
 	aids          []idgen.AID
 	schemaChanged bool   // it must be read again before the archives are carried
 	needsSweep    bool   // other archives may have changed too
@@ -174,7 +174,8 @@ func (s *source) awaitCommits(ctx context.Context, end Position) error {
 		return err
 	}
 	defer b.close()
-	for b.bygone = true; err == nil && b.at.before(end); {
+	b.beforeAdoption = true
+	for err == nil && b.at.before(end) {
 		_, err = b.changes(ctx, end)
 	}
 	return err
@@ -189,15 +190,15 @@ func (b *binlog) explain(err error) error {
 
 // changes reads toward end, and returns what has changed once it gets there, has a batch,
 // or meets a schema change. A read that begins afterwards sees the changed rows.
-func (b *binlog) changes(ctx context.Context, end Position) (_ stretch, err error) {
-	b.changed, b.probe, b.read, b.misfit = map[idgen.AID]bool{}, "", stretch{}, false
+func (b *binlog) changes(ctx context.Context, end Position) (_ binlogChanges, err error) {
+	b.changed, b.lockLastRow, b.read, b.otherColumns = map[idgen.AID]bool{}, "", binlogChanges{}, false
 	for b.at.before(end) && len(b.changed) < batchSize && !b.read.schemaChanged {
 		event, err := b.stream.GetEvent(ctx)
 		if err != nil {
-			return stretch{}, b.explain(err)
+			return binlogChanges{}, b.explain(err)
 		}
-		if err := b.note(event); err != nil && !b.bygone {
-			return stretch{}, err
+		if err := b.note(event); err != nil && !b.beforeAdoption {
+			return binlogChanges{}, err
 		}
 		if rotate, ok := event.Event.(*replication.RotateEvent); ok {
 			b.at.File, b.at.Offset = string(rotate.NextLogName), uint32(rotate.Position) // Offsets have 32 bits.
@@ -210,18 +211,18 @@ func (b *binlog) changes(ctx context.Context, end Position) (_ stretch, err erro
 	}
 	// A transaction reaches the binlog before readers see it. Its locks last until they
 	// do, and commits are in the binlog's order, so waiting for the last row covers all.
-	if b.probe != "" {
-		err = mapping.Query(ctx, b.source, sqldb.Into(new(int)), b.probe)
+	if b.lockLastRow != "" {
+		err = mapping.Query(ctx, b.source, sqldb.Into(new(int)), b.lockLastRow)
 		if overtakenByDDL(err) {
 			err, b.read.schemaChanged = nil, true // The change has waited for that row's locks.
 		}
 	}
 	if b.read.schemaChanged {
 		b.ddlUnconfirmed = true
-	} else if b.probe != "" && b.ddlUnconfirmed {
+	} else if b.lockLastRow != "" && b.ddlUnconfirmed {
 		b.ddlUnconfirmed, b.read.schemaChanged = false, true
 	}
-	b.read.schemaChanged = b.read.schemaChanged || b.misfit
+	b.read.schemaChanged = b.read.schemaChanged || b.otherColumns
 	b.read.aids = slices.Sorted(maps.Keys(b.changed))
 	return b.read, err
 }

@@ -125,14 +125,14 @@ func (b *binlog) noteRows(t *mapping.Bound, e *replication.RowsEvent) error {
 			// The row is older or newer than the layout. Its aid is most likely in the same
 			// place, and if not, it does no harm to compare an archive that has not changed.
 			b.missed("rows of " + t.Name + " were logged with other columns than it has")
-			b.misfit = true
+			b.otherColumns = true
 			if len(row) <= max(t.AID.Index, t.Key.Index) {
 				continue
 			}
 		}
 		if row[t.AID.Index] != nil {
 			b.changed[idgen.AID(integer(t.AID, row))] = true
-			b.probe = fmt.Sprintf("SELECT 1 FROM %s WHERE %s = %d LOCK IN SHARE MODE", mapping.Quote(t.Name), mapping.Quote(t.Key.Name), integer(t.Key, row))
+			b.lockLastRow = fmt.Sprintf("SELECT 1 FROM %s WHERE %s = %d LOCK IN SHARE MODE", mapping.Quote(t.Name), mapping.Quote(t.Key.Name), integer(t.Key, row))
 		}
 	}
 	return nil

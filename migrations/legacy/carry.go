@@ -40,7 +40,7 @@ func (r *run) carryPairs(ctx context.Context, pairs []mapping.Pair, within scope
 	found := causes{}
 	switch {
 	case r.State.HeldUp != "":
-		// No change can make an archive more public if viewers see it already. The others wait for a sweep.
+		// Only archives that viewers see already are carried, since no change can make those more public. The others wait for a sweep.
 		pairs = slices.DeleteFunc(pairs, func(p mapping.Pair) bool { return p.Ours.Shown() == 0 })
 		return r.adopt(ctx, pairs, found)
 	case r.State.Phase.inward():
@@ -58,9 +58,10 @@ func (r *run) carryPairs(ctx context.Context, pairs []mapping.Pair, within scope
 	if err != nil {
 		return err
 	}
-	return r.adopter.relist(ctx, listed, found)
+	return r.adopter.updateProblems(ctx, listed, found)
 }
 
+// adopt makes our archives agree with legacy's rows. One whose row cannot be mapped is noted in found, and locked.
 func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) error {
 	var orders []command.Order
 	for _, p := range pairs {
@@ -92,7 +93,7 @@ func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) err
 	return nil
 }
 
-// orders returns those that adopt a row, or a fault that says why it cannot be mapped.
+// orders returns the commands that adopt a row, or a fault that says why it cannot be mapped.
 func (r *run) orders(p mapping.Pair, differences []mapping.Field) ([]command.Order, error) {
 	var cause string
 	switch {
@@ -133,6 +134,7 @@ func (r *run) importOf(p mapping.Pair, differences []mapping.Field) ([]command.O
 // writeBackSize bounds how long one transaction holds legacy's rows.
 const writeBackSize = 200
 
+// writeBack makes legacy's rows agree with our archives. One that legacy refuses is noted in found, and hidden there if it is hidden here.
 func (r *run) writeBack(ctx context.Context, pairs []mapping.Pair, found causes) error {
 	if err := r.checkEras(); err != nil { // A shard may have been restored just before the pairs were read.
 		return err
@@ -164,7 +166,7 @@ func (r *run) writeBack(ctx context.Context, pairs []mapping.Pair, found causes)
 	return nil
 }
 
-// attempt undoes a write that legacy refuses for its values, and returns what legacy said.
+// attempt runs a write in a savepoint. If legacy refuses its values, it undoes the write and returns what legacy said.
 func attempt(ctx context.Context, tx mapping.Session, write func() error) (refused string, err error) {
 	if err := mapping.Exec(ctx, tx, "SAVEPOINT gaojian"); err != nil {
 		return "", err
@@ -182,7 +184,8 @@ func (r *run) readBack(ctx context.Context, tx mapping.Session, written []mappin
 		return err
 	}
 	for _, p := range written {
-		if p.Row = nil; len(rows) > 0 && rows[0].AID == p.AID {
+		p.Row = nil
+		if len(rows) > 0 && rows[0].AID == p.AID {
 			p.Row, rows = rows[0], rows[1:]
 		}
 		if differences := r.differences(p); len(differences) > 0 && found[p.AID] == "" {

@@ -21,6 +21,7 @@ import (
 	"github.com/gaojian/gaojian/migrations/legacy"
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 	"github.com/gaojian/gaojian/migrations/legacy/sample"
+	"github.com/gaojian/gaojian/migrations/salvage"
 	"github.com/gaojian/gaojian/server/servertest"
 )
 
@@ -36,12 +37,20 @@ func innerRig(t *testing.T) (*rig, *dbproxy.Store, *legacy.Adopter) {
 	return r, s.Store, adopter
 }
 
-func TestClosedTellsWhatLegacyHides(t *testing.T) {
+func TestTheWitnessTellsWhatLegacyHides(t *testing.T) {
 	r, store, adopter := innerRig(t)
 	closed := func() string {
-		found, err := adopter.Closed(t.Context(), []idgen.AID{1, 2, 3, 4, 5, 6, 99})
-		if err != nil {
-			return "error: " + err.Error()
+		found := map[idgen.AID]string{}
+		for _, shard := range store.Shards() {
+			err := adopter.Witness().Sightings(t.Context(), shard, 1, func(page []salvage.Sighting) error {
+				for _, s := range page {
+					found[s.AID] = fmt.Sprint(s.State, " private=", s.Private)
+				}
+				return nil
+			})
+			if err != nil {
+				return "error: " + err.Error()
+			}
 		}
 		return fmt.Sprint(found)
 	}
@@ -54,8 +63,8 @@ func TestClosedTellsWhatLegacyHides(t *testing.T) {
 	r.awaitStop("legacy start")
 	r.exec("UPDATE archive SET state = -2 WHERE id = 2", "UPDATE archive SET only_self = 1 WHERE id = 3", "DELETE FROM archive WHERE id = 4",
 		"UPDATE archive SET state = -77 WHERE id = 5", "ALTER TABLE archive DROP title")
-	testenv.Equal(t, "with the job stopped", closed(), "map[2:{false STATE_REJECTED VISIBILITY_PUBLIC} 3:{false STATE_OPEN VISIBILITY_PRIVATE} "+
-		"4:{true STATE_DELETED VISIBILITY_UNSPECIFIED} 5:{false STATE_LOCKED VISIBILITY_PUBLIC}]")
+	testenv.Equal(t, "with the job stopped", closed(), "map[2:STATE_REJECTED private=false 3:STATE_OPEN private=true "+
+		"4:STATE_DELETED private=false 5:STATE_LOCKED private=false]")
 	r.exec("DROP TABLE archive")
 	contains(t, closed(), "error: ", `no table "archive"`)
 

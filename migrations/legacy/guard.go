@@ -98,17 +98,17 @@ var errLongTransaction = refusal("LONG_TRANSACTION", "a long transaction holds t
 
 // setGuard stores g, unless a later term has begun.
 func (s *source) setGuard(ctx context.Context, g guard) error {
-	open := false
+	wasOpen := false
 	if !g.closed {
 		old, err := s.guard(ctx)
 		if err != nil || old.term == 0 { // It need not be installed to be open.
 			return err
 		}
-		open = !old.closed
+		wasOpen = !old.closed
 	}
 	result, err := s.ExecContext(ctx, "UPDATE "+guardTable+" SET closed = ?, term = ? WHERE one = 1 AND term <= ?", g.closed, g.term, g.term)
-	if hasNumber(err, erLockTimeout) && open {
-		return nil // Each further try would hold up the old writers behind a long transaction.
+	if hasNumber(err, erLockTimeout) && wasOpen {
+		return nil // Only its term is behind, and each further try would hold up the old writers behind a long transaction.
 	} else if err != nil {
 		return sqldb.Classify(err)
 	}

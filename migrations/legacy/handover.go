@@ -15,8 +15,8 @@ import (
 	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 )
 
-// enter begins a phase in a new term. The term is saved first, which only the
-// job's present runner can do, and whoever is to stop is stopped before the other opens.
+// enter begins a phase in a new term. It saves the term first, which only the job's present runner
+// can do. It always stops one side's writes before it opens the other's.
 func (r *run) enter(ctx context.Context, phase Phase) error {
 	r.State.Phase, r.State.Term = phase, r.State.Term+1
 	r.Report(string(phase), 0, 0)
@@ -57,21 +57,21 @@ func (r *run) enter(ctx context.Context, phase Phase) error {
 }
 
 func (r *run) setMaster(ctx context.Context, master dbproxy.AdmissionMode) error {
-	return r.eachShard(func(_ int, shard *dbproxy.Shard) error {
+	return r.store.OnEach(func(shard *dbproxy.Shard) error {
 		return shard.SetAdmission(ctx, dbproxy.Admission{Term: r.State.Term, Mode: master})
 	})
 }
 
-// takeUp starts on a request. A change of master begins with a sweep, while the
-// old one still takes writes, so that the pause need only cover the last changes.
-func (r *run) takeUp(ctx context.Context, request job.Signal) error {
+// beginRequest starts on an operator's request. A change of master begins with a sweep, while the
+// old master still takes writes, so that the pause in writing need only cover the last changes.
+func (r *run) beginRequest(ctx context.Context, request job.Signal) error {
 	r.State.Request, r.State.Answered, r.State.Refusal = request, false, ""
 	var err error
 	switch action, inward := actionOf(request), r.State.Phase.inward(); {
 	case action == Finish && inward:
 		return r.answer(ctx, refusal("NOT_CUT_OVER", "legacy is still the master; cut over first"))
 	case (action == CutOver) != inward:
-		return r.answer(ctx, nil) // It is so already.
+		return r.answer(ctx, nil) // The side that was asked for is the master already.
 	case action == CutOver:
 		err = r.prepareCutOver(ctx)
 	}
@@ -82,12 +82,13 @@ func (r *run) takeUp(ctx context.Context, request job.Signal) error {
 	return r.save(ctx)
 }
 
-// answer ends the request, as refused if there is a cause. An outage is no answer.
+// answer ends the request, as refused if there is a cause. If the cause is an outage, it returns that, and the request is tried again.
 func (r *run) answer(ctx context.Context, cause error) error {
 	if cause != nil && fault.From(cause).Code == fault.Unavailable {
 		return cause
 	}
-	if r.State.Answered = true; cause != nil {
+	r.State.Answered = true
+	if cause != nil {
 		r.State.Refusal = cause.Error()
 	}
 	return r.save(ctx)
@@ -100,7 +101,7 @@ func (r *run) prepareCutOver(ctx context.Context) error {
 	if err := r.checkRollout(ctx); err != nil {
 		return err
 	}
-	// A session keeps the privileges that it began with, and the operator may just have granted more.
+	// This closes the idle sessions. They keep the privileges that they began with, and the operator may just have granted more.
 	r.source.SetMaxIdleConns(0)
 	r.source.SetMaxIdleConns(2)
 	return r.source.installGuard(ctx, r.State.Term)
@@ -108,7 +109,7 @@ func (r *run) prepareCutOver(ctx context.Context) error {
 
 func (r *run) errHeldUp() error { return refusal("ADOPTION_HELD_UP", "%s", r.State.HeldUp) }
 
-// confirmCutOver looks for what has changed during the cut-over's sweep. A table that was swapped in has no triggers.
+// confirmCutOver repeats the preparation if the schema has changed during the cut-over's sweep, since a table that was swapped in has no triggers.
 func (r *run) confirmCutOver(ctx context.Context) error {
 	missing, err := r.source.missingTriggers(ctx)
 	if err != nil || len(missing) == 0 && r.State.HeldUp == "" {
@@ -131,7 +132,7 @@ func (r *run) checkSettled() error {
 
 // prepareRollBack does beforehand what would make the pause longer, or end it in a refusal.
 func (r *run) prepareRollBack(ctx context.Context) error {
-	if err := r.source.bind(ctx, mapping.Bind); err != nil { // While we are the master, no binlog tells of a change.
+	if err := r.source.bind(ctx, mapping.Bind); err != nil { // While we are the master, nothing follows the binlog for schema changes.
 		return err
 	}
 	if _, err := r.source.check(ctx); err != nil {
@@ -145,11 +146,11 @@ func (r *run) mergeCounts(ctx context.Context) error {
 	if !r.source.HasCounts() {
 		return nil
 	}
-	return r.eachShard(func(_ int, shard *dbproxy.Shard) error { return counts.Flush(ctx, shard) })
+	return r.store.OnEach(func(shard *dbproxy.Shard) error { return counts.Flush(ctx, shard) })
 }
 
-// act carries out a request whose sweep is done.
-func (r *run) act(ctx context.Context) error {
+// completeRequest does what was requested, once its sweep is done.
+func (r *run) completeRequest(ctx context.Context) error {
 	if (actionOf(r.State.Request) == CutOver) != r.State.Phase.inward() {
 		return r.answer(ctx, nil) // An earlier run got this far.
 	}
@@ -204,7 +205,7 @@ func (r *run) drain(ctx context.Context) error {
 	return r.checkProblems(ctx)
 }
 
-// cutOver gives the writes back to legacy unless it gets as far as opening ours.
+// cutOver stops legacy's writers, carries their last changes and opens our writes. If that is refused, legacy's open again.
 func (r *run) cutOver(ctx context.Context) error {
 	err := r.enter(ctx, CuttingOver)
 	if hasNumber(err, erLockTimeout) {
@@ -238,6 +239,7 @@ func (r *run) refuse(cause error) error {
 	return nil
 }
 
+// open opens our writes, and begins to write back.
 func (r *run) open(ctx context.Context) error {
 	if err := r.enter(ctx, Opening); err != nil {
 		return err
@@ -246,7 +248,7 @@ func (r *run) open(ctx context.Context) error {
 	return r.handedOver(ctx)
 }
 
-// rollBack opens our writes again unless it gets as far as opening legacy's.
+// rollBack stops our writes, carries our last changes and opens legacy's writes. If that is refused, ours open again.
 func (r *run) rollBack(ctx context.Context) error {
 	err := r.enter(ctx, RollingBack)
 	if err == nil {
@@ -258,7 +260,7 @@ func (r *run) rollBack(ctx context.Context) error {
 	if err == nil {
 		err = r.handBackIDs(ctx)
 	}
-	if err == nil { // What was written back lies before this, so it has no echo.
+	if err == nil { // Following the binlog from here on skips the rows that were written back.
 		r.State.Binlog, err = r.source.position(ctx)
 	}
 	if err != nil {
@@ -276,6 +278,7 @@ func (r *run) rollBack(ctx context.Context) error {
 	return r.reviewSchema(ctx)
 }
 
+// handedOver records how long neither side took writes, and answers the request.
 func (r *run) handedOver(ctx context.Context) error {
 	if !r.State.PausedAt.IsZero() {
 		r.State.Pause, r.State.PausedAt = time.Since(r.State.PausedAt), time.Time{}

@@ -25,7 +25,7 @@ const (
 	maxRolloutMIDs = 10_000
 )
 
-// spaces are those of the keys of the mapped tables, in their order.
+// spaces are the id spaces of the archive table's key and the video table's.
 var spaces = []control.IDSpace{control.AIDs, control.CIDs}
 
 // planIDs changes the plan and moves it to this term, which voids the ids that instances hold.
@@ -204,7 +204,7 @@ func (a *Adopter) FollowIDPlan(ctx context.Context, registry prometheus.Register
 		return err
 	}
 	for ids := a.commands.NarrowIDs(); ctx.Err() == nil; _ = retry.Sleep(ctx, planPoll) {
-		_ = ids.Refresh(ctx) // The leases report an outage of the control database.
+		_ = ids.Refresh(ctx) // control.Leases logs an outage of the control database.
 		for _, space := range spaces {
 			if free, planned := ids.Issue().Free[space]; planned {
 				left.WithLabelValues(string(space)).Set(float64(free.Left()))

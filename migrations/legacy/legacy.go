@@ -1,13 +1,14 @@
 // Package legacy adopts a single MySQL database while its application runs, and keeps a way back.
 //
-// One job does all the carrying, always in the same way: it learns which archives
-// may differ (from a sweep, the binlog or our logs), reads them whole on both
-// sides, and makes the other side agree with the master. So any step can be repeated.
+// At any time one side is the master: first the legacy database, and after the cut-over our shards. One job
+// carries the master's changes to the other side, always in the same way. It learns which archives may differ
+// (from the binlog, from our logs, or from a sweep over all of them), reads those whole on both sides, and makes
+// the other side agree with the master. So any step can be repeated.
 //
-// The two sides never both take writes. Each of our shards records who is the
-// master, and checks that under its head lock; triggers on the legacy tables check
-// a guard row. One is closed before the other opens. Both carry a term, which the
-// job raises and saves before each step, so a runner that slept through one is refused.
+// The two sides never both take writes. Each of our shards records who is the master, and checks that
+// under its head lock. Triggers on the legacy tables check a row of their own, the guard. One side is closed before
+// the other opens. Both record a term, a number that the job raises and saves before each phase. So a runner that
+// was paused, and has been replaced meanwhile, is refused on both sides.
 package legacy
 
 import (
@@ -50,6 +51,9 @@ const (
 // inward reports whether changes flow from legacy to us.
 func (p Phase) inward() bool { return p == Backfilling || p == Following || p == CuttingOver }
 
+// changing reports whether the master is changing, so that neither side may be taking writes.
+func (p Phase) changing() bool { return p == CuttingOver || p == Opening || p == RollingBack }
+
 func (p Phase) ended() bool { return p == Finished || p == Abandoned }
 
 // Action is what an operator can ask of a running adoption.
@@ -84,12 +88,12 @@ type State struct {
 	Binlog Position     `json:"binlog"`          // up to which legacy's changes have been carried
 	Tails  []Tail       `json:"tails,omitempty"` // likewise ours, by shard
 	Sweep  *Sweep       `json:"sweep,omitempty"` // nil unless one is under way
-	Era    eventlog.Era `json:"era,omitempty"`   // the latest of our shards' at the last look
+	Era    eventlog.Era `json:"era,omitempty"`   // the latest era that any of our shards has been seen in
 	// Rounds counts the times that the job has caught up, and AsOf is when the last of them began.
 	Rounds int64     `json:"rounds"`
 	AsOf   time.Time `json:"as_of"`
 
-	Request  job.Signal    `json:"request,omitempty"` // the last taken up
+	Request  job.Signal    `json:"request,omitempty"` // the latest that the job has begun
 	Answered bool          `json:"answered,omitempty"`
 	Refusal  string        `json:"refusal,omitempty"`
 	PausedAt time.Time     `json:"paused_at,omitzero"` // when the last master was told to stop
@@ -102,7 +106,7 @@ type Tail struct {
 	Totals dbproxy.Sequence `json:"totals"`
 }
 
-// Sweep is a pass over every archive of both sides.
+// Sweep is a pass over every archive of both sides, which carries those that differ.
 type Sweep struct {
 	After idgen.AID `json:"after"`
 	Done  int64     `json:"done"`
@@ -136,12 +140,9 @@ func Open(ctx context.Context, store *dbproxy.Store, commands *command.Service, 
 }
 
 func (a *Adopter) load(ctx context.Context) (job.Job, State, error) {
-	j, err := a.board.Get(ctx, JobName)
-	if errors.Is(err, job.ErrNotFound) {
-		err = ErrNoAdoption
-	}
-	if err != nil {
-		return j, State{}, err
+	j, err := a.board.Find(ctx, JobName)
+	if err != nil || j.Status == "" {
+		return j, State{}, cmp.Or(err, error(ErrNoAdoption))
 	}
 	state, err := job.StateOf[State](j)
 	return j, state, err
@@ -176,17 +177,19 @@ func (a *Adopter) Ask(ctx context.Context, action Action) (job.Signal, error) {
 func (a *Adopter) Abandon(ctx context.Context) error {
 	j, state, err := a.load(ctx)
 	switch {
-	case err != nil && !errors.Is(err, ErrNoAdoption): // A restored store has a master and no job.
+	case err != nil && !errors.Is(err, ErrNoAdoption): // A store that was restored during an adoption has no job, but its shards still name a master.
 		return err
 	case j.Status == job.Active:
 		return refusal("ADOPTION_RUNNING", "the adoption is running; stop it first with `gaojian jobs cancel %s`", JobName)
 	case state.Phase == Finished:
 		return refusal("ADOPTION_ENDED", "the adoption is %s", state.Phase)
 	}
-	mastery, err := a.store.Admission(ctx)
-	if state.Term = max(state.Term, mastery.Term); err != nil {
+	admission, err := a.store.Admission(ctx)
+	if err != nil {
 		return err
-	} else if state.Term == 0 && j.Name == "" {
+	}
+	state.Term = max(state.Term, admission.Term)
+	if state.Term == 0 && j.Name == "" {
 		return ErrNoAdoption
 	}
 	_, err = job.Start(ctx, a.board, JobName, JobName, State{Source: state.Source, Phase: Abandoned, Term: state.Term}, job.Steering{})

@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -26,20 +24,19 @@ const (
 
 func newSweep() *Sweep { return &Sweep{After: firstAID} }
 
-// sides reads archives from both.
+// sides reads archives from our shards and from the legacy tables, in pairs.
 type sides struct {
 	store  *dbproxy.Store
 	source *source
 }
 
-// after returns the archives that follow an aid on either side, as far as the
-// aid that it returns. That is lastAID at the end.
+// after returns the archives that follow an aid on either side. It also returns the
+// aid up to which that is all of them, which is lastAID at the end.
 func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []mapping.Pair, last idgen.AID, err error) {
 	share := limit/len(s.store.Shards()) + 1
-	pages := make([]dbproxy.Page[idgen.AID], len(s.store.Shards()))
-	err = s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
-		pages[i], err = command.Archives(shard).PageAfter(ctx, after, share)
-		return err
+	pages, err := dbproxy.Gather(s.store, func(shard *dbproxy.Shard) ([]dbproxy.Page[idgen.AID], error) {
+		page, err := command.Archives(shard).PageAfter(ctx, after, share)
+		return []dbproxy.Page[idgen.AID]{page}, err
 	})
 	if err != nil {
 		return nil, 0, err
@@ -47,7 +44,8 @@ func (s sides) after(ctx context.Context, after idgen.AID, limit int) (pairs []m
 	var records []dbproxy.Record[idgen.AID]
 	last = lastAID
 	for _, page := range pages {
-		if records = append(records, page.Records...); page.Through != idgen.MaxAID {
+		records = append(records, page.Records...)
+		if page.Through != idgen.MaxAID {
 			last = min(last, page.Through)
 		}
 	}
@@ -70,13 +68,12 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	if len(aids) == 0 {
 		return nil, nil
 	}
-	pages := make([][]dbproxy.Record[idgen.AID], len(s.store.Shards()))
-	err := s.eachShard(func(i int, shard *dbproxy.Shard) (err error) {
-		own := slices.DeleteFunc(slices.Clone(aids), func(aid idgen.AID) bool { return s.store.ShardOf(archive.Kind.Stream(aid)) != shard })
-		if len(own) > 0 {
-			pages[i], _, err = command.Archives(shard).Records(ctx, own)
+	records, err := dbproxy.Gather(s.store, func(shard *dbproxy.Shard) (records []dbproxy.Record[idgen.AID], err error) {
+		archives := command.Archives(shard)
+		if own := archives.Holding(aids); len(own) > 0 {
+			records, _, err = archives.Records(ctx, own)
 		}
-		return err
+		return records, err
 	})
 	if err != nil {
 		return nil, err
@@ -89,19 +86,10 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	if err != nil {
 		return nil, err
 	}
-	return pair(rows, slices.Concat(pages...))
+	return pair(rows, records)
 }
 
-// eachShard visits our shards all at once.
-func (s sides) eachShard(visit func(i int, shard *dbproxy.Shard) error) error {
-	var visiting errgroup.Group
-	for i, shard := range s.store.Shards() {
-		visiting.Go(func() error { return visit(i, shard) })
-	}
-	return visiting.Wait()
-}
-
-// pair leaves out the archives that are ours alone, from before the adoption.
+// pair matches rows with records. It leaves out the archives that were made here before the adoption, and that legacy has no row for.
 func pair(rows []*mapping.Row, records []dbproxy.Record[idgen.AID]) (pairs []mapping.Pair, err error) {
 	slices.SortFunc(records, func(a, b dbproxy.Record[idgen.AID]) int { return cmp.Compare(a.ID, b.ID) })
 	pairs = make([]mapping.Pair, 0, max(len(rows), len(records)))
@@ -123,7 +111,8 @@ func pair(rows []*mapping.Row, records []dbproxy.Record[idgen.AID]) (pairs []map
 	return pairs, nil
 }
 
-// differences is the mapping's, and the whole of an archive that has yet to be adopted.
+// differences returns the fields in which the sides disagree. It adds mapping.Whole for an archive
+// that has yet to be adopted, and for a row with faults that would otherwise go unnoticed.
 func (s sides) differences(p mapping.Pair) []mapping.Field {
 	fields := s.source.Differences(p)
 	if !p.Ours.Shared || len(fields) == 0 && p.Row != nil && len(p.Row.Faults) > 0 {

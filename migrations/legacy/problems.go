@@ -13,8 +13,8 @@ import (
 
 var problemsTable = sqldb.NewTable("legacy_problems", "aid", "waived, cause")
 
-// Problem is an archive that cannot be carried from the master to the other
-// side. Until it is mended or waived, the master cannot change.
+// Problem is an archive that cannot be carried from the master to the other side. The master
+// cannot change until it is mended, or until the operator waives it, which accepts the difference.
 type Problem struct {
 	AID    idgen.AID
 	Waived bool
@@ -60,8 +60,8 @@ func (a *Adopter) countProblems(ctx context.Context) (open, waived int64, err er
 	return open, waived, err
 }
 
-// relist replaces the listed problems with those found. A waiver lasts as long as its cause.
-func (a *Adopter) relist(ctx context.Context, listed map[idgen.AID]Problem, found causes) error {
+// updateProblems replaces the listed problems with those found. A waiver ends when its cause changes.
+func (a *Adopter) updateProblems(ctx context.Context, listed map[idgen.AID]Problem, found causes) error {
 	if maps.EqualFunc(listed, found, sameCause) {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -71,7 +72,7 @@ func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
 	for err == nil && !r.State.Phase.ended() {
 		err = r.step(ctx)
 	}
-	// Failing between two masters would leave neither taking writes.
+	// A job that failed during a change of master would leave neither side taking writes. As Unavailable, it is retried.
 	if f := fault.From(err); err != nil && r.State.Phase.changing() && f.Code != fault.Unavailable {
 		return fault.New(fault.Unavailable, "HANDOVER_STUCK", "the change of master cannot go on").Because(err)
 	}
@@ -80,8 +81,6 @@ func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
 	}
 	return err
 }
-
-func (p Phase) changing() bool { return p == CuttingOver || p == Opening || p == RollingBack }
 
 func (r *run) closeBinlog() {
 	if r.binlog != nil {
@@ -113,10 +112,10 @@ func (r *run) step(ctx context.Context) error {
 		return r.sweep(ctx)
 	}
 	if r.State.Request != "" && !r.State.Answered {
-		return r.act(ctx)
+		return r.completeRequest(ctx)
 	}
 	if requests := r.Steering().Signals; len(requests) > 0 && requests[0] != r.State.Request {
-		return r.takeUp(ctx, requests[0])
+		return r.beginRequest(ctx, requests[0])
 	}
 	r.Report(string(r.State.Phase), 0, 0)
 	if err := retry.Sleep(ctx, idlePoll); err != nil {
@@ -167,7 +166,7 @@ func (r *run) requestSweep(problem string) {
 	(*slot).Problem = cmp.Or(problem, (*slot).Problem)
 }
 
-// sweepAfterLoss has legacy give a shard what a restore or a failover took from it.
+// sweepAfterLoss starts a sweep when a shard has lost history, so that legacy gives it back what a restore or a failover took.
 func (r *run) sweepAfterLoss() {
 	for _, shard := range r.store.Shards() {
 		if era := shard.Era(); era > r.State.Era && r.State.Phase.inward() {
@@ -176,25 +175,23 @@ func (r *run) sweepAfterLoss() {
 	}
 }
 
-// carryDue looks again at the archives whose timers legacy's mastery holds back,
-// since a row that is open from a time onward says so without changing.
+// carryDue compares the archives whose timers are due. Our timers do not fire while legacy is the master,
+// and a scheduled row there opens when its time comes, without any change that the binlog would show.
 func (r *run) carryDue(ctx context.Context) error {
 	if r.State.Phase != Following {
 		return nil
 	}
-	var due []idgen.AID
-	for _, shard := range r.store.Shards() {
-		aids, err := command.Archives(shard).Due(ctx, batchSize/len(r.store.Shards()))
-		if err != nil {
-			return err
-		}
-		due = append(due, aids...)
+	due, err := dbproxy.Gather(r.store, func(shard *dbproxy.Shard) ([]idgen.AID, error) {
+		return command.Archives(shard).Due(ctx, batchSize/len(r.store.Shards()))
+	})
+	if err != nil {
+		return err
 	}
 	return r.carry(ctx, due)
 }
 
-// keepGuard stops the old writers again when a table has lost its triggers, as one
-// does that an online schema change swaps in. A sweep undoes what they wrote meanwhile.
+// keepGuard stops the old writers again when a table has lost its triggers, as happens when
+// an online schema change swaps in a new table. A sweep undoes what they wrote meanwhile.
 func (r *run) keepGuard(ctx context.Context) error {
 	if r.State.Phase != WritingBack {
 		return nil

@@ -73,7 +73,7 @@ func (a *Adopter) Start(ctx context.Context, from sqldb.URL, mappingText string,
 	if err := a.control.RememberPassword(from); err != nil {
 		return err
 	}
-	if j.Status == job.Active { // It has carried takedowns until its successor was known to be fit.
+	if j.Status == job.Active { // A job that is held up still carries takedowns, so it is stopped only now that the new mapping has passed.
 		last, err := a.stopJob(ctx)
 		if err != nil {
 			return err
@@ -111,14 +111,14 @@ func (a *Adopter) stopJob(ctx context.Context) (State, error) {
 // firstState says where a job begins, after one that ended as old.
 func (a *Adopter) firstState(ctx context.Context, src *source, old State, resuming bool) (State, error) {
 	guard, noGuard := src.guard(ctx)
-	mastery, noMastery := a.store.Admission(ctx)
+	admission, noAdmission := a.store.Admission(ctx)
 	plan, err := a.control.IDPlan(ctx)
-	if err := errors.Join(noGuard, noMastery, err); err != nil {
+	if err := errors.Join(noGuard, noAdmission, err); err != nil {
 		return State{}, err
 	}
-	state := State{Source: sqldb.Ref(src.url.String()), Mapping: src.mapping.String(), Phase: Backfilling, Term: max(old.Term, guard.term, mastery.Term), Sweep: newSweep()}
-	// A restore of the control database alone loses the job, and keeps the plan in the shards' term.
-	intact := guard.closed && mastery == dbproxy.Admission{Term: plan.Term, Mode: command.WeAreMaster}
+	state := State{Source: sqldb.Ref(src.url.String()), Mapping: src.mapping.String(), Phase: Backfilling, Term: max(old.Term, guard.term, admission.Term), Sweep: newSweep()}
+	// This is how things stand if only the control database was restored after a cut-over: the job is lost, and all else agrees.
+	intact := guard.closed && admission == dbproxy.Admission{Term: plan.Term, Mode: command.WeAreMaster}
 	switch {
 	case resuming && !old.Phase.inward(), !resuming && intact:
 		state.Phase = Opening

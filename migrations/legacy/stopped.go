@@ -56,7 +56,7 @@ func (a *Adopter) loadUnlessLost(ctx context.Context) (job.Job, State, error) {
 	}
 	if plan.Term > 0 {
 		// A shard that cannot be read has the same master as the others.
-		if mastery, _ := a.store.Admission(ctx); mastery.Mode != command.Unshared {
+		if admission, _ := a.store.Admission(ctx); admission.Mode != command.Unshared {
 			return j, state, errJobLost
 		}
 	}

@@ -14,8 +14,8 @@ import (
 const (
 	pageTime = 3 * time.Second // after which a page takes no more chunks
 	rechecks = 4
-	// roundPatience is how long a job may take to catch up before it counts as standing still.
-	roundPatience = 5 * time.Second
+	// roundTimeout is how long a job may take to catch up before it counts as standing still.
+	roundTimeout = 5 * time.Second
 )
 
 // Difference is an archive on which the two sides disagree.
@@ -25,7 +25,7 @@ type Difference struct {
 	Legacy, Here bool // whether that side has it
 }
 
-// Page is a stretch of a comparison.
+// Page is the result of comparing one range of aids.
 type Page struct {
 	Compared, Waived int
 	// Busy counts the archives that the master changed every time they were looked at.
@@ -119,17 +119,19 @@ func (v verifier) confirm(ctx context.Context, suspects []mapping.Pair) error {
 
 // awaitRound waits until the job has carried every change made so far, unless it stands still.
 func (a *Adopter) awaitRound(ctx context.Context) error {
-	// A saved count can lag behind the runner's, and the next save can end a round that had begun already.
+	// It takes two saves with a new count, since the first may be of a round that began before this call.
 	seen, saves := int64(-1), -1
-	for began := time.Now(); time.Since(began) < roundPatience; {
+	for began := time.Now(); time.Since(began) < roundTimeout; {
 		j, state, err := a.load(ctx)
 		if err != nil || j.Status != job.Active || j.Steering.Pause {
 			return err
 		}
 		if state.Rounds != seen {
-			if seen, saves = state.Rounds, saves+1; saves == 2 {
-				return nil
-			}
+			seen = state.Rounds
+			saves++
+		}
+		if saves == 2 {
+			return nil
 		}
 		if err := retry.Sleep(ctx, idlePoll/2); err != nil {
 			return err

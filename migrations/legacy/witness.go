@@ -2,7 +2,7 @@ package legacy
 
 import (
 	"context"
-	"iter"
+	"errors"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
@@ -10,59 +10,81 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/migrations/legacy/mapping"
 	"github.com/gaojian/gaojian/migrations/salvage"
 )
 
-// Witness returns the witness that the legacy tables are, for as long as an adoption is under way.
+// Witness makes the legacy tables a witness of what a shard has lost, for as long as an adoption is under way.
 func (a *Adopter) Witness() salvage.Witness {
 	return salvage.Witness{Name: dbproxy.LegacyWitness, Lasting: true, Predates: a.sharesShard, Sightings: a.sightings}
 }
 
-// sharesShard fails if legacy shares the shard's archives and cannot be read.
-func (a *Adopter) sharesShard(ctx context.Context, shard *dbproxy.Shard, _ eventlog.Era) (bool, error) {
-	mastery, err := shard.Admission(ctx)
-	if err != nil || mastery.Mode == command.Unshared {
+// sharesShard reports whether legacy shares the shard's archives. If so, it fails unless legacy can be read.
+func (a *Adopter) sharesShard(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) (bool, error) {
+	admission, err := shard.Admission(ctx)
+	if err != nil || admission.Mode == command.Unshared {
 		return false, err
 	}
-	_, err = a.Closed(ctx, []idgen.AID{1})
+	_, err = a.closedAmong(ctx, []idgen.AID{1}, era) // Any aid tests the connection.
 	return err == nil, err
 }
 
-func (a *Adopter) sightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) iter.Seq2[[]salvage.Sighting, error] {
-	return func(yield func([]salvage.Sighting, error) bool) {
-		for after := idgen.AID(0); after < idgen.MaxAID; {
-			page, err := command.Archives(shard).PageAfter(ctx, after, batchSize)
-			var sightings []salvage.Sighting
-			if err == nil {
-				sightings, err = a.closedAmong(ctx, page.Records, era)
-			}
-			if !yield(sightings, err) || err != nil {
-				return
-			}
-			after = page.Through
+// sightings finds the archives that viewers would get here, and do not get in legacy.
+func (a *Adopter) sightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, take func([]salvage.Sighting) error) error {
+	for after := idgen.AID(0); after < idgen.MaxAID; {
+		page, err := command.Archives(shard).PageAfter(ctx, after, batchSize)
+		if err != nil {
+			return err
 		}
+		var shown []idgen.AID
+		for _, record := range page.Records {
+			if state, damage := archive.DecodeState(record.State); damage == nil && state.Shared && state.Shown() != 0 {
+				shown = append(shown, record.ID)
+			}
+		}
+		closed, err := a.closedAmong(ctx, shown, era)
+		if err != nil {
+			return err
+		}
+		if err := take(closed); err != nil {
+			return err
+		}
+		after = page.Through
 	}
+	return nil
 }
 
-// closedAmong returns the archives that viewers would get here, and do not get in legacy.
-func (a *Adopter) closedAmong(ctx context.Context, records []dbproxy.Record[idgen.AID], era eventlog.Era) (sightings []salvage.Sighting, err error) {
-	var shown []idgen.AID
-	for _, record := range records {
-		if state, damage := archive.DecodeState(record.State); damage == nil && state.Shared && state.Shown() != 0 {
-			shown = append(shown, record.ID)
-		}
-	}
-	if len(shown) == 0 {
+// closedAmong returns those of the archives that legacy does not show, whoever is the master
+// and whether or not the job runs. It returns none unless an adoption is under way.
+func (a *Adopter) closedAmong(ctx context.Context, aids []idgen.AID, era eventlog.Era) (closed []salvage.Sighting, err error) {
+	if len(aids) == 0 {
 		return nil, nil
 	}
-	closed, err := a.Closed(ctx, shown)
-	for aid, closure := range closed {
-		// Legacy's rows have no versions. They count as of the era's start, so that whatever has been decided since stands.
-		s := salvage.Sighting{AID: aid, Time: eventlog.TimeOf(idgen.Tick(era).Time())}
-		s.SetState(closure.State, "")
-		s.Private = closure.Visibility == apiv1.Visibility_VISIBILITY_PRIVATE
-		s.Unapproved = closure.State != apiv1.State_STATE_OPEN && closure.State != apiv1.State_STATE_LOCKED && closure.State != apiv1.State_STATE_DELETED
-		sightings = append(sightings, s)
+	_, adoption, err := a.loadUnlessLost(ctx)
+	switch {
+	case errors.Is(err, ErrNoAdoption), adoption.Phase.ended():
+		return nil, nil
+	case err != nil:
+		return nil, err
 	}
-	return sightings, err
+	src, err := a.openSource(ctx, adoption, mapping.BindAccess)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+
+	pairs, err := sides{store: a.store, source: src}.among(ctx, aids)
+	for _, p := range pairs {
+		state, visibility := p.Row.Access()
+		if state == apiv1.State_STATE_OPEN && visibility == apiv1.Visibility_VISIBILITY_PUBLIC {
+			continue
+		}
+		// Legacy's rows have no versions. They count as of the era's start, so that whatever has been decided since stands.
+		s := salvage.Sighting{AID: p.AID, Time: eventlog.TimeOf(idgen.Tick(era).Time())}
+		s.SetState(state, "")
+		s.Private = visibility == apiv1.Visibility_VISIBILITY_PRIVATE
+		s.Unapproved = state != apiv1.State_STATE_OPEN && state != apiv1.State_STATE_LOCKED && state != apiv1.State_STATE_DELETED
+		closed = append(closed, s)
+	}
+	return closed, err
 }

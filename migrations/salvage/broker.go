@@ -22,10 +22,10 @@ type Published interface {
 	LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error)
 }
 
-// The production topic tells more. The public one may have come further.
+// witnessTopics are both read: the production topic says more of each archive, but the public one may have been published further.
 var witnessTopics = []topicv1.Topic{topicv1.ProductionTopic, topicv1.PublicTopic}
 
-// Broker returns the witness that a broker is, once ready is closed. It is the only one that records a purge.
+// Broker makes a witness of a broker, which can be asked once ready is closed. No other witness records a purge.
 func Broker(published Published, ready <-chan struct{}) Witness {
 	w := brokerWitness{Published: published, ready: ready}
 	return Witness{Name: dbproxy.BrokerWitness, Predates: w.predates, Sightings: w.sightings, Explains: true}
@@ -50,21 +50,19 @@ func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era e
 	return false, nil
 }
 
-func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) iter.Seq2[[]Sighting, error] {
-	return func(yield func([]Sighting, error) bool) {
-		last := map[idgen.AID]Sighting{}
-		for _, topic := range witnessTopics {
-			if err := w.addSightings(ctx, shard, era, topic, last); err != nil {
-				yield(nil, err)
-				return
-			}
-		}
-		for page := range slices.Chunk(slices.Collect(maps.Values(last)), pageSize) {
-			if !yield(page, nil) {
-				return
-			}
+func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, take func([]Sighting) error) error {
+	last := map[idgen.AID]Sighting{}
+	for _, topic := range witnessTopics {
+		if err := w.addSightings(ctx, shard, era, topic, last); err != nil {
+			return err
 		}
 	}
+	for page := range slices.Chunk(slices.Collect(maps.Values(last)), pageSize) {
+		if err := take(page); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // addSightings keeps in last the latest event of each archive, from a little before the first event that the shard has lost.

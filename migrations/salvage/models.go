@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -25,27 +24,27 @@ const (
 	extraDocuments = 100
 )
 
-// List returns the witness that a creators' list is. It knows why each archive was closed.
+// List makes a witness of a creators' list. It knows why each archive was closed.
 func List(store *dbproxy.Store, model projections.Model) Witness {
 	witness := modelWitness{store: store, model: model, sight: sightInList}.witness()
 	witness.Explains = true
 	return witness
 }
 
-// Public returns the witness that the C side is. It knows only which archives were public.
+// Public makes a witness of the C side. It knows only which archives were public.
 func Public(store *dbproxy.Store, public projections.Model) Witness {
 	return modelWitness{store: store, model: public, sight: sightInPublic}.witness()
 }
 
-// FormerList returns the witness that a search cluster is after a whole restore.
-// Each store has an index of its own there, and open returns that of the lost one.
+// FormerList makes a witness of the lost store's list in a search cluster, after a whole restore.
+// Each store has an index of its own there, and open returns that of a store.
 func FormerList(store *dbproxy.Store, open func(control.StoreID) (list.Engine, error)) Witness {
 	const name = "former-list"
 	ctl := store.Control()
 	predates := func(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) (bool, error) {
 		lost, unknown := ctl.Predecessor(ctx)
-		heard, err := ctl.Heard(ctx, name, shard.Number()) // It knows nothing of a later loss.
-		if err := errors.Join(unknown, err); err != nil || lost == "" || lost == ctl.ID() || heard != 0 {
+		consulted, err := ctl.Consulted(ctx, name, shard.Number()) // Once is enough, since it knows nothing of a later loss.
+		if err := errors.Join(unknown, err); err != nil || lost == "" || lost == ctl.ID() || consulted != 0 {
 			return false, err
 		}
 		index, err := open(lost)
@@ -55,21 +54,17 @@ func FormerList(store *dbproxy.Store, open func(control.StoreID) (list.Engine, e
 		defer index.Close()
 		return List(store, index).Predates(ctx, shard, era)
 	}
-	sightings := func(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) iter.Seq2[[]Sighting, error] {
-		return func(yield func([]Sighting, error) bool) {
-			lost, err := ctl.Predecessor(ctx)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			index, err := open(lost)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			defer index.Close()
-			List(store, index).Sightings(ctx, shard, era)(yield)
+	sightings := func(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, take func([]Sighting) error) error {
+		lost, err := ctl.Predecessor(ctx)
+		if err != nil {
+			return err
 		}
+		index, err := open(lost)
+		if err != nil {
+			return err
+		}
+		defer index.Close()
+		return List(store, index).Sightings(ctx, shard, era, take)
 	}
 	return Witness{Name: name, Predates: predates, Sightings: sightings, Explains: true, Lasting: true}
 }
@@ -108,7 +103,7 @@ func (w modelWitness) witness() Witness {
 	return Witness{Name: dbproxy.Witness(w.model.Name()), Predates: w.predates, Sightings: w.sightings, Reached: w.reached, Inherited: w.inherited}
 }
 
-// checkpoint returns the shard's in the build that readers have, or else in the one that is being filled.
+// checkpoint returns the shard's checkpoint in the build that readers have, or else in the one that is being filled.
 func (w modelWitness) checkpoint(ctx context.Context, shard idgen.Shard) (projections.Checkpoint, error) {
 	builds, err := w.model.Builds(ctx)
 	build := cmp.Or(builds.Served, builds.Current)
@@ -134,7 +129,7 @@ func (w modelWitness) inherited(ctx context.Context, shard *dbproxy.Shard) (bool
 	return at.Store != "" && at.Store != w.store.Control().ID(), err
 }
 
-// predates takes no model's word but this store's, and that of the store which this one was restored from.
+// predates trusts a model only if this store filled it, or the store which this one was restored from.
 func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era) (bool, error) {
 	at, err := w.checkpoint(ctx, shard.Number())
 	if err != nil || at.Position == 0 || at.Era >= era {
@@ -146,19 +141,15 @@ func (w modelWitness) predates(ctx context.Context, shard *dbproxy.Shard, era ev
 	return at.Store == predecessor, err
 }
 
-func (w modelWitness) sightings(ctx context.Context, shard *dbproxy.Shard, _ eventlog.Era) iter.Seq2[[]Sighting, error] {
-	return func(yield func([]Sighting, error) bool) {
-		at, err := w.checkpoint(ctx, shard.Number())
-		for after := idgen.AID(0); err == nil && after < idgen.MaxAID; {
-			var page []Sighting
-			if page, after, err = w.page(ctx, shard, at, after); err == nil && !yield(page, nil) {
-				return
-			}
-		}
-		if err != nil {
-			yield(nil, err)
+func (w modelWitness) sightings(ctx context.Context, shard *dbproxy.Shard, _ eventlog.Era, take func([]Sighting) error) error {
+	at, err := w.checkpoint(ctx, shard.Number())
+	for after := idgen.AID(0); err == nil && after < idgen.MaxAID; {
+		var page []Sighting
+		if page, after, err = w.page(ctx, shard, at, after); err == nil {
+			err = take(page)
 		}
 	}
+	return err
 }
 
 // page compares the archives that follow an aid, and returns the last aid that it covers.

@@ -1,18 +1,18 @@
 // Package salvage keeps closed what was closed before a shard lost history, in a restore or a failover.
 //
-// The lost changes may live on in witnesses: the creators' list, the C side, the broker and a legacy database.
-// When a shard begins an era, each witness is compared with the shard's log. The archives that differ are recorded,
-// and a lost lock, deletion, purge or change to private is made again. A salvage only ever hides, and is safe to repeat.
+// The lost changes may live on outside the shard: in the creators' list, the C side, the broker and a legacy
+// database. Each of those is a Witness. When a shard begins an era, each witness is consulted, which means that
+// it is compared with the shard's log. The archives that differ are recorded, and a lost lock, deletion, purge or
+// change to private is made again. A salvage only ever hides, and is safe to repeat.
 //
-// Nothing is published from the new era until the witnesses that answer have been heard, and no witness
-// is overwritten until it has been heard itself: see dbproxy.Shard.AwaitSalvage.
+// Nothing is published from the new era until every witness that answers has been consulted, and no witness
+// is overwritten until it has been consulted itself: see dbproxy.Shard.AwaitSalvage.
 package salvage
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
@@ -26,81 +26,79 @@ type Witness struct {
 	Name dbproxy.Witness
 	// Predates reports whether the witness holds anything of the shard from before an era. It is quick.
 	Predates func(context.Context, *dbproxy.Shard, eventlog.Era) (bool, error)
-	// Sightings yields, a page at a time, those that may differ from the shard. An error is the last.
-	Sightings func(context.Context, *dbproxy.Shard, eventlog.Era) iter.Seq2[[]Sighting, error]
+	// Sightings gives take, a page at a time, the archives that may differ from the shard's.
+	Sightings func(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, take func([]Sighting) error) error
 	// Reached, if not nil, returns how far the witness has followed this store's log of the shard.
 	Reached func(context.Context, *dbproxy.Shard) (eventlog.Mark, error)
 	// Inherited, if not nil, reports whether another store filled the witness. Its follower then drops every shard's part at once.
 	Inherited func(context.Context, *dbproxy.Shard) (bool, error)
-	// Explains marks one that knows each archive's state, and not only whether viewers got it.
+	// Explains marks a witness that knows each archive's state, and not only whether viewers got it.
 	Explains bool
-	// Lasting marks one that no follower overwrites, so the control database records that it has been heard.
+	// Lasting marks a witness that no follower overwrites. It would predate the era for ever,
+	// so the control database records that it has been consulted.
 	Lasting bool
 }
 
-// hearing takes the witnesses' accounts of what one shard lost before an era.
-type hearing struct {
+// shardSalvage consults witnesses about what one shard lost before an era.
+type shardSalvage struct {
 	control *control.Control
 	shard   *dbproxy.Shard
 	era     eventlog.Era
 	// commands is nil if the lost changes are only to be recorded.
 	commands *command.Service
-	// explained means that a witness which Explains has been heard, so that nothing need be guessed.
+	// explained means that a witness which Explains has been consulted. Until then,
+	// a scheduled archive that viewers did not get on time is taken to have been hidden.
 	explained bool
 }
 
 // Survey records what the witnesses know of a shard's lost changes, and changes no archive.
 // It goes on past a witness that fails. A server that starts on the store then closes those archives.
 func Survey(ctx context.Context, store *dbproxy.Store, shard *dbproxy.Shard, era eventlog.Era, witnesses ...Witness) (err error) {
-	h := &hearing{control: store.Control(), shard: shard, era: era}
+	s := &shardSalvage{control: store.Control(), shard: shard, era: era}
 	for _, witness := range witnesses {
-		if failure := h.hear(ctx, witness); failure != nil {
+		if failure := s.consult(ctx, witness); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", witness.Name, failure))
 		}
 	}
 	return err
 }
 
-// errSilent marks a witness that did not say whether it knows anything.
-var errSilent = errors.New("no answer")
+// errNoAnswer marks a witness that did not say whether it knows anything.
+var errNoAnswer = errors.New("no answer")
 
-func (h *hearing) hear(ctx context.Context, w Witness) error {
-	if due, err := h.due(ctx, w); err != nil {
-		return fmt.Errorf("%w: %w", errSilent, err)
+// consult records what a witness knows of lost changes, and closes those archives again.
+func (s *shardSalvage) consult(ctx context.Context, w Witness) error {
+	if due, err := s.due(ctx, w); err != nil {
+		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	} else if !due {
 		return nil
 	}
-	for sightings, err := range w.Sightings(ctx, h.shard, h.era) {
-		if err != nil {
-			return err
-		}
-		if err := h.take(ctx, w.Name, sightings); err != nil {
-			return err
-		}
+	if err := w.Sightings(ctx, s.shard, s.era, func(page []Sighting) error { return s.take(ctx, w.Name, page) }); err != nil {
+		return err
 	}
-	h.explained = h.explained || w.Explains
-	return h.noteHeard(ctx, w)
+	s.explained = s.explained || w.Explains
+	return s.noteConsulted(ctx, w)
 }
 
-func (h *hearing) noteHeard(ctx context.Context, w Witness) error {
-	if !w.Lasting || h.commands == nil {
+func (s *shardSalvage) noteConsulted(ctx context.Context, w Witness) error {
+	if !w.Lasting || s.commands == nil {
 		return nil
 	}
-	return h.control.NoteHeard(ctx, w.Name, h.shard.Number(), h.era)
+	return s.control.NoteConsulted(ctx, w.Name, s.shard.Number(), s.era)
 }
 
 // due reports whether the witness has anything to tell. It gives up soon, since every follower of the shard is waiting.
-func (h *hearing) due(ctx context.Context, w Witness) (bool, error) {
+func (s *shardSalvage) due(ctx context.Context, w Witness) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	if w.Lasting {
-		if heard, err := h.control.Heard(ctx, w.Name, h.shard.Number()); err != nil || heard >= h.era {
+		if last, err := s.control.Consulted(ctx, w.Name, s.shard.Number()); err != nil || last >= s.era {
 			return false, err
 		}
 	}
-	predates, err := w.Predates(ctx, h.shard, h.era)
+	predates, err := w.Predates(ctx, s.shard, s.era)
 	if err == nil && !predates {
-		err = h.noteHeard(ctx, w) // What it learns from now on is no evidence of this loss.
+		err = s.noteConsulted(ctx, w) // What it learns from now on is no evidence of this loss.
 	}
 	return predates, err
 }
@@ -109,7 +107,7 @@ func (h *hearing) due(ctx context.Context, w Witness) (bool, error) {
 const maxTries = 10
 
 // take records the sightings that show a lost change, and closes their archives again.
-func (h *hearing) take(ctx context.Context, witness dbproxy.Witness, sightings []Sighting) error {
+func (s *shardSalvage) take(ctx context.Context, witness dbproxy.Witness, sightings []Sighting) error {
 	for try := 0; len(sightings) > 0; try++ {
 		if try == maxTries {
 			return fmt.Errorf("archive %d keeps changing, or its snapshot needs `gaojian verify --repair`", sightings[0].AID)
@@ -119,8 +117,8 @@ func (h *hearing) take(ctx context.Context, witness dbproxy.Witness, sightings [
 			orders []command.Order
 			acted  []Sighting // for each order
 		)
-		for _, s := range sightings {
-			entries, err := command.Archives(h.shard).History(ctx, s.AID)
+		for _, seen := range sightings {
+			entries, err := command.Archives(s.shard).History(ctx, seen.AID)
 			if err != nil {
 				return err
 			}
@@ -128,23 +126,23 @@ func (h *hearing) take(ctx context.Context, witness dbproxy.Witness, sightings [
 			if err != nil {
 				return err
 			}
-			if !known.lacks(s) && (h.explained || !known.overdue(s)) {
+			if !known.lacks(seen) && (s.explained || !known.overdue(seen)) {
 				continue
 			}
-			change := control.LostChange{Shard: h.shard.Number(), Era: h.era, AID: s.AID, Witness: witness, Seen: s.describe()}
-			if remedy := known.remedy(s); remedy != (archive.Reclose{}) && h.commands != nil {
+			change := control.LostChange{Shard: s.shard.Number(), Era: s.era, AID: seen.AID, Witness: witness, Seen: seen.describe()}
+			if remedy := known.remedy(seen); remedy != (archive.Reclose{}) && s.commands != nil {
 				call := command.Call{Actor: "recovery", Origin: eventlog.OriginRecovery}
 				change.Remedy = describeRemedy(remedy)
-				orders, acted = append(orders, command.Order{Call: call, AID: s.AID, Command: remedy}), append(acted, s)
+				orders, acted = append(orders, command.Order{Call: call, AID: seen.AID, Command: remedy}), append(acted, seen)
 			}
 			lost = append(lost, change)
 		}
-		// The record comes first, since a second hearing would not find a purged archive lacking.
-		if err := h.control.NoteLostChanges(ctx, lost); err != nil || len(orders) == 0 {
+		// The record comes first, since a repeated salvage would not find a purged archive lacking.
+		if err := s.control.NoteLostChanges(ctx, lost); err != nil || len(orders) == 0 {
 			return err
 		}
 		sightings = nil
-		for i, result := range h.commands.ExecuteAll(ctx, orders) {
+		for i, result := range s.commands.ExecuteAll(ctx, orders) {
 			if errors.Is(result.Err, archive.ErrVersionMoved) {
 				sightings = append(sightings, acted[i])
 			} else if result.Err != nil && !errors.Is(result.Err, archive.ErrNotFound) { // It may have been purged meanwhile.

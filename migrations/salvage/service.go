@@ -25,13 +25,13 @@ const (
 	retryPause    = time.Second
 )
 
-// Service hears an instance's witnesses whenever a shard is in an era that they have not been heard for.
+// Service consults an instance's witnesses whenever a shard is in an era that they have not been consulted for.
 type Service struct {
 	store     *dbproxy.Store
 	commands  *command.Service
 	log       *slog.Logger
 	witnesses []Witness
-	shards    []shardState
+	shards    dbproxy.PerShard[shardState]
 }
 
 type shardState struct {
@@ -42,34 +42,33 @@ type shardState struct {
 	released sync.Map // by dbproxy.Witness, the last eventlog.Era in which its follower was let go on
 }
 
-// outcome is how the last round of hearings ended. It never changes once it is stored.
+// outcome is how the last round ended. It never changes once it is stored.
 type outcome struct {
 	era       eventlog.Era
 	failures  map[dbproxy.Witness]error
 	explained bool
 }
 
-// New returns a service that hears witnesses in the order given, so those that know why an archive was closed should come first.
+// New returns a service that consults witnesses in the order given, so those that know why an archive was closed should come first.
 // The store's followers wait for it from now on, so Run must follow.
 func New(store *dbproxy.Store, commands *command.Service, log *slog.Logger, witnesses ...Witness) *Service {
-	s := &Service{store: store, commands: commands, log: log, witnesses: witnesses, shards: make([]shardState, len(store.Shards()))}
+	s := &Service{store: store, commands: commands, log: log, witnesses: witnesses}
 	store.SetSalvage(s.await)
 	return s
 }
 
-// Run hears witnesses until ctx ends.
+// Run consults witnesses until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	var shards sync.WaitGroup
-	for _, shard := range s.store.Shards() {
-		shards.Go(func() { s.keep(ctx, shard) })
-	}
-	shards.Wait()
-	return nil
+	return s.store.OnEach(func(shard *dbproxy.Shard) error {
+		s.watch(ctx, shard)
+		return nil
+	})
 }
 
-func (s *Service) keep(ctx context.Context, shard *dbproxy.Shard) {
+// watch runs a round whenever the shard is in a new era, and again for as long as a witness fails.
+func (s *Service) watch(ctx context.Context, shard *dbproxy.Shard) {
 	s.noticeLoss(ctx, shard)
-	state, last := &s.shards[shard.Number()], new(outcome)
+	state, last := s.shards.Of(shard.Number()), new(outcome)
 	for ctx.Err() == nil {
 		asked := state.asked.Next()
 		if era := max(shard.Era(), eventlog.Era(state.wanted.Load()), last.era); era > last.era || len(last.failures) > 0 {
@@ -106,15 +105,15 @@ func (s *Service) noticeLoss(ctx context.Context, shard *dbproxy.Shard) {
 	asking.Wait()
 }
 
-// round hears the witnesses that have not been heard for an era.
+// round consults the witnesses that have not been consulted for an era.
 func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, last *outcome) *outcome {
 	next := &outcome{era: era, failures: map[dbproxy.Witness]error{}}
-	h := &hearing{control: s.store.Control(), shard: shard, era: era, commands: s.commands, explained: last.era == era && last.explained}
+	salvage := &shardSalvage{control: s.store.Control(), shard: shard, era: era, commands: s.commands, explained: last.era == era && last.explained}
 	for _, witness := range s.witnesses {
 		if last.era == era && last.failures[witness.Name] == nil {
 			continue
 		}
-		err := h.hear(ctx, witness)
+		err := salvage.consult(ctx, witness)
 		if err == nil {
 			continue
 		}
@@ -123,18 +122,18 @@ func (s *Service) round(ctx context.Context, shard *dbproxy.Shard, era eventlog.
 			s.log.Warn("cannot yet look for lost changes, and will keep trying", "shard", shard.Number(), "in", witness.Name, "error", err)
 		}
 	}
-	next.explained = h.explained
+	next.explained = salvage.explained
 	return next
 }
 
-var errUnheard = fault.New(fault.Unavailable, "SALVAGE_PENDING", "the shard has lost history, and what was closed before has not been found yet")
+var errPending = fault.New(fault.Unavailable, "SALVAGE_PENDING", "the shard has lost history, and what was closed before has not been found yet")
 
 // await implements dbproxy.Salvage.
 func (s *Service) await(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, needed dbproxy.Witness) error {
 	if err := s.awaitShard(ctx, shard, era, needed); err != nil || era == 0 {
 		return err
 	}
-	released := &s.shards[shard.Number()].released
+	released := &s.shards.Of(shard.Number()).released
 	if last, _ := released.Load(needed); last == era {
 		return nil
 	}
@@ -149,6 +148,8 @@ func (s *Service) await(ctx context.Context, shard *dbproxy.Shard, era eventlog.
 	return nil
 }
 
+// awaitAllIfInherited waits for every shard's salvage if another store filled the witness,
+// because its follower is then about to drop all the shards' parts at once.
 func (s *Service) awaitAllIfInherited(ctx context.Context, shard *dbproxy.Shard, witness Witness) error {
 	if inherited, err := witness.Inherited(ctx, shard); err != nil || !inherited {
 		return err
@@ -166,15 +167,15 @@ func (s *Service) awaitAllIfInherited(ctx context.Context, shard *dbproxy.Shard,
 }
 
 func (s *Service) awaitShard(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, needed dbproxy.Witness) error {
-	state := &s.shards[shard.Number()]
+	state := s.shards.Of(shard.Number())
 	for {
 		finished := state.finished.Next()
 		era = max(era, shard.Era())
 		if last := state.outcome.Load(); last != nil && last.era >= era {
 			for name, failure := range last.failures {
-				// A witness that is down holds up only its own follower. One that has something to tell holds up all.
-				if name == needed || !errors.Is(failure, errSilent) {
-					return errUnheard.Because(failure)
+				// A witness that does not answer holds up only its own follower. One that has failed part of the way holds up all.
+				if name == needed || !errors.Is(failure, errNoAnswer) {
+					return errPending.Because(failure)
 				}
 			}
 			return nil
@@ -189,12 +190,12 @@ func (s *Service) awaitShard(ctx context.Context, shard *dbproxy.Shard, era even
 	}
 }
 
-// Stopped says which witnesses cannot be heard.
+// Stopped says which witnesses cannot be consulted.
 func (s *Service) Stopped(context.Context) (err error) {
-	for number := range s.shards {
-		failures := cmp.Or(s.shards[number].outcome.Load(), new(outcome)).failures
+	for _, shard := range s.store.Shards() {
+		failures := cmp.Or(s.shards.Of(shard.Number()).outcome.Load(), new(outcome)).failures
 		for _, name := range slices.Sorted(maps.Keys(failures)) {
-			err = errors.Join(err, fmt.Errorf("shard %d has lost history, and %s cannot be asked what was closed before: %w", number, name, failures[name]))
+			err = errors.Join(err, fmt.Errorf("shard %d has lost history, and %s cannot be asked what was closed before: %w", shard.Number(), name, failures[name]))
 		}
 	}
 	return err

@@ -46,7 +46,7 @@ type Sighting struct {
 	Through eventlog.Mark
 }
 
-// SetState takes in what the one word of the API's state says.
+// SetState sets the state, and the lock and the remover that it implies.
 func (s *Sighting) SetState(state apiv1.State, lockReason string) {
 	s.State, s.Locked, s.LockReason = state, state == apiv1.State_STATE_LOCKED || lockReason != "", lockReason
 	if state == apiv1.State_STATE_DELETED {
@@ -80,7 +80,7 @@ func (s Sighting) describe() string {
 	return strings.Join(words, ", ")
 }
 
-// change is an entry of an archive's own stream, with the archive before and after it.
+// change is an entry of TypeChange, with the archive before and after it.
 type change struct {
 	eventlog.Entry
 	before, after archive.State
@@ -111,7 +111,8 @@ func (h history) state() archive.State {
 }
 
 // followed reports whether a change had reached the read model that the sighting is from.
-// A later era's change had not, although a store that lives on beside its restored copy can be past its position and time.
+// The version rules out changes of a later era. Position and time do not, since the store that was backed up may
+// still be running, and have taken the model past them.
 func (s Sighting) followed(c change) bool {
 	return c.Position <= s.Through.Position && c.Time <= s.Time && int64(c.Version) <= (s.Through.Era+1).Floor()
 }

@@ -55,7 +55,8 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 		}
 		keep = keep && (isCounter(field) || slices.Contains([]Field{State, Visibility, "channel", CreatedAt, PublishedAt}, field))
 	}
-	if row.State = ours.state(); restated || !keep {
+	row.State = ours.state()
+	if restated || !keep {
 		row.State = state
 		if state == open {
 			row.PublishAt = nil

@@ -38,7 +38,8 @@ func slotOf(field Field) (s slot) {
 	}
 	fields := new(apiv1.ImportRow).ProtoReflect().Descriptor().Fields()
 	name, inner, nested := strings.Cut(string(field), ".")
-	if s.leaf = fields.ByName(protoreflect.Name(name)); nested {
+	s.leaf = fields.ByName(protoreflect.Name(name))
+	if nested {
 		s.parent, s.leaf = s.leaf, s.leaf.Message().Fields().ByName(protoreflect.Name(inner))
 	}
 	return s
@@ -54,7 +55,8 @@ func (s slot) in(row *apiv1.ImportRow) protoreflect.Message {
 func (s slot) get(row *apiv1.ImportRow) protoreflect.Value { return s.in(row).Get(s.leaf) }
 
 func (s slot) copy(to, from *apiv1.ImportRow) {
-	if s.in(to).Clear(s.leaf); s.in(from).Has(s.leaf) {
+	s.in(to).Clear(s.leaf)
+	if s.in(from).Has(s.leaf) {
 		s.in(to).Set(s.leaf, s.get(from))
 	}
 }

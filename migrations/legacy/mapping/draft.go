@@ -132,7 +132,8 @@ func (d *drafter) table(ctx context.Context, t Table) TableMapping {
 	m := TableMapping{Table: t.Name, Columns: map[Field]string{}, Codes: map[Field]Codes{}}
 	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return deletedName.MatchString(c.Name) }); i >= 0 {
 		c := t.Columns[i]
-		if m.Columns[Deleted] = c.Name; !c.numeric() && !c.temporal() {
+		m.Columns[Deleted] = c.Name
+		if !c.numeric() && !c.temporal() {
 			m.Codes[Deleted] = Codes{unknown: d.sample(ctx, c)}
 		}
 	}

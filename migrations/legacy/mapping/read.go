@@ -172,8 +172,11 @@ func (r *Row) Equal(other *Row) bool {
 }
 
 // Access returns the state and the visibility that the row stands for. One whose
-// cells cannot be read is locked, as it would be once it was carried.
+// cells cannot be read is locked, as it would be once it was carried. A nil row is deleted.
 func (r *Row) Access() (apiv1.State, apiv1.Visibility) {
+	if r == nil {
+		return deleted, public
+	}
 	state := r.meant()
 	if len(r.Faults) > 0 && state != deleted {
 		state = locked
