@@ -24,9 +24,13 @@ type Check struct {
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), checkTimeout)
 	defer cancel()
-	errs := make([]error, len(s.config.Checks))
+	var checks []Check
+	if s.config.Checks != nil {
+		checks = s.config.Checks()
+	}
+	errs := make([]error, len(checks))
 	var probes sync.WaitGroup
-	for i, check := range s.config.Checks {
+	for i, check := range checks {
 		probes.Go(func() { errs[i] = check.Probe(ctx) })
 	}
 	probes.Wait()
@@ -35,7 +39,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 		Ready  bool              `json:"ready"`
 		Checks map[string]string `json:"checks"`
 	}{Ready: len(errs) == 0, Checks: map[string]string{}}
-	for i, check := range s.config.Checks {
+	for i, check := range checks {
 		if errs[i] == nil {
 			report.Ready, report.Checks[check.Name] = report.Ready || !check.Weak, "OK"
 		} else {

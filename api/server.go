@@ -70,8 +70,8 @@ type Config struct {
 	Verifier *auth.Verifier
 	Log      *slog.Logger
 	Metrics  *prometheus.Registry
-	TLS      *tls.Config // nil for plain text
-	Checks   []Check
+	TLS      *tls.Config    // nil for plain text
+	Checks   func() []Check // asked at each probe, since the shards may change; may be nil
 	Limits   Limits
 	Scope    Scope
 	Switches *control.Switches

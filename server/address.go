@@ -15,8 +15,8 @@ import (
 
 const (
 	addressFile = "server.json"
-	// A server locks this while it runs. A killed one leaves its address behind,
-	// and a command must not send a token to whoever has that port by now.
+	// A server locks this file while it runs. A killed server leaves its address behind,
+	// and a command must not send a bearer token to whoever has that port by now.
 	runningFile = addressFile + ".lock"
 )
 
@@ -69,7 +69,7 @@ func (a Address) publish(dataDir string) (withdraw func() error, err error) {
 		return nil, err
 	}
 	return func() error {
-		if found, err := FindServer(dataDir); err != nil || found != a { // It is gone, or another server's by now.
+		if found, err := FindServer(dataDir); err != nil || found != a { // The file is gone, or another server has replaced it.
 			return running.Close()
 		}
 		return errors.Join(os.Remove(path), running.Close())

@@ -30,7 +30,7 @@ func (a *Instance) openControl(ctx context.Context) (*control.Control, error) {
 		return nil, err
 	}
 	config, open := a.Config.Control(a.Config.DataDir), control.Open
-	if before.ID != "" || a.hasDataFile("directory.id") || a.hasDataFile("site.db") { // Format 1 has only the last two.
+	if before.ID != "" || a.hasDataFile("directory.id") || a.hasDataFile("site.db") { // A directory of format 1 has only these files.
 		open = control.OpenExisting
 	}
 	ctl, err := open(ctx, config)
@@ -56,7 +56,8 @@ func (a *Instance) openControl(ctx context.Context) (*control.Control, error) {
 	return ctl, nil
 }
 
-// followLineage records the lineage that a restore gives the store while this instance runs. Every restore turns purges off.
+// followLineage records the lineage that a restore gives the store while this instance runs.
+// Every restore turns purges off, so that switch tells it when to look.
 func (a *Instance) followLineage(ctx context.Context, ctl *control.Control, served servedStore) error {
 	return ctl.Switches().While(ctx, func(s *control.Switches) bool { return s.On(control.PurgesOff) }, func(ctx context.Context) error {
 		lineage, err := ctl.Lineage(ctx)

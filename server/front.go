@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/web"
 )
 
 // FrontConfig says where and how the API is served.
@@ -19,15 +22,6 @@ type FrontConfig struct {
 	TLSCert    string        `name:"tls-cert" placeholder:"FILE" and:"tls" help:"A PEM certificate chain, to serve TLS on both."`
 	TLSKey     string        `name:"tls-key" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
 	Grace      time.Duration `name:"shutdown-grace" default:"20s" help:"How long calls under way may take to finish at shutdown."`
-}
-
-// Front is the API and its ports.
-type Front struct {
-	Address Address
-	Server  *api.Server
-
-	tls                        *tls.Config
-	httpListener, grpcListener net.Listener
 }
 
 func (a *Instance) listen(ctx context.Context) (err error) {
@@ -71,7 +65,7 @@ func (a *Instance) bind(ctx context.Context, flag, address string) (net.Listener
 }
 
 func (a *Instance) openFront(ctx context.Context) (err error) {
-	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.checks, Scope: a.scope(), Switches: a.Switches, Shadow: a.shadow}
+	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.readiness, Scope: a.scope(), Switches: a.Switches, Shadow: a.shadow}
 	if a.Config.Home != "" {
 		config.Site = &a.site
 	}
@@ -97,4 +91,59 @@ func (a *Instance) serve(ctx context.Context) error {
 	}
 	defer a.Log.Info("stopped taking calls")
 	return a.Server.Serve(ctx, a.httpListener, a.grpcListener, a.Config.Grace)
+}
+
+// AuthConfig names an issuer whose tokens count beside the server's own.
+type AuthConfig struct {
+	JWKSURL      string `name:"jwks-url" placeholder:"URL" help:"Where the issuer publishes its keys."`
+	Issuer       string `name:"jwt-issuer" placeholder:"ISS" help:"The iss claim of its tokens."`
+	Audience     string `name:"jwt-audience" placeholder:"AUD" help:"The aud claim that they must have."`
+	RoleClaim    string `name:"jwt-role-claim" default:"role" help:"The claim that holds the role."`
+	MIDClaim     string `name:"jwt-mid-claim" default:"mid" help:"The claim that holds a creator's mid."`
+	ChannelClaim string `name:"jwt-channel-claim" default:"channel" help:"The claim that holds the channel."`
+	TopicsClaim  string `name:"jwt-topics-claim" default:"topics" help:"The claim that holds a subscriber's topics."`
+}
+
+func (a *Instance) openAuth(ctx context.Context) (err error) {
+	if a.Keyring, err = auth.OpenKeyring(a.Config.DataDir); err != nil {
+		return err
+	}
+	c := a.Config.AuthConfig
+	a.Verifier, err = auth.NewVerifier(context.WithoutCancel(ctx), auth.Config{
+		Keyring: a.Keyring, Logger: a.Log, JWKSURL: c.JWKSURL, Issuer: c.Issuer, Audience: c.Audience,
+		RoleClaim: c.RoleClaim, MIDClaim: c.MIDClaim, ChannelClaim: c.ChannelClaim, TopicsClaim: c.TopicsClaim,
+	})
+	if err == nil {
+		a.onClose(func() error { a.Verifier.Close(); return nil })
+	}
+	return err
+}
+
+// WebConfig says how people reach the pages and sign in.
+type WebConfig struct {
+	PublicURL        string   `name:"public-url" placeholder:"URL" help:"Where browsers reach the server, if not at --listen. With https, cookies are Secure."`
+	OIDCIssuer       string   `name:"oidc-issuer" placeholder:"URL" help:"An OpenID Connect provider to sign in with."`
+	OIDCClientID     string   `name:"oidc-client-id" placeholder:"ID" help:"This server's client id there."`
+	OIDCClientSecret string   `name:"oidc-client-secret" placeholder:"SECRET" help:"Its secret, unless it is a public client."`
+	OIDCScopes       []string `name:"oidc-scopes" default:"profile" help:"The scopes to ask for beside openid."`
+	OIDCRoleClaim    string   `name:"oidc-role-claim" default:"role" help:"The ID token's claim that holds the role."`
+	OIDCMIDClaim     string   `name:"oidc-mid-claim" default:"mid" help:"The ID token's claim that holds a creator's mid."`
+}
+
+func (a *Instance) openWeb(context.Context) (err error) {
+	c := a.Config.WebConfig
+	if a.PublicURL, err = web.ParseRoot(cmp.Or(c.PublicURL, a.Address.URL())); err != nil {
+		return err
+	}
+	pages, err := web.New(web.Config{
+		Conn: a.Server.Conn(), Keyring: a.Keyring, Verifier: a.Verifier, Ledger: a.Store.Control(), Log: a.Log, URL: a.PublicURL,
+		OIDC: web.OIDC{
+			Issuer: c.OIDCIssuer, ClientID: c.OIDCClientID, ClientSecret: c.OIDCClientSecret, Scopes: c.OIDCScopes,
+			RoleClaim: c.OIDCRoleClaim, MIDClaim: c.OIDCMIDClaim,
+		},
+	})
+	if err == nil {
+		a.Server.Handle("/", pages)
+	}
+	return err
 }

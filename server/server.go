@@ -7,9 +7,12 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,34 +22,61 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/counts"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/projections/stats"
 )
 
-// Instance is one running server, with all of its parts.
+// Config is how a server is set up. Its tags make the flags of `gaojian serve`.
+type Config struct {
+	DataDir string `kong:"-"`
+
+	RolesConfig    `embed:""`
+	FrontConfig    `embed:"" group:"Network"`
+	LimitsConfig   `embed:"" group:"Limits (0 lifts one)"`
+	AuthConfig     `embed:"" group:"Outside token issuer"`
+	StoreConfig    `embed:"" group:"Store"`
+	WriteConfig    `embed:"" group:"Production"`
+	ReadConfig     `embed:"" group:"Read models"`
+	CountingConfig `embed:"" group:"Read models"`
+	TopicsConfig   `embed:"" group:"Topics"`
+	WebConfig      `embed:"" group:"Pages"`
+}
+
+// Instance is one running server, with all of its parts. A second site has no store, and so lacks most of them.
 type Instance struct {
-	Config   Config
-	Log      *slog.Logger
-	Metrics  *prometheus.Registry
-	Keyring  *auth.Keyring
-	Verifier *auth.Verifier
+	Config  Config
+	Log     *slog.Logger
+	Metrics *prometheus.Registry
+	Alarms  alarm.Panel
+
 	Store    *dbproxy.Store
 	Leases   *control.Leases
 	Switches *control.Switches
 	Jobs     *job.Board
-	Alarms   alarm.Panel
-	WriteSide
+	Commands *command.Service
+	Counts   *counts.Service
+	Stats    *stats.Model
 	ReadSide
-	Counting
 	Topics
-	Front
-	Web
 
-	shadow   api.Shadow
-	isShadow bool
+	Keyring   *auth.Keyring
+	Verifier  *auth.Verifier
+	Server    *api.Server
+	Address   Address
+	PublicURL *url.URL // where browsers reach the pages
+
+	tls                        *tls.Config
+	httpListener, grpcListener net.Listener
+	shadow                     api.Shadow
+	isShadow                   bool
+
+	// The steps of Open fill these.
 	services []api.Service
 	checks   []api.Check
 	tasks    []task

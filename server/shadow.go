@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/retry"
+	"github.com/gaojian/gaojian/internal/wake"
 )
 
 const (
@@ -25,27 +27,28 @@ const (
 
 var errClearing = fault.New(fault.Unavailable, "SHADOW_CLEARING", "the shadow store is being cleared; try again")
 
-// shadow is this instance's hold on the shadow store: a second Instance with the same
-// roles and no ports. The first shadow call turns a switch on, so that every
-// instance opens it, and clearing turns that off.
+// shadow runs the shadow store, which takes the calls of load tests, as a second Instance with
+// the host's roles and no ports. The first shadow call turns a switch on, so that every instance
+// opens the shadow store. Clearing it turns the switch off, so that every instance closes it.
 type shadow struct {
 	host     *Instance
-	clearing chan struct{} // a lock
+	clearing *semaphore.Weighted // keeps clearings apart, since one call at a time may name a lease
 
 	mu      sync.Mutex
 	session *shadowSession // nil while it is closed
 	failure error          // why it last failed to open
-	changed chan struct{}
+	changed wake.Signal
 }
 
+// shadowSession lasts from an opening of the shadow store to its closing.
 type shadowSession struct {
-	app   *Instance
-	life  context.Context //nolint:containedctx // It ends the calls that use app.
-	calls sync.WaitGroup
+	instance *Instance
+	life     context.Context //nolint:containedctx // It ends the calls that use the instance.
+	calls    sync.WaitGroup
 }
 
 func (a *Instance) openShadow(context.Context) error {
-	s := &shadow{host: a, clearing: make(chan struct{}, 1), changed: make(chan struct{})}
+	s := &shadow{host: a, clearing: semaphore.NewWeighted(1)}
 	a.shadow = s
 	a.addService(api.Shadows(s, a.Keyring))
 	directory, err := a.directoryID()
@@ -94,7 +97,7 @@ func (s *shadow) keepOpen(ctx context.Context, _ control.Token) error {
 }
 
 func (s *shadow) run(ctx context.Context) (err error) {
-	// With the lease held, either these see a clearing or the clearing waits for the lease.
+	// This instance holds its lease by now. So either these checks see a clearing, or the clearing waits for the lease.
 	if err := errors.Join(s.refuseClearing(ctx), s.host.Switches.Refresh(ctx), ctx.Err()); err != nil || !s.host.Switches.On(control.ShadowOpen) {
 		return err
 	}
@@ -110,7 +113,6 @@ func (s *shadow) run(ctx context.Context) (err error) {
 
 	a := &Instance{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
 	a.Keyring, a.Verifier, a.Address = s.host.Keyring, s.host.Verifier, s.host.Address
-	// Moves, backups, SQL and adoption are left out, since their callers name databases.
 	copyFlows := func(ctx context.Context) error {
 		flows, err := s.host.Commands.StoredFlows(ctx)
 		if err != nil {
@@ -118,11 +120,12 @@ func (s *shadow) run(ctx context.Context) (err error) {
 		}
 		return a.Commands.SetFlows(ctx, flows)
 	}
+	// Moves, backups, SQL and adoption are left out, since their callers name real databases.
 	if err := a.open(ctx, a.openDataDir, a.openStore, a.openSwitches, a.openJobs, a.openCommands, copyFlows, a.openCounting, a.openReadSide, a.openTopics); err != nil {
 		return err
 	}
 	return a.runBeside(ctx, func(life context.Context) error {
-		session := &shadowSession{app: a, life: life}
+		session := &shadowSession{instance: a, life: life}
 		s.announce(session, nil)
 		<-life.Done()
 		s.announce(nil, nil)
@@ -134,8 +137,8 @@ func (s *shadow) run(ctx context.Context) (err error) {
 func (s *shadow) announce(session *shadowSession, failure error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	close(s.changed)
-	s.session, s.failure, s.changed = session, failure, make(chan struct{})
+	s.session, s.failure = session, failure
+	s.changed.Announce()
 }
 
 func (s *shadow) refuseClearing(ctx context.Context) error {
@@ -162,13 +165,14 @@ func (s *shadow) with(ctx context.Context, use func(context.Context, *Instance) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(session.life, cancel)()
-	return use(ctx, session.app)
+	return use(ctx, session.instance)
 }
 
+// join waits for the shadow store to open, and counts a call in. It returns a failure only if that came after it began to wait.
 func (s *shadow) join(ctx context.Context) (*shadowSession, error) {
 	for waited := false; ; waited = true {
 		s.mu.Lock()
-		session, failure, changed := s.session, s.failure, s.changed
+		session, failure, changed := s.session, s.failure, s.changed.Next()
 		if session != nil {
 			session.calls.Add(1)
 		}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -23,7 +24,8 @@ func (s *shadow) Queues(ctx context.Context) (queues []*apiv1.ShadowQueue, err e
 			byName[name] = &apiv1.ShadowQueue{Name: name}
 			queues = append(queues, byName[name])
 		}
-		if byName[name].Backlog += backlog; !known {
+		byName[name].Backlog += backlog
+		if !known {
 			byName[name].UnknownShards++
 		}
 	}
@@ -41,23 +43,12 @@ func (s *shadow) Queues(ctx context.Context) (queues []*apiv1.ShadowQueue, err e
 	return queues, err
 }
 
-// takeTurn keeps clearings apart, since one call at a time may name a lease.
-func (s *shadow) takeTurn(ctx context.Context) (done func(), err error) {
-	select {
-	case s.clearing <- struct{}{}:
-		return func() { <-s.clearing }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 // Clear implements api.Shadow.
 func (s *shadow) Clear(ctx context.Context) error {
-	done, err := s.takeTurn(ctx)
-	if err != nil {
+	if err := s.clearing.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer done()
+	defer s.clearing.Release(1)
 	return s.host.Leases.Hold(ctx, clearingLease, func(ctx context.Context, _ control.Token) error {
 		for {
 			if err := s.host.Switches.Set(ctx, control.ShadowOpen, false, shadowName); err != nil {
@@ -92,10 +83,7 @@ func (s *shadow) destroy(ctx context.Context) error {
 		return errors.Join(err, existing.Close())
 	}
 	err = errors.Join(existing.Close(), dropShards(ctx, ctl), s.dropStreams(ctx, c.TopicsConfig), dropIndexes(ctx, c.ReadConfig, ctl), ctl.Close())
-	if c.PublicStore.IsZero() {
-		c.PublicStore = c.Store.Sibling("public")
-	}
-	if err = errors.Join(err, sqldb.Drop(ctx, c.PublicStore)); err != nil {
+	if err = errors.Join(err, sqldb.Drop(ctx, cmp.Or(c.PublicStore, c.Store.Sibling("public")))); err != nil {
 		return err
 	}
 	return sqldb.Drop(ctx, c.Store)
@@ -118,7 +106,7 @@ func dropIndexes(ctx context.Context, c ReadConfig, ctl *control.Control) error 
 	if c.Search == "" {
 		return nil
 	}
-	engine, err := elastic.Open(elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: c.SearchShards}, ctl.ID(), ctl.Shards())
+	engine, err := elastic.Open(c.searchCluster(), ctl.ID(), ctl.Shards())
 	if err != nil {
 		return err
 	}

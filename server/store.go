@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -39,14 +41,6 @@ func (a *Instance) openStore(ctx context.Context) error {
 		return err
 	}
 	a.onClose(a.Store.Close)
-	for _, shard := range a.Store.Shards() {
-		a.addCheck(fmt.Sprintf("shard %d", shard.Number()), func(ctx context.Context) error {
-			if _, err := shard.Head(ctx); err != nil {
-				return err
-			}
-			return shard.CheckDatabase(func(db *sqldb.DB) error { return db.CheckDisk(ctx) })
-		})
-	}
 
 	// No two live instances share a host and a port, and a restarted one gets its leases back at once.
 	host, err := os.Hostname()
@@ -56,4 +50,21 @@ func (a *Instance) openStore(ctx context.Context) error {
 	a.Leases = ctl.Leases(host+"/"+a.Address.HTTP, a.Log)
 	a.addTask("leases", a.Leases.Run)
 	return nil
+}
+
+// readiness returns what /readyz probes: the parts that have added a check, and each shard that the store has now.
+func (a *Instance) readiness() []api.Check {
+	checks := slices.Clone(a.checks)
+	if a.Store == nil {
+		return checks
+	}
+	for _, shard := range a.Store.Shards() {
+		checks = append(checks, api.Check{Name: fmt.Sprintf("shard %d", shard.Number()), Probe: func(ctx context.Context) error {
+			if _, err := shard.Head(ctx); err != nil {
+				return err
+			}
+			return shard.CheckDatabase(func(db *sqldb.DB) error { return db.CheckDisk(ctx) })
+		}})
+	}
+	return checks
 }

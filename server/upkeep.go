@@ -1,11 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/dbproxy/job"
+	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations"
 	"github.com/gaojian/gaojian/migrations/inspect"
 	"github.com/gaojian/gaojian/migrations/legacy"
@@ -44,4 +46,34 @@ func (a *Instance) openUpkeep(ctx context.Context) error {
 	a.addTask("id plan", func(ctx context.Context) error { return adopter.FollowIDPlan(ctx, a.Metrics) })
 	a.addSalvage(adopter.Witness())
 	return nil
+}
+
+// sqlBacked is a part of the server that has an SQL database.
+type sqlBacked interface {
+	CheckDatabase(check func(*sqldb.DB) error) error
+}
+
+// checkDatabases returns the first failure of a check on the SQL databases that the instance has open.
+func (a *Instance) checkDatabases(check func(*sqldb.DB) error) error {
+	parts := []sqlBacked{a.Store.Control(), a.Public}
+	for _, shard := range a.Store.Shards() {
+		parts = append(parts, shard)
+	}
+	if embedded, ok := a.List.(sqlBacked); ok {
+		parts = append(parts, embedded)
+	}
+	for _, part := range parts {
+		if err := part.CheckDatabase(check); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Instance) checkDisks(ctx context.Context) error {
+	return cmp.Or(sqldb.CheckDirectory(a.Config.DataDir), a.checkDatabases(func(db *sqldb.DB) error { return db.CheckDisk(ctx) }))
+}
+
+func (a *Instance) checkScrubs(context.Context) error {
+	return a.checkDatabases((*sqldb.DB).CheckScrub)
 }

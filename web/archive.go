@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,7 +22,7 @@ func (s *site) archive(v *visit, version int64) (*apiv1.Archive, error) {
 
 func pathOf(a *apiv1.Archive) string { return "/studio/archives/" + a.GetBvid() }
 
-// revision returns the revision that the form was made for. Without one, the API finds it stale.
+// revision returns the revision that the form was made for. If the form names none, the API refuses it as stale.
 func (v *visit) revision() int32 {
 	revision, _ := strconv.ParseInt(v.value("revision"), 10, 32)
 	return int32(revision)
@@ -40,14 +41,9 @@ type overviewPage struct {
 	Timeline *apiv1.Timeline
 }
 
-// PartNumber returns the place of a part in the archive, or zero.
+// PartNumber returns the place of a part in the archive, from 1, or zero if it has no such part.
 func (p overviewPage) PartNumber(cid int64) int {
-	for i, part := range p.Archive.GetParts() {
-		if part.GetCid() == cid {
-			return i + 1
-		}
-	}
-	return 0
+	return 1 + slices.IndexFunc(p.Archive.GetParts(), func(part *apiv1.Part) bool { return part.GetCid() == cid })
 }
 
 func (s *site) overview(v *visit) error {

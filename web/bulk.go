@@ -11,7 +11,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
-// maxNamedFailures keeps a notice short. The others are still ticked.
+// maxNamedFailures keeps a notice short. Failed videos that it does not name still have their rows ticked.
 const maxNamedFailures = 3
 
 // selection is a bulk action as it was typed.
@@ -28,7 +28,7 @@ func (s *site) changeMany(v *visit) error {
 	typed := selection{IDs: v.r.PostForm["id"], Tags: v.r.PostForm.Get("tags"), Category: v.r.PostForm.Get("category")}
 	action := v.r.PostForm.Get("action")
 	showAgain := func(status int, text string) error {
-		v.Notice, v.r.Form = notice{Text: text, Failed: true}, v.r.URL.Query() // The form has a category of its own.
+		v.Notice, v.r.Form = notice{Text: text, Failed: true}, v.r.URL.Query() // The posted category must not be taken for the list's filter.
 		return s.showList(v, status, typed)
 	}
 	results, err := s.callBulk(v, action, typed)
@@ -62,7 +62,7 @@ func (s *site) callBulk(v *visit, action string, typed selection) (*apiv1.BatchR
 	if len(ids) == 0 {
 		return nil, refuse(http.StatusBadRequest, "Select at least one video first.")
 	}
-	// Each of these is harmless twice, so they need no request id.
+	// Each of these calls is harmless if it is made twice, so none needs a request id.
 	edit := &apiv1.BatchEditArchivesRequest{Ids: ids}
 	switch action {
 	case "delete":

@@ -16,13 +16,14 @@ const (
 type chart struct {
 	Title  string
 	Series []string
-	Grid   []mark
-	Axis   []mark
+	Grid   []tick
+	Axis   []tick
 	Days   []chartDay
 	Empty  bool
 }
 
-type mark struct {
+// tick is a label on an axis.
+type tick struct {
 	At   percent
 	Text string
 }
@@ -53,7 +54,7 @@ func newChart(title string, days []string, unit float64, spell func(float64) str
 	step := roundUp(highest/unit/gridLines) * unit
 	heightOf := func(value float64) percent { return percent(value / (step * gridLines) * (plotBottom - plotTop)) }
 	for i := range gridLines + 1 {
-		c.Grid = append(c.Grid, mark{At: plotBottom - heightOf(step*float64(i)), Text: spell(step * float64(i))})
+		c.Grid = append(c.Grid, tick{At: plotBottom - heightOf(step*float64(i)), Text: spell(step * float64(i))})
 	}
 	for _, s := range all {
 		c.Series = append(c.Series, s.name)
@@ -71,7 +72,7 @@ func newChart(title string, days []string, unit float64, spell func(float64) str
 		}
 		c.Days = append(c.Days, group)
 		if every := (len(days) + axisLabels - 1) / axisLabels; (len(days)-1-i)%every == 0 {
-			c.Axis = append(c.Axis, mark{At: slot * (percent(i) + 0.5), Text: day[len("2006-"):]})
+			c.Axis = append(c.Axis, tick{At: slot * (percent(i) + 0.5), Text: day[len("2006-"):]})
 		}
 	}
 	return c

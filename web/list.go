@@ -25,7 +25,7 @@ const (
 	pageSize = 30
 
 	writtenLife  = 10 * time.Minute
-	writtenBytes = 1200 // escaped, they still fit a cookie
+	writtenBytes = 1200 // of consistency tokens, which then fit a cookie even when escaped
 )
 
 var orders = []string{
@@ -75,7 +75,8 @@ func (p listPage) With(path, name, value string) string {
 	query := maps.Clone(p.Query)
 	query.Del("page")
 	query.Del("after")
-	if query.Set(name, value); value == "" {
+	query.Set(name, value)
+	if value == "" {
 		query.Del(name)
 	}
 	return path + "?" + query.Encode()
@@ -92,11 +93,12 @@ func (s *site) showList(v *visit, status int, refused selection) error {
 		return err
 	}
 	trail := v.trail()
-	number, _ := strconv.Atoi(v.value("page")) // It only tells whether the page before is the first.
-	if number = max(number, len(trail)+1); len(trail) == 0 {
+	number, _ := strconv.Atoi(v.value("page")) // A missing or bad number counts as none.
+	number = max(number, len(trail)+1)
+	if len(trail) == 0 {
 		number = 1
 	}
-	first, token := splitPlace(trail.token(), (number-1)*pageSize+1)
+	first, token := splitStep(trail.token(), (number-1)*pageSize+1)
 	req.PageSize, req.PageToken, req.OrderBy = pageSize, token, v.value("sort")
 	found, behind, err := s.listWritten(v, req)
 	if err != nil {
@@ -146,14 +148,14 @@ func (p *listPage) link(number int, at trail, next string) {
 	}
 }
 
-// splitPlace reads a step of the list's trail: the number of the page's first row, a dot, and its
-// token. Pages of large videos have fewer rows, so the page's number gives only a guess.
-func splitPlace(place string, guess int) (first int, token string) {
-	number, token, _ := strings.Cut(place, ".")
+// splitStep reads a step of the list's trail: the number of the page's first row, a dot, and its page
+// token. Without that number it returns a guess, which is too high if pages of large videos had fewer rows.
+func splitStep(step string, guess int) (first int, token string) {
+	number, token, _ := strings.Cut(step, ".")
 	if first, err := strconv.Atoi(number); err == nil && first > 0 && token != "" {
 		return first, token
 	}
-	return guess, place
+	return guess, step
 }
 
 // listRequest reads whose archives are wanted, and the filters.
@@ -182,7 +184,7 @@ func (v *visit) midnight(day string, later int) (*timestamppb.Timestamp, error) 
 	return timestamppb.New(t.AddDate(0, 0, later)), err
 }
 
-// remember has this browser's lists include a write.
+// remember keeps a write's consistency token in the browser, so that its lists include the write.
 func (v *visit) remember(token string) {
 	v.written = append(v.written, strings.Fields(token)...)
 	for len(v.written) > 1 && len(strings.Join(v.written, " ")) > writtenBytes {

@@ -9,8 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/auth"
 )
@@ -29,7 +28,7 @@ type panel[Reply any] struct {
 	Error string
 }
 
-func fill[Request, Reply any](v *visit, calls *sync.WaitGroup, p *panel[Reply], call func(context.Context, *Request, ...grpc.CallOption) (*Reply, error), req *Request) {
+func fill[Request, Reply any](v *visit, calls *sync.WaitGroup, p *panel[Reply], call rpc.Method[*Request, *Reply], req *Request) {
 	calls.Go(func() {
 		ctx, cancel := context.WithTimeout(v.ctx, panelPatience)
 		defer cancel()

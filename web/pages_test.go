@@ -23,6 +23,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server/demo"
 	"github.com/gaojian/gaojian/web"
 )
 
@@ -314,7 +315,7 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	t.Parallel()
 	target := testenv.SQLite(t) // made first, so that it outlasts the server
 	s := start(t)
-	demo, err := s.SeedDemo(t.Context())
+	samples, err := demo.Seed(t.Context(), s.Store, s.Commands)
 	testenv.OK(t, err)
 	shows := func(v *visitor, address string, texts ...string) {
 		t.Helper()
@@ -326,7 +327,7 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 			return nil
 		})
 	}
-	owner := s.signIn(creator(demo.MID))
+	owner := s.signIn(creator(samples.MID))
 	shows(owner, "/studio", ">Processing<", "3 of 5 steps", "Rejected: The cover", "The step transcode failed", "Locked: A rights", "Earlier revision is live")
 	for _, address := range owner.get("/studio").links("open-") {
 		owner.get(address).is(http.StatusOK, "Timeline")
@@ -338,6 +339,6 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	staff := s.signIn(reviewer)
 	shows(staff, "/review", "New video", ">Description<")
 	shows(staff, "/operations", "Steps waiting", "Admins also see")
-	staff.get("/lookup?id=https://videos.example/video/"+demo.Open.BVID()+"?p=2").is(http.StatusOK, "Timeline")
+	staff.get("/lookup?id=https://videos.example/video/"+samples.Open.BVID()+"?p=2").is(http.StatusOK, "Timeline")
 	staff.get("/lookup?id=nope").is(http.StatusNotFound, "No video has that id.")
 }

@@ -28,7 +28,7 @@ func (s *site) queue(v *visit) error {
 	return v.render(http.StatusOK, "queue", page)
 }
 
-// Address returns that of a row's review, or "" if there is no such row.
+// Address returns the address of a row's review, or "" if there is no such row.
 func (p queuePage) Address(row int) string {
 	if row < 0 || row >= len(p.GetReviews()) {
 		return ""
@@ -44,7 +44,7 @@ func (p queuePage) rowOf(a *apiv1.Archive) int {
 }
 
 // neighbours returns the addresses of the reviews on either side of an archive's.
-// One that is not on the page is followed by the page's first.
+// If the archive is not on the page, the next review is the page's first.
 func (s *site) neighbours(v *visit, page queuePage, a *apiv1.Archive) (previous, next string, err error) {
 	row := page.rowOf(a)
 	previous, next = page.Address(row-1), page.Address(row+1)
@@ -60,7 +60,7 @@ func (s *site) neighbours(v *visit, page queuePage, a *apiv1.Archive) (previous,
 		if err != nil {
 			return "", "", err
 		}
-		// Verdicts may have moved it up into that page.
+		// Verdicts may have moved the archive up into the earlier page.
 		if row = earlier.rowOf(a); row < 0 {
 			row = len(earlier.GetReviews())
 		}

@@ -22,7 +22,8 @@ func splitTags(text string) (tags []string) {
 func joinTags(tags []string) string {
 	typed := make([]string, len(tags))
 	for i, tag := range tags {
-		if typed[i] = tag; strings.ContainsAny(tag, tagSeparators) || strings.HasPrefix(tag, `"`) || tag != strings.TrimSpace(tag) {
+		typed[i] = tag
+		if strings.ContainsAny(tag, tagSeparators) || strings.HasPrefix(tag, `"`) || tag != strings.TrimSpace(tag) {
 			typed[i] = `"` + strings.ReplaceAll(tag, `"`, `""`) + `"`
 		}
 	}

@@ -35,7 +35,7 @@ const (
 	noticeCookie   cookie = "gaojian_notice"
 	languageCookie cookie = "gaojian_language"
 	themeCookie    cookie = "gaojian_theme"
-	// The script sets this one, so it has no prefix under TLS.
+	// The page's script sets this cookie, so it has no __Host- prefix under TLS.
 	zoneCookie = "gaojian_zone"
 )
 
@@ -48,7 +48,7 @@ type visit struct {
 	Notice notice
 	Data   any // the page's own
 
-	ctx       context.Context //nolint:containedctx // It is the request's, which has the client as gRPC's peer, and then their token.
+	ctx       context.Context //nolint:containedctx // It is the request's context. signedIn adds the visitor's bearer token to it.
 	w         http.ResponseWriter
 	r         *http.Request
 	secure    bool
@@ -181,10 +181,15 @@ func (v *visit) render(status int, page string, data any) error {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(readerPatience)) // Only a connection that has been taken over has none.
+	limitWriting(v.w)
 	v.w.WriteHeader(status)
 	_, _ = html.WriteTo(v.w) // A failure means that the visitor has left.
 	return nil
+}
+
+// limitWriting keeps a browser that stops reading from holding a reply for long.
+func limitWriting(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(readerPatience)) // It fails only on a hijacked connection.
 }
 
 // redirect never leaves this site, since its address may come from a form.

@@ -8,7 +8,10 @@ package web
 
 import (
 	"context"
+	"crypto/sha256"
 	"embed"
+	"encoding/hex"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -80,7 +83,7 @@ func New(config Config) (_ http.Handler, err error) {
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{name}", serveAsset(assets))
-	for pattern, page := range map[string]handler{
+	for pattern, page := range map[string]handler{ // for anyone
 		"/":                    func(*visit) error { return errNoPage },
 		"GET /video/{id}":      s.video,
 		"POST /preferences":    withFormToken(s.prefer),
@@ -93,7 +96,7 @@ func New(config Config) (_ http.Handler, err error) {
 	} {
 		mux.Handle(pattern, s.serve(page))
 	}
-	for pattern, page := range map[string]handler{
+	for pattern, page := range map[string]handler{ // for those who are signed in
 		"GET /{$}":                                     s.home,
 		"GET /studio":                                  s.list,
 		"GET /studio/export":                           s.export,
@@ -135,5 +138,34 @@ func (s *site) home(v *visit) error {
 		return v.redirect("/review")
 	default:
 		return v.redirect("/studio")
+	}
+}
+
+// assetsVersion names the content of the static files, so that browsers may keep them for good.
+func assetsVersion() (string, error) {
+	names, err := fs.Glob(files, "static/*")
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.New()
+	for _, name := range names {
+		content, err := files.ReadFile(name)
+		if err != nil {
+			return "", err
+		}
+		sum.Write(content)
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:6]), nil
+}
+
+func serveAsset(version string) http.HandlerFunc {
+	server := http.FileServerFS(files)
+	return func(w http.ResponseWriter, r *http.Request) {
+		// During a roll-out, a page of one release may ask an instance of another.
+		if r.URL.Query().Get("v") == version {
+			w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
+		}
+		limitWriting(w)
+		server.ServeHTTP(w, r)
 	}
 }

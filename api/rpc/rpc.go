@@ -60,6 +60,15 @@ func EachPage[Request any, Reply Page](ctx context.Context, call Method[Request,
 	}
 }
 
+// All returns the items of every page. With an error, it returns those of the pages before it.
+func All[Request any, Reply Page, Item any](ctx context.Context, call Method[Request, Reply], req Request, token *string, items func(Reply) []Item) (all []Item, err error) {
+	err = EachPage(ctx, call, req, token, func(page Reply) error {
+		all = append(all, items(page)...)
+		return nil
+	})
+	return all, err
+}
+
 // JSON lets a message stand inside an ordinary JSON value, spelled as the REST API spells it.
 type JSON struct{ proto.Message }
 

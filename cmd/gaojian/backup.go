@@ -76,7 +76,7 @@ type lossesCmd struct {
 }
 
 func (c *lossesCmd) Run(e *env, conn *grpc.ClientConn) error {
-	changes, err := lostChanges(e, apiv1.NewLossServiceClient(conn).ListLostChanges, c.Era)
+	changes, err := lostChanges(e, conn, c.Era)
 	if err != nil {
 		return err
 	}
@@ -84,13 +84,9 @@ func (c *lossesCmd) Run(e *env, conn *grpc.ClientConn) error {
 }
 
 // lostChanges returns those that it could read, even with an error.
-func lostChanges(e *env, list rpc.Method[*apiv1.ListLostChangesRequest, *apiv1.ListLostChangesResponse], era int64) (all []*apiv1.LostChange, err error) {
+func lostChanges(e *env, conn *grpc.ClientConn, era int64) ([]*apiv1.LostChange, error) {
 	req := &apiv1.ListLostChangesRequest{Era: era}
-	err = rpc.EachPage(e, list, req, &req.PageToken, func(page *apiv1.ListLostChangesResponse) error {
-		all = append(all, page.GetChanges()...)
-		return nil
-	})
-	return all, err
+	return rpc.All(e, apiv1.NewLossServiceClient(conn).ListLostChanges, req, &req.PageToken, (*apiv1.ListLostChangesResponse).GetChanges)
 }
 
 func printLostChanges(p *printer, changes []*apiv1.LostChange) {

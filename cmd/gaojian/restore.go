@@ -1,22 +1,17 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc"
 
-	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
@@ -34,7 +29,7 @@ type restoreCmd struct {
 	Abandon bool                      `help:"The lost shard's old place cannot be read, and no instance will ever reach it again. With --control, go on without such shards."`
 	DryRun  bool                      `help:"Only check the files."`
 	direct  `embed:""`
-	Models  server.WitnessConfig `embed:""`
+	Models  server.ModelsConfig `embed:""`
 	remoteReport
 }
 
@@ -71,36 +66,28 @@ func (c *restoreCmd) Run(e *env) error {
 	return c.reportRestored(e, done, last.Taken)
 }
 
-// restored is the outcome of a restore that has succeeded.
-type restored struct {
-	era     eventlog.Era
-	changes []*apiv1.LostChange
-	// unlisted is why there may be more lost changes to find.
-	unlisted error
-}
-
 // maxShownLosses is how many lost changes a restore prints in its table.
 const maxShownLosses = 200
 
-func (c *restoreCmd) reportRestored(e *env, done restored, taken time.Time) error {
-	if done.unlisted != nil {
-		fmt.Fprintln(e.stderr, "gaojian: the restore is done, but not every lost change could be looked for:", printable(rpc.Explain(done.unlisted)))
+func (c *restoreCmd) reportRestored(e *env, done server.Restored, taken time.Time) error {
+	if done.Unlisted != nil {
+		fmt.Fprintln(e.stderr, "gaojian: the restore is done, but not every lost change could be looked for:", printable(rpc.Explain(done.Unlisted)))
 	}
 	summary := struct {
 		Era         eventlog.Era `json:"era"`
 		Taken       time.Time    `json:"taken"`
 		LostChanges []rpc.JSON   `json:"lost_changes"`
-	}{done.era, taken, make([]rpc.JSON, len(done.changes))}
-	for i, change := range done.changes {
+	}{done.Era, taken, make([]rpc.JSON, len(done.Changes))}
+	for i, change := range done.Changes {
 		summary.LostChanges[i].Message = change
 	}
 	return c.report(e, summary, func(p *printer) {
-		p.line("Restored as of %s, in era %d.", taken.Local().Format(time.DateTime), done.era)
-		if len(done.changes) > 0 {
+		p.line("Restored as of %s, in era %d.", taken.Local().Format(time.DateTime), done.Era)
+		if len(done.Changes) > 0 {
 			p.line("These archives had changed since the backup. The server closes again those that were closed:")
 		}
-		printLostChanges(p, done.changes[:min(len(done.changes), maxShownLosses)])
-		if more := len(done.changes) - maxShownLosses; more > 0 {
+		printLostChanges(p, done.Changes[:min(len(done.Changes), maxShownLosses)])
+		if more := len(done.Changes) - maxShownLosses; more > 0 {
 			p.line("And %d more.", more)
 		}
 		p.line("With the server running, check `gaojian losses`, run `gaojian verify` and take a full backup.")
@@ -129,7 +116,7 @@ func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
 }
 
 // restore goes through the server that is named or running, which knows its store, and otherwise straight to the databases.
-func (c *restoreCmd) restore(e *env, chain backup.Chain, lost *apiv1.LostShard) (done restored, err error) {
+func (c *restoreCmd) restore(e *env, chain backup.Chain, lost *apiv1.LostShard) (done server.Restored, err error) {
 	if _, stopped := server.FindServer(e.dataDir); !c.Store.IsZero() || c.Server == "" && stopped != nil {
 		return c.restoreDirectly(e, chain, lost)
 	}
@@ -146,49 +133,17 @@ func (c *restoreCmd) restore(e *env, chain backup.Chain, lost *apiv1.LostShard) 
 	if err != nil {
 		return done, err
 	}
-	if done.era, err = upload(e, conn, chain, lost); err == nil {
-		done.changes, done.unlisted = lostChanges(e, apiv1.NewLossServiceClient(conn).ListLostChanges, int64(done.era))
+	if done.Era, err = upload(e, conn, chain, lost); err == nil {
+		done.Changes, done.Unlisted = lostChanges(e, conn, int64(done.Era))
 	}
 	return done, err
 }
 
-func (c *restoreCmd) restoreDirectly(e *env, chain backup.Chain, lost *apiv1.LostShard) (done restored, err error) {
-	config, err := c.control(e)
-	if err != nil {
-		return done, err
-	}
-	open := control.OpenExisting
-	if lost == nil {
-		open, config.Shards = control.Open, len(chain.Last().Shards)
-	}
-	ctl, err := open(e, config)
-	if err != nil {
-		return done, err
-	}
-	defer ctl.Close()
-	store, err := dbproxy.Open(e, ctl, slog.New(slog.DiscardHandler), nil)
-	if err != nil {
-		return done, err
-	}
-	defer store.Close()
-
+func (c *restoreCmd) restoreDirectly(e *env, chain backup.Chain, lost *apiv1.LostShard) (server.Restored, error) {
 	bar := e.progress(chain.Size(), "restoring", progressbar.OptionShowBytes(true))
 	defer bar.Close()
 	chain.Watch(bar)
-	if done.era, err = chain.Restore(e, store, lost); err != nil {
-		return done, err
-	}
-
-	shards := store.Shards()
-	if lost != nil {
-		shards = shards[lost.GetShard():][:1]
-	}
-	unsurveyed := c.Models.Survey(e, e.dataDir, store, done.era, shards)
-	done.changes, err = lostChanges(e, func(ctx context.Context, req *apiv1.ListLostChangesRequest, _ ...grpc.CallOption) (*apiv1.ListLostChangesResponse, error) {
-		return api.ListLostChanges(ctx, ctl, req)
-	}, int64(done.era))
-	done.unlisted = errors.Join(unsurveyed, err)
-	return done, nil
+	return c.Models.Restore(e, e.dataDir, c.store(), chain, lost)
 }
 
 func upload(e *env, conn *grpc.ClientConn, chain backup.Chain, lost *apiv1.LostShard) (eventlog.Era, error) {

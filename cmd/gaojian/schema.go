@@ -28,9 +28,13 @@ type direct struct {
 	ShardServers []sqldb.URL `name:"shard-server" placeholder:"URL" help:"A server that holds shards, with its user and password. May repeat."`
 }
 
+func (d direct) store() server.StoreConfig {
+	return server.StoreConfig{Store: d.Store, ShardServers: d.ShardServers}
+}
+
 func (d direct) control(e *env) (control.Config, error) {
 	dataDir, err := filepath.Abs(e.dataDir)
-	return server.StoreConfig{Store: d.Store, ShardServers: d.ShardServers}.Control(dataDir), err
+	return d.store().Control(dataDir), err
 }
 
 // schemaFlags go to the databases, since the running server is the old program, which does not know the new steps.

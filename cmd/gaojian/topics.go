@@ -175,16 +175,14 @@ func (c *oneGroup) ProvideTopics(e *env, conn *grpc.ClientConn) (apiv1.TopicServ
 type groupsParkedCmd struct{ oneGroup }
 
 func (c *groupsParkedCmd) Run(e *env, topics apiv1.TopicServiceClient) error {
-	req, all := &apiv1.ListParkedRequest{Group: c.Group, Topic: c.Topic}, new(apiv1.ListParkedResponse)
-	if err := rpc.EachPage(e, rpc.Retrying(topics.ListParked), req, &req.PageToken, func(page *apiv1.ListParkedResponse) error {
-		all.Events = append(all.Events, page.GetEvents()...)
-		return nil
-	}); err != nil {
+	req := &apiv1.ListParkedRequest{Group: c.Group, Topic: c.Topic}
+	events, err := rpc.All(e, rpc.Retrying(topics.ListParked), req, &req.PageToken, (*apiv1.ListParkedResponse).GetEvents)
+	if err != nil {
 		return err
 	}
-	return c.report(e, all, func(p *printer) {
+	return c.report(e, &apiv1.ListParkedResponse{Events: events}, func(p *printer) {
 		p.row("PARKED", "EVENT", "TYPE", "AID", "ERROR")
-		for _, event := range all.GetEvents() {
+		for _, event := range events {
 			p.row(localTime(event.GetParkedAt()), event.GetId(), event.GetType(), event.GetSubject(), event.GetError())
 		}
 	})

@@ -148,7 +148,8 @@ func (r *Report) drive(ctx context.Context, plan Plan, m *mix) {
 	r.Seconds = time.Since(began).Seconds()
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		c := byName[name]
-		if slices.Sort(c.samples); len(c.samples) > 0 {
+		slices.Sort(c.samples)
+		if len(c.samples) > 0 {
 			c.P50, c.P99 = c.samples[len(c.samples)/2], c.samples[len(c.samples)*99/100]
 		}
 		r.Calls = append(r.Calls, c)

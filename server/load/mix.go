@@ -102,7 +102,8 @@ func (m *mix) review(ctx context.Context, a made) error {
 	change, err := m.archives.ReviewArchive(ctx, &apiv1.ReviewArchiveRequest{Id: a.id(), Revision: a.revision, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if a.approved = time.Now(); change.GetArchive().GetState() == apiv1.State_STATE_OPEN {
+	a.approved = time.Now()
+	if change.GetArchive().GetState() == apiv1.State_STATE_OPEN {
 		m.published = append(m.published[max(len(m.published)-remembered, 0):], a)
 	}
 	return err

@@ -1,4 +1,5 @@
-package server
+// Package demo fills an empty store with sample archives, for `gaojian serve --demo`.
+package demo
 
 import (
 	"context"
@@ -12,13 +13,15 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/ingest"
+	"github.com/gaojian/gaojian/query"
 )
 
-// Demo names some of the sample archives.
-type Demo struct {
+// Samples names some of the sample archives.
+type Samples struct {
 	MID           idgen.MID
 	Open, Waiting idgen.AID
 }
@@ -44,15 +47,15 @@ var (
 	}
 )
 
-// SeedDemo fills an empty store with sample archives. It leaves a store that
+// Seed fills an empty store with sample archives. It leaves a store that
 // has them as it is, and refuses one that holds anything else.
-func (a *Instance) SeedDemo(ctx context.Context) (Demo, error) {
-	demo := Demo{MID: 1, Open: demoFirstAID, Waiting: demoFirstAID + demoCreators}
-	first, _, err := a.Archives.Get(ctx, 0, demo.Open)
+func Seed(ctx context.Context, store *dbproxy.Store, commands *command.Service) (Samples, error) {
+	demo := Samples{MID: 1, Open: demoFirstAID, Waiting: demoFirstAID + demoCreators}
+	first, _, err := query.NewArchives(store).Get(ctx, 0, demo.Open)
 	if err != nil && !errors.Is(err, archive.ErrNotFound) || first.Channel == demoChannel {
 		return demo, err
 	}
-	for _, shard := range a.Store.Shards() {
+	for _, shard := range store.Shards() {
 		if head, err := shard.Head(ctx); err != nil {
 			return demo, err
 		} else if head.Position > 0 {
@@ -66,16 +69,16 @@ func (a *Instance) SeedDemo(ctx context.Context) (Demo, error) {
 		rows[i] = demoRow(random, i)
 	}
 	call := command.Call{Actor: demoChannel, Origin: eventlog.OriginImport}
-	if _, _, err := ingest.Load(ctx, a.Commands, call, rows); err != nil {
+	if _, _, err := ingest.Load(ctx, commands, call, rows); err != nil {
 		return demo, err
 	}
-	if err := a.playDemo(ctx, demo.MID); err != nil {
+	if err := playDemo(ctx, store, demo.MID); err != nil {
 		return demo, err
 	}
 	// The list opens with a success.
 	newest := demoRow(random, demoArchives)
 	newest.CreatedAt, newest.PublishedAt = timestamppb.Now(), timestamppb.Now()
-	_, _, err = ingest.Load(ctx, a.Commands, call, []*apiv1.ImportRow{newest})
+	_, _, err = ingest.Load(ctx, commands, call, []*apiv1.ImportRow{newest})
 	return demo, err
 }
 

@@ -1,4 +1,4 @@
-package server
+package demo
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -31,12 +32,12 @@ type story struct {
 }
 
 // playDemo gives a creator an archive in every state, each with a history and a timeline.
-func (a *Instance) playDemo(ctx context.Context, mid idgen.MID) error {
+func playDemo(ctx context.Context, store *dbproxy.Store, mid idgen.MID) error {
 	flows, err := flow.Parse([]byte(demoFlow))
 	if err != nil {
 		return err
 	}
-	s := &story{ctx: ctx, commands: command.New(a.Store, command.WithFlows(flows))}
+	s := &story{ctx: ctx, commands: command.New(store, command.WithFlows(flows))}
 	const approve, reject = apiv1.Verdict_VERDICT_APPROVE, apiv1.Verdict_VERDICT_REJECT
 
 	s.submit(mid, "老电影配乐精选", 1, 0).transcode(1).review(approve, "").
