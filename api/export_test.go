@@ -91,8 +91,8 @@ func (r bulkRig) facts(id string) string {
 	a, _, err := query.NewArchives(r.Store).Get(r.t.Context(), 0, aid)
 	testenv.OK(r.t, err)
 	return fmt.Sprintf("shown %q, live %q, newest %q, pending %t, rejected %t, at %d, locked %t, removed by %v, reasons %q",
-		a.PublicView().GetTitle(), a.LiveContent.GetTitle(), a.Content.GetTitle(), a.Pending.Exists(),
-		a.Progress == storedpb.Progress_PROGRESS_REJECTED, a.PublishAt, a.Locked, a.Remover, a.Reasons)
+		a.PublicView().GetTitle(), a.LiveContent.GetTitle(), a.Content.GetTitle(), a.Pending().Exists(),
+		a.Progress() == storedpb.Progress_PROGRESS_REJECTED, a.PublishAt(), a.Locked(), a.Remover(), a.Reasons)
 }
 
 func TestExportComesBackNoMorePublic(t *testing.T) {

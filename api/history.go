@@ -33,7 +33,7 @@ func (a *archives) GetArchive(ctx context.Context, req *apiv1.GetArchiveRequest)
 	if !req.GetLive() {
 		return found.OwnerView(counts), nil
 	}
-	if !found.Live.Exists() {
+	if !found.Live().Exists() {
 		return nil, errNeverApproved
 	}
 	found.Content = cmp.Or(found.LiveContent, found.Content)

@@ -190,7 +190,7 @@ func (p *production) ListSlowest(ctx context.Context, req *apiv1.ListSlowestRequ
 	for _, aid := range aids[:count] {
 		if a, ok := found[aid]; ok {
 			resp.Archives = append(resp.Archives, &apiv1.SlowArchive{
-				Archive: a.OwnerView(a.Counts), TimeToFirstOpen: durationpb.New(a.PublishedAt.Std().Sub(a.CreatedAt.Std())),
+				Archive: a.OwnerView(a.Counts), TimeToFirstOpen: durationpb.New(a.PublishedAt().Std().Sub(a.CreatedAt().Std())),
 			})
 		}
 	}

@@ -36,7 +36,7 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 	}
 
 	resp := &apiv1.Timeline{
-		State: page.Status(), Locked: page.Locked, CreatedAt: page.CreatedAt.Proto(), PublishedAt: page.PublishedAt.Proto(),
+		State: page.Status(), Locked: page.Locked(), CreatedAt: page.CreatedAt().Proto(), PublishedAt: page.PublishedAt().Proto(),
 		Tasks: int32(page.Tasks), TasksDone: int32(page.TasksDone),
 	}
 	if page.More {

@@ -118,11 +118,11 @@ func (b *baselineStore) execute(ctx context.Context, request dbproxy.Request, ca
 		if before, err = lockArchive(ctx, tx, aid); err != nil {
 			return nil, err
 		}
-		if !caller.Staff() && before.MID != caller.MID {
+		if !caller.Staff() && before.MID() != caller.MID {
 			return nil, archive.ErrNotFound
 		}
 	}
-	given.Next = eventlog.Position(before.Version) + 1
+	given.Next = eventlog.Position(before.Version()) + 1
 	after, err := archive.Decide(before, cmd, given)
 	if err != nil {
 		return nil, err
@@ -170,7 +170,7 @@ func lockArchive(ctx context.Context, tx preparedTx, aid idgen.AID) (a archive.A
 	}
 	if a.Content, err = archive.DecodeContent(content); live != nil && err == nil {
 		a.LiveContent, err = archive.DecodeContent(live)
-	} else if a.Live.Exists() {
+	} else if a.Live().Exists() {
 		a.LiveContent = a.Content
 	}
 	return a, err
@@ -183,7 +183,7 @@ func saveArchive(ctx context.Context, tx preparedTx, a archive.Archive, exists b
 		return encoded
 	}
 	var live []byte // kept only while it differs from the content
-	if a.Live.Exists() && a.Pending.Exists() {
+	if a.Live().Exists() && a.Pending().Exists() {
 		live = marshal(a.LiveContent)
 	}
 	facts, content := marshal(a.Facts()), marshal(a.Content)

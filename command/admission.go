@@ -36,7 +36,7 @@ func (w *work) admit(m dbproxy.Admission, before *archive.Archive) error {
 			return dbproxy.ErrTermOver
 		}
 	case m.Mode == LegacyMaster:
-		if before.Shared || w.submits() || w.imports() && !before.Exists() {
+		if before.Shared() || w.submits() || w.imports() && !before.Exists() {
 			return ErrLegacyMaster
 		}
 	case m.Mode == Unshared && w.issue.Term == 0: // as in a store restored after its adoption

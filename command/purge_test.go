@@ -77,7 +77,7 @@ func TestPurge(t *testing.T) {
 		}
 
 		kept := do(t, s, other, archive.Delete{})
-		testenv.Equal(t, "purge time", kept.PurgeAt, kept.TrashedAt.Add(time.Hour))
+		testenv.Equal(t, "purge time", kept.PurgeAt(), eventlog.Time(kept.Facts().GetTrashedAt()).Add(time.Hour))
 		hasty := command.New(store, command.WithTrashLife(time.Millisecond))
 		restored, expired := submit(t, s, draft()), submit(t, s, draft())
 		do(t, hasty, restored, archive.Delete{})

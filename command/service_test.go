@@ -68,7 +68,7 @@ func testRetries(t *testing.T, a, b *command.Service) {
 	again := b.Submit(t.Context(), call, draft())
 	testenv.OK(t, again.Err)
 	testenv.Equal(t, "aid", again.AID, first.AID)
-	testenv.Equal(t, "state", again.State, first.State)
+	testenv.Equal(t, "the same state", again.Equal(first.State), true)
 	testenv.Equal(t, "mark", again.Mark, first.Mark)
 	testenv.Equal(t, "title", again.Content.GetTitle(), "第一稿")
 
@@ -147,7 +147,7 @@ func testTimers(t *testing.T, a, b *command.Service) {
 	cmd.PublishAt = eventlog.TimeOf(time.Now().Add(600 * time.Millisecond))
 	aid := submit(t, a, cmd)
 	approved := do(t, a, aid, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
-	want := approved.Version
+	want := approved.Version()
 	if approved.Due() != 0 { // a slow machine may approve after the time
 		want++
 	}
@@ -158,8 +158,8 @@ func testTimers(t *testing.T, a, b *command.Service) {
 		}
 		return err
 	})
-	testenv.Equal(t, "published early", now.PublishedAt < cmd.PublishAt, false)
-	testenv.Equal(t, "version", do(t, a, aid, archive.Wake{}).Version, want)
+	testenv.Equal(t, "published early", now.PublishedAt() < cmd.PublishAt, false)
+	testenv.Equal(t, "version", do(t, a, aid, archive.Wake{}).Version(), want)
 }
 
 func testDryRun(t *testing.T, s, _ *command.Service) {
@@ -188,7 +188,7 @@ func TestLostCommitReply(t *testing.T) {
 	proxy.Cut()
 	mend := time.AfterFunc(50*time.Millisecond, proxy.Mend)
 	defer mend.Stop()
-	testenv.Equal(t, "version after a short outage", do(t, s, aid, archive.Delete{}).Version, 3)
+	testenv.Equal(t, "version after a short outage", do(t, s, aid, archive.Delete{}).Version(), 3)
 }
 
 func reads(s *command.Service) *query.Archives { return query.NewArchives(s.Store()) }

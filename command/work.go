@@ -83,7 +83,7 @@ func (w *work) write() Write[idgen.AID, *archive.Archive] {
 }
 
 func (w *work) decide(before *archive.Archive, now dbproxy.Moment, totals dbproxy.Totals) (stored decider.Decision[*archive.Archive], err error) {
-	if w.Owner != 0 && before.MID != w.Owner && !w.submits() {
+	if w.Owner != 0 && before.MID() != w.Owner && !w.submits() {
 		return stored, archive.ErrNotFound
 	}
 	if err := w.admit(now.Admission, before); err != nil {
@@ -135,7 +135,7 @@ func (s *Service) finish(ctx context.Context, shard *dbproxy.Shard, outcome Outc
 		}
 	}
 	result := Result{Archive: *outcome.State, Counts: outcome.Counts, Mark: outcome.Mark, Created: outcome.Created, Changed: outcome.Changed, Leases: outcome.Leases}
-	if message := result.Failure.Message; message != 0 && result.Reasons.Failure == "" {
+	if message := result.FailureReason(); message != 0 && result.Reasons.Failure == "" {
 		texts, err := shard.Texts(ctx, []eventlog.Position{message})
 		if err != nil {
 			return Result{Err: err}

@@ -44,7 +44,7 @@ func TestLoad(t *testing.T) {
 		a, counts, err := query.NewArchives(store).Get(t.Context(), 7, 170001)
 		testenv.OK(t, err)
 		testenv.Equal(t, "title", a.Content.GetTitle(), "new")
-		testenv.Equal(t, "locked", a.Locked, true)
+		testenv.Equal(t, "locked", a.Locked(), true)
 		testenv.Equal(t, "views", counts[archive.View], 6)
 
 		unnamed := &apiv1.ImportRow{Mid: 7, Title: "no aid"}
@@ -68,7 +68,7 @@ func TestRowsForOneArchiveAddUp(t *testing.T) {
 		testenv.OK(t, err)
 		a, counts, err := query.NewArchives(store).Get(t.Context(), 7, 1)
 		testenv.OK(t, err)
-		testenv.Equal(t, "private", a.Private, true)
+		testenv.Equal(t, "private", a.Private(), true)
 		testenv.Equal(t, "text", a.Content.GetTitle()+a.Content.GetDescription()+a.Content.GetSource(), "two about")
 		testenv.Equal(t, "counts", counts, wantCounts)
 	}

@@ -20,13 +20,13 @@ type Item struct {
 }
 
 // Gone reports whether no read model may hold any of the item's text.
-func (i Item) Gone() bool { return !i.Exists() || i.Purged }
+func (i Item) Gone() bool { return !i.Exists() || i.Purged() }
 
 // Stamp rises with every change to the archive or to its totals. It also rises
 // with the era, above whatever the archive had reached in a history that was lost.
 func (i Item) Stamp() int64 {
 	floor := i.Era.Floor()
-	return max(int64(i.Version), floor) + max(int64(i.Totals.Sequence), floor)
+	return max(int64(i.Version()), floor) + max(int64(i.Totals.Sequence), floor)
 }
 
 // ItemOf decodes a record that was read in an era.

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -63,7 +64,7 @@ func steadyCosts(t *testing.T, model projections.Model, db *sqldb.DB, around fun
 		_, err = model.Keys(t.Context(), at, testenv.ManyRows/2, idgen.MaxAID, 10)
 		testenv.OK(t, err)
 		purged := pt.Item(5, 2, "title")
-		purged.Purged = true
+		purged.State = purged.With(func(f *storedpb.Facts) { f.Purged = true })
 		around(func() { pt.Put(t, model, purged, pt.Item(6, 2, "edited")) })
 
 		if db.URL().Engine() == sqldb.SQLite { // On MySQL one chunk alone passes for a scan of so few rows.

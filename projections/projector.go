@@ -194,7 +194,7 @@ func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Pa
 		_, kept := slices.BinarySearchFunc(page.Records, key.AID, func(r dbproxy.Record[idgen.AID], aid idgen.AID) int { return cmp.Compare(r.ID, aid) })
 		if !kept {
 			lost := Item{Era: batch.Era}
-			lost.AID, lost.MID = key.AID, key.MID
+			lost.AID, lost.State = key.AID, archive.StateOf(&storedpb.Facts{Mid: int64(key.MID)})
 			batch.Items = append(batch.Items, lost)
 		}
 	}

@@ -53,7 +53,7 @@ func (q *Archives) state(ctx context.Context, owner idgen.MID, aid idgen.AID) (a
 }
 
 func absentTo(owner idgen.MID, a archive.State) bool {
-	return !a.Exists() || a.Purged || owner != 0 && a.MID != owner
+	return !a.Exists() || a.Purged() || owner != 0 && a.MID() != owner
 }
 
 func visible(record dbproxy.Record[idgen.AID], owner idgen.MID) (archive.Archive, error) {

@@ -15,6 +15,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
@@ -66,7 +67,7 @@ func TestEngines(t *testing.T) {
 func (s suite) put(t *testing.T, mid idgen.MID, items ...projections.Item) {
 	t.Helper()
 	for i := range items {
-		items[i].MID = mid
+		items[i].State = items[i].With(func(f *storedpb.Facts) { f.Mid = int64(mid) })
 	}
 	testenv.OK(t, s.engine.Await(t.Context(), pt.Put(t, s.engine, items...)))
 }
@@ -140,9 +141,12 @@ func (s suite) testAgainstModel(t *testing.T) {
 	for version := range eventlog.Version(2) { // the second moves archives between tabs
 		for i := range items {
 			item := pt.Item(idgen.AID(3000+i), version+1, "a")
-			item.Content.CategoryId, item.Private, item.Locked = 1+random.Int32N(2), random.IntN(3) == 0, random.IntN(5) == 0
-			item.CreatedAt, item.PublishedAt = epoch+eventlog.Time(random.IntN(4)), epoch*eventlog.Time(random.IntN(2))
-			item.TrashedAt, item.Pending.Number = eventlog.Time(random.IntN(5)/4), random.Int32N(4)/3
+			item.Content.CategoryId = 1 + random.Int32N(2)
+			item.State = item.With(func(f *storedpb.Facts) {
+				f.Private, f.Locked = random.IntN(3) == 0, random.IntN(5) == 0
+				f.CreatedAt, f.PublishedAt = int64(epoch)+int64(random.IntN(4)), int64(epoch)*int64(random.IntN(2))
+				f.TrashedAt, f.PendingRevision = int64(random.IntN(5)/4), random.Int32N(4)/3
+			})
 			for counter := range item.Totals.Counts {
 				item.Totals.Counts[counter] = []int64{-1, 0, 1, 1 << 60, 1<<60 + 1}[random.IntN(5)]
 			}
@@ -167,12 +171,12 @@ func (s suite) testAgainstModel(t *testing.T) {
 		var places [][2]int64
 		for i, view := range views {
 			if cmp.Or(req.GetCategoryId(), view.GetCategoryId()) != view.GetCategoryId() || cmp.Or(req.GetVisibility(), view.GetVisibility()) != view.GetVisibility() ||
-				items[i].CreatedAt < after || items[i].CreatedAt >= before {
+				items[i].CreatedAt() < after || items[i].CreatedAt() >= before {
 				continue
 			}
 			tab, counts := archive.TabOf(view.GetState()), archive.CountsOf(view.GetCounts())
 			if sizes[tab]++; tab == req.GetTab() || req.GetTab() == apiv1.Tab_TAB_ALL && tab != apiv1.Tab_TAB_TRASH {
-				places = append(places, [2]int64{append([]int64{int64(items[i].CreatedAt), int64(items[i].PublishedAt)}, counts[:]...)[key], view.GetAid()})
+				places = append(places, [2]int64{append([]int64{int64(items[i].CreatedAt()), int64(items[i].PublishedAt())}, counts[:]...)[key], view.GetAid()})
 			}
 		}
 		slices.SortFunc(places, func(a, b [2]int64) int { return sign * slices.Compare(a[:], b[:]) })
@@ -190,7 +194,7 @@ func (s suite) testAgainstModel(t *testing.T) {
 func (s suite) testTokens(t *testing.T) {
 	for i := range 3 {
 		item := pt.Item(idgen.AID(4000+i), 1, "mine")
-		item.MID = 4
+		item.State = item.With(func(f *storedpb.Facts) { f.Mid = 4 })
 		cursor := pt.Put(t, s.engine, item)
 		got, _ := s.all(t, &request{Mid: 4, ConsistencyToken: []string{cursor.String()}})
 		testenv.Equal(t, "archives", len(got), i+1)
@@ -207,7 +211,7 @@ func (s suite) testTokens(t *testing.T) {
 func (s suite) testPurge(t *testing.T) {
 	s.put(t, 5, pt.Item(5000, 1, "secret"))
 	purged := pt.Item(5000, 2, "")
-	purged.TrashedAt, purged.Purged = 1, true
+	purged.State = purged.With(func(f *storedpb.Facts) { f.TrashedAt, f.Purged = 1, true })
 	s.put(t, 5, purged)
 	_, page := s.all(t, &request{Mid: 5, Tab: apiv1.Tab_TAB_TRASH})
 	testenv.Equal(t, "archives in any tab", page.GetTabCounts().GetAll()+page.GetTabCounts().GetTrash(), 0)
@@ -222,7 +226,7 @@ func (s suite) testLongList(t *testing.T) {
 	items := make([]projections.Item, size)
 	for i := range items {
 		items[i] = pt.Item(idgen.AID(100_000+i), 1, "x")
-		items[i].CreatedAt += eventlog.Time(i / 250)
+		items[i].State = items[i].With(func(f *storedpb.Facts) { f.CreatedAt += int64(i / 250) })
 	}
 	// Each part becomes a segment of the index, which later pages lie wholly beyond.
 	for part := range slices.Chunk(items, size/3) {

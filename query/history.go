@@ -14,7 +14,7 @@ import (
 // GetAt reads an archive as it was at a version. Counts have no history, and are the present ones.
 func (q *Archives) GetAt(ctx context.Context, owner idgen.MID, aid idgen.AID, version eventlog.Version) (archive.Archive, archive.Counts, error) {
 	now, counts, err := q.Get(ctx, owner, aid)
-	if err != nil || version == now.Version {
+	if err != nil || version == now.Version() {
 		return now, counts, err
 	}
 	shard := q.shardOf(aid)
@@ -63,7 +63,7 @@ func (q *Archives) History(ctx context.Context, owner idgen.MID, aid idgen.AID, 
 		}
 		history[i] = Happening{Entry: entry, Type: event.Type(), After: archive.StateOf(event.GetAfter()), Fields: archive.ChangedFields(event)}
 		if event.GetProgressed() != nil {
-			reasons[i] = history[i].After.Failure.Message
+			reasons[i] = history[i].After.FailureReason()
 		} else if history[i].After.Working().Text != entry.Position {
 			reasons[i] = entry.Position // if it has a text, that is no content
 		}

@@ -58,10 +58,10 @@ func TestRandomLives(t *testing.T) {
 				}
 				given.Next++
 			}
-			if replayed != d.State || StateOf(d.Facts()) != d.State {
-				t.Fatalf("%T decided %+v, which replays or decodes as another state", cmd, d.State)
+			if !replayed.Equal(d.State) {
+				t.Fatalf("%T decided %+v, which replays as another state", cmd, d.Facts())
 			}
-			if _, unlock := cmd.(Unlock); a.Locked && !unlock && (!d.Locked || d.PublicView() != nil) {
+			if _, unlock := cmd.(Unlock); a.Locked() && !unlock && (!d.Locked() || d.PublicView() != nil) {
 				t.Fatalf("%T undid a lock", cmd)
 			}
 			a = d.Archive

@@ -32,15 +32,15 @@ func Load(aid idgen.AID, s State, texts eventlog.Texts) (Archive, error) {
 		}
 	}
 	a := Archive{AID: aid, State: s, Reasons: Reasons{
-		Reject: string(texts[s.RejectReason]), Lock: string(texts[s.LockReason]), Failure: string(texts[s.Failure.Message]),
+		Reject: string(texts[s.RejectReason()]), Lock: string(texts[s.LockReason()]), Failure: string(texts[s.FailureReason()]),
 	}}
 	var err error
-	if s.Live.Exists() {
-		a.LiveContent, err = DecodeContent(texts[s.Live.Text])
+	if s.Live().Exists() {
+		a.LiveContent, err = DecodeContent(texts[s.Live().Text])
 		a.Content = a.LiveContent
 	}
-	if s.Pending.Exists() && err == nil {
-		a.Content, err = DecodeContent(texts[s.Pending.Text])
+	if s.Pending().Exists() && err == nil {
+		a.Content, err = DecodeContent(texts[s.Pending().Text])
 	}
 	if err != nil {
 		return Archive{}, fmt.Errorf("archive %d: %w", aid, err)
@@ -73,72 +73,4 @@ func DecodeState(snapshot []byte) (State, error) {
 		return State{}, fmt.Errorf("decode the snapshot: %w", err)
 	}
 	return StateOf(&facts), nil
-}
-
-// StateOf converts stored facts.
-func StateOf(f *storedpb.Facts) State {
-	return State{
-		MID:           idgen.MID(f.GetMid()),
-		Channel:       f.GetChannel(),
-		Version:       eventlog.Version(f.GetVersion()),
-		LastRevision:  f.GetLastRevision(),
-		Live:          Revision{Number: f.GetLiveRevision(), Text: eventlog.Position(f.GetLiveText())},
-		Pending:       Revision{Number: f.GetPendingRevision(), Text: eventlog.Position(f.GetPendingText())},
-		Progress:      f.GetProgress(),
-		Failure:       failureOf(f.GetFailure()),
-		RevisedAt:     eventlog.Time(f.GetRevisedAt()),
-		FirstCategory: f.GetFirstCategoryId(),
-		Imported:      f.GetImported(),
-		Scheduled:     f.GetScheduled(),
-		Private:       f.GetPrivate(),
-		Locked:        f.GetLocked(),
-		TrashedAt:     eventlog.Time(f.GetTrashedAt()),
-		Remover:       f.GetRemover(),
-		PurgeAt:       eventlog.Time(f.GetPurgeAt()),
-		Purged:        f.GetPurged(),
-		Pristine:      f.GetPristine(),
-		Shared:        f.GetShared(),
-		CreatedAt:     eventlog.Time(f.GetCreatedAt()),
-		UpdatedAt:     eventlog.Time(f.GetUpdatedAt()),
-		PublishedAt:   eventlog.Time(f.GetPublishedAt()),
-		PublishAt:     eventlog.Time(f.GetPublishAt()),
-		RejectReason:  eventlog.Position(f.GetRejectReason()),
-		LockReason:    eventlog.Position(f.GetLockReason()),
-		ShownVersion:  eventlog.Version(f.GetShownVersion()),
-	}
-}
-
-// Facts returns s in its stored form.
-func (s State) Facts() *storedpb.Facts {
-	return &storedpb.Facts{
-		Mid:             int64(s.MID),
-		Channel:         s.Channel,
-		Version:         int64(s.Version),
-		LastRevision:    s.LastRevision,
-		LiveRevision:    s.Live.Number,
-		LiveText:        int64(s.Live.Text),
-		PendingRevision: s.Pending.Number,
-		PendingText:     int64(s.Pending.Text),
-		Progress:        s.Progress,
-		Failure:         s.Failure.stored(),
-		RevisedAt:       int64(s.RevisedAt),
-		FirstCategoryId: s.FirstCategory,
-		Imported:        s.Imported,
-		Scheduled:       s.Scheduled,
-		Private:         s.Private,
-		Locked:          s.Locked,
-		TrashedAt:       int64(s.TrashedAt),
-		Remover:         s.Remover,
-		PurgeAt:         int64(s.PurgeAt),
-		Purged:          s.Purged,
-		Pristine:        s.Pristine,
-		Shared:          s.Shared,
-		CreatedAt:       int64(s.CreatedAt),
-		UpdatedAt:       int64(s.UpdatedAt),
-		PublishedAt:     int64(s.PublishedAt),
-		PublishAt:       int64(s.PublishAt),
-		RejectReason:    int64(s.RejectReason),
-		LockReason:      int64(s.LockReason),
-		ShownVersion:    int64(s.ShownVersion),
-	}
 }

@@ -79,18 +79,18 @@ func (c Edit) decide(d *Decision) error {
 		}
 	}
 	if fields := Diff(d.Content, content); len(fields) > 0 {
-		plan := d.plan(d.Channel, content)
+		plan := d.plan(d.Channel(), content)
 		d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: fields, Processing: reviewWaits(plan)}}, content, "")
 		d.produce(plan, "")
 	}
 
-	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private {
+	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private() {
 		d.emit(&storedpb.Event_VisibilityChanged{VisibilityChanged: &storedpb.VisibilityChanged{Private: c.private()}})
 	}
 
-	if slices.Contains(c.Mask, FieldPublishAt) && c.PublishAt != d.PublishAt {
+	if slices.Contains(c.Mask, FieldPublishAt) && c.PublishAt != d.PublishAt() {
 		switch {
-		case d.Pending.Exists():
+		case d.Pending().Exists():
 			d.emit(&storedpb.Event_Rescheduled{Rescheduled: &storedpb.Rescheduled{PublishAt: int64(c.PublishAt)}})
 			d.releaseIfDue()
 		case c.PublishAt > d.given.Now:
@@ -116,11 +116,11 @@ func (c Discard) decide(d *Decision) error {
 	if err := d.expect(c.ExpectedRevision); err != nil {
 		return err
 	}
-	if !d.Live.Exists() {
+	if !d.Live().Exists() {
 		return fault.New(fault.Precondition, "NO_LIVE_REVISION",
 			"the archive has no approved revision to go back to; edit or delete it instead")
 	}
-	if d.Pending.Exists() {
+	if d.Pending().Exists() {
 		d.emit(&storedpb.Event_EditDiscarded{EditDiscarded: &storedpb.EditDiscarded{}})
 	}
 	return nil
@@ -133,7 +133,7 @@ type Wake struct{}
 func (Wake) Validate() error { return nil }
 
 func (Wake) decide(d *Decision) error {
-	if d.PurgeAt != 0 && d.PurgeAt <= d.given.Now && !d.Locked && !d.given.PurgesHeld {
+	if d.PurgeAt() != 0 && d.PurgeAt() <= d.given.Now && !d.Locked() && !d.given.PurgesHeld {
 		return Purge{}.decide(d)
 	}
 	for _, expired := range flow.Expire(d.Run, d.given.Now) {

@@ -74,7 +74,7 @@ func Decide(a Archive, cmd Command, given Given) (Decision, error) {
 		if _, answering := cmd.(Answer); answering && a.Run == nil {
 			return Decision{}, ErrLeaseEnded
 		}
-		if !a.Exists() || a.Purged {
+		if !a.Exists() || a.Purged() {
 			return Decision{}, ErrNotFound
 		}
 	}
@@ -111,7 +111,7 @@ func (d *Decision) nextEntry() eventlog.Entry {
 		Position: d.given.Next + eventlog.Position(len(d.Steps)),
 		Type:     eventlog.TypeChange,
 		Stream:   Kind.Stream(d.AID),
-		Version:  d.Version.Next(d.given.Era),
+		Version:  d.Version().Next(d.given.Era),
 		Time:     d.given.Now,
 	}
 }
@@ -125,7 +125,7 @@ func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, r
 	d.State = Evolve(d.State, entry, change)
 	d.Steps = append(d.Steps, Step{
 		Entry:   entry,
-		Event:   &storedpb.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt == 0 && d.Shown() != 0, Change: change},
+		Event:   &storedpb.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt() == 0 && d.Shown() != 0, Change: change},
 		Content: content,
 		Reason:  reason,
 	})
@@ -137,7 +137,7 @@ func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, r
 			return nil
 		case entry.Position:
 			return content
-		case before.Live.Text:
+		case before.Live().Text:
 			return before.LiveContent
 		default:
 			return before.Content
@@ -153,9 +153,9 @@ func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, r
 			return old
 		}
 	}
-	d.Content, d.LiveContent = contents(d.Working().Text), contents(d.Live.Text)
-	d.Reasons.Reject, d.Reasons.Lock = reasons(d.RejectReason, d.Reasons.Reject), reasons(d.LockReason, d.Reasons.Lock)
-	if d.Failure != before.Failure {
+	d.Content, d.LiveContent = contents(d.Working().Text), contents(d.Live().Text)
+	d.Reasons.Reject, d.Reasons.Lock = reasons(d.RejectReason(), d.Reasons.Reject), reasons(d.LockReason(), d.Reasons.Lock)
+	if d.FailureReason() != before.FailureReason() {
 		d.Reasons.Failure = "" // Its text is a step entry's, for the caller to read.
 	}
 }
@@ -170,7 +170,7 @@ func (d *Decision) expect(revision *int32) error {
 }
 
 func (d *Decision) releaseIfDue() {
-	if d.Progress == storedpb.Progress_PROGRESS_SCHEDULED && d.PublishAt <= d.given.Now {
+	if d.Progress() == storedpb.Progress_PROGRESS_SCHEDULED && d.PublishAt() <= d.given.Now {
 		d.emit(&storedpb.Event_Released{Released: &storedpb.Released{}})
 	}
 }

@@ -1,7 +1,6 @@
 package archive_test
 
 import (
-	"reflect"
 	"slices"
 	"testing"
 
@@ -119,9 +118,9 @@ func TestOnlyAnOpenRowIsPublic(t *testing.T) {
 
 func TestPublishedAtIsTheFirstOpening(t *testing.T) {
 	l := given(t, submit("one"), show(private), approve(1))
-	same(t, "published_at while private", l.PublishedAt, 0)
+	same(t, "published_at while private", l.PublishedAt(), 0)
 	l = given(t, submit("one"), show(private), approve(1), show(apiv1.Visibility_VISIBILITY_PUBLIC), archive.Delete{}, archive.Restore{})
-	same(t, "published_at", l.PublishedAt, 4)
+	same(t, "published_at", l.PublishedAt(), 4)
 }
 
 func TestPartsKeepTheirCIDs(t *testing.T) {
@@ -149,31 +148,4 @@ func TestPartsKeepTheirCIDs(t *testing.T) {
 	}
 	_, err := given(t, first).when(edit(archive.FieldParts, archive.Draft{Parts: []archive.PartInput{{CID: 999}}}))
 	same(t, "bad fields", badFields(err), []string{"parts[0].cid"})
-}
-
-// A field that is added to State but not to its stored form fails here.
-func TestEveryFactIsStored(t *testing.T) {
-	var fill func(reflect.Value)
-	next := int64(0)
-	fill = func(v reflect.Value) {
-		switch next++; {
-		case v.CanInt():
-			v.SetInt(next)
-		case v.CanUint():
-			v.SetUint(uint64(next))
-		case v.Kind() == reflect.Bool:
-			v.SetBool(true)
-		case v.Kind() == reflect.String:
-			v.SetString("text")
-		case v.Kind() == reflect.Struct:
-			for _, field := range v.Fields() {
-				fill(field)
-			}
-		default:
-			t.Fatalf("this test cannot fill a %s", v.Type())
-		}
-	}
-	var state archive.State
-	fill(reflect.ValueOf(&state).Elem())
-	same(t, "state", archive.StateOf(state.Facts()), state)
 }

@@ -5,154 +5,166 @@ import (
 
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
-	"github.com/gaojian/gaojian/idgen"
 )
 
 // Evolve returns s after the change that the entry holds. It reads only the
 // change, never the facts recorded beside it, so a replay can check those.
 func Evolve(s State, at eventlog.Entry, change storedpb.Change) State {
-	shown, pristine, imported := s.Shown(), s.Pristine || !s.Exists(), false
-	s.Version, s.UpdatedAt, s.Pristine = at.Version, at.Time, false
+	return s.With(func(f *storedpb.Facts) {
+		f.Version, f.UpdatedAt = int64(at.Version), int64(at.Time)
+		apply(f, at, change)
 
-	switch c := change.(type) {
-	case *storedpb.Event_Submitted:
-		s.MID, s.Channel, s.CreatedAt = idgen.MID(c.Submitted.GetMid()), c.Submitted.GetChannel(), at.Time
-		s.Private, s.PublishAt = c.Submitted.GetPrivate(), eventlog.Time(c.Submitted.GetPublishAt())
-		s.FirstCategory, s.Shared = c.Submitted.GetCategoryId(), c.Submitted.GetShared()
-		s.revise(at, c.Submitted.GetProcessing())
-	case *storedpb.Event_Imported:
-		s.adopt(at, c.Imported)
-		s.Pristine, imported = pristine, true
-	case *storedpb.Event_Edited:
-		s.revise(at, c.Edited.GetProcessing())
-	case *storedpb.Event_EditDiscarded:
-		s.dropPending()
-	case *storedpb.Event_Approved:
-		if !c.Approved.GetProcessing() {
-			s.finish(at.Time)
-		} else if s.Progress == storedpb.Progress_PROGRESS_IN_REVIEW {
-			s.Progress = storedpb.Progress_PROGRESS_PROCESSING
-		}
-	case *storedpb.Event_Progressed:
-		s.Progress, s.Failure = c.Progressed.GetProgress(), failureOf(c.Progressed.GetFailure())
-		if s.Progress == storedpb.Progress_PROGRESS_SCHEDULED {
-			s.finish(at.Time)
-		}
-	case *storedpb.Event_Rejected:
-		s.Progress, s.RejectReason = storedpb.Progress_PROGRESS_REJECTED, reasonOf(at, c.Rejected.GetExplained())
-		s.Failure = Failure{}
-	case *storedpb.Event_Released:
-		s.goLive()
-		s.Pristine = pristine // An imported schedule that comes due is no work done here.
-	case *storedpb.Event_Rescheduled:
-		s.PublishAt = eventlog.Time(c.Rescheduled.GetPublishAt())
-	case *storedpb.Event_VisibilityChanged:
-		s.Private = c.VisibilityChanged.GetPrivate()
-	case *storedpb.Event_Locked:
-		s.Locked, s.LockReason = true, reasonOf(at, c.Locked.GetExplained())
-	case *storedpb.Event_Unlocked:
-		s.Locked, s.LockReason = false, 0
-	case *storedpb.Event_Deleted:
-		s.TrashedAt, s.PurgeAt, s.Remover = cmp.Or(s.TrashedAt, at.Time), eventlog.Time(c.Deleted.GetPurgeAt()), c.Deleted.GetRemover()
-	case *storedpb.Event_Restored:
-		s.leaveTrash()
-	case *storedpb.Event_Purged:
-		s.dropPending()
-		s.Purged, s.PurgeAt, s.Live, s.LockReason = true, 0, Revision{}, 0
-	}
+		_, imported := change.(*storedpb.Event_Imported)
+		_, released := change.(*storedpb.Event_Released) // An imported schedule that comes due is no work done here.
+		f.Pristine = (imported || released) && (s.Pristine() || !s.Exists())
 
-	if s.Shown() != 0 && s.PublishedAt == 0 {
-		s.PublishedAt = at.Time
-	}
-	if s.Shown() != shown || imported && shown != 0 {
-		s.ShownVersion = s.Version
-	}
-	return s
+		shown := StateOf(f).Shown()
+		if shown != 0 && f.PublishedAt == 0 {
+			f.PublishedAt = int64(at.Time)
+		}
+		if shown != s.Shown() || imported && shown != 0 {
+			f.ShownVersion = f.Version
+		}
+	})
 }
 
-func reasonOf(at eventlog.Entry, explained bool) eventlog.Position {
+func apply(f *storedpb.Facts, at eventlog.Entry, change storedpb.Change) {
+	switch c := change.(type) {
+	case *storedpb.Event_Submitted:
+		f.Mid, f.Channel, f.CreatedAt = c.Submitted.GetMid(), c.Submitted.GetChannel(), int64(at.Time)
+		f.Private, f.PublishAt = c.Submitted.GetPrivate(), c.Submitted.GetPublishAt()
+		f.FirstCategoryId, f.Shared = c.Submitted.GetCategoryId(), c.Submitted.GetShared()
+		revise(f, at, c.Submitted.GetProcessing())
+	case *storedpb.Event_Imported:
+		adopt(f, at, c.Imported)
+	case *storedpb.Event_Edited:
+		revise(f, at, c.Edited.GetProcessing())
+	case *storedpb.Event_EditDiscarded:
+		dropPending(f)
+	case *storedpb.Event_Approved:
+		if !c.Approved.GetProcessing() {
+			finishProduction(f, at.Time)
+		} else if f.Progress == storedpb.Progress_PROGRESS_IN_REVIEW {
+			f.Progress = storedpb.Progress_PROGRESS_PROCESSING
+		}
+	case *storedpb.Event_Progressed:
+		f.Progress, f.Failure = c.Progressed.GetProgress(), c.Progressed.GetFailure()
+		if f.Progress == storedpb.Progress_PROGRESS_SCHEDULED {
+			finishProduction(f, at.Time)
+		}
+	case *storedpb.Event_Rejected:
+		f.Progress, f.Failure = storedpb.Progress_PROGRESS_REJECTED, nil
+		f.RejectReason = reasonOf(at, c.Rejected.GetExplained())
+	case *storedpb.Event_Released:
+		goLive(f)
+	case *storedpb.Event_Rescheduled:
+		f.PublishAt = c.Rescheduled.GetPublishAt()
+	case *storedpb.Event_VisibilityChanged:
+		f.Private = c.VisibilityChanged.GetPrivate()
+	case *storedpb.Event_Locked:
+		f.Locked, f.LockReason = true, reasonOf(at, c.Locked.GetExplained())
+	case *storedpb.Event_Unlocked:
+		unlock(f)
+	case *storedpb.Event_Deleted:
+		f.TrashedAt, f.PurgeAt, f.Remover = cmp.Or(f.TrashedAt, int64(at.Time)), c.Deleted.GetPurgeAt(), c.Deleted.GetRemover()
+	case *storedpb.Event_Restored:
+		leaveTrash(f)
+	case *storedpb.Event_Purged:
+		dropPending(f)
+		dropLive(f)
+		f.Purged, f.PurgeAt, f.LockReason = true, 0, 0
+	}
+}
+
+// reasonOf returns the position of an entry's text, if that is a reason.
+func reasonOf(at eventlog.Entry, explained bool) int64 {
 	if explained {
-		return at.Position
+		return int64(at.Position)
 	}
 	return 0
 }
 
-func (s *State) revise(at eventlog.Entry, processing bool) {
-	s.LastRevision++
-	s.Pending, s.RevisedAt = Revision{Number: s.LastRevision, Text: at.Position}, at.Time
-	s.Progress, s.RejectReason, s.Failure = storedpb.Progress_PROGRESS_IN_REVIEW, 0, Failure{}
+// revise makes the entry's text the pending revision. The number of a discarded revision is not used again.
+func revise(f *storedpb.Facts, at eventlog.Entry, processing bool) {
+	f.LastRevision++
+	f.PendingRevision, f.PendingText, f.RevisedAt = f.LastRevision, int64(at.Position), int64(at.Time)
+	f.Progress, f.RejectReason, f.Failure = storedpb.Progress_PROGRESS_IN_REVIEW, 0, nil
 	if processing {
-		s.Progress = storedpb.Progress_PROGRESS_PROCESSING
+		f.Progress = storedpb.Progress_PROGRESS_PROCESSING
 	}
 }
 
-// finish ends the pending revision's production. Only its schedule can still hold it.
-func (s *State) finish(now eventlog.Time) {
-	s.Progress = storedpb.Progress_PROGRESS_SCHEDULED
-	s.Scheduled = s.Scheduled || s.PublishAt != 0 && !s.Live.Exists()
-	if s.PublishAt <= now {
-		s.goLive()
+// finishProduction makes the pending revision live, unless its schedule still holds it.
+func finishProduction(f *storedpb.Facts, now eventlog.Time) {
+	f.Progress = storedpb.Progress_PROGRESS_SCHEDULED
+	f.Scheduled = f.Scheduled || f.PublishAt != 0 && f.LiveRevision == 0
+	if f.PublishAt <= int64(now) {
+		goLive(f)
 	}
 }
 
-func (s *State) leaveTrash() {
-	s.TrashedAt, s.PurgeAt, s.Remover = 0, 0, storedpb.Remover_REMOVER_UNSPECIFIED
+func goLive(f *storedpb.Facts) {
+	f.LiveRevision, f.LiveText = f.PendingRevision, f.PendingText
+	dropPending(f)
 }
 
-func (s *State) goLive() {
-	s.Live = s.Pending
-	s.dropPending()
+func dropPending(f *storedpb.Facts) {
+	f.PendingRevision, f.PendingText, f.PublishAt = 0, 0, 0
+	f.Progress, f.RejectReason, f.Failure = storedpb.Progress_PROGRESS_NONE, 0, nil
 }
 
-func (s *State) dropPending() {
-	s.Pending, s.Progress, s.RejectReason, s.PublishAt = Revision{}, storedpb.Progress_PROGRESS_NONE, 0, 0
-	s.Failure = Failure{}
+func dropLive(f *storedpb.Facts) { f.LiveRevision, f.LiveText = 0, 0 }
+
+func unlock(f *storedpb.Facts) { f.Locked, f.LockReason = false, 0 }
+
+func leaveTrash(f *storedpb.Facts) {
+	f.TrashedAt, f.PurgeAt, f.Remover = 0, 0, storedpb.Remover_REMOVER_UNSPECIFIED
 }
 
 // revisedBy reports whether an imported row brings a new revision.
 func (s State) revisedBy(row *storedpb.Imported) bool {
-	return len(row.GetFields()) > 0 || row.GetKeepLive() && !s.Pending.Exists()
+	return len(row.GetFields()) > 0 || row.GetKeepLive() && !s.Pending().Exists()
 }
 
-// adopt gives s the standing of an imported row. The row's content is either live
-// or pending, and no earlier revision stays in view beside it unless the row says so.
-func (s *State) adopt(at eventlog.Entry, row *storedpb.Imported) {
-	if s.revisedBy(row) {
-		s.revise(at, false)
+// adopt applies an imported row. The row's content is either live or pending,
+// and no earlier revision stays in view beside it unless the row says so.
+func adopt(f *storedpb.Facts, at eventlog.Entry, row *storedpb.Imported) {
+	if StateOf(f).revisedBy(row) {
+		revise(f, at, false)
 	}
 	if !row.GetKeepRevisions() {
-		s.Pending, s.Failure = s.Working(), Failure{}
-		s.Progress, s.PublishAt = row.GetProgress(), eventlog.Time(row.GetPublishAt())
+		working := StateOf(f).Working()
+		f.PendingRevision, f.PendingText = working.Number, int64(working.Text)
+		f.Progress, f.PublishAt, f.Failure = row.GetProgress(), row.GetPublishAt(), nil
 		if !row.GetKeepLive() {
-			s.Live = Revision{}
+			dropLive(f)
 		}
 	}
 	if row.GetExplainsLock() {
-		s.LockReason = at.Position
+		f.LockReason = int64(at.Position)
 	}
 	if row.GetExplainsRejection() {
-		s.RejectReason = at.Position
+		f.RejectReason = int64(at.Position)
 	}
-	if s.Progress == storedpb.Progress_PROGRESS_NONE && s.Pending.Exists() {
-		s.goLive()
+	if f.Progress == storedpb.Progress_PROGRESS_NONE && f.PendingRevision != 0 {
+		goLive(f)
 	}
-	if s.Progress != storedpb.Progress_PROGRESS_REJECTED {
-		s.RejectReason = 0
+	if f.Progress != storedpb.Progress_PROGRESS_REJECTED {
+		f.RejectReason = 0
 	}
 	if !row.GetLocked() {
-		s.LockReason = 0
+		f.LockReason = 0
 	}
-
-	s.MID, s.Channel, s.Shared, s.Imported = idgen.MID(row.GetMid()), row.GetChannel(), row.GetShared(), true
-	s.Private, s.Locked = row.GetPrivate(), row.GetLocked()
-	s.PublishedAt = cmp.Or(eventlog.Time(row.GetPublishedAt()), s.PublishedAt)
-	s.CreatedAt = cmp.Or(eventlog.Time(row.GetCreatedAt()), s.CreatedAt, at.Time)
+	f.Mid, f.Channel, f.Shared, f.Imported = row.GetMid(), row.GetChannel(), row.GetShared(), true
+	f.Private, f.Locked = row.GetPrivate(), row.GetLocked()
+	f.PublishedAt = cmp.Or(row.GetPublishedAt(), f.PublishedAt)
+	f.CreatedAt = cmp.Or(row.GetCreatedAt(), f.CreatedAt, int64(at.Time))
 	switch {
 	case !row.GetTrashed():
-		s.leaveTrash()
-	case !s.Trashed():
-		s.TrashedAt, s.PurgeAt, s.Remover = at.Time, eventlog.Time(row.GetPurgeAt()), row.GetRemover()
+		leaveTrash(f)
+	case f.TrashedAt == 0:
+		f.TrashedAt, f.PurgeAt, f.Remover = int64(at.Time), row.GetPurgeAt(), row.GetRemover()
 	case row.GetTakeOver():
-		s.Remover = storedpb.Remover_REMOVER_STAFF
+		f.Remover = storedpb.Remover_REMOVER_STAFF
 	}
 }

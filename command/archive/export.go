@@ -10,17 +10,15 @@ import (
 // Row returns the archive as a row, from which an import makes one that is no more public.
 func (a Archive) Row(counts Counts) *apiv1.ImportRow {
 	row := rowOfView(a.OwnerView(counts))
-	if a.Live.Exists() && a.Status() != apiv1.State_STATE_OPEN {
+	if a.Live().Exists() && a.Status() != apiv1.State_STATE_OPEN {
 		row.LiveContent = ContentView(a.LiveContent)
 	}
 	if a.Trashed() {
 		// Format 1 did not record who deleted an archive, and it may have been staff.
-		row.DeletedByStaff = new(a.Remover != storedpb.Remover_REMOVER_CREATOR)
+		row.DeletedByStaff = new(a.Remover() != storedpb.Remover_REMOVER_CREATOR)
 	}
-	restored := a.State
-	restored.leaveTrash()
-	unlocked := restored
-	unlocked.Locked = false
+	restored := a.With(leaveTrash)
+	unlocked := restored.With(unlock)
 	row.OtherStates = slices.Compact([]apiv1.State{a.Status(), restored.Status(), unlocked.Status()})[1:]
 	return row
 }

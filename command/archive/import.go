@@ -113,9 +113,9 @@ func (c Import) checkStanding(bad *fault.Fields) {
 
 func (c Import) decide(d *Decision) error {
 	switch {
-	case d.Exists() && d.MID != c.MID:
+	case d.Exists() && d.MID() != c.MID:
 		return ErrAIDTaken
-	case d.Exists() && !d.Pristine && (!c.Master || !d.Shared || d.Purged):
+	case d.Exists() && !d.Pristine() && (!c.Master || !d.Shared() || d.Purged()):
 		return ErrChangedHere
 	case c.Master:
 		c.followMaster(d)
@@ -139,7 +139,7 @@ func (c Import) followMaster(d *Decision) {
 		Channel:     c.Channel,
 		Progress:    c.masterProgress(d.given.Now),
 		Private:     c.private(),
-		Locked:      c.State == apiv1.State_STATE_LOCKED || d.Locked && c.State == apiv1.State_STATE_DELETED,
+		Locked:      c.State == apiv1.State_STATE_LOCKED || d.Locked() && c.State == apiv1.State_STATE_DELETED,
 		Trashed:     c.State == apiv1.State_STATE_DELETED,
 		CreatedAt:   int64(cmp.Or(c.CreatedAt, c.PublishedAt)),
 		PublishedAt: int64(c.PublishedAt),
@@ -150,7 +150,7 @@ func (c Import) followMaster(d *Decision) {
 	}
 	if row.GetProgress() == storedpb.Progress_PROGRESS_NONE && !c.private() {
 		// An old video must not look as if it came out on the day of the import.
-		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, c.PublishAt, c.CreatedAt))
+		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt(), c.PublishAt, c.CreatedAt))
 	}
 	if row.GetTrashed() {
 		// A row does not say who deleted it. Its creator may restore it if that leads to review, and not straight to viewers.
@@ -187,9 +187,10 @@ func (d *Decision) emitImported(row *storedpb.Imported, content *storedpb.Conten
 		d.emitWith(change, content, "")
 		return
 	}
-	after := Evolve(d.State, d.nextEntry(), change)
-	after.Version, after.ShownVersion, after.UpdatedAt = d.Version, d.ShownVersion, d.UpdatedAt
-	if after != d.State {
+	// Every event moves these three, so they do not count as a change.
+	after := Evolve(d.State, d.nextEntry(), change).facts
+	after.Version, after.ShownVersion, after.UpdatedAt = int64(d.Version()), int64(d.ShownVersion()), int64(d.UpdatedAt())
+	if !d.Equal(StateOf(after)) {
 		d.emit(change)
 	}
 }

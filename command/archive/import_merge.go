@@ -24,17 +24,17 @@ type merged struct {
 func (c Import) merge(d *Decision) error {
 	to := merged{
 		content:   c.contentOver(d),
-		publishAt: orStored(c, FieldPublishAt, c.PublishAt, d.PublishAt),
+		publishAt: orStored(c, FieldPublishAt, c.PublishAt, d.PublishAt()),
 		reasons:   Reasons{Lock: cmp.Or(c.Reasons.Lock, d.Reasons.Lock), Reject: cmp.Or(c.Reasons.Reject, d.Reasons.Reject)},
-		private:   c.private() || c.Visibility == apiv1.Visibility_VISIBILITY_UNSPECIFIED && d.Private,
+		private:   c.private() || c.Visibility == apiv1.Visibility_VISIBILITY_UNSPECIFIED && d.Private(),
 	}
-	if c.PublishAt == 0 && c.PublishedAt > d.given.Now && !d.Live.Exists() {
+	if c.PublishAt == 0 && c.PublishedAt > d.given.Now && !d.Live().Exists() {
 		to.publishAt = max(to.publishAt, c.PublishedAt) // Other platforms have one column for both times.
 	}
 	to.locked, to.trashed = c.closures(d.State)
 	switch {
 	case c.Reopen:
-	case d.Locked && !to.locked:
+	case d.Locked() && !to.locked:
 		return ErrLiftsLock
 	case d.inStaffsTrash() && !to.trashed:
 		return ErrUndoesRemoval
@@ -44,7 +44,7 @@ func (c Import) merge(d *Decision) error {
 		to.byStaff = *c.DeletedByStaff
 	} else {
 		// Nobody says who deleted it. A row must not let its creator restore it straight to viewers.
-		to.byStaff = to.live != nil && (!d.Trashed() || !d.Live.Exists())
+		to.byStaff = to.live != nil && (!d.Trashed() || !d.Live().Exists())
 	}
 	c.emitMerged(d, to)
 	return nil
@@ -119,17 +119,17 @@ func (c Import) says(states ...apiv1.State) bool {
 // A state is one word, so "deleted" does not deny a lock, nor "locked" staff's removal.
 func (c Import) closures(stored State) (locked, trashed bool) {
 	if c.State == apiv1.State_STATE_UNSPECIFIED {
-		return stored.Locked, stored.Trashed()
+		return stored.Locked(), stored.Trashed()
 	}
 	trashed = c.says(apiv1.State_STATE_DELETED)
-	locked = c.says(apiv1.State_STATE_LOCKED) || trashed && (stored.Locked || c.Reasons.Lock != "")
+	locked = c.says(apiv1.State_STATE_LOCKED) || trashed && (stored.Locked() || c.Reasons.Lock != "")
 	return locked, trashed || locked && stored.inStaffsTrash()
 }
 
 // inStaffsTrash reports whether only staff may restore the archive. Format 1 did not record who
 // deleted one. Of the archives that only imports have touched, a legacy database's may be staff's.
 func (s State) inStaffsTrash() bool {
-	return s.Trashed() && (s.Remover == storedpb.Remover_REMOVER_STAFF || s.Remover == storedpb.Remover_REMOVER_UNSPECIFIED && s.Shared)
+	return s.Trashed() && (s.Remover() == storedpb.Remover_REMOVER_STAFF || s.Remover() == storedpb.Remover_REMOVER_UNSPECIFIED && s.Shared())
 }
 
 // revisions returns what is to be approved, and how far the merged content has come.
@@ -137,9 +137,9 @@ func (c Import) revisions(d *Decision, to merged) (live *storedpb.Content, progr
 	unchanged := d.Exists() && sameContent(d.Content, to.content)
 	notOpen := func(state apiv1.State) bool { return state != apiv1.State_STATE_OPEN }
 	switch {
-	case c.State == apiv1.State_STATE_UNSPECIFIED && d.Pending.Exists() && d.Progress != storedpb.Progress_PROGRESS_SCHEDULED:
-		return d.LiveContent, d.Progress
-	case c.State == apiv1.State_STATE_UNSPECIFIED && (d.Locked || d.Trashed()) && !unchanged:
+	case c.State == apiv1.State_STATE_UNSPECIFIED && d.Pending().Exists() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED:
+		return d.LiveContent, d.Progress()
+	case c.State == apiv1.State_STATE_UNSPECIFIED && (d.Locked() || d.Trashed()) && !unchanged:
 		return d.LiveContent, storedpb.Progress_PROGRESS_IN_REVIEW
 	case c.State == apiv1.State_STATE_UNSPECIFIED, c.State == apiv1.State_STATE_OPEN && !slices.ContainsFunc(c.OtherStates, notOpen):
 		return to.approved(d)
@@ -149,13 +149,13 @@ func (c Import) revisions(d *Decision, to merged) (live *storedpb.Content, progr
 	switch {
 	case c.says(apiv1.State_STATE_REJECTED, apiv1.State_STATE_FAILED), c.closed() && c.Reasons.Reject != "":
 		return live, storedpb.Progress_PROGRESS_REJECTED
-	case c.says(apiv1.State_STATE_SCHEDULED) && d.Progress == storedpb.Progress_PROGRESS_SCHEDULED && unchanged && to.publishAt == d.PublishAt:
+	case c.says(apiv1.State_STATE_SCHEDULED) && d.Progress() == storedpb.Progress_PROGRESS_SCHEDULED && unchanged && to.publishAt == d.PublishAt():
 		return live, storedpb.Progress_PROGRESS_SCHEDULED // The row approves nothing, but repeats what is stored.
 	case c.says(apiv1.State_STATE_IN_REVIEW, apiv1.State_STATE_PROCESSING, apiv1.State_STATE_SCHEDULED):
 		return live, storedpb.Progress_PROGRESS_IN_REVIEW
 	case live != nil && sameContent(live, to.content):
 		return live, storedpb.Progress_PROGRESS_NONE
-	case d.Progress == storedpb.Progress_PROGRESS_REJECTED: // A lock or the trash does not undo a verdict.
+	case d.Progress() == storedpb.Progress_PROGRESS_REJECTED: // A lock or the trash does not undo a verdict.
 		return live, storedpb.Progress_PROGRESS_REJECTED
 	default:
 		return live, storedpb.Progress_PROGRESS_IN_REVIEW
@@ -167,9 +167,9 @@ func (to merged) approved(d *Decision) (live *storedpb.Content, progress storedp
 	switch {
 	case to.publishAt <= d.given.Now:
 		return to.content, storedpb.Progress_PROGRESS_NONE
-	case to.publishAt != d.PublishAt:
+	case to.publishAt != d.PublishAt():
 		return nil, storedpb.Progress_PROGRESS_SCHEDULED
-	case d.Live.Exists() && sameContent(d.LiveContent, to.content): // The stored schedule was that of an edit, which the row drops.
+	case d.Live().Exists() && sameContent(d.LiveContent, to.content): // The stored schedule was that of an edit, which the row drops.
 		return to.content, storedpb.Progress_PROGRESS_NONE
 	default:
 		return d.LiveContent, storedpb.Progress_PROGRESS_SCHEDULED
@@ -198,19 +198,19 @@ func sameContent(a, b *storedpb.Content) bool { return len(Diff(a, b)) == 0 }
 // The first already has the archive private, locked or in the trash, so viewers see nothing in between.
 func (c Import) emitMerged(d *Decision, to merged) {
 	pendingBesideLive := to.live != nil && to.progress != storedpb.Progress_PROGRESS_NONE
-	if pendingBesideLive && (!d.Live.Exists() || !sameContent(d.LiveContent, to.live)) {
+	if pendingBesideLive && (!d.Live().Exists() || !sameContent(d.LiveContent, to.live)) {
 		d.emitImported(c.event(d, to), to.live)
 	}
 	row := c.event(d, to)
 	row.Progress, row.PublishAt, row.KeepLive = to.progress, int64(to.publishAt), pendingBesideLive
 	d.emitImported(row, to.content)
 
-	if d.Locked && to.reasons.Lock != d.Reasons.Lock {
+	if d.Locked() && to.reasons.Lock != d.Reasons.Lock {
 		row := c.event(d, to)
 		row.KeepRevisions, row.ExplainsLock = true, true
 		d.emitWith(&storedpb.Event_Imported{Imported: row}, nil, to.reasons.Lock)
 	}
-	if d.Progress == storedpb.Progress_PROGRESS_REJECTED && to.reasons.Reject != d.Reasons.Reject {
+	if d.Progress() == storedpb.Progress_PROGRESS_REJECTED && to.reasons.Reject != d.Reasons.Reject {
 		row := c.event(d, to)
 		row.KeepRevisions, row.ExplainsRejection = true, true
 		d.emitWith(&storedpb.Event_Imported{Imported: row}, nil, to.reasons.Reject)
@@ -221,13 +221,13 @@ func (c Import) emitMerged(d *Decision, to merged) {
 func (c Import) event(d *Decision, to merged) *storedpb.Imported {
 	row := &storedpb.Imported{
 		Mid:         int64(c.MID),
-		Channel:     orStored(c, FieldChannel, c.Channel, d.Channel),
+		Channel:     orStored(c, FieldChannel, c.Channel, d.Channel()),
 		Private:     to.private,
 		Locked:      to.locked,
 		Trashed:     to.trashed,
-		CreatedAt:   int64(cmp.Or(c.CreatedAt, d.CreatedAt, c.PublishedAt)),
+		CreatedAt:   int64(cmp.Or(c.CreatedAt, d.CreatedAt(), c.PublishedAt)),
 		PublishedAt: int64(c.PublishedAt),
-		Shared:      d.Shared || d.given.Sharing && !d.Exists(),
+		Shared:      d.Shared() || d.given.Sharing && !d.Exists(),
 	}
 	if to.live != nil && !to.private && !to.locked && !to.trashed {
 		// An old video must not look as if it came out on the day of the import.
@@ -235,7 +235,7 @@ func (c Import) event(d *Decision, to merged) *storedpb.Imported {
 		if to.progress == storedpb.Progress_PROGRESS_NONE {
 			scheduled = to.publishAt
 		}
-		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt, scheduled, c.CreatedAt))
+		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt(), scheduled, c.CreatedAt))
 	}
 	if to.trashed {
 		row.PurgeAt, row.Remover = int64(d.given.purgeAt()), storedpb.Remover_REMOVER_CREATOR

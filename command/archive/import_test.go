@@ -33,7 +33,7 @@ func TestItsOwnScheduleDoesNotCutAnArchiveOffFromImports(t *testing.T) {
 		same(t, "refusal", reasonOf(err), "")
 		same(t, "events", types, step.want)
 	}
-	same(t, "published at", l.PublishedAt, 61)
+	same(t, "published at", l.PublishedAt(), 61)
 
 	l = given(t, scheduledRow("one"), schedule(0))
 	_, err := l.when(scheduledRow("two"))
@@ -45,7 +45,7 @@ func TestARowWhoseScheduleHasPassedCameOutThen(t *testing.T) {
 	l.now = 60
 	_, err := l.when(scheduledRow("one"))
 	same(t, "refusal", reasonOf(err), "")
-	same(t, "published at", l.PublishedAt, 50)
+	same(t, "published at", l.PublishedAt(), 50)
 }
 
 // fullRow gives every field.
@@ -98,9 +98,9 @@ func TestARowClearsOnlyWhatItNames(t *testing.T) {
 	row := titleOnly("one")
 	row.Clear, row.PublishedAt = []archive.Field{archive.FieldDescription, archive.FieldTags, archive.FieldChannel}, 9
 	l := given(t, fullRow(open), row)
-	same(t, "what is cleared", fmt.Sprint(l.Content.GetDescription(), l.Content.GetTags(), l.Channel), "[]")
+	same(t, "what is cleared", fmt.Sprint(l.Content.GetDescription(), l.Content.GetTags(), l.Channel()), "[]")
 	same(t, "source", l.Content.GetSource(), "there")
-	same(t, "created at", l.CreatedAt, 3)
+	same(t, "created at", l.CreatedAt(), 3)
 }
 
 func TestPartsKeepWhatARowLeavesOut(t *testing.T) {
@@ -163,8 +163,8 @@ func TestAnOpenRowKeepsAStoredSchedule(t *testing.T) {
 func TestAnAlteredExportApprovesNothing(t *testing.T) {
 	restated, cut := exportedRow(apiv1.State_STATE_REJECTED), exportedRow(deleted)
 	cut.OtherStates = nil
-	same(t, "approved with another state", given(t, restated).Live.Exists(), false)
-	same(t, "approved without the other states", given(t, cut).Live.Exists(), false)
+	same(t, "approved with another state", given(t, restated).Live().Exists(), false)
+	same(t, "approved without the other states", given(t, cut).Live().Exists(), false)
 }
 
 func TestARowThatIsPublishedInTheFutureWaitsUntilThen(t *testing.T) {

@@ -39,7 +39,7 @@ func decodeSnapshot(aid idgen.AID, snapshot eventlog.Snapshot) (*Archive, error)
 
 // Snapshot implements decider.State.
 func (a *Archive) Snapshot() decider.Snapshot {
-	return decider.Snapshot{State: a.Facts(), Run: a.Run, Refs: a.Texts(), Due: a.Due(), Owner: a.MID}
+	return decider.Snapshot{State: a.Facts(), Run: a.Run, Refs: a.Texts(), Due: a.Due(), Owner: a.MID()}
 }
 
 // LoadTexts implements decider.State.
@@ -52,7 +52,7 @@ func (a *Archive) LoadTexts(texts eventlog.Texts) error {
 }
 
 // Erased implements decider.State.
-func (a *Archive) Erased() bool { return a.Purged }
+func (a *Archive) Erased() bool { return a.Purged() }
 
 // Replay implements decider.State. An archive's changes and its steps do not depend on each other.
 func (a *Archive) Replay(entry eventlog.Entry) error {
@@ -67,9 +67,11 @@ func (a *Archive) Replay(entry eventlog.Entry) error {
 	if err != nil {
 		return err
 	}
-	a.State = Evolve(a.State, entry, event.GetChange())
-	if a.State != StateOf(event.GetAfter()) {
-		return &decider.MismatchError{Position: entry.Position, Fields: diff.Fields(a.Facts(), event.GetAfter())}
+	evolved := Evolve(a.State, entry, event.GetChange())
+	// The recorded facts include those that only a newer program can work out.
+	a.State = StateOf(event.GetAfter())
+	if fields := diff.Fields(evolved.Facts(), a.Facts()); len(fields) > 0 && event.Understood() {
+		return &decider.MismatchError{Position: entry.Position, Fields: fields}
 	}
 	return nil
 }

@@ -6,41 +6,24 @@ import (
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
-	"github.com/gaojian/gaojian/idgen"
 )
-
-// Failure is a task that has failed the pending revision. The zero value is none.
-type Failure struct {
-	Step    string
-	CID     idgen.CID // zero for a step on the whole archive
-	Message eventlog.Position
-}
-
-func failureOf(f *storedpb.Failure) Failure {
-	return Failure{Step: f.GetStep(), CID: idgen.CID(f.GetCid()), Message: eventlog.Position(f.GetMessage())}
-}
-
-func (f Failure) stored() *storedpb.Failure {
-	if f == (Failure{}) {
-		return nil
-	}
-	return &storedpb.Failure{Step: f.Step, Cid: int64(f.CID), Message: int64(f.Message)}
-}
 
 // Due returns when the archive or its run next needs a Wake, or zero for never.
 func (a Archive) Due() eventlog.Time { return eventlog.Earliest(a.State.Due(), flow.Due(a.Run)) }
 
 // halted reports whether work on the pending revision would be wasted.
-func (s State) halted() bool { return s.Trashed() || s.Progress == storedpb.Progress_PROGRESS_REJECTED }
+func (s State) halted() bool {
+	return s.Trashed() || s.Progress() == storedpb.Progress_PROGRESS_REJECTED
+}
 
 // Queues returns where workers, reviewers and staff should find the archive.
 func (a Archive) Queues() []eventlog.Queue {
-	inReview := a.Progress == storedpb.Progress_PROGRESS_IN_REVIEW
+	inReview := a.Progress() == storedpb.Progress_PROGRESS_IN_REVIEW
 	switch {
 	case a.halted():
 		return nil
 	case a.Run == nil && inReview:
-		return []eventlog.Queue{{Step: flow.Review, Status: flow.InQueue(flow.Waiting), Since: a.RevisedAt, Tasks: 1}}
+		return []eventlog.Queue{{Step: flow.Review, Status: flow.InQueue(flow.Waiting), Since: eventlog.Time(a.facts.GetRevisedAt()), Tasks: 1}}
 	default:
 		return slices.DeleteFunc(flow.Queues(a.Run), func(q eventlog.Queue) bool { return q.Step == flow.Review && !inReview })
 	}
@@ -49,9 +32,9 @@ func (a Archive) Queues() []eventlog.Queue {
 // plan returns the start of production for content that is about to become the
 // pending revision, or nil under the default flow. An archive in flight keeps its flow.
 func (d *Decision) plan(channel string, content *storedpb.Content) *storedpb.StepEvent {
-	revision := flow.Revision{Number: d.LastRevision + 1, Content: content, Trace: d.given.Trace, Live: d.LiveContent}
+	revision := flow.Revision{Number: d.facts.GetLastRevision() + 1, Content: content, Trace: d.given.Trace, Live: d.LiveContent}
 	chosen := d.given.Flows.Choose(channel, content.GetCategoryId())
-	if d.Run != nil || d.Pending.Exists() && !d.Imported { // An imported revision began on no flow.
+	if d.Run != nil || d.Pending().Exists() && !d.facts.GetImported() { // An imported revision began on no flow.
 		chosen, revision.Replaced, revision.Run = d.Run.GetFlow(), d.Content, d.Run
 	}
 	if chosen == nil {
@@ -77,7 +60,7 @@ func (d *Decision) produce(event *storedpb.StepEvent, message string) {
 	if d.Run = flow.Evolve(d.Run, entry, event); d.Run != nil {
 		about = d.Run
 	}
-	event.Mid, event.Revision, event.Flow = int64(d.MID), about.GetRevision(), about.GetFlow().GetName()
+	event.Mid, event.Revision, event.Flow = int64(d.MID()), about.GetRevision(), about.GetFlow().GetName()
 	d.Steps = append(d.Steps, Step{Entry: entry, Production: event, Reason: message})
 }
 
@@ -87,27 +70,33 @@ func (d *Decision) settle() {
 	if d.Run == nil {
 		return
 	}
-	if d.Pending.Exists() {
+	if d.Pending().Exists() {
 		d.produce(flow.Advance(d.Run, d.given.Now), "")
-		progress, failure := standing(d.Run)
-		if d.Progress != storedpb.Progress_PROGRESS_REJECTED && (progress != d.Progress || failure != d.Failure) {
-			d.emit(&storedpb.Event_Progressed{Progressed: &storedpb.Progressed{Progress: progress, Failure: failure.stored()}})
+		progress, failure := progressOf(d.Run)
+		if d.Progress() != storedpb.Progress_PROGRESS_REJECTED && (progress != d.Progress() || !sameFailure(failure, d.facts.GetFailure())) {
+			d.emit(&storedpb.Event_Progressed{Progressed: &storedpb.Progressed{Progress: progress, Failure: failure}})
 		}
 	}
-	if !d.Pending.Exists() {
+	if !d.Pending().Exists() {
 		d.produce(flow.End(d.Run), "")
 	}
 }
 
-func standing(run *storedpb.Run) (storedpb.Progress, Failure) {
+// progressOf returns how far a run has come, and the task that has failed it, if any.
+func progressOf(run *storedpb.Run) (storedpb.Progress, *storedpb.Failure) {
 	switch failed := flow.FirstFailed(run); {
 	case failed != nil:
-		return storedpb.Progress_PROGRESS_FAILED, Failure{Step: failed.GetStep(), CID: idgen.CID(failed.GetCid()), Message: eventlog.Position(failed.GetMessage())}
+		return storedpb.Progress_PROGRESS_FAILED, &storedpb.Failure{Step: failed.GetStep(), Cid: failed.GetCid(), Message: failed.GetMessage()}
 	case flow.Finished(run):
-		return storedpb.Progress_PROGRESS_SCHEDULED, Failure{}
+		return storedpb.Progress_PROGRESS_SCHEDULED, nil
 	case flow.ReviewOf(run).GetStatus() == flow.Waiting:
-		return storedpb.Progress_PROGRESS_IN_REVIEW, Failure{}
+		return storedpb.Progress_PROGRESS_IN_REVIEW, nil
 	default:
-		return storedpb.Progress_PROGRESS_PROCESSING, Failure{}
+		return storedpb.Progress_PROGRESS_PROCESSING, nil
 	}
+}
+
+// sameFailure reports whether two failures are of one attempt at one task. Either may be nil.
+func sameFailure(a, b *storedpb.Failure) bool {
+	return a.GetStep() == b.GetStep() && a.GetCid() == b.GetCid() && a.GetMessage() == b.GetMessage()
 }

@@ -110,7 +110,7 @@ func TestAnArchiveOpensOnceEveryPartHasPassed(t *testing.T) {
 	same(l.t, "shown early", l.Shown(), 0)
 	l.must(completed(last))
 	l.stands("open")
-	same(t, "published", l.PublishedAt, l.now)
+	same(t, "published", l.PublishedAt(), l.now)
 	l.refuses(completed(last), "LEASE_ENDED")
 }
 
@@ -134,7 +134,10 @@ func TestLeasesTimeoutsAndBackoff(t *testing.T) {
 	l.after(20 * time.Second)
 	l.must(archive.Answer{Lease: l.claim("encode"), Outcome: archive.FailedThisTime, Message: "bad"})
 	l.stands("failed e:failed t:blocked r:waiting s:blocked")
-	same(t, "failure", l.Failure, archive.Failure{Step: "encode", CID: 101, Message: l.written - 1})
+	failure := l.Facts().GetFailure()
+	same(t, "the failed step", failure.GetStep(), "encode")
+	same(t, "the failed part", failure.GetCid(), 101)
+	same(t, "the failure's reason", l.FailureReason(), l.written-1)
 
 	l.must(archive.Retry{})
 	l.stands("in_review e:waiting t:blocked r:waiting s:blocked")
@@ -189,11 +192,11 @@ func TestRandomProductions(t *testing.T) {
 		for range 120 {
 			lease := leases[max(len(leases)-1-random.IntN(3), 0)]
 			claim := archive.Claim{Step: []string{"encode", "thumb", "ship"}[random.IntN(3)], Tasks: 2}
-			commands := []archive.Command{claim, claim, completed(lease), completed(lease), approve(l.Pending.Number), archive.Wake{}}
+			commands := []archive.Command{claim, claim, completed(lease), completed(lease), approve(l.Pending().Number), archive.Wake{}}
 			if random.IntN(5) == 0 {
 				l.now = l.now.Add(20 * time.Second)
 				commands = []archive.Command{
-					retitle(fmt.Sprint(random.IntN(3))), reject(l.Pending.Number),
+					retitle(fmt.Sprint(random.IntN(3))), reject(l.Pending().Number),
 					archive.Discard{},
 					archive.Retry{},
 					archive.Delete{},
@@ -217,15 +220,15 @@ func TestRandomProductions(t *testing.T) {
 				approved[review.Revision] = true
 			}
 			for _, part := range l.LiveContent.GetParts() {
-				if !encoded[part.GetFilename()] || !approved[l.Live.Number] {
-					t.Fatalf("%T opened revision %d early", cmd, l.Live.Number)
+				if !encoded[part.GetFilename()] || !approved[l.Live().Number] {
+					t.Fatalf("%T opened revision %d early", cmd, l.Live().Number)
 				}
 			}
 			if archive.TabOf(l.Status()) == apiv1.Tab_TAB_IN_PROGRESS && len(l.Queues()) == 0 {
 				t.Fatalf("after %T nobody can find %v", cmd, l.Run)
 			}
 		}
-		if l.Live.Exists() {
+		if l.Live().Exists() {
 			opened++
 		}
 		l.replays()
@@ -283,7 +286,7 @@ func TestTheDefaultFlowHasATimeline(t *testing.T) {
 func TestAnImportedVideoKeepsItsAge(t *testing.T) {
 	row := imported("old", apiv1.State_STATE_OPEN)
 	row.CreatedAt = eventlog.TimeOf(time.Date(2021, 1, 1, 0, 0, 0, 0, time.UTC))
-	same(t, "published", given(t, row).PublishedAt, row.CreatedAt)
+	same(t, "published", given(t, row).PublishedAt(), row.CreatedAt)
 	row.Visibility = apiv1.Visibility_VISIBILITY_PRIVATE
-	same(t, "published while private", given(t, row).PublishedAt, 0)
+	same(t, "published while private", given(t, row).PublishedAt(), 0)
 }

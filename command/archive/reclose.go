@@ -27,13 +27,13 @@ var ErrVersionMoved = fault.New(fault.Conflict, "VERSION_MOVED", "the archive ha
 func (c Reclose) Validate() error { return validateReason(c.LockReason) }
 
 func (c Reclose) decide(d *Decision) error {
-	if d.Version != c.Version {
+	if d.Version() != c.Version {
 		return ErrVersionMoved
 	}
-	if c.Private && !d.Private {
+	if c.Private && !d.Private() {
 		d.emit(&storedpb.Event_VisibilityChanged{VisibilityChanged: &storedpb.VisibilityChanged{Private: true}})
 	}
-	if c.PublishAt > d.PublishAt && d.Pending.Exists() {
+	if c.PublishAt > d.PublishAt() && d.Pending().Exists() {
 		d.emit(&storedpb.Event_Rescheduled{Rescheduled: &storedpb.Rescheduled{PublishAt: int64(c.PublishAt)}})
 	}
 	if c.Lock {

@@ -40,8 +40,8 @@ func (c Review) decide(d *Decision) error {
 	switch {
 	case task.GetStatus() == flow.Blocked:
 		return fault.New(fault.Precondition, "NOT_READY_FOR_REVIEW", "the steps before the review of revision %d are not done; its timeline shows them", c.Revision)
-	case d.Progress != storedpb.Progress_PROGRESS_IN_REVIEW && task.GetStatus() != flow.Waiting:
-		if rejected := d.Progress == storedpb.Progress_PROGRESS_REJECTED; rejected != reject {
+	case d.Progress() != storedpb.Progress_PROGRESS_IN_REVIEW && task.GetStatus() != flow.Waiting:
+		if rejected := d.Progress() == storedpb.Progress_PROGRESS_REJECTED; rejected != reject {
 			return fault.New(fault.Conflict, "ALREADY_REVIEWED",
 				"revision %d already has the opposite verdict; an approved archive can be locked, and a rejected one edited", c.Revision)
 		}
@@ -62,7 +62,7 @@ type Lock struct{ Reason string }
 func (c Lock) Validate() error { return validateReason(c.Reason) }
 
 func (c Lock) decide(d *Decision) error {
-	if !d.Locked || c.Reason != "" && c.Reason != d.Reasons.Lock {
+	if !d.Locked() || c.Reason != "" && c.Reason != d.Reasons.Lock {
 		d.emitWith(&storedpb.Event_Locked{Locked: &storedpb.Locked{Explained: c.Reason != ""}}, nil, c.Reason)
 	}
 	return nil
@@ -75,7 +75,7 @@ type Unlock struct{ Reason string }
 func (c Unlock) Validate() error { return validateReason(c.Reason) }
 
 func (c Unlock) decide(d *Decision) error {
-	if d.Locked {
+	if d.Locked() {
 		d.emitWith(&storedpb.Event_Unlocked{Unlocked: &storedpb.Unlocked{}}, nil, c.Reason)
 	}
 	return nil

@@ -30,8 +30,8 @@ func (d *Decision) trash(remover storedpb.Remover, purgeAt eventlog.Time) {
 	switch {
 	case !d.Trashed():
 		d.emit(&storedpb.Event_Deleted{Deleted: &storedpb.Deleted{PurgeAt: int64(purgeAt), Remover: remover}})
-	case remover == storedpb.Remover_REMOVER_STAFF && d.Remover != remover:
-		d.emit(&storedpb.Event_Deleted{Deleted: &storedpb.Deleted{PurgeAt: int64(d.PurgeAt), Remover: remover}})
+	case remover == storedpb.Remover_REMOVER_STAFF && d.Remover() != remover:
+		d.emit(&storedpb.Event_Deleted{Deleted: &storedpb.Deleted{PurgeAt: int64(d.PurgeAt()), Remover: remover}})
 	}
 }
 
@@ -55,7 +55,7 @@ func (c Restore) decide(d *Decision) error {
 		return nil
 	}
 	if d.given.ByCreator {
-		switch cmp.Or(d.Remover, c.Remover) {
+		switch cmp.Or(d.Remover(), c.Remover) {
 		case storedpb.Remover_REMOVER_CREATOR:
 		case storedpb.Remover_REMOVER_UNSPECIFIED:
 			return ErrRemoverUnknown
@@ -79,7 +79,7 @@ func (Purge) decide(d *Decision) error {
 	switch {
 	case !d.Trashed():
 		return fault.New(fault.Precondition, "NOT_IN_TRASH", "only an archive in the trash can be purged; delete it first")
-	case d.Locked:
+	case d.Locked():
 		return fault.New(fault.Precondition, "ARCHIVE_LOCKED", "a locked archive cannot be purged until staff unlock it")
 	}
 	d.purge()

@@ -3,6 +3,7 @@ package archive
 import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // OwnerView returns the archive as its creator and staff see it.
@@ -11,12 +12,12 @@ func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 	view := &apiv1.Archive{
 		Aid:          int64(a.AID),
 		Bvid:         a.AID.BVID(),
-		Mid:          int64(a.MID),
-		Channel:      a.Channel,
+		Mid:          int64(a.MID()),
+		Channel:      a.Channel(),
 		State:        a.Status(),
-		Version:      int64(a.Version),
+		Version:      int64(a.Version()),
 		Revision:     a.Working().Number,
-		LiveRevision: a.Live.Number,
+		LiveRevision: a.Live().Number,
 		Title:        c.GetTitle(),
 		Description:  c.GetDescription(),
 		Tags:         c.GetTags(),
@@ -26,22 +27,22 @@ func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 		Source:       c.GetSource(),
 		Parts:        partsView(c),
 		Visibility:   apiv1.Visibility_VISIBILITY_PUBLIC,
-		PublishAt:    a.PublishAt.Proto(),
+		PublishAt:    a.PublishAt().Proto(),
 		Counts:       CountsView(counts),
-		CreatedAt:    a.CreatedAt.Proto(),
-		UpdatedAt:    a.UpdatedAt.Proto(),
-		PublishedAt:  a.PublishedAt.Proto(),
-		DeletedAt:    a.TrashedAt.Proto(),
-		PurgeAt:      a.PurgeAt.Proto(),
+		CreatedAt:    a.CreatedAt().Proto(),
+		UpdatedAt:    a.UpdatedAt().Proto(),
+		PublishedAt:  a.PublishedAt().Proto(),
+		DeletedAt:    eventlog.Time(a.facts.GetTrashedAt()).Proto(),
+		PurgeAt:      a.PurgeAt().Proto(),
 		RejectReason: a.Reasons.Reject,
 		LockReason:   a.Reasons.Lock,
 
-		DeletedByStaff: a.Remover == storedpb.Remover_REMOVER_STAFF,
+		DeletedByStaff: a.Remover() == storedpb.Remover_REMOVER_STAFF,
 	}
-	if f := a.Failure; f != (Failure{}) {
-		view.Failure = &apiv1.Failure{Step: f.Step, Cid: int64(f.CID), Reason: a.Reasons.Failure}
+	if f := a.facts.GetFailure(); f != nil {
+		view.Failure = &apiv1.Failure{Step: f.GetStep(), Cid: f.GetCid(), Reason: a.Reasons.Failure}
 	}
-	if a.Private {
+	if a.Private() {
 		view.Visibility = apiv1.Visibility_VISIBILITY_PRIVATE
 	}
 	return view
@@ -72,8 +73,8 @@ func (a Archive) PublicView() *apiv1.PublicArchive {
 	view := &apiv1.PublicArchive{
 		Aid:         int64(a.AID),
 		Bvid:        a.AID.BVID(),
-		Mid:         int64(a.MID),
-		Version:     int64(a.ShownVersion),
+		Mid:         int64(a.MID()),
+		Version:     int64(a.ShownVersion()),
 		Title:       c.GetTitle(),
 		Description: c.GetDescription(),
 		Tags:        c.GetTags(),
@@ -81,7 +82,7 @@ func (a Archive) PublicView() *apiv1.PublicArchive {
 		CoverUrl:    c.GetCoverUrl(),
 		Copyright:   apiv1.Copyright(c.GetCopyright()),
 		Source:      c.GetSource(),
-		PublishedAt: a.PublishedAt.Proto(),
+		PublishedAt: a.PublishedAt().Proto(),
 		Parts:       make([]*apiv1.PublicPart, len(c.GetParts())),
 	}
 	for i, p := range c.GetParts() {

@@ -33,7 +33,8 @@ func Plan(flow *storedpb.Flow, r Revision, now eventlog.Time) *storedpb.StepEven
 		earlier[keyOf(task)] = task
 	}
 
-	run := &storedpb.Run{Flow: flow, Revision: r.Number, Trace: string(r.Trace)}
+	run := storedpb.ShallowClone(r.Run)
+	run.Flow, run.Revision, run.Trace, run.Tasks = flow, r.Number, string(r.Trace), nil
 	var unfinished marks
 	for _, step := range flow.GetSteps() {
 		for _, task := range tasksOf(step, r.Content) {

@@ -64,7 +64,9 @@ func Evolve(run *storedpb.Run, at eventlog.Entry, event *storedpb.StepEvent) *st
 		}
 		tasks[i], changed = task, changed[1:]
 	}
-	return &storedpb.Run{Flow: run.GetFlow(), Revision: run.GetRevision(), Trace: run.GetTrace(), Tasks: tasks}
+	next := storedpb.ShallowClone(run)
+	next.Tasks = tasks
+	return next
 }
 
 type key struct {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
@@ -40,7 +41,14 @@ func StepEventOf(e eventlog.Entry) (*StepEvent, error) {
 type Change = isEvent_Change
 
 // Type returns the name of the event's change, such as "edit_discarded".
-func (x *Event) Type() string {
+func (x *Event) Type() string { return string(x.changeField().Name()) }
+
+// Understood reports whether this program knows every field of the event and of its change, and so can tell what follows from it.
+func (x *Event) Understood() bool {
+	return !HasUnknown(x) && !HasUnknown(x.ProtoReflect().Get(x.changeField()).Message().Interface())
+}
+
+func (x *Event) changeField() protoreflect.FieldDescriptor {
 	message := x.ProtoReflect()
-	return string(message.WhichOneof(message.Descriptor().Oneofs().ByName("change")).Name())
+	return message.WhichOneof(message.Descriptor().Oneofs().ByName("change"))
 }

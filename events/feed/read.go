@@ -185,7 +185,7 @@ func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c to
 		if err != nil {
 			return Event{}, err
 		}
-		if now, err := archive.DecodeState(record.State); err != nil || !now.Purged {
+		if now, err := archive.DecodeState(record.State); err != nil || !now.Purged() {
 			return Event{}, fmt.Errorf("shard %d lacks a text of its entry at position %d", shard.Number(), c.Position)
 		}
 	}

@@ -88,7 +88,7 @@ func withdrawn(ctx context.Context, topic topicv1.Topic, shard *dbproxy.Shard, p
 	}
 	return slices.DeleteFunc(parked, func(p broker.Parked) bool {
 		state, exists := states[p.AID]
-		gone := state.Purged || exists && !topic.HasHistory() && state.Shown() == 0
+		gone := state.Purged() || exists && !topic.HasHistory() && state.Shown() == 0
 		// These two hold no text, and the group has yet to act on them.
 		return !gone || p.Type == topicv1.TypeClosed || p.Type == topicv1.TypePurged
 	}), nil

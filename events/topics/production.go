@@ -24,7 +24,7 @@ func (c Change) production(texts eventlog.Texts) (kind topicv1.Type, _ proto.Mes
 		State: topicv1.State(v.GetState()), Revision: v.GetRevision(), LiveRevision: v.GetLiveRevision(),
 		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
 		CoverUrl: v.GetCoverUrl(), Copyright: topicv1.Copyright(v.GetCopyright()), Source: v.GetSource(),
-		Private: a.Private, PublishAt: v.GetPublishAt(), CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(),
+		Private: a.Private(), PublishAt: v.GetPublishAt(), CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(),
 		RejectReason: v.GetRejectReason(), LockReason: v.GetLockReason(),
 		FailedStep: v.GetFailure().GetStep(), FailureReason: v.GetFailure().GetReason(),
 		Cause: causeOf(c.event), Actor: string(c.Actor), ChangedFields: archive.ChangedFields(c.event), Purged: purged,

@@ -21,7 +21,7 @@ func (c Change) public(texts eventlog.Texts) (topicv1.Type, proto.Message, error
 	}
 	if purged || c.after.Shown() == 0 {
 		return topicv1.TypeClosed, &topicv1.ClosedArchive{
-			Aid: int64(c.AID), Bvid: c.AID.BVID(), Mid: int64(c.after.MID), Version: int64(c.Version), Cause: cause,
+			Aid: int64(c.AID), Bvid: c.AID.BVID(), Mid: int64(c.after.MID()), Version: int64(c.Version), Cause: cause,
 		}, nil
 	}
 
@@ -52,9 +52,9 @@ func shownOf(content *storedpb.Content) *storedpb.Content {
 
 // Snapshot returns the event that stands for an open archive in a snapshot.
 func Snapshot(shard idgen.Shard, a archive.Archive) topicv1.Event {
-	id := fmt.Sprintf("snapshot-%d-%d", a.AID, a.ShownVersion)
+	id := fmt.Sprintf("snapshot-%d-%d", a.AID, a.ShownVersion())
 	// The time of its last change would tell of unapproved edits.
-	event := newEvent(topicv1.PublicTopic, topicv1.TypeOpened, id, shard, a.PublishedAt, publicArchive(a, topicv1.Cause_CAUSE_SNAPSHOT))
+	event := newEvent(topicv1.PublicTopic, topicv1.TypeOpened, id, shard, a.PublishedAt(), publicArchive(a, topicv1.Cause_CAUSE_SNAPSHOT))
 	event.Subject = a.AID.String()
 	return event
 }

@@ -64,7 +64,7 @@ func (c Change) On(topic topicv1.Topic) bool {
 			c.step.GetChange() != storedpb.StepChange_STEP_CHANGE_EXTENDED && c.step.GetChange() != storedpb.StepChange_STEP_CHANGE_ENDED
 	}
 	// A purge is news to everyone who may hold a copy.
-	return topic == topicv1.ProductionTopic || c.after.ShownVersion == c.Version || c.Purges() && c.after.ShownVersion != 0
+	return topic == topicv1.ProductionTopic || c.after.ShownVersion() == c.Version || c.Purges() && c.after.ShownVersion() != 0
 }
 
 // Purges reports whether the change erases its archive.
@@ -134,10 +134,10 @@ func IsFormat1Counted(id string) bool { return id != "" && unicode.IsDigit(rune(
 // The time of the totals' last change may be unknown.
 func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals archive.Counts, totalsVersion int64, changed eventlog.Time) topicv1.Event {
 	c := archive.CountsView(totals)
-	id := fmt.Sprintf("counts-%d-%d-%d", aid, s.ShownVersion, totalsVersion)
+	id := fmt.Sprintf("counts-%d-%d-%d", aid, s.ShownVersion(), totalsVersion)
 	// Either time changes only together with one of the id's versions.
-	event := newEvent(topicv1.CountsTopic, topicv1.TypeCounted, id, shard, cmp.Or(changed, s.PublishedAt), &topicv1.Counts{
-		Aid: int64(aid), Bvid: aid.BVID(), Mid: int64(s.MID), Version: int64(s.ShownVersion), TotalsVersion: totalsVersion,
+	event := newEvent(topicv1.CountsTopic, topicv1.TypeCounted, id, shard, cmp.Or(changed, s.PublishedAt()), &topicv1.Counts{
+		Aid: int64(aid), Bvid: aid.BVID(), Mid: int64(s.MID()), Version: int64(s.ShownVersion()), TotalsVersion: totalsVersion,
 		View: c.GetView(), Like: c.GetLike(), Coin: c.GetCoin(), Favorite: c.GetFavorite(),
 		Share: c.GetShare(), Reply: c.GetReply(), Danmaku: c.GetDanmaku(),
 	})
@@ -148,9 +148,9 @@ func Counted(shard idgen.Shard, aid idgen.AID, s archive.State, totals archive.C
 // Superseded reports whether an event's topic has said something later of its archive, which is now in a state.
 // A step change tells of only some tasks, so nothing but a purge supersedes it.
 func Superseded(event topicv1.Event, now archive.State) bool {
-	public := int64(now.ShownVersion)
-	if now.Purged {
-		public = int64(now.Version)
+	public := int64(now.ShownVersion())
+	if now.Purged() {
+		public = int64(now.Version())
 	}
 	switch data := event.Data.(type) {
 	case *topicv1.PublicArchive:
@@ -158,11 +158,11 @@ func Superseded(event topicv1.Event, now archive.State) bool {
 	case *topicv1.ClosedArchive:
 		return data.GetVersion() < public
 	case *topicv1.ProductionArchive:
-		return data.GetVersion() < int64(now.Version)
+		return data.GetVersion() < int64(now.Version())
 	case *topicv1.Counts:
 		return now.Shown() == 0
 	default:
-		return now.Purged
+		return now.Purged()
 	}
 }
 

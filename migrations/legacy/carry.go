@@ -75,7 +75,7 @@ func (r *run) adopt(ctx context.Context, pairs []mapping.Pair, found causes) err
 		adoption, err := r.orders(p, differences)
 		if err != nil {
 			found[p.AID] = fault.From(err).Message
-			if !p.Ours.Shared || p.Ours.Locked || p.Ours.Trashed() {
+			if !p.Ours.Shared() || p.Ours.Locked() || p.Ours.Trashed() {
 				continue
 			}
 			p.Row.Faults = []string{found[p.AID]}
@@ -100,11 +100,11 @@ func (r *run) orders(p mapping.Pair, differences []mapping.Field) ([]command.Ord
 	case p.Row == nil:
 	case len(p.Row.Faults) > 0:
 		cause = strings.Join(p.Row.Faults, "; ")
-	case p.Ours.Purged:
+	case p.Ours.Purged():
 		cause = "the archive has been purged here, and its aid cannot be used again"
-	case p.Ours.Exists() && int64(p.Ours.MID) != p.Row.GetMid():
+	case p.Ours.Exists() && int64(p.Ours.MID()) != p.Row.GetMid():
 		cause = "the archive belongs to another creator here, and cannot change hands"
-	case p.Ours.Exists() && !p.Ours.Shared && !p.Ours.Pristine:
+	case p.Ours.Exists() && !p.Ours.Shared() && !p.Ours.Pristine():
 		cause = "the aid belongs to an archive that was made or changed here"
 	case r.source.OpensUnasked(p):
 		cause = "the archive is hidden here and stays so, because the mapping has no state that could open it"
@@ -140,10 +140,10 @@ func (r *run) writeBack(ctx context.Context, pairs []mapping.Pair, found causes)
 		return err
 	}
 	pairs = slices.DeleteFunc(pairs, func(p mapping.Pair) bool {
-		if !p.Ours.Shared {
+		if !p.Ours.Shared() {
 			found[p.AID] = "legacy has a row that was never adopted"
 		}
-		return !p.Ours.Shared || len(r.differences(p)) == 0
+		return !p.Ours.Shared() || len(r.differences(p)) == 0
 	})
 	for batch := range slices.Chunk(pairs, writeBackSize) {
 		err := r.source.pastGuard(ctx, r.State.Term, func(tx mapping.Session) error {

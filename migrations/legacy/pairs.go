@@ -104,7 +104,7 @@ func pair(rows []*mapping.Row, records []dbproxy.Record[idgen.AID]) (pairs []map
 		if row != nil {
 			p.AID, p.Row = (*row).AID, *row
 		}
-		if p.Row != nil || p.Ours.Shared {
+		if p.Row != nil || p.Ours.Shared() {
 			pairs = append(pairs, p)
 		}
 	}
@@ -115,7 +115,7 @@ func pair(rows []*mapping.Row, records []dbproxy.Record[idgen.AID]) (pairs []map
 // that has yet to be adopted, and for a row with faults that would otherwise go unnoticed.
 func (s sides) differences(p mapping.Pair) []mapping.Field {
 	fields := s.source.Differences(p)
-	if !p.Ours.Shared || len(fields) == 0 && p.Row != nil && len(p.Row.Faults) > 0 {
+	if !p.Ours.Shared() || len(fields) == 0 && p.Row != nil && len(p.Row.Faults) > 0 {
 		return append(slices.DeleteFunc(fields, func(f mapping.Field) bool { return f == mapping.Whole }), mapping.Whole)
 	}
 	return fields

@@ -104,9 +104,9 @@ func (v verifier) confirm(ctx context.Context, suspects []mapping.Pair) error {
 			switch old := before[p.AID]; {
 			case listed[p.AID].Waived:
 				v.page.Waived++
-			case p.Ours.Version == old.Ours.Version && p.Counts == old.Counts && p.Row.Equal(old.Row):
+			case p.Ours.Version() == old.Ours.Version() && p.Counts == old.Counts && p.Row.Equal(old.Row):
 				v.page.Differences = append(v.page.Differences, Difference{
-					AID: p.AID, Fields: v.differences(p), Legacy: p.Row != nil, Here: p.Ours.Exists() && !p.Ours.Purged,
+					AID: p.AID, Fields: v.differences(p), Legacy: p.Row != nil, Here: p.Ours.Exists() && !p.Ours.Purged(),
 				})
 			default:
 				suspects = append(suspects, p)

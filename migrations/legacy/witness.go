@@ -38,7 +38,7 @@ func (a *Adopter) sightings(ctx context.Context, shard *dbproxy.Shard, era event
 		}
 		var shown []idgen.AID
 		for _, record := range page.Records {
-			if state, damage := archive.DecodeState(record.State); damage == nil && state.Shared && state.Shown() != 0 {
+			if state, damage := archive.DecodeState(record.State); damage == nil && state.Shared() && state.Shown() != 0 {
 				shown = append(shown, record.ID)
 			}
 		}

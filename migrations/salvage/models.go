@@ -74,7 +74,7 @@ type sight func(state archive.State, doc *projections.Document) (Sighting, bool)
 
 func sightInList(state archive.State, doc *projections.Document) (Sighting, bool) {
 	if doc == nil {
-		return Sighting{Absent: true}, !state.Purged
+		return Sighting{Absent: true}, !state.Purged()
 	}
 	view, readable := doc.View.(*apiv1.Archive)
 	if !readable || len(doc.Damage) > 0 {
@@ -86,7 +86,7 @@ func sightInList(state archive.State, doc *projections.Document) (Sighting, bool
 		Unapproved: view.GetLiveRevision() == 0, Revision: view.GetRevision(), PublishAt: eventlog.TimeOfProto(view.GetPublishAt()),
 	}
 	s.SetState(view.GetState(), view.GetLockReason())
-	return s, s.Version != state.Version || s.Time != state.UpdatedAt
+	return s, s.Version != state.Version() || s.Time != state.UpdatedAt()
 }
 
 func sightInPublic(state archive.State, doc *projections.Document) (Sighting, bool) {

@@ -119,7 +119,7 @@ func (s Sighting) followed(c change) bool {
 
 // awaitsOnlyItsTime reports whether the timer alone keeps an archive from viewers.
 func awaitsOnlyItsTime(s archive.State) bool {
-	return s.Progress == storedpb.Progress_PROGRESS_SCHEDULED && !s.Live.Exists() && !s.Private && !s.Locked && !s.Trashed()
+	return s.Progress() == storedpb.Progress_PROGRESS_SCHEDULED && !s.Live().Exists() && !s.Private() && !s.Locked() && !s.Trashed()
 }
 
 // overdue reports whether viewers did not get an archive that its schedule should have opened.
@@ -131,14 +131,14 @@ func (h history) overdue(s Sighting) bool {
 			then = c.after
 		}
 	}
-	return s.Closed && awaitsOnlyItsTime(then) && then.PublishAt.Add(timerDelay) < s.Time
+	return s.Closed && awaitsOnlyItsTime(then) && then.PublishAt().Add(timerDelay) < s.Time
 }
 
 // lacks reports whether the sighting shows a change that the history does not have.
 func (h history) lacks(s Sighting) bool {
 	switch {
 	case s.Absent:
-		return len(h) > 0 && !h.state().Purged && s.followed(h[0])
+		return len(h) > 0 && !h.state().Purged() && s.followed(h[0])
 	case s.Closed && s.Version == 0:
 		var opening change
 		for _, c := range h {
@@ -166,52 +166,52 @@ func (h history) actedSince(at eventlog.Time, kind func(before, after archive.St
 // Whatever somebody has decided since the sighting stands.
 func (h history) remedy(s Sighting) (r archive.Reclose) {
 	now := h.state()
-	if !now.Exists() || now.Purged {
+	if !now.Exists() || now.Purged() {
 		return r
 	}
 	var (
 		touched    = h.actedSince(s.Time, func(_, _ archive.State) bool { return true })
-		lockSet    = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Locked != b.Locked || a.LockReason != b.LockReason })
-		privacySet = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Private != b.Private })
+		lockSet    = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Locked() != b.Locked() || a.LockReason() != b.LockReason() })
+		privacySet = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Private() != b.Private() })
 		restored   = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Trashed() && !b.Trashed() })
 		opened     = h.actedSince(s.Time, func(a, b archive.State) bool { return a.Shown() == 0 && b.Shown() != 0 })
 		approved   = h.actedSince(s.Time, func(a, b archive.State) bool {
-			return a.Live != b.Live || a.PublishAt != b.PublishAt || a.Progress != b.Progress && b.Progress == storedpb.Progress_PROGRESS_SCHEDULED
+			return a.Live() != b.Live() || a.PublishAt() != b.PublishAt() || a.Progress() != b.Progress() && b.Progress() == storedpb.Progress_PROGRESS_SCHEDULED
 		})
 	)
-	r.Private = s.Private && !now.Private && !privacySet
+	r.Private = s.Private && !now.Private() && !privacySet
 
-	if now.Pending.Exists() && s.PublishAt > now.PublishAt && !approved {
+	if now.Pending().Exists() && s.PublishAt > now.PublishAt() && !approved {
 		r.PublishAt = s.PublishAt
 	}
 	var (
-		scheduled    = now.Progress == storedpb.Progress_PROGRESS_SCHEDULED
-		sameSchedule = s.Revision == now.Pending.Number && s.PublishAt != 0 && s.State != apiv1.State_STATE_REJECTED
-		unapproved   = s.Unapproved && (now.Live.Exists() || scheduled && !sameSchedule)
-		overdue      = s.Closed && awaitsOnlyItsTime(now) && now.PublishAt <= s.Time
+		scheduled    = now.Progress() == storedpb.Progress_PROGRESS_SCHEDULED
+		sameSchedule = s.Revision == now.Pending().Number && s.PublishAt != 0 && s.State != apiv1.State_STATE_REJECTED
+		unapproved   = s.Unapproved && (now.Live().Exists() || scheduled && !sameSchedule)
+		overdue      = s.Closed && awaitsOnlyItsTime(now) && now.PublishAt() <= s.Time
 		wouldOpen    = (unapproved || overdue) && !approved
 	)
 	switch {
 	case lockSet:
-	case s.Locked && (!now.Locked || s.LockReason != ""):
+	case s.Locked && (!now.Locked() || s.LockReason != ""):
 		r.Lock, r.LockReason = true, s.LockReason
-	case (wouldOpen || s.Closed && now.Shown() != 0 && !opened) && !now.Locked:
+	case (wouldOpen || s.Closed && now.Shown() != 0 && !opened) && !now.Locked():
 		r.Lock, r.LockReason = true, unexplainedLock
 	}
 
 	// Only the record of a purge repeats one, and only if the archive has not been used since. Otherwise staff decide.
 	// What the trash's timer purged is left to that timer, since the restore may be meant to rescue it.
-	expired := now.PurgeAt != 0 && now.PurgeAt <= s.Time
+	expired := now.PurgeAt() != 0 && now.PurgeAt() <= s.Time
 	r.Purge = s.Purged && !touched && !expired
 	remover := s.Remover
 	if s.Purged || s.Absent {
 		remover = storedpb.Remover_REMOVER_STAFF
 	}
-	if r.Purge || !restored && (!now.Trashed() || remover == storedpb.Remover_REMOVER_STAFF && now.Remover != remover) {
+	if r.Purge || !restored && (!now.Trashed() || remover == storedpb.Remover_REMOVER_STAFF && now.Remover() != remover) {
 		r.Remover, r.Keep = remover, s.Purged || s.Absent
 	}
 	if r != (archive.Reclose{}) {
-		r.Version = now.Version
+		r.Version = now.Version()
 	}
 	return r
 }

@@ -4,13 +4,14 @@ import (
 	"testing"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 func TestAReadModelLacksOnlyWhatItHadFollowed(t *testing.T) {
 	const era eventlog.Era = 1000
-	open := archive.State{Version: 1, Live: archive.Revision{Number: 1, Text: 1}}
+	open := archive.StateOf(&storedpb.Facts{Version: 1, LiveRevision: 1, LiveText: 1})
 	for name, c := range map[string]struct {
 		opening eventlog.Entry
 		lost    bool

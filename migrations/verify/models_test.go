@@ -11,6 +11,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
 	"github.com/gaojian/gaojian/idgen"
@@ -46,7 +47,8 @@ func damageModel(t *testing.T, store *dbproxy.Store, model projections.Model) {
 		return items[0]
 	}
 	changed, missing := read(1), read(2)
-	changed.Content.Title, changed.LiveContent.Title, missing.Purged = "wrong", "wrong", true
+	changed.Content.Title, changed.LiveContent.Title = "wrong", "wrong"
+	missing.State = missing.With(func(f *storedpb.Facts) { f.Purged = true })
 	for _, item := range []projections.Item{changed, missing, pt.Item(99, 1, "made up")} {
 		testenv.Eventually(t, func() error {
 			at, err := projections.CheckpointOf(t.Context(), model, store.ShardOf(archive.Kind.Stream(item.AID)).Number())

@@ -9,6 +9,7 @@ import (
 	"github.com/gaojian/gaojian/command/decider"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/internal/diff"
 )
 
 // wrongSnapshot is a stream whose snapshot a finding blames.
@@ -57,6 +58,14 @@ func (c *check) rebuildSnapshot(ctx context.Context, kind decider.Untyped, id ev
 		snapshot, err := r.replayed.Snapshot().Encode()
 		if err != nil {
 			return false, err
+		}
+		record, _, err := streams.Record(ctx, id)
+		if err != nil {
+			return false, err
+		}
+		// A stored run that is right as far as this program can tell may hold more, which only a newer one can replay.
+		if stored, damage := kind.Decode(id, eventlog.Snapshot{Run: record.Run}); damage == nil && len(diff.Fields(r.replayed.Snapshot().Run, stored.Snapshot().Run)) == 0 {
+			snapshot.Run = record.Run
 		}
 		texts, err := c.shard.Texts(ctx, snapshot.Refs)
 		if err != nil {

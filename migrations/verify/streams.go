@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/decider"
@@ -224,7 +222,7 @@ func (r *replay) differences() []string {
 	if r.Owner != want.Owner {
 		fields = append(fields, "owner")
 	}
-	if !proto.Equal(want.Run, have.Run) {
+	if len(diff.Fields(want.Run, have.Run)) > 0 {
 		fields = append(fields, "run")
 	}
 	return fields

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -62,7 +63,8 @@ func titles(t *testing.T, engine *elastic.Engine, cursor eventlog.Cursor) (all s
 func TestALateWriteUndoesNothing(t *testing.T) {
 	_, engine := served(t)
 	counted, purged := pt.Item(2, 1, "counted"), pt.Item(3, 2, "secret")
-	counted.Totals.Sequence, purged.Purged = 5, true
+	counted.Totals.Sequence = 5
+	purged.State = purged.With(func(f *storedpb.Facts) { f.Purged = true })
 	pt.Put(t, engine, pt.Item(1, 2, "edited"), counted, purged)
 	// The first three meet a 409 each, which holds up neither the last nor the checkpoint.
 	cursor := pt.Put(t, engine, pt.Item(1, 1, "late"), pt.Item(2, 1, "late"), pt.Item(3, 1, "late"), pt.Item(4, 1, "new"))

@@ -42,7 +42,7 @@ func decimal[N ~int64](n N) string { return strconv.FormatInt(int64(n), 10) }
 
 // putItem accepts an equal version, so that a repair applies.
 func putItem(item projections.Item, shard idgen.Shard, withSize bool) (put, error) {
-	id, routing := decimal(item.AID), decimal(item.MID)
+	id, routing := decimal(item.AID), decimal(item.MID())
 	if item.Gone() {
 		return newPut(id, routing, "external_gte", item.Stamp(), Tombstone{AID: item.AID, Shard: shard})
 	}
@@ -78,7 +78,7 @@ func (e *Engine) apply(ctx context.Context, batch projections.Batch, withSizes b
 		size int
 	)
 	for i, item := range batch.Items {
-		if item.MID != 0 { // Otherwise it has no place in the index.
+		if item.MID() != 0 { // Otherwise it has no place in the index.
 			p, err := putItem(item, batch.Shard, withSizes)
 			if err != nil {
 				return err

@@ -7,7 +7,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
@@ -23,7 +23,7 @@ func BenchmarkACreatorWith50000Archives(b *testing.B) {
 	random, items := rand.New(rand.NewPCG(1, 2)), make([]projections.Item, 50_000)
 	for i := range items {
 		items[i] = pt.Item(idgen.AID(i+1), 1, fmt.Sprintf("橘猫的日常 第%d集", i), "宠物", "生活")
-		items[i].CreatedAt += eventlog.Time(i)
+		items[i].State = items[i].With(func(f *storedpb.Facts) { f.CreatedAt += int64(i) })
 		items[i].Totals.Counts = archive.Counts{random.Int64N(1e6), random.Int64N(1e4), random.Int64N(1e3)}
 	}
 	pt.Put(b, e, items...)

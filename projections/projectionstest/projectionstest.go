@@ -29,7 +29,7 @@ func Item(aid idgen.AID, version eventlog.Version, title string, tags ...string)
 	content := &storedpb.Content{Title: title, Tags: tags}
 	return projections.Item{Archive: archive.Archive{
 		AID: aid, Content: content, LiveContent: content,
-		State: archive.State{MID: MID, Version: version, ShownVersion: version, Live: archive.Revision{Number: 1, Text: 1}, CreatedAt: 1e15},
+		State: archive.StateOf(&storedpb.Facts{Mid: int64(MID), Version: int64(version), ShownVersion: int64(version), LiveRevision: 1, LiveText: 1, CreatedAt: 1e15}),
 	}}
 }
 

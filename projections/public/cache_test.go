@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
@@ -57,7 +58,7 @@ func TestCacheFollowsAnotherInstance(t *testing.T) {
 		shows(t, cache, 1, 1)
 		shows(t, cache, 2, 1)
 		locked := pt.Item(1, 2, "locked")
-		locked.Locked = true
+		locked.State = locked.With(func(f *storedpb.Facts) { f.Locked = true })
 		pt.Put(t, writer, locked)
 		shows(t, cache, 1, 0)
 

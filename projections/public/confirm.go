@@ -90,7 +90,7 @@ func askShard(ctx context.Context, shard *dbproxy.Shard, views []viewID) (map[vi
 	open := map[idgen.AID]eventlog.Version{} // when what viewers see last changed
 	for _, record := range records {
 		if state, err := archive.DecodeState(record.State); err == nil && state.Shown() != 0 {
-			open[record.ID] = state.ShownVersion
+			open[record.ID] = state.ShownVersion()
 		}
 	}
 

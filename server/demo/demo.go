@@ -52,7 +52,7 @@ var (
 func Seed(ctx context.Context, store *dbproxy.Store, commands *command.Service) (Samples, error) {
 	demo := Samples{MID: 1, Open: demoFirstAID, Waiting: demoFirstAID + demoCreators}
 	first, _, err := query.NewArchives(store).Get(ctx, 0, demo.Open)
-	if err != nil && !errors.Is(err, archive.ErrNotFound) || first.Channel == demoChannel {
+	if err != nil && !errors.Is(err, archive.ErrNotFound) || first.Channel() == demoChannel {
 		return demo, err
 	}
 	for _, shard := range store.Shards() {

@@ -103,5 +103,5 @@ func (s *story) transcode(parts int) *story {
 }
 
 func (s *story) review(verdict apiv1.Verdict, reason string) *story {
-	return s.do("reviewer:demo", archive.Review{Revision: s.last.Pending.Number, Verdict: verdict, Reason: reason})
+	return s.do("reviewer:demo", archive.Review{Revision: s.last.Pending().Number, Verdict: verdict, Reason: reason})
 }

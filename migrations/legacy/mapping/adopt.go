@@ -42,7 +42,7 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 	}
 
 	state, restated := p.Row.meant(), slices.Contains(differences, State)
-	keep := !restated || state == locked || state == deleted || state == open && p.Ours.Live.Exists()
+	keep := !restated || state == locked || state == deleted || state == open && p.Ours.Live().Exists()
 	for _, field := range differences {
 		switch {
 		case field == Whole: // The archive was imported here before the adoption.
@@ -69,7 +69,7 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 			adoption.Counters = append(adoption.Counters, counter)
 		}
 	}
-	if approved := p.Ours.Live.Exists() || p.Ours.Progress == storedpb.Progress_PROGRESS_SCHEDULED; !keep && !approved && (state == open || state == scheduled) {
+	if approved := p.Ours.Live().Exists() || p.Ours.Progress() == storedpb.Progress_PROGRESS_SCHEDULED; !keep && !approved && (state == open || state == scheduled) {
 		// An archive has one pending revision, and a schedule needs that for itself.
 		if edit := l.withhold(row, p.Row); len(edit.Mask) > 0 && state == open {
 			adoption.Unreviewed = &edit
@@ -96,10 +96,10 @@ func (l *Layout) OpensUnasked(p Pair) bool {
 	switch {
 	case l.archive.has(State), p.Row == nil, p.Row.deleted, !p.Ours.Exists():
 		return false
-	case p.Ours.Shared:
+	case p.Ours.Shared():
 		// Write-back removes the row of a hidden archive, so a row that is there is legacy's own act.
 		// But it keeps a soft-deleted row, and undoing that delete says nothing of a lock.
-		return p.Ours.Locked && p.Ours.Trashed()
+		return p.Ours.Locked() && p.Ours.Trashed()
 	}
 	state := p.ours().state()
 	return state != open && state != p.Row.meant()
@@ -108,7 +108,7 @@ func (l *Layout) OpensUnasked(p Pair) bool {
 // StaysPrivate reports whether legacy shows, or may come to show, an archive that
 // is private here, and has no way to say that it is. Adopt leaves it private.
 func (l *Layout) StaysPrivate(p Pair, differences []Field) bool {
-	if p.Row == nil || !p.Ours.Private || l.saysPrivate() || !slices.Contains(differences, State) {
+	if p.Row == nil || !p.Ours.Private() || l.saysPrivate() || !slices.Contains(differences, State) {
 		return false
 	}
 	state := p.Row.meant()

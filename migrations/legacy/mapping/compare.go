@@ -62,17 +62,19 @@ type Pair struct {
 // one, so that an edit is never written back before it is approved.
 func (p Pair) ours() standing {
 	a := p.Ours
-	beneath := a.State
-	beneath.TrashedAt = 0
-	if a.Live.Exists() {
-		a.Content, beneath.Pending, beneath.Progress, beneath.PublishAt = a.LiveContent, archive.Revision{}, storedpb.Progress_PROGRESS_NONE, 0
-	}
+	a.Content = cmp.Or(a.LiveContent, a.Content)
+	beneath := a.With(func(f *storedpb.Facts) {
+		f.TrashedAt = 0
+		if a.Live().Exists() {
+			f.PendingRevision, f.Progress, f.PublishAt = 0, storedpb.Progress_PROGRESS_NONE, 0
+		}
+	})
 	v := a.OwnerView(p.Counts)
 	return standing{deleted: a.Trashed(), ImportRow: &apiv1.ImportRow{
 		Aid: int64(p.AID), Mid: v.GetMid(), Channel: v.GetChannel(), Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(),
 		CategoryId: v.GetCategoryId(), CoverUrl: v.GetCoverUrl(), Copyright: v.GetCopyright(), Source: v.GetSource(), Parts: v.GetParts(),
 		State: class(beneath.Status()), Visibility: v.GetVisibility(), Counts: v.GetCounts(),
-		CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(), PublishAt: beneath.PublishAt.Proto(),
+		CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(), PublishAt: beneath.PublishAt().Proto(),
 	}}
 }
 
@@ -124,7 +126,7 @@ func (l *Layout) express(ours standing) (standing, bool) {
 
 // Differences returns the mapped fields in which the two sides disagree.
 func (l *Layout) Differences(p Pair) (fields []Field) {
-	if absent := !p.Ours.Exists() || p.Ours.Purged; absent && p.Row == nil {
+	if absent := !p.Ours.Exists() || p.Ours.Purged(); absent && p.Row == nil {
 		return nil
 	} else if absent {
 		return []Field{Whole}

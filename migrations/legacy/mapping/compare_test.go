@@ -10,7 +10,6 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/storedpb"
-	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
 // anyLayout draws a legacy table that can say some of what we can.
@@ -39,15 +38,17 @@ func anyLayout(t *rapid.T) *Layout {
 }
 
 func anyArchive(t *rapid.T) archive.Archive {
-	a := archive.Archive{AID: 1, State: archive.State{MID: 1, Version: 1, Private: rapid.Bool().Draw(t, "private"), Locked: rapid.Bool().Draw(t, "locked")}}
-	a.TrashedAt = eventlog.Time(rapid.IntRange(0, 1).Draw(t, "trashed"))
-	a.Progress = storedpb.Progress(rapid.Int32Range(0, int32(len(storedpb.Progress_name)-1)).Draw(t, "progress"))
-	if a.Progress == storedpb.Progress_PROGRESS_NONE || rapid.Bool().Draw(t, "live") {
-		a.Live, a.LiveContent = archive.Revision{Number: 1, Text: 1}, &storedpb.Content{Title: "approved"}
+	f := &storedpb.Facts{Mid: 1, Version: 1, Private: rapid.Bool().Draw(t, "private"), Locked: rapid.Bool().Draw(t, "locked")}
+	a := archive.Archive{AID: 1, State: archive.StateOf(f)}
+	f.TrashedAt = int64(rapid.IntRange(0, 1).Draw(t, "trashed"))
+	f.Progress = storedpb.Progress(rapid.Int32Range(0, int32(len(storedpb.Progress_name)-1)).Draw(t, "progress"))
+	if f.Progress == storedpb.Progress_PROGRESS_NONE || rapid.Bool().Draw(t, "live") {
+		f.LiveRevision, f.LiveText, a.LiveContent = 1, 1, &storedpb.Content{Title: "approved"}
 		a.Content = a.LiveContent
 	}
-	if a.Progress != storedpb.Progress_PROGRESS_NONE {
-		a.Pending, a.Content, a.PublishAt = archive.Revision{Number: 2, Text: 2}, &storedpb.Content{Title: "pending"}, eventlog.TimeOf(time.Now().Add(time.Hour))
+	if f.Progress != storedpb.Progress_PROGRESS_NONE {
+		f.PendingRevision, f.PendingText, a.Content = 2, 2, &storedpb.Content{Title: "pending"}
+		f.PublishAt = time.Now().Add(time.Hour).UnixMicro()
 	}
 	return a
 }
@@ -67,12 +68,12 @@ func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 		}
 		shown := p.Row != nil && p.Row.state() == open && p.Row.GetVisibility() != private
 		if shown != (p.Ours.Shown() != 0) || shown && p.Row.GetTitle() != "approved" {
-			t.Errorf("legacy holds %+v for %+v", p.Row, p.Ours.State)
+			t.Errorf("legacy holds %+v for %+v", p.Row, p.Ours.Facts())
 		}
-		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress != storedpb.Progress_PROGRESS_SCHEDULED {
+		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress() != storedpb.Progress_PROGRESS_SCHEDULED {
 			t.Errorf("legacy would open %+v, which is not approved", p.Row)
 		}
-		if _, lockable := l.archive.codes[State].codes[int32(locked)]; lockable && p.Ours.Private && p.Row != nil && p.Row.GetVisibility() != private {
+		if _, lockable := l.archive.codes[State].codes[int32(locked)]; lockable && p.Ours.Private() && p.Row != nil && p.Row.GetVisibility() != private {
 			if state := p.Row.state(); state != locked && state != deleted {
 				t.Errorf("an approval in legacy would publish %+v, which is private", p.Row)
 			}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/storedpb"
 )
 
 // change is values for some of a table's columns.
@@ -94,7 +95,7 @@ func (b *Bound) remove(ctx context.Context, tx Session, by Column, id int64) err
 // Other columns keep what they hold.
 func (l *Layout) Write(ctx context.Context, tx Session, p Pair, differences []Field) error {
 	said, hasRow := l.express(p.ours())
-	if p.Ours.Purged || !hasRow {
+	if p.Ours.Purged() || !hasRow {
 		for _, table := range slices.Backward(l.Tables()) {
 			if err := table.remove(ctx, tx, table.AID, int64(p.AID)); err != nil {
 				return err
@@ -140,10 +141,10 @@ func (l *Layout) Hide(ctx context.Context, tx Session, p Pair) error {
 	if p.Row == nil || p.Ours.Shown() != 0 || p.Row.meant() != open && p.Row.meant() != scheduled {
 		return nil
 	}
-	if _, hasRow := l.express(p.ours()); p.Ours.Purged || !hasRow { // Legacy has refused to part with the row.
-		p.Ours.Purged, p.Ours.Locked = false, true
+	if _, hasRow := l.express(p.ours()); p.Ours.Purged() || !hasRow { // Legacy has refused to part with the row.
+		p.Ours.State = p.Ours.With(func(f *storedpb.Facts) { f.Purged, f.Locked = false, true })
 		if _, hasRow := l.express(p.ours()); !hasRow {
-			p.Ours.TrashedAt = 0
+			p.Ours.State = p.Ours.With(func(f *storedpb.Facts) { f.TrashedAt = 0 })
 		}
 	}
 	return l.Write(ctx, tx, p, []Field{State, Visibility})
