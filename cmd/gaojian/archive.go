@@ -31,8 +31,7 @@ type archiveCmd struct {
 
 // mutation is the flags of every command that changes an archive.
 type mutation struct {
-	remote
-	output
+	remoteReport
 	RequestID string `name:"request-id" placeholder:"ID" help:"Makes running the command again harmless."`
 }
 
@@ -59,17 +58,13 @@ func mutate[Request any](e *env, m mutation, mid int64, call archiveCall[Request
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	change, err := rpc.Retrying(func(ctx context.Context, req Request, options ...grpc.CallOption) (*apiv1.ArchiveChange, error) {
 		return call(apiv1.NewArchiveServiceClient(conn), ctx, req, options...)
 	})(ctx, req)
 	if err != nil {
 		return err
 	}
-	if m.JSON {
-		return e.printJSON(change)
-	}
-	return printArchive(e, change.GetArchive())
+	return m.report(e, change, func(p *printer) { printArchive(p, change.GetArchive()) })
 }
 
 type discardCmd struct{ target }

@@ -56,41 +56,33 @@ func pages(ctx context.Context, conn *grpc.ClientConn, req *apiv1.ListArchivesRe
 }
 
 type listCmd struct {
-	remote
-	output
+	remoteReport
 	filter
 	OrderBy string   `placeholder:"ORDER" help:"Such as \"view desc\"; the newest come first by default."`
 	Limit   uint     `default:"20" help:"The most to show; 0 for all."`
 	Tokens  []string `name:"consistency-token" placeholder:"TOKEN" help:"The token of a write that the list must include. May repeat."`
 }
 
-func (c *listCmd) Run(e *env) error {
-	return c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		req, all := c.request(), new(apiv1.ListArchivesResponse)
-		req.OrderBy, req.ConsistencyToken = c.OrderBy, c.Tokens
-		for page, err := range pages(e, conn, req) {
-			if err != nil {
-				return err
-			}
-			all.Archives, all.TotalSize, all.TabCounts = append(all.Archives, page.GetArchives()...), page.GetTotalSize(), page.GetTabCounts()
-			if c.Limit > 0 && uint(len(all.Archives)) >= c.Limit {
-				all.Archives = all.Archives[:c.Limit]
-				break
-			}
-		}
-		if c.JSON {
-			return e.printJSON(all)
-		}
-		t := e.table("BVID", "STATE", "CREATED", "VIEWS", "LIKES", "TITLE")
-		for _, a := range all.GetArchives() {
-			t.row(a.GetBvid(), word(a.GetState()), localTime(a.GetCreatedAt()), a.GetCounts().GetView(), a.GetCounts().GetLike(), a.GetTitle())
-		}
-		if err := t.Flush(); err != nil {
+func (c *listCmd) Run(e *env, conn *grpc.ClientConn) error {
+	req, all := c.request(), new(apiv1.ListArchivesResponse)
+	req.OrderBy, req.ConsistencyToken = c.OrderBy, c.Tokens
+	for page, err := range pages(e, conn, req) {
+		if err != nil {
 			return err
 		}
+		all.Archives, all.TotalSize, all.TabCounts = append(all.Archives, page.GetArchives()...), page.GetTotalSize(), page.GetTabCounts()
+		if c.Limit > 0 && uint(len(all.Archives)) >= c.Limit {
+			all.Archives = all.Archives[:c.Limit]
+			break
+		}
+	}
+	return c.report(e, all, func(p *printer) {
+		p.row("BVID", "STATE", "CREATED", "VIEWS", "LIKES", "TITLE")
+		for _, a := range all.GetArchives() {
+			p.row(a.GetBvid(), word(a.GetState()), localTime(a.GetCreatedAt()), a.GetCounts().GetView(), a.GetCounts().GetLike(), a.GetTitle())
+		}
 		tabs := all.GetTabCounts()
-		e.printf("%d of %d. In progress %d, published %d, failed %d, trash %d.\n",
+		p.line("%d of %d. In progress %d, published %d, failed %d, trash %d.",
 			len(all.GetArchives()), all.GetTotalSize(), tabs.GetInProgress(), tabs.GetPublished(), tabs.GetFailed(), tabs.GetTrash())
-		return nil
 	})
 }

@@ -51,7 +51,6 @@ func (s selection) apply(e *env, verb string, call bulkCall) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	ctx := s.actIfGateway(e, conn)
 	ids, preview, err := s.matches(ctx, conn)
 	if err != nil {

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"golang.org/x/term"
-	"google.golang.org/grpc"
 
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/ingest/rowfile"
+	"github.com/gaojian/gaojian/internal/auth"
 )
 
 type exportCmd struct {
@@ -58,21 +58,22 @@ func (c *exportCmd) Run(e *env) error {
 }
 
 func (c *exportCmd) export(e *env, to io.Writer, format rowfile.Format) (archives int, err error) {
-	err = c.asAdmin(e, func(conn *grpc.ClientConn) error {
-		bar := e.progress(-1, "exporting")
-		defer bar.Close()
-		ctx := c.actIfGateway(e, conn)
-		source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
-			return rpc.Retrying(apiv1.NewImportServiceClient(conn).ExportArchives)(ctx, req)
-		}
-		archives, err = rowfile.Export(to, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
-			for page, err := range pages(ctx, conn, c.request()) {
-				if _ = bar.Add(len(page.GetArchives())); !yield(page, err) {
-					return
-				}
+	conn, err := c.dial(e, auth.Admin)
+	if err != nil {
+		return 0, err
+	}
+	bar := e.progress(-1, "exporting")
+	defer bar.Close()
+	ctx := c.actIfGateway(e, conn)
+	source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
+		return rpc.Retrying(apiv1.NewImportServiceClient(conn).ExportArchives)(ctx, req)
+	}
+	return rowfile.Export(to, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
+		for page, err := range pages(ctx, conn, c.request()) {
+			_ = bar.Add(len(page.GetArchives()))
+			if !yield(page, err) {
+				return
 			}
-		}, source)
-		return err
-	})
-	return archives, err
+		}
+	}, source)
 }

@@ -31,7 +31,7 @@ func (o output) report(e *env, value any, show func(*printer)) error {
 	if o.JSON {
 		return e.printJSON(value)
 	}
-	p := e.table()
+	p := e.printer()
 	show(p)
 	return p.Flush()
 }
@@ -76,12 +76,8 @@ type printer struct {
 	err  error
 }
 
-func (e *env) table(headings ...any) *printer {
-	p := &printer{out: e.stdout, rows: tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)}
-	if len(headings) > 0 {
-		p.row(headings...)
-	}
-	return p
+func (e *env) printer() *printer {
+	return &printer{out: e.stdout, rows: tabwriter.NewWriter(e.stdout, 0, 0, 2, ' ', 0)}
 }
 
 // row prints cells in columns that line up with those of the rows next to it.

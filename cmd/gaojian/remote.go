@@ -40,15 +40,6 @@ const (
 // ProvideConn is called by Kong, for a Run method that takes a connection.
 func (r remote) ProvideConn(e *env) (*grpc.ClientConn, error) { return r.dial(e, auth.Admin) }
 
-// asAdmin connects and runs a command that needs an admin's token.
-func (r remote) asAdmin(e *env, command func(*grpc.ClientConn) error) error {
-	conn, err := r.dial(e, auth.Admin)
-	if err != nil {
-		return err
-	}
-	return command(conn)
-}
-
 // dial connects to the server until the command ends. Without --token, calls are made in the given role.
 func (r remote) dial(e *env, role auth.Role) (*grpc.ClientConn, error) {
 	return r.dialAs(e, auth.Principal{Role: role})

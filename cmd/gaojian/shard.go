@@ -80,7 +80,8 @@ type moveFlags struct {
 // followMoves shows the plan, and watches its job to the end. Without cutover, it watches only until the copy is ready.
 func (o output) followMoves(e *env, conn *grpc.ClientConn, moves *apiv1.ShardMoves, cutover bool) (err error) {
 	if !o.JSON && len(moves.GetMoves()) > 0 {
-		p := e.table("SHARD", "FROM", "TO", "SIZE", "COPIES")
+		p := e.printer()
+		p.row("SHARD", "FROM", "TO", "SIZE", "COPIES")
 		for _, m := range moves.GetMoves() {
 			p.row(m.GetShard(), m.GetFrom(), m.GetTo(), sizeOrDash(m.GetBytes()), either(m.GetReuse(), "the changes since it left", "everything"))
 		}
