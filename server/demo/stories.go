@@ -14,8 +14,8 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// demoFlow is for the samples alone: the demo has no workers, so what a visitor submits needs only a review.
-const demoFlow = `
+// sampleFlow is for the samples alone: the demo has no workers, so what a visitor submits needs only a review.
+const sampleFlow = `
 flows:
   - name: demo
     channels: [demo]
@@ -26,14 +26,14 @@ flows:
 
 // story takes one sample archive through commands, and stops at its first error.
 type story struct {
-	ctx      context.Context //nolint:containedctx // It lasts for one call of playDemo.
+	ctx      context.Context //nolint:containedctx // It lasts for one call of playStories.
 	commands *command.Service
 	last     command.Result
 }
 
-// playDemo gives a creator an archive in every state, each with a history and a timeline.
-func playDemo(ctx context.Context, store *dbproxy.Store, mid idgen.MID) error {
-	flows, err := flow.Parse([]byte(demoFlow))
+// playStories gives a creator an archive in every state, each with a history and a timeline.
+func playStories(ctx context.Context, store *dbproxy.Store, mid idgen.MID) error {
+	flows, err := flow.Parse([]byte(sampleFlow))
 	if err != nil {
 		return err
 	}
@@ -49,15 +49,15 @@ func playDemo(ctx context.Context, store *dbproxy.Store, mid idgen.MID) error {
 
 	// The newest imported archive has counts, and now gets a pending edit.
 	if s.last.Err == nil {
-		s.last.AID = demoFirstAID
+		s.last.AID = firstAID
 	}
 	s.do(creatorOf(mid), archive.Edit{
 		Draft: archive.Draft{Title: "手冲咖啡：从磨豆到注水（字幕版）", Description: "补上了中英字幕，并更正了水温。", Tags: []string{"手冲咖啡", "教程", "字幕"}},
 		Mask:  []archive.Field{archive.FieldTitle, archive.FieldDescription, archive.FieldTags},
 	})
 	s.submit(mid, "Building a walnut desk, start to finish", 4, 0).transcode(3)
-	for i, subject := range demoSubjects {
-		s.submit(mid+1+idgen.MID(i%(demoCreators-1)), fmt.Sprintf(demoForms[i%len(demoForms)], subject), 1, 0).transcode(1).review(approve, "")
+	for i, subject := range subjects {
+		s.submit(mid+1+idgen.MID(i%(creators-1)), fmt.Sprintf(titleForms[i%len(titleForms)], subject), 1, 0).transcode(1).review(approve, "")
 	}
 	return s.last.Err
 }
@@ -67,7 +67,7 @@ func creatorOf(mid idgen.MID) eventlog.Actor {
 }
 
 func (s *story) submit(mid idgen.MID, title string, parts int, later time.Duration) *story {
-	draft := archive.Draft{Title: title, Description: demoDescriptions[parts%len(demoDescriptions)], Tags: demoTags[:2], CategoryID: 1, Copyright: apiv1.Copyright_COPYRIGHT_ORIGINAL}
+	draft := archive.Draft{Title: title, Description: descriptions[parts%len(descriptions)], Tags: tags[:2], CategoryID: 1, Copyright: apiv1.Copyright_COPYRIGHT_ORIGINAL}
 	for i := range parts {
 		draft.Parts = append(draft.Parts, archive.PartInput{
 			Filename: fmt.Sprintf("demo/take-%d.mp4", i+1), Title: new(fmt.Sprint("P", i+1)), Duration: new(int32(17*len(title) + 41*i)),
@@ -77,7 +77,7 @@ func (s *story) submit(mid idgen.MID, title string, parts int, later time.Durati
 		draft.PublishAt = eventlog.TimeOf(time.Now().Add(later).Truncate(time.Hour))
 	}
 	if s.last.Err == nil {
-		s.last = s.commands.Submit(s.ctx, command.Call{Actor: creatorOf(mid), Origin: eventlog.OriginAPI}, archive.Submit{MID: mid, Channel: demoChannel, Draft: draft})
+		s.last = s.commands.Submit(s.ctx, command.Call{Actor: creatorOf(mid), Origin: eventlog.OriginAPI}, archive.Submit{MID: mid, Channel: channel, Draft: draft})
 	}
 	return s
 }

@@ -1,8 +1,11 @@
 package guides_test
 
 import (
+	"fmt"
 	"testing"
 
+	"github.com/gaojian/gaojian/dbproxy/ddl"
+	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/server/doctest"
 )
@@ -16,7 +19,7 @@ func TestSchema(t *testing.T) {
 	g.Through("schema plan").Want(`nothing to apply`)
 	g.Through("--canary-only").Want(`^shard 0: nothing to apply\n$`)
 	g.Through("schema apply").Want(`control: nothing to apply`)
-	g.Sh("gaojian schema status").Want(`shard 3 +shard +2 +current`)
+	g.Sh("gaojian schema status").Want(fmt.Sprintf(`shard 3 +shard +%d +current`, len(ddl.Shard.Steps(sqldb.MySQL))))
 	g.Through("shard locate").Want(`170001 +BV17x411w7KC`)
 	g.Through("GROUP BY").Want(`\n3 +1 +\d+`)
 	g.Through("FROM totals").Want(`"columns":\["shard","aid"`)
