@@ -62,9 +62,7 @@ func (a *archives) EditArchive(ctx context.Context, req *apiv1.EditArchiveReques
 
 	edit := archive.Edit{Draft: archive.DraftOf(changes, changes.GetParts()...), ExpectedRevision: req.ExpectedRevision}
 	req.UpdateMask = maskOf(req.GetUpdateMask().GetPaths(), changes)
-	for _, path := range req.GetUpdateMask().GetPaths() {
-		edit.Mask = append(edit.Mask, archive.Field(path))
-	}
+	edit.Mask = archive.MaskOf(req.GetUpdateMask().GetPaths())
 	return execute(ctx, a.commands, &req.Id, req, edit)
 }
 

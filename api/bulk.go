@@ -56,9 +56,7 @@ func (b *bulk) BatchEditArchives(ctx context.Context, req *apiv1.BatchEditArchiv
 	req.Changes, req.UpdateMask = changes, maskOf(paths, changes)
 
 	edit := archive.BulkEdit{Edit: archive.Edit{Draft: archive.DraftOf(changes)}, AddTags: req.GetAddTags(), RemoveTags: req.GetRemoveTags()}
-	for _, path := range req.GetUpdateMask().GetPaths() {
-		edit.Mask = append(edit.Mask, archive.Field(path))
-	}
+	edit.Mask = archive.MaskOf(req.GetUpdateMask().GetPaths())
 	return b.executeAll(ctx, &req.Ids, req, edit)
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -85,7 +85,7 @@ func TestBulkEditAnswersForEachArchive(t *testing.T) {
 	t.Parallel()
 	foreign, trashed, full := bulkRow(3, "old"), bulkRow(4), bulkRow(5)
 	foreign.Mid, trashed.State = 8, apiv1.State_STATE_DELETED
-	for i := range archive.MaxTags {
+	for i := range content.MaxTags {
 		full.Tags = append(full.Tags, fmt.Sprint(i))
 	}
 	r := newBulkRig(t, bulkRow(1, "old", "kept"), bulkRow(2, "new"), foreign, trashed, full)

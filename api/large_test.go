@@ -15,6 +15,7 @@ import (
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -31,7 +32,7 @@ func widest(characters int) string { return strings.Repeat("𠀀", characters) }
 // submitLarge submits an archive of about 0.8 KB a part, or 2.8 KB with the longest filenames.
 func submitLarge(t *testing.T, s *servertest.Server, parts, filename int) *apiv1.Archive {
 	t.Helper()
-	part := &apiv1.PartInput{Filename: widest(filename), Title: new(widest(archive.MaxTitle))}
+	part := &apiv1.PartInput{Filename: widest(filename), Title: new(widest(content.MaxTitle))}
 	saved, err := s.Archives.SubmitArchive(s.Creator(7), &apiv1.SubmitArchiveRequest{Title: "large", Parts: slices.Repeat([]*apiv1.PartInput{part}, parts)}, stock)
 	testenv.OK(t, err)
 	return saved.GetArchive()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
@@ -16,7 +17,7 @@ func TestASubmitSkipsAidsThatImportsTook(t *testing.T) {
 	t.Parallel()
 	store := dbproxytest.Open(t, testenv.SQLite(t))
 	s := New(store)
-	draft := archive.Draft{Title: "title", Parts: []archive.PartInput{{Filename: "file"}}}
+	draft := archive.Draft{Content: &storedpb.Content{Title: "title"}, Parts: []archive.PartInput{{Filename: "file"}}}
 
 	// Blocks of one tick each, so that the first holds exactly these 256 ids.
 	tick := idgen.TickAt(time.Now())

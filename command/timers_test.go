@@ -11,6 +11,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
@@ -33,7 +34,7 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		var trash []command.Order
 		for aid := idgen.AID(1); len(trash) < 300; aid++ {
 			if store.ShardOf(archive.Kind.Stream(aid)) == store.ShardOf(archive.Kind.Stream(opens)) {
-				row := archive.Import{MID: 7, Draft: archive.Draft{Title: "old"}, State: apiv1.State_STATE_DELETED}
+				row := archive.Import{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "old"}}, State: apiv1.State_STATE_DELETED}
 				trash = append(trash, command.Order{Call: command.Call{Actor: "admin:ann", Origin: eventlog.OriginImport}, AID: aid, Command: row})
 			}
 		}

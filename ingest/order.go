@@ -9,6 +9,8 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -92,10 +94,7 @@ func standingOf(row *apiv1.ImportRow) archive.Standing {
 		if row.GetLiveSharesParts() {
 			parts = row.GetParts()
 		}
-		standing.Live = &archive.Draft{
-			Title: live.GetTitle(), Description: live.GetDescription(), Tags: live.GetTags(), CategoryID: live.GetCategoryId(),
-			CoverURL: live.GetCoverUrl(), Copyright: live.GetCopyright(), Source: live.GetSource(), Parts: partInputs(parts),
-		}
+		standing.Live = &archive.Draft{Content: content.Copy(new(storedpb.Content), live), Parts: partInputs(parts)}
 	}
 	return standing
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sergi/go-diff/diffmatchpatch"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 )
 
 // diffPatience bounds the search for the smallest difference. Past it, more is marked than changed.
@@ -27,31 +28,35 @@ type stretch struct {
 }
 
 func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
-	text := func(field string, of func(*apiv1.Archive) string) {
-		if a, b := of(before), of(after); a != b {
-			changes = append(changes, compareText(field, a, b))
-		}
-	}
-	items := func(field, separator string, of func(*apiv1.Archive) []string) {
-		if a, b := of(before), of(after); !slices.Equal(a, b) {
+	items := func(field, separator string, a, b []string) {
+		if !slices.Equal(a, b) {
 			changes = append(changes, change{Field: field, Before: markMissing(a, b, separator), After: markMissing(b, a, separator)})
 		}
 	}
-	text("title", (*apiv1.Archive).GetTitle)
-	text("description", (*apiv1.Archive).GetDescription)
-	items("tags", " · ", (*apiv1.Archive).GetTags)
-	items("category_id", "", func(a *apiv1.Archive) []string { return []string{fmt.Sprint(a.GetCategoryId())} })
-	text("cover_url", (*apiv1.Archive).GetCoverUrl)
-	items("copyright", "", func(a *apiv1.Archive) []string { return []string{l.label(a.GetCopyright())} })
-	text("source", (*apiv1.Archive).GetSource)
-	items("parts", "\n", func(a *apiv1.Archive) (lines []string) {
-		for i, p := range a.GetParts() {
-			words := slices.DeleteFunc([]string{p.GetTitle(), p.GetFilename(), clock(p.GetDurationSeconds())}, func(word string) bool { return word == "" })
-			lines = append(lines, fmt.Sprintf("%d. %s", i+1, strings.Join(words, " · ")))
+	a, b := content.Of(before), content.Of(after)
+	for _, f := range content.Fields {
+		switch name := string(f.Name); {
+		case a.Same(f, b):
+		case f.IsText():
+			changes = append(changes, compareText(name, a.Text(f), b.Text(f)))
+		case f.Kind == content.Tags:
+			items(name, " · ", a.Tags(f), b.Tags(f))
+		case f.Kind == content.Choice:
+			items(name, "", []string{l.label(a.Word(f))}, []string{l.label(b.Word(f))})
+		default:
+			items(name, "", []string{a.Word(f)}, []string{b.Word(f)})
 		}
-		return lines
-	})
+	}
+	items("parts", "\n", partLines(before), partLines(after))
 	return changes
+}
+
+func partLines(a *apiv1.Archive) (lines []string) {
+	for i, p := range a.GetParts() {
+		words := slices.DeleteFunc([]string{p.GetTitle(), p.GetFilename(), clock(p.GetDurationSeconds())}, func(word string) bool { return word == "" })
+		lines = append(lines, fmt.Sprintf("%d. %s", i+1, strings.Join(words, " · ")))
+	}
+	return lines
 }
 
 func compareText(field, before, after string) change {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/internal/auth"
 )
 
@@ -38,11 +39,9 @@ func (s *site) submit(v *visit) error {
 		return err
 	}
 	page, c := editPage{Form: f, RequestID: v.value("request_id")}, v.parse(f)
-	saved, err := s.archives.SubmitArchive(v.ctx, &apiv1.SubmitArchiveRequest{
-		RequestId: page.RequestID, Title: c.GetTitle(), Description: c.GetDescription(), Tags: c.GetTags(), CategoryId: c.GetCategoryId(),
-		CoverUrl: c.GetCoverUrl(), Copyright: c.GetCopyright(), Source: c.GetSource(), Parts: c.GetParts(),
-		Visibility: c.GetVisibility(), PublishAt: c.GetPublishAt(),
-	})
+	saved, err := s.archives.SubmitArchive(v.ctx, content.Copy(&apiv1.SubmitArchiveRequest{
+		RequestId: page.RequestID, Parts: c.GetParts(), Visibility: c.GetVisibility(), PublishAt: c.GetPublishAt(),
+	}, c))
 	if err != nil {
 		return v.showAgain(page, err)
 	}

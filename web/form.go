@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"golang.org/x/text/width"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 )
 
 // localTime is how a datetime-local input spells its value.
@@ -65,13 +68,10 @@ func partField(i int, name string) string { return fmt.Sprintf("parts[%d].%s", i
 
 // formOf returns what a browser would send back for an archive that nobody touched.
 func formOf(a *apiv1.Archive, zone *time.Location) form {
-	f := form{Fields: map[string]string{
-		"title": asLine.Replace(a.GetTitle()), "description": asLines.Replace(a.GetDescription()), "tags": asLines.Replace(joinTags(a.GetTags())),
-		"category_id": "", "cover_url": asLine.Replace(a.GetCoverUrl()), "copyright": a.GetCopyright().String(), "source": asLine.Replace(a.GetSource()),
-		"visibility": a.GetVisibility().String(), "publish_at": "",
-	}}
-	if a.GetCategoryId() != 0 {
-		f.Fields["category_id"] = fmt.Sprint(a.GetCategoryId())
+	f := form{Fields: map[string]string{"visibility": a.GetVisibility().String(), "publish_at": ""}}
+	values := content.Of(a)
+	for _, c := range content.Fields {
+		f.Fields[string(c.Name)] = inputText(c, values)
 	}
 	if a.GetPublishAt() != nil {
 		f.Fields["publish_at"] = a.GetPublishAt().AsTime().In(zone).Format(localTime)
@@ -86,6 +86,46 @@ func formOf(a *apiv1.Archive, zone *time.Location) form {
 	return f
 }
 
+// inputText returns what a browser would send back for one field.
+func inputText(f *content.Field, values content.Values) string {
+	switch {
+	case f.Kind == content.Line:
+		return asLine.Replace(values.Text(f))
+	case f.Kind == content.Paragraphs:
+		return asLines.Replace(values.Text(f))
+	case f.Kind == content.Tags:
+		return asLines.Replace(joinTags(values.Tags(f)))
+	case f.Kind == content.Number && values.Empty(f):
+		return ""
+	default:
+		return values.Word(f)
+	}
+}
+
+// Added returns the names of the inputs that the page does not place by hand.
+func (f form) Added() (names []string) {
+	for _, c := range content.Fields {
+		if c.Added {
+			names = append(names, string(c.Name))
+		}
+	}
+	return names
+}
+
+// addedText is the value of a field that the pages do not place by hand.
+type addedText struct{ Name, Text string }
+
+// addedTexts returns those that an archive has.
+func addedTexts(archive proto.Message) (texts []addedText) {
+	values := content.Of(archive)
+	for _, f := range content.Fields {
+		if f.Added && !values.Empty(f) {
+			texts = append(texts, addedText{string(f.Name), inputText(f, values)})
+		}
+	}
+	return texts
+}
+
 // typed reads the form that was sent, in the zone that it was shown in.
 func (v *visit) typed() (form, error) {
 	v.useZone(v.value("zone"))
@@ -95,6 +135,11 @@ func (v *visit) typed() (form, error) {
 		f.Fields[name] = asLines.Replace(v.value(name))
 	}
 	sent := v.r.PostForm
+	for _, name := range f.Added() {
+		if !sent.Has(name) { // The page came from an older program, and must not clear what it never showed.
+			delete(f.Fields, name)
+		}
+	}
 	cids, files, titles, durations := sent["part_cid"], sent["part_filename"], sent["part_title"], sent["part_duration_seconds"]
 	if len(files) != len(cids) || len(titles) != len(cids) || len(durations) != len(cids) {
 		return f, errBadAddress
@@ -162,15 +207,27 @@ const outOfRange = -1
 
 // parse notes in the form what it cannot read. The API judges the rest.
 func (v *visit) parse(f form) *apiv1.ArchiveChanges {
-	c := &apiv1.ArchiveChanges{
-		Title: strings.TrimSpace(f.Fields["title"]), Description: f.Fields["description"], Tags: splitTags(f.Fields["tags"]),
-		CoverUrl: strings.TrimSpace(f.Fields["cover_url"]), Source: strings.TrimSpace(f.Fields["source"]),
-		Copyright:  apiv1.Copyright(apiv1.Copyright_value[f.Fields["copyright"]]),
-		Visibility: apiv1.Visibility(apiv1.Visibility_value[f.Fields["visibility"]]),
-	}
-	var ok bool
-	if c.CategoryId, ok = parseCategory(f.Fields["category_id"]); !ok {
-		c.CategoryId, f.Errors["category_id"] = outOfRange, v.t(errBadCategory.text)
+	c := &apiv1.ArchiveChanges{Visibility: apiv1.Visibility(apiv1.Visibility_value[f.Fields["visibility"]])}
+	values := content.Of(c)
+	for _, field := range content.Fields {
+		switch name, text := string(field.Name), f.Fields[string(field.Name)]; field.Kind {
+		case content.Line:
+			values.SetText(field, strings.TrimSpace(text))
+		case content.Paragraphs:
+			values.SetText(field, text)
+		case content.Tags:
+			values.SetTags(field, splitTags(text))
+		case content.Number:
+			n, ok := parseCategory(text)
+			if !ok {
+				n, f.Errors[name] = outOfRange, v.t(errBadCategory.text)
+			}
+			values.SetNumber(field, n)
+		case content.Choice:
+			if choice := field.Choices.ByName(protoreflect.Name(text)); choice != nil {
+				values.SetNumber(field, int32(choice.Number()))
+			}
+		}
 	}
 	if text := f.Fields["publish_at"]; text != "" {
 		// A time that the clocks skip comes back as another.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 )
 
 type historyPage struct {
@@ -79,11 +80,11 @@ func (s *site) revert(v *visit) (*apiv1.ArchiveChange, error) {
 	if err := cmp.Or(errNow, errThen); err != nil {
 		return nil, err
 	}
-	changes := &apiv1.ArchiveChanges{
-		Title: then.GetTitle(), Description: then.GetDescription(), Tags: then.GetTags(), CategoryId: then.GetCategoryId(),
-		CoverUrl: then.GetCoverUrl(), Copyright: then.GetCopyright(), Source: then.GetSource(),
+	changes := content.Copy(new(apiv1.ArchiveChanges), then)
+	var mask []string
+	for _, field := range content.Fields {
+		mask = append(mask, string(field.Name))
 	}
-	mask := []string{"title", "description", "tags", "category_id", "cover_url", "copyright", "source"}
 	for _, p := range then.GetParts() {
 		changes.Parts = append(changes.Parts, &apiv1.PartInput{Cid: p.GetCid(), Filename: p.GetFilename(), Title: new(p.GetTitle()), DurationSeconds: new(p.GetDurationSeconds())})
 	}

@@ -1,9 +1,13 @@
 package web
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/gaojian/gaojian/command/content"
+)
 
 // labels puts the API's names in the words of the pages.
-var labels = map[string]phrase{
+var labels = withContentLabels(map[string]phrase{
 	"STATE_OPEN": "Published", "STATE_PROCESSING": "Processing", "STATE_IN_REVIEW": "In review", "STATE_SCHEDULED": "Scheduled",
 	"STATE_REJECTED": "Rejected", "STATE_FAILED": "Failed", "STATE_LOCKED": "Locked", "STATE_DELETED": "In the trash",
 
@@ -21,8 +25,7 @@ var labels = map[string]phrase{
 
 	"SHARD_HEALTH_OK": "Healthy", "SHARD_HEALTH_FENCED": "Cutting over", "SHARD_HEALTH_DOWN": "Down",
 
-	"title": "Title", "description": "Description", "tags": "Tags", "category_id": "Category", "cover_url": "Cover", "copyright": "Copyright",
-	"source": "Source", "parts": "Parts", "visibility": "Visibility", "publish_at": "Schedule", "reason": "Reason", "query": "Search",
+	"parts": "Parts", "visibility": "Visibility", "publish_at": "Schedule", "reason": "Reason", "query": "Search",
 
 	"submitted": "Submitted", "imported": "Imported", "edited": "Edited", "edit_discarded": "Edit discarded", "approved": "Approved",
 	"rejected": "Rejected", "released": "Published", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",
@@ -33,6 +36,13 @@ var labels = map[string]phrase{
 	"created_at desc": "Newest first", "created_at asc": "Oldest first", "published_at desc": "Latest published", "view desc": "Most viewed",
 	"like desc": "Most liked", "coin desc": "Most coins", "favorite desc": "Most favorited", "share desc": "Most shared",
 	"reply desc": "Most comments", "danmaku desc": "Most danmaku",
+})
+
+func withContentLabels(all map[string]phrase) map[string]phrase {
+	for _, f := range content.Fields {
+		all[string(f.Name)] = phrase(f.Label)
+	}
+	return all
 }
 
 // tone returns the class that colours a status.

@@ -49,7 +49,7 @@ func (s *site) localeFor(chosen, accepted string) *locale {
 func (l *locale) parsePages(assets string) error {
 	layout, err := template.New("layout.html").Funcs(template.FuncMap{
 		"t": l.t, "label": l.label, "count": l.count, "span": l.span, "who": l.who,
-		"number": humanize.Comma, "clock": clock, "length": length, "initial": initial, "hue": hue, "tone": tone,
+		"number": humanize.Comma, "clock": clock, "length": length, "initial": initial, "hue": hue, "tone": tone, "added": addedTexts,
 		"bytes":     func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"asset":     func(name string) string { return "/static/" + name + "?v=" + assets },
 		"inc":       func(i int) int { return i + 1 },

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 )
 
 type getCmd struct {
@@ -35,6 +36,11 @@ func printArchive(p *printer, a *apiv1.Archive) {
 	optional("locked", a.GetLockReason())
 	optional("description", a.GetDescription())
 	optional("tags", strings.Join(a.GetTags(), ", "))
+	for _, field := range content.Fields {
+		if field.Added && field.IsText() {
+			optional(string(field.Name), content.Of(a).Text(field))
+		}
+	}
 	for i, part := range a.GetParts() {
 		p.row(fmt.Sprintf("part %d", i+1), fmt.Sprintf("cid %d  %s  %s  %s",
 			part.GetCid(), time.Duration(part.GetDurationSeconds())*time.Second, part.GetFilename(), part.GetTitle()))

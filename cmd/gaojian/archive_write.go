@@ -3,25 +3,29 @@ package main
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 )
 
 // fields is the flags for what a creator sets. One that is not given is nil.
+// Each of content.Fields has one, which its content tag names.
 type fields struct {
-	Title       *string  `help:"The title."`
-	Description *string  `help:"The description."`
-	Tags        []string `name:"tag" sep:"none" help:"A tag. May repeat; an empty one clears them."`
-	Category    *int32   `name:"category-id" help:"The category."`
-	CoverURL    *string  `name:"cover-url" help:"The cover's URL."`
-	Copyright   *string  `enum:"original,repost" help:"original or repost."`
-	Source      *string  `help:"Where a repost comes from."`
+	Title       *string  `content:"title" help:"The title."`
+	Description *string  `content:"description" help:"The description."`
+	Tags        []string `content:"tags" name:"tag" sep:"none" help:"A tag. May repeat; an empty one clears them."`
+	Category    *int32   `content:"category_id" name:"category-id" help:"The category."`
+	CoverURL    *string  `content:"cover_url" name:"cover-url" help:"The cover's URL."`
+	Copyright   *string  `content:"copyright" enum:"original,repost" help:"original or repost."`
+	Source      *string  `content:"source" help:"Where a repost comes from."`
 	Visibility  *string  `enum:"public,private" help:"public or private."`
 	PublishAt   *string  `placeholder:"TIME" help:"Open no sooner than this RFC 3339 time; empty for no schedule."`
 }
@@ -40,26 +44,27 @@ func (f fields) changes(parts partFlags) (*apiv1.ArchiveChanges, *fieldmaskpb.Fi
 		}
 		return set
 	}
-	if given("title", f.Title != nil) {
-		c.Title = *f.Title
-	}
-	if given("description", f.Description != nil) {
-		c.Description = *f.Description
-	}
-	if given("tags", f.Tags != nil) && strings.Join(f.Tags, "") != "" {
-		c.Tags = f.Tags
-	}
-	if given("category_id", f.Category != nil) {
-		c.CategoryId = *f.Category
-	}
-	if given("cover_url", f.CoverURL != nil) {
-		c.CoverUrl = *f.CoverURL
-	}
-	if given("copyright", f.Copyright != nil) {
-		c.Copyright = enumOf[apiv1.Copyright](apiv1.Copyright_value, "COPYRIGHT_", *f.Copyright)
-	}
-	if given("source", f.Source != nil) {
-		c.Source = *f.Source
+	values := content.Of(c)
+	for member, flag := range reflect.ValueOf(f).Fields() {
+		field := content.Named(member.Tag.Get("content"))
+		if field == nil || !given(string(field.Name), !flag.IsNil()) {
+			continue
+		}
+		switch value := flag.Interface().(type) {
+		case []string:
+			if strings.Join(value, "") != "" {
+				values.SetTags(field, value)
+			}
+		case *int32:
+			values.SetNumber(field, *value)
+		case *string:
+			if field.IsText() {
+				values.SetText(field, *value)
+			} else { // The flag's enum tag has refused any other word.
+				choice := field.Choices.ByName(protoreflect.Name(strings.ToUpper(string(field.Name) + "_" + *value)))
+				values.SetNumber(field, int32(choice.Number()))
+			}
+		}
 	}
 	if given("visibility", f.Visibility != nil) {
 		c.Visibility = enumOf[apiv1.Visibility](apiv1.Visibility_value, "VISIBILITY_", *f.Visibility)
@@ -106,11 +111,9 @@ func (c *submitCmd) Run(e *env) error {
 	if err != nil {
 		return err
 	}
-	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.SubmitArchive, &apiv1.SubmitArchiveRequest{
-		RequestId: c.requestID(), Title: f.GetTitle(), Description: f.GetDescription(), Tags: f.GetTags(), CategoryId: f.GetCategoryId(),
-		CoverUrl: f.GetCoverUrl(), Copyright: f.GetCopyright(), Source: f.GetSource(), Parts: f.GetParts(),
-		Visibility: f.GetVisibility(), PublishAt: f.GetPublishAt(),
-	})
+	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.SubmitArchive, content.Copy(&apiv1.SubmitArchiveRequest{
+		RequestId: c.requestID(), Parts: f.GetParts(), Visibility: f.GetVisibility(), PublishAt: f.GetPublishAt(),
+	}, f))
 }
 
 type editCmd struct {

@@ -30,7 +30,7 @@ func TestRandomLives(t *testing.T) {
 		for range 40 {
 			given.Now++
 			draft := Draft{
-				Title: string('a' + random.Int32N(3)), Parts: []PartInput{{Filename: "f"}},
+				Content: &storedpb.Content{Title: string('a' + random.Int32N(3))}, Parts: []PartInput{{Filename: "f"}},
 				Visibility: apiv1.Visibility(1 + random.IntN(2)), PublishAt: given.Now + eventlog.Time(random.IntN(4)),
 			}
 			commands := []Command{

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gaojian/gaojian/command/content"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -30,16 +32,16 @@ func (c BulkEdit) Validate() error {
 	if c.retags() && slices.Contains(c.Mask, FieldTags) {
 		bad.Add("tags", "replaces all tags, so it cannot go with add_tags or remove_tags")
 	}
-	if len(c.AddTags) > MaxTags || len(c.RemoveTags) > MaxTags {
-		bad.Add("add_tags", "and remove_tags may each have at most %d tags", MaxTags)
+	if len(c.AddTags) > content.MaxTags || len(c.RemoveTags) > content.MaxTags {
+		bad.Add("add_tags", "and remove_tags may each have at most %d tags", content.MaxTags)
 		return bad.Err()
 	}
 	for i, tag := range c.AddTags {
-		checkRequired(&bad, fmt.Sprintf("add_tags[%d]", i), tag, MaxTag)
+		checkRequired(&bad, fmt.Sprintf("add_tags[%d]", i), tag, content.MaxTag)
 	}
 	for i, tag := range c.RemoveTags {
 		name := fmt.Sprintf("remove_tags[%d]", i)
-		checkRequired(&bad, name, tag, MaxTag)
+		checkRequired(&bad, name, tag, content.MaxTag)
 		if slices.Contains(c.AddTags, tag) {
 			bad.Add(name, "is in add_tags too")
 		}
@@ -51,16 +53,18 @@ func (c BulkEdit) decide(d *Decision) error {
 	edit := c.Edit
 	if c.retags() {
 		edit.Mask = append(slices.Clip(c.Mask), FieldTags)
-		edit.Tags = slices.DeleteFunc(slices.Clone(d.Content.GetTags()), func(tag string) bool { return slices.Contains(c.RemoveTags, tag) })
+		tags := slices.DeleteFunc(slices.Clone(d.Content.GetTags()), func(tag string) bool { return slices.Contains(c.RemoveTags, tag) })
 		for _, tag := range c.AddTags {
-			if !slices.Contains(edit.Tags, tag) {
-				edit.Tags = append(edit.Tags, tag)
+			if !slices.Contains(tags, tag) {
+				tags = append(tags, tag)
 			}
 		}
-		if len(edit.Tags) > MaxTags {
+		if len(tags) > content.MaxTags {
 			return fault.New(fault.Precondition, "TOO_MANY_TAGS",
-				"the archive would have %d tags, and the most is %d; remove some first", len(edit.Tags), MaxTags)
+				"the archive would have %d tags, and the most is %d; remove some first", len(tags), content.MaxTags)
 		}
+		edit.Content = storedpb.ShallowClone(c.Content)
+		edit.Content.Tags = tags
 	}
 	return edit.decide(d)
 }

@@ -6,6 +6,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -25,7 +26,7 @@ func TestCommandsThatSucceed(t *testing.T) {
 	opened := story{submit("one"), approve(1)}
 	after := func(more ...archive.Command) story { return slices.Concat(opened, more) }
 	waiting := story{submit("one"), schedule(5), approve(1)}
-	hideAndRetitle := archive.Edit{Draft: archive.Draft{Title: "two", Visibility: private}, Mask: []archive.Field{archive.FieldTitle, archive.FieldVisibility}}
+	hideAndRetitle := archive.Edit{Draft: archive.Draft{Content: &storedpb.Content{Title: "two"}, Visibility: private}, Mask: []archive.Field{archive.FieldTitle, archive.FieldVisibility}}
 
 	for name, tt := range map[string]struct {
 		given        story
@@ -128,7 +129,7 @@ func TestPartsKeepTheirCIDs(t *testing.T) {
 		CID             int64
 		Filename, Title string
 	}
-	first := archive.Submit{MID: 7, Draft: archive.Draft{Title: "one", Parts: []archive.PartInput{{Filename: "a", Title: new("A")}, {Filename: "b", Title: new("B")}}}}
+	first := archive.Submit{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "one"}, Parts: []archive.PartInput{{Filename: "a", Title: new("A")}, {Filename: "b", Title: new("B")}}}}
 	for name, tt := range map[string]struct {
 		parts []archive.PartInput
 		want  []part

@@ -3,121 +3,110 @@ package archive
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// Field is the API's name for something that a creator sets.
+// Field is the API's name for something that a creator sets: one of content.Fields, or one of those below.
 type Field string
 
-// The fields.
+// The fields that the code tells apart.
 const (
 	FieldTitle       Field = "title"
 	FieldDescription Field = "description"
 	FieldTags        Field = "tags"
-	FieldCategory    Field = "category_id"
-	FieldCover       Field = "cover_url"
-	FieldCopyright   Field = "copyright"
-	FieldSource      Field = "source"
 	FieldParts       Field = "parts"
 	FieldVisibility  Field = "visibility"
 	FieldPublishAt   Field = "publish_at"
 )
 
 // Editable is every Field.
-var Editable = []Field{
-	FieldTitle, FieldDescription, FieldTags, FieldCategory, FieldCover,
-	FieldCopyright, FieldSource, FieldParts, FieldVisibility, FieldPublishAt,
+var Editable = append(contentFields(func(*content.Field) bool { return true }), FieldParts, FieldVisibility, FieldPublishAt)
+
+func contentFields(chosen func(*content.Field) bool) (names []Field) {
+	for _, f := range content.Fields {
+		if chosen(f) {
+			names = append(names, Field(f.Name))
+		}
+	}
+	return names
+}
+
+// MaskOf returns the fields that a request names.
+func MaskOf(paths []string) []Field {
+	mask := make([]Field, len(paths))
+	for i, path := range paths {
+		mask[i] = Field(path)
+	}
+	return mask
 }
 
 // Draft holds a value for each Field.
 type Draft struct {
-	Title       string
-	Description string
-	Tags        []string
-	CategoryID  int32
-	CoverURL    string
-	Copyright   apiv1.Copyright
-	Source      string
-	Parts       []PartInput
-	Visibility  apiv1.Visibility
-	PublishAt   eventlog.Time
+	Content    *storedpb.Content // without parts, which have no cids yet; nil is empty
+	Parts      []PartInput
+	Visibility apiv1.Visibility
+	PublishAt  eventlog.Time
 }
 
 // DraftMessage is any API message that carries a draft's fields.
 type DraftMessage interface {
-	GetTitle() string
-	GetDescription() string
-	GetTags() []string
-	GetCategoryId() int32
-	GetCoverUrl() string
-	GetCopyright() apiv1.Copyright
-	GetSource() string
+	proto.Message
 	GetVisibility() apiv1.Visibility
 	GetPublishAt() *timestamppb.Timestamp
 }
 
 // DraftOf returns the draft that m and its parts spell.
 func DraftOf(m DraftMessage, parts ...*apiv1.PartInput) Draft {
-	f := Draft{
-		Title:       m.GetTitle(),
-		Description: m.GetDescription(),
-		Tags:        m.GetTags(),
-		CategoryID:  m.GetCategoryId(),
-		CoverURL:    m.GetCoverUrl(),
-		Copyright:   m.GetCopyright(),
-		Source:      m.GetSource(),
-		Visibility:  m.GetVisibility(),
-		PublishAt:   eventlog.TimeOfProto(m.GetPublishAt()),
-		Parts:       make([]PartInput, len(parts)),
+	draft := Draft{
+		Content:    content.Copy(new(storedpb.Content), m),
+		Parts:      make([]PartInput, len(parts)),
+		Visibility: m.GetVisibility(),
+		PublishAt:  eventlog.TimeOfProto(m.GetPublishAt()),
 	}
 	for i, p := range parts {
-		f.Parts[i] = PartInput{CID: idgen.CID(p.GetCid()), Filename: p.GetFilename(), Title: p.Title, Duration: p.DurationSeconds}
+		draft.Parts[i] = PartInput{CID: idgen.CID(p.GetCid()), Filename: p.GetFilename(), Title: p.Title, Duration: p.DurationSeconds}
 	}
-	return f
+	return draft
 }
 
-// over returns a copy of base with the masked content fields taken from f.
-// Parts need cids, so they are left as base has them.
+// over returns a clone of base, which may be nil, with the masked fields taken from the draft.
+// Parts need cids, so the clone shares those of base.
 func (f Draft) over(base *storedpb.Content, mask []Field) *storedpb.Content {
-	return &storedpb.Content{
-		Title:       pick(mask, FieldTitle, f.Title, base.GetTitle()),
-		Description: pick(mask, FieldDescription, f.Description, base.GetDescription()),
-		Tags:        pick(mask, FieldTags, f.Tags, base.GetTags()),
-		CategoryId:  pick(mask, FieldCategory, f.CategoryID, base.GetCategoryId()),
-		CoverUrl:    pick(mask, FieldCover, f.CoverURL, base.GetCoverUrl()),
-		Copyright:   pick(mask, FieldCopyright, int32(f.Copyright), base.GetCopyright()),
-		Source:      pick(mask, FieldSource, f.Source, base.GetSource()),
-		Parts:       base.GetParts(),
-	}
+	return f.overWhere(base, func(field *content.Field) bool { return slices.Contains(mask, Field(field.Name)) })
 }
 
-func pick[T any](mask []Field, field Field, masked, otherwise T) T {
-	if slices.Contains(mask, field) {
-		return masked
+func (f Draft) overWhere(base *storedpb.Content, taken func(*content.Field) bool) *storedpb.Content {
+	clone := storedpb.ShallowClone(base)
+	to, from := content.Of(clone), content.Of(f.Content)
+	for _, field := range content.Fields {
+		switch {
+		case !taken(field):
+		case field.Canonical != nil && !from.Empty(field):
+			to.SetText(field, field.Canonical(from.Text(field)))
+		default:
+			to.Take(field, from)
+		}
 	}
-	return otherwise
+	return clone
 }
 
 // Diff names the fields in which two contents differ. Either may be nil.
-func Diff(a, b *storedpb.Content) []string {
-	var fields []string
-	note := func(field Field, same bool) {
-		if !same {
-			fields = append(fields, string(field))
+func Diff(a, b *storedpb.Content) (fields []string) {
+	left, right := content.Of(a), content.Of(b)
+	for _, field := range content.Fields {
+		if !left.Same(field, right) {
+			fields = append(fields, string(field.Name))
 		}
 	}
-	note(FieldTitle, a.GetTitle() == b.GetTitle())
-	note(FieldDescription, a.GetDescription() == b.GetDescription())
-	note(FieldTags, slices.Equal(a.GetTags(), b.GetTags()))
-	note(FieldCategory, a.GetCategoryId() == b.GetCategoryId())
-	note(FieldCover, a.GetCoverUrl() == b.GetCoverUrl())
-	note(FieldCopyright, a.GetCopyright() == b.GetCopyright())
-	note(FieldSource, a.GetSource() == b.GetSource())
-	note(FieldParts, slices.EqualFunc(a.GetParts(), b.GetParts(), samePart))
+	if !slices.EqualFunc(a.GetParts(), b.GetParts(), samePart) {
+		fields = append(fields, string(FieldParts))
+	}
 	return fields
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 )
 
@@ -25,11 +26,9 @@ func (a Archive) Row(counts Counts) *apiv1.ImportRow {
 
 // rowOfView returns as much of an archive's row as its owner's view shows.
 func rowOfView(v *apiv1.Archive) *apiv1.ImportRow {
-	return &apiv1.ImportRow{
-		Aid: v.GetAid(), Mid: v.GetMid(), Channel: v.GetChannel(),
-		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
-		CoverUrl: v.GetCoverUrl(), Copyright: v.GetCopyright(), Source: v.GetSource(), Parts: v.GetParts(),
+	return content.Copy(&apiv1.ImportRow{
+		Aid: v.GetAid(), Mid: v.GetMid(), Channel: v.GetChannel(), Parts: v.GetParts(),
 		State: v.GetState(), Visibility: v.GetVisibility(), LockReason: v.GetLockReason(), RejectReason: v.GetRejectReason(),
 		CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(), PublishAt: v.GetPublishAt(), Counts: v.GetCounts(),
-	}
+	}, v)
 }

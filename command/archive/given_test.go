@@ -10,6 +10,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -86,7 +87,7 @@ func reasonOf(err error) fault.Reason {
 }
 
 func titled(title string) archive.Draft {
-	return archive.Draft{Title: title, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
+	return archive.Draft{Content: &storedpb.Content{Title: title}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
 }
 
 func submit(title string) archive.Submit { return archive.Submit{MID: 7, Draft: titled(title)} }

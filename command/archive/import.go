@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
@@ -52,9 +55,7 @@ type Standing struct {
 const FieldChannel = "channel"
 
 // Clearable is the fields that an import can empty.
-var Clearable = []Field{
-	FieldDescription, FieldTags, FieldCategory, FieldCover, FieldCopyright, FieldSource, FieldChannel, FieldParts, FieldPublishAt,
-}
+var Clearable = append(contentFields(func(f *content.Field) bool { return !f.Required }), FieldChannel, FieldParts, FieldPublishAt)
 
 // The refusals of a row that is valid in itself.
 var (
@@ -127,10 +128,15 @@ func (c Import) decide(d *Decision) error {
 
 // followMaster replaces all that the row can express.
 func (c Import) followMaster(d *Decision) {
-	content := c.over(nil, Editable)
-	content.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
+	// A legacy row stands for the live revision, if there is one, so that is the one that it changes.
+	base := cmp.Or(d.LiveContent, d.Content)
+	revision := c.over(base, Editable)
+	revision.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
+	if d.Live().Exists() && d.Pending().Exists() { // The cids are settled, but nothing unapproved may come with them.
+		revision.Parts = numberParts(withCIDs(c.Parts, revision.GetParts()), base.GetParts(), nil)
+	}
 	if c.KeepRevisions {
-		content = d.Content
+		revision = d.Content
 	} else {
 		d.produce(flow.End(d.Run), "")
 	}
@@ -148,6 +154,11 @@ func (c Import) followMaster(d *Decision) {
 		Shared:        true,
 		KeepRevisions: c.KeepRevisions,
 	}
+	approves := row.GetProgress() == storedpb.Progress_PROGRESS_NONE || row.GetProgress() == storedpb.Progress_PROGRESS_SCHEDULED
+	if approves && !d.Live().Exists() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED && revision.HasUnknown() {
+		// Legacy's reviewers may not have seen what a newer program wrote. Only that program can tell, and open the archive.
+		row.Progress = storedpb.Progress_PROGRESS_IN_REVIEW
+	}
 	if row.GetProgress() == storedpb.Progress_PROGRESS_NONE && !c.private() {
 		// An old video must not look as if it came out on the day of the import.
 		row.PublishedAt = int64(cmp.Or(c.PublishedAt, d.PublishedAt(), c.PublishAt, c.CreatedAt))
@@ -159,7 +170,7 @@ func (c Import) followMaster(d *Decision) {
 			row.Remover = storedpb.Remover_REMOVER_STAFF
 		}
 	}
-	d.emitImported(row, content)
+	d.emitImported(row, revision)
 }
 
 func (c Import) masterProgress(now eventlog.Time) storedpb.Progress {
@@ -180,11 +191,16 @@ func (c Import) masterProgress(now eventlog.Time) storedpb.Progress {
 }
 
 // emitImported applies a row with that content, unless it would change nothing.
-func (d *Decision) emitImported(row *storedpb.Imported, content *storedpb.Content) {
-	row.Fields = Diff(d.Content, content)
+func (d *Decision) emitImported(row *storedpb.Imported, revision *storedpb.Content) {
+	row.Fields = Diff(d.Content, revision)
+	if len(row.GetFields()) == 0 && (d.Content.HasUnknown() || revision.HasUnknown()) && !proto.Equal(d.Content, revision) {
+		// It differs from the pending revision only in a newer program's fields, and must not be taken for that one.
+		// An event with no fields brings no revision, so it names the parts, which every consumer already expects.
+		row.Fields = []string{string(FieldParts)}
+	}
 	change := &storedpb.Event_Imported{Imported: row}
 	if d.revisedBy(row) {
-		d.emitWith(change, content, "")
+		d.emitWith(change, revision, "")
 		return
 	}
 	// Every event moves these three, so they do not count as a change.

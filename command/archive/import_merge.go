@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
@@ -58,25 +61,15 @@ func orStored[T comparable](c Import, field Field, given, stored T) T {
 	return cmp.Or(given, stored)
 }
 
+// contentOver returns the stored content with the fields that the row gives or clears.
 func (c Import) contentOver(d *Decision) *storedpb.Content {
-	stored := d.Content
-	content := &storedpb.Content{
-		Title:       c.Title,
-		Description: orStored(c, FieldDescription, c.Description, stored.GetDescription()),
-		Tags:        c.Tags,
-		CategoryId:  orStored(c, FieldCategory, c.CategoryID, stored.GetCategoryId()),
-		CoverUrl:    orStored(c, FieldCover, c.CoverURL, stored.GetCoverUrl()),
-		Copyright:   orStored(c, FieldCopyright, int32(c.Copyright), stored.GetCopyright()),
-		Source:      orStored(c, FieldSource, c.Source, stored.GetSource()),
-		Parts:       numberParts(c.Parts, stored.GetParts(), d.given.CIDs),
-	}
-	if len(c.Tags) == 0 && !slices.Contains(c.Clear, FieldTags) {
-		content.Tags = stored.GetTags()
-	}
+	given := content.Of(c.Content)
+	revision := c.overWhere(d.Content, func(f *content.Field) bool { return !given.Empty(f) || slices.Contains(c.Clear, Field(f.Name)) })
+	revision.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
 	if !slices.Contains(c.Clear, FieldParts) {
-		content.Parts = completeParts(c.Parts, content.GetParts(), stored.GetParts())
+		revision.Parts = completeParts(c.Parts, revision.GetParts(), d.Content.GetParts())
 	}
-	return content
+	return revision
 }
 
 // completeParts fills in, from the stored parts, what a row's parts leave out. numbered is the inputs with their cids.
@@ -145,7 +138,7 @@ func (c Import) revisions(d *Decision, to merged) (live *storedpb.Content, progr
 		return to.approved(d)
 	}
 
-	live = c.liveContent()
+	live = c.liveContent(d.LiveContent)
 	switch {
 	case c.says(apiv1.State_STATE_REJECTED, apiv1.State_STATE_FAILED), c.closed() && c.Reasons.Reject != "":
 		return live, storedpb.Progress_PROGRESS_REJECTED
@@ -183,16 +176,22 @@ func (c Import) closed() bool {
 
 // liveContent returns the approved revision that the row brings, or nil. An export gives other states for exactly the
 // closed rows. Where they do not match, a column was dropped or a state changed, and a lock may have been lost with it.
-func (c Import) liveContent() *storedpb.Content {
+func (c Import) liveContent(stored *storedpb.Content) *storedpb.Content {
 	if c.Live == nil || c.closed() != (len(c.OtherStates) > 0) {
 		return nil
 	}
-	live := c.Live.over(nil, Editable)
-	live.Parts = numberParts(c.Live.Parts, nil, nil)
+	live := c.Live.over(stored, Editable)
+	live.Parts = numberParts(c.Live.Parts, stored.GetParts(), nil)
 	return live
 }
 
-func sameContent(a, b *storedpb.Content) bool { return len(Diff(a, b)) == 0 }
+// sameContent is stricter than Diff: it also compares the fields that only a newer program knows.
+func sameContent(a, b *storedpb.Content) bool {
+	if a.HasUnknown() || b.HasUnknown() {
+		return proto.Equal(a, b)
+	}
+	return len(Diff(a, b)) == 0
+}
 
 // emitMerged takes an event for each text that is new, since a log entry has one text.
 // The first already has the archive private, locked or in the trash, so viewers see nothing in between.

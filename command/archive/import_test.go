@@ -9,6 +9,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -51,8 +52,7 @@ func TestARowWhoseScheduleHasPassedCameOutThen(t *testing.T) {
 // fullRow gives every field.
 func fullRow(state apiv1.State) archive.Import {
 	return archive.Import{MID: 7, Channel: "app", State: state, CreatedAt: 3, PublishedAt: 1, Draft: archive.Draft{
-		Title: "one", Description: "about", Tags: []string{"a"}, CategoryID: 21, CoverURL: "https://example.com/a.jpg",
-		Copyright: apiv1.Copyright_COPYRIGHT_REPOST, Source: "there",
+		Content: &storedpb.Content{Title: "one", Description: "about", Tags: []string{"a"}, CategoryId: 21, CoverUrl: "https://example.com/a.jpg", Copyright: int32(apiv1.Copyright_COPYRIGHT_REPOST), Source: "there"},
 		Parts: []archive.PartInput{
 			{CID: 1, Filename: "a.mp4", Title: new("A"), Duration: new(int32(10))},
 			{CID: 2, Filename: "b.mp4", Title: new("B"), Duration: new(int32(20))},
@@ -61,7 +61,7 @@ func fullRow(state apiv1.State) archive.Import {
 }
 
 func titleOnly(title string) archive.Import {
-	return archive.Import{MID: 7, Draft: archive.Draft{Title: title}}
+	return archive.Import{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: title}}}
 }
 
 // exportedRow is a locked or deleted archive whose content is approved.

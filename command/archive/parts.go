@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
@@ -18,13 +19,10 @@ type PartInput struct {
 	Duration *int32
 }
 
+// over returns a clone of base, which may be nil, with what the input gives.
 func (p PartInput) over(base *storedpb.Part, cid idgen.CID) *storedpb.Part {
-	part := &storedpb.Part{
-		Cid:             int64(cid),
-		Filename:        cmp.Or(p.Filename, base.GetFilename()),
-		Title:           base.GetTitle(),
-		DurationSeconds: base.GetDurationSeconds(),
-	}
+	part := storedpb.Clone(base)
+	part.Cid, part.Filename = int64(cid), cmp.Or(p.Filename, base.GetFilename())
 	if p.Title != nil {
 		part.Title = *p.Title
 	}
@@ -34,10 +32,10 @@ func (p PartInput) over(base *storedpb.Part, cid idgen.CID) *storedpb.Part {
 	return part
 }
 
-// numberParts builds parts that stand on their own. One without a cid takes
+// numberParts builds parts that are exactly as their inputs say. One without a cid takes
 // that of the old part in its place, so importing a row again changes nothing.
 func numberParts(inputs []PartInput, old []*storedpb.Part, fresh []idgen.CID) []*storedpb.Part {
-	named := namedCIDs(inputs)
+	named, byCID := namedCIDs(inputs), partsByCID(old)
 	parts := make([]*storedpb.Part, len(inputs))
 	for i, input := range inputs {
 		cid := input.CID
@@ -47,21 +45,31 @@ func numberParts(inputs []PartInput, old []*storedpb.Part, fresh []idgen.CID) []
 		if cid == 0 {
 			cid, fresh = fresh[0], fresh[1:]
 		}
-		parts[i] = input.over(nil, cid)
+		// The old part gives only what no input can say, which is a newer program's fields.
+		var noTitle string
+		var noDuration int32
+		input.Title, input.Duration = cmp.Or(input.Title, &noTitle), cmp.Or(input.Duration, &noDuration)
+		parts[i] = input.over(byCID[cid], cid)
+		parts[i].Filename = input.Filename
 	}
 	return parts
+}
+
+func partsByCID(parts []*storedpb.Part) map[idgen.CID]*storedpb.Part {
+	byCID := make(map[idgen.CID]*storedpb.Part, len(parts))
+	for _, part := range parts {
+		byCID[idgen.CID(part.GetCid())] = part
+	}
+	return byCID
 }
 
 // editParts builds the new list of parts. Each input finds its old part by cid,
 // or failing that by filename, and is otherwise new.
 func editParts(inputs []PartInput, old []*storedpb.Part, fresh []idgen.CID) ([]*storedpb.Part, error) {
-	named := namedCIDs(inputs)
-	byCID := make(map[idgen.CID]*storedpb.Part, len(old))
+	named, byCID := namedCIDs(inputs), partsByCID(old)
 	byFile := make(map[string][]*storedpb.Part, len(old))
 	for _, part := range old {
-		cid := idgen.CID(part.GetCid())
-		byCID[cid] = part
-		if !named[cid] {
+		if !named[idgen.CID(part.GetCid())] {
 			byFile[part.GetFilename()] = append(byFile[part.GetFilename()], part)
 		}
 	}
@@ -96,4 +104,13 @@ func namedCIDs(inputs []PartInput) map[idgen.CID]bool {
 func samePart(a, b *storedpb.Part) bool {
 	return a.GetCid() == b.GetCid() && a.GetFilename() == b.GetFilename() &&
 		a.GetTitle() == b.GetTitle() && a.GetDurationSeconds() == b.GetDurationSeconds()
+}
+
+// withCIDs returns the inputs with the cids of the parts that they became.
+func withCIDs(inputs []PartInput, parts []*storedpb.Part) []PartInput {
+	inputs = slices.Clone(inputs)
+	for i, part := range parts {
+		inputs[i].CID = idgen.CID(part.GetCid())
+	}
+	return inputs
 }

@@ -28,7 +28,7 @@ flows:
       - {name: ship, after: [thumb, review], inputs: [cover_url], retries: 0}`
 
 func files(names ...string) archive.Draft {
-	draft := archive.Draft{Title: "t"}
+	draft := archive.Draft{Content: &storedpb.Content{Title: "t"}}
 	for _, name := range names {
 		draft.Parts = append(draft.Parts, archive.PartInput{Filename: name})
 	}

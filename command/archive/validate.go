@@ -2,13 +2,15 @@ package archive
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -16,15 +18,10 @@ import (
 
 // The limits. Those of text count characters.
 const (
-	MaxTitle       = 200
-	MaxDescription = 10_000
-	MaxTags        = 100
-	MaxTag         = 100
-	MaxParts       = 1000
-	MaxFilename    = 500
-	MaxURL         = 2000
-	MaxReason      = 2000
-	MaxChannel     = 100
+	MaxParts    = 1000
+	MaxFilename = 500
+	MaxReason   = 2000
+	MaxChannel  = 100
 )
 
 var maxTime = eventlog.TimeOf(time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC))
@@ -39,39 +36,64 @@ const (
 )
 
 func (f Draft) check(bad *fault.Fields, mask []Field, on occasion) {
-	for _, field := range Editable {
-		if !slices.Contains(mask, field) {
-			continue
+	values := content.Of(f.Content)
+	for _, field := range content.Fields {
+		if slices.Contains(mask, Field(field.Name)) {
+			checkField(bad, field, values)
 		}
-		switch name := string(field); field {
-		case FieldTitle:
-			checkRequired(bad, name, f.Title, MaxTitle)
-		case FieldDescription:
-			checkText(bad, name, f.Description, MaxDescription)
-		case FieldTags:
-			checkTags(bad, f.Tags)
-		case FieldCategory:
-			if f.CategoryID < 0 {
-				bad.Add(name, "must not be negative")
+	}
+	if slices.Contains(mask, FieldParts) {
+		checkParts(bad, f.Parts, on)
+	}
+	// An edit must say which: a cleared field should not publish a private archive.
+	_, known := apiv1.Visibility_name[int32(f.Visibility)]
+	if slices.Contains(mask, FieldVisibility) && (!known || on == editing && f.Visibility == apiv1.Visibility_VISIBILITY_UNSPECIFIED) {
+		bad.Add("visibility", "must be VISIBILITY_PUBLIC or VISIBILITY_PRIVATE")
+	}
+	if slices.Contains(mask, FieldPublishAt) {
+		checkTime(bad, "publish_at", f.PublishAt)
+	}
+}
+
+func checkField(bad *fault.Fields, field *content.Field, values content.Values) {
+	switch name := string(field.Name); field.Kind {
+	case content.Line, content.Paragraphs:
+		text, before := values.Text(field), len(*bad)
+		if field.Required {
+			checkRequired(bad, name, text, field.Limit)
+		} else {
+			checkText(bad, name, text, field.Limit)
+		}
+		if field.Check != nil && text != "" && len(*bad) == before {
+			if err := field.Check(text); err != nil {
+				bad.Add(name, "%v", err)
 			}
-		case FieldCover:
-			checkCover(bad, f.CoverURL)
-		case FieldCopyright:
-			if _, known := apiv1.Copyright_name[int32(f.Copyright)]; !known {
-				bad.Add(name, "must be COPYRIGHT_ORIGINAL or COPYRIGHT_REPOST")
+		}
+	case content.Tags:
+		checkTags(bad, name, values.Tags(field), field.Limit)
+	case content.Number:
+		if values.Number(field) < 0 {
+			bad.Add(name, "must not be negative")
+		}
+	case content.Choice:
+		if field.Choices.ByNumber(protoreflect.EnumNumber(values.Number(field))) == nil {
+			var stated []string
+			for i := 1; i < field.Choices.Len(); i++ {
+				stated = append(stated, string(field.Choices.Get(i).Name()))
 			}
-		case FieldSource:
-			checkText(bad, name, f.Source, MaxURL)
-		case FieldParts:
-			checkParts(bad, f.Parts, on)
-		case FieldVisibility:
-			// An edit must say which: a cleared field should not publish a private archive.
-			_, known := apiv1.Visibility_name[int32(f.Visibility)]
-			if !known || on == editing && f.Visibility == apiv1.Visibility_VISIBILITY_UNSPECIFIED {
-				bad.Add(name, "must be VISIBILITY_PUBLIC or VISIBILITY_PRIVATE")
-			}
-		case FieldPublishAt:
-			checkTime(bad, name, f.PublishAt)
+			bad.Add(name, "must be %s", strings.Join(stated, " or "))
+		}
+	}
+}
+
+func checkTags(bad *fault.Fields, name string, tags []string, limit int) {
+	if len(tags) > content.MaxTags {
+		bad.Add(name, "has %d tags; the most is %d", len(tags), content.MaxTags)
+		return
+	}
+	for i, tag := range tags {
+		if strings.TrimSpace(tag) == "" || textProblem(tag, limit) != "" { // Only a bad tag pays for its name.
+			checkRequired(bad, fmt.Sprintf("%s[%d]", name, i), tag, limit)
 		}
 	}
 }
@@ -115,28 +137,6 @@ func textProblem(text string, limit int) string {
 	return ""
 }
 
-func checkTags(bad *fault.Fields, tags []string) {
-	if len(tags) > MaxTags {
-		bad.Add("tags", "has %d tags; the most is %d", len(tags), MaxTags)
-		return
-	}
-	for i, tag := range tags {
-		if strings.TrimSpace(tag) == "" || textProblem(tag, MaxTag) != "" {
-			checkRequired(bad, fmt.Sprintf("tags[%d]", i), tag, MaxTag)
-		}
-	}
-}
-
-func checkCover(bad *fault.Fields, cover string) {
-	if problem := textProblem(cover, MaxURL); problem != "" {
-		bad.Add("cover_url", "%s", problem)
-	} else if cover != "" {
-		if u, err := url.Parse(cover); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			bad.Add("cover_url", "must be an http or https URL")
-		}
-	}
-}
-
 func checkParts(bad *fault.Fields, parts []PartInput, on occasion) {
 	switch {
 	case len(parts) > MaxParts:
@@ -164,7 +164,7 @@ func checkParts(bad *fault.Fields, parts []PartInput, on occasion) {
 			checkText(&own, "filename", part.Filename, MaxFilename)
 		}
 		if part.Title != nil {
-			checkText(&own, "title", *part.Title, MaxTitle)
+			checkText(&own, "title", *part.Title, content.MaxTitle)
 		}
 		if part.Duration != nil && *part.Duration < 0 {
 			own.Add("duration_seconds", "must not be negative")

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -24,11 +25,11 @@ func TestLimitsCountCharacters(t *testing.T) {
 		limit int
 		set   func(*archive.Draft, int)
 	}{
-		"title":             {200, func(d *archive.Draft, n int) { d.Title = text(n) }},
-		"description":       {10_000, func(d *archive.Draft, n int) { d.Description = text(n) }},
-		"tags":              {100, func(d *archive.Draft, n int) { d.Tags = slices.Repeat([]string{"t"}, n) }},
-		"tags[0]":           {100, func(d *archive.Draft, n int) { d.Tags = []string{text(n)} }},
-		"source":            {2000, func(d *archive.Draft, n int) { d.Source = text(n) }},
+		"title":             {200, func(d *archive.Draft, n int) { d.Content.Title = text(n) }},
+		"description":       {10_000, func(d *archive.Draft, n int) { d.Content.Description = text(n) }},
+		"tags":              {100, func(d *archive.Draft, n int) { d.Content.Tags = slices.Repeat([]string{"t"}, n) }},
+		"tags[0]":           {100, func(d *archive.Draft, n int) { d.Content.Tags = []string{text(n)} }},
+		"source":            {2000, func(d *archive.Draft, n int) { d.Content.Source = text(n) }},
 		"parts":             {1000, func(d *archive.Draft, n int) { d.Parts = slices.Repeat(d.Parts, n) }},
 		"parts[0].filename": {500, func(d *archive.Draft, n int) { d.Parts[0].Filename = text(n) }},
 		"parts[0].title":    {200, func(d *archive.Draft, n int) { d.Parts[0].Title = new(text(n)) }},
@@ -43,8 +44,7 @@ func TestLimitsCountCharacters(t *testing.T) {
 
 func TestEveryBadFieldIsNamed(t *testing.T) {
 	cmd := archive.Submit{Draft: archive.Draft{
-		Title: " \u3000", Description: "a\x00b", Tags: []string{"fine", ""}, CategoryID: -1, CoverURL: "javascript:alert(1)",
-		Copyright: 9, Source: "\xff", Parts: []archive.PartInput{{CID: 5, Duration: new(int32(-1))}}, Visibility: 9, PublishAt: -1,
+		Content: &storedpb.Content{Title: " \u3000", Description: "a\x00b", Tags: []string{"fine", ""}, CategoryId: -1, CoverUrl: "javascript:alert(1)", Copyright: 9, Source: "\xff"}, Parts: []archive.PartInput{{CID: 5, Duration: new(int32(-1))}}, Visibility: 9, PublishAt: -1,
 	}}
 	same(t, "bad fields", badFields(cmd.Validate()), []string{
 		"mid", "title", "description", "tags[1]", "category_id", "cover_url", "copyright", "source",

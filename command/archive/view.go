@@ -2,6 +2,7 @@ package archive
 
 import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
@@ -9,7 +10,7 @@ import (
 // OwnerView returns the archive as its creator and staff see it.
 func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 	c := a.Content
-	view := &apiv1.Archive{
+	view := content.Copy(&apiv1.Archive{
 		Aid:          int64(a.AID),
 		Bvid:         a.AID.BVID(),
 		Mid:          int64(a.MID()),
@@ -18,13 +19,6 @@ func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 		Version:      int64(a.Version()),
 		Revision:     a.Working().Number,
 		LiveRevision: a.Live().Number,
-		Title:        c.GetTitle(),
-		Description:  c.GetDescription(),
-		Tags:         c.GetTags(),
-		CategoryId:   c.GetCategoryId(),
-		CoverUrl:     c.GetCoverUrl(),
-		Copyright:    apiv1.Copyright(c.GetCopyright()),
-		Source:       c.GetSource(),
 		Parts:        partsView(c),
 		Visibility:   apiv1.Visibility_VISIBILITY_PUBLIC,
 		PublishAt:    a.PublishAt().Proto(),
@@ -38,7 +32,7 @@ func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 		LockReason:   a.Reasons.Lock,
 
 		DeletedByStaff: a.Remover() == storedpb.Remover_REMOVER_STAFF,
-	}
+	}, c)
 	if f := a.facts.GetFailure(); f != nil {
 		view.Failure = &apiv1.Failure{Step: f.GetStep(), Cid: f.GetCid(), Reason: a.Reasons.Failure}
 	}
@@ -50,10 +44,7 @@ func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 
 // ContentView returns a revision as workers and reviewers see it.
 func ContentView(c *storedpb.Content) *apiv1.Content {
-	return &apiv1.Content{
-		Title: c.GetTitle(), Description: c.GetDescription(), Tags: c.GetTags(), CategoryId: c.GetCategoryId(),
-		CoverUrl: c.GetCoverUrl(), Copyright: apiv1.Copyright(c.GetCopyright()), Source: c.GetSource(), Parts: partsView(c),
-	}
+	return content.Copy(&apiv1.Content{Parts: partsView(c)}, c)
 }
 
 func partsView(c *storedpb.Content) []*apiv1.Part {
@@ -70,21 +61,14 @@ func (a Archive) PublicView() *apiv1.PublicArchive {
 		return nil
 	}
 	c := a.LiveContent
-	view := &apiv1.PublicArchive{
+	view := content.Copy(&apiv1.PublicArchive{
 		Aid:         int64(a.AID),
 		Bvid:        a.AID.BVID(),
 		Mid:         int64(a.MID()),
 		Version:     int64(a.ShownVersion()),
-		Title:       c.GetTitle(),
-		Description: c.GetDescription(),
-		Tags:        c.GetTags(),
-		CategoryId:  c.GetCategoryId(),
-		CoverUrl:    c.GetCoverUrl(),
-		Copyright:   apiv1.Copyright(c.GetCopyright()),
-		Source:      c.GetSource(),
 		PublishedAt: a.PublishedAt().Proto(),
 		Parts:       make([]*apiv1.PublicPart, len(c.GetParts())),
-	}
+	}, c)
 	for i, p := range c.GetParts() {
 		view.Parts[i] = &apiv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()}
 	}

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 )
 
@@ -214,12 +215,12 @@ func (s stepSpec) build() (*storedpb.FlowStep, error) {
 	}
 
 	for _, input := range s.Inputs {
-		if !slices.Contains(contentFields, input) {
-			return nil, fmt.Errorf("the input %q is not one of %s", input, strings.Join(contentFields, ", "))
+		if all := inputNames(true); !slices.Contains(all, input) {
+			return nil, fmt.Errorf("the input %q is not one of %s", input, strings.Join(all, ", "))
 		}
 	}
 	if s.Inputs == nil && !step.GetPerPart() {
-		step.Inputs = contentFields
+		step.Inputs, step.ReadsAll = inputNames(false), true
 	}
 	if step.Retries = *cmp.Or(s.Retries, new(int32(defaultRetries))); step.GetRetries() < 0 || step.GetRetries() > maxRetries {
 		return nil, fmt.Errorf("retries must be from 0 to %d", maxRetries)
@@ -235,4 +236,14 @@ func (s stepSpec) build() (*storedpb.FlowStep, error) {
 	step.Timeout, step.Backoff = period("timeout", s.Timeout, defaultTimeout), period("backoff", s.Backoff, defaultBackoff)
 	step.Lease = min(period("lease", s.Lease, defaultLease), step.GetTimeout())
 	return step, bad
+}
+
+// inputNames returns what a step can read, with or without the fields that the first release lacked.
+func inputNames(withAdded bool) (names []string) {
+	for _, field := range content.Fields {
+		if withAdded || !field.Added {
+			names = append(names, string(field.Name))
+		}
+	}
+	return append(names, "parts")
 }

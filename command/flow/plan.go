@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -9,8 +10,6 @@ import (
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
-
-var contentFields = []string{"title", "description", "tags", "category_id", "cover_url", "copyright", "source", "parts"}
 
 // Revision is content to be produced, and what went before it.
 type Revision struct {
@@ -83,12 +82,16 @@ func changes(flow *storedpb.Flow, old, content *storedpb.Content) (changed marks
 		files[part.GetCid()] = part.GetFilename()
 	}
 	differs := func(input string) bool {
-		field := content.ProtoReflect().Descriptor().Fields().ByName(protoreflect.Name(input))
-		return !old.ProtoReflect().Get(field).Equal(content.ProtoReflect().Get(field))
+		before, after := old.ProtoReflect(), content.ProtoReflect()
+		if field := after.Descriptor().Fields().ByName(protoreflect.Name(input)); field != nil {
+			return !before.Get(field).Equal(after.Get(field))
+		}
+		// A newer program planned the step, and its input is among the fields that this one does not know.
+		return !bytes.Equal(before.GetUnknown(), after.GetUnknown())
 	}
 
 	for _, step := range flow.GetSteps() {
-		whole := old == nil || slices.ContainsFunc(step.GetInputs(), differs)
+		whole := old == nil || step.GetReadsAll() && !proto.Equal(old, content) || slices.ContainsFunc(step.GetInputs(), differs)
 		if !step.GetPerPart() {
 			if step.GetName() != Review && (whole || changed.before(flow, step, 0)) {
 				changed.add(key{step: step.GetName()})

@@ -1,6 +1,8 @@
 package storedpb
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -22,6 +24,9 @@ func Clone[T any, M Message[T]](m M) M {
 // ShallowClone is Clone for a large message. The copy shares its lists and messages with m, so replace them rather than change them.
 func ShallowClone[T any, M Message[T]](m M) M {
 	clone := M(new(T))
+	if m == nil {
+		return clone
+	}
 	to, from := clone.ProtoReflect(), m.ProtoReflect()
 	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		to.Set(field, value)
@@ -31,5 +36,9 @@ func ShallowClone[T any, M Message[T]](m M) M {
 	return clone
 }
 
-// HasUnknown reports whether m itself has a field that this program does not know.
-func HasUnknown(m proto.Message) bool { return len(m.ProtoReflect().GetUnknown()) > 0 }
+// HasUnknown reports whether the content or one of its parts has a field that this program does not know.
+func (x *Content) HasUnknown() bool {
+	return hasUnknown(x) || slices.ContainsFunc(x.GetParts(), func(part *Part) bool { return hasUnknown(part) })
+}
+
+func hasUnknown(m proto.Message) bool { return len(m.ProtoReflect().GetUnknown()) > 0 }

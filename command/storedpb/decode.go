@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
@@ -45,7 +45,7 @@ func (x *Event) Type() string { return string(x.changeField().Name()) }
 
 // Understood reports whether this program knows every field of the event and of its change, and so can tell what follows from it.
 func (x *Event) Understood() bool {
-	return !HasUnknown(x) && !HasUnknown(x.ProtoReflect().Get(x.changeField()).Message().Interface())
+	return !hasUnknown(x) && !hasUnknown(x.ProtoReflect().Get(x.changeField()).Message().Interface())
 }
 
 func (x *Event) changeField() protoreflect.FieldDescriptor {

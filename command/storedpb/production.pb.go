@@ -418,7 +418,10 @@ type FlowStep struct {
 	Retries int32    `protobuf:"varint,7,opt,name=retries,proto3" json:"retries,omitempty"`
 	Backoff int64    `protobuf:"varint,8,opt,name=backoff,proto3" json:"backoff,omitempty"`
 	// The archive goes on when its attempts are used up.
-	Skippable     bool `protobuf:"varint,9,opt,name=skippable,proto3" json:"skippable,omitempty"`
+	Skippable bool `protobuf:"varint,9,opt,name=skippable,proto3" json:"skippable,omitempty"`
+	// It reads all content, also the fields that inputs does not name. The first release
+	// cannot plan a step with an input that it does not know, so later fields are left out of inputs.
+	ReadsAll      bool `protobuf:"varint,10,opt,name=reads_all,json=readsAll,proto3" json:"reads_all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -512,6 +515,13 @@ func (x *FlowStep) GetBackoff() int64 {
 func (x *FlowStep) GetSkippable() bool {
 	if x != nil {
 		return x.Skippable
+	}
+	return false
+}
+
+func (x *FlowStep) GetReadsAll() bool {
+	if x != nil {
+		return x.ReadsAll
 	}
 	return false
 }
@@ -765,7 +775,7 @@ const file_command_storedpb_production_proto_rawDesc = "" +
 	"\x04Flow\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x05R\bpriority\x12.\n" +
-	"\x05steps\x18\x03 \x03(\v2\x18.gaojian.events.FlowStepR\x05steps\"\xe9\x01\n" +
+	"\x05steps\x18\x03 \x03(\v2\x18.gaojian.events.FlowStepR\x05steps\"\x86\x02\n" +
 	"\bFlowStep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bper_part\x18\x02 \x01(\bR\aperPart\x12\x14\n" +
@@ -775,7 +785,9 @@ const file_command_storedpb_production_proto_rawDesc = "" +
 	"\x05lease\x18\x06 \x01(\x03R\x05lease\x12\x18\n" +
 	"\aretries\x18\a \x01(\x05R\aretries\x12\x18\n" +
 	"\abackoff\x18\b \x01(\x03R\abackoff\x12\x1c\n" +
-	"\tskippable\x18\t \x01(\bR\tskippable\"\xb0\x02\n" +
+	"\tskippable\x18\t \x01(\bR\tskippable\x12\x1b\n" +
+	"\treads_all\x18\n" +
+	" \x01(\bR\breadsAll\"\xb0\x02\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x1a\n" +

@@ -26,6 +26,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -229,14 +230,14 @@ func TestALongPollEndsWithAnEventOrAtShutdown(t *testing.T) {
 func largest(t *testing.T, c *servertest.Client) (id string, parts int) {
 	t.Helper()
 	text := func(n int) string { return strings.Repeat("𠮷", n) }
-	changes := &apiv1.ArchiveChanges{Description: text(archive.MaxDescription)}
-	for i := range archive.MaxTags {
-		changes.Tags = append(changes.Tags, text(archive.MaxTag-1)+string(rune(0x20000+i)))
+	changes := &apiv1.ArchiveChanges{Description: text(content.MaxDescription)}
+	for i := range content.MaxTags {
+		changes.Tags = append(changes.Tags, text(content.MaxTag-1)+string(rune(0x20000+i)))
 	}
 	for i := range archive.MaxParts {
-		changes.Parts = append(changes.Parts, &apiv1.PartInput{Filename: text(archive.MaxFilename-1) + string(rune(0x20000+i)), Title: new(text(archive.MaxTitle))})
+		changes.Parts = append(changes.Parts, &apiv1.PartInput{Filename: text(archive.MaxFilename-1) + string(rune(0x20000+i)), Title: new(text(content.MaxTitle))})
 	}
-	id = submit(t, c, text(archive.MaxTitle))
+	id = submit(t, c, text(content.MaxTitle))
 	_, err := c.Archives.EditArchive(c.Creator(1), &apiv1.EditArchiveRequest{
 		Id: id, Changes: changes, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"description", "tags", "parts"}},
 	})

@@ -4,6 +4,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
 )
@@ -19,16 +20,14 @@ func (c Change) production(texts eventlog.Texts) (kind topicv1.Type, _ proto.Mes
 		}
 	}
 	v := a.OwnerView(archive.Counts{})
-	data := &topicv1.ProductionArchive{
+	data := content.Copy(&topicv1.ProductionArchive{
 		Aid: v.GetAid(), Bvid: v.GetBvid(), Mid: v.GetMid(), Version: v.GetVersion(), Channel: v.GetChannel(),
 		State: topicv1.State(v.GetState()), Revision: v.GetRevision(), LiveRevision: v.GetLiveRevision(),
-		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
-		CoverUrl: v.GetCoverUrl(), Copyright: topicv1.Copyright(v.GetCopyright()), Source: v.GetSource(),
 		Private: a.Private(), PublishAt: v.GetPublishAt(), CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(),
 		RejectReason: v.GetRejectReason(), LockReason: v.GetLockReason(),
 		FailedStep: v.GetFailure().GetStep(), FailureReason: v.GetFailure().GetReason(),
 		Cause: causeOf(c.event), Actor: string(c.Actor), ChangedFields: archive.ChangedFields(c.event), Purged: purged,
-	}
+	}, v)
 	for _, p := range v.GetParts() {
 		data.Parts = append(data.Parts, &topicv1.ProductionPart{
 			Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds(),

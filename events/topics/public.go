@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -25,11 +26,11 @@ func (c Change) public(texts eventlog.Texts) (topicv1.Type, proto.Message, error
 		}, nil
 	}
 
-	content, err := archive.DecodeContent(texts[c.after.Shown()])
+	shown, err := archive.DecodeContent(texts[c.after.Shown()])
 	if err != nil {
 		return "", nil, err
 	}
-	data := publicArchive(archive.Archive{AID: c.AID, State: c.after, LiveContent: content}, cause)
+	data := publicArchive(archive.Archive{AID: c.AID, State: c.after, LiveContent: shown}, cause)
 	if c.event.GetShownBefore() == 0 {
 		data.FirstOpen = c.event.GetFirstOpen() && cause != topicv1.Cause_CAUSE_IMPORT
 		return topicv1.TypeOpened, data, nil
@@ -38,16 +39,16 @@ func (c Change) public(texts eventlog.Texts) (topicv1.Type, proto.Message, error
 	if err != nil {
 		return "", nil, err
 	}
-	data.ChangedFields = archive.Diff(shownOf(before), shownOf(content))
+	data.ChangedFields = archive.Diff(shownOf(before), shownOf(shown))
 	return topicv1.TypeUpdated, data, nil
 }
 
 // shownOf blanks the filenames, so that a change to them alone is not named.
-func shownOf(content *storedpb.Content) *storedpb.Content {
-	for _, part := range content.GetParts() {
+func shownOf(revision *storedpb.Content) *storedpb.Content {
+	for _, part := range revision.GetParts() {
 		part.Filename = ""
 	}
-	return content
+	return revision
 }
 
 // Snapshot returns the event that stands for an open archive in a snapshot.
@@ -61,12 +62,10 @@ func Snapshot(shard idgen.Shard, a archive.Archive) topicv1.Event {
 
 func publicArchive(a archive.Archive, cause topicv1.Cause) *topicv1.PublicArchive {
 	v := a.PublicView()
-	data := &topicv1.PublicArchive{
+	data := content.Copy(&topicv1.PublicArchive{
 		Aid: v.GetAid(), Bvid: v.GetBvid(), Mid: v.GetMid(), Version: v.GetVersion(),
-		Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(), CategoryId: v.GetCategoryId(),
-		CoverUrl: v.GetCoverUrl(), Copyright: topicv1.Copyright(v.GetCopyright()), Source: v.GetSource(),
 		PublishedAt: v.GetPublishedAt(), Cause: cause,
-	}
+	}, v)
 	for _, p := range v.GetParts() {
 		data.Parts = append(data.Parts, &topicv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()})
 	}

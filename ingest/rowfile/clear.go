@@ -1,31 +1,30 @@
 package rowfile
 
-import apiv1 "github.com/gaojian/gaojian/api/v1"
+import (
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
+)
 
 // clearing says how a file empties a field that is stored.
 type clearing struct {
 	// byBlank means that a blank cell does. Otherwise it takes a value, such as 0.
 	byBlank bool
-	empty   func(*apiv1.ImportRow) bool
+	empty   func(*draft) bool
 }
 
 // A schedule is not here, since a blank cell must not publish early.
-var clearings = map[Field]clearing{
-	"description":     {true, func(r *apiv1.ImportRow) bool { return r.GetDescription() == "" }},
-	"tags":            {true, func(r *apiv1.ImportRow) bool { return len(r.GetTags()) == 0 }},
-	"cover_url":       {true, func(r *apiv1.ImportRow) bool { return r.GetCoverUrl() == "" }},
-	"source":          {true, func(r *apiv1.ImportRow) bool { return r.GetSource() == "" }},
-	"channel":         {true, func(r *apiv1.ImportRow) bool { return r.GetChannel() == "" }},
-	"category_id":     {false, func(r *apiv1.ImportRow) bool { return r.GetCategoryId() == 0 }},
-	"copyright":       {false, func(r *apiv1.ImportRow) bool { return r.GetCopyright() == apiv1.Copyright_COPYRIGHT_UNSPECIFIED }},
-	"counts.view":     {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetView() == 0 }},
-	"counts.like":     {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetLike() == 0 }},
-	"counts.coin":     {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetCoin() == 0 }},
-	"counts.favorite": {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetFavorite() == 0 }},
-	"counts.share":    {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetShare() == 0 }},
-	"counts.reply":    {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetReply() == 0 }},
-	"counts.danmaku":  {false, func(r *apiv1.ImportRow) bool { return r.GetCounts().GetDanmaku() == 0 }},
-}
+var clearings = func() map[Field]clearing {
+	all := map[Field]clearing{"channel": {true, func(d *draft) bool { return d.row.GetChannel() == "" }}}
+	for _, f := range content.Fields {
+		if !f.Required {
+			all[Field(f.Name)] = clearing{f.IsText() || f.Kind == content.Tags, func(d *draft) bool { return d.content.Empty(f) }}
+		}
+	}
+	for counter := range archive.Counter(len(archive.Counts{})) {
+		all[Field("counts."+counter.String())] = clearing{false, func(d *draft) bool { return archive.CountsOf(d.row.GetCounts())[counter] == 0 }}
+	}
+	return all
+}()
 
 // cleared returns the fields that the row empties, as against those that it leaves out.
 func (d *draft) cleared() (names []string) {
@@ -34,7 +33,7 @@ func (d *draft) cleared() (names []string) {
 		if !given && !blank {
 			continue
 		}
-		if c, ok := clearings[f.name]; ok && (given || c.byBlank) && c.empty(d.row) {
+		if c, ok := clearings[f.name]; ok && (given || c.byBlank) && c.empty(d) {
 			names = append(names, string(f.name))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -14,6 +15,7 @@ import (
 type draft struct {
 	*layout
 	row        *apiv1.ImportRow
+	content    content.Values // of row
 	duration   *int32
 	rounded    string // an aid that lost digits in a spreadsheet
 	given      uint64 // a bit for each field that has a value
@@ -21,9 +23,14 @@ type draft struct {
 	wholeParts bool   // the parts replace the stored ones, members and all
 }
 
+func (l *layout) newDraft() *draft {
+	row := new(apiv1.ImportRow)
+	return &draft{layout: l, row: row, content: content.Of(row), blank: l.mustGive}
+}
+
 // build parses a record's cells. Its error names every bad cell.
 func (l *layout) build(cells []cell) (*apiv1.ImportRow, error) {
-	d := &draft{layout: l, row: new(apiv1.ImportRow), blank: l.mustGive}
+	d := l.newDraft()
 	var problems []string
 	for _, group := range [][]cell{cells, l.constants} {
 		for at, c := range group {
@@ -35,7 +42,12 @@ func (l *layout) build(cells []cell) (*apiv1.ImportRow, error) {
 				if err == nil {
 					err = d.fill(i, c)
 				}
-				if err != nil {
+				if err != nil && fields[i].added() && l.surest[i] != byOption {
+					// The column may mean something else, so it is treated like any other that is not understood.
+					d.given &^= 1 << i
+					l.markUnread(c.column)
+					l.noteUnread(c)
+				} else if err != nil {
 					problems = append(problems, fmt.Sprintf("column %s: %s %v", excerpt(c.column.name), excerpt(c.text), err))
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 )
 
 // Field names something that a row can give, such as "title" or "counts.view".
@@ -50,17 +51,11 @@ func (f *field) gates() bool { return f.kind == kindAccess || f.name == "publish
 // standing reports whether the field is one of those that say what a state leaves out.
 func (f *field) standing() bool { return slices.Contains(standingFields, f) }
 
-var fields = append([]*field{
+var fields = slices.Concat([]*field{
 	{"aid", kindID, "avid av av号 稿件id 稿件号", (*draft).setAID},
 	{"bvid", kindID, "bv bv号", (*draft).setAID},
 	{"mid", kindValue, "uid ownermid creatorid authorid uploaderid upmid up主id up主uid up主mid 作者id 作者uid 用户id", into(parseMID, func(d *draft) *int64 { return &d.row.Mid })},
-	{"title", kindText, "videotitle 标题 视频标题 稿件标题 视频名称 標題", into(verbatim, func(d *draft) *string { return &d.row.Title })},
-	{"description", kindText, "desc 简介 视频简介 稿件简介 描述 视频描述 簡介", into(verbatim, func(d *draft) *string { return &d.row.Description })},
-	{"tags", kindList, "tag 标签 视频标签 標籤", into(parseTags, func(d *draft) *[]string { return &d.row.Tags })},
-	{"category_id", kindValue, "tid typeid 分区id 分类id", into(parseCategory, func(d *draft) *int32 { return &d.row.CategoryId })},
-	{"cover_url", kindValue, "cover pic 封面 封面链接 封面地址 封面url 视频封面", into(parseCover, func(d *draft) *string { return &d.row.CoverUrl })},
-	{"copyright", kindValue, "版权", into(copyrights.parse, func(d *draft) *apiv1.Copyright { return &d.row.Copyright })},
-	{"source", kindText, "转载来源", into(verbatim, func(d *draft) *string { return &d.row.Source })},
+}, contentFields(), []*field{
 	{"channel", kindText, "投稿渠道", into(verbatim, func(d *draft) *string { return &d.row.Channel })},
 	{"parts", kindList, "", (*draft).setParts},
 	{"duration_seconds", kindValue, "duration length 时长 视频时长 时长秒 時長", (*draft).setDuration},
@@ -76,8 +71,49 @@ var fields = append([]*field{
 	counter("share", "", "分享 转发", func(c *apiv1.Counts) *int64 { return &c.Share }),
 	counter("reply", "replies comment comments commentcount 评论数 评论量", "", func(c *apiv1.Counts) *int64 { return &c.Reply }),
 	counter("danmaku", "videoreview", "弹幕", func(c *apiv1.Counts) *int64 { return &c.Danmaku }),
-}, standingFields...)
+}, standingFields)
 
+// contentFields returns how each of content.Fields is read from a cell.
+func contentFields() (list []*field) {
+	for _, c := range content.Fields {
+		f := &field{name: Field(c.Name), kind: kindValue, aliases: c.Aliases}
+		switch {
+		case c.Name == "cover_url": // A bad address is left for the server to refuse.
+			f.parse = through(parseCover, content.Values.SetText, c)
+		case c.Name == "copyright":
+			f.parse = into(copyrights.parse, func(d *draft) *apiv1.Copyright { return &d.row.Copyright })
+		case c.Kind == content.Number:
+			f.parse = through(parseNumber, content.Values.SetNumber, c)
+		case c.Kind == content.Tags:
+			f.kind, f.parse = kindList, through(parseTags, content.Values.SetTags, c)
+		case c.Check != nil:
+			f.parse = through(c.Parse, content.Values.SetText, c)
+		default:
+			f.kind, f.parse = kindText, through(verbatim, content.Values.SetText, c)
+		}
+		list = append(list, f)
+	}
+	return list
+}
+
+// added reports whether the field is one that the first release lacked, so that a file may use its name for something else.
+func (f *field) added() bool {
+	c := content.Named(f.name)
+	return c != nil && c.Added
+}
+
+// through parses a cell, and sets a field of content with one of the setters of content.Values.
+func through[T any](parse func(string) (T, error), set func(content.Values, *content.Field, T), c *content.Field) func(*draft, string) error {
+	return func(d *draft, text string) error {
+		value, err := parse(text)
+		if err == nil {
+			set(d.content, c, value)
+		}
+		return err
+	}
+}
+
+// into parses a cell, and stores the value in a place of the row.
 func into[T any](parse func(string) (T, error), place func(*draft) *T) func(*draft, string) error {
 	return func(d *draft, text string) (err error) {
 		*place(d), err = parse(text)

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
 const (
@@ -73,7 +71,7 @@ func newLayout(opts Options) (*layout, error) {
 			continue
 		}
 		c := cell{column: &column{name: "--set " + string(name), fields: []int{i}}, text: opts.Set[name]}
-		if err := (&draft{layout: l, row: new(apiv1.ImportRow)}).fill(i, c); err != nil {
+		if err := l.newDraft().fill(i, c); err != nil {
 			return nil, badFile("--set %s: %q %v", name, c.text, err)
 		}
 		l.constants = append(l.constants, c)
@@ -111,7 +109,7 @@ func (l *layout) candidates(key string) []match {
 		return found
 	}
 	// Mapping a column corrects a guess at its meaning, but cannot take the title away.
-	if len(found) == 0 || m.rank == byName || slices.Contains(required, fields[m.field].name) {
+	if len(found) == 0 || m.rank == byName && !fields[m.field].added() || slices.Contains(required, fields[m.field].name) {
 		return append(slices.Clip(found), m)
 	}
 	return found

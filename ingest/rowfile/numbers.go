@@ -181,7 +181,7 @@ func parseMID(text string) (int64, error) {
 	return n, err
 }
 
-func parseCategory(text string) (int32, error) { return narrow(parseID(text)) }
+func parseNumber(text string) (int32, error) { return narrow(parseID(text)) }
 
 func narrow(n int64, err error) (int32, error) {
 	if n > math.MaxInt32 {

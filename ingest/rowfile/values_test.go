@@ -136,7 +136,7 @@ func FuzzValues(f *testing.F) {
 			t.Fatal(err)
 		}
 		for i, field := range fields {
-			d := &draft{layout: l, row: new(apiv1.ImportRow)}
+			d := l.newDraft()
 			if d.fill(i, cell{column: new(column), text: text}) != nil {
 				continue
 			}

@@ -15,6 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/idgen"
 )
 
@@ -34,12 +36,30 @@ const (
 	exportMarkKey = "gaojianexport"
 	// A spreadsheet shows a number of this many digits rounded, and saves what it shows.
 	roundedDigits = 12
-	// The byte-order mark is how Excel knows UTF-8.
-	csvHeader = "\ufeffaid,bvid,mid,title,description,tags,category_id,cover_url,copyright,source,channel,parts," +
-		"state,visibility,created_at,published_at,publish_at," +
-		"counts.view,counts.like,counts.coin,counts.favorite,counts.share,counts.reply,counts.danmaku," + exportMark +
-		",other_states,live_content,lock_reason,reject_reason,deleted_by_staff\r\n"
 )
+
+// csvHeader starts with a byte-order mark, which is how Excel knows UTF-8.
+var csvHeader = "\ufeff" + strings.Join(slices.Concat(
+	[]string{"aid", "bvid", "mid"},
+	contentCells(false, func(f *content.Field) string { return string(f.Name) }),
+	[]string{
+		"channel", "parts", "state", "visibility", "created_at", "published_at", "publish_at",
+		"counts.view", "counts.like", "counts.coin", "counts.favorite", "counts.share", "counts.reply", "counts.danmaku",
+		exportMark, "other_states", "live_content", "lock_reason", "reject_reason", "deleted_by_staff",
+	},
+	contentCells(true, func(f *content.Field) string { return string(f.Name) }),
+), ",") + "\r\n"
+
+// contentCells returns a cell for each field of content that was, or was not, added after the first release.
+// The added ones end the line, so that no column moves.
+func contentCells(added bool, cell func(*content.Field) string) (cells []string) {
+	for _, f := range content.Fields {
+		if f.Added == added {
+			cells = append(cells, cell(f))
+		}
+	}
+	return cells
+}
 
 // Writer writes archives in a form that Open reads back to the same fields.
 type Writer struct {
@@ -64,9 +84,9 @@ func (w *Writer) Write(a *apiv1.ImportRow) error {
 	var line string
 	switch w.format {
 	case CSV:
-		line = newExported(a).csv() + "\r\n"
+		line = csvLine(a) + "\r\n"
 	case JSONL:
-		line = compactJSON(newExported(a)) + "\n"
+		line = jsonLine(a) + "\n"
 	default:
 		return fmt.Errorf("there is no export format %q; use %s or %s", w.format, CSV, JSONL)
 	}
@@ -77,37 +97,133 @@ func (w *Writer) Write(a *apiv1.ImportRow) error {
 // Flush writes out what is buffered.
 func (w *Writer) Flush() error { return w.out.Flush() }
 
-// exported spells an archive as the HTTP API does, with 64-bit ids as strings.
-type exported struct {
-	AID  int64  `json:"aid,string"`
-	BVID string `json:"bvid"`
-	MID  int64  `json:"mid,string"`
-	exportContent
-	Channel     string        `json:"channel,omitempty"`
-	State       string        `json:"state"`
-	Visibility  string        `json:"visibility,omitempty"`
-	CreatedAt   string        `json:"created_at,omitempty"`
-	PublishedAt string        `json:"published_at,omitempty"`
-	PublishAt   string        `json:"publish_at,omitempty"`
-	Counts      *exportCounts `json:"counts,omitempty"`
-
-	OtherStates    string         `json:"other_states,omitempty"`
-	LiveContent    *exportContent `json:"live_content,omitempty"`
-	LockReason     string         `json:"lock_reason,omitempty"`
-	RejectReason   string         `json:"reject_reason,omitempty"`
-	DeletedByStaff *bool          `json:"deleted_by_staff,omitempty"`
+func csvLine(a *apiv1.ImportRow) string {
+	// A rounded aid is recovered through the bvid, but a mid has no such twin.
+	mid := decimal(a.GetMid())
+	if len(mid) >= roundedDigits {
+		mid = "'" + mid
+	}
+	var parts, live, byStaff string
+	if len(a.GetParts()) > 0 {
+		parts = partsJSON(a.GetParts())
+	}
+	if a.GetLiveContent() != nil {
+		live = liveJSON(a.GetLiveContent())
+	}
+	if a.DeletedByStaff != nil {
+		byStaff = strconv.FormatBool(a.GetDeletedByStaff())
+	}
+	counts := make([]string, len(archive.Counts{}))
+	if a.GetCounts() != nil {
+		for i, n := range archive.CountsOf(a.GetCounts()) {
+			counts[i] = decimal(n)
+		}
+	}
+	values := content.Of(a)
+	cell := func(f *content.Field) string {
+		switch {
+		case f.IsText():
+			return textCell(exportText(f, values))
+		case f.Kind == content.Tags:
+			return textCell(joinTags(values.Tags(f)))
+		case f.Kind == content.Choice && values.Empty(f):
+			return ""
+		default:
+			return values.Word(f)
+		}
+	}
+	return strings.Join(slices.Concat(
+		[]string{decimal(a.GetAid()), idgen.AID(a.GetAid()).BVID(), mid},
+		contentCells(false, cell),
+		[]string{
+			textCell(a.GetChannel()), textCell(parts), enumName(a.GetState()), enumName(a.GetVisibility()),
+			formatTime(a.GetCreatedAt()), formatTime(a.GetPublishedAt()), formatTime(a.GetPublishAt()),
+		},
+		counts,
+		[]string{"1", textCell(otherStates(a)), textCell(live), textCell(a.GetLockReason()), textCell(a.GetRejectReason()), byStaff},
+		contentCells(true, cell),
+	), ",")
 }
 
-// exportContent spells out what is empty, since an import keeps the stored value of what is left out.
-type exportContent struct {
-	Title       string       `json:"title"`
-	Description string       `json:"description"`
-	Tags        []string     `json:"tags"`
-	CategoryID  int32        `json:"category_id"`
-	CoverURL    string       `json:"cover_url"`
-	Copyright   string       `json:"copyright,omitempty"`
-	Source      string       `json:"source"`
-	Parts       []exportPart `json:"parts"`
+// jsonLine spells an archive as the HTTP API does, with 64-bit ids as strings.
+func jsonLine(a *apiv1.ImportRow) string {
+	var o exportObject
+	o.addText("aid", decimal(a.GetAid()))
+	o.addText("bvid", idgen.AID(a.GetAid()).BVID())
+	o.addText("mid", decimal(a.GetMid()))
+	o.addContent(content.Of(a), a.GetParts())
+	o.addText("channel", a.GetChannel())
+	o.addText("state", enumName(a.GetState()))
+	o.addText("visibility", enumName(a.GetVisibility()))
+	o.addText("created_at", formatTime(a.GetCreatedAt()))
+	o.addText("published_at", formatTime(a.GetPublishedAt()))
+	o.addText("publish_at", formatTime(a.GetPublishAt()))
+	if a.GetCounts() != nil {
+		var counts exportObject
+		for i, n := range archive.CountsOf(a.GetCounts()) {
+			counts.add(archive.Counter(i).String(), decimal(n))
+		}
+		o.add("counts", counts.json())
+	}
+	o.addText("other_states", otherStates(a))
+	if a.GetLiveContent() != nil {
+		o.add("live_content", liveJSON(a.GetLiveContent()))
+	}
+	o.addText("lock_reason", a.GetLockReason())
+	o.addText("reject_reason", a.GetRejectReason())
+	if a.DeletedByStaff != nil {
+		o.add("deleted_by_staff", strconv.FormatBool(a.GetDeletedByStaff()))
+	}
+	return o.json()
+}
+
+// exportObject is the members of a JSON object, in order.
+type exportObject []string
+
+func (o *exportObject) json() string { return "{" + strings.Join(*o, ",") + "}" }
+
+// add takes a value that is JSON already.
+func (o *exportObject) add(name, value string) { *o = append(*o, `"`+name+`":`+value) }
+
+// addText leaves out an empty text.
+func (o *exportObject) addText(name, text string) {
+	if text != "" {
+		o.add(name, compactJSON(text))
+	}
+}
+
+// addContent spells out what is empty, since an import keeps the stored value of what is left out.
+// An empty field that the first release lacked is left out all the same, so that its readers meet nothing new.
+func (o *exportObject) addContent(values content.Values, parts []*apiv1.Part) {
+	for _, f := range content.Fields {
+		switch name := string(f.Name); {
+		case values.Empty(f) && (f.Added || f.Kind == content.Choice):
+		case f.IsText():
+			o.add(name, compactJSON(exportText(f, values)))
+		case f.Kind == content.Tags:
+			o.add(name, compactJSON(append([]string{}, values.Tags(f)...)))
+		case f.Kind == content.Choice:
+			o.addText(name, values.Word(f))
+		default:
+			o.add(name, values.Word(f))
+		}
+	}
+	o.add("parts", partsJSON(parts))
+}
+
+// exportText keeps a value that is also a mark for "none", such as the language nan, from being read back as that mark.
+func exportText(f *content.Field, values content.Values) string {
+	text := values.Text(f)
+	if f.Canonical != nil && meansNone(text) && f.Canonical(strings.ToUpper(text)) == text {
+		return strings.ToUpper(text)
+	}
+	return text
+}
+
+func liveJSON(live *apiv1.Content) string {
+	var o exportObject
+	o.addContent(content.Of(live), live.GetParts())
+	return o.json()
 }
 
 type exportPart struct {
@@ -117,92 +233,23 @@ type exportPart struct {
 	DurationSeconds int32  `json:"duration_seconds"`
 }
 
-type exportCounts struct {
-	View     int64 `json:"view"`
-	Like     int64 `json:"like"`
-	Coin     int64 `json:"coin"`
-	Favorite int64 `json:"favorite"`
-	Share    int64 `json:"share"`
-	Reply    int64 `json:"reply"`
-	Danmaku  int64 `json:"danmaku"`
+func partsJSON(parts []*apiv1.Part) string {
+	list := make([]exportPart, len(parts))
+	for i, p := range parts {
+		list[i] = exportPart{p.GetCid(), p.GetFilename(), p.GetTitle(), p.GetDurationSeconds()}
+	}
+	return compactJSON(list)
 }
 
-// revision is a message with a revision's content.
-type revision interface {
-	GetTitle() string
-	GetDescription() string
-	GetTags() []string
-	GetCategoryId() int32
-	GetCoverUrl() string
-	GetCopyright() apiv1.Copyright
-	GetSource() string
-	GetParts() []*apiv1.Part
+func otherStates(a *apiv1.ImportRow) string {
+	var names []string
+	for _, state := range a.GetOtherStates() {
+		names = append(names, state.String())
+	}
+	return strings.Join(names, "|")
 }
 
-func newContent(r revision) exportContent {
-	c := exportContent{
-		Title: r.GetTitle(), Description: r.GetDescription(), Tags: append([]string{}, r.GetTags()...), CategoryID: r.GetCategoryId(),
-		CoverURL: r.GetCoverUrl(), Copyright: enumName(r.GetCopyright()), Source: r.GetSource(), Parts: make([]exportPart, len(r.GetParts())),
-	}
-	for i, p := range r.GetParts() {
-		c.Parts[i] = exportPart{p.GetCid(), p.GetFilename(), p.GetTitle(), p.GetDurationSeconds()}
-	}
-	return c
-}
-
-func newExported(a *apiv1.ImportRow) exported {
-	e := exported{
-		AID: a.Aid, BVID: idgen.AID(a.Aid).BVID(), MID: a.Mid, exportContent: newContent(a), Channel: a.Channel,
-		State: enumName(a.State), Visibility: enumName(a.Visibility),
-		CreatedAt: formatTime(a.CreatedAt), PublishedAt: formatTime(a.PublishedAt), PublishAt: formatTime(a.PublishAt),
-		LockReason: a.LockReason, RejectReason: a.RejectReason, DeletedByStaff: a.DeletedByStaff,
-	}
-	var others []string
-	for _, state := range a.OtherStates {
-		others = append(others, state.String())
-	}
-	e.OtherStates = strings.Join(others, "|")
-	if a.LiveContent != nil {
-		e.LiveContent = new(newContent(a.LiveContent))
-	}
-	if c := a.Counts; c != nil {
-		e.Counts = &exportCounts{c.View, c.Like, c.Coin, c.Favorite, c.Share, c.Reply, c.Danmaku}
-	}
-	return e
-}
-
-func (e exported) csv() string {
-	decimal := func(n int64) string { return strconv.FormatInt(n, 10) }
-	// A rounded aid is recovered through the bvid, but a mid has no such twin.
-	mid := decimal(e.MID)
-	if len(mid) >= roundedDigits {
-		mid = "'" + mid
-	}
-	var parts string
-	if len(e.Parts) > 0 {
-		parts = compactJSON(e.Parts)
-	}
-	var live, byStaff string
-	if e.LiveContent != nil {
-		live = compactJSON(*e.LiveContent)
-	}
-	if e.DeletedByStaff != nil {
-		byStaff = strconv.FormatBool(*e.DeletedByStaff)
-	}
-	counts := make([]string, 7)
-	if c := e.Counts; c != nil {
-		for i, n := range []int64{c.View, c.Like, c.Coin, c.Favorite, c.Share, c.Reply, c.Danmaku} {
-			counts[i] = decimal(n)
-		}
-	}
-	return strings.Join(slices.Concat([]string{
-		decimal(e.AID), e.BVID, mid, textCell(e.Title), textCell(e.Description), textCell(joinTags(e.Tags)),
-		decimal(int64(e.CategoryID)), textCell(e.CoverURL), e.Copyright, textCell(e.Source), textCell(e.Channel),
-		textCell(parts), e.State, e.Visibility, e.CreatedAt, e.PublishedAt, e.PublishAt,
-	}, counts, []string{
-		"1", textCell(e.OtherStates), textCell(live), textCell(e.LockReason), textCell(e.RejectReason), byStaff,
-	}), ",")
-}
+func decimal(n int64) string { return strconv.FormatInt(n, 10) }
 
 // joinTags prefers the form that is easy to edit, where it reads back exactly.
 func joinTags(tags []string) string {
@@ -256,7 +303,7 @@ func formatTime(t *timestamppb.Timestamp) string {
 	return t.AsTime().Format(time.RFC3339Nano)
 }
 
-func compactJSON[T exported | exportContent | []exportPart | []string](value T) string {
+func compactJSON[T string | []string | []exportPart](value T) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

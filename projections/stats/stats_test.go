@@ -7,6 +7,7 @@ import (
 
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
@@ -19,7 +20,7 @@ func TestTwoServersOnOneFileCountOnce(t *testing.T) {
 	t.Parallel()
 	ctx, file := t.Context(), testenv.SQLite(t)
 	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1})
-	draft := archive.Draft{Title: "title", Tags: []string{"tag"}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
+	draft := archive.Draft{Content: &storedpb.Content{Title: "title", Tags: []string{"tag"}}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
 	testenv.OK(t, command.New(store).Submit(ctx, command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI}, archive.Submit{MID: 7, Draft: draft}).Err)
 	open := func() *Model {
 		model, err := Open(ctx, file)

@@ -9,6 +9,7 @@ import (
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
@@ -52,7 +53,7 @@ func playStories(ctx context.Context, store *dbproxy.Store, mid idgen.MID) error
 		s.last.AID = firstAID
 	}
 	s.do(creatorOf(mid), archive.Edit{
-		Draft: archive.Draft{Title: "手冲咖啡：从磨豆到注水（字幕版）", Description: "补上了中英字幕，并更正了水温。", Tags: []string{"手冲咖啡", "教程", "字幕"}},
+		Draft: archive.Draft{Content: &storedpb.Content{Title: "手冲咖啡：从磨豆到注水（字幕版）", Description: "补上了中英字幕，并更正了水温。", Tags: []string{"手冲咖啡", "教程", "字幕"}}},
 		Mask:  []archive.Field{archive.FieldTitle, archive.FieldDescription, archive.FieldTags},
 	})
 	s.submit(mid, "Building a walnut desk, start to finish", 4, 0).transcode(3)
@@ -67,7 +68,9 @@ func creatorOf(mid idgen.MID) eventlog.Actor {
 }
 
 func (s *story) submit(mid idgen.MID, title string, parts int, later time.Duration) *story {
-	draft := archive.Draft{Title: title, Description: descriptions[parts%len(descriptions)], Tags: tags[:2], CategoryID: 1, Copyright: apiv1.Copyright_COPYRIGHT_ORIGINAL}
+	draft := archive.Draft{Content: &storedpb.Content{
+		Title: title, Description: descriptions[parts%len(descriptions)], Tags: tags[:2], CategoryId: 1, Copyright: int32(apiv1.Copyright_COPYRIGHT_ORIGINAL),
+	}}
 	for i := range parts {
 		draft.Parts = append(draft.Parts, archive.PartInput{
 			Filename: fmt.Sprintf("demo/take-%d.mp4", i+1), Title: new(fmt.Sprint("P", i+1)), Duration: new(int32(17*len(title) + 41*i)),

@@ -15,6 +15,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
@@ -68,12 +69,12 @@ func (m oddMySQL) verified(name string) string {
 // filled returns an archive at every limit, all of one character.
 func filled(character string) *apiv1.SubmitArchiveRequest {
 	text := func(n, serial int) string { return strings.Repeat(character, n-1) + string(rune(0x20000+serial)) }
-	req := &apiv1.SubmitArchiveRequest{Title: text(archive.MaxTitle, 0), Description: text(archive.MaxDescription, 0)}
-	for i := range archive.MaxTags {
-		req.Tags = append(req.Tags, text(archive.MaxTag, i))
+	req := &apiv1.SubmitArchiveRequest{Title: text(content.MaxTitle, 0), Description: text(content.MaxDescription, 0)}
+	for i := range content.MaxTags {
+		req.Tags = append(req.Tags, text(content.MaxTag, i))
 	}
 	for i := range archive.MaxParts {
-		req.Parts = append(req.Parts, &apiv1.PartInput{Filename: text(archive.MaxFilename, i), Title: new(text(archive.MaxTitle, i))})
+		req.Parts = append(req.Parts, &apiv1.PartInput{Filename: text(archive.MaxFilename, i), Title: new(text(content.MaxTitle, i))})
 	}
 	return req
 }

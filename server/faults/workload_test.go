@@ -29,8 +29,8 @@ const (
 	submitter      = creator + 1
 )
 
-// content is what the model knows of an archive.
-type content struct {
+// edition is what the model knows of an archive.
+type edition struct {
 	revision int32
 	title    string
 }
@@ -42,13 +42,13 @@ type edit struct {
 }
 
 var archiveModel = porcupine.Model{
-	Init: func() any { return content{1, "contested"} },
+	Init: func() any { return edition{1, "contested"} },
 	Step: func(state, input, output any) (bool, any) {
-		switch now, e := state.(content), input.(edit); {
+		switch now, e := state.(edition), input.(edit); {
 		case e.title == "":
 			return output == now, now
 		case e.expected == now.revision:
-			return output.(bool), content{now.revision + 1, e.title}
+			return output.(bool), edition{now.revision + 1, e.title}
 		default:
 			return !output.(bool), now
 		}
@@ -168,7 +168,7 @@ func (c caller) read(i int) (got *apiv1.Archive, err error) {
 		got, err = at.Archives.GetArchive(ctx, &apiv1.GetArchiveRequest{Id: c.contested[i].GetBvid()})
 		return err
 	}, auth.Principal{Role: auth.Creator, MID: creator})
-	c.record(i, called, edit{}, content{got.GetRevision(), got.GetTitle()})
+	c.record(i, called, edit{}, edition{got.GetRevision(), got.GetTitle()})
 	return got, err
 }
 

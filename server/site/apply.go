@@ -8,6 +8,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
@@ -49,12 +50,10 @@ func (r *round) store(ctx context.Context, page []*apiv1.CloudEvent) error {
 }
 
 func viewOf(d *topicv1.PublicArchive) *apiv1.PublicArchive {
-	view := &apiv1.PublicArchive{
+	view := content.Copy(&apiv1.PublicArchive{
 		Aid: d.GetAid(), Bvid: d.GetBvid(), Mid: d.GetMid(), Version: d.GetVersion(),
-		Title: d.GetTitle(), Description: d.GetDescription(), Tags: d.GetTags(), CategoryId: d.GetCategoryId(),
-		CoverUrl: d.GetCoverUrl(), Copyright: apiv1.Copyright(d.GetCopyright()), Source: d.GetSource(),
 		PublishedAt: d.GetPublishedAt(),
-	}
+	}, d)
 	for _, p := range d.GetParts() {
 		view.Parts = append(view.Parts, &apiv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()})
 	}

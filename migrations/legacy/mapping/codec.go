@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/ingest/rowfile"
 )
 
@@ -104,9 +105,12 @@ func (l *Layout) codec(field Field, column Column) codec {
 	case field == CreatedAt, field == PublishedAt, field == PublishAt:
 		l.timeCodec(&c)
 	case c.leaf.Kind() == protoreflect.StringKind && field != "cover_url":
-		c.read = func(row *apiv1.ImportRow, text string) error {
+		c.read = func(row *apiv1.ImportRow, text string) (err error) {
+			if f := content.Named(field); f != nil {
+				text, err = f.Parse(text)
+			}
 			c.in(row).Set(c.leaf, protoreflect.ValueOfString(text))
-			return nil
+			return err
 		}
 	}
 	return c

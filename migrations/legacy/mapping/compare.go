@@ -9,6 +9,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -70,12 +71,12 @@ func (p Pair) ours() standing {
 		}
 	})
 	v := a.OwnerView(p.Counts)
-	return standing{deleted: a.Trashed(), ImportRow: &apiv1.ImportRow{
-		Aid: int64(p.AID), Mid: v.GetMid(), Channel: v.GetChannel(), Title: v.GetTitle(), Description: v.GetDescription(), Tags: v.GetTags(),
-		CategoryId: v.GetCategoryId(), CoverUrl: v.GetCoverUrl(), Copyright: v.GetCopyright(), Source: v.GetSource(), Parts: v.GetParts(),
+	return standing{deleted: a.Trashed(), ImportRow: content.Copy(&apiv1.ImportRow{
+		Aid: int64(p.AID), Mid: v.GetMid(), Channel: v.GetChannel(),
+		Parts: v.GetParts(),
 		State: class(beneath.Status()), Visibility: v.GetVisibility(), Counts: v.GetCounts(),
 		CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(), PublishAt: beneath.PublishAt().Proto(),
-	}}
+	}, v)}
 }
 
 // meant returns the state that a row stands for, given its time to open.
