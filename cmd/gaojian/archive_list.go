@@ -48,7 +48,8 @@ func pages(ctx context.Context, conn *grpc.ClientConn, req *apiv1.ListArchivesRe
 	return func(yield func(*apiv1.ListArchivesResponse, error) bool) {
 		for {
 			page, err := rpc.Retrying(apiv1.NewListServiceClient(conn).ListArchives)(ctx, req)
-			if req.PageToken = page.GetNextPageToken(); !yield(page, err) || req.GetPageToken() == "" {
+			req.PageToken = page.GetNextPageToken()
+			if !yield(page, err) || req.GetPageToken() == "" {
 				return
 			}
 		}

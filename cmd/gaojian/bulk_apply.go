@@ -91,7 +91,8 @@ func (f filter) matches(ctx context.Context, conn *grpc.ClientConn) (ids []strin
 			return nil, "", err
 		}
 		for _, a := range page.GetArchives() {
-			if ids = append(ids, a.GetBvid()); len(ids) <= previewed {
+			ids = append(ids, a.GetBvid())
+			if len(ids) <= previewed {
 				preview += fmt.Sprintf("%s  %s\n", a.GetBvid(), printable(a.GetTitle()))
 			}
 		}

@@ -36,7 +36,7 @@ func (c Submit) decide(d *Decision) error {
 		Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt),
 		CategoryId: content.GetCategoryId(), Processing: reviewWaits(plan), Shared: d.given.Sharing,
 	}}, content, "")
-	d.produce(plan, "")
+	d.emitStep(plan, "")
 	return nil
 }
 
@@ -81,7 +81,7 @@ func (c Edit) decide(d *Decision) error {
 	if fields := Diff(d.Content, content); len(fields) > 0 {
 		plan := d.plan(d.Channel(), content)
 		d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: fields, Processing: reviewWaits(plan)}}, content, "")
-		d.produce(plan, "")
+		d.emitStep(plan, "")
 	}
 
 	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private() {
@@ -137,7 +137,7 @@ func (Wake) decide(d *Decision) error {
 		return Purge{}.decide(d)
 	}
 	for _, expired := range flow.Expire(d.Run, d.given.Now) {
-		d.produce(expired, "timed out: the worker did not finish or did not answer")
+		d.emitStep(expired, "timed out: the worker did not finish or did not answer")
 	}
 	d.releaseIfDue()
 	return nil

@@ -156,7 +156,7 @@ func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, r
 	d.Content, d.LiveContent = contents(d.Working().Text), contents(d.Live().Text)
 	d.Reasons.Reject, d.Reasons.Lock = reasons(d.RejectReason(), d.Reasons.Reject), reasons(d.LockReason(), d.Reasons.Lock)
 	if d.FailureReason() != before.FailureReason() {
-		d.Reasons.Failure = "" // Its text is a step entry's, for the caller to read.
+		d.Reasons.Failure = "" // The message is the text of a step's entry, which the caller must read from the shard.
 	}
 }
 

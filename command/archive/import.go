@@ -138,7 +138,7 @@ func (c Import) followMaster(d *Decision) {
 	if c.KeepRevisions {
 		revision = d.Content
 	} else {
-		d.produce(flow.End(d.Run), "")
+		d.emitStep(flow.End(d.Run), "")
 	}
 	row := &storedpb.Imported{
 		Mid:         int64(c.MID),

@@ -34,7 +34,7 @@ func (c Import) merge(d *Decision) error {
 	if c.PublishAt == 0 && c.PublishedAt > d.given.Now && !d.Live().Exists() {
 		to.publishAt = max(to.publishAt, c.PublishedAt) // Other platforms have one column for both times.
 	}
-	to.locked, to.trashed = c.closures(d.State)
+	to.locked, to.trashed = c.lockAndTrash(d.State)
 	switch {
 	case c.Reopen:
 	case d.Locked() && !to.locked:
@@ -108,9 +108,9 @@ func (c Import) says(states ...apiv1.State) bool {
 	})
 }
 
-// closures returns whether the archive is to be locked, and in the trash.
+// lockAndTrash returns whether the archive is to be locked, and in the trash.
 // A state is one word, so "deleted" does not deny a lock, nor "locked" staff's removal.
-func (c Import) closures(stored State) (locked, trashed bool) {
+func (c Import) lockAndTrash(stored State) (locked, trashed bool) {
 	if c.State == apiv1.State_STATE_UNSPECIFIED {
 		return stored.Locked(), stored.Trashed()
 	}
@@ -155,7 +155,7 @@ func (c Import) revisions(d *Decision, to merged) (live *storedpb.Content, progr
 	}
 }
 
-// approved is revisions for content that counts as approved, and that only a schedule can hold back.
+// approved does the work of revisions for content that counts as approved, and that only a schedule can hold back.
 func (to merged) approved(d *Decision) (live *storedpb.Content, progress storedpb.Progress) {
 	switch {
 	case to.publishAt <= d.given.Now:
@@ -193,7 +193,7 @@ func sameContent(a, b *storedpb.Content) bool {
 	return len(Diff(a, b)) == 0
 }
 
-// emitMerged takes an event for each text that is new, since a log entry has one text.
+// emitMerged emits an event for each text that is new, since a log entry has one text.
 // The first already has the archive private, locked or in the trash, so viewers see nothing in between.
 func (c Import) emitMerged(d *Decision, to merged) {
 	pendingBesideLive := to.live != nil && to.progress != storedpb.Progress_PROGRESS_NONE

@@ -48,8 +48,8 @@ func reviewWaits(plan *storedpb.StepEvent) bool {
 	return flow.ReviewOf(plan.GetPlan()).GetStatus() == flow.Blocked
 }
 
-// produce applies an event, if there is one, to the run.
-func (d *Decision) produce(event *storedpb.StepEvent, message string) {
+// emitStep applies an event, if there is one, to the run.
+func (d *Decision) emitStep(event *storedpb.StepEvent, message string) {
 	if event == nil {
 		return
 	}
@@ -57,7 +57,8 @@ func (d *Decision) produce(event *storedpb.StepEvent, message string) {
 	// The position makes a version that rises from run to run and from era to era.
 	entry.Type, entry.Version = eventlog.TypeStep, eventlog.Version(d.given.Era.Floor()+int64(entry.Position))
 	about := d.Run
-	if d.Run = flow.Evolve(d.Run, entry, event); d.Run != nil {
+	d.Run = flow.Evolve(d.Run, entry, event)
+	if d.Run != nil {
 		about = d.Run
 	}
 	event.Mid, event.Revision, event.Flow = int64(d.MID()), about.GetRevision(), about.GetFlow().GetName()
@@ -71,14 +72,14 @@ func (d *Decision) settle() {
 		return
 	}
 	if d.Pending().Exists() {
-		d.produce(flow.Advance(d.Run, d.given.Now), "")
+		d.emitStep(flow.Advance(d.Run, d.given.Now), "")
 		progress, failure := progressOf(d.Run)
 		if d.Progress() != storedpb.Progress_PROGRESS_REJECTED && (progress != d.Progress() || !sameFailure(failure, d.facts.GetFailure())) {
 			d.emit(&storedpb.Event_Progressed{Progressed: &storedpb.Progressed{Progress: progress, Failure: failure}})
 		}
 	}
 	if !d.Pending().Exists() {
-		d.produce(flow.End(d.Run), "")
+		d.emitStep(flow.End(d.Run), "")
 	}
 }
 

@@ -46,10 +46,10 @@ func (c Review) decide(d *Decision) error {
 				"revision %d already has the opposite verdict; an approved archive can be locked, and a rejected one edited", c.Revision)
 		}
 	case reject:
-		d.produce(flow.Reject(task), "")
+		d.emitStep(flow.Reject(task), "")
 		d.emitWith(&storedpb.Event_Rejected{Rejected: &storedpb.Rejected{Explained: c.Reason != ""}}, nil, c.Reason)
 	default:
-		d.produce(flow.Pass(task), "")
+		d.emitStep(flow.Pass(task), "")
 		d.emitWith(&storedpb.Event_Approved{Approved: &storedpb.Approved{Processing: !flow.Finished(d.Run)}}, nil, c.Reason)
 	}
 	return nil

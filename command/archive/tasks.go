@@ -48,7 +48,7 @@ func (c Claim) decide(d *Decision) error { //nolint:unparam // Command asks for 
 		if claimed == nil {
 			break
 		}
-		d.produce(claimed, "")
+		d.emitStep(claimed, "")
 		d.Leases = append(d.Leases, d.Steps[len(d.Steps)-1].Entry.Version)
 	}
 	return nil
@@ -89,12 +89,12 @@ func (c Answer) decide(d *Decision) error {
 	}
 	switch c.Outcome {
 	case StillWorking:
-		d.produce(flow.Extend(d.Run, task, d.given.Now), "")
+		d.emitStep(flow.Extend(d.Run, task, d.given.Now), "")
 		d.Leases = append(d.Leases, c.Lease)
 	case Completed:
-		d.produce(flow.Pass(task), "")
+		d.emitStep(flow.Pass(task), "")
 	case FailedThisTime, FailedForGood:
-		d.produce(flow.Fail(d.Run, task, c.Outcome == FailedForGood, d.given.Now), c.Message)
+		d.emitStep(flow.Fail(d.Run, task, c.Outcome == FailedForGood, d.given.Now), c.Message)
 	}
 	return nil
 }
@@ -153,7 +153,7 @@ func (c Retry) decide(d *Decision) error {
 	if err == nil && len(tasks) == 0 {
 		return fault.New(fault.Precondition, "NOTHING_TO_RETRY", "no such task has failed; the archive's timeline shows where each stands")
 	}
-	d.produce(flow.Retry(tasks, d.given.Now), "")
+	d.emitStep(flow.Retry(tasks, d.given.Now), "")
 	return err
 }
 
@@ -176,6 +176,6 @@ func (c Skip) decide(d *Decision) error {
 	if err == nil && len(tasks) == 0 {
 		return fault.New(fault.Precondition, "NOTHING_TO_SKIP", "no such task is unfinished; the archive's timeline shows where each stands")
 	}
-	d.produce(flow.Skip(tasks), c.Reason)
+	d.emitStep(flow.Skip(tasks), c.Reason)
 	return err
 }

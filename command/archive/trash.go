@@ -87,6 +87,6 @@ func (Purge) decide(d *Decision) error {
 }
 
 func (d *Decision) purge() {
-	d.produce(flow.End(d.Run), "")
+	d.emitStep(flow.End(d.Run), "")
 	d.emit(&storedpb.Event_Purged{Purged: &storedpb.Purged{}})
 }

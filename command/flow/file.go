@@ -222,7 +222,8 @@ func (s stepSpec) build() (*storedpb.FlowStep, error) {
 	if s.Inputs == nil && !step.GetPerPart() {
 		step.Inputs, step.ReadsAll = inputNames(false), true
 	}
-	if step.Retries = *cmp.Or(s.Retries, new(int32(defaultRetries))); step.GetRetries() < 0 || step.GetRetries() > maxRetries {
+	step.Retries = *cmp.Or(s.Retries, new(int32(defaultRetries)))
+	if step.GetRetries() < 0 || step.GetRetries() > maxRetries {
 		return nil, fmt.Errorf("retries must be from 0 to %d", maxRetries)
 	}
 	var bad error

@@ -34,7 +34,7 @@ func Plan(flow *storedpb.Flow, r Revision, now eventlog.Time) *storedpb.StepEven
 
 	run := storedpb.ShallowClone(r.Run)
 	run.Flow, run.Revision, run.Trace, run.Tasks = flow, r.Number, string(r.Trace), nil
-	var unfinished marks
+	var unfinished taskSet
 	for _, step := range flow.GetSteps() {
 		for _, task := range tasksOf(step, r.Content) {
 			k, blocked := keyOf(task), unfinished.before(flow, step, task.GetCid())
@@ -64,7 +64,8 @@ func tasksOf(step *storedpb.FlowStep, content *storedpb.Content) (tasks []*store
 	whole := &storedpb.Task{Step: step.GetName()}
 	for _, part := range content.GetParts() {
 		seconds := int64(part.GetDurationSeconds())
-		if whole.Seconds += seconds; step.GetPerPart() {
+		whole.Seconds += seconds
+		if step.GetPerPart() {
 			tasks = append(tasks, &storedpb.Task{Step: step.GetName(), Cid: part.GetCid(), Seconds: seconds})
 		}
 	}
@@ -74,9 +75,9 @@ func tasksOf(step *storedpb.FlowStep, content *storedpb.Content) (tasks []*store
 	return []*storedpb.Task{whole}
 }
 
-// changes marks the tasks whose input differs between two contents. What the
+// changes returns the tasks whose input differs between two contents. What the
 // steps before a task produce is part of its input, but a verdict is not.
-func changes(flow *storedpb.Flow, old, content *storedpb.Content) (changed marks) {
+func changes(flow *storedpb.Flow, old, content *storedpb.Content) (changed taskSet) {
 	files := make(map[int64]string, len(old.GetParts()))
 	for _, part := range old.GetParts() {
 		files[part.GetCid()] = part.GetFilename()
@@ -108,28 +109,28 @@ func changes(flow *storedpb.Flow, old, content *storedpb.Content) (changed marks
 				changed.add(key{step.GetName(), part.GetCid()})
 			}
 		}
-		if kept < len(files) { // Whatever gathers this step's results has one fewer.
+		if kept < len(files) { // A part is gone, so a later step on the whole archive has a different input.
 			changed.add(key{step: step.GetName()})
 		}
 	}
 	return changed
 }
 
-// marks is a set of tasks. A step's key with no cid stands for any of its tasks.
-type marks struct{ set map[key]bool }
+// taskSet is a set of tasks. A step's key with no cid stands for any of its tasks.
+type taskSet struct{ set map[key]bool }
 
-func (m *marks) add(k key) {
+func (m *taskSet) add(k key) {
 	if m.set == nil {
 		m.set = map[key]bool{}
 	}
 	m.set[k], m.set[key{step: k.step}] = true, true
 }
 
-func (m *marks) has(k key) bool { return m.set[k] }
+func (m *taskSet) has(k key) bool { return m.set[k] }
 
-// before reports whether a task waits for one that is marked. Between two steps
+// before reports whether a task waits for one that is in the set. Between two steps
 // per part, a part waits only for itself.
-func (m *marks) before(flow *storedpb.Flow, step *storedpb.FlowStep, cid int64) bool {
+func (m *taskSet) before(flow *storedpb.Flow, step *storedpb.FlowStep, cid int64) bool {
 	return slices.ContainsFunc(step.GetAfter(), func(name string) bool {
 		if stepOf(flow, name).GetPerPart() {
 			return m.has(key{name, cid})

@@ -34,7 +34,7 @@ func become(status storedpb.TaskStatus) func(*storedpb.Task) {
 // It returns nil if there are none.
 func Advance(run *storedpb.Run, now eventlog.Time) *storedpb.StepEvent {
 	var (
-		unfinished marks
+		unfinished taskSet
 		ready      []*storedpb.Task
 	)
 	for _, task := range run.GetTasks() {
@@ -47,7 +47,7 @@ func Advance(run *storedpb.Run, now eventlog.Time) *storedpb.StepEvent {
 		}
 	}
 	return change(storedpb.StepChange_STEP_CHANGE_QUEUED, func(t *storedpb.Task) {
-		if t.GetStatus() == Blocked { // Another attempt keeps its place in the line.
+		if t.GetStatus() == Blocked { // A task that is tried again keeps its place in the queue.
 			t.QueuedAt = int64(now)
 		}
 		become(Waiting)(t)

@@ -49,7 +49,25 @@ func (t *Timeline) Spans(now eventlog.Time) []*Span {
 	return t.spans
 }
 
-// Add folds in the next entry. Only the one after it, if any, tells whether a new revision has a run.
+// Take returns the spans that have begun since it was last called, and leaves them out
+// of Spans. Later entries still update them. So a caller can keep one page of a long timeline.
+func (t *Timeline) Take() []*Span {
+	spans := t.spans
+	t.spans = nil
+	return spans
+}
+
+// Progress counts the pending revision's tasks, and those of them that are done.
+func (t *Timeline) Progress() (tasks, done int) {
+	for _, span := range t.current {
+		if Done(span.Status) {
+			done++
+		}
+	}
+	return len(t.current), done
+}
+
+// Add folds in one entry. It needs the entry that follows too, if there is one: only that tells whether a new revision has a run.
 func (t *Timeline) Add(at, next eventlog.Entry) error {
 	switch at.Type {
 	case eventlog.TypeStep:
@@ -108,7 +126,7 @@ func isPlan(entry eventlog.Entry) bool {
 	if entry.Type != eventlog.TypeStep {
 		return false
 	}
-	event, err := storedpb.StepEventOf(entry) // Its own turn reports an error.
+	event, err := storedpb.StepEventOf(entry) // Add reports the error when it comes to this entry.
 	return err == nil && event.GetPlan() != nil
 }
 
@@ -128,7 +146,8 @@ func (t *Timeline) replace(at eventlog.Entry, flow string, tasks ...*storedpb.Ta
 		t.current[k], t.spans = span, append(t.spans, span)
 	}
 	for _, span := range old {
-		if span.Current = false; span.FinishedAt == 0 {
+		span.Current = false
+		if span.FinishedAt == 0 {
 			span.move(at, storedpb.StepChange_STEP_CHANGE_ENDED, Superseded)
 		}
 	}
@@ -147,7 +166,7 @@ func (s *Span) account(now eventlog.Time) {
 
 func (s *Span) move(at eventlog.Entry, change storedpb.StepChange, status storedpb.TaskStatus) {
 	var message eventlog.Position
-	if at.Type == eventlog.TypeStep { // Another kind's text may be content.
+	if at.Type == eventlog.TypeStep { // The text of any other type of entry may be content, and not a message.
 		message = at.Position
 	}
 	s.account(at.Time)

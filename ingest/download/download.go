@@ -39,8 +39,10 @@ func (f File) Send(ctx context.Context, w http.ResponseWriter) {
 	w.Header().Set("Cache-Control", "no-store")
 	control := http.NewResponseController(w)
 	pages := func(yield func(*apiv1.ListArchivesResponse, error) bool) {
-		for page, err := f.First, error(nil); yield(page, err) && page.GetNextPageToken() != ""; page, err = f.Lists.ListArchives(ctx, f.Request) {
+		page, err := f.First, error(nil)
+		for yield(page, err) && page.GetNextPageToken() != "" {
 			f.Request.PageToken = page.GetNextPageToken()
+			page, err = f.Lists.ListArchives(ctx, f.Request)
 		}
 	}
 	source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {

@@ -82,7 +82,8 @@ func (d *delimited) split(text string) (int, error) {
 			}
 		}
 		d.cells = append(d.cells, value)
-		switch at += n; {
+		at += n
+		switch {
 		case at == len(text) && !d.last:
 			return -1, nil
 		case at == len(text) || text[at] != d.separator:
@@ -111,7 +112,8 @@ func (d *delimited) quoted(text string) (string, int) {
 		if i < 0 {
 			return "", -1
 		}
-		if at += i + 1; strings.HasPrefix(text[at:], `"`) {
+		at += i + 1
+		if strings.HasPrefix(text[at:], `"`) {
 			continue
 		}
 		end := at + d.cellEnd(text[at:])

@@ -34,7 +34,7 @@ const (
 	kindList               // the cell exactly, or a JSON array
 	kindValue              // the trimmed cell, unless it is a mark for "none"
 	kindID                 // as kindValue; several columns may give it if they agree
-	kindAccess             // the trimmed cell; every column that gives it is heard
+	kindAccess             // the trimmed cell; every column that gives it counts, and all must agree
 	kindObject             // a JSON object
 )
 

@@ -115,7 +115,7 @@ func (l *layout) candidates(key string) []match {
 	return found
 }
 
-// fit says how much names look like a header: by the fields they feed, and
+// fit scores how much a row of names looks like a header: by the fields that they feed, and
 // above all by whether the required ones are among them.
 func (l *layout) fit(names []string) int {
 	fed := l.fed(names)

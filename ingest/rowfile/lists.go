@@ -46,11 +46,11 @@ func parseTags(text string) ([]string, error) {
 		return nil, errNotTags
 	}
 	// The rarer a separator is inside a tag, the more surely it separates.
-	separator := "|"
-	if !strings.Contains(list, separator) {
-		if separator = ","; !strings.Contains(list, separator) {
-			separator = "，"
-		}
+	separator := "，"
+	if strings.Contains(list, "|") {
+		separator = "|"
+	} else if strings.Contains(list, ",") {
+		separator = ","
 	}
 	var tags []string
 	for tag := range strings.SplitSeq(list, separator) {

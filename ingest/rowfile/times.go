@@ -75,7 +75,8 @@ func (c clock) parse(text string) (time.Time, error) {
 		text = strings.Replace(text, m[0], " ", 1)
 		hour, minute, second, nanos = atoi(m[2]), atoi(m[3]), atoi(m[4]), nanoseconds(m[5])
 		if half := strings.ToLower(m[1] + m[6]); half != "" && hour <= 12 {
-			if hour %= 12; half == "p" || half == "下午" {
+			hour %= 12
+			if half == "p" || half == "下午" {
 				hour += 12
 			}
 		}
