@@ -26,7 +26,7 @@ type Adoption struct {
 func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 	if !p.Ours.Exists() {
 		row := proto.CloneOf(p.Row.ImportRow)
-		row.State = p.Row.meant()
+		row.State = p.Row.effectiveState()
 		return Adoption{Row: row}
 	}
 	ours := p.ours()
@@ -41,8 +41,8 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 		return Adoption{Row: row, KeepRevisions: true}
 	}
 
-	state, restated := p.Row.meant(), slices.Contains(differences, State)
-	keep := !restated || state == locked || state == deleted || state == open && p.Ours.Live().Exists()
+	state, stateChanges := p.Row.effectiveState(), slices.Contains(differences, State)
+	keep := !stateChanges || state == locked || state == deleted || state == open && p.Ours.Live().Exists()
 	for _, field := range differences {
 		switch {
 		case field == Whole: // The archive was imported here before the adoption.
@@ -56,7 +56,7 @@ func (l *Layout) Adopt(p Pair, differences []Field) Adoption {
 		keep = keep && (isCounter(field) || slices.Contains([]Field{State, Visibility, "channel", CreatedAt, PublishedAt}, field))
 	}
 	row.State = ours.state()
-	if restated || !keep {
+	if stateChanges || !keep {
 		row.State = state
 		if state == open {
 			row.PublishAt = nil
@@ -102,16 +102,16 @@ func (l *Layout) OpensUnasked(p Pair) bool {
 		return p.Ours.Locked() && p.Ours.Trashed()
 	}
 	state := p.ours().state()
-	return state != open && state != p.Row.meant()
+	return state != open && state != p.Row.effectiveState()
 }
 
 // StaysPrivate reports whether legacy shows, or may come to show, an archive that
 // is private here, and has no way to say that it is. Adopt leaves it private.
 func (l *Layout) StaysPrivate(p Pair, differences []Field) bool {
-	if p.Row == nil || !p.Ours.Private() || l.saysPrivate() || !slices.Contains(differences, State) {
+	if p.Row == nil || !p.Ours.Private() || l.hasPrivateCode() || !slices.Contains(differences, State) {
 		return false
 	}
-	state := p.Row.meant()
+	state := p.Row.effectiveState()
 	return state != locked && state != deleted
 }
 

@@ -120,7 +120,7 @@ func (b codebook) read(field Field, text string) (int32, error) {
 	if n, listed := b.values[text]; listed {
 		return n, nil
 	}
-	// A word that is not listed can speak for itself, but only a listed one publishes.
+	// A word that the mapping does not list, such as "locked", is read as an import would read it. But only a listed word makes a row public.
 	n, ok := wordValue(field, text)
 	publishes := field == State && (n == int32(open) || n == int32(scheduled)) || field == Visibility && n == int32(public)
 	if ok && publishes {

@@ -30,7 +30,7 @@ const (
 	public     = apiv1.Visibility_VISIBILITY_PUBLIC
 )
 
-// standIns lists the states whose codes can be written for a state, the best first.
+// standIns lists the states whose codes may be written for a state, the best first. No hidden state is written as open.
 var standIns = map[apiv1.State][]apiv1.State{
 	open:      {open},
 	scheduled: {scheduled, inReview, processing, locked, rejected, failed},
@@ -39,8 +39,8 @@ var standIns = map[apiv1.State][]apiv1.State{
 	locked:    {locked, rejected, failed, inReview, processing},
 }
 
-// class merges the states that an import does not tell apart.
-func class(state apiv1.State) apiv1.State {
+// importedState merges the states that an import does not tell apart.
+func importedState(state apiv1.State) apiv1.State {
 	switch state {
 	case processing:
 		return inReview
@@ -61,7 +61,7 @@ type Pair struct {
 
 // ours returns what a row can say of our archive: the live revision if there is
 // one, so that an edit is never written back before it is approved.
-func (p Pair) ours() standing {
+func (p Pair) ours() rowValues {
 	a := p.Ours
 	a.Content = cmp.Or(a.LiveContent, a.Content)
 	beneath := a.With(func(f *storedpb.Facts) {
@@ -71,17 +71,17 @@ func (p Pair) ours() standing {
 		}
 	})
 	v := a.OwnerView(p.Counts)
-	return standing{deleted: a.Trashed(), ImportRow: content.Copy(&apiv1.ImportRow{
+	return rowValues{deleted: a.Trashed(), ImportRow: content.Copy(&apiv1.ImportRow{
 		Aid: int64(p.AID), Mid: v.GetMid(), Channel: v.GetChannel(),
 		Parts: v.GetParts(),
-		State: class(beneath.Status()), Visibility: v.GetVisibility(), Counts: v.GetCounts(),
+		State: importedState(beneath.Status()), Visibility: v.GetVisibility(), Counts: v.GetCounts(),
 		CreatedAt: v.GetCreatedAt(), PublishedAt: v.GetPublishedAt(), PublishAt: beneath.PublishAt().Proto(),
 	}, v)}
 }
 
-// meant returns the state that a row stands for, given its time to open.
-func (s standing) meant() apiv1.State {
-	switch state := class(s.state()); {
+// effectiveState returns the state that a row stands for now. An open row whose time has not come is only scheduled.
+func (s rowValues) effectiveState() apiv1.State {
+	switch state := importedState(s.state()); {
 	case state == open && s.GetPublishAt().AsTime().After(time.Now()):
 		return scheduled
 	case state == scheduled && s.GetPublishAt() == nil:
@@ -91,38 +91,39 @@ func (s standing) meant() apiv1.State {
 	}
 }
 
-// hidden returns our state, or locked if only that can keep legacy from showing a
-// private archive, now or once its reviewers have approved it.
-func (l *Layout) hidden(ours standing) apiv1.State {
-	if ours.GetVisibility() != private || l.saysPrivate() {
+// stateToWrite returns our state, or locked for a private archive if legacy has no code for private.
+// Only a lock then keeps legacy from showing it, now or once its reviewers have approved it.
+func (l *Layout) stateToWrite(ours rowValues) apiv1.State {
+	if ours.GetVisibility() != private || l.hasPrivateCode() {
 		return ours.GetState()
 	}
 	return locked
 }
 
-func (l *Layout) saysPrivate() bool {
+func (l *Layout) hasPrivateCode() bool {
 	_, coded := l.archive.codes[Visibility].codes[int32(private)]
 	return coded
 }
 
-// express returns what to write for our archive, or false if it must have no row.
-func (l *Layout) express(ours standing) (standing, bool) {
-	said := standing{ImportRow: proto.CloneOf(ours.ImportRow), deleted: ours.deleted && l.archive.has(Deleted)}
-	choices := standIns[l.hidden(ours)]
-	if ours.deleted && !said.deleted {
+// toRow returns what to write for our archive, or false if it must have no row.
+func (l *Layout) toRow(ours rowValues) (rowValues, bool) {
+	wanted := rowValues{ImportRow: proto.CloneOf(ours.ImportRow), deleted: ours.deleted && l.archive.has(Deleted)}
+	choices := standIns[l.stateToWrite(ours)]
+	if ours.deleted && !wanted.deleted {
 		choices = []apiv1.State{deleted}
 	}
-	for _, said.State = range choices {
-		_, coded := l.archive.codes[State].codes[int32(said.GetState())]
-		if said.GetState() == scheduled && !l.archive.has(PublishAt) {
+	for _, state := range choices {
+		wanted.State = state
+		_, coded := l.archive.codes[State].codes[int32(wanted.GetState())]
+		if wanted.GetState() == scheduled && !l.archive.has(PublishAt) {
 			continue
-		} else if coded || said.GetState() == open && !l.archive.has(State) {
-			return said, true
+		} else if coded || wanted.GetState() == open && !l.archive.has(State) {
+			return wanted, true
 		}
 	}
 	// A soft delete hides a row that has no state, but undoing it there would publish the content.
-	said.State = open
-	return said, said.deleted && (ours.GetState() == open || !l.archive.has(State))
+	wanted.State = open
+	return wanted, wanted.deleted && (ours.GetState() == open || !l.archive.has(State))
 }
 
 // Differences returns the mapped fields in which the two sides disagree.
@@ -133,7 +134,7 @@ func (l *Layout) Differences(p Pair) (fields []Field) {
 		return []Field{Whole}
 	}
 	ours := p.ours()
-	said, hasRow := l.express(ours)
+	wanted, hasRow := l.toRow(ours)
 	if p.Row == nil {
 		if hasRow && !ours.deleted {
 			return []Field{Whole}
@@ -141,17 +142,17 @@ func (l *Layout) Differences(p Pair) (fields []Field) {
 		return nil
 	}
 
-	row, state := p.Row, p.Row.meant()
-	if exact := (standing{ImportRow: &apiv1.ImportRow{State: l.hidden(ours)}, deleted: ours.deleted}); state != exact.state() && (!hasRow || state != class(said.state())) {
+	row, state := p.Row, p.Row.effectiveState()
+	if exact := (rowValues{ImportRow: &apiv1.ImportRow{State: l.stateToWrite(ours)}, deleted: ours.deleted}); state != exact.state() && (!hasRow || state != importedState(wanted.state())) {
 		fields = append(fields, State)
 	}
-	l.complete(row, ours)
+	l.completeParts(row, ours)
 	for _, c := range l.codecs {
 		switch {
 		case c.field == State:
 		case c.field == PublishAt && (state == open || state == locked || state == deleted):
 		case (c.field == CreatedAt || c.field == PublishedAt) && c.write(row.ImportRow) == "": // We have filled it in.
-		case c.field == Visibility && c.write(ours.ImportRow) == "" && l.hidden(ours) == locked:
+		case c.field == Visibility && c.write(ours.ImportRow) == "" && l.stateToWrite(ours) == locked:
 		case c.write(row.ImportRow) != c.write(ours.ImportRow):
 			fields = append(fields, c.field)
 		}
@@ -162,8 +163,8 @@ func (l *Layout) Differences(p Pair) (fields []Field) {
 	return slices.Compact(slices.Sorted(slices.Values(append(fields, row.unread...))))
 }
 
-// complete gives a row's parts what only we can know of them.
-func (l *Layout) complete(row *Row, ours standing) {
+// completeParts copies into a row's parts the fields that legacy has no columns for, so that those never differ.
+func (l *Layout) completeParts(row *Row, ours rowValues) {
 	known := make(map[int64]*apiv1.Part, len(ours.GetParts()))
 	for _, part := range ours.GetParts() {
 		known[part.GetCid()] = part

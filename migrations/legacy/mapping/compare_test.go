@@ -56,10 +56,10 @@ func anyArchive(t *rapid.T) archive.Archive {
 func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		l, p := anyLayout(t), Pair{Ours: anyArchive(t)}
-		if said, hasRow := l.express(p.ours()); hasRow {
-			p.Row = &Row{standing: standing{ImportRow: &apiv1.ImportRow{State: open}, deleted: said.deleted}}
+		if wanted, hasRow := l.toRow(p.ours()); hasRow {
+			p.Row = &Row{rowValues: rowValues{ImportRow: &apiv1.ImportRow{State: open}, deleted: wanted.deleted}}
 			for _, c := range l.codecs {
-				if text := c.write(said.ImportRow); text != "" {
+				if text := c.write(wanted.ImportRow); text != "" {
 					if err := c.read(p.Row.ImportRow, text); err != nil {
 						t.Fatal(err)
 					}
@@ -70,7 +70,7 @@ func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 		if shown != (p.Ours.Shown() != 0) || shown && p.Row.GetTitle() != "approved" {
 			t.Errorf("legacy holds %+v for %+v", p.Row, p.Ours.Facts())
 		}
-		if p.Row != nil && p.Row.meant() == scheduled && p.Ours.Progress() != storedpb.Progress_PROGRESS_SCHEDULED {
+		if p.Row != nil && p.Row.effectiveState() == scheduled && p.Ours.Progress() != storedpb.Progress_PROGRESS_SCHEDULED {
 			t.Errorf("legacy would open %+v, which is not approved", p.Row)
 		}
 		if _, lockable := l.archive.codes[State].codes[int32(locked)]; lockable && p.Ours.Private() && p.Row != nil && p.Row.GetVisibility() != private {

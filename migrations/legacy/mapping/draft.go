@@ -174,7 +174,7 @@ func (d *drafter) codes(ctx context.Context, field Field, c Column, meaning rowf
 		}
 		codes[word] = []string{code}
 	}
-	if field == Copyright { // A blank state or visibility is nobody's word that the archive is public.
+	if field == Copyright { // A blank state or visibility gets no code, since it does not say that the archive is public.
 		codes[unspecified] = append(codes[unspecified], "")
 	}
 	return codes
@@ -225,7 +225,7 @@ func words(field Field) map[int32]string {
 	return words
 }
 
-// wordValue reads a value that speaks for itself, as an import would.
+// wordValue reads a value that is a word, such as "open", as an import would.
 func wordValue(field Field, text string) (int32, bool) {
 	if _, err := strconv.Atoi(text); err == nil || field == Deleted {
 		return 0, false

@@ -54,7 +54,7 @@ type Mapping struct {
 	TagSeparator string        `yaml:"tag_separator,omitempty"`
 	Archive      TableMapping  `yaml:"archive"`
 	Video        *TableMapping `yaml:"video,omitempty"`
-	// Ignore is the operator's word that these hide nothing: columns of the mapped
+	// Ignore lists what the operator has confirmed to hide no archive: columns of the mapped
 	// tables, as TABLE.COLUMN, and tables that refer to those. They need not exist.
 	Ignore []string `yaml:"ignore,omitempty"`
 }

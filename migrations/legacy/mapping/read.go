@@ -22,18 +22,18 @@ type Row struct {
 	// Faults says why it cannot be mapped, if it cannot.
 	Faults []string
 
-	standing
+	rowValues
 	unread []Field
 	videos []video
 }
 
-// standing is an archive's fields, with a soft delete apart from the state beneath it.
-type standing struct {
+// rowValues is an archive's fields as a row can hold them. A soft delete is kept apart from the state, which a row keeps while it is deleted.
+type rowValues struct {
 	*apiv1.ImportRow
 	deleted bool
 }
 
-func (s standing) state() apiv1.State {
+func (s rowValues) state() apiv1.State {
 	if s.deleted {
 		return apiv1.State_STATE_DELETED
 	}
@@ -103,7 +103,7 @@ func (b *Bound) scan(ctx context.Context, tx Session, condition string, each fun
 func (l *Layout) archives(ctx context.Context, tx Session, condition string, limit int) (rows []*Row, err error) {
 	condition += fmt.Sprintf(" ORDER BY %s LIMIT %d", Quote(l.archive.AID.Name), limit)
 	err = l.archive.scan(ctx, tx, condition, func(aid idgen.AID, cell func(Field) string) {
-		r := &Row{AID: aid, standing: standing{ImportRow: &apiv1.ImportRow{Aid: int64(aid), State: apiv1.State_STATE_OPEN}}}
+		r := &Row{AID: aid, rowValues: rowValues{ImportRow: &apiv1.ImportRow{Aid: int64(aid), State: apiv1.State_STATE_OPEN}}}
 		if !aid.Valid() {
 			r.Faults = append(r.Faults, fmt.Sprintf("%s is not from 1 to %d", l.archive.AID, idgen.MaxAID))
 		}
@@ -177,7 +177,7 @@ func (r *Row) Access() (apiv1.State, apiv1.Visibility) {
 	if r == nil {
 		return deleted, public
 	}
-	state := r.meant()
+	state := r.effectiveState()
 	if len(r.Faults) > 0 && state != deleted {
 		state = locked
 	}

@@ -94,7 +94,7 @@ func (b *Bound) remove(ctx context.Context, tx Session, by Column, id int64) err
 // Write makes the legacy tables agree with our archive in the fields that differ.
 // Other columns keep what they hold.
 func (l *Layout) Write(ctx context.Context, tx Session, p Pair, differences []Field) error {
-	said, hasRow := l.express(p.ours())
+	wanted, hasRow := l.toRow(p.ours())
 	if p.Ours.Purged() || !hasRow {
 		for _, table := range slices.Backward(l.Tables()) {
 			if err := table.remove(ctx, tx, table.AID, int64(p.AID)); err != nil {
@@ -105,23 +105,23 @@ func (l *Layout) Write(ctx context.Context, tx Session, p Pair, differences []Fi
 	}
 
 	row, c := p.Row, &change{table: l.archive}
-	// Even beneath a soft delete, an old state must not vouch for new content.
-	restated := row == nil || slices.Contains(differences, State) || class(row.GetState()) != class(said.GetState())
+	// The state is written even if the row is soft-deleted. Otherwise undoing the delete would publish new content under an old approval.
+	stateChanges := row == nil || slices.Contains(differences, State) || importedState(row.GetState()) != importedState(wanted.GetState())
 	for _, codec := range l.codecs {
-		text := codec.write(said.ImportRow)
-		withState := codec.field == State || codec.field == PublishAt || codec.field == PublishedAt && said.GetState() == open
-		if row == nil || slices.Contains(differences, codec.field) || restated && withState && text != codec.write(row.ImportRow) {
+		text := codec.write(wanted.ImportRow)
+		withState := codec.field == State || codec.field == PublishAt || codec.field == PublishedAt && wanted.GetState() == open
+		if row == nil || slices.Contains(differences, codec.field) || stateChanges && withState && text != codec.write(row.ImportRow) {
 			c.set(codec.column, text)
 		}
 	}
-	if row == nil || row.deleted != said.deleted || slices.Contains(differences, Deleted) {
-		l.setDeleted(c, said.deleted)
+	if row == nil || row.deleted != wanted.deleted || slices.Contains(differences, Deleted) {
+		l.setDeleted(c, wanted.deleted)
 	}
 	if row != nil {
 		if err := c.update(ctx, tx, int64(p.AID)); err != nil || l.video == nil || !slices.Contains(differences, Parts) {
 			return err
 		}
-		return l.writeVideos(ctx, tx, said, row.videos)
+		return l.writeVideos(ctx, tx, wanted, row.videos)
 	}
 
 	c.setField(AID, p.AID.String())
@@ -132,30 +132,30 @@ func (l *Layout) Write(ctx context.Context, tx Session, p Pair, differences []Fi
 	if err := l.video.remove(ctx, tx, l.video.AID, int64(p.AID)); err != nil { // An earlier row may have left them.
 		return err
 	}
-	return l.writeVideos(ctx, tx, said, nil)
+	return l.writeVideos(ctx, tx, wanted, nil)
 }
 
 // Hide takes a row from legacy's viewers, if ours cannot see the archive. It is
 // for an archive whose other fields legacy has refused.
 func (l *Layout) Hide(ctx context.Context, tx Session, p Pair) error {
-	if p.Row == nil || p.Ours.Shown() != 0 || p.Row.meant() != open && p.Row.meant() != scheduled {
+	if p.Row == nil || p.Ours.Shown() != 0 || p.Row.effectiveState() != open && p.Row.effectiveState() != scheduled {
 		return nil
 	}
-	if _, hasRow := l.express(p.ours()); p.Ours.Purged() || !hasRow { // Legacy has refused to part with the row.
+	if _, hasRow := l.toRow(p.ours()); p.Ours.Purged() || !hasRow { // Legacy has refused to part with the row.
 		p.Ours.State = p.Ours.With(func(f *storedpb.Facts) { f.Purged, f.Locked = false, true })
-		if _, hasRow := l.express(p.ours()); !hasRow {
+		if _, hasRow := l.toRow(p.ours()); !hasRow {
 			p.Ours.State = p.Ours.With(func(f *storedpb.Facts) { f.TrashedAt = 0 })
 		}
 	}
 	return l.Write(ctx, tx, p, []Field{State, Visibility})
 }
 
-func (l *Layout) writeVideos(ctx context.Context, tx Session, said standing, old []video) error {
+func (l *Layout) writeVideos(ctx context.Context, tx Session, wanted rowValues, old []video) error {
 	places := map[int64]int64{}
-	for i, part := range said.GetParts() {
+	for i, part := range wanted.GetParts() {
 		places[part.GetCid()] = int64(i + 1)
 	}
-	// A row that moves steps aside first, in case (aid, position) is a unique key.
+	// A row whose position changes first gets one past the end, in case (aid, position) is a unique key.
 	aside, kept := int64(len(places)), map[int64]video{}
 	if len(old) > 0 {
 		aside = max(aside, old[len(old)-1].position)
@@ -179,8 +179,8 @@ func (l *Layout) writeVideos(ctx context.Context, tx Session, said standing, old
 			return err
 		}
 	}
-	for _, part := range said.GetParts() {
-		if err := l.writeVideo(ctx, tx, said.GetAid(), part, places[part.GetCid()], kept[part.GetCid()]); err != nil {
+	for _, part := range wanted.GetParts() {
+		if err := l.writeVideo(ctx, tx, wanted.GetAid(), part, places[part.GetCid()], kept[part.GetCid()]); err != nil {
 			return err
 		}
 	}
