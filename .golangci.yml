@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - exhaustive
     - gocritic
@@ -22,6 +23,50 @@ linters:
     - unparam
     - usetesting
   settings:
+    # Imports run down this list of top-level folders, so each rule denies one folder to all
+    # that stand below it. The generated api/v1 and events/topicv1 are open to everybody.
+    depguard:
+      rules:
+        server:
+          files: ["${config-path}/{web,api,migrations,ingest,query,events,projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/server}]
+        web:
+          files: ["${config-path}/{api,migrations,ingest,query,events,projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/web}]
+        api:
+          files: ["${config-path}/{migrations,ingest,query,events,projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/api}]
+          allow: [github.com/gaojian/gaojian/api/v1]
+          list-mode: lax
+        migrations:
+          files: ["${config-path}/{ingest,query,events,projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/migrations}]
+        ingest:
+          files: ["${config-path}/{query,events,projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/ingest}]
+        query:
+          files: ["${config-path}/{events,projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/query}]
+        events:
+          files: ["${config-path}/{projections,command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/events}]
+          allow: [github.com/gaojian/gaojian/events/topicv1]
+          list-mode: lax
+        projections:
+          files: ["${config-path}/{command,media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/projections}]
+        command:
+          files: ["${config-path}/{media,dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/command}]
+        media:
+          files: ["${config-path}/{dbproxy,idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/media}]
+        dbproxy:
+          files: ["${config-path}/{idgen,internal}/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/dbproxy}]
+        idgen:
+          files: ["${config-path}/internal/**"]
+          deny: [{pkg: github.com/gaojian/gaojian/idgen}]
     errcheck:
       exclude-functions:
         # Deferred, it runs after the commit or the error that matters.
@@ -43,6 +88,9 @@ linters:
     rules:
       - path: _test\.go$
         linters: [gosec, noctx, unparam]
+      # Tests and their support, whose packages have names that end in "test", may import anything.
+      - path: _test\.go$|test/
+        linters: [depguard]
       # Benchmarks run on seeded randomness and on input of their own making.
       - path: ^bench/
         linters: [gosec]

@@ -34,8 +34,8 @@ fmt: ## Format Go and proto files
 	@$(call each,$(MODULES),$(GOLANGCI) fmt)
 	@$(BUF) format --write
 
-lint: ## Check layers, the topics' contract, formatting, go vet and golangci-lint
-	scripts/layers.sh
+lint: ## Check the imports, the topics' contract, formatting, go vet and golangci-lint
+	@if go list -deps ./cmd/gaojian | grep -E '/gaojian/.*test(env)?$$'; then echo 'The product imports this test support.'; exit 1; fi
 	scripts/proto.sh contract
 	@$(BUF) format --diff --exit-code
 	@$(call each,$(MODULES),go vet ./... && $(GOLANGCI) run)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 // anyStaff is all that a creator is told of a reviewer or an admin.

@@ -13,10 +13,10 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/replymem"
 )

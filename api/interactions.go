@@ -3,10 +3,10 @@ package api
 import (
 	"context"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/counts"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 // Interactions returns the service that takes in views, likes and the rest.

@@ -31,9 +31,9 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/replymem"
 )
 

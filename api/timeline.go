@@ -13,7 +13,6 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
-	"github.com/gaojian/gaojian/internal/tracing"
 	"github.com/gaojian/gaojian/query"
 )
 
@@ -69,7 +68,7 @@ func timelineStep(ctx context.Context, span *flow.Span, messages eventlog.Texts)
 		FinishedAt: span.FinishedAt.Proto(),
 		Wait:       durationpb.New(span.Wait),
 		Work:       durationpb.New(span.Work),
-		TraceId:    tracing.ID(span.Trace),
+		TraceId:    span.Trace.ID(),
 	}
 	if len(span.Attempts) > 0 {
 		step.StartedAt = span.Attempts[0].StartedAt.Proto()
@@ -87,7 +86,7 @@ func timelineStep(ctx context.Context, span *flow.Span, messages eventlog.Texts)
 			Reason:     string(messages[attempt.Message]),
 			StartedAt:  attempt.StartedAt.Proto(),
 			FinishedAt: attempt.EndedAt.Proto(),
-			TraceId:    tracing.ID(attempt.Trace),
+			TraceId:    attempt.Trace.ID(),
 		})
 	}
 	return step

@@ -7,12 +7,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 var baselineProgram = newProgram("baseline", func(ctx context.Context, h host, at database) error {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/ingest"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/server"
 )
 

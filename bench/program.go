@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaojian/gaojian/api"
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/server"
 )
 

@@ -15,9 +15,9 @@ import (
 	"github.com/prometheus/procfs"
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/server"
 )
 

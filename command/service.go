@@ -23,7 +23,6 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/tracing"
 )
 
 // Service executes commands on archives.
@@ -171,9 +170,9 @@ func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.
 	results := make([]Result, len(works))
 	writes := make([]Write[idgen.AID, *archive.Archive], len(works))
 	if first := works[0]; len(works) == 1 && first.Origin == eventlog.OriginAPI && (first.Trace != "" || !first.continues()) {
-		var span tracing.Span
-		first.Trace, span = tracing.Command(first.Trace, first.Command)
-		defer func() { span.End(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
+		var span commandSpan
+		first.Trace, span = startSpan(first.Trace, first.Command)
+		defer func() { span.end(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
 	}
 	for i, w := range works {
 		w.service, w.issue = s, issue

@@ -15,7 +15,6 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/tracing"
 )
 
 const (
@@ -114,7 +113,7 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	} else if err := p.apply(ctx, batch); err != nil {
 		return false, err
 	}
-	tracing.Followed("project "+string(p.Model.Name()), entries)
+	command.TraceFollowed("project "+string(p.Model.Name()), entries)
 	return more, nil
 }
 

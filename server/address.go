@@ -10,7 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 

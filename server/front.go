@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/api"
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/web"
 )
 

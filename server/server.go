@@ -22,13 +22,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/counts"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/alarm"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/projections/stats"
 )
 

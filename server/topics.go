@@ -46,7 +46,7 @@ func (a *Instance) openTopics(context.Context) (err error) {
 	a.Relay = &relay.Relay{Store: a.Store, Log: a.Log, Metrics: a.Metrics}
 	config := broker.Config{
 		URL: c.BrokerURL, Credentials: c.BrokerCreds, Replicas: c.BrokerReplicas,
-		Listen: c.NATSListen, Dir: a.dataFile("broker"), TLS: a.tls, Verifier: a.Verifier,
+		Listen: c.NATSListen, Dir: a.dataFile("broker"), TLS: a.tls, Identify: api.BrokerCallers(a.Verifier),
 		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Store: relay.StoreFacts(a.Store), Log: a.Log,
 	}
 	if c.BrokerURL == "" { // It is this instance's alone, so it needs every shard and no lease.

@@ -13,7 +13,7 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/client"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 

@@ -13,7 +13,7 @@ import (
 	_ "time/tzdata" // A creator's zone must not depend on the machine's files.
 	"unicode"
 
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 

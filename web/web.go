@@ -20,8 +20,8 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 //go:embed static templates zh.json

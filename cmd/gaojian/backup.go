@@ -8,10 +8,10 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/migrations/backup"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/ingest/rowfile"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 type exportCmd struct {

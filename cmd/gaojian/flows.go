@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 )
 
 type flowsCmd struct {

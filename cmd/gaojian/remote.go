@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/client"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/server"
 )
 

@@ -10,11 +10,11 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/migrations/backup"
 	"github.com/gaojian/gaojian/server"

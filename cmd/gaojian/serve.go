@@ -10,7 +10,7 @@ import (
 	"text/template"
 	"time"
 
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/server"
 	"github.com/gaojian/gaojian/server/demo"
 	"github.com/gaojian/gaojian/web"

@@ -3,8 +3,8 @@ package main
 import (
 	"time"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/server"
 	"github.com/gaojian/gaojian/web"
 )

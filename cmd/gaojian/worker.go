@@ -4,8 +4,8 @@ import (
 	"errors"
 	"os/exec"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/server/worker"
 )
 

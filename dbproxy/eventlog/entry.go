@@ -6,6 +6,7 @@
 package eventlog
 
 import (
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -119,3 +120,11 @@ type Entry struct {
 
 // Texts holds free text by the position of the entry that brought it.
 type Texts map[Position][]byte
+
+// ID returns the trace id in the traceparent, or "" if there is none.
+func (t Trace) ID() string {
+	if fields := strings.Split(string(t), "-"); len(fields) > 1 {
+		return fields[1]
+	}
+	return ""
+}

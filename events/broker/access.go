@@ -15,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/retry"
 )
@@ -107,7 +106,7 @@ func (d *door) watch(ctx context.Context) {
 			id := key.(uint64)
 			if d.server.GetClient(id) == nil {
 				d.tokens.Delete(id)
-			} else if _, err := d.broker.Verifier.Verify(ctx, token.(string)); err != nil && fault.From(err).Code == fault.Unauthenticated {
+			} else if _, err := d.broker.Identify(ctx, token.(string)); err != nil && fault.From(err).Code == fault.Unauthenticated {
 				_ = d.server.DisconnectClientByID(id) // It fails if the client has just left.
 			}
 			return true
@@ -118,22 +117,22 @@ func (d *door) watch(ctx context.Context) {
 func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	caller, err := d.broker.Verifier.Verify(ctx, token)
+	caller, err := d.broker.Identify(ctx, token)
 	if err != nil {
 		return nil, err
 	}
 	group = cmp.Or(group, topicv1.GroupOf(caller.Subject))
 	allowed := []string{accountInfo}
 	switch {
-	case caller.Role == auth.Service:
+	case caller.Right == SendInteractions:
 		allowed = append(allowed, d.broker.Names.Subject(topicv1.InteractionsTopic))
-	case caller.Role != auth.Subscriber && caller.Role != auth.Admin:
-		return nil, fmt.Errorf("the role %s has no use of the broker", caller.Role)
-	case group.Validate() != nil || caller.Role != auth.Admin && !group.OwnedBy(caller.Subject):
-		return nil, fmt.Errorf("%s may use only the groups %s and %[2]s+SUFFIX", caller.Actor(), topicv1.GroupOf(caller.Subject))
+	case caller.Right != ReadAsOwnGroups && caller.Right != ReadAsAnyGroup:
+		return nil, fmt.Errorf("%s has no right to the broker", caller.Actor)
+	case group.Validate() != nil || caller.Right != ReadAsAnyGroup && !group.OwnedBy(caller.Subject):
+		return nil, fmt.Errorf("%s may use only the groups %s and %[2]s+SUFFIX", caller.Actor, topicv1.GroupOf(caller.Subject))
 	default:
 		for _, topic := range topicv1.Catalog() {
-			if caller.Role == auth.Admin || topic.OpenTo(caller.Topics) {
+			if caller.Right == ReadAsAnyGroup || topic.OpenTo(caller.Topics) {
 				allowed = append(allowed, d.broker.Permissions(topic.Topic, group)...)
 			}
 		}
@@ -148,7 +147,7 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	if err := d.broker.confirm(ctx); errors.Is(err, ErrForeign) {
 		return nil, err
 	}
-	account, err := d.account(fmt.Sprintf("%s:%s:%s:%s", caller.Role, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(string(group)), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))), allowed)
+	account, err := d.account(fmt.Sprintf("%s:%s:%s:%s", caller.Right, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(string(group)), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))), allowed)
 	return &server.User{
 		Username: string(group), Account: account, ConnectionDeadline: caller.Expires,
 		Permissions: &server.Permissions{

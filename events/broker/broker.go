@@ -27,7 +27,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/retry"
 )
@@ -54,7 +53,7 @@ type Config struct {
 	Listen   string // empty for no port
 	Dir      string
 	TLS      *tls.Config
-	Verifier *auth.Verifier
+	Identify Identify
 
 	Names      topicv1.Namespace
 	Partitions int

@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
@@ -20,7 +21,6 @@ import (
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/tracing"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -215,7 +215,7 @@ func (l *lane) publish(ctx context.Context, page feed.Page) (err error) {
 	if err := l.out.Publish(string(l.topic), messages...); err != nil {
 		return err
 	}
-	tracing.Followed("publish "+string(l.topic), page.Entries)
+	command.TraceFollowed("publish "+string(l.topic), page.Entries)
 	l.published.Add(float64(len(messages)))
 	return nil
 }

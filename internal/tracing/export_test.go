@@ -41,8 +41,8 @@ func TestAnUnknownValueIsIgnoredWithAWarning(t *testing.T) {
 
 			var logged bytes.Buffer
 			flush := tracing.Export(t.Context(), slog.New(slog.NewTextHandler(&logged, nil)))
-			_, span := tracing.Command("", struct{}{})
-			span.End(1, nil)
+			_, span := tracing.Start("", "test")
+			span.End()
 			flush()
 			testenv.Equal(t, "a warning in "+logged.String(), strings.Contains(logged.String(), "level=WARN"), c.warns)
 			testenv.Equal(t, "exported", exported.Load(), c.exports)

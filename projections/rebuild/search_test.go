@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic/elastictest"

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/server"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gaojian/gaojian/internal/auth"
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
