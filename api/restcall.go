@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -46,6 +47,14 @@ func (c *restCall) members() (members object, err error) {
 	return members, nil
 }
 
+// readBody replaces a message by the body, unless that is empty.
+func (c *restCall) readBody(into protoreflect.Message, options protojson.UnmarshalOptions) error {
+	if body := bytes.TrimSpace(c.body); len(body) == 0 || string(body) == "null" {
+		return nil
+	}
+	return options.Unmarshal(c.body, into.Interface())
+}
+
 // finish makes sure that nothing the caller sent is dropped in silence, as
 // grpc-gateway drops unknown parameters, a POST's query, a DELETE's body, text
 // after the JSON, and whatever contradicts the path. A request id counts in either place.
@@ -62,7 +71,9 @@ func (c *restCall) finish(m *method, req proto.Message) error {
 		ids := slices.Concat(c.query[requestIDField], c.query[field.JSONName()])
 		if m.body == "" {
 			body := message.New()
-			bad.read("", body, members)
+			if err := c.readBody(body, restJSON.UnmarshalOptions); err != nil {
+				return malformed(err.Error())
+			}
 			if body.Has(field) {
 				ids = append(ids, body.Get(field).String())
 			}
