@@ -29,7 +29,7 @@ type Rollout struct {
 // Wide reports whether a creator gets wide ids. Raising the percentage only adds creators.
 func (r Rollout) Wide(mid MID) bool {
 	_, listed := slices.BinarySearch(r.MIDs, mid)
-	return listed || r.Percent == 100 || mid > 0 && int(AID(mid).Shard(100)) < r.Percent
+	return listed || r.Percent == 100 || mid > 0 && int(ShardOf(mid, 100)) < r.Percent
 }
 
 // Range is the ids from Next up to and including Last.
