@@ -26,7 +26,7 @@ type Access struct {
 
 func only(roles ...auth.Role) Access { return Access{Roles: roles} }
 
-// The usual rules. An owner is let in here, and kept to their own archives by owner.
+// The usual rules. They let in any creator; the function owner then keeps each to their own archives.
 var (
 	anyone        = Access{Anyone: true}
 	admins        = only(auth.Admin)
@@ -38,7 +38,7 @@ var (
 
 // admit returns a context that carries the caller, if the rule lets them in.
 func (s *Server) admit(ctx context.Context, rule Access) (context.Context, error) {
-	caller, err := s.identify(ctx)
+	caller, err := s.config.Verifier.VerifyAllowingShadow(ctx, bearerToken(ctx))
 	switch {
 	case rule.Anyone && err != nil:
 		return ctx, nil
@@ -56,12 +56,13 @@ func (s *Server) admit(ctx context.Context, rule Access) (context.Context, error
 	return auth.NewContext(ctx, caller), nil
 }
 
-func (s *Server) identify(ctx context.Context) (auth.Principal, error) {
+// bearerToken returns the call's token, or "" if it has none.
+func bearerToken(ctx context.Context) string {
 	scheme, token, _ := strings.Cut(header(ctx, "authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return auth.Principal{}, auth.ErrNoToken
+		return ""
 	}
-	return s.config.Verifier.VerifyAllowingShadow(ctx, strings.TrimSpace(token))
+	return strings.TrimSpace(token)
 }
 
 // header joins repeated values as HTTP does, so that none is picked silently.
@@ -88,8 +89,8 @@ func owner(ctx context.Context) idgen.MID {
 
 var traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
 
-// callOf describes the caller of a command. Only the body tells one request from
-// another: the request id and the archive, however spelled, are its key.
+// callOf describes the caller of a command. The request id and the archive say which
+// request this is, and the body shows whether a retry is the same as its first try.
 func callOf(ctx context.Context, requestID string, body proto.Message) command.Call {
 	call := command.Call{Actor: eventlog.Actor(caller(ctx).Actor()), Origin: eventlog.OriginAPI, Owner: owner(ctx), RequestID: requestID, Body: body}
 	if trace := header(ctx, "traceparent"); trace != "" && traceparent.MatchString(trace) {

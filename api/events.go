@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -74,7 +73,6 @@ func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.Ser
 		return err
 	}
 	expires := caller(ctx).Expires
-	_, token, _ := strings.Cut(header(ctx, "authorization"), " ")
 	for wait := time.Duration(0); time.Now().Before(expires); wait = min(maxWait, time.Until(expires)) {
 		var (
 			page *apiv1.ListEventsResponse
@@ -92,7 +90,7 @@ func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.Ser
 		}
 		cursor = next
 		// Its key may have been retired since the call began.
-		if _, err := s.verifier.Verify(ctx, strings.TrimSpace(token)); err != nil {
+		if _, err := s.verifier.Verify(ctx, bearerToken(ctx)); err != nil {
 			return err
 		}
 		if err := stream.Send(page); err != nil {

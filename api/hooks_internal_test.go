@@ -26,8 +26,8 @@ func (s *Server) SetReaderPatience(patience time.Duration) { s.readerPatience = 
 
 // ReplyBytes returns the memory that the replies of all lanes hold.
 func (s *Server) ReplyBytes() (held int64) {
-	for _, budget := range s.replies {
-		held += budget.Held()
+	for _, lane := range s.lanes {
+		held += lane.replies.Held()
 	}
 	return held
 }

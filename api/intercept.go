@@ -37,7 +37,6 @@ type method struct {
 	served        bool   // on this instance
 	reads         bool   // whether it changes nothing, and so can be run again
 	lane          *lane
-	replies       *replymem.Budget
 
 	seconds                prometheus.Observer
 	succeeded, unavailable prometheus.Counter
@@ -78,7 +77,7 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 		}
 		m.reads = route.GetGet() != ""
 		lane := laneOf(m.access, handler == nil, m.reads)
-		m.lane, m.replies, m.served = s.lanes[lane], s.replies[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
+		m.lane, m.served = s.lanes[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
 		m.request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())
 		s.methods["/"+service.Desc.ServiceName+"/"+name] = m
 		return err
@@ -96,7 +95,7 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 func (s *Server) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
 	err = s.call(ctx, info.FullMethod, req, func(ctx context.Context) (err error) {
 		var cancel context.CancelFunc
-		if arrivalOf(ctx) == nil { // The gRPC port times its own.
+		if meteredCallOf(ctx) == nil { // The gRPC port times its own.
 			ctx, cancel = context.WithTimeout(ctx, callTimeout)
 			defer cancel()
 		}
@@ -131,7 +130,7 @@ func (s *Server) dispatch(ctx context.Context, m *method, req any, handler grpc.
 }
 
 func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	defer arrivalOf(stream.Context()).forget()
+	defer meteredCallOf(stream.Context()).forget()
 	var loan replymem.Loan
 	defer loan.Repay()
 	return s.call(replymem.WithLoan(stream.Context(), &loan), info.FullMethod, nil, func(ctx context.Context) error {
@@ -140,7 +139,7 @@ func (s *Server) stream(impl any, stream grpc.ServerStream, info *grpc.StreamSer
 		handle := func(ctx context.Context, impl any) error {
 			enveloped := envelopedStream{ServerStream: stream, ctx: ctx, server: s}
 			if !info.IsClientStream {
-				enveloped.arrival = arrivalOf(ctx)
+				enveloped.call = meteredCallOf(ctx)
 			}
 			return handler(impl, enveloped)
 		}
@@ -164,7 +163,7 @@ func (s *Server) refuse(ctx context.Context, fullMethod string, refusal error) e
 	return s.call(ctx, fullMethod, nil, func(context.Context) error { return refusal })
 }
 
-// call is the way in for every call. Its request is nil if that has not been read.
+// call authenticates, limits and measures every call, and turns its error into a status. req is nil if it has not been read.
 func (s *Server) call(ctx context.Context, fullMethod string, req any, handle func(context.Context) error) (err error) {
 	m := s.methods[fullMethod]
 	if m == nil {
@@ -197,15 +196,15 @@ func (s *Server) call(ctx context.Context, fullMethod string, req any, handle fu
 		return errNotServedHere
 	}
 	from := s.partyOf(admitted, m)
-	place, err := m.lane.enter(from, caller(admitted).Shadow)
+	slot, err := m.lane.enter(from, caller(admitted).Shadow)
 	if err != nil {
 		return err
 	}
-	defer place.leave()
+	defer slot.leave()
 	if err := s.throttle(from, m, req, time.Now()); err != nil {
 		return err
 	}
-	replymem.LoanOf(ctx).Charge(m.replies, holderOf(admitted, from))
+	replymem.LoanOf(ctx).Charge(m.lane.replies, holderOf(admitted, from))
 	return handle(admitted)
 }
 

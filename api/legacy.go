@@ -39,11 +39,11 @@ func (s *adoptions) StartAdoption(ctx context.Context, req *apiv1.StartAdoptionR
 	} else if req.GetRate() < 0 {
 		return nil, fault.BadField("rate", "must not be negative")
 	}
-	return s.after(ctx, s.adopter.Start(ctx, from, req.GetMapping(), legacy.StartOptions{Rate: req.GetRate(), Moved: req.GetMoved()}))
+	return s.statusAfter(ctx, s.adopter.Start(ctx, from, req.GetMapping(), legacy.StartOptions{Rate: req.GetRate(), Moved: req.GetMoved()}))
 }
 
 func (s *adoptions) GetAdoption(ctx context.Context, _ *apiv1.GetAdoptionRequest) (*apiv1.Adoption, error) {
-	return s.after(ctx, nil)
+	return s.statusAfter(ctx, nil)
 }
 
 func (s *adoptions) SteerAdoption(ctx context.Context, req *apiv1.SteerAdoptionRequest) (*apiv1.SteerAdoptionResponse, error) {
@@ -60,7 +60,7 @@ func (s *adoptions) SteerAdoption(ctx context.Context, req *apiv1.SteerAdoptionR
 }
 
 func (s *adoptions) AbandonAdoption(ctx context.Context, _ *apiv1.AbandonAdoptionRequest) (*apiv1.Adoption, error) {
-	return s.after(ctx, s.adopter.Abandon(ctx))
+	return s.statusAfter(ctx, s.adopter.Abandon(ctx))
 }
 
 func (s *adoptions) VerifyAdoption(ctx context.Context, req *apiv1.VerifyAdoptionRequest) (*apiv1.VerifyAdoptionResponse, error) {
@@ -112,14 +112,14 @@ func legacyCursor(token string) (after *idgen.AID, err error) {
 }
 
 func (s *adoptions) WaiveLegacyProblems(ctx context.Context, req *apiv1.WaiveLegacyProblemsRequest) (*apiv1.Adoption, error) {
-	return s.after(ctx, s.adopter.Waive(ctx, retyped[idgen.AID](req.GetAids()), req.GetAll()))
+	return s.statusAfter(ctx, s.adopter.Waive(ctx, convertIDs[idgen.AID](req.GetAids()), req.GetAll()))
 }
 
 func (s *adoptions) RollOutWideIds(ctx context.Context, req *apiv1.RollOutWideIdsRequest) (*apiv1.Adoption, error) { //nolint:revive // The proto names it.
-	return s.after(ctx, s.adopter.RollOut(ctx, idgen.Rollout{Percent: int(req.GetPercent()), MIDs: retyped[idgen.MID](req.GetMids())}))
+	return s.statusAfter(ctx, s.adopter.RollOut(ctx, idgen.Rollout{Percent: int(req.GetPercent()), MIDs: convertIDs[idgen.MID](req.GetMids())}))
 }
 
-func retyped[To, From ~int64](ids []From) []To {
+func convertIDs[To, From ~int64](ids []From) []To {
 	converted := make([]To, len(ids))
 	for i, id := range ids {
 		converted[i] = To(id)
@@ -127,8 +127,8 @@ func retyped[To, From ~int64](ids []From) []To {
 	return converted
 }
 
-// after returns the adoption as a call has left it, unless that failed.
-func (s *adoptions) after(ctx context.Context, err error) (*apiv1.Adoption, error) {
+// statusAfter returns the adoption as a call has left it, unless that failed.
+func (s *adoptions) statusAfter(ctx context.Context, err error) (*apiv1.Adoption, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (s *adoptions) after(ctx context.Context, err error) (*apiv1.Adoption, erro
 	view := &apiv1.Adoption{
 		Source: string(status.Source), Phase: string(status.Phase), Job: jobView(status.Job), Problems: status.Problems, Waived: status.Waived,
 		Stopped: status.Stoppage, Unreviewed: status.Unreviewed,
-		WideIdPercent: int32(status.IDs.Rollout.Percent), WideIdMids: retyped[int64](status.IDs.Rollout.MIDs), NarrowIdsLeft: map[string]int64{},
+		WideIdPercent: int32(status.IDs.Rollout.Percent), WideIdMids: convertIDs[int64](status.IDs.Rollout.MIDs), NarrowIdsLeft: map[string]int64{},
 	}
 	if status.Phase != legacy.Backfilling && status.Phase != legacy.Finished && !status.AsOf.IsZero() {
 		view.Lag = durationpb.New(max(time.Since(status.AsOf), 0))

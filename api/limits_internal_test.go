@@ -34,8 +34,8 @@ func TestABucketSaysWhenToComeBack(t *testing.T) {
 }
 
 func TestALaneShedsFairlyAndRecoversAtOnce(t *testing.T) {
-	l := newLanes(64, prometheus.NewRegistry())[writing]
-	var held []place
+	l := newLanes(Limits{Calls: 64}, prometheus.NewRegistry())[writing]
+	var held []slot
 	offer := func(calls int, from party, shadow bool) (admitted int) {
 		for range calls {
 			if p, err := l.enter(from, shadow); err == nil {
@@ -74,8 +74,8 @@ func TestWhoTheClientIs(t *testing.T) {
 }
 
 func TestLargeRequestsShareABudgetAndSpareSmallOnes(t *testing.T) {
-	memory := &budget{limit: 2 << 20}
-	first, second, small := &loan{budget: memory}, &loan{budget: memory}, &loan{budget: memory}
+	memory := &requestBudget{limit: 2 << 20}
+	first, second, small := &requestLoan{budget: memory}, &requestLoan{budget: memory}, &requestLoan{budget: memory}
 	testenv.OK(t, first.grow(2<<20))
 	testenv.Is(t, second.grow(1<<20), errOverloaded)
 	testenv.OK(t, small.grow(smallRequest))
@@ -98,11 +98,11 @@ func TestTextIsOneValue(t *testing.T) {
 
 func TestASweepEndsOverdueCallsAndForgetsEndedOnes(t *testing.T) {
 	s := &Server{bodyTimeout: time.Hour}
-	conn := &meteredConn{memory: &s.memory, calls: map[*arrival]struct{}{}, sweeping: true}
-	begin := func(ctx context.Context) *arrival {
-		ctx, err := s.expect(peer.NewContext(ctx, &peer.Peer{Addr: meteredAddr{TCPAddr: new(net.TCPAddr), conn: conn}}), new(tap.Info))
+	conn := &meteredConn{memory: &s.memory, calls: map[*meteredCall]struct{}{}, sweeping: true}
+	begin := func(ctx context.Context) *meteredCall {
+		ctx, err := s.meterCall(peer.NewContext(ctx, &peer.Peer{Addr: meteredAddr{TCPAddr: new(net.TCPAddr), conn: conn}}), new(tap.Info))
 		testenv.OK(t, err)
-		return arrivalOf(ctx)
+		return meteredCallOf(ctx)
 	}
 	dropped, drop := context.WithCancel(t.Context())
 	begin(dropped)

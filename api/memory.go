@@ -24,26 +24,26 @@ const (
 
 var errTooManyValues = fault.New(fault.TooLarge, errBodyTooLarge.Reason, "the request has too many values; send it in parts")
 
-// budget is the memory that requests may hold together.
-type budget struct {
+// requestBudget is the memory that requests may hold together.
+type requestBudget struct {
 	limit int64 // zero for none
 	used  atomic.Int64
 }
 
 // add counts bytes, or gives them back, and reports whether the total is within the limit.
-func (b *budget) add(bytes int64) bool { return b.used.Add(bytes) <= b.limit || b.limit == 0 }
+func (b *requestBudget) add(bytes int64) bool { return b.used.Add(bytes) <= b.limit || b.limit == 0 }
 
-// loan is one request's part of the budget.
-type loan struct {
-	budget *budget
+// requestLoan is one request's part of the budget.
+type requestLoan struct {
+	budget *requestBudget
 	mu     sync.Mutex // gRPC reads a body in a goroutine of its own
 	size   int64
 	repaid bool
 }
 
-func (l *loan) counted() int64 { return max(l.size-copies*smallRequest, 0) }
+func (l *requestLoan) counted() int64 { return max(l.size-copies*smallRequest, 0) }
 
-func (l *loan) grow(bytes int) error {
+func (l *requestLoan) grow(bytes int) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := l.counted()
@@ -54,7 +54,7 @@ func (l *loan) grow(bytes int) error {
 	return nil
 }
 
-func (l *loan) repay() {
+func (l *requestLoan) repay() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.repaid && l.counted() > 0 {
@@ -67,12 +67,12 @@ func (l *loan) repay() {
 // Its declared length counts for nothing, since that costs a sender nothing.
 type meteredBody struct {
 	io.ReadCloser
-	loan
+	requestLoan
 	control *http.ResponseController
 }
 
 func (s *Server) meterBody(w http.ResponseWriter, r *http.Request) *meteredBody {
-	body := &meteredBody{ReadCloser: r.Body, loan: loan{budget: &s.memory}, control: http.NewResponseController(w)}
+	body := &meteredBody{ReadCloser: r.Body, requestLoan: requestLoan{budget: &s.memory}, control: http.NewResponseController(w)}
 	// Only a connection that has been taken over cannot have deadlines.
 	_ = body.control.SetReadDeadline(time.Now().Add(s.bodyTimeout))
 	if r.ProtoMajor > 1 {

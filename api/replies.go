@@ -6,8 +6,6 @@ import (
 	"time"
 
 	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/mem"
@@ -21,19 +19,6 @@ import (
 
 // maxReply is what a gRPC client accepts unless it is told otherwise.
 const maxReply = 4 << 20
-
-// newReplyBudgets gives each lane a budget of its own, so that viewers who read slowly take no memory from creators or admins.
-func newReplyBudgets(lanes map[laneName]*lane, limit int64, registry prometheus.Registerer) map[laneName]*replymem.Budget {
-	budgets := map[laneName]*replymem.Budget{}
-	for name := range lanes {
-		budget := replymem.NewBudget(limit)
-		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "gaojian_api_reply_bytes", Help: "Memory that large replies hold.", ConstLabels: prometheus.Labels{"lane": string(name)},
-		}, func() float64 { return float64(budget.Held()) })
-		budgets[name] = budget
-	}
-	return budgets
-}
 
 func holderOf(ctx context.Context, from party) replymem.Holder {
 	if from == (party{}) {
@@ -141,7 +126,7 @@ type controllerKey struct{}
 // closing the connection does that, since an error would queue behind the reply.
 func cutOff(ctx context.Context) {
 	// Both fail only if the client has gone.
-	if a := arrivalOf(ctx); a != nil {
+	if a := meteredCallOf(ctx); a != nil {
 		_ = a.conn.Close()
 	} else if control, ok := ctx.Value(controllerKey{}).(*http.ResponseController); ok {
 		_ = control.SetWriteDeadline(time.Now())

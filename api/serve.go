@@ -59,7 +59,7 @@ func ignore(err, expected error) error {
 	return err
 }
 
-// cappedListener closes the TCP connections that find no place. netutil.LimitListener
+// cappedListener closes the TCP connections that find no free slot. netutil.LimitListener
 // would leave them waiting, and let one client's idle connections shut everybody out.
 type cappedListener struct {
 	net.Listener
@@ -77,19 +77,19 @@ func (l cappedListener) Accept() (net.Conn, error) {
 		if client := parseHop(tcp.RemoteAddr().String()); !l.server.trusts(client) {
 			from.client = networkOf(client)
 		}
-		if place, err := l.server.connections.enter(from, false); err == nil {
-			return &placedConn{TCPConn: tcp, leave: sync.OnceFunc(place.leave)}, nil
+		if slot, err := l.server.connections.enter(from, false); err == nil {
+			return &countedConn{TCPConn: tcp, leave: sync.OnceFunc(slot.leave)}, nil
 		}
 		_ = tcp.Close() // Nothing was read or written.
 	}
 }
 
-type placedConn struct {
+type countedConn struct {
 	*net.TCPConn // net/http needs its CloseWrite, to have a refusal read before the reset
 	leave        func()
 }
 
-func (c *placedConn) Close() error {
+func (c *countedConn) Close() error {
 	c.leave()
 	return c.TCPConn.Close()
 }

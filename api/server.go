@@ -1,8 +1,8 @@
-// Package api is the front door: gRPC, and REST through grpc-gateway.
+// Package api serves gRPC, and REST through grpc-gateway.
 //
 // Every call takes the same way in, whatever its transport: it is authenticated,
 // checked against its service's table of roles, charged to its caller's rate,
-// given a place in its lane, a deadline and memory for its reply, and measured. A method
+// given a slot in its lane, a deadline and memory for its reply, and measured. A method
 // that the table does not name is refused. This is also the one place where a fault
 // becomes a status code.
 package api
@@ -90,8 +90,7 @@ type Server struct {
 	writes, reads buckets[party]
 	lanes         map[laneName]*lane
 	connections   *lane
-	memory        budget
-	replies       map[laneName]*replymem.Budget
+	memory        requestBudget
 	bodyTimeout   time.Duration
 	// readerPatience is how long a gRPC client may take over a large reply.
 	readerPatience time.Duration
@@ -112,8 +111,8 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	s.outages.Interval = 5 * time.Second
 	s.draining, s.drain = context.WithCancel(context.WithoutCancel(ctx))
 	s.writes, s.reads = newBuckets[party](config.Limits.CreatorWrites, "writes"), newBuckets[party](config.Limits.AnonymousReads, "reads")
-	s.lanes, s.memory.limit = newLanes(config.Limits.Calls, config.Metrics), config.Limits.Memory
-	s.replies, s.readerPatience = newReplyBudgets(s.lanes, config.Limits.ReplyMemory, config.Metrics), callTimeout
+	s.lanes, s.memory.limit = newLanes(config.Limits, config.Metrics), config.Limits.Memory
+	s.readerPatience = callTimeout
 	s.connections = newLane(config.Limits.Connections, config.Metrics,
 		prometheus.GaugeOpts{Name: "gaojian_api_connections", Help: "Open connections to both ports."},
 		prometheus.CounterOpts{Name: "gaojian_api_connections_refused_total", Help: "Connections closed at once because too many were open."})
@@ -128,7 +127,7 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 	}
 	native := append([]grpc.ServerOption{
 		grpc.ConnectionTimeout(headerTimeout), grpc.MaxHeaderListSize(maxHeader), grpc.MaxConcurrentStreams(maxStreams),
-		grpc.InTapHandle(s.expect), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
+		grpc.InTapHandle(s.meterCall), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: idleTimeout}),
 		// By default a client that pings more often than every five minutes is disconnected. gRPC's own may do so every ten seconds.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		// Fixed windows spare a ping for each round trip, and workers keep their grown stacks.

@@ -109,11 +109,12 @@ func (s *shards) FailOverShards(ctx context.Context, req *apiv1.FailOverShardsRe
 	return movesView(job.Job{}, plans...), err
 }
 
-func moveOptions(req interface {
+type moveRequest interface {
 	GetDryRun() bool
 	GetRate() int64
-},
-) (migrations.Options, error) {
+}
+
+func moveOptions(req moveRequest) (migrations.Options, error) {
 	if req.GetRate() < 0 {
 		return migrations.Options{}, fault.BadField("rate", "must not be negative")
 	}

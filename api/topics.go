@@ -139,7 +139,8 @@ func (s *topicAdmin) ResetGroup(ctx context.Context, req *apiv1.ResetGroupReques
 // ownGroup checks that the caller may steer a group on a topic.
 func ownGroup(ctx context.Context, topicName, groupName string) (topic topicv1.Topic, group topicv1.Group, err error) {
 	admin := caller(ctx).Role == auth.Admin
-	if topic, group = topicv1.Topic(topicName), topicv1.Group(groupName); !admin || topic != topicv1.InteractionsTopic {
+	topic, group = topicv1.Topic(topicName), topicv1.Group(groupName)
+	if !admin || topic != topicv1.InteractionsTopic {
 		if _, err := readableTopic(ctx, topicName); err != nil {
 			return "", "", err
 		}

@@ -20,15 +20,15 @@ type envelope struct {
 	message any
 	size    int
 	refusal error
-	memory  loan
-	arrival *arrival
+	memory  requestLoan
+	call    *meteredCall
 }
 
-// open reads a request with gRPC's own function, whose errors have been answered already.
+// open reads a request with gRPC's own function. If that fails, gRPC has answered the client already.
 func (e *envelope) open(read func(any) error, into any) error {
 	e.message = into
 	err := read(e)
-	e.arrival.arrived(e.size)
+	e.call.arrived(e.size)
 	return err
 }
 
@@ -54,8 +54,8 @@ func (s *Server) register(desc grpc.ServiceDesc, impl any) {
 
 // answer runs a unary method, with its request in an envelope.
 func (s *Server) answer(ctx context.Context, generated grpc.MethodHandler, impl any, read func(any) error) (any, error) {
-	e := &envelope{memory: loan{budget: &s.memory}, arrival: arrivalOf(ctx)}
-	defer e.arrival.forget()
+	e := &envelope{memory: requestLoan{budget: &s.memory}, call: meteredCallOf(ctx)}
+	defer e.call.forget()
 	defer e.memory.repay()
 	return generated(impl, ctx, func(into any) error { return e.open(read, into) },
 		func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
@@ -69,9 +69,9 @@ func (s *Server) answer(ctx context.Context, generated grpc.MethodHandler, impl 
 // envelopedStream is a stream with another context, and every request in an envelope.
 type envelopedStream struct {
 	grpc.ServerStream
-	ctx     context.Context //nolint:containedctx // gRPC's streams carry theirs.
-	server  *Server
-	arrival *arrival // nil if the requests are a stream
+	ctx    context.Context //nolint:containedctx // gRPC's streams carry theirs.
+	server *Server
+	call   *meteredCall // nil if the requests are a stream
 }
 
 func (s envelopedStream) Context() context.Context { return s.ctx }
@@ -84,8 +84,8 @@ func (s envelopedStream) SendMsg(message any) error {
 }
 
 func (s envelopedStream) RecvMsg(into any) error {
-	e := &envelope{memory: loan{budget: &s.server.memory}, arrival: s.arrival}
-	defer e.arrival.forget() // A stream has no time limit.
+	e := &envelope{memory: requestLoan{budget: &s.server.memory}, call: s.call}
+	defer e.call.forget() // A stream has no time limit.
 	defer e.memory.repay()
 	defer wantMore(s.ctx)()
 	if err := e.open(s.ServerStream.RecvMsg, into); err != nil {
@@ -120,7 +120,7 @@ func (e *envelope) makeRoom(wire []byte) error {
 	if weight > maxWeight {
 		return errTooManyValues
 	}
-	if e.arrival != nil { // The HTTP port has counted the bytes.
+	if e.call != nil { // The HTTP port has counted the bytes.
 		weight += copies * len(wire)
 	}
 	return e.memory.grow(weight)

@@ -42,7 +42,7 @@ func (c Config) issuers(ring, jwks pace) (map[string]*issuer, error) {
 	log := cmp.Or(c.Logger, slog.Default())
 	issuers := map[string]*issuer{
 		ringIssuer: {
-			feed:     newFeed(c.Keyring.file, ring, log.With("keys", string(c.Keyring.file))),
+			watcher:  newKeyWatcher(c.Keyring.file, ring, log.With("keys", string(c.Keyring.file))),
 			audience: ringIssuer,
 			methods:  []string{"EdDSA"},
 			claims:   ringClaimNames,
@@ -68,7 +68,7 @@ func (c Config) issuers(ring, jwks pace) (map[string]*issuer, error) {
 	}
 	log = log.With("keys", jwksURL.Redacted())
 	issuers[c.Issuer] = &issuer{
-		feed:     newFeed(jwksSource{url: jwksURL, log: log}, jwks, log),
+		watcher:  newKeyWatcher(jwksSource{url: jwksURL, log: log}, jwks, log),
 		audience: c.Audience,
 		methods:  asymmetric,
 		leeway:   outsideLeeway,

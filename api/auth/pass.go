@@ -50,7 +50,7 @@ func (v *Verifier) VerifyPass(ctx context.Context, purpose Purpose, pass string)
 	}
 	ring := *v.issuers[ringIssuer]
 	ring.audience = string(purpose)
-	d, err := ring.judgeAfresh(ctx, pass, v.now)
+	d, err := ring.verifyRefreshing(ctx, pass, v.now)
 	if err != nil {
 		return Pass{}, err
 	}

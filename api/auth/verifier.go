@@ -24,32 +24,32 @@ const (
 
 // Verifier turns bearer tokens into principals. It is safe for concurrent use.
 type Verifier struct {
-	issuers map[string]*issuer
-	cache   *otter.Cache[string, *verdict] // good tokens only, so bad ones cannot evict them
-	now     func() time.Time
-	stop    context.CancelFunc
-	feeds   sync.WaitGroup
+	issuers  map[string]*issuer
+	cache    *otter.Cache[string, *verified] // good tokens only, so bad ones cannot evict them
+	now      func() time.Time
+	stop     context.CancelFunc
+	watchers sync.WaitGroup
 }
 
 // issuer is a trusted signer, and the rules for its tokens.
 type issuer struct {
-	feed     *feed
+	watcher  *keyWatcher
 	audience string
 	methods  []string
 	leeway   time.Duration
 	claims   claimNames
 }
 
-// verdict is a verified token. It stands until the token expires or its
+// verified is a token that has been verified. That holds until the token expires or its
 // issuer's keys change.
-type verdict struct {
+type verified struct {
 	principal Principal
 	issuer    *issuer
 	keys      *keySet
 }
 
-func (d *verdict) stands(now time.Time) bool {
-	return d.keys == d.issuer.feed.keys.Load() && now.Before(d.principal.Expires.Add(d.issuer.leeway))
+func (d *verified) valid(now time.Time) bool {
+	return d.keys == d.issuer.watcher.keys.Load() && now.Before(d.principal.Expires.Add(d.issuer.leeway))
 }
 
 // NewVerifier returns a verifier that follows changes to its issuers' keys until
@@ -63,23 +63,23 @@ func newVerifier(ctx context.Context, cfg Config, ring, jwks pace) (*Verifier, e
 	if err != nil {
 		return nil, err
 	}
-	cache, err := otter.New(&otter.Options[string, *verdict]{
+	cache, err := otter.New(&otter.Options[string, *verified]{
 		MaximumWeight: cacheBytes,
-		// The claims that a verdict keeps are no longer than the token they came in.
-		Weigher: func(token string, _ *verdict) uint32 { return uint32(2*len(token) + entryOverhead) },
+		// The claims that are kept are no longer than the token they came in.
+		Weigher: func(token string, _ *verified) uint32 { return uint32(2*len(token) + entryOverhead) },
 		// Upkeep runs in its caller, so that no goroutine outlives Close.
 		Executor: func(upkeep func()) { upkeep() },
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := issuers[ringIssuer].feed.load(ctx); err != nil {
+	if err := issuers[ringIssuer].watcher.load(ctx); err != nil {
 		return nil, err
 	}
 	v := &Verifier{issuers: issuers, cache: cache, now: time.Now}
 	ctx, v.stop = context.WithCancel(ctx)
 	for _, iss := range issuers {
-		v.feeds.Go(func() { iss.feed.run(ctx) })
+		v.watchers.Go(func() { iss.watcher.run(ctx) })
 	}
 	return v, nil
 }
@@ -87,7 +87,7 @@ func newVerifier(ctx context.Context, cfg Config, ring, jwks pace) (*Verifier, e
 // Close stops following the keys, and waits until that is done.
 func (v *Verifier) Close() {
 	v.stop()
-	v.feeds.Wait()
+	v.watchers.Wait()
 }
 
 // Verify returns the caller that token stands for. Its errors are
@@ -102,7 +102,7 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Principal, error) 
 
 var errShadow = fault.New(fault.Unauthenticated, "TOKEN_SHADOW", "a shadow token is good only for API calls")
 
-// VerifyAllowingShadow is Verify for a door that keeps shadow callers from the real store.
+// VerifyAllowingShadow is Verify for the API, which keeps shadow callers from the real store.
 func (v *Verifier) VerifyAllowingShadow(ctx context.Context, token string) (Principal, error) {
 	if token == "" {
 		return Principal{}, ErrNoToken
@@ -111,9 +111,9 @@ func (v *Verifier) VerifyAllowingShadow(ctx context.Context, token string) (Prin
 		return Principal{}, ErrMalformed
 	}
 	d, ok := v.cache.GetIfPresent(token)
-	if !ok || !d.stands(v.now()) {
+	if !ok || !d.valid(v.now()) {
 		var err error
-		if d, err = v.judge(ctx, token); err != nil {
+		if d, err = v.verify(ctx, token); err != nil {
 			v.cache.Invalidate(token)
 			return Principal{}, err
 		}
@@ -125,7 +125,7 @@ func (v *Verifier) VerifyAllowingShadow(ctx context.Context, token string) (Prin
 	return p, nil
 }
 
-func (v *Verifier) judge(ctx context.Context, token string) (*verdict, error) {
+func (v *Verifier) verify(ctx context.Context, token string) (*verified, error) {
 	// The unverified iss only chooses whose keys and rules apply.
 	unverified := jwt.MapClaims{}
 	if _, _, err := jwt.NewParser().ParseUnverified(token, unverified); err != nil {
@@ -136,23 +136,23 @@ func (v *Verifier) judge(ctx context.Context, token string) (*verdict, error) {
 	if !ok {
 		return nil, ErrUnknownIssuer
 	}
-	return iss.judgeAfresh(ctx, token, v.now)
+	return iss.verifyRefreshing(ctx, token, v.now)
 }
 
-// judgeAfresh reads the issuer's keys again if it does not know the token's.
-func (iss *issuer) judgeAfresh(ctx context.Context, token string, now func() time.Time) (*verdict, error) {
-	d, err := iss.judge(token, now)
+// verifyRefreshing reads the issuer's keys again if it does not know the token's.
+func (iss *issuer) verifyRefreshing(ctx context.Context, token string, now func() time.Time) (*verified, error) {
+	d, err := iss.verify(token, now)
 	if !errors.Is(err, ErrUnknownKey) {
 		return d, err
 	}
-	if err := iss.feed.refresh(ctx); err != nil {
+	if err := iss.watcher.refresh(ctx); err != nil {
 		return nil, err
 	}
-	return iss.judge(token, now)
+	return iss.verify(token, now)
 }
 
-func (iss *issuer) judge(token string, now func() time.Time) (*verdict, error) {
-	keys := iss.feed.keys.Load()
+func (iss *issuer) verify(token string, now func() time.Time) (*verified, error) {
+	keys := iss.watcher.keys.Load()
 	claims := jwt.MapClaims{}
 	_, err := jwt.ParseWithClaims(token, claims, keys.find,
 		jwt.WithValidMethods(iss.methods),
@@ -170,5 +170,5 @@ func (iss *issuer) judge(token string, now func() time.Time) (*verdict, error) {
 	if err != nil {
 		return nil, fault.New(ErrBadClaims.Code, ErrBadClaims.Reason, "the token's claims are unusable: %v", err)
 	}
-	return &verdict{principal: p, issuer: iss, keys: keys}, nil
+	return &verified{principal: p, issuer: iss, keys: keys}, nil
 }

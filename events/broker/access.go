@@ -23,16 +23,16 @@ const (
 	createConsumer = "$JS.API.CONSUMER.CREATE."
 	// accountInfo gives JetStream's limits and totals, and no names. Some clients ask for it before anything else.
 	accountInfo = "$JS.API.INFO"
-	// gate is where requests to create a consumer arrive from other accounts.
-	gate = "gate."
+	// checkedCreate is where requests to create a consumer arrive from other accounts, to be checked.
+	checkedCreate = "gate."
 )
 
-// door lets the holders of our tokens into the embedded broker.
+// authenticator lets the holders of our tokens into the embedded broker.
 //
 // Permissions on subjects are not enough: JetStream sends replies and deliveries
 // wherever a client asks, which could be a topic's subject or another's inbox. So
 // each caller gets an account of its own, which imports only what it may call.
-type door struct {
+type authenticator struct {
 	broker *Broker
 	server *server.Server
 	secret string        // for this process's own connection
@@ -42,22 +42,22 @@ type door struct {
 	tokens   sync.Map // by the id of the client that gave it
 }
 
-// prepare exports what callers may import.
-func (d *door) prepare(conn *nats.Conn) error {
+// export offers the JetStream calls that callers' accounts may import.
+func (a *authenticator) export(conn *nats.Conn) error {
 	for _, subject := range []string{
-		gate + ">", durableIn + ">", accountInfo, "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
+		checkedCreate + ">", durableIn + ">", accountInfo, "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*", "$JS.ACK.>",
 		"$JS.API.CONSUMER.INFO.*.*", "$JS.API.CONSUMER.DELETE.*.*", "$JS.API.CONSUMER.MSG.NEXT.*.*", "$JS.API.CONSUMER.UNPIN.*.*",
 	} {
 		replies := server.Singleton
 		if strings.Contains(subject, ".NEXT.") {
 			replies = server.Streamed
 		}
-		if err := d.server.GlobalAccount().AddServiceExportWithResponse(subject, replies, nil); err != nil {
+		if err := a.server.GlobalAccount().AddServiceExportWithResponse(subject, replies, nil); err != nil {
 			return err
 		}
 	}
 	// A caller that gets no reply times out and asks again.
-	if _, err := conn.Subscribe(gate+">", func(request *nats.Msg) { _ = request.Respond(createPullConsumer(conn, request)) }); err != nil {
+	if _, err := conn.Subscribe(checkedCreate+">", func(request *nats.Msg) { _ = request.Respond(createPullConsumer(conn, request)) }); err != nil {
 		return err
 	}
 	return conn.Flush()
@@ -72,7 +72,7 @@ func createPullConsumer(conn *nats.Conn, request *nats.Msg) []byte {
 	}
 	if err == nil {
 		var reply *nats.Msg
-		if reply, err = conn.Request(createConsumer+strings.TrimPrefix(request.Subject, gate), request.Data, callTimeout); err == nil {
+		if reply, err = conn.Request(createConsumer+strings.TrimPrefix(request.Subject, checkedCreate), request.Data, callTimeout); err == nil {
 			return reply.Data
 		}
 	}
@@ -82,42 +82,42 @@ func createPullConsumer(conn *nats.Conn, request *nats.Msg) []byte {
 
 // Check implements server.Authentication. A client gives its token alone, or
 // the name of one of its groups as the user and the token as the password.
-func (d *door) Check(client server.ClientAuthentication) bool {
+func (a *authenticator) Check(client server.ClientAuthentication) bool {
 	given := client.GetOpts()
-	if subtle.ConstantTimeCompare([]byte(given.Token), []byte(d.secret)) == 1 {
-		client.RegisterUser(&server.User{Username: "gaojian", Account: d.server.GlobalAccount()})
+	if subtle.ConstantTimeCompare([]byte(given.Token), []byte(a.secret)) == 1 {
+		client.RegisterUser(&server.User{Username: "gaojian", Account: a.server.GlobalAccount()})
 		return true
 	}
 	token := cmp.Or(given.Password, given.Token)
-	user, err := d.admit(topicv1.Group(given.Username), token)
+	user, err := a.admit(topicv1.Group(given.Username), token)
 	if err != nil {
-		d.broker.Log.Warn("the broker refused a client", "from", client.RemoteAddress(), "error", err)
+		a.broker.Log.Warn("the broker refused a client", "from", client.RemoteAddress(), "error", err)
 		return false
 	}
 	client.RegisterUser(user)
-	d.tokens.Store(client.GetID(), token)
+	a.tokens.Store(client.GetID(), token)
 	return true
 }
 
 // watch drops the clients whose tokens are no longer good, until ctx ends.
-func (d *door) watch(ctx context.Context) {
+func (a *authenticator) watch(ctx context.Context) {
 	for retry.Sleep(ctx, retryPause) == nil {
-		d.tokens.Range(func(key, token any) bool {
+		a.tokens.Range(func(key, token any) bool {
 			id := key.(uint64)
-			if d.server.GetClient(id) == nil {
-				d.tokens.Delete(id)
-			} else if _, err := d.broker.Identify(ctx, token.(string)); err != nil && fault.From(err).Code == fault.Unauthenticated {
-				_ = d.server.DisconnectClientByID(id) // It fails if the client has just left.
+			if a.server.GetClient(id) == nil {
+				a.tokens.Delete(id)
+			} else if _, err := a.broker.Identify(ctx, token.(string)); err != nil && fault.From(err).Code == fault.Unauthenticated {
+				_ = a.server.DisconnectClientByID(id) // It fails if the client has just left.
 			}
 			return true
 		})
 	}
 }
 
-func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
+func (a *authenticator) admit(group topicv1.Group, token string) (*server.User, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
-	caller, err := d.broker.Identify(ctx, token)
+	caller, err := a.broker.Identify(ctx, token)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	allowed := []string{accountInfo}
 	switch {
 	case caller.Right == SendInteractions:
-		allowed = append(allowed, d.broker.Names.Subject(topicv1.InteractionsTopic))
+		allowed = append(allowed, a.broker.Names.Subject(topicv1.InteractionsTopic))
 	case caller.Right != ReadAsOwnGroups && caller.Right != ReadAsAnyGroup:
 		return nil, fmt.Errorf("%s has no right to the broker", caller.Actor)
 	case group.Validate() != nil || caller.Right != ReadAsAnyGroup && !group.OwnedBy(caller.Subject):
@@ -133,21 +133,21 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	default:
 		for _, topic := range topicv1.Catalog() {
 			if caller.Right == ReadAsAnyGroup || topic.OpenTo(caller.Topics) {
-				allowed = append(allowed, d.broker.Permissions(topic.Topic, group)...)
+				allowed = append(allowed, a.broker.Permissions(topic.Topic, group)...)
 			}
 		}
 	}
 
 	select {
-	case <-d.open:
+	case <-a.open:
 	case <-time.After(callTimeout):
 		return nil, ErrDown
 	}
 	// What another store left in the directory must not pass for this one's.
-	if err := d.broker.confirm(ctx); errors.Is(err, ErrForeign) {
+	if err := a.broker.confirm(ctx); errors.Is(err, ErrForeign) {
 		return nil, err
 	}
-	account, err := d.account(fmt.Sprintf("%s:%s:%s:%s", caller.Right, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(string(group)), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))), allowed)
+	account, err := a.account(fmt.Sprintf("%s:%s:%s:%s", caller.Right, topicv1.GroupOf(caller.Subject), topicv1.GroupOf(string(group)), topicv1.GroupOf(strings.Join(caller.Topics, "\n"))), allowed)
 	return &server.User{
 		Username: string(group), Account: account, ConnectionDeadline: caller.Expires,
 		Permissions: &server.Permissions{
@@ -157,19 +157,20 @@ func (d *door) admit(group topicv1.Group, token string) (*server.User, error) {
 	}, err
 }
 
-func (d *door) account(name string, allowed []string) (*server.Account, error) {
-	d.accounts.Lock()
-	defer d.accounts.Unlock()
-	account, isNew := d.server.LookupOrRegisterAccount(name)
+// account returns the account of a name. A new one imports the subjects that are allowed.
+func (a *authenticator) account(name string, allowed []string) (*server.Account, error) {
+	a.accounts.Lock()
+	defer a.accounts.Unlock()
+	account, isNew := a.server.LookupOrRegisterAccount(name)
 	if isNew {
 		for _, from := range allowed {
 			to := from
 			if consumer, creates := strings.CutPrefix(from, createConsumer); creates {
-				to = gate + consumer
-			} else if strings.HasPrefix(from, d.broker.Names.String()+".") {
+				to = checkedCreate + consumer
+			} else if strings.HasPrefix(from, a.broker.Names.String()+".") {
 				to = durableIn + from
 			}
-			if err := account.AddServiceImport(d.server.GlobalAccount(), from, to); err != nil {
+			if err := account.AddServiceImport(a.server.GlobalAccount(), from, to); err != nil {
 				return nil, err
 			}
 		}

@@ -61,15 +61,16 @@ type Config struct {
 	// MaxTotals, unless zero, is about how many archives' totals to keep of those that every group has read.
 	MaxTotals uint64
 	Store     Store
-	// Host, for a shadow store on an outside broker, is the real store's. Who has its streams has the shadow store's too.
+	// Host is set for a shadow store on an outside broker, to the real store's Broker.
+	// Whichever store owns the real streams owns the shadow ones too.
 	Host *Broker
 	Log  *slog.Logger
 }
 
-// Broker is this instance's hold on the broker.
+// Broker is this instance's client of the broker, and runs it too if it is embedded.
 type Broker struct {
 	Config
-	link  atomic.Pointer[link]
+	conn  atomic.Pointer[connection]
 	ready chan struct{}
 	tried chan struct{} // closed once the first try to reach the broker has ended
 
@@ -81,8 +82,8 @@ type Broker struct {
 	erasing              *semaphore.Weighted       // see TurnToErase
 }
 
-// link is a connection, which reconnects by itself.
-type link struct {
+// connection is the one to the broker, which reconnects by itself.
+type connection struct {
 	jetstream.JetStream
 	address string // of an embedded broker
 
@@ -91,19 +92,20 @@ type link struct {
 	refused   time.Time     // when they were last found to be another store's; under the lock
 }
 
-func (l *link) lock(ctx context.Context) (unlock func(), err error) {
+func (c *connection) lock(ctx context.Context) (unlock func(), err error) {
 	select {
-	case l.preparing <- struct{}{}:
-		return func() { <-l.preparing }, nil
+	case c.preparing <- struct{}{}:
+		return func() { <-c.preparing }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// session numbers the connection's lives. The broker may have lost data between two.
-func (l *link) session() uint64 { return l.Conn().Stats().Reconnects + 1 }
+// session rises with each reconnection. The broker may have lost data between two sessions.
+func (c *connection) session() uint64 { return c.Conn().Stats().Reconnects + 1 }
 
-func (l *link) room() int { return int(l.Conn().MaxPayload()) - headerRoom }
+// room returns the largest payload that the broker takes.
+func (c *connection) room() int { return int(c.Conn().MaxPayload()) - headerRoom }
 
 // New checks the settings. Nothing is started or dialled before Run.
 func New(config Config) (*Broker, error) {
@@ -166,18 +168,18 @@ func (b *Broker) Check(ctx context.Context) error {
 	if failure := b.failure.Load(); failure != nil {
 		return *failure
 	}
-	_, _, err := b.stream(ctx, b.Names.ParkingStream())
+	_, err := b.stream(ctx, parkingTopic)
 	return err
 }
 
-func (b *Broker) connected() (*link, error) {
-	if l := b.link.Load(); l != nil && l.Conn().IsConnected() {
-		return l, nil
+func (b *Broker) connected() (*connection, error) {
+	if c := b.conn.Load(); c != nil && c.Conn().IsConnected() {
+		return c, nil
 	}
 	return nil, ErrDown
 }
 
-// asDown makes any failure but a refusal an outage.
+// asDown turns any error but ErrForeign into ErrDown.
 func asDown(err error) error {
 	if errors.Is(err, ErrForeign) {
 		return err
@@ -220,7 +222,7 @@ func (b *Broker) attach(conn *nats.Conn, address string) error {
 	if err != nil {
 		return err
 	}
-	b.link.Store(&link{JetStream: js, address: address, preparing: make(chan struct{}, 1)})
+	b.conn.Store(&connection{JetStream: js, address: address, preparing: make(chan struct{}, 1)})
 	b.failure.Store(nil)
 	b.markReady()
 	b.markTried()
@@ -233,12 +235,12 @@ func (b *Broker) Ready() <-chan struct{} { return b.ready }
 
 // Address returns the broker's URL without credentials, or "" while it is down.
 func (b *Broker) Address() string {
-	l, err := b.connected()
+	c, err := b.connected()
 	if err != nil {
 		return ""
 	}
-	if l.Conn().TLSRequired() || b.TLS != nil && b.URL == "" {
-		return "tls://" + cmp.Or(l.address, l.Conn().ConnectedAddr())
+	if c.Conn().TLSRequired() || b.TLS != nil && b.URL == "" {
+		return "tls://" + cmp.Or(c.address, c.Conn().ConnectedAddr())
 	}
-	return "nats://" + cmp.Or(l.address, l.Conn().ConnectedAddr())
+	return "nats://" + cmp.Or(c.address, c.Conn().ConnectedAddr())
 }

@@ -154,7 +154,7 @@ func TestOnlyTheNewestTotalsThatAllHaveReadAreKept(t *testing.T) {
 
 func TestAGroupThatFillsItsParkingLeavesRoomForOthers(t *testing.T) {
 	b := start(t)
-	js := open(t, b, public, 0).link
+	js := open(t, b, public, 0).conn
 	park := func(group topicv1.Group) error {
 		_, err := js.Publish(t.Context(), b.Names.Parked(public, group, "0"), nil)
 		return err

@@ -25,7 +25,7 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// isFileError leaves out a missing file, which JetStream takes in its stride.
+// isFileError leaves out a missing file, from which JetStream recovers by itself.
 func isFileError(err error) bool {
 	_, onFile := errors.AsType[*fs.PathError](err)
 	return onFile && !errors.Is(err, fs.ErrNotExist) || isDiskFull(err)

@@ -27,8 +27,8 @@ const (
 	maxUnsynced = 8 << 10
 )
 
-// durableGate stands between the embedded broker's clients and the streams that they publish to.
-type durableGate struct {
+// syncProxy passes clients' messages to JetStream, and holds its replies back until the disk has the messages.
+type syncProxy struct {
 	conn    *nats.Conn
 	dirs    []string // of those streams
 	replies chan *nats.Msg
@@ -40,12 +40,12 @@ type fileState struct {
 	modified time.Time
 }
 
-func (b *Broker) openDurableGate(conn *nats.Conn) (*durableGate, error) {
-	g := &durableGate{conn: conn, replies: make(chan *nats.Msg, maxUnsynced)}
+func (b *Broker) openSyncProxy(conn *nats.Conn) (*syncProxy, error) {
+	p := &syncProxy{conn: conn, replies: make(chan *nats.Msg, maxUnsynced)}
 	for _, topic := range []topicv1.Topic{topicv1.InteractionsTopic, parkingTopic} {
-		g.dirs = append(g.dirs, filepath.Join(b.Dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", b.Names.Stream(topic)))
+		p.dirs = append(p.dirs, filepath.Join(b.Dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", b.Names.Stream(topic)))
 	}
-	if _, err := conn.ChanSubscribe(durableOut+">", g.replies); err != nil {
+	if _, err := conn.ChanSubscribe(durableOut+">", p.replies); err != nil {
 		return nil, err
 	}
 	_, err := conn.Subscribe(durableIn+">", func(request *nats.Msg) {
@@ -55,25 +55,25 @@ func (b *Broker) openDurableGate(conn *nats.Conn) (*durableGate, error) {
 		}
 		_ = conn.PublishMsg(msg) // A sender that gets no reply sends again.
 	})
-	return g, err
+	return p, err
 }
 
 // run passes replies on until ctx ends. All that wait share one sync.
-func (g *durableGate) run(ctx context.Context) {
+func (p *syncProxy) run(ctx context.Context) {
 	for {
 		var replies []*nats.Msg
 		select {
-		case first := <-g.replies:
+		case first := <-p.replies:
 			replies = append(replies, first)
 		case <-ctx.Done():
 			return
 		}
-		for range len(g.replies) {
-			replies = append(replies, <-g.replies)
+		for range len(p.replies) {
+			replies = append(replies, <-p.replies)
 		}
-		err := g.sync()
+		err := p.sync()
 		for _, reply := range replies {
-			_ = g.conn.Publish(strings.TrimPrefix(reply.Subject, durableOut), answerTo(reply, err)) // Likewise.
+			_ = p.conn.Publish(strings.TrimPrefix(reply.Subject, durableOut), answerTo(reply, err)) // A sender that gets no reply sends again.
 		}
 	}
 }
@@ -89,9 +89,9 @@ func answerTo(reply *nats.Msg, syncErr error) []byte {
 }
 
 // sync forces to the disk each file that has changed since the last call. JetStream writes a message before it replies.
-func (g *durableGate) sync() error {
+func (p *syncProxy) sync() error {
 	now := map[string]fileState{}
-	for _, dir := range g.dirs {
+	for _, dir := range p.dirs {
 		// An absent directory would mean that JetStream keeps its files elsewhere, and that nothing is synced.
 		if _, err := os.Stat(filepath.Join(dir, "msgs")); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (g *durableGate) sync() error {
 			case entry.Name() == "obs": // the places of consumers, whose loss only repeats messages
 				return fs.SkipDir
 			default:
-				now[path], err = g.syncIfChanged(path, entry)
+				now[path], err = p.syncIfChanged(path, entry)
 			}
 			if errors.Is(err, fs.ErrNotExist) { // Its messages have been consumed.
 				return nil
@@ -113,17 +113,17 @@ func (g *durableGate) sync() error {
 			return err
 		}
 	}
-	g.synced = now
+	p.synced = now
 	return nil
 }
 
-func (g *durableGate) syncIfChanged(path string, entry fs.DirEntry) (fileState, error) {
+func (p *syncProxy) syncIfChanged(path string, entry fs.DirEntry) (fileState, error) {
 	info, err := entry.Info()
 	if err != nil {
 		return fileState{}, err
 	}
 	state := fileState{size: info.Size(), modified: info.ModTime()}
-	before, known := g.synced[path]
+	before, known := p.synced[path]
 	if !known {
 		if err := syncPath(filepath.Dir(path), true); err != nil {
 			return fileState{}, err

@@ -45,11 +45,11 @@ func (b *Broker) embed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	door := &door{broker: b, secret: rand.Text(), open: make(chan struct{})}
+	access := &authenticator{broker: b, secret: rand.Text(), open: make(chan struct{})}
 	options := &server.Options{
 		Port: listen.Port, DontListen: b.Listen == "", NoSigs: true, MaxPayload: MaxPayload, MaxControlLine: 16 << 10, // a token is on the first line
 		JetStream: true, StoreDir: b.Dir, JetStreamMaxStore: maxStore, SyncInterval: syncInterval, DisableJetStreamBanner: true,
-		CustomClientAuthentication: door, TLSConfig: b.TLS.Clone(), TLSTimeout: callTimeout.Seconds(), AuthTimeout: callTimeout.Seconds(),
+		CustomClientAuthentication: access, TLSConfig: b.TLS.Clone(), TLSTimeout: callTimeout.Seconds(), AuthTimeout: callTimeout.Seconds(),
 	}
 	if listen.Port == 0 {
 		options.Port = cmp.Or(b.port, server.RANDOM_PORT)
@@ -57,20 +57,20 @@ func (b *Broker) embed(ctx context.Context) error {
 	if listen.IP != nil {
 		options.Host = listen.IP.String()
 	}
-	if door.server, err = server.NewServer(options); err != nil {
+	if access.server, err = server.NewServer(options); err != nil {
 		return err
 	}
 	log := &serverLog{log: b.Log.With("part", "broker"), fatal: make(chan error, 1)}
-	door.server.SetLogger(log, false, false)
-	door.server.Start()
-	defer door.server.WaitForShutdown()
-	defer door.server.Shutdown()
+	access.server.SetLogger(log, false, false)
+	access.server.Start()
+	defer access.server.WaitForShutdown()
+	defer access.server.Shutdown()
 	select {
 	case err := <-log.fatal:
 		return err
 	default:
 	}
-	if !door.server.ReadyForConnections(callTimeout) {
+	if !access.server.ReadyForConnections(callTimeout) {
 		return errors.New("the embedded broker did not start")
 	}
 	// Another start would only repeat an error of this one, unless the disk was full.
@@ -78,30 +78,30 @@ func (b *Broker) embed(ctx context.Context) error {
 		return *err
 	}
 
-	conn, err := connect("", nats.InProcessServer(door.server), nats.Token(door.secret))
+	conn, err := connect("", nats.InProcessServer(access.server), nats.Token(access.secret))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	durable, err := b.openDurableGate(conn)
+	durable, err := b.openSyncProxy(conn)
 	if err != nil {
 		return err
 	}
-	if err := door.prepare(conn); err != nil {
+	if err := access.export(conn); err != nil {
 		return err
 	}
-	if err := b.attach(conn, b.noteAddress(door.server)); err != nil {
+	if err := b.attach(conn, b.noteAddress(access.server)); err != nil {
 		return err
 	}
-	close(door.open)
+	close(access.open)
 
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	helpers.Go(func() { door.watch(ctx) })
+	helpers.Go(func() { access.watch(ctx) })
 	helpers.Go(func() { durable.run(ctx) })
-	return b.awaitRestart(ctx, door.server, log)
+	return b.awaitRestart(ctx, access.server, log)
 }
 
 // noteAddress returns where this machine reaches the server, and has a restart listen on the same port.

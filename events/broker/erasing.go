@@ -38,7 +38,7 @@ func (p *Partition) EraseNext(ctx context.Context, aid idgen.AID, positions []ev
 		return positions[i:], nil
 	}
 	if aidOf(msg.Header) == aid {
-		p.erased.subject, p.erased.stored = subject, storedOf(msg)
+		p.erased.subject, p.erased.storedAt = subject, storedOf(msg)
 		err = p.erase(ctx, msg)
 	}
 	return positions[i+1:], err
@@ -88,13 +88,13 @@ func (p *Partition) PostponeErasure(ctx context.Context, aids []idgen.AID) error
 	if err != nil {
 		return err
 	}
-	_, err = p.link.Publish(ctx, p.erasing, note)
+	_, err = p.conn.Publish(ctx, p.erasing, note)
 	return err
 }
 
 // NextErasure returns the oldest note, or nil.
 func (p *Partition) NextErasure(ctx context.Context) (*Erasure, error) {
-	_, parking, err := p.broker.stream(ctx, p.broker.Names.ParkingStream())
+	parking, err := p.broker.stream(ctx, parkingTopic)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (p *Partition) NextErasure(ctx context.Context) (*Erasure, error) {
 
 // FinishErasure removes a note.
 func (p *Partition) FinishErasure(ctx context.Context, erasure *Erasure) error {
-	_, parking, err := p.broker.stream(ctx, p.broker.Names.ParkingStream())
+	parking, err := p.broker.stream(ctx, parkingTopic)
 	if err != nil {
 		return err
 	}

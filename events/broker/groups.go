@@ -30,11 +30,7 @@ type Group struct {
 
 // Groups lists the groups by name.
 func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
-	topics := []topicv1.Topic{topicv1.InteractionsTopic}
-	for _, d := range topicv1.Catalog() {
-		topics = append(topics, d.Topic)
-	}
-	_, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	parking, err := b.stream(ctx, parkingTopic)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +43,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 		held[strings.TrimSuffix(subject, lastToken(subject))] += int64(n)
 	}
 
-	for _, topic := range topics {
+	for _, topic := range streamTopics()[1:] { // all but the parking stream
 		stream, all, err := b.consumers(ctx, topic)
 		if err != nil {
 			return nil, err
@@ -74,7 +70,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 
 // GroupNames returns the groups that read a topic, in order.
 func (b *Broker) GroupNames(ctx context.Context, topic topicv1.Topic) ([]topicv1.Group, error) {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -90,8 +86,8 @@ func groupsOf(ctx context.Context, stream jetstream.Stream) (groups []topicv1.Gr
 	return slices.Compact(groups), list.Err()
 }
 
-func (b *Broker) consumers(ctx context.Context, topic topicv1.Topic) (jetstream.Stream, []*jetstream.ConsumerInfo, error) {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+func (b *Broker) consumers(ctx context.Context, topic topicv1.Topic) (*ownStream, []*jetstream.ConsumerInfo, error) {
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return nil, nil, err
 	}

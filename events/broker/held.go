@@ -24,7 +24,7 @@ func (b *Broker) Held(ctx context.Context, topic topicv1.Topic, partition int, a
 }
 
 func (b *Broker) visitHeld(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position, visit func(topicv1.Event) bool) error {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (b *Broker) visitHeld(ctx context.Context, topic topicv1.Topic, partition i
 
 // Resume returns the ResumeHeader of a partition's last message, or "" if it has none.
 func (b *Broker) Resume(ctx context.Context, topic topicv1.Topic, partition int) (string, error) {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return "", err
 	}

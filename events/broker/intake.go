@@ -63,7 +63,7 @@ func (b *Broker) Intake(ctx context.Context, take func(context.Context, []byte) 
 
 // intake reads until it fails. It calls working after each wait for a batch that found nothing wrong.
 func (b *Broker) intake(ctx context.Context, take func(context.Context, []byte) error, working func()) error {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topicv1.InteractionsTopic))
+	stream, err := b.stream(ctx, topicv1.InteractionsTopic)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (b *Broker) parkBatch(ctx context.Context, msg jetstream.Msg, why *fault.Er
 	if err != nil {
 		return err
 	}
-	l, subject, err := b.roomToPark(ctx)
+	c, subject, err := b.roomToPark(ctx)
 	if errors.Is(err, errNoRoomToPark) {
 		b.refusals.Do(func() { b.Log.Error(err.Error(), "reason", why.Reason) })
 	}
@@ -124,16 +124,16 @@ func (b *Broker) parkBatch(ctx context.Context, msg jetstream.Msg, why *fault.Er
 		return err
 	}
 	b.refusals.Do(func() { b.Log.Warn("parking batches of interactions; see `gaojian groups`", "reason", why.Reason) })
-	batch := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: msg.Data()[:min(len(msg.Data()), l.room())]}
+	batch := &nats.Msg{Subject: subject, Header: nats.Header{}, Data: msg.Data()[:min(len(msg.Data()), c.room())]}
 	batch.Header.Set(topicv1.IDHeader, strconv.FormatUint(at.Sequence.Stream, 10))
 	batch.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
-	_, err = l.PublishMsg(ctx, batch)
+	_, err = c.PublishMsg(ctx, batch)
 	return err
 }
 
 // roomToPark returns a subject that can take a refused batch. Half of the parking stream is kept for subscribers.
-func (b *Broker) roomToPark(ctx context.Context) (*link, string, error) {
-	l, parking, err := b.stream(ctx, b.Names.ParkingStream())
+func (b *Broker) roomToPark(ctx context.Context) (*connection, string, error) {
+	parking, err := b.stream(ctx, parkingTopic)
 	if err != nil {
 		return nil, "", err
 	}
@@ -147,7 +147,7 @@ func (b *Broker) roomToPark(ctx context.Context) (*link, string, error) {
 	for i := range refusedSubjects {
 		subject := b.Names.Parked(topicv1.InteractionsTopic, intakeGroup, strconv.Itoa(i))
 		if info.State.Subjects[subject] < parkedByPartition {
-			return l, subject, nil
+			return parking.conn, subject, nil
 		}
 	}
 	return nil, "", errNoRoomToPark
@@ -156,7 +156,7 @@ func (b *Broker) roomToPark(ctx context.Context) (*link, string, error) {
 // CheckIntake says why batches of interactions are not being counted or kept, or returns nil. While
 // counting is paused on purpose they may wait. A broker that cannot be asked is for Check to report.
 func (b *Broker) CheckIntake(ctx context.Context, paused bool) error {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topicv1.InteractionsTopic))
+	stream, err := b.stream(ctx, topicv1.InteractionsTopic)
 	if err != nil {
 		return nil //nolint:nilerr // Check reports it.
 	}

@@ -12,7 +12,7 @@ import (
 
 func TestABatchThatWaitsLongIsAStopUnlessCountingIsPaused(t *testing.T) {
 	b := start(t)
-	l, stream, err := b.stream(t.Context(), b.Names.Stream(topicv1.InteractionsTopic))
+	stream, err := b.stream(t.Context(), topicv1.InteractionsTopic)
 	testenv.OK(t, err)
 	later := func() *jetstream.StreamInfo {
 		info, err := stream.Info(t.Context())
@@ -21,7 +21,7 @@ func TestABatchThatWaitsLongIsAStopUnlessCountingIsPaused(t *testing.T) {
 		return info
 	}
 	testenv.OK(t, checkBacklog(later(), false))
-	_, err = l.Publish(t.Context(), b.Names.Subject(topicv1.InteractionsTopic), nil)
+	_, err = stream.conn.Publish(t.Context(), b.Names.Subject(topicv1.InteractionsTopic), nil)
 	testenv.OK(t, err)
 	testenv.OK(t, b.CheckIntake(t.Context(), false))
 	testenv.OK(t, checkBacklog(later(), true))

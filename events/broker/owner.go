@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // The metadata by which a stream names its store.
@@ -74,17 +75,17 @@ const (
 
 // TakeOver makes the streams this store's. If it fails halfway, no store uses them until it is called again.
 func (b *Broker) TakeOver(ctx context.Context) (Outcome, error) {
-	l, err := b.connected()
+	c, err := b.connected()
 	if err != nil {
 		return 0, err
 	}
-	unlock, err := l.lock(ctx)
+	unlock, err := c.lock(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer unlock()
 	// A caller that hangs up must not leave the streams to nobody.
-	was, err := b.prepare(context.WithoutCancel(ctx), l, true)
+	was, err := b.prepare(context.WithoutCancel(ctx), c, true)
 	if err != nil {
 		return 0, asDown(err)
 	}
@@ -96,7 +97,7 @@ func (b *Broker) confirm(ctx context.Context) error {
 	if at := b.confirmed.Load(); at != nil && time.Since(*at) < confirmFor {
 		return nil
 	}
-	_, _, err := b.stream(ctx, b.Names.ParkingStream())
+	_, err := b.stream(ctx, parkingTopic)
 	return err
 }
 
@@ -181,7 +182,7 @@ func (b *Broker) relationToUnnamed(ctx context.Context, found map[topicv1.Topic]
 // mayTakeUnasked reports whether another store's streams are this one's to take with no command.
 func (b *Broker) mayTakeUnasked(found map[topicv1.Topic]jetstream.Stream, other relation) bool {
 	if b.Host == nil {
-		// No other store can be using an embedded broker, and nothing of a copy's is lost.
+		// No other store can be using an embedded broker, and taking over from a copy of this store empties nothing.
 		return b.URL == "" && other == copied
 	}
 	for _, stream := range found {
@@ -199,7 +200,7 @@ func disposable(stream jetstream.Stream) bool {
 }
 
 // evict takes the streams from their owner, and returns once that has stopped using them.
-func (b *Broker) evict(ctx context.Context, l *link, found map[topicv1.Topic]jetstream.Stream, other relation, lineage control.Lineage) error {
+func (b *Broker) evict(ctx context.Context, c *connection, found map[topicv1.Topic]jetstream.Stream, other relation, lineage control.Lineage) error {
 	b.Log.Warn("taking the broker's streams from another store", "prefix", b.Names, "emptying", other == unrelated)
 	if b.URL == "" || len(found) == 0 {
 		return nil
@@ -213,14 +214,9 @@ func (b *Broker) evict(ctx context.Context, l *link, found map[topicv1.Topic]jet
 		note[shadowKey] = "true"
 	}
 	for _, stream := range found {
-		if err := annotate(ctx, l, stream, note); err != nil {
+		if err := annotate(ctx, c, stream, note); err != nil {
 			return err
 		}
 	}
-	select {
-	case <-time.After(handOver):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return retry.Sleep(ctx, handOver)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// An archive's event is parked without its data, which the store
-// has. So the limit on a group's events also keeps it to a few megabytes.
+// An archive's event is parked without its data, which a replay reads from the store.
+// So the limit on the number of a group's parked events also keeps them to a few megabytes.
 const (
 	parkedByPartition = 1000
 	parkingBytes      = 256 << 20
@@ -46,7 +46,7 @@ func parkedOf(msg *jetstream.RawStreamMsg) Parked {
 
 // Parked returns up to limit of a group's parked messages that follow a sequence.
 func (b *Broker) Parked(ctx context.Context, topic topicv1.Topic, group topicv1.Group, after uint64, limit int) ([]Parked, error) {
-	_, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	parking, err := b.stream(ctx, parkingTopic)
 	if err != nil {
 		return nil, err
 	}
@@ -69,11 +69,11 @@ type Unparked struct{ Replayed, Superseded int64 }
 
 // Replay hands a group's parked messages to it again, but for those that recall finds superseded. An id picks one event.
 func (b *Broker) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, recall Recall) (done Unparked, err error) {
-	_, source, err := b.stream(ctx, b.Names.Stream(topic))
+	source, err := b.stream(ctx, topic)
 	if err != nil {
 		return done, err
 	}
-	_, err = b.unpark(ctx, topic, group, id, func(l *link, msg *jetstream.RawStreamMsg) error {
+	_, err = b.unpark(ctx, topic, group, id, func(c *connection, msg *jetstream.RawStreamMsg) error {
 		parked, partition := parkedOf(msg), lastToken(msg.Subject)
 		again := &nats.Msg{Subject: b.Names.Replayed(topic, group, partition), Data: msg.Data, Header: topicv1.EventHeaders(msg.Header)}
 		if topic == topicv1.InteractionsTopic {
@@ -84,7 +84,7 @@ func (b *Broker) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.
 			if err != nil {
 				return ErrDown.Because(err)
 			}
-			m, err := recall(ctx, parked, l.room())
+			m, err := recall(ctx, parked, c.room())
 			if err != nil {
 				return err
 			}
@@ -96,7 +96,7 @@ func (b *Broker) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.
 			again.Header.Set(topicv1.KeyHeader, keyOf(topic, parked.AID))
 			again.Header.Set(topicv1.CurrentThroughHeader, strconv.FormatUint(end.State.LastSeq, 10))
 		}
-		if _, err := l.PublishMsg(ctx, again); err != nil {
+		if _, err := c.PublishMsg(ctx, again); err != nil {
 			return ErrDown.Because(err)
 		}
 		done.Replayed++
@@ -107,11 +107,12 @@ func (b *Broker) Replay(ctx context.Context, topic topicv1.Topic, group topicv1.
 
 // Discard drops a group's parked messages, and returns how many. An id picks one event.
 func (b *Broker) Discard(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string) (int64, error) {
-	return b.unpark(ctx, topic, group, id, func(*link, *jetstream.RawStreamMsg) error { return nil })
+	return b.unpark(ctx, topic, group, id, func(*connection, *jetstream.RawStreamMsg) error { return nil })
 }
 
-func (b *Broker) unpark(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, first func(*link, *jetstream.RawStreamMsg) error) (count int64, err error) {
-	l, parking, err := b.stream(ctx, b.Names.ParkingStream())
+// unpark removes a group's parked messages, each after first has dealt with it.
+func (b *Broker) unpark(ctx context.Context, topic topicv1.Topic, group topicv1.Group, id string, first func(*connection, *jetstream.RawStreamMsg) error) (count int64, err error) {
+	parking, err := b.stream(ctx, parkingTopic)
 	if err != nil {
 		return 0, err
 	}
@@ -120,7 +121,7 @@ func (b *Broker) unpark(ctx context.Context, topic topicv1.Topic, group topicv1.
 		if msg.Sequence > end || id != "" && parkedOf(msg).ID != id {
 			return msg.Sequence < end, nil
 		}
-		if err := first(l, msg); err != nil {
+		if err := first(parking.conn, msg); err != nil {
 			return false, err
 		}
 		count++
@@ -129,12 +130,11 @@ func (b *Broker) unpark(ctx context.Context, topic topicv1.Topic, group topicv1.
 	return count, err
 }
 
-// Sweep erases those that withdrawn picks of the messages that any group has
-// parked on a partition, or is to replay. It looks at those that follow a
-// sequence, and returns how far it got.
+// Sweep goes through the messages that any group has parked on a partition, or is to replay, and
+// erases those that withdrawn picks. It starts after a sequence, and returns the one that it reached.
 func (b *Broker) Sweep(ctx context.Context, topic topicv1.Topic, partition int, after uint64, withdrawn func([]Parked) ([]Parked, error)) (uint64, error) {
 	const few = 100
-	_, parking, err := b.stream(ctx, b.Names.ParkingStream())
+	parking, err := b.stream(ctx, parkingTopic)
 	if err != nil {
 		return 0, err
 	}

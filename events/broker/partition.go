@@ -53,44 +53,45 @@ type Partition struct {
 	Emptied bool
 
 	broker  *Broker
-	link    *link
+	conn    *connection
 	session uint64
 	stream  jetstream.Stream
 	topic   topicv1.Topic
-	prefix  string            // of its subjects
-	erasing string            // the subject of its Erasure notes
-	last    uint64            // the sequence of its last message
-	ends    map[string]stored // the last message of each subject that has been looked up
+	prefix  string              // of its subjects
+	erasing string              // the subject of its Erasure notes
+	last    uint64              // the sequence of its last message
+	ends    map[string]storedAt // the last message of each subject that has been looked up
 	// erased is the message that was last erased. The search for the next starts there.
 	erased struct {
 		subject string
-		stored
+		storedAt
 	}
 }
 
 var _ message.Publisher = (*Partition)(nil)
 
-type stored struct {
+// storedAt is where a message stands in its stream, and in its shard's log.
+type storedAt struct {
 	sequence uint64
 	position eventlog.Position
 }
 
-func storedOf(msg *jetstream.RawStreamMsg) stored {
+func storedOf(msg *jetstream.RawStreamMsg) storedAt {
 	if msg == nil {
-		return stored{}
+		return storedAt{}
 	}
-	return stored{msg.Sequence, positionOf(msg.Header)}
+	return storedAt{msg.Sequence, positionOf(msg.Header)}
 }
 
 // Open finds where a partition ends.
 func (b *Broker) Open(ctx context.Context, topic topicv1.Topic, partition int) (*Partition, error) {
-	l, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	p := &Partition{
-		broker: b, link: l, session: l.prepared.Load(), stream: stream, topic: topic,
-		prefix: b.Names.Partition(topic, partition, ""), ends: map[string]stored{}, erasing: b.erasingSubject(topic, partition),
+		broker: b, conn: stream.conn, session: stream.conn.prepared.Load(), stream: stream, topic: topic,
+		prefix: b.Names.Partition(topic, partition, ""), ends: map[string]storedAt{}, erasing: b.erasingSubject(topic, partition),
 		Created: stream.CachedInfo().Created, Emptied: metadataOf(stream)[emptiedKey] != "",
 	}
 	last, err := lastOn(ctx, stream, p.prefix+"*")
@@ -99,13 +100,13 @@ func (b *Broker) Open(ctx context.Context, topic topicv1.Topic, partition int) (
 	}
 	p.Resume, p.LastID, p.last = last.Header.Get(ResumeHeader), last.Header.Get(topicv1.IDHeader), last.Sequence
 	if last.Subject == p.prefix+topicv1.ResyncKey {
-		err = dropBefore(ctx, stream, p.last, jetstream.WithPurgeSubject(p.prefix+"*")) // They are of a history that was lost.
+		err = dropBefore(ctx, stream, p.last, jetstream.WithPurgeSubject(p.prefix+"*")) // The messages before a resync are of a history that was lost.
 	}
 	return p, err
 }
 
 // Room returns the largest payload that the broker takes.
-func (p *Partition) Room() int { return p.link.room() }
+func (p *Partition) Room() int { return p.conn.room() }
 
 func (p *Partition) subjectOf(aid idgen.AID) string { return p.prefix + keyOf(p.topic, aid) }
 
@@ -122,9 +123,9 @@ func keyOf(topic topicv1.Topic, aid idgen.AID) string {
 // trip, within the first one's context. A message with no aid is a resync, and
 // stands in place of all before it once the partition is opened again.
 //
-// The first goes alone, on condition that the whole partition ends as it did. The
-// last goes alone too, so it is stored only if all are. Between them a message
-// is sent only once those before it on its subject are stored.
+// Messages go in waves, each of which is stored before the next is sent. The first message
+// goes alone, on condition that the whole partition ends as it did. The last goes alone too,
+// so it is stored only if all are. No wave has two messages on one subject.
 func (p *Partition) Publish(topic string, messages ...*message.Message) error {
 	if topicv1.Topic(topic) != p.topic {
 		return fmt.Errorf("this publisher is for %s, not %s", p.topic, topic)
@@ -195,7 +196,7 @@ func (p *Partition) holds(ctx context.Context, msg *nats.Msg) (bool, error) {
 func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 	if p.Reconnected() {
 		return ErrChanged
-	} else if err := ctx.Err(); err != nil { // The lease may be another's by now.
+	} else if err := ctx.Err(); err != nil { // Another instance may hold the partition's lease by now.
 		return err
 	}
 	if err := p.broker.confirm(ctx); err != nil {
@@ -204,15 +205,16 @@ func (p *Partition) send(ctx context.Context, wave []*nats.Msg) (err error) {
 	acks := make([]jetstream.PubAckFuture, len(wave))
 	for i, msg := range wave {
 		// The client's own retry could land after a later message.
-		if acks[i], err = p.link.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err != nil {
+		if acks[i], err = p.conn.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err != nil {
 			return err
 		}
 	}
 	for _, future := range acks {
 		select {
 		case ack := <-future.Ok():
-			if p.last = max(p.last, ack.Sequence); p.topic.HasHistory() {
-				p.ends[future.Msg().Subject] = stored{ack.Sequence, positionOf(future.Msg().Header)}
+			p.last = max(p.last, ack.Sequence)
+			if p.topic.HasHistory() {
+				p.ends[future.Msg().Subject] = storedAt{ack.Sequence, positionOf(future.Msg().Header)}
 			}
 		case err := <-future.Err():
 			// A replicated stream has a code of its own for a rival's message that is still on its way.
@@ -233,7 +235,7 @@ func (*Partition) Close() error { return nil }
 
 // Reconnected reports whether the connection was lost since the partition was opened.
 func (p *Partition) Reconnected() bool {
-	return p.link.session() != p.session || p.link.Conn().IsClosed()
+	return p.conn.session() != p.session || p.conn.Conn().IsClosed()
 }
 
 // Check returns ErrChanged if the partition no longer ends as it did.

@@ -11,8 +11,8 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
-// grace is how many retentions an event is kept for a group that has not read it.
-const grace = 2
+// graceRetentions is how many retentions an event is kept for a group that has not read it.
+const graceRetentions = 2
 
 // Trim drops a topic's old messages, but never a partition's last, from which the
 // relay goes on after an outage of any length.
@@ -20,7 +20,7 @@ const grace = 2
 // JetStream's own expiry would let a group skip them unawares. Here a group that
 // has not read them keeps them for a while, and is then marked as expired first.
 func (b *Broker) Trim(ctx context.Context, topic topicv1.Topic) error {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (b *Broker) Trim(ctx context.Context, topic topicv1.Topic) error {
 			lasts[subjects] = last.Sequence
 		}
 	}
-	if cut, err = b.spare(ctx, stream, cut, lasts); err != nil {
+	if cut, err = b.spareUnread(ctx, stream, cut, lasts); err != nil {
 		return err
 	}
 
@@ -54,7 +54,8 @@ func (b *Broker) Trim(ctx context.Context, topic topicv1.Topic) error {
 		return err
 	}
 
-	// A purge by subject reads the whole stream from disk, so it is only for what a quiet partition's last message shields.
+	// A purge by subject reads the whole stream from disk, so first drop all
+	// that precedes every partition's last message, and use it only for the rest.
 	all := cut
 	for _, last := range lasts {
 		all = min(all, last)
@@ -87,11 +88,11 @@ func dropsAny(ctx context.Context, stream jetstream.Stream, cut uint64, lasts ma
 
 // NoteTruncated marks a topic's stream as lacking the topic's first events, so that no new group takes it for whole.
 func (b *Broker) NoteTruncated(ctx context.Context, topic topicv1.Topic) error {
-	l, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil || metadataOf(stream)[topicv1.TruncatedKey] != "" {
 		return err
 	}
-	return annotate(ctx, l, stream, truncatedNote(stream))
+	return annotate(ctx, stream.conn, stream, truncatedNote(stream))
 }
 
 // truncatedNote takes its time from the broker's clock, as the times of consumers do.
@@ -105,9 +106,9 @@ func truncatedBy(stream jetstream.Stream, t time.Time) bool {
 	return err == nil && since.Before(t)
 }
 
-// spare moves a cut back to the first message that a group has yet to read, and expires the groups that are too late for that.
-func (b *Broker) spare(ctx context.Context, stream jetstream.Stream, cut uint64, lasts map[string]uint64) (uint64, error) {
-	overdue, err := firstSince(ctx, stream, grace*b.Retention)
+// spareUnread moves a cut back to the first message that a group has yet to read, and expires the groups that are too late for that.
+func (b *Broker) spareUnread(ctx context.Context, stream jetstream.Stream, cut uint64, lasts map[string]uint64) (uint64, error) {
+	overdue, err := firstSince(ctx, stream, graceRetentions*b.Retention)
 	if err != nil {
 		return 0, err
 	}

@@ -19,67 +19,74 @@ import (
 // parkingTopic stands for the parking stream where streams are listed by topic.
 const parkingTopic topicv1.Topic = "parked"
 
-// stream looks a stream up, having made sure that they all exist and are this store's.
-func (b *Broker) stream(ctx context.Context, name string) (*link, jetstream.Stream, error) {
-	l, err := b.connected()
+// ownStream is one of this store's streams, with the connection on which it was looked up.
+type ownStream struct {
+	jetstream.Stream
+	conn *connection
+}
+
+// stream looks a topic's stream up, having made sure that all the streams exist and are this store's.
+func (b *Broker) stream(ctx context.Context, topic topicv1.Topic) (*ownStream, error) {
+	name := b.Names.Stream(topic)
+	c, err := b.connected()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if b.Host != nil {
 		if err := b.Host.confirm(ctx); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 	for range 2 {
-		if err := b.prepareOnce(ctx, l); err != nil {
-			return nil, nil, asDown(err)
+		if err := b.prepareOnce(ctx, c); err != nil {
+			return nil, asDown(err)
 		}
 		asked := time.Now()
-		stream, err := l.Stream(ctx, name)
+		stream, err := c.Stream(ctx, name)
 		if err == nil && b.owns(stream) {
 			b.confirmed.Store(&asked)
-			return l, stream, nil
+			return &ownStream{Stream: stream, conn: c}, nil
 		}
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil, nil, ErrDown.Because(err)
+			return nil, ErrDown.Because(err)
 		}
-		l.prepared.Store(0)
+		c.prepared.Store(0)
 	}
-	return nil, nil, ErrDown.Because(fmt.Errorf("stream %s keeps changing", name))
+	return nil, ErrDown.Because(fmt.Errorf("stream %s keeps changing", name))
 }
 
-// prepareOnce prepares the streams once for each session of the link.
-func (b *Broker) prepareOnce(ctx context.Context, l *link) error {
-	unlock, err := l.lock(ctx)
+// prepareOnce prepares the streams once for each session of the connection.
+func (b *Broker) prepareOnce(ctx context.Context, c *connection) error {
+	unlock, err := c.lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if l.prepared.Load() == l.session() {
+	if c.prepared.Load() == c.session() {
 		return nil
 	}
-	// Every lane keeps asking, and the other store's broker should not feel that.
-	if time.Since(l.refused) < retryPause {
+	// Every partition's publisher keeps asking, which must not load the other store's broker.
+	if time.Since(c.refused) < retryPause {
 		return ErrForeign
 	}
-	_, err = b.prepare(ctx, l, false)
+	_, err = b.prepare(ctx, c, false)
 	if errors.Is(err, ErrForeign) {
-		l.refused = time.Now()
+		c.refused = time.Now()
 		b.confirmed.Store(nil)
 	}
 	return err
 }
 
-// prepare makes the streams exist as this store's, and returns whose they were. The link must be locked.
-func (b *Broker) prepare(ctx context.Context, l *link, takeOver bool) (relation, error) {
+// prepare makes the streams exist as this store's, and returns whose they were. The connection must be locked.
+func (b *Broker) prepare(ctx context.Context, c *connection, takeOver bool) (relation, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
 	defer cancel()
-	session := l.session()
+	session := c.session()
 	lineage, err := b.Store.Lineage(ctx)
 	if err != nil {
 		return 0, err
 	}
-	found, err := b.existing(ctx, l)
+	found, err := b.existing(ctx, c)
 	if err != nil {
 		return 0, err
 	}
@@ -87,38 +94,39 @@ func (b *Broker) prepare(ctx context.Context, l *link, takeOver bool) (relation,
 	if err != nil {
 		return 0, err
 	}
-	// A store that was refused must not beat the owner to it when the broker loses its streams.
-	if len(found) == 0 && !l.refused.IsZero() && b.Host == nil {
+	// If the broker has lost its streams, a store that was refused before must not make them ahead of their owner.
+	if len(found) == 0 && !c.refused.IsZero() && b.Host == nil {
 		other = unrelated
 	}
 	if other != same {
 		if !takeOver && !b.mayTakeUnasked(found, other) {
 			return 0, ErrForeign
 		}
-		if err := b.evict(ctx, l, found, other, lineage); err != nil {
+		if err := b.evict(ctx, c, found, other, lineage); err != nil {
 			return 0, err
 		}
 	}
 	// Of two stores that start at once, the one that makes the first stream gets them all.
 	for _, topic := range streamTopics() {
-		config := b.configOf(l, topic, lineage)
+		config := b.configOf(c, topic, lineage)
 		switch stream := found[topic]; {
 		case stream == nil:
-			err = b.create(ctx, l, topic, config, nil)
+			err = b.create(ctx, c, topic, config, nil)
 		case other == unrelated:
-			err = b.replace(ctx, l, topic, config, stream)
+			err = b.replace(ctx, c, topic, config, stream)
 		default:
-			err = b.adopt(ctx, l, topic, config, stream)
+			err = b.adopt(ctx, c, topic, config, stream)
 		}
 		if err != nil {
 			return 0, fmt.Errorf("stream %s: %w", config.Name, err)
 		}
 	}
-	l.refused = time.Time{}
-	l.prepared.Store(session)
+	c.refused = time.Time{}
+	c.prepared.Store(session)
 	return other, nil
 }
 
+// streamTopics lists the streams, with the parking stream first.
 func streamTopics() []topicv1.Topic {
 	all := []topicv1.Topic{parkingTopic, topicv1.InteractionsTopic}
 	for _, d := range topicv1.Catalog() {
@@ -127,10 +135,10 @@ func streamTopics() []topicv1.Topic {
 	return all
 }
 
-func (b *Broker) existing(ctx context.Context, l *link) (map[topicv1.Topic]jetstream.Stream, error) {
+func (b *Broker) existing(ctx context.Context, c *connection) (map[topicv1.Topic]jetstream.Stream, error) {
 	found := map[topicv1.Topic]jetstream.Stream{}
 	for _, topic := range streamTopics() {
-		stream, err := l.Stream(ctx, b.Names.Stream(topic))
+		stream, err := c.Stream(ctx, b.Names.Stream(topic))
 		if err == nil {
 			found[topic] = stream
 		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -141,12 +149,12 @@ func (b *Broker) existing(ctx context.Context, l *link) (map[topicv1.Topic]jetst
 }
 
 // configOf describes a topic's stream as it is when new.
-func (b *Broker) configOf(l *link, topic topicv1.Topic, lineage control.Lineage) jetstream.StreamConfig {
+func (b *Broker) configOf(c *connection, topic topicv1.Topic, lineage control.Lineage) jetstream.StreamConfig {
 	n := b.Names
 	config := jetstream.StreamConfig{
 		Name: n.Stream(topic), Replicas: b.Replicas, Metadata: map[string]string{ownerKey: string(b.Store.ID()), lineageKey: string(lineage)},
 	}
-	if b.Replicas == 0 && l.Conn().ConnectedClusterName() != "" {
+	if b.Replicas == 0 && c.Conn().ConnectedClusterName() != "" {
 		config.Replicas = 3
 	}
 	if b.Host != nil {
@@ -174,8 +182,9 @@ func (b *Broker) configOf(l *link, topic topicv1.Topic, lineage control.Lineage)
 	return config
 }
 
-// create notes in a new stream which groups have lost their places with an earlier one, and whether it starts late.
-func (b *Broker) create(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig, displaced []topicv1.Group) error {
+// create makes a stream. Its metadata names the groups that lost their places with an earlier
+// stream, and says whether the topic has events that are too old to be published again.
+func (b *Broker) create(ctx context.Context, c *connection, topic topicv1.Topic, config jetstream.StreamConfig, displaced []topicv1.Group) error {
 	if _, published := topic.Describe(); published {
 		known, err := b.Store.Groups(ctx, topic)
 		if err != nil {
@@ -188,25 +197,25 @@ func (b *Broker) create(ctx context.Context, l *link, topic topicv1.Topic, confi
 	if topic.HasHistory() && b.Store.HasEventsBefore(ctx, time.Now().Add(-b.Retention)) {
 		config.Metadata[topicv1.TruncatedKey] = time.Time{}.Format(time.RFC3339Nano)
 	}
-	_, err := l.CreateStream(ctx, config)
+	_, err := c.CreateStream(ctx, config)
 	return err
 }
 
 // replace puts an empty stream in place of an unrelated store's.
-func (b *Broker) replace(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig, old jetstream.Stream) error {
+func (b *Broker) replace(ctx context.Context, c *connection, topic topicv1.Topic, config jetstream.StreamConfig, old jetstream.Stream) error {
 	displaced, err := groupsOf(ctx, old)
 	if err != nil {
 		return err
 	}
-	if err := l.DeleteStream(ctx, config.Name); err != nil {
+	if err := c.DeleteStream(ctx, config.Name); err != nil {
 		return err
 	}
 	config.Metadata[emptiedKey] = "true"
-	return b.create(ctx, l, topic, config, displaced)
+	return b.create(ctx, c, topic, config, displaced)
 }
 
-// adopt leaves alone what an operator may have tuned in a stream that exists, but for whatever would drop messages unseen.
-func (b *Broker) adopt(ctx context.Context, l *link, topic topicv1.Topic, config jetstream.StreamConfig, stream jetstream.Stream) error {
+// adopt makes an existing stream this store's. It keeps what an operator may have tuned, except settings that would drop unread messages.
+func (b *Broker) adopt(ctx context.Context, c *connection, topic topicv1.Topic, config jetstream.StreamConfig, stream jetstream.Stream) error {
 	info := stream.CachedInfo()
 	want := info.Config
 	want.MaxAge, want.Metadata = 0, withNotes(stream, config.Metadata)
@@ -228,7 +237,7 @@ func (b *Broker) adopt(ctx context.Context, l *link, topic topicv1.Topic, config
 		}
 	}
 	if !reflect.DeepEqual(want, info.Config) {
-		if _, err := l.UpdateStream(ctx, want); err != nil {
+		if _, err := c.UpdateStream(ctx, want); err != nil {
 			return err
 		}
 	}
@@ -250,16 +259,16 @@ func withNotes(stream jetstream.Stream, notes map[string]string) map[string]stri
 }
 
 // annotate adds to the metadata of a stream that has just been looked up.
-func annotate(ctx context.Context, l *link, stream jetstream.Stream, notes map[string]string) error {
+func annotate(ctx context.Context, c *connection, stream jetstream.Stream, notes map[string]string) error {
 	config := stream.CachedInfo().Config
 	config.Metadata = withNotes(stream, notes)
-	_, err := l.UpdateStream(ctx, config)
+	_, err := c.UpdateStream(ctx, config)
 	return err
 }
 
 // Messages returns how many events of a topic the broker holds.
 func (b *Broker) Messages(ctx context.Context, topic topicv1.Topic) (int64, error) {
-	_, stream, err := b.stream(ctx, b.Names.Stream(topic))
+	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return 0, err
 	}
@@ -267,18 +276,18 @@ func (b *Broker) Messages(ctx context.Context, topic topicv1.Topic) (int64, erro
 }
 
 // DropShadow deletes the streams of this store's shadow store, with their groups. Nothing may be
-// publishing to them. It leaves them if this store's own are another's, for then they are too.
+// publishing to them. If another store owns the real streams it owns the shadow ones too, so they are left alone.
 func (b *Broker) DropShadow(ctx context.Context, shadow topicv1.Namespace) error {
-	l, _, err := b.stream(ctx, b.Names.ParkingStream())
+	own, err := b.stream(ctx, parkingTopic)
 	if errors.Is(err, ErrForeign) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for _, topic := range streamTopics() {
-		stream, err := l.Stream(ctx, shadow.Stream(topic))
+		stream, err := own.conn.Stream(ctx, shadow.Stream(topic))
 		if err == nil && disposable(stream) {
-			err = l.DeleteStream(ctx, shadow.Stream(topic))
+			err = own.conn.DeleteStream(ctx, shadow.Stream(topic))
 		}
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return ErrDown.Because(err)

@@ -47,8 +47,8 @@ func On[Data proto.Message](handle func(context.Context, Event[Data]) error) Han
 // a resync is parked, so that it shows.
 func Dispatch(handlers ...Handler) message.NoPublishHandlerFunc {
 	return func(m *message.Message) error {
-		_ = blame(m, errUnfinished)
-		return blame(m, dispatch(m, handlers))
+		_ = noteOutcome(m, errUnfinished)
+		return noteOutcome(m, dispatch(m, handlers))
 	}
 }
 
@@ -72,23 +72,23 @@ func dispatch(m *message.Message, handlers []Handler) error {
 // it, or Dispatch, every failure is taken for an ErrOutage and no event is parked.
 func Middleware(handle message.HandlerFunc) message.HandlerFunc {
 	return func(m *message.Message) ([]*message.Message, error) {
-		_ = blame(m, errUnfinished)
+		_ = noteOutcome(m, errUnfinished)
 		produced, err := handle(m)
-		return produced, blame(m, err)
+		return produced, noteOutcome(m, err)
 	}
 }
 
-// answer does for one message what a router would, and survives a panic.
-func answer(m *message.Message, handle message.NoPublishHandlerFunc) {
+// handleOne does for one message what a router would, and survives a panic.
+func handleOne(m *message.Message, handle message.NoPublishHandlerFunc) {
 	defer m.Nack() // It does nothing after an Ack.
 	defer func() {
 		if p := recover(); p != nil {
-			_ = blame(m, fmt.Errorf("panic: %v", p))
+			_ = noteOutcome(m, fmt.Errorf("panic: %v", p))
 		}
 	}()
-	_ = blame(m, errUnfinished)
+	_ = noteOutcome(m, errUnfinished)
 	if err := handle(m); err != nil {
-		_ = blame(m, err)
+		_ = noteOutcome(m, err)
 	} else {
 		m.Ack()
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// window is the most events of one partition that a group has in hand.
+	// window is the most events of one partition that a group has received and not acknowledged.
 	window = 128
 	// pullBytes is about the most to ask for at once. The broker drops a connection that falls far behind.
 	pullBytes = 2 << 20
@@ -69,7 +69,7 @@ func (r *reader) bind(ctx context.Context, existed time.Time) error {
 			if r.topic.HasHistory() {
 				return ErrTruncated
 			}
-			// The counts topic has no beginning to lack, and a store of any age can pass the limit on totals.
+			// The counts topic has no history. It is truncated whenever it passes the limit on totals, so a new group is only warned.
 			if r.partition == 0 {
 				r.config.Logger.Warn("the broker has only the totals that changed last; read the others from /v1/events")
 			}
@@ -91,8 +91,10 @@ func (r *reader) outlived(t time.Time) bool {
 	return kept > 0 && time.Since(t) > kept
 }
 
+// note records that the consumer exists, and fails if the broker has marked it as expired.
 func (r *reader) note(info *jetstream.ConsumerInfo) error {
-	if r.seen = time.Now(); topicv1.Expired(info.Config.PauseUntil) {
+	r.seen = time.Now()
+	if topicv1.Expired(info.Config.PauseUntil) {
 		return ErrExpired
 	}
 	return nil

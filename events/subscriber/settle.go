@@ -18,11 +18,11 @@ import (
 	"github.com/gaojian/gaojian/internal/retry"
 )
 
-// lastWord is how long a handler has to finish once its subscriber stops.
-const lastWord = time.Second
+// stopGrace is how long a handler has to finish once its subscriber stops.
+const stopGrace = time.Second
 
-// verdictKey finds, in a message's context, where its handler's error goes. A Nack carries none.
-type verdictKey struct{}
+// outcomeKey finds, in a message's context, where its handler's error goes, since a Nack carries no error.
+type outcomeKey struct{}
 
 // These failures may be outages, so they never park an event.
 var (
@@ -30,10 +30,10 @@ var (
 	errUnchecked   = fmt.Errorf("could not learn whether the replayed event is superseded: %w", ErrOutage)
 )
 
-// blame notes the outcome of handling a message, and returns it.
-func blame(m *message.Message, err error) error {
-	if verdict, ours := m.Context().Value(verdictKey{}).(*atomic.Pointer[error]); ours {
-		verdict.Store(&err)
+// noteOutcome records the outcome of handling a message, and returns it.
+func noteOutcome(m *message.Message, err error) error {
+	if outcome, ours := m.Context().Value(outcomeKey{}).(*atomic.Pointer[error]); ours {
+		outcome.Store(&err)
 	}
 	return err
 }
@@ -79,8 +79,8 @@ func (r *reader) attempt(ctx, working context.Context, e *event) error {
 		r.config.Logger.Info("dropped a replayed event that a later one has superseded", "event", e.Headers().Get(topicv1.IDHeader))
 		return nil
 	}
-	verdict := new(atomic.Pointer[error])
-	m := message.NewMessageWithContext(context.WithValue(ctx, verdictKey{}, verdict), e.Headers().Get(topicv1.IDHeader), e.Data())
+	outcome := new(atomic.Pointer[error])
+	m := message.NewMessageWithContext(context.WithValue(ctx, outcomeKey{}, outcome), e.Headers().Get(topicv1.IDHeader), e.Data())
 	for name, values := range topicv1.EventHeaders(e.Headers()) {
 		m.Metadata[name] = values[0]
 	}
@@ -96,12 +96,12 @@ func (r *reader) attempt(ctx, working context.Context, e *event) error {
 		case <-m.Acked():
 			return nil
 		case <-m.Nacked():
-			if given := verdict.Load(); given != nil && *given != nil {
+			if given := outcome.Load(); given != nil && *given != nil {
 				return *given
 			}
 			return errUnexplained
 		case <-stopping:
-			stopping, giveUp = nil, time.After(lastWord)
+			stopping, giveUp = nil, time.After(stopGrace)
 		case <-giveUp:
 			return ctx.Err()
 		}
@@ -157,7 +157,7 @@ func (r *reader) park(ctx context.Context, e *event, why error) error {
 	}
 	parked := &nats.Msg{Subject: r.config.Prefix.Parked(r.topic, r.config.Group, partition), Header: topicv1.EventHeaders(e.Headers())}
 	parked.Header.Set(topicv1.ErrorHeader, topicv1.ErrorText(why))
-	// A replay reads any other from the store again.
+	// A replay reads the data of any other event from the store.
 	if e.kind() == topicv1.TypeResync {
 		parked.Data = e.Data()
 	}

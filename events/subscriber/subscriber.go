@@ -250,7 +250,7 @@ func (s *Subscriber) Run(ctx context.Context, topic topicv1.Topic, handle messag
 	for range cap(s.handlers) {
 		handlers.Go(func() {
 			for m := range messages {
-				answer(m, handle)
+				handleOne(m, handle)
 			}
 		})
 	}

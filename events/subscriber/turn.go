@@ -22,7 +22,7 @@ const (
 // errTurnOver ends a turn when nothing is wrong.
 var errTurnOver = errors.New("the partition is another process's turn")
 
-// turn is one unbroken spell of this process at a partition.
+// turn is one unbroken period in which this process reads a partition.
 //
 // The broker sends a partition to one process at a time, but order does not rest
 // on that. A turn starts no handler until it holds every event that the group has
@@ -33,11 +33,11 @@ type turn struct {
 	reconnects uint64
 
 	pin      string // the broker's name for the turn, from its first event on
-	delivery uint64 // the number of the last one
-	whole    bool   // nothing earlier is in other hands
-	yielded  bool   // it no longer counts as held
+	delivery uint64 // the number of the last delivery
+	complete bool   // it holds every unfinished event of the partition, so handlers may start
+	yielded  bool   // it has given the partition up, and no longer counts in held
 
-	hand     map[uint64]*event // all that is not acknowledged, by sequence
+	unacked  map[uint64]*event // all that is not acknowledged, by sequence
 	waiting  []*event
 	latest   map[string]*event // started and unfinished, by aid
 	started  int
@@ -62,7 +62,7 @@ func (r *reader) takeTurn(ctx context.Context) error {
 	defer end(nil)
 	t := &turn{
 		reader: r, end: end, reconnects: r.js.Conn().Stats().Reconnects,
-		hand: map[uint64]*event{}, latest: map[string]*event{}, finished: make(chan *event, window),
+		unacked: map[uint64]*event{}, latest: map[string]*event{}, finished: make(chan *event, window),
 	}
 	beat := r.consumer.CachedInfo().Config.AckWait / 3
 	alive := time.NewTicker(beat)
@@ -89,21 +89,21 @@ func (r *reader) takeTurn(ctx context.Context) error {
 		case e := <-t.finished:
 			t.finish(e)
 		case <-alive.C:
-			for _, e := range t.hand {
+			for _, e := range t.unacked {
 				_ = e.InProgress() // Failing that, the event is repeated.
 			}
-			t.look(working)
+			t.check(working)
 		case <-recheck:
 			recheck = nil
-			t.look(working)
+			t.check(working)
 		case <-over:
 			over = nil
 		}
 		switch {
 		case working.Err() != nil:
-		case t.whole:
+		case t.complete:
 			t.start(ctx, working)
-		case recheck == nil && len(t.hand) > 0:
+		case recheck == nil && len(t.unacked) > 0:
 			recheck = time.After(rechecks.NextBackOff())
 		}
 	}
@@ -111,7 +111,8 @@ func (r *reader) takeTurn(ctx context.Context) error {
 	silence := time.AfterFunc(quiet, stopPulling)
 	defer silence.Stop()
 	for msg := range arrivals {
-		if t.take(msg); len(t.waiting) > 0 {
+		t.take(msg)
+		if len(t.waiting) > 0 {
 			silence.Reset(quiet)
 		}
 	}
@@ -119,6 +120,7 @@ func (r *reader) takeTurn(ctx context.Context) error {
 	return context.Cause(working)
 }
 
+// take queues a delivery, and ends the turn if it shows that another process had one in between.
 func (t *turn) take(msg jetstream.Msg) {
 	at, err := msg.Metadata()
 	if err != nil {
@@ -131,20 +133,22 @@ func (t *turn) take(msg jetstream.Msg) {
 	} else if at.Sequence.Consumer != t.delivery+1 || pin != t.pin {
 		t.end(errTurnOver)
 	}
-	if t.pin, t.delivery = pin, at.Sequence.Consumer; t.hand[at.Sequence.Stream] == nil {
+	t.pin, t.delivery = pin, at.Sequence.Consumer
+	if t.unacked[at.Sequence.Stream] == nil {
 		e := &event{Msg: msg, sequence: at.Sequence.Stream, done: make(chan struct{})}
-		t.hand[e.sequence], t.waiting = e, append(t.waiting, e)
+		t.unacked[e.sequence], t.waiting = e, append(t.waiting, e)
 	}
 }
 
+// count changes the number of partitions that this process holds.
 func (t *turn) count(n int64) {
 	if !t.replays() {
 		t.held.Add(n)
 	}
 }
 
-// look asks the broker whether the turn may begin, and whether it must end.
-func (t *turn) look(ctx context.Context) {
+// check asks the broker whether the turn may begin, and whether it must end.
+func (t *turn) check(ctx context.Context) {
 	info, err := t.consumer.Info(ctx)
 	if err == nil {
 		err = t.note(info)
@@ -153,12 +157,12 @@ func (t *turn) look(ctx context.Context) {
 	case err != nil:
 		t.end(err)
 	case t.delivery == 0:
-	case !t.pinned(info) || t.greedy(info.NumWaiting):
+	case !t.pinned(info) || t.yieldExcess(info.NumWaiting):
 		t.end(errTurnOver)
-	case !t.whole && info.NumAckPending <= len(t.hand):
-		// Those that came again came after later ones.
+	case !t.complete && info.NumAckPending <= len(t.unacked):
+		// Redelivered events arrive after newer ones.
 		slices.SortFunc(t.waiting, func(a, b *event) int { return cmp.Compare(a.sequence, b.sequence) })
-		t.whole = true
+		t.complete = true
 	}
 }
 
@@ -166,8 +170,8 @@ func (t *turn) pinned(info *jetstream.ConsumerInfo) bool {
 	return len(info.PriorityGroups) > 0 && info.PriorityGroups[0].PinnedClientID == t.pin
 }
 
-// greedy reports whether this process has more than its share of the partitions, and if so gives this one up.
-func (t *turn) greedy(processes int) bool {
+// yieldExcess reports whether this process has more than its share of the partitions, and if so gives this one up.
+func (t *turn) yieldExcess(processes int) bool {
 	if processes < 2 || t.replays() {
 		return false
 	}
@@ -177,7 +181,7 @@ func (t *turn) greedy(processes int) bool {
 	return t.yielded
 }
 
-// start sets off the waiting events, each behind its archive's last. A resync has the partition to itself.
+// start begins the waiting events, each after the previous one of its archive. A resync has the partition to itself.
 func (t *turn) start(ctx, working context.Context) {
 	for len(t.waiting) > 0 {
 		e := t.waiting[0]
@@ -201,21 +205,22 @@ func (t *turn) start(ctx, working context.Context) {
 }
 
 func (t *turn) finish(e *event) {
-	if t.started--; t.latest[e.aid()] == e {
+	t.started--
+	if t.latest[e.aid()] == e {
 		delete(t.latest, e.aid())
 	}
 	// A broker that has restarted may have given the sequence to another event.
 	if t.js.Conn().Stats().Reconnects != t.reconnects {
 		t.end(errTurnOver)
 	} else if e.settled {
-		delete(t.hand, e.sequence)
+		delete(t.unacked, e.sequence)
 		if err := e.Ack(); err != nil {
 			t.end(err)
 		}
 	}
 }
 
-// giveBack spares the next process its wait for a takeover, which is what follows any failure here.
+// giveBack releases the partition and its unfinished events. If that fails, the next process gets them after the Takeover time.
 func (t *turn) giveBack(ctx context.Context) {
 	if t.delivery == 0 {
 		return
@@ -223,13 +228,13 @@ func (t *turn) giveBack(ctx context.Context) {
 	if !t.yielded {
 		t.count(-1)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWord)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()
 	if info, err := t.consumer.Info(ctx); err == nil && t.pinned(info) {
 		// The client's own call needs a look at the stream, which is not allowed for the parking stream.
 		_, _ = t.js.Conn().RequestWithContext(ctx, t.config.APIPrefix+".CONSUMER.UNPIN."+t.stream+"."+t.name, []byte(`{"group":"`+pinGroup+`"}`))
 	}
-	for _, e := range t.hand {
+	for _, e := range t.unacked {
 		_ = e.Nak()
 	}
 }

@@ -1,6 +1,6 @@
 // Package replymem bounds the memory that replies take: each page by itself, and their sum.
 //
-// The front door gives every request a Loan, and repays it once the client has
+// The API gives every request a Loan, and repays it once the client has
 // taken the reply or has been cut off. Code that is about to load much says so
 // with Reserve or Await, in stored bytes. Small replies are not counted, so they
 // cost next to nothing and never wait. In a context without a Loan, all is granted.

@@ -35,7 +35,7 @@ var (
 )
 
 // keySet is one version of a source's keys. It is replaced only when they
-// change, so its address tells whether a cached verdict still stands.
+// change, so its address tells whether a cached token still stands.
 type keySet struct {
 	data []byte
 	find jwt.Keyfunc
@@ -43,9 +43,9 @@ type keySet struct {
 
 var noKeys = &keySet{find: func(*jwt.Token) (any, error) { return nil, ErrUnknownKey }}
 
-// feed keeps a source's keys in memory. Only its own goroutine reads the
+// keyWatcher keeps a source's keys in memory. Only its own goroutine reads the
 // source, so no number of callers can read it faster than its pace.
-type feed struct {
+type keyWatcher struct {
 	source keySource
 	pace   pace
 	outage retry.Outage
@@ -62,100 +62,100 @@ type feed struct {
 	askedAt time.Time
 }
 
-func newFeed(source keySource, pace pace, log *slog.Logger) *feed {
-	f := &feed{
+func newKeyWatcher(source keySource, pace pace, log *slog.Logger) *keyWatcher {
+	w := &keyWatcher{
 		source: source, pace: pace,
 		outage: retry.Outage{Log: log, Level: slog.LevelError, Began: "cannot read token keys", Ended: "token keys can be read again"},
 		wake:   make(chan struct{}, 1), stopped: make(chan struct{}), next: make(chan struct{}),
 	}
-	f.keys.Store(noKeys)
-	return f
+	w.keys.Store(noKeys)
+	return w
 }
 
 // run reads the source, at once and then at its pace, until ctx ends.
-func (f *feed) run(ctx context.Context) {
-	defer close(f.stopped)
+func (w *keyWatcher) run(ctx context.Context) {
+	defer close(w.stopped)
 	for {
-		f.mu.Lock()
-		done := f.next
-		f.next = make(chan struct{})
+		w.mu.Lock()
+		done := w.next
+		w.next = make(chan struct{})
 		select {
-		case <-f.wake: // this read answers it
+		case <-w.wake: // this read answers it
 		default:
 		}
-		f.mu.Unlock()
+		w.mu.Unlock()
 
-		err := f.load(ctx)
+		err := w.load(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		wait := f.record(ctx, err)
+		wait := w.record(ctx, err)
 		close(done)
 
-		if retry.Sleep(ctx, f.pace.rest) != nil {
+		if retry.Sleep(ctx, w.pace.rest) != nil {
 			return
 		}
 		select {
 		case <-time.After(wait):
-		case <-f.wake:
+		case <-w.wake:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (f *feed) load(ctx context.Context) error {
-	data, err := f.source.read(ctx)
+func (w *keyWatcher) load(ctx context.Context) error {
+	data, err := w.source.read(ctx)
 	if err != nil {
 		return err
 	}
-	if old := f.keys.Load(); old != noKeys && bytes.Equal(old.data, data) {
+	if old := w.keys.Load(); old != noKeys && bytes.Equal(old.data, data) {
 		return nil
 	}
-	find, err := f.source.parse(data)
+	find, err := w.source.parse(data)
 	if err != nil {
 		return err
 	}
-	f.keys.Store(&keySet{data: data, find: find})
+	w.keys.Store(&keySet{data: data, find: find})
 	return nil
 }
 
 // record notes how a read went, and returns the time until the next is due.
-func (f *feed) record(ctx context.Context, err error) time.Duration {
-	f.failing.Store(err != nil)
-	f.outage.Note(ctx, err)
+func (w *keyWatcher) record(ctx context.Context, err error) time.Duration {
+	w.failing.Store(err != nil)
+	w.outage.Note(ctx, err)
 	if err == nil {
-		f.readAt = time.Now()
-		return f.pace.poll
+		w.readAt = time.Now()
+		return w.pace.poll
 	}
 	// A source that cannot be read may be hiding a retirement.
-	if time.Since(f.readAt) > f.pace.grace {
-		f.keys.Store(noKeys)
+	if time.Since(w.readAt) > w.pace.grace {
+		w.keys.Store(noKeys)
 	}
-	return f.pace.retry
+	return w.pace.retry
 }
 
 // refresh waits for a read that starts after the call. During the cool-off it
 // waits only for the read last asked for, which may be over already.
-func (f *feed) refresh(ctx context.Context) error {
-	f.mu.Lock()
-	if time.Since(f.askedAt) >= f.pace.coolOff {
-		f.asked, f.askedAt = f.next, time.Now()
+func (w *keyWatcher) refresh(ctx context.Context) error {
+	w.mu.Lock()
+	if time.Since(w.askedAt) >= w.pace.coolOff {
+		w.asked, w.askedAt = w.next, time.Now()
 		select {
-		case f.wake <- struct{}{}:
+		case w.wake <- struct{}{}:
 		default:
 		}
 	}
-	done := f.asked
-	f.mu.Unlock()
+	done := w.asked
+	w.mu.Unlock()
 
 	select {
 	case <-done:
-		if f.failing.Load() {
+		if w.failing.Load() {
 			return ErrKeysUnavailable
 		}
 		return nil
-	case <-f.stopped:
+	case <-w.stopped:
 		return ErrKeysUnavailable
 	case <-ctx.Done():
 		return ErrKeysUnavailable.Because(ctx.Err())

@@ -18,7 +18,7 @@ import (
 const (
 	// callOverhead is about what a call holds while it waits for its request.
 	callOverhead = 8 << 10
-	// A connection that holds less than this is not to blame for a spent budget.
+	// A connection that holds less than this is not closed when the budget is spent.
 	modestConn = 1 << 20
 	// sweepEvery is how late a call may be cut short.
 	sweepEvery = 250 * time.Millisecond
@@ -26,7 +26,7 @@ const (
 
 type meteredListener struct {
 	net.Listener
-	memory *budget
+	memory *requestBudget
 }
 
 func (l meteredListener) Accept() (net.Conn, error) {
@@ -34,15 +34,15 @@ func (l meteredListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &meteredConn{Conn: conn, memory: l.memory, calls: map[*arrival]struct{}{}}, nil
+	return &meteredConn{Conn: conn, memory: l.memory, calls: map[*meteredCall]struct{}{}}, nil
 }
 
 type meteredConn struct {
 	net.Conn
-	memory *budget
+	memory *requestBudget
 
 	mu         sync.Mutex
-	calls      map[*arrival]struct{}
+	calls      map[*meteredCall]struct{}
 	sweeping   bool
 	unfinished int64 // requests
 	held       int64 // bytes that may be theirs
@@ -90,7 +90,7 @@ func (c *meteredConn) sweep() {
 			a.cancel(errCutShort)
 		}
 		if a.ctx.Err() != nil {
-			a.settle(0)
+			a.stopCounting(0)
 			delete(c.calls, a)
 		}
 	}
@@ -99,25 +99,25 @@ func (c *meteredConn) sweep() {
 	}
 }
 
-// arrival is a call on the gRPC port. Its methods do nothing for nil, which is any other call.
-type arrival struct {
+// meteredCall is a call on the gRPC port. Its methods do nothing for nil, which is any other call.
+type meteredCall struct {
 	conn   *meteredConn
 	ctx    context.Context //nolint:containedctx // The sweep asks whether it has ended.
 	cancel context.CancelCauseFunc
 
-	due     time.Time // of its request, and then of its reply
-	settled bool
+	due       time.Time // of its request, and then of its reply
+	uncounted bool
 }
 
-type arrivalKey struct{}
+type meteredCallKey struct{}
 
-func arrivalOf(ctx context.Context) *arrival {
-	a, _ := ctx.Value(arrivalKey{}).(*arrival)
+func meteredCallOf(ctx context.Context) *meteredCall {
+	a, _ := ctx.Value(meteredCallKey{}).(*meteredCall)
 	return a
 }
 
-// expect runs when a call's headers come, before anything is spent on it.
-func (s *Server) expect(ctx context.Context, info *tap.Info) (context.Context, error) {
+// meterCall runs when a call's headers come, before anything is spent on it.
+func (s *Server) meterCall(ctx context.Context, info *tap.Info) (context.Context, error) {
 	m := s.methods[info.FullMethodName]
 	if m != nil && m.lane.full() {
 		m.lane.shed.Inc()
@@ -133,8 +133,8 @@ func (s *Server) expect(ctx context.Context, info *tap.Info) (context.Context, e
 		return ctx, nil
 	}
 	c := address.conn
-	a := &arrival{conn: c, due: time.Now().Add(s.bodyTimeout)}
-	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, arrivalKey{}, a)) //nolint:fatcontext // gRPC ends its parent.
+	a := &meteredCall{conn: c, due: time.Now().Add(s.bodyTimeout)}
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, meteredCallKey{}, a)) //nolint:fatcontext // gRPC ends its parent.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls[a] = struct{}{}
@@ -147,32 +147,32 @@ func (s *Server) expect(ctx context.Context, info *tap.Info) (context.Context, e
 }
 
 // arrived ends the wait for the request, and starts that for the reply.
-func (a *arrival) arrived(size int) {
+func (a *meteredCall) arrived(size int) {
 	if a == nil {
 		return
 	}
 	due := time.Now().Add(callTimeout)
 	a.conn.mu.Lock()
 	defer a.conn.mu.Unlock()
-	a.settle(size)
+	a.stopCounting(size)
 	a.due = due
 }
 
 // forget stops counting and timing the call.
-func (a *arrival) forget() {
+func (a *meteredCall) forget() {
 	if a == nil {
 		return
 	}
 	a.conn.mu.Lock()
 	defer a.conn.mu.Unlock()
-	a.settle(0)
+	a.stopCounting(0)
 	delete(a.conn.calls, a)
 }
 
-// settle needs the connection's lock.
-func (a *arrival) settle(size int) {
-	if !a.settled {
-		a.settled = true
+// stopCounting takes the request out of its connection's count. It needs the connection's lock.
+func (a *meteredCall) stopCounting(size int) {
+	if !a.uncounted {
+		a.uncounted = true
 		// Headers and framing were counted too.
 		a.conn.count(-1, -int64(callOverhead+size+size/256+1024))
 	}

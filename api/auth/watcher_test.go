@@ -26,8 +26,8 @@ func (s *countingSource) read(context.Context) ([]byte, error) {
 
 func (*countingSource) parse([]byte) (jwt.Keyfunc, error) { return noKeys.find, nil }
 
-func startFeed(t *testing.T, source keySource, pace pace) *feed {
-	f := newFeed(source, pace, quiet)
+func startFeed(t *testing.T, source keySource, pace pace) *keyWatcher {
+	f := newKeyWatcher(source, pace, quiet)
 	go f.run(t.Context())
 	t.Cleanup(func() { <-f.stopped })
 	return f
