@@ -58,6 +58,7 @@ func TestPages(t *testing.T) {
 		"one creator cannot reach another's pages": testOwnership,
 		"a formula stays text in an export":        testExport,
 		"errors stand beside their fields":         testFieldErrors,
+		"the language is typed and shown":          testLanguage,
 		"a form sent twice makes one archive":      testSubmitTwice,
 		"an edit that meets a newer one":           testConflict,
 		"an untouched form changes nothing":        testUntouched,
@@ -116,6 +117,20 @@ func testExport(t *testing.T, s site) {
 		}
 	}
 	testenv.Equal(t, "lines that match", strings.Count(v.get("/studio/export?format=jsonl&tab=in_progress").body, "\n"), 1)
+}
+
+func testLanguage(t *testing.T, s site) {
+	v, id := s.signIn(creator(40)), s.submit(40, "A")
+	page := "/studio/archives/" + id
+	v.post(page+"/edit", v.get(page+"/edit").fields("language", "not a tag")).is(http.StatusBadRequest, `id="language-error"`)
+	v.post(page+"/edit", v.get(page+"/edit").fields("language", "ZH_hans"))
+	v.get(page).is(http.StatusOK, "<dt>Language</dt><dd>zh-Hans</dd>")
+
+	older := v.get(page+"/edit").fields("title", "B")
+	older.Del("language")
+	v.post(page+"/edit", older)
+	a := s.archive(id)
+	testenv.Equal(t, "after a form without the input", a.GetTitle()+" "+a.GetLanguage(), "B zh-Hans")
 }
 
 func testFieldErrors(_ *testing.T, s site) {

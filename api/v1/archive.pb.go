@@ -245,8 +245,10 @@ type Archive struct {
 	Failure *Failure `protobuf:"bytes,27,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Staff put it in the trash, so only staff can restore it.
 	DeletedByStaff bool `protobuf:"varint,28,opt,name=deleted_by_staff,json=deletedByStaff,proto3" json:"deleted_by_staff,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
+	Language      string `protobuf:"bytes,29,opt,name=language,proto3" json:"language,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Archive) Reset() {
@@ -473,6 +475,13 @@ func (x *Archive) GetDeletedByStaff() bool {
 		return x.DeletedByStaff
 	}
 	return false
+}
+
+func (x *Archive) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 // A production step that failed.
@@ -706,7 +715,7 @@ var File_api_v1_archive_proto protoreflect.FileDescriptor
 const file_api_v1_archive_proto_rawDesc = "" +
 	"\n" +
 	"\x14api/v1/archive.proto\x12\n" +
-	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\b\n" +
+	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdf\b\n" +
 	"\aArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -744,7 +753,8 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"lockReason\x125\n" +
 	"\bpurge_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\apurgeAt\x12-\n" +
 	"\afailure\x18\x1b \x01(\v2\x13.gaojian.v1.FailureR\afailure\x12(\n" +
-	"\x10deleted_by_staff\x18\x1c \x01(\bR\x0edeletedByStaff\"G\n" +
+	"\x10deleted_by_staff\x18\x1c \x01(\bR\x0edeletedByStaff\x12\x1a\n" +
+	"\blanguage\x18\x1d \x01(\tR\blanguage\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x16\n" +

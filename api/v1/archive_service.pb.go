@@ -217,7 +217,9 @@ type SubmitArchiveRequest struct {
 	Parts      []*PartInput `protobuf:"bytes,9,rep,name=parts,proto3" json:"parts,omitempty"`
 	Visibility Visibility   `protobuf:"varint,10,opt,name=visibility,proto3,enum=gaojian.v1.Visibility" json:"visibility,omitempty"`
 	// Once approved, the archive waits for this time.
-	PublishAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	PublishAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	// A BCP 47 tag, such as zh-Hans, which is stored in its canonical form.
+	Language      string `protobuf:"bytes,12,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +331,13 @@ func (x *SubmitArchiveRequest) GetPublishAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *SubmitArchiveRequest) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
+}
+
 type GetArchiveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -407,6 +416,7 @@ type ArchiveChanges struct {
 	Parts         []*PartInput           `protobuf:"bytes,9,rep,name=parts,proto3" json:"parts,omitempty"`
 	Visibility    Visibility             `protobuf:"varint,10,opt,name=visibility,proto3,enum=gaojian.v1.Visibility" json:"visibility,omitempty"`
 	PublishAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	Language      string                 `protobuf:"bytes,12,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -516,6 +526,13 @@ func (x *ArchiveChanges) GetPublishAt() *timestamppb.Timestamp {
 		return x.PublishAt
 	}
 	return nil
+}
+
+func (x *ArchiveChanges) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 type EditArchiveRequest struct {
@@ -1251,7 +1268,7 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\x05title\x18\x03 \x01(\tH\x00R\x05title\x88\x01\x01\x12.\n" +
 	"\x10duration_seconds\x18\x04 \x01(\x05H\x01R\x0fdurationSeconds\x88\x01\x01B\b\n" +
 	"\x06_titleB\x13\n" +
-	"\x11_duration_seconds\"\xac\x03\n" +
+	"\x11_duration_seconds\"\xc8\x03\n" +
 	"\x14SubmitArchiveRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -1269,11 +1286,12 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	" \x01(\x0e2\x16.gaojian.v1.VisibilityR\n" +
 	"visibility\x129\n" +
 	"\n" +
-	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\"Q\n" +
+	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\x12\x1a\n" +
+	"\blanguage\x18\f \x01(\tR\blanguage\"Q\n" +
 	"\x11GetArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x12\n" +
-	"\x04live\x18\x03 \x01(\bR\x04live\"\xa6\x03\n" +
+	"\x04live\x18\x03 \x01(\bR\x04live\"\xc2\x03\n" +
 	"\x0eArchiveChanges\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -1291,7 +1309,8 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	" \x01(\x0e2\x16.gaojian.v1.VisibilityR\n" +
 	"visibility\x129\n" +
 	"\n" +
-	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\"\xfe\x01\n" +
+	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\x12\x1a\n" +
+	"\blanguage\x18\f \x01(\tR\blanguage\"\xfe\x01\n" +
 	"\x12EditArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +

@@ -111,10 +111,12 @@ type ImportRow struct {
 	Counts      *Counts                `protobuf:"bytes,16,opt,name=counts,proto3" json:"counts,omitempty"`
 	Channel     string                 `protobuf:"bytes,17,opt,name=channel,proto3" json:"channel,omitempty"`
 	// Fields that become exactly what the row has, even if that is nothing: description, tags,
-	// category_id, cover_url, copyright, source, channel, parts, publish_at, or a count such as counts.view.
+	// category_id, cover_url, copyright, source, language, channel, parts, publish_at, or a count such as counts.view.
 	ClearFields []string `protobuf:"bytes,18,rep,name=clear_fields,json=clearFields,proto3" json:"clear_fields,omitempty"`
 	// Lets the row's state lift a lock, or take the archive out of staff's trash. Without it such a row is refused.
 	Reopen bool `protobuf:"varint,19,opt,name=reopen,proto3" json:"reopen,omitempty"`
+	// A BCP 47 tag, such as zh-Hans, which is stored in its canonical form.
+	Language string `protobuf:"bytes,26,opt,name=language,proto3" json:"language,omitempty"`
 	// For a locked or deleted archive, the states that it would have without the trash, and then without the lock.
 	OtherStates []State `protobuf:"varint,20,rep,packed,name=other_states,json=otherStates,proto3,enum=gaojian.v1.State" json:"other_states,omitempty"`
 	// The approved revision, if the state is not open. Its parts need cids.
@@ -291,6 +293,13 @@ func (x *ImportRow) GetReopen() bool {
 		return x.Reopen
 	}
 	return false
+}
+
+func (x *ImportRow) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 func (x *ImportRow) GetOtherStates() []State {
@@ -607,7 +616,7 @@ var File_api_v1_import_service_proto protoreflect.FileDescriptor
 const file_api_v1_import_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1bapi/v1/import_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x19api/v1/task_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\a\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x19api/v1/task_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\b\n" +
 	"\tImportRow\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x10\n" +
 	"\x03mid\x18\x02 \x01(\x03R\x03mid\x12\x14\n" +
@@ -633,7 +642,8 @@ const file_api_v1_import_service_proto_rawDesc = "" +
 	"\x06counts\x18\x10 \x01(\v2\x12.gaojian.v1.CountsR\x06counts\x12\x18\n" +
 	"\achannel\x18\x11 \x01(\tR\achannel\x12!\n" +
 	"\fclear_fields\x18\x12 \x03(\tR\vclearFields\x12\x16\n" +
-	"\x06reopen\x18\x13 \x01(\bR\x06reopen\x124\n" +
+	"\x06reopen\x18\x13 \x01(\bR\x06reopen\x12\x1a\n" +
+	"\blanguage\x18\x1a \x01(\tR\blanguage\x124\n" +
 	"\fother_states\x18\x14 \x03(\x0e2\x11.gaojian.v1.StateR\votherStates\x126\n" +
 	"\flive_content\x18\x15 \x01(\v2\x13.gaojian.v1.ContentR\vliveContent\x12*\n" +
 	"\x11live_shares_parts\x18\x16 \x01(\bR\x0fliveSharesParts\x12\x1f\n" +

@@ -30,17 +30,19 @@ type PublicArchive struct {
 	Bvid  string                 `protobuf:"bytes,2,opt,name=bvid,proto3" json:"bvid,omitempty"`
 	Mid   int64                  `protobuf:"varint,3,opt,name=mid,proto3" json:"mid,omitempty"`
 	// The archive's version when what viewers see last changed.
-	Version       int64                  `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
-	Title         string                 `protobuf:"bytes,5,opt,name=title,proto3" json:"title,omitempty"`
-	Description   string                 `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
-	Tags          []string               `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty"`
-	CategoryId    int32                  `protobuf:"varint,8,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
-	CoverUrl      string                 `protobuf:"bytes,9,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
-	Copyright     Copyright              `protobuf:"varint,10,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
-	Source        string                 `protobuf:"bytes,11,opt,name=source,proto3" json:"source,omitempty"`
-	PublishedAt   *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
-	Parts         []*PublicPart          `protobuf:"bytes,13,rep,name=parts,proto3" json:"parts,omitempty"`
-	Counts        *Counts                `protobuf:"bytes,14,opt,name=counts,proto3" json:"counts,omitempty"`
+	Version     int64                  `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Title       string                 `protobuf:"bytes,5,opt,name=title,proto3" json:"title,omitempty"`
+	Description string                 `protobuf:"bytes,6,opt,name=description,proto3" json:"description,omitempty"`
+	Tags        []string               `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty"`
+	CategoryId  int32                  `protobuf:"varint,8,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
+	CoverUrl    string                 `protobuf:"bytes,9,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
+	Copyright   Copyright              `protobuf:"varint,10,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
+	Source      string                 `protobuf:"bytes,11,opt,name=source,proto3" json:"source,omitempty"`
+	PublishedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
+	Parts       []*PublicPart          `protobuf:"bytes,13,rep,name=parts,proto3" json:"parts,omitempty"`
+	Counts      *Counts                `protobuf:"bytes,14,opt,name=counts,proto3" json:"counts,omitempty"`
+	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
+	Language      string `protobuf:"bytes,15,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,6 +173,13 @@ func (x *PublicArchive) GetCounts() *Counts {
 		return x.Counts
 	}
 	return nil
+}
+
+func (x *PublicArchive) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 type PublicPart struct {
@@ -391,7 +400,7 @@ var File_api_v1_public_service_proto protoreflect.FileDescriptor
 const file_api_v1_public_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1bapi/v1/public_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x03\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xed\x03\n" +
 	"\rPublicArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -408,7 +417,8 @@ const file_api_v1_public_service_proto_rawDesc = "" +
 	"\x06source\x18\v \x01(\tR\x06source\x12=\n" +
 	"\fpublished_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\vpublishedAt\x12,\n" +
 	"\x05parts\x18\r \x03(\v2\x16.gaojian.v1.PublicPartR\x05parts\x12*\n" +
-	"\x06counts\x18\x0e \x01(\v2\x12.gaojian.v1.CountsR\x06counts\"_\n" +
+	"\x06counts\x18\x0e \x01(\v2\x12.gaojian.v1.CountsR\x06counts\x12\x1a\n" +
+	"\blanguage\x18\x0f \x01(\tR\blanguage\"_\n" +
 	"\n" +
 	"PublicPart\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x14\n" +

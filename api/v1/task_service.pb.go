@@ -190,15 +190,17 @@ func (x *Task) GetTraceparent() string {
 
 // What a revision says.
 type Content struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Title         string                 `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
-	Description   string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
-	Tags          []string               `protobuf:"bytes,3,rep,name=tags,proto3" json:"tags,omitempty"`
-	CategoryId    int32                  `protobuf:"varint,4,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
-	CoverUrl      string                 `protobuf:"bytes,5,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
-	Copyright     Copyright              `protobuf:"varint,6,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
-	Source        string                 `protobuf:"bytes,7,opt,name=source,proto3" json:"source,omitempty"`
-	Parts         []*Part                `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Title       string                 `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
+	Description string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	Tags        []string               `protobuf:"bytes,3,rep,name=tags,proto3" json:"tags,omitempty"`
+	CategoryId  int32                  `protobuf:"varint,4,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
+	CoverUrl    string                 `protobuf:"bytes,5,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
+	Copyright   Copyright              `protobuf:"varint,6,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
+	Source      string                 `protobuf:"bytes,7,opt,name=source,proto3" json:"source,omitempty"`
+	Parts       []*Part                `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
+	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
+	Language      string `protobuf:"bytes,9,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,6 +289,13 @@ func (x *Content) GetParts() []*Part {
 		return x.Parts
 	}
 	return nil
+}
+
+func (x *Content) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 type ClaimTasksRequest struct {
@@ -726,7 +735,7 @@ const file_api_v1_task_service_proto_rawDesc = "" +
 	"\x05lease\x18\f \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12D\n" +
 	"\x10lease_expires_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x0eleaseExpiresAt\x126\n" +
 	"\bdeadline\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12 \n" +
-	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\"\x88\x02\n" +
+	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\"\xa4\x02\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -736,7 +745,8 @@ const file_api_v1_task_service_proto_rawDesc = "" +
 	"\tcover_url\x18\x05 \x01(\tR\bcoverUrl\x123\n" +
 	"\tcopyright\x18\x06 \x01(\x0e2\x15.gaojian.v1.CopyrightR\tcopyright\x12\x16\n" +
 	"\x06source\x18\a \x01(\tR\x06source\x12&\n" +
-	"\x05parts\x18\b \x03(\v2\x10.gaojian.v1.PartR\x05parts\"\x92\x01\n" +
+	"\x05parts\x18\b \x03(\v2\x10.gaojian.v1.PartR\x05parts\x12\x1a\n" +
+	"\blanguage\x18\t \x01(\tR\blanguage\"\x92\x01\n" +
 	"\x11ClaimTasksRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x1b\n" +
 	"\tmax_tasks\x18\x02 \x01(\x05R\bmaxTasks\x12-\n" +

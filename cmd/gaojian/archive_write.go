@@ -26,6 +26,7 @@ type fields struct {
 	CoverURL    *string  `content:"cover_url" name:"cover-url" help:"The cover's URL."`
 	Copyright   *string  `content:"copyright" enum:"original,repost" help:"original or repost."`
 	Source      *string  `content:"source" help:"Where a repost comes from."`
+	Language    *string  `content:"language" help:"The language, as a BCP 47 tag such as en or zh-Hans; empty for none."`
 	Visibility  *string  `enum:"public,private" help:"public or private."`
 	PublishAt   *string  `placeholder:"TIME" help:"Open no sooner than this RFC 3339 time; empty for no schedule."`
 }

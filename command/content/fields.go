@@ -11,6 +11,7 @@ import (
 	"errors"
 	"net/url"
 
+	"golang.org/x/text/language"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -23,6 +24,7 @@ const (
 	MaxTags        = 100
 	MaxTag         = 100
 	MaxURL         = 2000
+	MaxLanguage    = 100
 )
 
 // Fields is every field of content but the parts, in the order in which they are shown.
@@ -34,6 +36,7 @@ var Fields = numbered([]*Field{
 	{Name: "cover_url", Kind: Line, Label: "Cover", Limit: MaxURL, Check: checkURL, Aliases: "cover pic 封面 封面链接 封面地址 封面url 视频封面"},
 	{Name: "copyright", Kind: Choice, Label: "Copyright", Choices: apiv1.Copyright(0).Descriptor().Values(), Aliases: "版权"},
 	{Name: "source", Kind: Line, Label: "Source", Limit: MaxURL, Aliases: "转载来源"},
+	{Name: "language", Kind: Line, Label: "Language", Limit: MaxLanguage, Check: checkLanguage, Canonical: canonicalLanguage, Added: true},
 })
 
 // Field is one thing that a revision says.
@@ -112,3 +115,12 @@ func checkURL(text string) error {
 	}
 	return nil
 }
+
+func checkLanguage(text string) error {
+	if _, err := language.Parse(text); err != nil {
+		return errors.New("must be a language tag, such as en or zh-Hans")
+	}
+	return nil
+}
+
+func canonicalLanguage(text string) string { return language.Make(text).String() }

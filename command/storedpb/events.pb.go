@@ -1649,9 +1649,11 @@ type Content struct {
 	CategoryId  int32                  `protobuf:"varint,4,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
 	CoverUrl    string                 `protobuf:"bytes,5,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
 	// A value of gaojian.v1.Copyright.
-	Copyright     int32   `protobuf:"varint,6,opt,name=copyright,proto3" json:"copyright,omitempty"`
-	Source        string  `protobuf:"bytes,7,opt,name=source,proto3" json:"source,omitempty"`
-	Parts         []*Part `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
+	Copyright int32   `protobuf:"varint,6,opt,name=copyright,proto3" json:"copyright,omitempty"`
+	Source    string  `protobuf:"bytes,7,opt,name=source,proto3" json:"source,omitempty"`
+	Parts     []*Part `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
+	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
+	Language      string `protobuf:"bytes,9,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1740,6 +1742,13 @@ func (x *Content) GetParts() []*Part {
 		return x.Parts
 	}
 	return nil
+}
+
+func (x *Content) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 type Part struct {
@@ -2026,7 +2035,7 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\bimported\x18\x1a \x01(\bR\bimported\x12\x1c\n" +
 	"\tscheduled\x18\x1b \x01(\bR\tscheduled\x12\x16\n" +
 	"\x06shared\x18\x1e \x01(\bR\x06shared\x121\n" +
-	"\aremover\x18\x1f \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"\xf5\x01\n" +
+	"\aremover\x18\x1f \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"\x91\x02\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -2036,7 +2045,8 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\tcover_url\x18\x05 \x01(\tR\bcoverUrl\x12\x1c\n" +
 	"\tcopyright\x18\x06 \x01(\x05R\tcopyright\x12\x16\n" +
 	"\x06source\x18\a \x01(\tR\x06source\x12*\n" +
-	"\x05parts\x18\b \x03(\v2\x14.gaojian.events.PartR\x05parts\"u\n" +
+	"\x05parts\x18\b \x03(\v2\x14.gaojian.events.PartR\x05parts\x12\x1a\n" +
+	"\blanguage\x18\t \x01(\tR\blanguage\"u\n" +
 	"\x04Part\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +

@@ -58,3 +58,9 @@ func TestStepsAppearOnlyOnTheProductionTopic(t *testing.T) {
 		}
 	}
 }
+
+func TestASnapshotHasTheLanguage(t *testing.T) {
+	open := archive.StateOf(&storedpb.Facts{Version: 1, LiveRevision: 1, LiveText: 1})
+	event := Snapshot(0, archive.Archive{AID: 5, State: open, LiveContent: &storedpb.Content{Language: "en"}})
+	testenv.Equal(t, "language", event.Data.(*topicv1.PublicArchive).GetLanguage(), "en")
+}

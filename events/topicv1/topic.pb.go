@@ -342,6 +342,8 @@ type PublicArchive struct {
 	FirstOpen bool `protobuf:"varint,15,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
 	// In an update, the fields of content that differ from the event before.
 	ChangedFields []string `protobuf:"bytes,16,rep,name=changed_fields,json=changedFields,proto3" json:"changed_fields,omitempty"`
+	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
+	Language      string `protobuf:"bytes,17,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +488,13 @@ func (x *PublicArchive) GetChangedFields() []string {
 		return x.ChangedFields
 	}
 	return nil
+}
+
+func (x *PublicArchive) GetLanguage() string {
+	if x != nil {
+		return x.Language
+	}
+	return ""
 }
 
 // One video of a public archive.
@@ -667,6 +676,8 @@ type ProductionArchive struct {
 	// The step that failed the pending revision, and what its worker said.
 	FailedStep    string `protobuf:"bytes,27,opt,name=failed_step,json=failedStep,proto3" json:"failed_step,omitempty"`
 	FailureReason string `protobuf:"bytes,28,opt,name=failure_reason,json=failureReason,proto3" json:"failure_reason,omitempty"`
+	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
+	Language      string `protobuf:"bytes,29,opt,name=language,proto3" json:"language,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -893,6 +904,13 @@ func (x *ProductionArchive) GetFailedStep() string {
 func (x *ProductionArchive) GetFailureReason() string {
 	if x != nil {
 		return x.FailureReason
+	}
+	return ""
+}
+
+func (x *ProductionArchive) GetLanguage() string {
+	if x != nil {
+		return x.Language
 	}
 	return ""
 }
@@ -1325,7 +1343,7 @@ var File_events_topicv1_topic_proto protoreflect.FileDescriptor
 
 const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\n" +
-	"\x1aevents/topicv1/topic.proto\x12\x10gaojian.topic.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x04\n" +
+	"\x1aevents/topicv1/topic.proto\x12\x10gaojian.topic.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\x04\n" +
 	"\rPublicArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -1345,7 +1363,8 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x05cause\x18\x0e \x01(\x0e2\x17.gaojian.topic.v1.CauseR\x05cause\x12\x1d\n" +
 	"\n" +
 	"first_open\x18\x0f \x01(\bR\tfirstOpen\x12%\n" +
-	"\x0echanged_fields\x18\x10 \x03(\tR\rchangedFields\"_\n" +
+	"\x0echanged_fields\x18\x10 \x03(\tR\rchangedFields\x12\x1a\n" +
+	"\blanguage\x18\x11 \x01(\tR\blanguage\"_\n" +
 	"\n" +
 	"PublicPart\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x14\n" +
@@ -1356,7 +1375,7 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
 	"\x03mid\x18\x03 \x01(\x03R\x03mid\x12\x18\n" +
 	"\aversion\x18\x04 \x01(\x03R\aversion\x12-\n" +
-	"\x05cause\x18\x05 \x01(\x0e2\x17.gaojian.topic.v1.CauseR\x05cause\"\xe5\a\n" +
+	"\x05cause\x18\x05 \x01(\x0e2\x17.gaojian.topic.v1.CauseR\x05cause\"\x81\b\n" +
 	"\x11ProductionArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -1391,7 +1410,8 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x06purged\x18\x1a \x01(\bR\x06purged\x12\x1f\n" +
 	"\vfailed_step\x18\x1b \x01(\tR\n" +
 	"failedStep\x12%\n" +
-	"\x0efailure_reason\x18\x1c \x01(\tR\rfailureReason\"\xb8\x01\n" +
+	"\x0efailure_reason\x18\x1c \x01(\tR\rfailureReason\x12\x1a\n" +
+	"\blanguage\x18\x1d \x01(\tR\blanguage\"\xb8\x01\n" +
 	"\n" +
 	"StepChange\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +

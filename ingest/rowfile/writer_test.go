@@ -51,6 +51,7 @@ func drawArchive(t *rapid.T) *apiv1.ImportRow {
 		Tags:       rapid.SliceOfN(texts, 0, 3).Draw(t, "tags"),
 		CategoryId: int32(between(0, math.MaxInt32)),
 		CoverUrl:   rapid.SampledFrom([]string{"", "https://example.com/a,b.jpg?x=1&y=2"}).Draw(t, "cover"),
+		Language:   rapid.SampledFrom([]string{"", "en", "zh-Hans", "nan"}).Draw(t, "language"),
 		Copyright:  apiv1.Copyright(between(0, int64(len(apiv1.Copyright_name)-1))),
 		State:      apiv1.State(between(1, int64(len(apiv1.State_name)-1))),
 		Visibility: apiv1.Visibility(between(1, int64(len(apiv1.Visibility_name)-1))),

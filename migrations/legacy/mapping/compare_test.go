@@ -88,3 +88,15 @@ func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAMappingWithoutTheLanguageKeepsOurs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		live := &storedpb.Content{Title: "ours", Language: "en"}
+		ours := archive.Archive{AID: 1, State: archive.StateOf(&storedpb.Facts{Mid: 1, Version: 1, LiveRevision: 1, LiveText: 1}), Content: live, LiveContent: live}
+		p := Pair{AID: 1, Ours: ours, Row: &Row{rowValues: rowValues{ImportRow: &apiv1.ImportRow{Mid: 1, Title: "theirs", State: open}}}}
+		l := anyLayout(t)
+		if row := l.Adopt(p, l.Differences(p)).Row; row.GetLanguage() != "en" {
+			t.Errorf("the adopted row is %v", row)
+		}
+	})
+}
