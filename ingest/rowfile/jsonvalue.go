@@ -37,14 +37,17 @@ func elements(container string) iter.Seq2[int, string] {
 		if _, err := d.ReadToken(); err != nil {
 			return
 		}
-		for d.PeekKind() != ']' && d.PeekKind() != '}' {
-			rest := strings.TrimLeft(container[d.InputOffset():], jsonSpace+",:")
+		for kind := d.PeekKind(); kind != ']' && kind != '}'; kind = d.PeekKind() {
+			previous := d.InputOffset()
 			value, err := d.ReadValue()
-			length := len(value)
 			if err != nil {
-				length = len(rest)
+				if rest := strings.TrimLeft(container[previous:], jsonSpace+",:"); rest != "" {
+					yield(len(container)-len(rest), rest)
+				}
+				return
 			}
-			if length == 0 || !yield(len(container)-len(rest), rest[:length]) || err != nil {
+			at := int(d.InputOffset()) - len(value)
+			if !yield(at, container[at:at+len(value)]) {
 				return
 			}
 		}
