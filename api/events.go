@@ -59,16 +59,16 @@ func (s *eventFeed) ListEvents(ctx context.Context, req *apiv1.ListEventsRequest
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	cursor, err := s.open(ctx, req.GetTopic(), req.GetCursor())
+	reader, err := s.open(ctx, req.GetTopic(), req.GetCursor())
 	if err != nil {
 		return nil, err
 	}
-	return s.page(ctx, &cursor, limit, min(time.Duration(req.GetWaitSeconds())*time.Second, maxWait), req.GetEncoding())
+	return s.page(ctx, &reader, limit, min(time.Duration(req.GetWaitSeconds())*time.Second, maxWait), req.GetEncoding())
 }
 
 func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.ServerStreamingServer[apiv1.ListEventsResponse]) error {
 	ctx := stream.Context()
-	cursor, err := s.open(ctx, req.GetTopic(), req.GetCursor())
+	reader, err := s.open(ctx, req.GetTopic(), req.GetCursor())
 	if err != nil {
 		return err
 	}
@@ -76,10 +76,10 @@ func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.Ser
 	for wait := time.Duration(0); time.Now().Before(expires); wait = min(maxWait, time.Until(expires)) {
 		var (
 			page *apiv1.ListEventsResponse
-			next feed.Cursor
+			next feed.Reader
 		)
 		err := replymem.Retry(ctx, func() (err error) {
-			next = feed.Cursor{Topic: cursor.Topic, Places: slices.Clone(cursor.Places)} // A page that finds no room is read again.
+			next = feed.Reader{Topic: reader.Topic, Cursor: slices.Clone(reader.Cursor)} // A page that finds no room is read again.
 			page, err = s.page(ctx, &next, maxEvents, wait, req.GetEncoding())
 			return err
 		})
@@ -88,7 +88,7 @@ func (s *eventFeed) StreamEvents(req *apiv1.StreamEventsRequest, stream grpc.Ser
 		} else if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		cursor = next
+		reader = next
 		// Its key may have been retired since the call began.
 		if _, err := s.verifier.Verify(ctx, bearerToken(ctx)); err != nil {
 			return err
@@ -135,21 +135,21 @@ func (s *eventFeed) GetEventData(ctx context.Context, req *apiv1.GetEventDataReq
 	return data, data.UnmarshalJSON(text)
 }
 
-func (s *eventFeed) open(ctx context.Context, name, cursor string) (feed.Cursor, error) {
+func (s *eventFeed) open(ctx context.Context, name, cursor string) (feed.Reader, error) {
 	topic, err := readableTopic(ctx, name)
 	if err != nil {
-		return feed.Cursor{}, err
+		return feed.Reader{}, err
 	}
 	return s.feed.Open(ctx, topic, cursor)
 }
 
-func (s *eventFeed) page(ctx context.Context, cursor *feed.Cursor, limit int, wait time.Duration, encoding apiv1.Encoding) (*apiv1.ListEventsResponse, error) {
-	next, err := s.feed.Next(ctx, cursor, limit, wait)
+func (s *eventFeed) page(ctx context.Context, reader *feed.Reader, limit int, wait time.Duration, encoding apiv1.Encoding) (*apiv1.ListEventsResponse, error) {
+	next, err := s.feed.Next(ctx, reader, limit, wait)
 	if err != nil {
 		return nil, err
 	}
 	found, err := cloudEvents(ctx, next, encoding)
-	return &apiv1.ListEventsResponse{Events: found, Cursor: cursor.String()}, err
+	return &apiv1.ListEventsResponse{Events: found, Cursor: feed.FormatCursor(reader.Topic, reader.Cursor)}, err
 }
 
 func eventLimit(bad *fault.Fields, pageSize int32) int {

@@ -10,11 +10,12 @@ import (
 	"github.com/gaojian/gaojian/internal/alarm"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/projections/rebuild"
 )
 
 // ReadModels returns the service that reports lag and starts rebuilds.
-func ReadModels(monitor *projections.Monitor, alarms *alarm.Panel, switches *control.Switches, rebuilders map[projections.Name]*rebuild.Rebuilder) Service {
+func ReadModels(monitor *follow.Monitor, alarms *alarm.Panel, switches *control.Switches, rebuilders map[projections.Name]*rebuild.Rebuilder) Service {
 	return Service{
 		Desc:   &apiv1.ReadModelService_ServiceDesc,
 		Impl:   &readModels{monitor: monitor, alarms: alarms, switches: switches, rebuilders: rebuilders},
@@ -25,7 +26,7 @@ func ReadModels(monitor *projections.Monitor, alarms *alarm.Panel, switches *con
 
 type readModels struct {
 	apiv1.UnimplementedReadModelServiceServer
-	monitor    *projections.Monitor
+	monitor    *follow.Monitor
 	alarms     *alarm.Panel
 	switches   *control.Switches
 	rebuilders map[projections.Name]*rebuild.Rebuilder

@@ -13,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/server"
 )
 
@@ -54,7 +55,7 @@ func (in inside) offerActions() {
 	offer(in.Server, awaitRelay, in.awaitRelay)
 	offer(in.Server, quiet, func(ctx context.Context) error {
 		return poll(ctx, 100*time.Millisecond, func() (bool, error) {
-			return !slices.ContainsFunc(in.Lags.Measure(ctx), func(lag projections.Lag) bool { return lag.Entries > 0 }), nil
+			return !slices.ContainsFunc(in.Lags.Measure(ctx), func(lag follow.Lag) bool { return lag.Entries > 0 }), nil
 		})
 	})
 	offer(in.Server, awaitBroker, func(ctx context.Context) error {
@@ -122,7 +123,7 @@ func (in inside) countsDrained(ctx context.Context, shard *dbproxy.Shard) (bool,
 		if err != nil {
 			return false, err
 		}
-		if changes, _, err := command.Archives(shard).ChangedTotals(ctx, at.Totals, 1); err != nil || len(changes) > 0 {
+		if changes, _, err := command.Archives(shard).ChangedTotals(ctx, at.Sequence, 1); err != nil || len(changes) > 0 {
 			return false, err
 		}
 	}
@@ -133,7 +134,7 @@ func (in inside) awaitRelay(ctx context.Context) error {
 	return pollDelivery(ctx, func() (bool, error) {
 		for _, shard := range in.Store.Shards() {
 			head, err := shard.Head(ctx)
-			if at := in.Relay.Reached(topicv1.PublicTopic, shard.Number()); err != nil || at == nil || at.Position < head.Position {
+			if at, _ := in.Relay.Follower(topicv1.PublicTopic).Reached(ctx, shard.Number()); err != nil || at == nil || at.Position < head.Position {
 				return false, err
 			}
 		}

@@ -59,7 +59,7 @@ func (r *run) openControl(ctx context.Context, store database) *control.Control 
 // openLists opens a store's lists in the search cluster, likewise.
 func (r *run) openLists(ctx context.Context, store database, address string, shards int) *elastic.Engine {
 	ctl := r.openControl(ctx, store)
-	lists := must(elastic.Open(elastic.Config{URL: address, Shards: shards}, ctl.ID(), ctl.Shards()))
+	lists := must(elastic.Open(elastic.Config{URL: address, Shards: shards}, ctl.ID(), ctl.Shards))
 	r.closeAtEnd(lists)
 	return lists
 }

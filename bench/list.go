@@ -76,7 +76,7 @@ type unroutedSettings struct{ URL, Index string }
 
 // unroutedProgram sends our own query to every shard of an index.
 var unroutedProgram = newProgram("unrouted", func(ctx context.Context, h host, s unroutedSettings) error {
-	return h.serve(ctx, api.Lists(query.NewLists(unroutedLists{client: newSearchClient(s.URL), index: s.Index}, control.DefaultShards)))
+	return h.serve(ctx, api.Lists(query.NewLists(unroutedLists{client: newSearchClient(s.URL), index: s.Index}, func() int { return control.DefaultShards })))
 })
 
 type unroutedLists struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 func init() {
@@ -64,7 +65,7 @@ func rebuildList(ctx context.Context, g *gaojian, archives int) {
 // projectSingly replays a shard's log until a time, with one read and one index request for each event. It keeps no checkpoint.
 func projectSingly(ctx context.Context, shard *dbproxy.Shard, client *es.Client, index string, until time.Time, projected *atomic.Int64) error {
 	for from := (eventlog.Mark{}); ; {
-		page, err := projections.ReadLog(ctx, shard, from, 500)
+		page, _, err := follow.ReadLog(ctx, shard, from, 500)
 		if err != nil || len(page.Entries) == 0 {
 			return err
 		}

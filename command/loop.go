@@ -114,9 +114,9 @@ func (w *Write[ID, S]) decide(ctx context.Context, kind decider.Kind[ID, S], now
 		outcome.Mark.Position = change.Entries[n-1].Position
 	}
 	if recounts {
-		change.ImportedCounts, outcome.Mark.Sequence = decision.Totals, int64(now.NextSequence())
+		change.ImportedCounts, outcome.Mark.Sequence = decision.Totals, now.NextSequence()
 	} else if decision.Totals != nil {
-		outcome.Mark.Sequence = int64(stored.Totals.Sequence) // An earlier try may have set them.
+		outcome.Mark.Sequence = stored.Totals.Sequence // An earlier try may have set them.
 	}
 	if w.Request != (dbproxy.Request{}) {
 		change.Result, err = encodeReceipt(w.ID, outcome, change.Snapshot)

@@ -19,9 +19,8 @@ const (
 	Standby  Fence = 3 // the target of a move
 )
 
-// Sequence orders the changes to a shard's rows outside the log. Each change
-// has a number of its own, and a later commit has higher ones.
-type Sequence int64
+// Sequence orders the changes to a shard's rows outside the log.
+type Sequence = eventlog.Sequence
 
 // Head is a copy's head row, with the time at which it was read.
 type Head struct {
@@ -40,6 +39,11 @@ type Head struct {
 // Mark returns a point in the head's log and era.
 func (h Head) Mark(position eventlog.Position) eventlog.Mark {
 	return eventlog.Mark{Shard: h.Shard, Era: h.Era, Position: position}
+}
+
+// End returns the mark that includes everything which the shard held when the head was read. It has no Check.
+func (h Head) End() eventlog.Mark {
+	return eventlog.Mark{Shard: h.Shard, Era: h.Era, Position: h.Position, Sequence: h.Sequence}
 }
 
 // NextSequence returns the sequence that the next change takes. A Change's totals take theirs first.

@@ -9,10 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // Build names one filling of a model. Zero is none.
@@ -58,23 +57,6 @@ func Discard(ctx context.Context, model Model, build Build) error {
 	return model.Arrange(ctx, from, to)
 }
 
-// Heads returns the ends of all the logs.
-func Heads(ctx context.Context, store *dbproxy.Store) (eventlog.Cursor, error) {
-	ends := make(eventlog.Cursor, len(store.Shards()))
-	var reading errgroup.Group
-	for i, shard := range store.Shards() {
-		reading.Go(func() error {
-			head, err := shard.Head(ctx)
-			ends[i] = head.Mark(head.Position)
-			return err
-		})
-	}
-	if err := reading.Wait(); err != nil {
-		return nil, err
-	}
-	return ends, nil
-}
-
 // SwapPatience is how long a new build may come no nearer to the served one, which stands still
 // meanwhile. After that the swap is undone, and the served build is projected again.
 const SwapPatience = 4 * time.Second
@@ -89,7 +71,7 @@ func (b Builds) unswapped() Builds {
 type keeper struct {
 	store   *dbproxy.Store
 	model   Model
-	current atomic.Int32 // the current Build, as of the last step
+	current *atomic.Int32 // is set to the current Build at each step
 
 	// The served build stopped changing when candidate became current, so it
 	// shows nothing beyond goal, which was read after that.
@@ -141,7 +123,7 @@ func (k *keeper) checkpoints(ctx context.Context, builds Builds) (_ Checkpoints,
 		defer cancel()
 	}
 	if k.goal == nil {
-		if k.goal, err = Heads(ctx, k.store); err != nil {
+		if k.goal, err = follow.Heads(ctx, k.store); err != nil {
 			return nil, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/projections/list"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 )
@@ -39,7 +40,7 @@ func TestReadLogPagesToTheEnd(t *testing.T) {
 	var positions []eventlog.Position
 	var from eventlog.Mark
 	for range 4 {
-		page, err := projections.ReadLog(t.Context(), store.Shards()[0], from, 2)
+		page, _, err := follow.ReadLog(t.Context(), store.Shards()[0], from, 2)
 		testenv.OK(t, err)
 		for _, entry := range page.Entries {
 			positions = append(positions, entry.Position)
@@ -54,7 +55,7 @@ func TestReadLogRefusesAGap(t *testing.T) {
 	t.Parallel()
 	store, db := oneShard(t)
 	pt.Exec(t, db, "DELETE FROM log WHERE position = 3")
-	if _, err := projections.ReadLog(t.Context(), store.Shards()[0], eventlog.Mark{}, 10); err == nil || !strings.Contains(err.Error(), "gap at position 3") {
+	if _, _, err := follow.ReadLog(t.Context(), store.Shards()[0], eventlog.Mark{}, 10); err == nil || !strings.Contains(err.Error(), "gap at position 3") {
 		t.Fatalf("got %v, want a gap at position 3", err)
 	}
 }
@@ -67,10 +68,10 @@ func TestBrokenHistory(t *testing.T) {
 		want     error
 		archives string
 	}{
-		"new era":                   {append([]string{"UPDATE head SET era = era + 1"}, loseTail...), 0, projections.ErrNewEra, "[1 2 3]"},
-		"checkpoint ahead of log":   {loseTail, 0, projections.ErrHistoryLost, "[1 2 3]"},
-		"log regrown to the mark":   {loseTail, 12, projections.ErrHistoryLost, "[1 2 3 11 12]"},
-		"log regrown past the mark": {loseTail, 13, projections.ErrHistoryLost, "[1 2 3 11 12 13]"},
+		"new era":                   {append([]string{"UPDATE head SET era = era + 1"}, loseTail...), 0, follow.ErrNewEra, "[1 2 3]"},
+		"checkpoint ahead of log":   {loseTail, 0, follow.ErrHistoryLost, "[1 2 3]"},
+		"log regrown to the mark":   {loseTail, 12, follow.ErrHistoryLost, "[1 2 3 11 12]"},
+		"log regrown past the mark": {loseTail, 13, follow.ErrHistoryLost, "[1 2 3 11 12 13]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -85,9 +86,9 @@ func TestBrokenHistory(t *testing.T) {
 			pt.Exec(t, db, test.damage...)
 			// An instance that never saw the lost entries leaves the checkpoint as the only evidence.
 			store = dbproxytest.OpenConfig(t, control.Config{URL: store.Control().URL()})
-			runner.Store = store
+			runner = &projections.Runner{Store: store, Model: runner.Model, Pace: runner.Pace, Log: runner.Log}
 			pt.Import(t, store, 11, test.regrowTo, "second")
-			_, err = projections.ReadLog(t.Context(), store.Shards()[0], before.Mark, 10)
+			err = follow.Check(t.Context(), store.Shards()[0], before.Mark)
 			testenv.Is(t, err, test.want)
 
 			pt.Run(t, runner.Run)
@@ -122,7 +123,7 @@ func embeddedRunner(t *testing.T, store *dbproxy.Store) *projections.Runner {
 	model, err := list.OpenEmbedded(t.Context(), testenv.SQLite(t))
 	testenv.OK(t, err)
 	testenv.Close(t, model)
-	return &projections.Runner{Store: store, Model: model, Pace: projections.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(t)}
+	return &projections.Runner{Store: store, Model: model, Pace: follow.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(t)}
 }
 
 func held(t *testing.T, model projections.Model) string {

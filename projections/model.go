@@ -84,14 +84,13 @@ var (
 // Turn counts the commits to one shard of a build.
 type Turn int64
 
-// Checkpoint is how much of one shard a build includes.
+// Checkpoint is what a build stores about one shard: the mark up to which it includes the changes, and how far it has been filled.
 type Checkpoint struct {
 	eventlog.Mark
-	Build  Build
-	Totals dbproxy.Sequence
-	Store  control.StoreID // empty until the first batch
-	Fresh  eventlog.Time   // every change before this time is included
-	Turn   Turn
+	Build Build
+	Store control.StoreID // empty until the first batch
+	Fresh eventlog.Time   // every change before this time is included
+	Turn  Turn
 	// The checkpoint speaks only for the archives up to Filled. It took Copied of them from snapshots.
 	Filled idgen.AID
 	Copied int64
@@ -104,7 +103,7 @@ func (c Checkpoint) Full() bool { return c.Filled == idgen.MaxAID }
 
 // Covers reports whether the build must already show an item as it is.
 func (c Checkpoint) Covers(item Item) bool {
-	return item.AID <= c.Filled && c.Era >= item.Era && c.Position >= item.Position && c.Totals >= item.Totals.Sequence
+	return item.AID <= c.Filled && c.Era >= item.Era && c.Position >= item.Position && c.Sequence >= item.Totals.Sequence
 }
 
 // Checkpoints are one build's, by shard. A shard that was never projected is absent.
@@ -114,7 +113,6 @@ type Checkpoints map[idgen.Shard]Checkpoint
 func (all Checkpoints) Include(cursor eventlog.Cursor) bool {
 	return !slices.ContainsFunc(cursor, func(m eventlog.Mark) bool {
 		c := all[m.Shard]
-		c.Sequence = int64(c.Totals)
 		return !c.Full() || !c.Includes(m)
 	})
 }

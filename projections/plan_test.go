@@ -20,7 +20,7 @@ func TestNoCostGrowsWithThePublicModel(t *testing.T) {
 		testenv.OK(t, err)
 		testenv.Close(t, model)
 		steadyCosts(t, model, model.DB(), func(change func()) {
-			cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+			cache := public.NewCache(model, 1<<20, testenv.Logger(t))
 			defer pt.Run(t, cache.Run)()
 			shown := func(want bool) {
 				testenv.Eventually(t, func() error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -58,7 +58,7 @@ func (p *Projector) Step(ctx context.Context, quota int) (more bool, err error) 
 	if err != nil {
 		p.forget()
 	}
-	if errors.Is(err, ErrOvertaken) || errors.Is(err, ErrNewEra) {
+	if errors.Is(err, ErrOvertaken) || errors.Is(err, follow.ErrNewEra) {
 		return false, nil
 	}
 	return more, err
@@ -80,18 +80,19 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	if err := p.align(ctx, head, &batch.Checkpoint); err != nil {
 		return false, err
 	}
-	aids, entries, err := p.changed(ctx, head, &batch)
-	if errors.Is(err, ErrHistoryLost) {
-		// The checkpoint is the evidence, so it stays until the report has begun a new era.
-		err = cmp.Or(p.Shard.ReportLoss(ctx, batch.Era), error(ErrNewEra))
+	page, err := p.nextPage(ctx, batch.Mark, head)
+	if err != nil {
+		return false, follow.ReportLoss(ctx, p.Shard, batch.Mark, err)
 	}
+	aids, err := p.take(page, &batch)
 	if err != nil {
 		return false, err
 	}
 	if batch.Items, err = p.read(ctx, aids); err != nil {
 		return false, err
 	}
-	if more = batch.Position < head.Position || batch.Totals < head.Sequence; !more {
+	more = !batch.Includes(head.End())
+	if !more {
 		batch.Fresh = head.Now
 	}
 	if !batch.Full() && quota > 0 {
@@ -105,7 +106,7 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	}
 
 	patience := heartbeat
-	if batch.Mark != p.saved {
+	if batch.LogOnly() != p.saved.LogOnly() {
 		patience = quietStore
 	}
 	if len(batch.Items)+len(batch.Recounts) == 0 && batch.Filled == p.at.Filled && began.Sub(p.stored) < patience {
@@ -113,7 +114,7 @@ func (p *Projector) advance(ctx context.Context, quota int) (more bool, err erro
 	} else if err := p.apply(ctx, batch); err != nil {
 		return false, err
 	}
-	command.TraceFollowed("project "+string(p.Model.Name()), entries)
+	command.TraceFollowed("project "+string(p.Model.Name()), page.Entries)
 	return more, nil
 }
 
@@ -131,7 +132,7 @@ func (p *Projector) align(ctx context.Context, head dbproxy.Head, at *Checkpoint
 		return nil
 	}
 	// The snapshots that are copied from now on include the log so far.
-	at.Mark, at.Totals, at.Store = head.Mark(head.Position), head.Sequence, head.Store
+	at.Mark, at.Store = head.End(), head.Store
 	return nil
 }
 
@@ -153,7 +154,8 @@ func (p *Projector) read(ctx context.Context, aids []idgen.AID) ([]Item, error) 
 			return nil, err
 		}
 		items, err := appendItems(nil, page)
-		if aids = slices.DeleteFunc(aids, func(aid idgen.AID) bool { return aid <= page.Through }); err != nil || len(aids) == 0 {
+		aids = slices.DeleteFunc(aids, func(aid idgen.AID) bool { return aid <= page.Through })
+		if err != nil || len(aids) == 0 {
 			return items, err
 		}
 		if err := p.apply(ctx, Batch{Checkpoint: p.at, Items: items}); err != nil {
@@ -203,67 +205,55 @@ func (p *Projector) dropLost(ctx context.Context, batch *Batch, page *dbproxy.Pa
 // At returns how far the last step came. It is blank after one that failed or lost its turn.
 func (p *Projector) At() Checkpoint { return p.at }
 
-// changed moves a batch toward head, and returns the archives that must be written whole, with the entries that it read.
-func (p *Projector) changed(ctx context.Context, head dbproxy.Head, at *Batch) (aids []idgen.AID, entries []eventlog.Entry, err error) {
-	if head.Era < at.Era || head.Sequence < at.Totals {
-		return nil, nil, ErrHistoryLost
+// nextPage reads the changes that follow a mark.
+func (p *Projector) nextPage(ctx context.Context, from eventlog.Mark, head dbproxy.Head) (follow.Page, error) {
+	if head.Era < from.Era {
+		return follow.Page{}, follow.ErrHistoryLost
 	}
-	// The rest are yet to be copied, and will be as they are by then.
-	held := func(aid idgen.AID) bool { return aid <= at.Filled || at.Mending }
-
-	// A log may have lost entries and grown back to the same length, so an idle one is checked too.
-	if head.Position != at.Position || time.Since(p.stored) >= heartbeat {
-		page, err := ReadLog(ctx, p.Shard, at.Mark, batchSize)
+	// A log may have lost entries and grown back to the same length, so an idle one is checked now and then.
+	if head.Position == from.Position && time.Since(p.stored) >= heartbeat {
+		page, _, err := follow.ReadLog(ctx, p.Shard, from, 0)
 		if err != nil {
-			return nil, nil, err
+			return page, err
 		}
-		if page.Next.Position < head.Position && len(page.Entries) == 0 {
-			return nil, nil, fmt.Errorf("the log ends at position %d, before its head at %d", at.Position, head.Position)
-		}
-		for _, entry := range page.Entries {
-			if wanted, err := p.wants(entry); err != nil {
-				return nil, nil, err
-			} else if wanted && held(archive.AIDOf(entry)) {
-				aids = append(aids, archive.AIDOf(entry))
-			}
-			at.Fresh = max(at.Fresh, entry.Time)
-		}
-		at.Mark, entries = page.Next, page.Entries
+		from = page.Next // A mark that was taken from the head gains its Check here.
 	}
-
-	if head.Sequence != at.Totals {
-		changes, _, err := command.Archives(p.Shard).ChangedTotals(ctx, at.Totals, batchSize)
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, change := range changes {
-			switch at.Totals = change.Sequence; {
-			case !held(change.ID):
-			case p.Model.CountsApart():
-				at.Recounts = append(at.Recounts, change)
-			default:
-				aids = append(aids, change.ID)
-			}
-		}
-		if len(changes) < batchSize {
-			at.Totals = max(at.Totals, head.Sequence)
-		}
-	}
-	slices.Sort(aids)
-	return slices.Compact(aids), entries, nil
+	return follow.Read(ctx, p.Shard, from, head.End(), batchSize)
 }
 
+// take moves a batch past a page of changes, and returns, in order, the archives that must be written whole.
+func (p *Projector) take(page follow.Page, batch *Batch) (aids []idgen.AID, err error) {
+	// The other archives are yet to be copied, and their snapshots will include these changes.
+	held := func(aid idgen.AID) bool { return aid <= batch.Filled || batch.Mending }
+	for aid, entry := range page.Archives() {
+		wanted, err := p.wants(entry)
+		if err != nil {
+			return nil, err
+		}
+		if wanted && held(aid) {
+			aids = append(aids, aid)
+		}
+		batch.Fresh = max(batch.Fresh, entry.Time)
+	}
+	for _, change := range page.Totals {
+		switch {
+		case !held(change.ID):
+		case p.Model.CountsApart():
+			batch.Recounts = append(batch.Recounts, change)
+		default:
+			aids = append(aids, change.ID)
+		}
+	}
+	batch.Mark = page.Next
+	slices.Sort(aids)
+	return slices.Compact(aids), nil
+}
+
+// wants reports whether an archive's entry can change its document.
 func (p *Projector) wants(entry eventlog.Entry) (bool, error) {
-	if archive.AIDOf(entry) == 0 {
-		return false, nil
+	if entry.Type != eventlog.TypeChange {
+		return entry.Type == eventlog.TypeRepair, nil
 	}
-	switch entry.Type {
-	case eventlog.TypeChange:
-		event, err := storedpb.EventOf(entry)
-		return err == nil && p.Model.Wants(event), err
-	case eventlog.TypeRepair:
-		return true, nil
-	default:
-		return false, nil
-	}
+	event, err := storedpb.EventOf(entry)
+	return err == nil && p.Model.Wants(event), err
 }

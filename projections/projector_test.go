@@ -21,6 +21,7 @@ import (
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic/elastictest"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/projections/list"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/projections/public"
@@ -184,7 +185,7 @@ func TestATokenCoversImportedCounts(t *testing.T) {
 func TestLag(t *testing.T) {
 	t.Parallel()
 	store, db := oneShard(t)
-	runner, monitor := embeddedRunner(t, store), projections.NewMonitor(store)
+	runner, monitor := embeddedRunner(t, store), follow.NewMonitor(store)
 	monitor.Add(runner.Follower())
 	if lag := monitor.Measure(t.Context())[0]; lag.Known || lag.Problem == nil {
 		t.Errorf("an empty model has the lag %+v", lag)
@@ -192,7 +193,7 @@ func TestLag(t *testing.T) {
 	stop := pt.Run(t, runner.Run)
 	pt.Settle(t, store, runner.Model)
 	stop()
-	testenv.Equal(t, "lag", monitor.Measure(t.Context())[0], projections.Lag{Follower: "list", Known: true})
+	testenv.Equal(t, "lag", monitor.Measure(t.Context())[0], follow.Lag{Follower: "list", Known: true})
 
 	pt.Import(t, store, 6, 8, "unread")
 	pt.Exec(t, db, "UPDATE log SET time = time - 60000000 WHERE position = 6", "UPDATE log SET payload = x'ff' WHERE position = 7")

@@ -15,6 +15,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/wake"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // How often a model's builds are looked after.
@@ -35,102 +36,88 @@ const (
 type Runner struct {
 	Store *dbproxy.Store
 	Model Model
-	Pace  Pace
+	Pace  follow.Pace
 	Log   *slog.Logger
 	// Leases, for a model that instances share, give each shard to one of them.
-	// They only save work: the model's check of the turn is what keeps it right.
 	Leases *control.Leases
-	// Place tells the model from a copy elsewhere, which has leases of its own. It holds no password.
-	Place string
+	// Address tells a shared model from a copy elsewhere, which has leases of its own. It holds no password.
+	Address string
 	// Hurry, if not nil, announces that a reader waits for the model.
 	Hurry *wake.Signal
 
-	trouble atomic.Pointer[[]atomic.Pointer[error]] // by shard, what its last step failed with
+	current  atomic.Int32 // the current Build, as the keeper last saw it
+	once     sync.Once
+	follower follow.Follower
+}
+
+// Follower returns the follower that Run runs, for a follow.Monitor.
+func (r *Runner) Follower() *follow.Follower {
+	r.once.Do(func() {
+		name := string(r.Model.Name())
+		r.follower = follow.Follower{
+			Name: name, Doing: "projecting the " + name + " model", Store: r.Store, Pace: r.Pace, Log: r.Log,
+			Lease: follow.Lease{Leases: r.Leases, Name: fmt.Sprintf("project/%s/%08x", name, crc32.ChecksumIEEE([]byte(r.Address)))},
+			Start: r.start, Reached: r.reached,
+		}
+	})
+	return &r.follower
 }
 
 // Run projects until ctx ends.
 func (r *Runner) Run(ctx context.Context) error {
-	log := r.Log.With("projector", r.Model.Name())
-	trouble := make([]atomic.Pointer[error], len(r.Store.Shards()))
-	r.trouble.Store(&trouble)
-
-	var workers sync.WaitGroup
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	// The keeper's first step comes first, because it gives a new model the build to project.
 	begun := make(chan struct{})
-	k := &keeper{store: r.Store, model: r.Model}
-	workers.Go(func() { k.run(ctx, log, sync.OnceFunc(func() { close(begun) })) })
+	keeping.Go(func() { r.keep(ctx, sync.OnceFunc(func() { close(begun) })) })
 	<-begun
-	for i, shard := range r.Store.Shards() {
-		follow := func(ctx context.Context, _ control.Token) error {
-			defer trouble[i].Store(nil)
-			p := &Projector{Shard: shard, Model: r.Model, Log: log}
-			Follow(ctx, shard, r.Pace, log, func(ctx context.Context) (bool, error) {
-				var hurry <-chan struct{}
-				if r.Hurry != nil {
-					hurry = r.Hurry.Next()
-				}
-				if p.at.Build != Build(k.current.Load()) {
-					p.forget() // After a swap that was undone, the wrong build would go on taking its batches.
-				}
-				more, err := p.Step(ctx, CopySize)
-				if trouble[i].Store(&err); !more && p.wrote > 0 {
-					wait(ctx, min(time.Duration(p.wrote)*restPerDocument, maxRest), hurry)
-				}
-				return more, err
-			})
-			return nil
-		}
-		workers.Go(func() {
-			// Both return only when ctx ends.
-			if r.Leases == nil {
-				_ = follow(ctx, 0)
-			} else {
-				_ = r.Leases.Hold(ctx, fmt.Sprintf("project/%s/%08x/%d", r.Model.Name(), crc32.ChecksumIEEE([]byte(r.Place)), shard.Number()), follow)
-			}
-		})
-	}
-	workers.Wait()
-	return nil
+	return r.Follower().Run(ctx)
 }
 
-// run tends the builds until ctx ends, and calls tended after each step.
-func (k *keeper) run(ctx context.Context, log *slog.Logger, tended func()) {
-	for failing := false; ; {
+// keep looks after the model's builds until ctx ends. It calls stepped after each step, and when it returns.
+func (r *Runner) keep(ctx context.Context, stepped func()) {
+	defer stepped()
+	k := &keeper{store: r.Store, model: r.Model, current: &r.current}
+	loop := follow.Loop{Doing: "looking after the " + string(r.Model.Name()) + " model", Pace: follow.Pace{Poll: tendIdle}, Log: r.Log}
+	loop.Run(ctx, func(ctx context.Context) (bool, error) {
 		busy, err := k.tend(ctx)
-		tended()
+		stepped()
 		if errors.Is(err, ErrOvertaken) {
 			err = nil
 		}
-		if err != nil && !failing && ctx.Err() == nil {
-			log.Error("cannot look after the read model, and will keep trying", "error", err)
+		if busy {
+			follow.Pause(ctx, tendBusy, nil)
 		}
-		rest := tendIdle
-		if failing = err != nil; failing {
-			rest = maxRetryWait
-		} else if busy {
-			rest = tendBusy
+		return busy, err
+	})
+}
+
+func (r *Runner) start(shard *dbproxy.Shard) follow.Handler {
+	p := &Projector{Shard: shard, Model: r.Model, Log: r.Log.With("projector", r.Model.Name())}
+	return func(ctx context.Context) (bool, error) {
+		var hurry <-chan struct{}
+		if r.Hurry != nil {
+			hurry = r.Hurry.Next()
 		}
-		if wait(ctx, rest, nil); ctx.Err() != nil {
-			return
+		if p.at.Build != Build(r.current.Load()) {
+			p.forget() // After a swap that was undone, the wrong build would go on taking its batches.
 		}
+		more, err := p.Step(ctx, CopySize)
+		if !more {
+			follow.Pause(ctx, min(time.Duration(p.wrote)*restPerDocument, maxRest), hurry)
+		}
+		return more, err
 	}
 }
 
-// Follower describes the runner's model to a Monitor. Its progress is read from
-// the model, so it is known whichever instance projects.
-func (r *Runner) Follower() Follower {
-	return Follower{Name: string(r.Model.Name()), Reached: func(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
-		at, err := CheckpointOf(ctx, r.Model, shard)
-		if err != nil {
-			return nil, err
-		}
-		if trouble := r.trouble.Load(); trouble != nil {
-			if last := (*trouble)[shard].Load(); last != nil {
-				err = *last
-			}
-		}
-		if at.Full() {
-			return &at.Mark, err
-		}
-		return nil, errors.Join(fmt.Errorf("filling: %d archives so far", at.Copied), err)
-	}}
+// reached reads a shard's mark from the model, so it is known whichever instance projects.
+func (r *Runner) reached(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
+	at, err := CheckpointOf(ctx, r.Model, shard)
+	if err != nil {
+		return nil, err
+	}
+	if !at.Full() {
+		return nil, fmt.Errorf("filling: %d archives so far", at.Copied)
+	}
+	return &at.Mark, nil
 }

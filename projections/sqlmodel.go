@@ -88,16 +88,21 @@ func (m *SQLModel) ReadServed(ctx context.Context, queries func(Build) []sqldb.Q
 
 // Checkpoints implements Model.
 func (m *SQLModel) Checkpoints(ctx context.Context, build Build) (all Checkpoints, err error) {
-	err = m.Read(ctx, SelectCheckpoints(build, &all))
+	err = m.Read(ctx, selectCheckpoints(build, &all))
 	return all, err
 }
 
-// SelectCheckpoints reads a build's checkpoints.
-func SelectCheckpoints(build Build, into *Checkpoints) sqldb.Query {
+// ServedCheckpoints returns the checkpoints of the served build, or fails with ErrFilling.
+func (m *SQLModel) ServedCheckpoints(ctx context.Context) (all Checkpoints, err error) {
+	err = m.ReadServed(ctx, func(build Build) []sqldb.Query { return []sqldb.Query{selectCheckpoints(build, &all)} })
+	return all, err
+}
+
+func selectCheckpoints(build Build, into *Checkpoints) sqldb.Query {
 	*into = Checkpoints{}
 	return sqldb.Select(func(rows *sql.Rows) error {
 		c := Checkpoint{Build: build}
-		err := rows.Scan(&c.Shard, &c.Turn, &c.Filled, &c.Copied, &c.Mending, &c.Store, &c.Era, &c.Position, &c.Check, &c.Totals, &c.Fresh)
+		err := rows.Scan(&c.Shard, &c.Turn, &c.Filled, &c.Copied, &c.Mending, &c.Store, &c.Era, &c.Position, &c.Check, &c.Sequence, &c.Fresh)
 		(*into)[c.Shard] = c
 		return err
 	}, "SELECT shard, turn, filled, copied, mending, store, era, position, fingerprint, totals, fresh FROM checkpoints WHERE build = ?", build)
@@ -116,7 +121,7 @@ func (m *SQLModel) Commit(ctx context.Context, batch Batch, write func(*sqldb.Tx
 		err := overtakenUnless(tx.Exec(ctx,
 			"UPDATE checkpoints SET turn = ?, filled = ?, copied = ?, mending = ?, store = ?, era = ?, position = ?, fingerprint = ?, totals = ?, fresh = ?"+
 				" WHERE build = ? AND shard = ? AND turn = ? AND EXISTS (SELECT 1 FROM builds WHERE one = 1 AND ? IN (current_build, next_build))",
-			c.Turn, c.Filled, c.Copied, c.Mending, c.Store, c.Era, c.Position, c.Check, c.Totals, c.Fresh, c.Build, c.Shard, c.Turn-1, c.Build))
+			c.Turn, c.Filled, c.Copied, c.Mending, c.Store, c.Era, c.Position, c.Check, c.Sequence, c.Fresh, c.Build, c.Shard, c.Turn-1, c.Build))
 		if err == nil {
 			write(tx)
 		}

@@ -52,7 +52,7 @@ func TestEngines(t *testing.T) {
 			t.Parallel()
 			engine := open(t)
 			pt.Serve(t, engine)
-			s := suite{engine, query.NewLists(engine, 2)}
+			s := suite{engine, query.NewLists(engine, func() int { return 2 })}
 			t.Run("text", s.testText)
 			t.Run("neighbours", s.testNeighbours)
 			t.Run("filters and orders", s.testAgainstModel)

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -19,21 +19,20 @@ const (
 // a new store is all of it. After those they are refused at once.
 type grace struct{ ends atomic.Pointer[time.Time] }
 
-func (g *grace) read(ctx context.Context, read func() error) error {
-	for {
-		err := read()
+// read calls read again for as long as it fails with projections.ErrFilling within the grace.
+func (g *grace) read(ctx context.Context, read func() error) (err error) {
+	// If ctx ends first, the last read's error says more than ctx's.
+	_ = follow.Until(ctx, fillPoll, nil, func() (done bool, _ error) {
+		err = read()
+		if err == nil && g.ends.Load() != nil {
+			g.ends.Store(nil)
+		}
 		if !errors.Is(err, projections.ErrFilling) {
-			if err == nil && g.ends.Load() != nil {
-				g.ends.Store(nil)
-			}
-			return err
+			return true, nil
 		}
 		g.ends.CompareAndSwap(nil, new(time.Now().Add(fillGrace)))
-		if ends := g.ends.Load(); ends != nil && time.Now().After(*ends) {
-			return err
-		}
-		if retry.Sleep(ctx, fillPoll) != nil {
-			return err
-		}
-	}
+		ends := g.ends.Load()
+		return ends != nil && time.Now().After(*ends), nil
+	})
+	return err
 }

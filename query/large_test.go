@@ -39,7 +39,7 @@ func largeList(t *testing.T, engine list.Engine) (s suite, aids []int64) {
 		}
 		items, aids = append(items, item), append(aids, int64(item.AID))
 	}
-	s = suite{engine, query.NewLists(engine, 2)}
+	s = suite{engine, query.NewLists(engine, func() int { return 2 })}
 	s.put(t, 1, items...)
 	return s, aids
 }

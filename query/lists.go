@@ -37,12 +37,14 @@ var ErrListBehind = &fault.Error{
 // Lists serves creators' lists.
 type Lists struct {
 	engine list.Engine
-	shards int
+	shards func() int
 	grace  grace
 }
 
-// NewLists returns the lists of a store with that many shards.
-func NewLists(engine list.Engine, shards int) *Lists { return &Lists{engine: engine, shards: shards} }
+// NewLists returns the lists of a store. To check a consistency token, it asks shards how many the store has.
+func NewLists(engine list.Engine, shards func() int) *Lists {
+	return &Lists{engine: engine, shards: shards}
+}
 
 // List returns one page of a creator's archives.
 func (l *Lists) List(ctx context.Context, req *apiv1.ListArchivesRequest) (*apiv1.ListArchivesResponse, error) {
@@ -106,7 +108,7 @@ func (l *Lists) parseTokens(bad *fault.Fields, tokens []string) (all eventlog.Cu
 		if token == "" {
 			continue
 		}
-		cursor, err := eventlog.ParseCursor(token, l.shards)
+		cursor, err := eventlog.ParseCursor(token, l.shards())
 		if err != nil {
 			bad.Add("consistency_token", "is damaged; pass it exactly as a write returned it")
 			return nil

@@ -47,9 +47,6 @@ func (a *Instance) openCommands(ctx context.Context) (err error) {
 	}
 	a.onClose(a.Stats.Close)
 	a.addService(api.Production(a.Commands, archives, a.Stats))
-	if a.has(API) {
-		a.addTask("statistics", func(ctx context.Context) error { return a.Stats.Run(ctx, a.Store, a.Log) })
-	}
 	return nil
 }
 

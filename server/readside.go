@@ -21,6 +21,7 @@ import (
 	"github.com/gaojian/gaojian/migrations/verify"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/projections/list"
 	"github.com/gaojian/gaojian/projections/public"
 	"github.com/gaojian/gaojian/projections/rebuild"
@@ -46,7 +47,7 @@ type ReadSide struct {
 	List   list.Engine
 	Public *public.Model
 	// Lags shows its followers in `gaojian status` and in the metrics.
-	Lags *projections.Monitor
+	Lags *follow.Monitor
 
 	// publicForWriters is Public for whatever changes it.
 	publicForWriters projections.Model
@@ -55,9 +56,9 @@ type ReadSide struct {
 
 // A creator waits for the list, so it lingers less than the C side does. A search cluster likes fewer, larger writes.
 var (
-	listPace   = projections.Pace{Poll: 100 * time.Millisecond, Linger: 15 * time.Millisecond}
-	searchPace = projections.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
-	publicPace = projections.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
+	listPace   = follow.Pace{Poll: 100 * time.Millisecond, Linger: 15 * time.Millisecond}
+	searchPace = follow.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
+	publicPace = follow.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
 )
 
 func (a *Instance) openReadSide(ctx context.Context) error {
@@ -74,9 +75,14 @@ func (a *Instance) openReadSide(ctx context.Context) error {
 		return err
 	}
 
-	a.Lags = projections.NewMonitor(a.Store)
+	a.Lags = follow.NewMonitor(a.Store)
 	a.Metrics.MustRegister(a.Lags)
-	a.Lags.Add(a.Stats.Follower())
+	a.Alarms.Add("program", a.Lags.TooOld)
+	statistics := a.Stats.Follower(a.Store, a.Log)
+	a.Lags.Add(statistics)
+	if a.has(API) {
+		a.addTask("statistics", statistics.Run)
+	}
 	rebuilders := map[projections.Name]*rebuild.Rebuilder{}
 	var shared, local []projections.Model
 	for _, runner := range []*projections.Runner{lists, viewers} {
@@ -97,8 +103,8 @@ func (a *Instance) openReadSide(ctx context.Context) error {
 }
 
 // runner returns a model's runner; one that instances share at some place works under leases.
-func (a *Instance) runner(model projections.Model, pace projections.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
-	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Hurry: hurry, Log: a.Log, Place: sharedAt}
+func (a *Instance) runner(model projections.Model, pace follow.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
+	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Hurry: hurry, Log: a.Log, Address: sharedAt}
 	if sharedAt != "" {
 		runner.Leases = a.Leases
 	}
@@ -109,7 +115,7 @@ func (a *Instance) runner(model projections.Model, pace projections.Pace, hurry 
 func (a *Instance) openLists(ctx context.Context) (runner *projections.Runner, err error) {
 	if a.Config.Search != "" {
 		config := elastic.Config{URL: a.Config.Search, APIKey: a.Config.SearchAPIKey, CA: a.Config.SearchCA, Shards: a.Config.SearchShards}
-		engine, err := elastic.Open(config, a.Store.Control().ID(), len(a.Store.Shards()))
+		engine, err := elastic.Open(config, a.Store.Control().ID(), a.Store.Control().Shards)
 		if err != nil {
 			return nil, err
 		}
@@ -130,18 +136,18 @@ func (a *Instance) openLists(ctx context.Context) (runner *projections.Runner, e
 		}
 	}
 	a.onClose(a.List.Close)
-	a.addService(api.Lists(query.NewLists(a.List, len(a.Store.Shards()))))
+	a.addService(api.Lists(query.NewLists(a.List, a.Store.Control().Shards)))
 	return runner, nil
 }
 
 // openCache opens the C side's database, which somebody else fills, and a cache of it.
-func (a *Instance) openCache(ctx context.Context, u sqldb.URL, shards int) (_ *public.Cache, err error) {
+func (a *Instance) openCache(ctx context.Context, u sqldb.URL) (_ *public.Cache, err error) {
 	if a.Public, err = public.Open(ctx, u); err != nil {
 		return nil, err
 	}
 	a.onClose(a.Public.Close)
 
-	cache := public.NewCache(a.Public, shards, uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
+	cache := public.NewCache(a.Public, uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
 	a.addTask("public cache", cache.Run)
 	a.Alarms.Add("public rows", a.Public.Damage)
 	a.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
@@ -155,7 +161,7 @@ func (a *Instance) openCache(ctx context.Context, u sqldb.URL, shards int) (_ *p
 
 func (a *Instance) openPublic(ctx context.Context) (*projections.Runner, error) {
 	u := cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))
-	cache, err := a.openCache(ctx, u, len(a.Store.Shards()))
+	cache, err := a.openCache(ctx, u)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (c ReadConfig) searchCluster() elastic.Config {
 
 func formerList(store *dbproxy.Store, cluster elastic.Config) salvage.Witness {
 	return salvage.FormerList(store, func(lost control.StoreID) (list.Engine, error) {
-		return elastic.Open(cluster, lost, len(store.Shards()))
+		return elastic.Open(cluster, lost, store.Control().Shards)
 	})
 }
 
@@ -109,7 +109,7 @@ func (c ModelsConfig) survey(ctx context.Context, dataDir string, store *dbproxy
 	ctl := store.Control()
 	if c.Search != "" {
 		config := elastic.Config{URL: c.Search, APIKey: c.SearchAPIKey, CA: c.SearchCA, Shards: 1}
-		cluster, err := elastic.Open(config, ctl.ID(), ctl.Shards())
+		cluster, err := elastic.Open(config, ctl.ID(), ctl.Shards)
 		if err != nil {
 			return err
 		}

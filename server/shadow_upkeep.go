@@ -106,7 +106,7 @@ func dropIndexes(ctx context.Context, c ReadConfig, ctl *control.Control) error 
 	if c.Search == "" {
 		return nil
 	}
-	engine, err := elastic.Open(c.searchCluster(), ctl.ID(), ctl.Shards())
+	engine, err := elastic.Open(c.searchCluster(), ctl.ID(), ctl.Shards)
 	if err != nil {
 		return err
 	}

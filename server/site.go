@@ -70,7 +70,7 @@ func (a *Instance) openMirror(ctx context.Context) error {
 		return err
 	}
 	a.onClose(home.Close)
-	cache, err := a.openCache(ctx, sqldb.FileURL(a.dataFile("site.db")), site.Shards)
+	cache, err := a.openCache(ctx, sqldb.FileURL(a.dataFile("site.db")))
 	if err != nil {
 		return err
 	}

@@ -6,13 +6,10 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/dbproxy/control"
-	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/relay"
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/projections"
 )
 
 // TopicsConfig says where the topics are published.
@@ -74,13 +71,7 @@ func (a *Instance) openTopics(context.Context) (err error) {
 		intake := func(ctx context.Context) error { return relay.Interactions(ctx, a.Broker, a.Counts) }
 		a.addTask("interactions topic", a.unless(intake, control.CountsOff, control.ReadOnly))
 	}
-	for _, topic := range []topicv1.Topic{topicv1.PublicTopic, topicv1.ProductionTopic} {
-		a.Lags.Add(projections.Follower{Name: string(topic), Reached: func(_ context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
-			if a.Broker.Address() == "" {
-				return a.Relay.Reached(topic, shard), broker.ErrDown
-			}
-			return a.Relay.Reached(topic, shard), nil
-		}})
-	}
+	a.Lags.Add(a.Relay.Follower(topicv1.PublicTopic))
+	a.Lags.Add(a.Relay.Follower(topicv1.ProductionTopic))
 	return nil
 }

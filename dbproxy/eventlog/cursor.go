@@ -10,7 +10,11 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
-// Mark is a point in one shard's log: everything up to Position, inclusive.
+// Sequence orders the changes to a shard's rows outside the log, such as totals.
+// Each change has a number of its own, and a later commit has higher ones.
+type Sequence int64
+
+// Mark is a point in one shard's changes: the log up to Position, and the totals up to Sequence, both inclusive.
 type Mark struct {
 	Shard    idgen.Shard
 	Era      Era
@@ -18,8 +22,14 @@ type Mark struct {
 	// Check is the Check of the entry at Position, or zero if unknown. It
 	// exposes a log that lost that entry and then grew past it again.
 	Check uint32
-	// Sequence, in a write's token, covers its change of totals, which logs no entry. Otherwise it is zero.
-	Sequence int64
+	// Sequence covers changes of totals, which log no entry. It is zero where totals do not matter.
+	Sequence Sequence
+}
+
+// LogOnly returns m without its claim on the totals.
+func (m Mark) LogOnly() Mark {
+	m.Sequence = 0
+	return m
 }
 
 // Includes reports whether m is at or past another mark of its shard.
@@ -94,7 +104,7 @@ func ParseCursor(text string, shards int) (Cursor, error) {
 			}
 			rest = rest[size:]
 		}
-		c = append(c, Mark{Shard: idgen.Shard(n[0]), Era: Era(n[1]), Position: Position(n[2]), Check: uint32(n[3]), Sequence: int64(n[4])})
+		c = append(c, Mark{Shard: idgen.Shard(n[0]), Era: Era(n[1]), Position: Position(n[2]), Check: uint32(n[3]), Sequence: Sequence(n[4])})
 	}
 	return c, nil
 }

@@ -8,7 +8,7 @@ import (
 func FuzzCursor(f *testing.F) {
 	f.Add(uint32(9), "AQ")
 	f.Fuzz(func(t *testing.T, n uint32, junk string) {
-		want := Cursor{{Shard: 7, Era: 2, Position: Position(n), Check: n, Sequence: int64(n)}, {}}
+		want := Cursor{{Shard: 7, Era: 2, Position: Position(n), Check: n, Sequence: Sequence(n)}, {}}
 		text := want.String()
 		if got, err := ParseCursor(text, 8); !slices.Equal(got, want) {
 			t.Fatalf("%v came back as %v, %v", want, got, err)

@@ -8,6 +8,7 @@ import (
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // ErrNoEvent is the fault for an id that names no event of a topic.
@@ -19,9 +20,9 @@ func Find(ctx context.Context, store *dbproxy.Store, topic topicv1.Topic, id str
 	if !ok || at.Shard < 0 || int(at.Shard) >= len(store.Shards()) || !topic.HasHistory() {
 		return Event{}, ErrNoEvent
 	}
-	before := Place{Mark: eventlog.Mark{Shard: at.Shard, Era: at.Era, Position: at.Position - 1}}
+	before := eventlog.Mark{Shard: at.Shard, Era: at.Era, Position: at.Position - 1}
 	page, err := Read(ctx, store.Shards()[at.Shard], topic, before, 1)
-	if err != nil && !Lost(err) {
+	if err != nil && !follow.Lost(err) {
 		return Event{}, err
 	}
 	if err != nil || len(page.Events) == 0 || page.Events[0].ID != id {

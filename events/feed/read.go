@@ -2,9 +2,9 @@ package feed
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -16,7 +16,7 @@ import (
 	"github.com/gaojian/gaojian/events/topics"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -37,7 +37,7 @@ type Page struct {
 	Erased []idgen.AID
 	// Entries are those that the events tell of, on a topic with a history.
 	Entries []eventlog.Entry
-	Next    Place
+	Next    eventlog.Mark
 	More    bool // the shard may have more at once
 
 	bytes int
@@ -56,22 +56,26 @@ func (p *Page) add(event Event) {
 	p.bytes += proto.Size(event.Data)
 }
 
-// Read returns up to limit of the topic's events that follow a place. The page
-// may be empty though there is More. A place that the shard's history no longer
-// leads on from is projections.ErrNewEra or projections.ErrHistoryLost.
-func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from Place, limit int) (Page, error) {
-	log, err := projections.ReadLog(ctx, shard, from.Mark, max(limit, minEntries))
+// Read returns up to limit of the topic's events that follow a mark. The page may be empty though there
+// is More. If the shard's history no longer leads on from the mark, follow.Lost is true of the error.
+func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from eventlog.Mark, limit int) (Page, error) {
+	return readThrough(ctx, shard, topic, from, eventlog.Mark{Position: math.MaxInt64, Sequence: math.MaxInt64}, limit)
+}
+
+// readThrough is Read that goes no further than a mark.
+func readThrough(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from, through eventlog.Mark, limit int) (Page, error) {
+	log, head, err := follow.ReadLog(ctx, shard, from, int(min(eventlog.Position(max(limit, minEntries)), through.Position-from.Position)))
 	if err != nil {
 		return Page{}, err
 	}
-	// Even at position zero: a snapshot may have shown what the earlier era lost.
-	if log.Head.Era != from.Era {
-		return Page{}, projections.ErrNewEra
+	// This holds even at position zero, since a snapshot may have shown the reader what the earlier era lost.
+	if head.Era != from.Era {
+		return Page{}, follow.ErrNewEra
 	}
 	if err := shard.AwaitSalvage(ctx, from.Era, dbproxy.NoWitness); err != nil {
 		return Page{}, err
 	}
-	changes, err := topics.Decode(from.Mark, log.Entries)
+	changes, err := topics.Decode(from, log.Entries)
 	if err != nil {
 		return Page{}, err
 	}
@@ -79,27 +83,27 @@ func Read(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from P
 	if topic.HasHistory() {
 		err = page.addChanges(ctx, shard, topic, changes, nil, limit)
 	} else {
-		err = page.addCounts(ctx, shard, log.Head, changes, limit)
+		err = page.addCounts(ctx, shard, changes, head.Sequence, through.Sequence, limit)
 	}
-	page.More = page.More || page.Next.Position < log.Head.Position
+	page.More = page.More || page.Next.Position < min(head.Position, through.Position)
 	return page, err
 }
 
 // ReadRecent is like Read, but does without the database while it keeps up with
 // this instance's commits. It may then miss that others' follow, and tell of text that
 // one of those purged a moment ago, so it is for a reader who polls and obeys Erased.
-func ReadRecent(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from Place, limit int) (Page, error) {
+func ReadRecent(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, from eventlog.Mark, limit int) (Page, error) {
 	if !topic.HasHistory() {
 		return Read(ctx, shard, topic, from, limit)
 	}
-	entries, texts := shard.Recent(from.Mark)
-	changes, err := topics.Decode(from.Mark, entries)
+	entries, texts := shard.Recent(from)
+	changes, err := topics.Decode(from, entries)
 	if err != nil || len(changes) == 0 || slices.ContainsFunc(changes, func(c topics.Change) bool { return c.On(topic) && c.Lacks(topic, texts) }) {
 		return Read(ctx, shard, topic, from, limit)
 	}
 	page := Page{Next: from}
 	err = page.addChanges(ctx, shard, topic, changes, texts, limit)
-	page.More = page.Next.Mark != changes[len(changes)-1].Mark
+	page.More = page.Next != changes[len(changes)-1].Mark
 	return page, err
 }
 
@@ -135,7 +139,7 @@ func (p *Page) addChanges(ctx context.Context, shard *dbproxy.Shard, topic topic
 				p.Erased = append(p.Erased, c.AID)
 			}
 		}
-		p.Next.Mark = c.Mark
+		p.Next = c.Mark
 	}
 	return nil
 }
@@ -177,7 +181,7 @@ func readTexts(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c
 	return texts, covered, err
 }
 
-// render tells a purge from damage, which must stop the topic and not pass for one.
+// render makes a change's event. A missing text is expected after a purge. Otherwise it is damage, which stops the topic.
 func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c topics.Change, texts eventlog.Texts) (Event, error) {
 	redacted := c.Lacks(topic, texts)
 	if redacted {
@@ -191,66 +195,4 @@ func render(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, c to
 	}
 	event, err := c.Event(topic, texts)
 	return Event{Event: event, Position: c.Position, redacted: redacted}, err
-}
-
-// addCounts adds the present totals of archives whose totals changed. It also adds those of archives
-// with news on the public topic, since a consumer who had that news first has ignored their older version.
-func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, head dbproxy.Head, changes []topics.Change, limit int) error {
-	if head.Sequence < p.Next.Totals {
-		return projections.ErrHistoryLost
-	}
-	next := p.Next
-	var aids []idgen.AID
-	for _, c := range changes {
-		if c.On(topicv1.PublicTopic) {
-			if len(aids) == limit {
-				break
-			}
-			aids = append(aids, c.AID)
-		}
-		next.Mark = c.Mark
-	}
-	announced := len(aids)
-	if room := limit - len(aids); room > 0 && next.Totals < head.Sequence {
-		totals, _, err := command.Archives(shard).ChangedTotals(ctx, next.Totals, room)
-		if err != nil {
-			return err
-		}
-		for _, t := range totals {
-			aids, next.Totals = append(aids, t.ID), t.Sequence
-		}
-		if len(totals) < room {
-			next.Totals = max(next.Totals, head.Sequence)
-		}
-	}
-
-	if len(aids) > 0 {
-		records, err := command.Archives(shard).Snapshots(ctx, aids)
-		if err != nil {
-			return err
-		}
-		for _, r := range records {
-			switch state, err := archive.DecodeState(r.State); {
-			case err != nil:
-				return err
-			case r.Totals.Sequence == 0:
-			case state.Shown() != 0:
-				p.add(Counted(head.Shard, r, state))
-			case slices.Contains(aids[:announced], r.ID):
-				p.Erased = append(p.Erased, r.ID)
-			}
-		}
-	}
-	p.Next, p.More = next, next.Totals < head.Sequence
-	return nil
-}
-
-// Counted returns the counts topic's event for a public archive that has totals.
-func Counted(shard idgen.Shard, r dbproxy.Record[idgen.AID], state archive.State) Event {
-	return Event{Event: topics.Counted(shard, r.ID, state, r.Totals.Counts, int64(r.Totals.Sequence), r.Totals.Changed)}
-}
-
-// Lost reports whether err says that a place is no longer in its shard's history.
-func Lost(err error) bool {
-	return errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost)
 }

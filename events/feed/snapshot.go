@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -34,14 +33,14 @@ type SnapshotPage struct {
 // Its cursor is taken before the first archive is read. So what changes during
 // the scan is told again after it, and whole events make that harmless.
 func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page SnapshotPage, err error) {
-	cursor, at, err := f.openSnapshot(ctx, token)
+	at, err := f.openSnapshot(ctx, token)
 	if err != nil {
 		return page, err
 	}
 	shards, bytes := f.store.Shards(), 0
 	full := func() bool { return len(page.Events) == limit || bytes >= pageBytes }
 	for scans := 0; scans < maxScans && !full(); scans++ {
-		scan, err := salvagedPage(ctx, shards[at.Shard], idgen.AID(at.Position))
+		scan, err := salvagedPage(ctx, shards[at.shard], at.after)
 		if err != nil {
 			return page, err
 		}
@@ -50,19 +49,21 @@ func (f *Feed) Snapshot(ctx context.Context, token string, limit int) (page Snap
 			if err != nil {
 				return page, err
 			}
-			if at.Position = eventlog.Position(item.AID); item.Shown() != 0 {
-				event := topics.Snapshot(at.Shard, item.Archive)
+			at.after = item.AID
+			if item.Shown() != 0 {
+				event := topics.Snapshot(at.shard, item.Archive)
 				page.Events, bytes = append(page.Events, event), bytes+proto.Size(event.Data)
 			}
 		}
 		if scan.Through == idgen.MaxAID && !full() {
-			if at = (eventlog.Mark{Shard: at.Shard + 1}); int(at.Shard) == len(shards) {
-				page.Cursor = cursor.String()
+			at.shard, at.after = at.shard+1, 0
+			if int(at.shard) == len(shards) {
+				page.Cursor = FormatCursor(topicv1.PublicTopic, at.cursor)
 				return page, nil
 			}
 		}
 	}
-	page.Token = fmt.Sprintf("%s~%s", eventlog.Cursor{at}, cursor)
+	page.Token = at.String()
 	return page, nil
 }
 
@@ -80,17 +81,30 @@ func salvagedPage(ctx context.Context, shard *dbproxy.Shard, after idgen.AID) (d
 	}
 }
 
-// openSnapshot returns a snapshot's cursor, and the shard and the aid that its scan has reached.
-func (f *Feed) openSnapshot(ctx context.Context, token string) (cursor Cursor, at eventlog.Mark, err error) {
+// snapshotToken is how far a snapshot's scan has come.
+type snapshotToken struct {
+	cursor eventlog.Cursor // of the public topic, from before the scan
+	shard  idgen.Shard
+	after  idgen.AID
+}
+
+// String encodes the shard and the aid as a cursor encodes a shard and a position, which gives them a checksum.
+func (t snapshotToken) String() string {
+	scanned := eventlog.Cursor{{Shard: t.shard, Position: eventlog.Position(t.after)}}
+	return scanned.String() + "~" + FormatCursor(topicv1.PublicTopic, t.cursor)
+}
+
+// openSnapshot decodes a token. The empty one begins a snapshot.
+func (f *Feed) openSnapshot(ctx context.Context, token string) (snapshotToken, error) {
 	if token == "" {
-		cursor, err = f.Open(ctx, topicv1.PublicTopic, Now)
-		return cursor, at, err
+		now, err := f.Open(ctx, topicv1.PublicTopic, Now)
+		return snapshotToken{cursor: now.Cursor}, err
 	}
-	reached, rest, _ := strings.Cut(token, "~")
-	marks, err := eventlog.ParseCursor(reached, len(f.store.Shards()))
-	if err != nil || len(marks) != 1 {
-		return cursor, at, eventlog.ErrBadCursor
+	first, rest, _ := strings.Cut(token, "~")
+	scanned, err := eventlog.ParseCursor(first, len(f.store.Shards()))
+	if err != nil || len(scanned) != 1 {
+		return snapshotToken{}, eventlog.ErrBadCursor
 	}
-	cursor, err = ParseCursor(topicv1.PublicTopic, rest, len(f.store.Shards()))
-	return cursor, marks[0], err
+	cursor, err := ParseCursor(topicv1.PublicTopic, rest, len(f.store.Shards()))
+	return snapshotToken{cursor: cursor, shard: scanned[0].Shard, after: idgen.AID(scanned[0].Position)}, err
 }

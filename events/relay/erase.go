@@ -12,13 +12,13 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// budget limits how long a lane erases before it goes back to publishing.
+// budget limits how long a partition erases before it goes back to publishing.
 type budget struct {
 	messages int
 	time     time.Duration
 }
 
-// Overwriting a message takes the broker tens of milliseconds. An archive may have thousands, and every lane may have some.
+// Overwriting a message takes the broker tens of milliseconds. An archive may have thousands, and every partition may have some.
 var (
 	// beforeAnnouncing is spent before a purge's own event is published. What is left then is postponed.
 	beforeAnnouncing = budget{messages: 32, time: time.Second}
@@ -33,64 +33,66 @@ type erasing struct {
 	note      *broker.Erasure     // if it was postponed
 }
 
-// erase takes the archives' events off the broker, or leaves a note there to do so.
-// The event of a purge is published afterwards, and keeps a late relay from adding earlier ones again.
-func (l *lane) erase(ctx context.Context, aids []idgen.AID) error {
-	l.erased.Store(true)
-	if !l.topic.HasHistory() {
+// Erase implements Partition. What it has no time for, it leaves in a note on the broker.
+func (p *natsPartition) Erase(ctx context.Context, aids []idgen.AID) error {
+	if p.out.Reconnected() {
+		return broker.ErrChanged
+	}
+	p.erased.Store(true)
+	if !p.topic.HasHistory() {
 		for _, aid := range aids {
-			if err := l.out.Withdraw(ctx, aid); err != nil {
+			if err := p.out.Withdraw(ctx, aid); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
 	for work := (&erasing{aids: aids}); ; {
-		if err := l.eraseSome(ctx, work, beforeAnnouncing); err != nil || len(work.aids) == 0 {
+		if err := p.eraseSome(ctx, work, beforeAnnouncing); err != nil || len(work.aids) == 0 {
 			return err
 		}
 		// If the broker has no room for a note, the topic has to wait.
-		if l.out.PostponeErasure(ctx, work.aids) == nil {
-			l.postponed = true
+		if p.out.PostponeErasure(ctx, work.aids) == nil {
+			p.postponed = true
 			return nil
 		}
 	}
 }
 
 // erasePostponed does a little of the erasing that has been postponed, and reports whether there may be more.
-func (l *lane) erasePostponed(ctx context.Context) (more bool, err error) {
-	if !l.postponed {
+func (p *natsPartition) erasePostponed(ctx context.Context) (more bool, err error) {
+	if !p.postponed {
 		return false, nil
 	}
-	if l.erasing == nil {
-		note, err := l.out.NextErasure(ctx)
+	if p.erasing == nil {
+		note, err := p.out.NextErasure(ctx)
 		if err != nil {
 			return false, err
 		}
 		if note == nil {
-			l.postponed = false
+			p.postponed = false
 			return false, nil
 		}
-		l.erasing = &erasing{aids: note.AIDs, note: note}
+		p.erasing = &erasing{aids: note.AIDs, note: note}
 	}
-	if err := l.eraseSome(ctx, l.erasing, betweenBatches); err != nil || len(l.erasing.aids) > 0 {
+	if err := p.eraseSome(ctx, p.erasing, betweenBatches); err != nil || len(p.erasing.aids) > 0 {
 		return true, err
 	}
-	note := l.erasing.note
-	l.erasing = nil
-	return true, l.out.FinishErasure(ctx, note)
+	note := p.erasing.note
+	p.erasing = nil
+	return true, p.out.FinishErasure(ctx, note)
 }
 
 // eraseSome goes on with the work until that or the budget ends.
-func (l *lane) eraseSome(ctx context.Context, work *erasing, limit budget) error {
+func (p *natsPartition) eraseSome(ctx context.Context, work *erasing, limit budget) error {
 	inTime, cancel := context.WithTimeout(ctx, limit.time)
 	defer cancel()
 	for n := 0; n < limit.messages && len(work.aids) > 0; n++ {
-		done, ok := l.Broker.TurnToErase(inTime)
+		done, ok := p.broker.TurnToErase(inTime)
 		if !ok {
 			break
 		}
-		err := l.eraseOne(ctx, work)
+		err := p.eraseOne(ctx, work)
 		done()
 		if err != nil {
 			return err
@@ -100,14 +102,14 @@ func (l *lane) eraseSome(ctx context.Context, work *erasing, limit budget) error
 }
 
 // eraseOne takes the work a step further, which erases at most one message.
-func (l *lane) eraseOne(ctx context.Context, work *erasing) (err error) {
+func (p *natsPartition) eraseOne(ctx context.Context, work *erasing) (err error) {
 	if len(work.positions) == 0 {
-		if work.positions, err = l.beforePurge(ctx, work.aids[0]); err != nil {
+		if work.positions, err = p.beforePurge(ctx, work.aids[0]); err != nil {
 			return err
 		}
 	}
 	if len(work.positions) > 0 {
-		if work.positions, err = l.out.EraseNext(ctx, work.aids[0], work.positions); err != nil {
+		if work.positions, err = p.out.EraseNext(ctx, work.aids[0], work.positions); err != nil {
 			return err
 		}
 	}
@@ -119,25 +121,25 @@ func (l *lane) eraseOne(ctx context.Context, work *erasing) (err error) {
 
 // beforePurge returns, in order, the positions of an archive's events on the topic before
 // that of its purge. It returns none if the log has no purge, which a restore can have undone.
-func (l *lane) beforePurge(ctx context.Context, aid idgen.AID) ([]eventlog.Position, error) {
+func (p *natsPartition) beforePurge(ctx context.Context, aid idgen.AID) ([]eventlog.Position, error) {
 	var positions []eventlog.Position
 	var purge eventlog.Position
-	for entries, err := range command.Archives(l.shard).Histories(ctx, aid-1, aid) {
+	for entries, err := range command.Archives(p.shard).Histories(ctx, aid-1, aid) {
 		if err != nil {
 			return nil, err
 		}
-		changes, err := topics.Decode(l.at.Mark, entries)
+		changes, err := topics.Decode(eventlog.Mark{}, entries)
 		if err != nil {
 			return nil, err
 		}
 		for _, c := range changes {
 			if c.Purges() {
 				purge = c.Position
-			} else if c.On(l.topic) {
+			} else if c.On(p.topic) {
 				positions = append(positions, c.Position)
 			}
 		}
 	}
 	slices.Sort(positions)
-	return slices.DeleteFunc(positions, func(p eventlog.Position) bool { return p >= purge }), nil
+	return slices.DeleteFunc(positions, func(at eventlog.Position) bool { return at >= purge }), nil
 }

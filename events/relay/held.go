@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
-	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // Held yields the events of the public or the production topic that the broker holds of a shard past a
@@ -27,23 +25,11 @@ func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.S
 	if err != nil || resume == "" {
 		return nil, err
 	}
-	places, err := placesIn(topic, resume, len(r.Store.Shards()))
+	marks, err := parseResume(topic, resume, len(r.Store.Shards()))
 	if err != nil {
 		return nil, err
 	}
-	return &places[len(places)-1].Mark, nil
-}
-
-// placesIn reads a message's broker.ResumeHeader: where its batch began, unless it is the batch's last, and where it ended.
-func placesIn(topic topicv1.Topic, resume string, shards int) (places []feed.Place, err error) {
-	for text := range strings.SplitSeq(resume, " ") {
-		c, err := feed.ParseCursor(topic, text, shards)
-		if err != nil {
-			return nil, fmt.Errorf("the broker's last message is not one of ours: %w", err)
-		}
-		places = append(places, c.Places[0])
-	}
-	return places, nil
+	return new(marks[len(marks)-1].LogOnly()), nil
 }
 
 // checkLogs fails unless every shard's log still has what the broker holds of a topic.
@@ -51,7 +37,7 @@ func (r *Relay) checkLogs(ctx context.Context, topic topicv1.Topic) error {
 	for _, shard := range r.Store.Shards() {
 		last, err := r.LastHeld(ctx, topic, shard.Number())
 		if last != nil {
-			_, err = projections.ReadLog(ctx, shard, *last, 0)
+			err = follow.Check(ctx, shard, *last)
 		}
 		if err != nil {
 			return fmt.Errorf("shard %d: %w", shard.Number(), err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -89,7 +90,7 @@ func TestAPageReadsLittleMoreThanItHolds(t *testing.T) {
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	page, err := feed.Read(t.Context(), s.Store.Shards()[0], production, feed.Place{}, 1000)
+	page, err := feed.Read(t.Context(), s.Store.Shards()[0], production, eventlog.Mark{}, 1000)
 	runtime.ReadMemStats(&after)
 	testenv.OK(t, err)
 	testenv.Equal(t, "the events", len(page.Events), 3)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -60,13 +61,15 @@ func (r *Relay) current(ctx context.Context, topic topicv1.Topic, parked broker.
 	return &event, nil
 }
 
+const sweepEvery = 2 * time.Second
+
 // sweep erases what groups have set aside of archives that the topic has withdrawn, until ctx ends.
 //
 // It looks at each message once after it is stored, and at all of them once erased
 // is set. So no order of a parking, a replay and a purge leaves one behind.
 func (r *Relay) sweep(ctx context.Context, topic topicv1.Topic, shard *dbproxy.Shard, erased *atomic.Bool) {
 	var swept uint64
-	r.repeat(ctx, "erase the parked events of purged archives", sweepEvery, func() (err error) {
+	r.repeat(ctx, "erasing the parked events of purged archives", sweepEvery, func() (err error) {
 		if erased.Swap(false) {
 			swept = 0
 		}

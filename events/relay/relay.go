@@ -1,8 +1,8 @@
-// Package relay publishes the shards' logs to the broker, and brings interactions in from it.
+// Package relay publishes the shards' logs to a broker, and brings interactions in from it.
 //
-// Each shard is a partition of each topic. A message says where to go on if it is
-// the last that the broker has, so whatever the broker loses is published again.
-// A relay that has outlived its lease can add no event that is out of order or purged.
+// NewFollower publishes a topic to any Sink. Relay does so for NATS, and also looks after what only
+// NATS has: retention, groups and parked events. A relay that has outlived its lease can add no
+// event that is out of order or purged.
 package relay
 
 import (
@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -22,26 +21,10 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/alarm"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
-const (
-	// Every lane may hold a batch at once, in several forms.
-	batchSize = 256
-	// An idle partition is checked this often for messages that the broker has lost.
-	checkEvery = 5 * time.Second
-	sweepEvery = 2 * time.Second
-)
-
-func paceOf(topic topicv1.Topic) projections.Pace {
-	if topic.HasHistory() {
-		return projections.Pace{Poll: 200 * time.Millisecond}
-	}
-	// Totals are merged over seconds anyway.
-	return projections.Pace{Poll: 500 * time.Millisecond, Linger: 500 * time.Millisecond}
-}
-
-// Relay keeps a broker in step with a store.
+// Relay keeps a NATS broker in step with a store.
 type Relay struct {
 	Store  *dbproxy.Store
 	Broker *broker.Broker
@@ -52,66 +35,66 @@ type Relay struct {
 	// Failures has the topics and shards that this instance fails to publish though the broker answers.
 	Failures alarm.Failures
 
-	reached sync.Map // of eventlog.Mark, by laneKey
+	once      sync.Once
+	sinks     map[topicv1.Topic]*natsSink
+	followers map[topicv1.Topic]*follow.Follower
+	published *prometheus.CounterVec
 }
 
-type laneKey struct {
-	topic topicv1.Topic
-	shard idgen.Shard
-}
-
-// Reached returns how far a topic has been published of a shard, or nil if this instance is not publishing it.
-func (r *Relay) Reached(topic topicv1.Topic, shard idgen.Shard) *eventlog.Mark {
-	if mark, ok := r.reached.Load(laneKey{topic, shard}); ok {
-		return new(mark.(eventlog.Mark))
-	}
-	return nil
+// Follower returns the follower that publishes a topic while Run runs, for a follow.Monitor.
+func (r *Relay) Follower(topic topicv1.Topic) *follow.Follower {
+	r.once.Do(func() {
+		r.sinks, r.followers = map[topicv1.Topic]*natsSink{}, map[topicv1.Topic]*follow.Follower{}
+		for _, d := range topicv1.Catalog() {
+			sink := &natsSink{relay: r}
+			f := NewFollower(r.Store, d.Topic, sink, r.Log)
+			reached := f.Reached
+			f.Alarm, f.Reached = &r.Failures, func(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
+				at, err := reached(ctx, shard)
+				if r.Broker.Address() == "" {
+					err = broker.ErrDown
+				}
+				return at, err
+			}
+			r.sinks[d.Topic], r.followers[d.Topic] = sink, f
+		}
+	})
+	return r.followers[topic]
 }
 
 // Run publishes until ctx ends.
 func (r *Relay) Run(ctx context.Context) error {
-	published := promauto.With(r.Metrics).NewCounterVec(prometheus.CounterOpts{
+	r.published = promauto.With(r.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "gaojian_relay_events_total", Help: "Events that this instance has published to the broker.",
 	}, []string{"topic"})
-
 	select {
 	case <-r.Broker.Ready():
 	case <-ctx.Done():
 		return nil
 	}
-	var duties sync.WaitGroup
-	duties.Go(func() { r.share(ctx, "upkeep", r.keepUp) })
-	for _, shard := range r.Store.Shards() {
-		duties.Go(func() {
-			r.share(ctx, fmt.Sprint(shard.Number()), func(ctx context.Context, topic topicv1.Topic) {
-				l := &lane{Relay: r, shard: shard, topic: topic, published: published.WithLabelValues(string(topic))}
-				var sweeping sync.WaitGroup
-				sweeping.Go(func() { r.sweep(ctx, topic, shard, &l.erased) })
-				projections.Follow(ctx, shard, paceOf(topic), r.Log.With("relay", topic), l.step)
-				r.reached.Delete(l.key())
-				r.Failures.Note(l.name(), nil)
-				sweeping.Wait()
-			})
+	var upkeep sync.WaitGroup
+	defer upkeep.Wait()
+	upkeep.Go(func() { r.forEachTopic(ctx, "upkeep", r.keepUp) })
+	return r.Store.OnEach(func(shard *dbproxy.Shard) error {
+		r.forEachTopic(ctx, fmt.Sprint(shard.Number()), func(ctx context.Context, topic topicv1.Topic) {
+			follower := r.Follower(topic)
+			r.published.WithLabelValues(string(topic)) // The metric shows zero from now on.
+			var sweeping sync.WaitGroup
+			sweeping.Go(func() { r.sweep(ctx, topic, shard, r.sinks[topic].erased.Of(shard.Number())) })
+			follower.Follow(ctx, shard)
+			sweeping.Wait()
 		})
-	}
-	duties.Wait()
-	return nil
+		return nil
+	})
 }
 
-// share does a duty for every topic until ctx ends, taking turns at it with the instances that have the same broker.
-func (r *Relay) share(ctx context.Context, name string, duty func(context.Context, topicv1.Topic)) {
-	hold := func(ctx context.Context, _ control.Token) error {
+// forEachTopic does one part of the relay's work for every topic until ctx ends. The topics share the part's lease.
+func (r *Relay) forEachTopic(ctx context.Context, part string, work func(context.Context, topicv1.Topic)) {
+	follow.Lease{Leases: r.Leases, Name: "relay/" + string(r.Broker.Names)}.Hold(ctx, part, func(ctx context.Context) {
 		var topics sync.WaitGroup
 		for _, d := range topicv1.Catalog() {
-			topics.Go(func() { duty(ctx, d.Topic) })
+			topics.Go(func() { work(ctx, d.Topic) })
 		}
 		topics.Wait()
-		return ctx.Err()
-	}
-	// Both return only when ctx ends.
-	if r.Leases == nil {
-		_ = hold(ctx, 0)
-	} else {
-		_ = r.Leases.Hold(ctx, fmt.Sprintf("relay/%s/%s", r.Broker.Names, name), hold)
-	}
+	})
 }

@@ -28,6 +28,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/content"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/feed"
 	"github.com/gaojian/gaojian/events/subscriber"
 	"github.com/gaojian/gaojian/events/topicv1"
@@ -384,7 +385,7 @@ func TestMemoryDoesNotOutlastAnotherInstancesPurge(t *testing.T) {
 	s, other := servertest.Start(t, store, oneShard), servertest.Start(t, store, oneShard)
 	shard := s.Store.Shards()[0]
 	submit(t, s.Client, "published")
-	before, err := feed.Read(t.Context(), shard, production, feed.Place{}, 100)
+	before, err := feed.Read(t.Context(), shard, production, eventlog.Mark{}, 100)
 	testenv.OK(t, err)
 
 	id := submit(t, s.Client, title)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gaojian/gaojian/events/broker"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 func (r *Relay) keepUp(ctx context.Context, topic topicv1.Topic) {
 	var noted []topicv1.Group
 	var trimmed time.Time
-	r.repeat(ctx, "look after "+string(topic), min(upkeepEvery, r.Broker.Retention/4), func() (err error) {
+	r.repeat(ctx, "looking after "+string(topic), min(upkeepEvery, r.Broker.Retention/4), func() (err error) {
 		// Totals are limited in number, which an import reaches in seconds.
 		if !topic.HasHistory() || time.Since(trimmed) >= min(trimEvery, r.Broker.Retention/4) {
 			trimmed, err = time.Now(), r.trim(ctx, topic)
@@ -46,17 +46,11 @@ func (r *Relay) trim(ctx context.Context, topic topicv1.Topic) error {
 }
 
 // repeat does a chore now and then until ctx ends. Events do not wait for it, so a failure is only logged.
-func (r *Relay) repeat(ctx context.Context, what string, every time.Duration, chore func() error) {
-	for failing := false; ; {
-		err := chore()
-		if err != nil && !failing && ctx.Err() == nil && !errors.Is(err, broker.ErrDown) && !errors.Is(err, broker.ErrForeign) {
-			r.Log.Warn("could not "+what+", and will keep trying", "error", err)
+func (r *Relay) repeat(ctx context.Context, doing string, every time.Duration, chore func() error) {
+	follow.Loop{Doing: doing, Pace: follow.Pace{Poll: every, MaxRetry: every}, Log: r.Log}.Run(ctx, func(context.Context) (bool, error) {
+		if err := chore(); !sinkAlarms(err) {
+			return false, err
 		}
-		select {
-		case <-time.After(every):
-			failing = err != nil
-		case <-ctx.Done():
-			return
-		}
-	}
+		return false, nil
+	})
 }

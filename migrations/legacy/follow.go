@@ -2,16 +2,13 @@ package legacy
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/gaojian/gaojian/command"
-	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // catchUp carries every change that the master had made when it was called, and gives each batch to also.
@@ -72,8 +69,9 @@ func (r *run) followBinlog(ctx context.Context, carry func([]idgen.AID) error) e
 	return nil
 }
 
+// followLogs carries our shards' changes to legacy, a page of each shard at a time.
 func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) error {
-	ends, err := r.adopter.tails(ctx)
+	ends, err := follow.Heads(ctx, r.store)
 	if err != nil {
 		return err
 	}
@@ -82,28 +80,28 @@ func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) err
 	}
 	for i, shard := range r.store.Shards() {
 		// Legacy's rows may be the only record of takedowns that a restored shard has lost.
-		if err := shard.AwaitSalvage(ctx, r.State.Tails[i].Log.Era, dbproxy.LegacyWitness); err != nil {
+		if err := shard.AwaitSalvage(ctx, r.State.Marks[i].Log.Era, dbproxy.LegacyWitness); err != nil {
 			return err
 		}
 	}
 	for more := true; more; {
 		var aids []idgen.AID
-		tails := slices.Clone(r.State.Tails)
+		marks := slices.Clone(r.State.Marks)
 		more = false
 		for i, shard := range r.store.Shards() {
-			changed, err := r.advance(ctx, shard, &tails[i], ends[i])
-			if errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost) {
+			changed, next, err := r.changedSince(ctx, shard, marks[i].mark(), ends[i])
+			if follow.Lost(err) {
 				return errHistoryLost(i)
 			} else if err != nil {
 				return err
 			}
-			aids = append(aids, changed...)
-			more = more || tails[i].Log.Position < ends[i].Log.Position || tails[i].Totals < ends[i].Totals
+			aids, marks[i] = append(aids, changed...), saved(next)
+			more = more || !next.Includes(ends[i])
 		}
 		if err := carry(slices.Compact(slices.Sorted(slices.Values(aids)))); err != nil {
 			return err
 		}
-		r.State.Tails = tails
+		r.State.Marks = marks
 	}
 	return nil
 }
@@ -111,7 +109,7 @@ func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) err
 // checkEras stops write-back if a shard has been seen in a later era than the one being followed.
 func (r *run) checkEras() error {
 	for i, shard := range r.store.Shards() {
-		if shard.Era() > r.State.Tails[i].Log.Era {
+		if shard.Era() > r.State.Marks[i].Log.Era {
 			return errHistoryLost(i)
 		}
 	}
@@ -122,51 +120,50 @@ func errHistoryLost(shard int) error {
 	return refusal("HISTORY_LOST", "shard %d was restored or lost history, so legacy may be ahead of it; to overwrite legacy all the same, %s", shard, resume)
 }
 
-// advance moves a tail a page toward end, and returns the archives that changed on the way.
-func (r *run) advance(ctx context.Context, shard *dbproxy.Shard, tail *Tail, end Tail) (aids []idgen.AID, err error) {
-	limit := batchSize/len(r.store.Shards()) + 1
-	if tail.Log.Position != end.Log.Position || tail.Log.Era != end.Log.Era {
-		page, err := projections.ReadLog(ctx, shard, tail.Log, limit)
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range page.Entries {
-			if archive.AIDOf(entry) != 0 && entry.Type == eventlog.TypeChange && entry.Origin != eventlog.OriginLegacy {
-				aids = append(aids, archive.AIDOf(entry))
-			}
-		}
-		tail.Log = page.Next
+// changedSince reads a page of a shard's changes, and returns the archives that legacy must be told of.
+func (r *run) changedSince(ctx context.Context, shard *dbproxy.Shard, from, end eventlog.Mark) (aids []idgen.AID, next eventlog.Mark, err error) {
+	if !r.source.HasCounts() {
+		from.Sequence = end.Sequence // Legacy has no columns for totals, so they are passed over.
 	}
-	var changes []dbproxy.TotalsChange[idgen.AID]
-	if r.source.HasCounts() && tail.Totals < end.Totals {
-		if changes, _, err = command.Archives(shard).ChangedTotals(ctx, tail.Totals, limit); err != nil {
-			return nil, err
+	page, err := follow.Read(ctx, shard, from, end, batchSize/len(r.store.Shards())+1)
+	if err != nil {
+		return nil, from, err
+	}
+	for aid, entry := range page.Archives() {
+		if entry.Type == eventlog.TypeChange && entry.Origin != eventlog.OriginLegacy {
+			aids = append(aids, aid)
 		}
 	}
-	var counted []idgen.AID
-	for _, change := range changes {
-		counted, tail.Totals = append(counted, change.ID), change.Sequence
+	if len(page.Totals) == 0 {
+		return aids, page.Next, nil
 	}
-	if len(changes) < limit {
-		tail.Totals = max(tail.Totals, end.Totals)
+	counted := make([]idgen.AID, len(page.Totals))
+	for i, change := range page.Totals {
+		counted[i] = change.ID
 	}
-	if len(counted) == 0 {
-		return aids, nil
-	}
-	// A view is no reason to write over a waived row.
+	// A change of counts alone is no reason to write over a row whose difference the operator has waived.
 	listed, err := r.adopter.problemsIn(ctx, scope{aids: counted})
-	return append(aids, slices.DeleteFunc(counted, func(aid idgen.AID) bool { return listed[aid].Waived })...), err
+	return append(aids, slices.DeleteFunc(counted, func(aid idgen.AID) bool { return listed[aid].Waived })...), page.Next, err
 }
 
-// tails returns the present end of every shard's changes.
-func (a *Adopter) tails(ctx context.Context) ([]Tail, error) {
-	tails := make([]Tail, len(a.store.Shards()))
-	for i, shard := range a.store.Shards() {
-		head, err := shard.Head(ctx)
-		if err != nil {
-			return nil, err
-		}
-		tails[i] = Tail{Log: head.Mark(head.Position), Totals: head.Sequence}
+// SavedMark is an eventlog.Mark as the job's state stores it.
+type SavedMark struct {
+	Log    eventlog.Mark     `json:"log"`
+	Totals eventlog.Sequence `json:"totals"`
+}
+
+func saved(m eventlog.Mark) SavedMark { return SavedMark{Log: m.LogOnly(), Totals: m.Sequence} }
+
+func (s SavedMark) mark() eventlog.Mark {
+	s.Log.Sequence = s.Totals
+	return s.Log
+}
+
+// heads returns the present end of every shard's changes.
+func (a *Adopter) heads(ctx context.Context) (marks []SavedMark, err error) {
+	ends, err := follow.Heads(ctx, a.store)
+	for _, end := range ends {
+		marks = append(marks, saved(end))
 	}
-	return tails, nil
+	return marks, err
 }

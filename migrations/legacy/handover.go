@@ -215,7 +215,7 @@ func (r *run) cutOver(ctx context.Context) error {
 		err = r.drain(ctx)
 	}
 	if err == nil {
-		r.State.Tails, err = r.adopter.tails(ctx)
+		r.State.Marks, err = r.adopter.heads(ctx)
 	}
 	if err == nil {
 		err = r.checkSettled()

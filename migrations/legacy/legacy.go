@@ -86,7 +86,7 @@ type State struct {
 	HeldUp string `json:"held_up,omitempty"`
 
 	Binlog Position     `json:"binlog"`          // up to which legacy's changes have been carried
-	Tails  []Tail       `json:"tails,omitempty"` // likewise ours, by shard
+	Marks  []SavedMark  `json:"tails,omitempty"` // likewise ours, by shard
 	Sweep  *Sweep       `json:"sweep,omitempty"` // nil unless one is under way
 	Era    eventlog.Era `json:"era,omitempty"`   // the latest era that any of our shards has been seen in
 	// Rounds counts the times that the job has caught up, and AsOf is when the last of them began.
@@ -98,12 +98,6 @@ type State struct {
 	Refusal  string        `json:"refusal,omitempty"`
 	PausedAt time.Time     `json:"paused_at,omitzero"` // when the last master was told to stop
 	Pause    time.Duration `json:"pause,omitempty"`    // from then until the other took writes
-}
-
-// Tail is a point in a shard's changes.
-type Tail struct {
-	Log    eventlog.Mark    `json:"log"`
-	Totals dbproxy.Sequence `json:"totals"`
 }
 
 // Sweep is a pass over every archive of both sides, which carries those that differ.

@@ -123,7 +123,7 @@ func (a *Adopter) firstState(ctx context.Context, src *source, old State, resumi
 	case resuming && !old.Phase.inward(), !resuming && intact:
 		state.Phase = Opening
 		if err = src.installGuard(ctx, state.Term); err == nil { // A table may have been swapped, or the mapping changed.
-			state.Tails, err = a.tails(ctx)
+			state.Marks, err = a.heads(ctx)
 		}
 	case guard.closed && !resuming:
 		err = refusal("ALREADY_ADOPTED", "%s has been cut over to a store, and its rows may be out of date; to adopt it all the same, run UPDATE %s SET closed = 0", src.url, guardTable)

@@ -17,7 +17,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/wake"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -96,9 +96,7 @@ func (s *Service) noticeLoss(ctx context.Context, shard *dbproxy.Shard) {
 		}
 		asking.Go(func() {
 			if mark, err := witness.Reached(ctx, shard); err == nil {
-				if _, err := projections.ReadLog(ctx, shard, mark, 0); errors.Is(err, projections.ErrHistoryLost) {
-					_ = shard.ReportLoss(ctx, mark.Era)
-				}
+				_ = follow.ReportLoss(ctx, shard, mark, follow.Check(ctx, shard, mark))
 			}
 		})
 	}

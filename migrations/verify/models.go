@@ -161,7 +161,7 @@ func (c *check) await(ctx context.Context, model projections.Model, mismatches [
 		if !slices.ContainsFunc(mismatches, func(m mismatch) bool { return !at.Covers(m.item) }) {
 			return true, nil
 		}
-		if at.Mark != last.Mark || at.Totals != last.Totals || at.Filled != last.Filled {
+		if at.Mark != last.Mark || at.Filled != last.Filled {
 			last, moved = at, time.Now()
 		}
 		if err := retry.Sleep(ctx, catchUpPoll); err != nil {

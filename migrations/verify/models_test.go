@@ -20,6 +20,7 @@ import (
 	"github.com/gaojian/gaojian/migrations/verify"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/elastic/elastictest"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/projections/list"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/server"
@@ -112,7 +113,7 @@ func TestLagIsNotDamage(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.Close(t, model)
 	pt.Import(t, store, 1, archives, "old")
-	runner := &projections.Runner{Store: store, Model: model, Pace: projections.Pace{Poll: time.Millisecond, Linger: 300 * time.Millisecond}, Log: testenv.Logger(t)}
+	runner := &projections.Runner{Store: store, Model: model, Pace: follow.Pace{Poll: time.Millisecond, Linger: 300 * time.Millisecond}, Log: testenv.Logger(t)}
 	pt.Run(t, runner.Run)
 	for round := range 3 {
 		pt.Import(t, store, 1, archives+idgen.AID(round), fmt.Sprint("round ", round))

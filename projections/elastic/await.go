@@ -67,7 +67,7 @@ func (e *Engine) look(ctx context.Context) error {
 	}
 	at, err := e.Checkpoints(ctx, builds.Served)
 	if err != nil || maps.EqualFunc(at, v.checkpoints(), func(a, b projections.Checkpoint) bool {
-		return a.Mark == b.Mark && a.Totals == b.Totals && a.Full() == b.Full()
+		return a.Mark == b.Mark && a.Full() == b.Full()
 	}) {
 		return err
 	}

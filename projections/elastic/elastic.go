@@ -53,14 +53,14 @@ type Engine struct {
 	place       string
 	name        string // of the alias that readers use, and the start of every other name
 	indexShards int
-	storeShards int
+	storeShards func() int
 	visible     visibility
 }
 
 var _ list.Engine = (*Engine)(nil)
 
-// Open returns the engine for a store with that many shards. It does not contact the cluster.
-func Open(config Config, store control.StoreID, shards int) (*Engine, error) {
+// Open returns the engine for a store, and asks shards how many that has whenever it needs to know. It does not contact the cluster.
+func Open(config Config, store control.StoreID, shards func() int) (*Engine, error) {
 	u, err := url.Parse(config.URL)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.RawQuery != "" || u.Fragment != "" {
 		// The text may hold a password, so it is not quoted.

@@ -192,7 +192,7 @@ func TestCredentialsAndCA(t *testing.T) {
 		}
 	}
 	for _, config := range []elastic.Config{{URL: "localhost:9200", Shards: 1}, {URL: as("app:s3cr/t"), Shards: 1}, {URL: guarded.URL}} {
-		if _, err := elastic.Open(config, "store", 2); err == nil || fault.From(err).Code != fault.Invalid || strings.Contains(err.Error(), "s3cr") {
+		if _, err := elastic.Open(config, "store", func() int { return 2 }); err == nil || fault.From(err).Code != fault.Invalid || strings.Contains(err.Error(), "s3cr") {
 			t.Errorf("%+v gives %v, want a refusal and no password", config, err)
 		}
 	}

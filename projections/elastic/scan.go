@@ -2,6 +2,7 @@ package elastic
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -78,7 +79,7 @@ func (e *Engine) onShard(shard idgen.Shard) es.Query {
 		return es.NewTermQuery("shard", shard)
 	}
 	others := []idgen.Shard{}
-	for other := idgen.Shard(1); int(other) < e.storeShards; other++ {
+	for other := idgen.Shard(1); int(other) < e.storeShards(); other++ {
 		others = append(others, other)
 	}
 	return es.NewBoolQuery().MustNot(object{"terms": object{"shard": others}})
@@ -112,4 +113,25 @@ func (hit scanned) document() projections.Document {
 func (e *Engine) Evict(ctx context.Context, build projections.Build, aids []idgen.AID) error {
 	_, err := e.client.DeleteByQuery(e.index(build)).Query(object{"terms": object{"aid": aids}}).ProceedOnVersionConflict().Do(ctx)
 	return classify(err)
+}
+
+// Keys implements projections.Model. It leaves tombstones out.
+func (e *Engine) Keys(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) ([]projections.Key, error) {
+	if err := e.refresh(ctx, at.Build); err != nil {
+		return nil, err
+	}
+	type hit struct {
+		Routing string       `json:"_routing"`
+		Sort    [1]idgen.AID `json:"sort"`
+	}
+	result, err := search[hit](ctx, e.client, e.index(at.Build), nil, e.between(at.Shard, after, through).Size(limit).FetchSource(false))
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]projections.Key, len(result.Hits.Hits))
+	for i, hit := range result.Hits.Hits {
+		mid, _ := strconv.ParseInt(hit.Routing, 10, 64) // A document with some other routing is for verify to repair.
+		keys[i] = projections.Key{AID: hit.Sort[0], MID: idgen.MID(mid)}
+	}
+	return keys, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	es "github.com/olivere/elastic/v7"
 
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
@@ -56,8 +57,18 @@ func putItem(item projections.Item, shard idgen.Shard, withSize bool) (put, erro
 	return newPut(id, routing, "external_gte", item.Stamp(), doc)
 }
 
+// checkpointDocument is a checkpoint as an index stores it.
 type checkpointDocument struct {
-	Checkpoint projections.Checkpoint `json:"checkpoint"`
+	Stored struct {
+		projections.Checkpoint
+		Totals eventlog.Sequence // stands for the mark's Sequence, which is stored as zero
+	} `json:"checkpoint"`
+}
+
+func documentOfCheckpoint(at projections.Checkpoint) (d checkpointDocument) {
+	d.Stored.Checkpoint, d.Stored.Totals = at, at.Sequence
+	d.Stored.Sequence = 0
+	return d
 }
 
 func checkpointID(shard idgen.Shard) string { return fmt.Sprintf("checkpoint-%d", shard) }
@@ -95,7 +106,7 @@ func (e *Engine) apply(ctx context.Context, batch projections.Batch, withSizes b
 	}
 
 	// The turn is the version, which the cluster accepts only once.
-	p, err := newPut(checkpointID(batch.Shard), checkpointRouting, "external", int64(batch.Turn), checkpointDocument{batch.Checkpoint})
+	p, err := newPut(checkpointID(batch.Shard), checkpointRouting, "external", int64(batch.Turn), documentOfCheckpoint(batch.Checkpoint))
 	if err != nil {
 		return err
 	}
@@ -159,7 +170,7 @@ func outcomeOf(item *es.BulkResponseItem, p put) error {
 // Checkpoints implements projections.Model.
 func (e *Engine) Checkpoints(ctx context.Context, build projections.Build) (projections.Checkpoints, error) {
 	request := e.client.Mget()
-	for shard := range idgen.Shard(e.storeShards) {
+	for shard := range idgen.Shard(e.storeShards()) {
 		request.Add(es.NewMultiGetItem().Index(e.index(build)).Id(checkpointID(shard)).Routing(checkpointRouting))
 	}
 	reply, err := request.Do(ctx)
@@ -172,13 +183,15 @@ func (e *Engine) Checkpoints(ctx context.Context, build projections.Build) (proj
 			return nil, classify(&es.Error{Status: http.StatusServiceUnavailable, Details: doc.Error})
 		}
 		if doc.Found {
-			var stored checkpointDocument
-			if err := json.Unmarshal(doc.Source, &stored); err != nil {
+			var d checkpointDocument
+			if err := json.Unmarshal(doc.Source, &d); err != nil {
 				return nil, fmt.Errorf("decode %s: %w", doc.Id, err)
 			}
+			at := d.Stored.Checkpoint
+			at.Sequence = d.Stored.Totals
 			// An index that was copied or restored has another build's name in it, and may have other versions.
-			stored.Checkpoint.Build, stored.Checkpoint.Turn = build, projections.Turn(*doc.Version)
-			all[stored.Checkpoint.Shard] = stored.Checkpoint
+			at.Build, at.Turn = build, projections.Turn(*doc.Version)
+			all[at.Shard] = at
 		}
 	}
 	return all, nil

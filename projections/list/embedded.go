@@ -13,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // Embedded is the engine that needs nothing installed. Each instance keeps its own.
@@ -117,21 +118,23 @@ func (e *Embedded) Scan(ctx context.Context, at projections.Checkpoint, after, t
 // Await implements Engine.
 func (e *Embedded) Await(ctx context.Context, cursor eventlog.Cursor) error {
 	const poll = 50 * time.Millisecond // for another process that shares the file
-	for {
-		committed := e.Committed()
-		var at projections.Checkpoints
-		err := e.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
-			return []sqldb.Query{projections.SelectCheckpoints(build, &at)}
-		})
+	return follow.Until(ctx, poll, e.Committed, func() (bool, error) {
+		at, err := e.ServedCheckpoints(ctx)
 		if err != nil || at.Include(cursor) {
-			return err
+			return true, err
 		}
 		e.Awaited.Announce()
-		select {
-		case <-committed:
-		case <-time.After(poll):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return false, nil
+	})
+}
+
+// Keys implements projections.Model.
+func (e *Embedded) Keys(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (keys []projections.Key, err error) {
+	err = e.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+		var key projections.Key
+		err := rows.Scan(&key.AID, &key.MID)
+		keys = append(keys, key)
+		return err
+	}, "SELECT aid, mid FROM list_rows WHERE build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
+	return keys, err
 }

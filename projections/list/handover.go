@@ -10,6 +10,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -36,12 +37,8 @@ func (h *Handover) Run(ctx context.Context, old *projections.Runner) error {
 		projecting, stop := context.WithCancel(ctx)
 		var runner sync.WaitGroup
 		runner.Go(func() { _ = old.Run(projecting) }) // It returns only when stopped.
-		for ctx.Err() == nil && h.catchUp(ctx, old) != nil {
-			select {
-			case <-time.After(handoverPoll):
-			case <-ctx.Done():
-			}
-		}
+		// It fails only when ctx ends, which the loop's condition sees.
+		_ = follow.Until(ctx, handoverPoll, nil, func() (bool, error) { return h.catchUp(ctx, old) == nil, nil })
 		stop()
 		runner.Wait()
 		// Nothing that the embedded list has shown lies beyond the heads now.
@@ -56,7 +53,7 @@ func (h *Handover) Run(ctx context.Context, old *projections.Runner) error {
 func (h *Handover) catchUp(ctx context.Context, old *projections.Runner) error {
 	ctx, cancel := context.WithTimeout(ctx, handoverPause)
 	defer cancel()
-	heads, err := projections.Heads(ctx, old.Store)
+	heads, err := follow.Heads(ctx, old.Store)
 	if err != nil {
 		return err
 	}

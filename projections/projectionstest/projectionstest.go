@@ -19,6 +19,7 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 // MID is the creator of whatever this package makes.
@@ -111,7 +112,7 @@ func Run(t testing.TB, task func(context.Context) error) (stop func()) {
 // Settle waits until the models serve everything that the store holds.
 func Settle(t testing.TB, store *dbproxy.Store, models ...projections.Model) {
 	t.Helper()
-	heads, err := projections.Heads(t.Context(), store)
+	heads, err := follow.Heads(t.Context(), store)
 	testenv.OK(t, err)
 	for _, model := range models {
 		testenv.Eventually(t, func() error {

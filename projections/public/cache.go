@@ -21,7 +21,6 @@ const entryOverhead = 600
 // arrive together are loaded by one query.
 type Cache struct {
 	model   *Model
-	shards  int
 	log     *slog.Logger
 	entries *otter.Cache[idgen.AID, entry]
 	misses  chan *miss
@@ -31,7 +30,7 @@ type Cache struct {
 	// Loads share filling and invalidation takes it whole, so a load that read
 	// before a change cannot store its result after that change's invalidation.
 	filling sync.RWMutex
-	served  atomic.Pointer[[]progress] // by shard; nil while no build is served
+	served  atomic.Pointer[servedBuild] // nil while no build is served
 	fresh   atomic.Pointer[time.Time]
 	// clock returns the present time by the clock that wrote a shard's Checkpoint.Fresh.
 	clock func(idgen.Shard) eventlog.Time
@@ -45,11 +44,10 @@ type entry struct {
 	damaged bool
 }
 
-// NewCache returns a cache of about size bytes for a store with that many shards.
-func NewCache(model *Model, shards int, size uint64, log *slog.Logger) *Cache {
+// NewCache returns a cache of about size bytes.
+func NewCache(model *Model, size uint64, log *slog.Logger) *Cache {
 	return &Cache{
 		model:  model,
-		shards: shards,
 		log:    log,
 		loaded: func() {},
 		clock:  func(idgen.Shard) eventlog.Time { return eventlog.TimeOf(time.Now()) },
@@ -114,7 +112,7 @@ func (c *Cache) Run(ctx context.Context) error {
 	for range loaders() {
 		workers.Go(func() { c.serveMisses(ctx) })
 	}
-	c.follow(ctx)
+	c.followChanges(ctx)
 	workers.Wait()
 	return nil
 }

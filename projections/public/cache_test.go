@@ -28,7 +28,7 @@ func open(t *testing.T, u sqldb.URL) *public.Model {
 }
 
 func cacheOf(t *testing.T, model *public.Model) *public.Cache {
-	cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+	cache := public.NewCache(model, 1<<20, testenv.Logger(t))
 	pt.Run(t, cache.Run)
 	return cache
 }
@@ -75,7 +75,7 @@ func TestCacheKeepsNoStaleFill(t *testing.T) {
 	model := open(t, testenv.SQLite(t))
 	pt.Serve(t, model)
 	pt.Put(t, model, pt.Item(1, 1, "old"))
-	cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+	cache := public.NewCache(model, 1<<20, testenv.Logger(t))
 	read, release := make(chan struct{}), make(chan struct{})
 	cache.OnLoaded(sync.OnceFunc(func() {
 		close(read)
@@ -154,7 +154,7 @@ func TestALoadIsBoundedByBytes(t *testing.T) {
 			pt.Put(t, model, pt.Item(aid+1, 1, strings.Repeat("x", each)))
 			aids = append(aids, aid+1)
 		}
-		cache := public.NewCache(model, 2, 1<<20, testenv.Logger(t))
+		cache := public.NewCache(model, 1<<20, testenv.Logger(t))
 		var loads atomic.Int32
 		cache.OnLoaded(func() { loads.Add(1) })
 		pt.Run(t, cache.Run)

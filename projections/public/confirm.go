@@ -2,9 +2,11 @@ package public
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"golang.org/x/sync/semaphore"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
@@ -38,7 +40,7 @@ func viewIDOf(view *apiv1.PublicArchive) viewID {
 // confirmer asks the shards whether archives have closed, with a bounded load on them.
 type confirmer struct {
 	store   *dbproxy.Store
-	asking  []chan struct{} // by shard, a token for each question under way
+	asking  dbproxy.PerShard[semaphore.Weighted] // bounds the questions under way
 	answers *otter.Cache[viewID, bool]
 }
 
@@ -46,9 +48,7 @@ func newConfirmer(store *dbproxy.Store) *confirmer {
 	c := &confirmer{store: store, answers: otter.Must(&otter.Options[viewID, bool]{
 		MaximumSize: maxAnswers, ExpiryCalculator: otter.ExpiryWriting[viewID, bool](answerLife),
 	})}
-	for range store.Shards() {
-		c.asking = append(c.asking, make(chan struct{}, maxQuestions))
-	}
+	c.asking.New = func(idgen.Shard) *semaphore.Weighted { return semaphore.NewWeighted(maxQuestions) }
 	return c
 }
 
@@ -60,17 +60,15 @@ func (c *confirmer) closed(ctx context.Context, shard idgen.Shard, views []viewI
 		// Other viewers may wait for this answer, so it goes on if its own viewer leaves.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), confirmTimeout)
 		defer cancel()
-		select {
-		case c.asking[shard] <- struct{}{}:
-			defer func() { <-c.asking[shard] }()
-		case <-ctx.Done():
+		if c.asking.Of(shard).Acquire(ctx, 1) != nil {
 			return nil, ErrOverloaded
 		}
+		defer c.asking.Of(shard).Release(1)
 		closed, err := askShard(ctx, c.store.Shards()[shard], views)
-		if err != nil {
+		if err != nil && !errors.Is(err, dbproxy.ErrProgramTooOld) {
 			return nil, dbproxy.ErrDown.Because(err)
 		}
-		return closed, nil
+		return closed, err
 	}))
 	if err == nil {
 		err = ctx.Err() // BulkGet leaves out what it had no time to ask.

@@ -5,19 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
+	"maps"
+	"slices"
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
-	// maxTakedowns bounds what the tails remember together, at about 100 bytes each.
+	// maxTakedowns bounds what is remembered of all shards together, at about 100 bytes each.
 	maxTakedowns = 1 << 18
 	// A projector stores its checkpoint every second, and another instance takes its lease within a few.
 	stalledAfter = 15 * time.Second
@@ -26,63 +27,74 @@ const (
 // errForeign refuses viewers until a projector has filled the model anew.
 var errForeign = projections.ErrFilling.Because(errors.New("the C side's database was filled from another store; check --public-store, and that an instance has the projector role"))
 
-// Guard answers viewers from a cache, without the archives that were taken down after the
-// cache's checkpoint. A tail of each shard's log tells it which those are. Where a tail
-// cannot, the guard asks the shard about each archive. It only ever hides.
+// Guard answers viewers from a cache, without the archives that were taken down after the cache's checkpoint.
+// It follows each shard's log past that checkpoint to learn which those are. Where it is not sure that it has
+// read the whole log, it asks the shard about each archive. It only ever hides.
 type Guard struct {
 	cache     *Cache
-	store     control.StoreID
-	tails     []*tail
+	store     *dbproxy.Store
+	room      int // for the takedowns of all shards
+	takedowns dbproxy.PerShard[takedowns]
 	confirmer *confirmer
 	log       *slog.Logger
 }
 
 // NewGuard returns the guard of a cache that is not running yet.
 func NewGuard(cache *Cache, store *dbproxy.Store, log *slog.Logger) *Guard {
-	g := &Guard{cache: cache, store: store.Control().ID(), confirmer: newConfirmer(store), log: log.With("follower", "takedowns")}
-	for _, shard := range store.Shards() {
-		g.tails = append(g.tails, newTail(shard, maxTakedowns/len(store.Shards())))
+	g := &Guard{cache: cache, store: store, room: maxTakedowns, confirmer: newConfirmer(store), log: log}
+	g.takedowns.New = func(shard idgen.Shard) *takedowns {
+		return &takedowns{shard: store.Shards()[shard], known: map[idgen.AID]takedown{}}
 	}
-	cache.clock = func(shard idgen.Shard) eventlog.Time { return g.tails[shard].clock() }
+	cache.clock = func(shard idgen.Shard) eventlog.Time {
+		if int(shard) >= len(store.Shards()) { // The build is another store's.
+			return eventlog.TimeOf(time.Now())
+		}
+		return g.takedowns.Of(shard).clock()
+	}
 	return g
 }
 
-// Run tails the logs until ctx ends.
+// Run follows the logs until ctx ends.
 func (g *Guard) Run(ctx context.Context) error {
 	defer g.confirmer.close()
-	var tails sync.WaitGroup
-	for i, t := range g.tails {
-		tails.Go(func() {
-			projections.Follow(ctx, t.shard, tailPace, g.log, func(ctx context.Context) (bool, error) {
-				served, err := g.served()
-				if err != nil {
-					return false, t.rest(ctx)
-				}
-				return t.step(ctx, served[i].Checkpoint)
-			})
-		})
-	}
-	tails.Wait()
-	return nil
+	follower := follow.Follower{Doing: "reading the takedowns", Store: g.store, Pace: takedownPace, Log: g.log, Start: g.start}
+	return follower.Run(ctx)
 }
 
-// served returns the cache's checkpoints, or ErrFilling unless it has a build of this store.
-func (g *Guard) served() ([]progress, error) {
+func (g *Guard) start(shard *dbproxy.Shard) follow.Handler {
+	t := g.takedowns.Of(shard.Number())
+	return func(ctx context.Context) (bool, error) {
+		served, err := g.served()
+		if err != nil {
+			return false, t.idle(ctx)
+		}
+		return t.step(ctx, served.shards[shard.Number()].Checkpoint, g.room/len(g.store.Shards()))
+	}
+}
+
+func (g *Guard) shardOf(aid idgen.AID) idgen.Shard { return aid.Shard(len(g.store.Shards())) }
+
+// served returns the cache's build, or ErrFilling unless it has one of this store.
+func (g *Guard) served() (*servedBuild, error) {
 	served := g.cache.served.Load()
 	if served == nil {
 		return nil, projections.ErrFilling
 	}
-	// A build is served only once one store has filled it, so any shard tells whose it is.
-	if (*served)[0].Store != g.store {
+	if served.store != g.store.Control().ID() {
 		return nil, errForeign
 	}
-	return *served, nil
+	return served, nil
 }
 
-// Serving fails unless the C side's database answers, and has a build of this store for viewers.
+// Serving fails unless the C side's database answers and has a build of this store for viewers, and this program understands every shard.
 func (g *Guard) Serving(ctx context.Context) error {
 	if err := projections.Serving(ctx, g.cache.model); err != nil {
 		return err
+	}
+	for _, shard := range g.store.Shards() {
+		if _, err := g.takedowns.Of(shard.Number()).against(0); err != nil {
+			return err
+		}
 	}
 	_, err := g.served()
 	return err
@@ -94,19 +106,22 @@ func (g *Guard) Stalled(context.Context) error {
 		return nil // The projector's lag tells of a model that is filling.
 	}
 	served, err := g.served()
-	for shard, at := range served {
-		if still := time.Since(at.since); still > stalledAfter {
+	if err != nil {
+		return err
+	}
+	for _, shard := range slices.Sorted(maps.Keys(served.shards)) {
+		if still := time.Since(served.shards[shard].since); still > stalledAfter {
 			return fmt.Errorf("viewers have had no changes from shard %d for %s, takedowns aside; check that an instance has the projector role, "+
 				"and can read the shard and write to the C side's database", shard, still.Round(time.Second))
 		}
 	}
-	return err
+	return nil
 }
 
 // Age is the cache's.
 func (g *Guard) Age() (time.Duration, bool) { return g.cache.Age() }
 
-// doubt is what a tail has against the archive at an index of a read.
+// doubt is a takedown that may hide the archive at an index of a read.
 type doubt struct {
 	index int
 	takedown
@@ -114,11 +129,15 @@ type doubt struct {
 
 // Get is Cache.Get without what has been taken down.
 func (g *Guard) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArchive, error) {
-	// The tails are asked first, because one forgets a takedown as soon as the cache has it.
+	// The takedowns are looked up first, because each is forgotten as soon as the cache has it.
 	_, unfit := g.served()
 	var doubts []doubt
 	for i, aid := range aids {
-		if against := g.tails[aid.Shard(len(g.tails))].against(aid); against != (takedown{}) {
+		against, err := g.takedowns.Of(g.shardOf(aid)).against(aid)
+		if err != nil {
+			return nil, err
+		}
+		if against != (takedown{}) {
 			doubts = append(doubts, doubt{index: i, takedown: against})
 		}
 	}
@@ -152,7 +171,7 @@ func (g *Guard) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArch
 func (g *Guard) confirm(ctx context.Context, archives []*apiv1.PublicArchive, indexes []int) error {
 	byShard := map[idgen.Shard][]int{}
 	for _, i := range indexes {
-		shard := idgen.AID(archives[i].GetAid()).Shard(len(g.tails))
+		shard := g.shardOf(idgen.AID(archives[i].GetAid()))
 		byShard[shard] = append(byShard[shard], i)
 	}
 	for shard, indexes := range byShard {
@@ -161,7 +180,7 @@ func (g *Guard) confirm(ctx context.Context, archives []*apiv1.PublicArchive, in
 			views = append(views, viewIDOf(archives[i]))
 		}
 		closed, err := g.confirmer.closed(ctx, shard, views)
-		if err != nil && !g.tails[shard].vouchesFor(views) { // The tail may have found meanwhile that the shard is down.
+		if err != nil && !g.takedowns.Of(shard).vouchesFor(views) { // The follower may have found meanwhile that the shard is down.
 			return err
 		}
 		for n, i := range indexes {

@@ -18,6 +18,7 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/projections/public"
 )
@@ -44,14 +45,14 @@ func newWorld(t *testing.T) *world {
 
 // project runs a projector until it has caught up.
 func (w *world) project() {
-	runner := &projections.Runner{Store: w.store, Model: w.model, Pace: projections.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(w.t)}
+	runner := &projections.Runner{Store: w.store, Model: w.model, Pace: follow.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(w.t)}
 	defer pt.Run(w.t, runner.Run)()
 	pt.Settle(w.t, w.store, w.model)
 }
 
 // guard returns a guard whose cache runs, and whose tails do not yet.
 func (w *world) guard() *public.Guard {
-	cache := public.NewCache(w.model, 1, 1<<20, testenv.Logger(w.t))
+	cache := public.NewCache(w.model, 1<<20, testenv.Logger(w.t))
 	guard := public.NewGuard(cache, w.store, testenv.Logger(w.t))
 	pt.Run(w.t, cache.Run)
 	testenv.Eventually(w.t, func() error { return guard.Serving(w.t.Context()) })
@@ -104,7 +105,7 @@ func (w *world) await(guard *public.Guard, want string) {
 func (w *world) awaitTail(guard *public.Guard, takedowns int, trusted bool) {
 	w.t.Helper()
 	testenv.Eventually(w.t, func() error {
-		if n, is := guard.FirstTail(); n != takedowns || is != trusted {
+		if n, is := guard.FirstShard(); n != takedowns || is != trusted {
 			return fmt.Errorf("the tail has %d takedowns, and trusted = %t", n, is)
 		}
 		return nil
@@ -206,7 +207,7 @@ func TestTakedownsCountInANewEra(t *testing.T) {
 func TestAnotherStoresCSideIsNotServed(t *testing.T) {
 	t.Parallel()
 	w, other := newWorld(t), newWorld(t)
-	cache := public.NewCache(other.model, 1, 1<<20, testenv.Logger(t))
+	cache := public.NewCache(other.model, 1<<20, testenv.Logger(t))
 	guard := public.NewGuard(cache, w.store, testenv.Logger(t))
 	pt.Run(t, cache.Run)
 	pt.Run(t, guard.Run)
@@ -238,7 +239,7 @@ func TestTakedownsOutlastARestoredCSide(t *testing.T) {
 func TestAProjectorThatStandsStillRaisesAnAlarm(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	cache := public.NewCache(w.model, 1, 1<<20, testenv.Logger(t))
+	cache := public.NewCache(w.model, 1<<20, testenv.Logger(t))
 	guard := public.NewGuard(cache, w.store, testenv.Logger(t))
 	stop := pt.Run(t, cache.Run)
 	testenv.Eventually(t, func() error { return guard.Serving(t.Context()) })

@@ -1,26 +1,33 @@
 package public
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
-const (
-	followPoll   = 100 * time.Millisecond
-	followLinger = 10 * time.Millisecond
-	// With more changes than this on a shard, emptying the cache is cheaper than listing them.
-	maxInvalidations = 50_000
-)
+// With more changes than this on a shard, emptying the cache is cheaper than listing them.
+const maxInvalidations = 50_000
 
-// progress is the served build's checkpoint of a shard. The cache holds nothing older.
+var invalidatePace = follow.Pace{Poll: 100 * time.Millisecond, Linger: 10 * time.Millisecond, MaxRetry: 100 * time.Millisecond}
+
+// servedBuild is the build that the cache's answers come from. The cache holds nothing older than its checkpoints.
+type servedBuild struct {
+	build  projections.Build
+	store  control.StoreID // that filled it
+	shards map[idgen.Shard]progress
+}
+
 type progress struct {
 	projections.Checkpoint
-	since time.Time // when this instance first saw it
+	since time.Time // when this instance first saw the checkpoint
 }
 
 // Age returns how old the cache's answers can be: every change made before that
@@ -39,37 +46,26 @@ func (c *Cache) Build() projections.Build {
 	if served == nil {
 		return 0
 	}
-	return (*served)[0].Build
+	return served.build
 }
 
-func (c *Cache) follow(ctx context.Context) {
-	for failing := false; ctx.Err() == nil; {
-		committed := c.model.Committed()
+// followChanges keeps the cache in step with its database until ctx ends.
+func (c *Cache) followChanges(ctx context.Context) {
+	loop := follow.Loop{Doing: "refreshing the public cache", Pace: invalidatePace, Log: c.log, Changed: c.model.Committed}
+	loop.Run(ctx, func(ctx context.Context) (bool, error) {
 		err := c.invalidate(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			c.log.Error("the public cache cannot follow changes, and grows stale", "error", err)
+		if err != nil {
+			_, _ = c.model.Builds(ctx) // Builds opens a database that was down at the start, which no other call here does.
 		}
-		failing = err != nil
-		if failing {
-			_, _ = c.model.Builds(ctx) // It opens a database that was down at the start, which nothing else here may.
-		}
-		time.Sleep(followLinger)
-		select {
-		case <-committed:
-		case <-time.After(followPoll):
-		case <-ctx.Done():
-		}
-	}
+		return false, err
+	})
 }
 
 // invalidate drops the entries whose rows changed since it last ran.
 func (c *Cache) invalidate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	var checkpoints projections.Checkpoints
-	err := c.model.ReadServed(ctx, func(build projections.Build) []sqldb.Query {
-		return []sqldb.Query{projections.SelectCheckpoints(build, &checkpoints)}
-	})
+	checkpoints, err := c.model.ServedCheckpoints(ctx)
 	if errors.Is(err, projections.ErrFilling) {
 		c.served.Store(nil)
 		c.fresh.Store(nil)
@@ -79,25 +75,25 @@ func (c *Cache) invalidate(ctx context.Context) error {
 		return err
 	}
 
-	served, everything := make([]progress, c.shards), true
-	if before := c.served.Load(); before != nil {
-		copy(served, *before)
-		everything = false
-	}
-	changed := make([][]idgen.AID, c.shards)
+	before := cmp.Or(c.served.Load(), new(servedBuild))
+	// A build is served only once one store has filled it, so any shard's checkpoint tells whose it is.
+	served := &servedBuild{build: checkpoints[0].Build, store: checkpoints[0].Store, shards: map[idgen.Shard]progress{}}
+	everything := served.build != before.build || len(checkpoints) != len(before.shards)
+	changed := make([][]idgen.AID, len(checkpoints)) // one list for each query
 	var queries []sqldb.Query
-	for shard := range idgen.Shard(c.shards) {
-		at, seen := checkpoints[shard], served[shard].Checkpoint
-		if at.Turn < seen.Turn || at.Build != seen.Build {
+	for shard, at := range checkpoints {
+		seen := before.shards[shard]
+		if at.Turn < seen.Turn { // The database was restored.
 			everything = true
 		} else if at.Turn > seen.Turn {
-			queries = append(queries, sqldb.Select(sqldb.Append(&changed[shard]),
+			queries = append(queries, sqldb.Select(sqldb.Append(&changed[len(queries)]),
 				"SELECT aid FROM public_archives"+sqldb.Using("public_archives_turn")+" WHERE build = ? AND shard = ? AND turn > ? LIMIT ?",
 				at.Build, shard, seen.Turn, maxInvalidations))
 		}
-		if at != seen {
-			served[shard] = progress{Checkpoint: at, since: time.Now()}
+		if at != seen.Checkpoint {
+			seen = progress{Checkpoint: at, since: time.Now()}
 		}
+		served.shards[shard] = seen
 	}
 	if !everything {
 		if err := c.model.Read(ctx, queries...); err != nil {
@@ -105,21 +101,24 @@ func (c *Cache) invalidate(ctx context.Context) error {
 		}
 	}
 	c.drop(changed, everything)
-	c.served.Store(&served)
+	c.served.Store(served)
 	c.measureAge(served)
 	return nil
 }
 
 // measureAge finds the time before which the cache has every change. It compares each
 // checkpoint with the clock that wrote it, so no two clocks need agree.
-func (c *Cache) measureAge(served []progress) {
+func (c *Cache) measureAge(served *servedBuild) {
+	if len(served.shards) == 0 {
+		return
+	}
 	var age time.Duration
-	for shard, at := range served {
+	for shard, at := range served.shards {
 		if at.Fresh == 0 {
 			return
 		}
 		// A clock that is set back must not make a checkpoint that stands still look young.
-		age = max(age, c.clock(idgen.Shard(shard)).Std().Sub(at.Fresh.Std()), time.Since(at.since))
+		age = max(age, c.clock(shard).Std().Sub(at.Fresh.Std()), time.Since(at.since))
 	}
 	c.fresh.Store(new(time.Now().Add(-age)))
 }

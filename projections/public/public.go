@@ -169,3 +169,15 @@ func selectOpen(each func(row) error, index, where string, args ...any) sqldb.Qu
 		return each(row{aid: idgen.AID(aid), counts: counts, doc: doc})
 	}, "SELECT aid, counts, doc FROM public_archives"+sqldb.Using(index)+" WHERE LENGTH(doc) > 0 AND "+where, args...)
 }
+
+// Keys implements projections.Model.
+func (m *Model) Keys(ctx context.Context, at projections.Checkpoint, after, through idgen.AID, limit int) (keys []projections.Key, err error) {
+	err = m.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {
+		var key projections.Key
+		err := rows.Scan(&key.AID)
+		keys = append(keys, key)
+		return err
+	}, "SELECT aid FROM public_archives"+sqldb.Using("public_archives_shard")+
+		" WHERE doc IS NOT NULL AND build = ? AND shard = ? AND aid > ? AND aid <= ? ORDER BY aid LIMIT ?", at.Build, at.Shard, after, through, limit))
+	return keys, err
+}

@@ -1,14 +1,19 @@
 package rebuild
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const poll = 50 * time.Millisecond
@@ -20,33 +25,68 @@ func (r *Rebuilder) fill(ctx context.Context, run *job.Run[state]) error {
 	defer workers.Wait()
 	defer stop(nil)
 
-	quotas := make(chan int, 1)
-	workers.Go(func() { stop(grant(working, run, quotas)) })
-	var behind atomic.Int32
-	behind.Store(int32(len(r.store.Shards())))
-	for _, shard := range r.store.Shards() {
-		p := &projections.Projector{Shard: shard, Model: r.model, Build: run.State.Build, Log: r.log}
-		workers.Go(func() { stop(project(working, p, quotas, sync.OnceFunc(func() { behind.Add(-1) }))) })
+	build, quotas := run.State.Build, make(chan int, 1)
+	var caughtUp dbproxy.PerShard[atomic.Bool]
+	follower := &follow.Follower{
+		Doing: "rebuilding the " + string(r.model.Name()) + " model", Store: r.store, Pace: follow.Pace{Poll: poll, Linger: poll}, Log: r.log,
+		Start: func(shard *dbproxy.Shard) follow.Handler {
+			p := &projections.Projector{Shard: shard, Model: r.model, Build: build, Log: r.log}
+			return filler(p, quotas, caughtUp.Of(shard.Number()), stop)
+		},
 	}
+	workers.Go(func() { stop(grant(working, run, quotas)) })
+	workers.Go(func() { stop(follower.Run(working)) })
 
-	for swapping := false; ; {
+	swapping := false
+	err := follow.Until(working, poll, nil, func() (served bool, err error) {
 		builds, err := r.model.Builds(ctx)
-		switch build := run.State.Build; {
+		switch {
 		case err != nil:
-			return err
+			return false, err
 		case !builds.Has(build):
-			return errRetry
+			return false, errRetry
 		case swapping && builds.Next == build:
-			return postpone(ctx)
+			// The swap was undone. Every runner must have given up on it before the next begins, or one could confuse the two.
+			follow.Pause(ctx, projections.SwapPatience, nil)
+			return false, errSwapUndone
 		}
-		if swapping, err = r.oversee(ctx, run, builds, behind.Load() == 0); err != nil || builds.Served == run.State.Build {
-			return err
+		behind := slices.ContainsFunc(r.store.Shards(), func(shard *dbproxy.Shard) bool { return !caughtUp.Of(shard.Number()).Load() })
+		swapping, err = r.oversee(ctx, run, builds, !behind)
+		return builds.Served == build, err
+	})
+	if errors.Is(err, context.Canceled) {
+		return cmp.Or(context.Cause(working), err)
+	}
+	return err
+}
+
+// filler returns the handler that fills one shard's part of a build. It sets caughtUp once the
+// build has all of the shard. A failure goes to fail, since the job decides whether to try again.
+func filler(p *projections.Projector, quotas <-chan int, caughtUp *atomic.Bool, fail func(error)) follow.Handler {
+	quota := 0
+	return func(ctx context.Context) (bool, error) {
+		more, err := p.Step(ctx, quota)
+		if err != nil {
+			fail(err)
+			return false, err
+		}
+		logHasMore := more && quota == 0
+		quota = 0
+		if p.At().Full() {
+			caughtUp.CompareAndSwap(false, !more)
+			return more, nil
+		}
+		// The log is followed even while the job is paused, so the wait for a quota is short.
+		patience := poll
+		if logHasMore {
+			patience = 0
 		}
 		select {
-		case <-time.After(poll):
-		case <-working.Done():
-			return context.Cause(working)
+		case quota = <-quotas:
+		case <-time.After(patience):
+		case <-ctx.Done():
 		}
+		return true, nil
 	}
 }
 
@@ -68,34 +108,8 @@ func grant(ctx context.Context, run *job.Run[state], quotas chan<- int) error {
 	}
 }
 
-// project works on one shard until ctx ends or a step fails. It calls level whenever the build has all of the shard.
-func project(ctx context.Context, p *projections.Projector, quotas <-chan int, level func()) error {
-	for quota := 0; ; {
-		more, err := p.Step(ctx, quota)
-		if err != nil {
-			return err
-		}
-		wanted, wait := quotas, poll
-		if p.At().Full() {
-			if wanted = nil; !more {
-				level()
-			}
-		}
-		if more && (quota == 0 || wanted == nil) {
-			wait = 0
-		}
-		select {
-		case quota = <-wanted:
-		case <-time.After(wait):
-			quota = 0
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// oversee reports progress, and makes the build current once it is level with the shards. The model's runner then has it served.
-func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], builds projections.Builds, level bool) (swapping bool, err error) {
+// oversee reports progress, and makes the build current once it has caught up with the shards. The model's runner then has it served.
+func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], builds projections.Builds, caughtUp bool) (swapping bool, err error) {
 	build := run.State.Build
 	at, err := r.model.Checkpoints(ctx, build)
 	if err != nil {
@@ -105,7 +119,7 @@ func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], builds pro
 	for _, c := range at {
 		copied += c.Copied
 	}
-	if !level && builds.Next == build {
+	if !caughtUp && builds.Next == build {
 		total := run.State.Total
 		if total > 0 {
 			total = max(total, copied)
@@ -123,12 +137,3 @@ func (r *Rebuilder) oversee(ctx context.Context, run *job.Run[state], builds pro
 
 var errSwapUndone = fault.New(fault.Unavailable, "REBUILD_SWAP_UNDONE",
 	"the new build could not catch up with every shard in time, so the old one goes on serving; the rebuild will try again")
-
-// postpone follows a swap that was undone. It waits until every runner has given up on that swap, so that none takes the next for it.
-func postpone(ctx context.Context) error {
-	select {
-	case <-time.After(projections.SwapPatience):
-	case <-ctx.Done():
-	}
-	return errSwapUndone
-}

@@ -13,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/projections/public"
 	"github.com/gaojian/gaojian/projections/rebuild"
@@ -53,7 +54,7 @@ func TestASwapThatCannotEndLeavesTheServedBuildRunning(t *testing.T) {
 		model.stuck.Store(true)
 		pt.Import(t, store, 4, 4, "just before the swap")
 	})
-	runner := &projections.Runner{Store: store, Model: model, Pace: projections.Pace{Poll: 10 * time.Millisecond}, Log: log}
+	runner := &projections.Runner{Store: store, Model: model, Pace: follow.Pace{Poll: 10 * time.Millisecond}, Log: log}
 	pt.Run(t, runner.Run)
 	pt.Settle(t, store, model)
 	old := buildsOf(t, model).Served
@@ -98,7 +99,7 @@ func TestTheRunnerReturnsToTheServedBuildWithNoJobRunning(t *testing.T) {
 	model, err := public.Open(t.Context(), testenv.SQLite(t))
 	testenv.OK(t, err)
 	testenv.Close(t, model)
-	runner := &projections.Runner{Store: store, Model: unswappable{model}, Pace: projections.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(t)}
+	runner := &projections.Runner{Store: store, Model: unswappable{model}, Pace: follow.Pace{Poll: 10 * time.Millisecond}, Log: testenv.Logger(t)}
 	pt.Run(t, runner.Run)
 	pt.Settle(t, store, model)
 

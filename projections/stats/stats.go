@@ -2,17 +2,15 @@
 //
 // It reads only log entries, which hold no text, so a purge changes no figure
 // and a replay gives the same ones. Each data directory has a file of its own, whose
-// sums commit together with the place that they have reached in the log.
+// sums commit together with the mark that they have reached in the log.
 package stats
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
-	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -20,7 +18,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/sqldb"
-	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 )
 
 const (
@@ -29,7 +27,7 @@ const (
 )
 
 // Nobody waits for these figures, so they are taken in large batches.
-var pace = projections.Pace{Poll: time.Second, Linger: 500 * time.Millisecond}
+var pace = follow.Pace{Poll: time.Second, Linger: 500 * time.Millisecond}
 
 var (
 	marksTable = sqldb.NewTable("marks", "shard", "store, era, position, fingerprint")
@@ -54,24 +52,18 @@ func Open(ctx context.Context, u sqldb.URL) (*Model, error) {
 // Close closes the file.
 func (m *Model) Close() error { return m.db.Close() }
 
-// Run follows every shard until ctx ends.
-func (m *Model) Run(ctx context.Context, store *dbproxy.Store, log *slog.Logger) error {
-	var shards sync.WaitGroup
-	for _, shard := range store.Shards() {
-		shards.Go(func() {
-			projections.Follow(ctx, shard, pace, log.With("projector", "stats"), func(ctx context.Context) (bool, error) { return m.step(ctx, shard) })
-		})
+// Follower returns the follower that keeps the statistics of a store.
+func (m *Model) Follower(store *dbproxy.Store, log *slog.Logger) *follow.Follower {
+	return &follow.Follower{
+		Name: "stats", Doing: "taking the statistics", Store: store, Pace: pace, Log: log,
+		Start: func(shard *dbproxy.Shard) follow.Handler {
+			return func(ctx context.Context) (bool, error) { return m.step(ctx, shard) }
+		},
+		Reached: func(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
+			at, _, err := m.mark(ctx, shard)
+			return &at, err
+		},
 	}
-	shards.Wait()
-	return nil
-}
-
-// Follower returns what shows the statistics' lag.
-func (m *Model) Follower() projections.Follower {
-	return projections.Follower{Name: "stats", Reached: func(ctx context.Context, shard idgen.Shard) (*eventlog.Mark, error) {
-		at, _, err := m.mark(ctx, shard)
-		return &at, err
-	}}
 }
 
 func (m *Model) mark(ctx context.Context, shard idgen.Shard) (at eventlog.Mark, store control.StoreID, err error) {
@@ -104,8 +96,9 @@ func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err 
 	if err != nil {
 		return false, err
 	}
-	page, err := projections.ReadLog(ctx, shard, at, batchSize)
-	if errors.Is(err, projections.ErrNewEra) || errors.Is(err, projections.ErrHistoryLost) || err == nil && store != "" && store != page.Head.Store {
+	page, head, err := follow.ReadLog(ctx, shard, at, batchSize)
+	// Sums cannot be taken back one by one, so a shard whose log is no longer the one that was counted is counted anew.
+	if follow.Lost(err) || err == nil && store != "" && store != head.Store {
 		return true, m.writeAt(ctx, at, func(tx *sqldb.Tx) {
 			for _, table := range []string{"marks", "submits", "work", "opens"} {
 				tx.Queue("DELETE FROM "+table+" WHERE shard = ?", at.Shard)
@@ -117,14 +110,14 @@ func (m *Model) step(ctx context.Context, shard *dbproxy.Shard) (more bool, err 
 	}
 
 	t := tally{submits: map[submitKey]int64{}, work: map[workKey]work{}}
-	for _, entry := range page.Entries {
-		if err := t.add(entry); err != nil {
+	for aid, entry := range page.Archives() {
+		if err := t.add(aid, entry); err != nil {
 			return false, err
 		}
 	}
-	return page.Head.Position-page.Next.Position >= batchSize, m.writeAt(ctx, at, func(tx *sqldb.Tx) {
+	return head.Position-page.Next.Position >= batchSize, m.writeAt(ctx, at, func(tx *sqldb.Tx) {
 		t.store(tx, page.Next)
-		tx.Upsert(marksTable, at.Shard, page.Head.Store, page.Next.Era, page.Next.Position, page.Next.Check)
+		tx.Upsert(marksTable, at.Shard, head.Store, page.Next.Era, page.Next.Position, page.Next.Check)
 	})
 }
 
@@ -150,15 +143,13 @@ type (
 		spent                   eventlog.Time
 	}
 	opening struct {
-		aid int64
+		aid idgen.AID
 		*storedpb.Facts
 	}
 )
 
-func (t *tally) add(entry eventlog.Entry) error {
+func (t *tally) add(aid idgen.AID, entry eventlog.Entry) error {
 	switch {
-	case archive.AIDOf(entry) == 0:
-		return nil
 	case entry.Type == eventlog.TypeStep:
 		event, err := storedpb.StepEventOf(entry)
 		for _, task := range event.GetTasks() {
@@ -174,9 +165,9 @@ func (t *tally) add(entry eventlog.Entry) error {
 	case event.GetSubmitted() != nil:
 		t.submits[submitKey{entry.Time / quarter * quarter, after.GetChannel(), after.GetFirstCategoryId()}]++
 	case event.GetFirstOpen():
-		t.opened = append(t.opened, opening{int64(archive.AIDOf(entry)), after})
+		t.opened = append(t.opened, opening{aid, after})
 	case event.GetPurged() != nil:
-		t.purged = append(t.purged, opening{int64(archive.AIDOf(entry)), after})
+		t.purged = append(t.purged, opening{aid, after})
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/gaojian/gaojian/projections/public"
 )
 
-// store commits events together with the round's place.
+// store commits events together with the round's cursors.
 func (r *round) store(ctx context.Context, page []*apiv1.CloudEvent) error {
 	views := public.Views{}
 	var recounts []dbproxy.TotalsChange[idgen.AID]
@@ -39,7 +39,7 @@ func (r *round) store(ctx context.Context, page []*apiv1.CloudEvent) error {
 			}})
 		}
 	}
-	r.at.Store = r.place.stored()
+	r.at.Store = r.cursors.stored()
 	batch := r.at.Next()
 	batch.Recounts = recounts
 	if err := r.Model.Put(ctx, batch, views); err != nil {

@@ -67,7 +67,7 @@ func startSite(t *testing.T, through func(apiv1.EventServiceClient) apiv1.EventS
 	testenv.Close(t, model)
 
 	mirror := &site.Mirror{Home: through(apiv1.NewEventServiceClient(conn)), Model: model, Log: testenv.Logger(t)}
-	cache := public.NewCache(model, site.Shards, 1<<20, testenv.Logger(t))
+	cache := public.NewCache(model, 1<<20, testenv.Logger(t))
 	reader := site.NewReader(mirror, cache, apiv1.NewPublicServiceClient(conn))
 	testenv.Close(t, reader)
 	pt.Run(t, mirror.Run)

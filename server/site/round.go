@@ -19,21 +19,21 @@ import (
 // round is one step's work on a build. Each page from home, which home bounds by bytes, is one commit.
 type round struct {
 	*Mirror
-	at    projections.Checkpoint
-	place place
+	at      projections.Checkpoint
+	cursors cursors
 }
 
 // copy stores the next page of a snapshot.
 func (r *round) copy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	page, err := r.Home.GetSnapshot(ctx, &apiv1.GetSnapshotRequest{PageToken: r.place.archives, PageSize: pageSize, Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
+	page, err := r.Home.GetSnapshot(ctx, &apiv1.GetSnapshotRequest{PageToken: r.cursors.archives, PageSize: pageSize, Encoding: apiv1.Encoding_ENCODING_PROTOBUF})
 	if err != nil {
 		return fromHome(err)
 	}
-	r.place.archives = page.GetNextPageToken()
-	if r.place.archives == "" {
-		r.place.archives, r.at.Filled = page.GetCursor(), idgen.MaxAID
+	r.cursors.archives = page.GetNextPageToken()
+	if r.cursors.archives == "" {
+		r.cursors.archives, r.at.Filled = page.GetCursor(), idgen.MaxAID
 	}
 	return r.store(ctx, page.GetEvents())
 }
@@ -49,11 +49,11 @@ func (r *round) follow(ctx context.Context) (more bool, err error) {
 	case silent(behind) || !errors.Is(behind, ErrHomeDown):
 		return false, behind
 	}
-	counts, err := r.read(ctx, topicv1.CountsTopic, r.place.counts, pageSize)
+	counts, err := r.read(ctx, topicv1.CountsTopic, r.cursors.counts, pageSize)
 	if err != nil {
 		return more, cmp.Or(behind, err)
 	}
-	r.place.counts = counts.GetCursor()
+	r.cursors.counts = counts.GetCursor()
 	if err := r.store(ctx, counts.GetEvents()); err != nil {
 		return false, err
 	}
@@ -65,11 +65,11 @@ func (r *round) follow(ctx context.Context) (more bool, err error) {
 func (r *round) catchUp(ctx context.Context) (more bool, err error) {
 	var end *apiv1.ListEventsResponse
 	for {
-		page, err := r.read(ctx, topicv1.PublicTopic, r.place.archives, pageSize)
+		page, err := r.read(ctx, topicv1.PublicTopic, r.cursors.archives, pageSize)
 		if err != nil {
 			return false, err
 		}
-		r.place.archives = page.GetCursor()
+		r.cursors.archives = page.GetCursor()
 		if len(page.GetEvents()) == 0 {
 			return false, nil
 		}
@@ -82,7 +82,7 @@ func (r *round) catchUp(ctx context.Context) (more bool, err error) {
 				return true, err
 			}
 		}
-		if done, err := reaches(r.place.archives, end.GetCursor()); done || err != nil {
+		if done, err := reaches(r.cursors.archives, end.GetCursor()); done || err != nil {
 			return false, err
 		}
 		r.backlog.Store(new(time.Now()))

@@ -21,11 +21,9 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
+	"github.com/gaojian/gaojian/projections/follow"
 	"github.com/gaojian/gaojian/projections/public"
 )
-
-// Shards is how many checkpoints a site's build has: one, for all of home's shards.
-const Shards = 1
 
 const (
 	pageSize    = 1000
@@ -77,30 +75,18 @@ func (m *Mirror) Following(ctx context.Context) error {
 
 // Run follows home until ctx ends.
 func (m *Mirror) Run(ctx context.Context) error {
-	for failing := false; ; {
-		more, err := m.step(ctx)
-		if ctx.Err() != nil {
-			return nil
+	loop := follow.Loop{Doing: "following home", Pace: follow.Pace{Poll: poll, MaxRetry: retryPause}, Log: m.Log}
+	loop.Run(ctx, func(ctx context.Context) (bool, error) {
+		for {
+			more, err := m.step(ctx)
+			m.trouble.Store(&err)
+			// One shard that is down at home must not make the others' changes wait for a retry.
+			if !more || err == nil || ctx.Err() != nil {
+				return more, err
+			}
 		}
-		m.trouble.Store(&err)
-		if err != nil && !failing {
-			m.Log.Error("cannot follow all of home; will keep trying", "error", err)
-		} else if err == nil && failing {
-			m.Log.Info("following home again")
-		}
-		failing = err != nil
-
-		wait := poll
-		if more {
-			wait = 0
-		} else if failing {
-			wait = retryPause
-		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
-	}
+	})
+	return nil
 }
 
 // step moves the current build on, and reports whether there is more to do at once.
@@ -123,7 +109,7 @@ func (m *Mirror) step(ctx context.Context) (more bool, err error) {
 	if r.at, err = projections.CheckpointOf(ctx, m.Model, 0); err != nil {
 		return false, err
 	}
-	r.place = placeOf(r.at)
+	r.cursors = cursorsOf(r.at)
 	if r.at.Full() {
 		more, err = r.follow(ctx)
 	} else {
@@ -139,7 +125,7 @@ func (m *Mirror) step(ctx context.Context) (more bool, err error) {
 	switch reason := fault.Reason(client.Reason(err)); {
 	case errors.Is(err, ErrTokenRefused):
 		return false, errors.Join(err, m.withdraw(ctx, builds))
-	case reason == projections.ErrNewEra.Reason, reason == projections.ErrHistoryLost.Reason, reason == eventlog.ErrBadCursor.Reason:
+	case reason == follow.ErrNewEra.Reason, reason == follow.ErrHistoryLost.Reason, reason == eventlog.ErrBadCursor.Reason:
 		m.Log.Warn("home has lost history; taking a new snapshot", "reason", reason)
 		return m.startOver(ctx, builds)
 	case err != nil || more:

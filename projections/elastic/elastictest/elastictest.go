@@ -32,7 +32,7 @@ func Open(t testing.TB, store control.StoreID) *elastic.Engine {
 func OpenAt(t testing.TB, config elastic.Config, store control.StoreID) *elastic.Engine {
 	t.Helper()
 	config.Shards = Shards
-	engine, err := elastic.Open(config, store, 2)
+	engine, err := elastic.Open(config, store, func() int { return 2 })
 	testenv.OK(t, err)
 	testenv.Close(t, engine)
 	return engine

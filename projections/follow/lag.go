@@ -1,7 +1,9 @@
-package projections
+package follow
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strconv"
 	"sync"
 	"time"
@@ -14,14 +16,6 @@ import (
 )
 
 const measureTimeout = 3 * time.Second
-
-// Follower is anything that reads the shards' logs in order.
-type Follower struct {
-	Name string
-	// Reached returns how far it has read a shard's log, or nil if that is unknown,
-	// and what holds it up, if anything. It may return both.
-	Reached func(context.Context, idgen.Shard) (*eventlog.Mark, error)
-}
 
 // Lag is how far one follower is behind one shard.
 type Lag struct {
@@ -36,7 +30,7 @@ type Lag struct {
 // Monitor measures the lag of followers, for operators and as a prometheus.Collector.
 type Monitor struct {
 	store     *dbproxy.Store
-	followers []Follower
+	followers []*Follower
 
 	mu      sync.Mutex // makes scrapes share a measurement, since anyone may ask for one
 	scraped time.Time
@@ -47,7 +41,7 @@ type Monitor struct {
 func NewMonitor(store *dbproxy.Store) *Monitor { return &Monitor{store: store} }
 
 // Add adds a follower. Call it before the monitor is used.
-func (m *Monitor) Add(follower Follower) { m.followers = append(m.followers, follower) }
+func (m *Monitor) Add(follower *Follower) { m.followers = append(m.followers, follower) }
 
 // Measure returns the lag of each follower on each shard.
 func (m *Monitor) Measure(ctx context.Context) []Lag {
@@ -57,7 +51,7 @@ func (m *Monitor) Measure(ctx context.Context) []Lag {
 	lags := make([]Lag, len(m.followers)*len(shards))
 	var measuring sync.WaitGroup
 	for i := range lags {
-		measuring.Go(func() { lags[i] = measure(ctx, m.followers[i/len(shards)], shards[i%len(shards)]) })
+		measuring.Go(func() { lags[i] = m.followers[i/len(shards)].measure(ctx, shards[i%len(shards)]) })
 	}
 	measuring.Wait()
 	return lags
@@ -74,20 +68,34 @@ func (m *Monitor) Eras() map[idgen.Shard]eventlog.Era {
 	return eras
 }
 
-func measure(ctx context.Context, follower Follower, shard *dbproxy.Shard) Lag {
-	lag := Lag{Follower: follower.Name, Shard: shard.Number()}
-	var at *eventlog.Mark
-	if at, lag.Problem = follower.Reached(ctx, lag.Shard); at == nil {
+// TooOld is an alarm.Probe that fails while some shard needs a newer program, which stops all of its followers on this instance.
+func (m *Monitor) TooOld(ctx context.Context) error {
+	return m.store.OnEach(func(shard *dbproxy.Shard) error {
+		if _, err := shard.Head(ctx); errors.Is(err, dbproxy.ErrProgramTooOld) {
+			return fmt.Errorf("this instance has stopped following and serving shard %d: %w", shard.Number(), err)
+		}
+		return nil
+	})
+}
+
+func (f *Follower) measure(ctx context.Context, shard *dbproxy.Shard) Lag {
+	at, problem := f.Reached(ctx, shard.Number())
+	lag := Lag{Follower: f.Name, Shard: shard.Number(), Problem: problem}
+	if failure := f.failure(lag.Shard); failure != nil && (problem == nil || problem.Error() != failure.Error()) {
+		lag.Problem = errors.Join(problem, failure)
+	}
+	if at == nil {
 		return lag
 	}
-	unread, err := ReadLog(ctx, shard, *at, 1)
+	unread, head, err := ReadLog(ctx, shard, *at, 1)
 	if err != nil {
 		lag.Problem = err
 		return lag
 	}
-	if lag.Known = true; len(unread.Entries) > 0 {
-		lag.Entries = int64(unread.Head.Position - at.Position)
-		lag.Age = max(unread.Head.Now.Std().Sub(unread.Entries[0].Time.Std()), 0)
+	lag.Known = true
+	if len(unread.Entries) > 0 {
+		lag.Entries = int64(head.Position - at.Position)
+		lag.Age = max(head.Now.Std().Sub(unread.Entries[0].Time.Std()), 0)
 	}
 	return lag
 }
@@ -119,9 +127,10 @@ func (m *Monitor) Collect(to chan<- prometheus.Metric) {
 		m.lags = m.Measure(context.Background())
 		m.scraped = time.Now()
 	}
-	for i, shard := range m.store.Shards() {
-		to <- prometheus.MustNewConstMetric(shardEra, prometheus.GaugeValue, float64(shard.Era()), strconv.Itoa(i))
-		to <- prometheus.MustNewConstMetric(shardLosses, prometheus.CounterValue, float64(shard.Losses()), strconv.Itoa(i))
+	for _, shard := range m.store.Shards() {
+		label := strconv.Itoa(int(shard.Number()))
+		to <- prometheus.MustNewConstMetric(shardEra, prometheus.GaugeValue, float64(shard.Era()), label)
+		to <- prometheus.MustNewConstMetric(shardLosses, prometheus.CounterValue, float64(shard.Losses()), label)
 	}
 	for _, lag := range m.lags {
 		gauge := func(desc *prometheus.Desc, value float64) {

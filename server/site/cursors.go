@@ -11,19 +11,19 @@ import (
 	"github.com/gaojian/gaojian/projections"
 )
 
-// place is how far a build has read home. A site has no store for its checkpoint
-// to name, so the checkpoint keeps this instead.
-type place struct {
+// cursors are how far a build has read home's topics. A site's build has one checkpoint for all of
+// home's shards. It has no store to name, so it keeps the cursors in that field.
+type cursors struct {
 	archives string // a snapshot's page token until the build is full, and then a cursor
 	counts   string
 }
 
-func placeOf(at projections.Checkpoint) (p place) {
-	p.archives, p.counts, _ = strings.Cut(string(at.Store), " ")
-	return p
+func cursorsOf(at projections.Checkpoint) (c cursors) {
+	c.archives, c.counts, _ = strings.Cut(string(at.Store), " ")
+	return c
 }
 
-func (p place) stored() control.StoreID { return control.StoreID(p.archives + " " + p.counts) }
+func (c cursors) stored() control.StoreID { return control.StoreID(c.archives + " " + c.counts) }
 
 // reaches reports whether one cursor of the public topic is at or past another on every shard.
 func reaches(cursor, goal string) (bool, error) {
