@@ -17,8 +17,8 @@ import (
 // Build names one filling of a model. Zero is none.
 type Build int32
 
-// NewBuild returns a name for a build. It is random because a model that was lost
-// cannot count, and a batch meant for an earlier build must not land in this one.
+// NewBuild returns a name for a build. It is random because a counter would start over
+// when a model is lost, and a batch meant for an earlier build must not land in this one.
 func NewBuild() Build { return 1 + rand.N[Build](math.MaxInt32) }
 
 // Builds are the roles of a model's builds. A rebuild goes from Next through Current to Served.
@@ -66,8 +66,8 @@ func (b Builds) unswapped() Builds {
 	return Builds{Served: b.Served, Current: b.Served, Next: b.Current}
 }
 
-// keeper sees to it that a model has a current build, that readers get it as soon
-// as they may, and that the others go away. Any number can work on one model.
+// keeper gives a model a current build, has it served once it has caught up with the one that is
+// served, and erases the builds that have no role. Any number of keepers can work on one model.
 type keeper struct {
 	store   *dbproxy.Store
 	model   Model
@@ -130,7 +130,7 @@ func (k *keeper) checkpoints(ctx context.Context, builds Builds) (_ Checkpoints,
 	return k.model.Checkpoints(ctx, builds.Current)
 }
 
-// noteProgress gives the swap more time if the build has come nearer to the goal. The goal is fixed, so that ends.
+// noteProgress gives the swap more time if the build has come nearer to the goal. The goal is fixed, so this cannot go on for ever.
 func (k *keeper) noteProgress(at Checkpoints, now time.Time) {
 	var reached eventlog.Position
 	for _, end := range k.goal {

@@ -21,7 +21,7 @@ type database struct {
 	schema  sqldb.Schema
 	options sqldb.Options
 
-	opening sync.Mutex // is not mu, so that calls fail at once while a server is dialled
+	opening sync.Mutex // is held while a server is dialled. Calls do not take it, so they fail at once meanwhile.
 	mu      sync.RWMutex
 	db      *sqldb.DB
 	absence error       // why db is nil
@@ -54,7 +54,8 @@ func (d *database) open(ctx context.Context) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.absence = sqldb.ErrUnavailable.Because(err); err == nil {
+	d.absence = sqldb.ErrUnavailable.Because(err)
+	if err == nil {
 		d.db, d.file = db, file
 	}
 	return err
@@ -108,7 +109,8 @@ func (d *database) unlinked() bool {
 func (d *database) heal(ctx context.Context, query sqldb.Query) error {
 	open := false
 	err := d.use(ctx, func(db *sqldb.DB) error {
-		if open = true; d.unlinked() {
+		open = true
+		if d.unlinked() {
 			return ErrFilling
 		}
 		return db.Read(ctx, query)
@@ -133,7 +135,7 @@ func (d *database) reopen(ctx context.Context) error {
 		return nil
 	}
 	if _, err := os.Stat(d.url.File()); d.file != nil && errors.Is(err, fs.ErrNotExist) {
-		// The deleted file's log must not be taken for the new one's.
+		// SQLite's write-ahead log may have outlived the deleted file, and must not be applied to the new one.
 		if err := sqldb.Drop(ctx, d.url); err != nil {
 			return err
 		}

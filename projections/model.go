@@ -3,7 +3,7 @@
 // A log entry or a change of totals only says which archive to look at. The
 // archive is then read whole, as of one moment, and written whole. So applying a
 // batch twice is harmless, and a model is never older than its checkpoint.
-// A runner skips nothing: when it cannot go on it says so, and keeps trying.
+// A Runner is a follow.Follower, and skips nothing: when it cannot go on it says so, and keeps trying.
 //
 // A model's documents belong to a build. A new build is filled from the snapshots
 // while it follows the logs, and readers get it only once it is full and at least
@@ -81,7 +81,7 @@ var (
 	}
 )
 
-// Turn counts the commits to one shard of a build.
+// Turn counts the commits to one shard of a build. Each commit names the next turn, so of two projectors that race, one fails.
 type Turn int64
 
 // Checkpoint is what a build stores about one shard: the mark up to which it includes the changes, and how far it has been filled.
@@ -91,14 +91,14 @@ type Checkpoint struct {
 	Store control.StoreID // empty until the first batch
 	Fresh eventlog.Time   // every change before this time is included
 	Turn  Turn
-	// The checkpoint speaks only for the archives up to Filled. It took Copied of them from snapshots.
+	// While a build is being filled, it has only the archives up to the aid Filled. Copied counts those taken from snapshots.
 	Filled idgen.AID
 	Copied int64
 	// Mending means that beyond Filled there are documents from a history that the shard has lost.
 	Mending bool
 }
 
-// Full reports whether the checkpoint speaks for every archive of its shard.
+// Full reports whether the checkpoint covers every archive of its shard.
 func (c Checkpoint) Full() bool { return c.Filled == idgen.MaxAID }
 
 // Covers reports whether the build must already show an item as it is.

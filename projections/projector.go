@@ -21,14 +21,14 @@ const (
 	batchSize = 1000
 	// CopySize is the most snapshots that a step should copy.
 	CopySize = 2000
-	// A checkpoint with no documents to go with it is stored this often while it
+	// A checkpoint with no documents to go with it is stored every quietStore while it
 	// moves, and every heartbeat while it does not, to tell readers that it is fresh.
 	quietStore = 50 * time.Millisecond
 	heartbeat  = time.Second
 )
 
 // Projector moves one build along one shard. Several may work on the same one,
-// since each batch takes a turn, but only one of them is of use.
+// since the model accepts only one batch for each Turn, but the others then waste their work.
 type Projector struct {
 	Shard *dbproxy.Shard
 	Model Model

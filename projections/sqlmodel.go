@@ -20,7 +20,7 @@ var checkpointsTable = sqldb.NewTable("checkpoints", "build, shard", "turn, fill
 type SQLModel struct {
 	database
 	documents *sqldb.Table // has the columns build, shard and aid
-	served    atomic.Int32 // a guess, which every use checks
+	served    atomic.Int32 // the Build that was served at the last read; each read checks that it still is
 	commits   wake.Signal
 }
 
@@ -137,7 +137,7 @@ func (m *SQLModel) Erase(tx *sqldb.Tx, build Build, shard idgen.Shard, aids []id
 	}
 }
 
-// Sweep implements Model. A checkpoint goes last, as the record that there are rows.
+// Sweep implements Model. A build's checkpoint is deleted last, since it is how Sweep finds the rows.
 func (m *SQLModel) Sweep(ctx context.Context) (more bool, err error) {
 	var (
 		build Build

@@ -26,6 +26,7 @@ const (
 	MaxTokens       = 1000
 )
 
+// tokenPatience is how long a list waits for the writes that its consistency tokens name.
 const tokenPatience = 5 * time.Second
 
 // ErrListBehind is the fault for a list that did not reach a consistency token in time.
@@ -161,7 +162,7 @@ func parseFilter(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Filter 
 		bad.Add("visibility", "must be VISIBILITY_PUBLIC or VISIBILITY_PRIVATE")
 	}
 	if req.GetCreatedBefore() != nil && f.CreatedBefore == 0 {
-		f.CreatedBefore = -1 // the epoch itself, which zero cannot say
+		f.CreatedBefore = -1 // The caller named the epoch itself, but zero would mean no limit.
 	}
 
 	text := req.GetQuery()
@@ -169,7 +170,8 @@ func parseFilter(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Filter 
 		bad.Add("query", "must be text of at most %d characters", MaxQuery)
 		return f
 	}
-	if f.Terms = list.Terms(text); len(strings.Fields(text)) == 1 {
+	f.Terms = list.Terms(text)
+	if len(strings.Fields(text)) == 1 {
 		// A bvid's case matters, so it is read before folding.
 		f.AID, _ = idgen.Parse(strings.TrimSpace(text))
 	}

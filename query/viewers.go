@@ -18,12 +18,12 @@ import (
 // MaxBatchGet is the most ids in one batch.
 const MaxBatchGet = 100
 
-// An idle C side confirms its freshness about once a second.
+// staleAfter allows for an idle C side, which confirms that it is up to date only about once a second.
 const staleAfter = 2 * time.Second
 
 // PublicArchives is where viewers' reads go: a public.Guard at home, and a copy at a second site.
 type PublicArchives interface {
-	// Get is as public.Cache has it.
+	// Get behaves as public.Cache.Get does.
 	Get(context.Context, ...idgen.AID) ([]*apiv1.PublicArchive, error)
 	// Age returns how old the answers can be, if that is known.
 	Age() (time.Duration, bool)

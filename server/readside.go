@@ -119,7 +119,7 @@ func (a *Instance) openLists(ctx context.Context) (runner *projections.Runner, e
 		if err != nil {
 			return nil, err
 		}
-		a.List, runner = engine, a.runner(engine, searchPace, &engine.Awaited, engine.Place())
+		a.List, runner = engine, a.runner(engine, searchPace, &engine.Awaited, engine.Address())
 	}
 	file := sqldb.FileURL(a.dataFile("list.db"))
 	if _, err := os.Stat(file.File()); err == nil || runner == nil {

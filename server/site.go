@@ -48,14 +48,16 @@ func (a *Instance) findHome(context.Context) error {
 	case !c.Store.IsZero() || len(c.ShardServers) > 0 || !c.PublicStore.IsZero() || c.Search != "" || c.BrokerURL != "":
 		return errors.New("a second site keeps everything in its data directory, so --home takes no --store, --shard-server, --public-store, --search or --broker")
 	}
-	if a.site = (api.Site{Home: home, Down: site.ErrHomeDown}); c.HomeCA == "" {
+	a.site = api.Site{Home: home, Down: site.ErrHomeDown}
+	if c.HomeCA == "" {
 		return nil
 	}
 	pem, err := os.ReadFile(c.HomeCA)
 	if err != nil {
 		return fmt.Errorf("--home-ca: %w", err)
 	}
-	if a.site.TLS = (&tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}); !a.site.TLS.RootCAs.AppendCertsFromPEM(pem) {
+	a.site.TLS = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	if !a.site.TLS.RootCAs.AppendCertsFromPEM(pem) {
 		return fmt.Errorf("--home-ca: %s holds no PEM certificate", c.HomeCA)
 	}
 	return nil

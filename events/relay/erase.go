@@ -51,7 +51,7 @@ func (p *natsPartition) Erase(ctx context.Context, aids []idgen.AID) error {
 		if err := p.eraseSome(ctx, work, beforeAnnouncing); err != nil || len(work.aids) == 0 {
 			return err
 		}
-		// If the broker has no room for a note, the topic has to wait.
+		// If the broker has no room for a note, the erasing goes on here, and the topic has to wait.
 		if p.out.PostponeErasure(ctx, work.aids) == nil {
 			p.postponed = true
 			return nil

@@ -65,8 +65,8 @@ const sweepEvery = 2 * time.Second
 
 // sweep erases what groups have set aside of archives that the topic has withdrawn, until ctx ends.
 //
-// It looks at each message once after it is stored, and at all of them once erased
-// is set. So no order of a parking, a replay and a purge leaves one behind.
+// It looks at each parked message once after it is stored, and at all of them again whenever the publisher
+// has erased something. So none is left behind, in whatever order a parking, a replay and a purge happen.
 func (r *Relay) sweep(ctx context.Context, topic topicv1.Topic, shard *dbproxy.Shard, erased *atomic.Bool) {
 	var swept uint64
 	r.repeat(ctx, "erasing the parked events of purged archives", sweepEvery, func() (err error) {

@@ -48,7 +48,7 @@ func (s storeFacts) Published(ctx context.Context, topic topicv1.Topic, resume s
 	if follow.Lost(err) {
 		return false, nil
 	}
-	// Any log has the start of era zero. An entry's check and a later era are one store's alone.
+	// Every store's log has position zero of era zero, so that mark proves nothing. An entry's check or a later era is unique to one store.
 	return err == nil && head.Era == last.Era && (last.Check != 0 || last.Era != 0), err
 }
 

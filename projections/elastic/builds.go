@@ -17,10 +17,9 @@ import (
 // IndexTemplate is the settings and mappings of a new index.
 //
 // Every character is a token, so a phrase is a substring. A list reads archives from
-// doc values, which halves its cost: a source must be decompressed and parsed.
-// Periodic refreshes start
-// when the index is served. Deletions are forgotten at once: only a repair
-// deletes, and it does so to be rid of a version.
+// doc values, which costs half as much as decompressing and parsing their sources.
+// Periodic refreshes start when the index is served. The index forgets a deleted document's
+// version at once, because only a repair deletes, and its aim is to get rid of a wrong version.
 //
 //go:embed index.json
 var IndexTemplate string
@@ -33,24 +32,24 @@ func (o object) Source() (any, error) { return o, nil }
 
 func (e *Engine) index(build projections.Build) string { return fmt.Sprintf("%s-%d", e.name, build) }
 
-// inlet is the alias that a build is written through while it is current or next.
+// writeAlias is the alias that a build is written through while it is current or next.
 // Writes demand an alias, or the cluster would make a bare index in place of a deleted one.
-func (e *Engine) inlet(build projections.Build) string { return e.index(build) + "-inlet" }
+func (e *Engine) writeAlias(build projections.Build) string { return e.index(build) + "-inlet" }
 
-// holding is an alias on a build's index.
-type holding struct {
+// indexAlias is an alias on a build's index.
+type indexAlias struct {
 	alias string
 	build projections.Build
 }
 
-func (e *Engine) holdings(b projections.Builds) map[holding]bool {
-	all := map[holding]bool{}
-	for _, h := range []holding{
+func (e *Engine) aliases(b projections.Builds) map[indexAlias]bool {
+	all := map[indexAlias]bool{}
+	for _, h := range []indexAlias{
 		{e.name, b.Served},
 		{e.name + "-current", b.Current},
 		{e.name + "-next", b.Next},
-		{e.inlet(b.Current), b.Current},
-		{e.inlet(b.Next), b.Next},
+		{e.writeAlias(b.Current), b.Current},
+		{e.writeAlias(b.Next), b.Next},
 	} {
 		if h.build != 0 {
 			all[h] = true
@@ -108,7 +107,7 @@ func (e *Engine) Arrange(ctx context.Context, from, to projections.Builds) error
 }
 
 func (e *Engine) arrange(ctx context.Context, from, to projections.Builds) error {
-	had, wanted := e.holdings(from), e.holdings(to)
+	had, wanted := e.aliases(from), e.aliases(to)
 	for _, build := range []projections.Build{to.Current, to.Next} {
 		if build != 0 && !from.Has(build) {
 			return e.create(ctx, build, wanted)
@@ -139,13 +138,13 @@ func (e *Engine) arrange(ctx context.Context, from, to projections.Builds) error
 }
 
 // create makes a build's index together with its aliases, so that Sweep never finds it without a role.
-func (e *Engine) create(ctx context.Context, build projections.Build, holdings map[holding]bool) error {
+func (e *Engine) create(ctx context.Context, build projections.Build, aliases map[indexAlias]bool) error {
 	var body map[string]object
 	if err := json.Unmarshal([]byte(IndexTemplate), &body); err != nil {
 		return err
 	}
 	body["settings"]["number_of_shards"], body["aliases"] = e.indexShards, object{}
-	for h := range holdings {
+	for h := range aliases {
 		if h.build == build {
 			body["aliases"][h.alias] = object{"is_write_index": true}
 		}

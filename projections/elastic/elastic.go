@@ -50,7 +50,7 @@ type Engine struct {
 
 	client      *es.Client
 	transport   *http.Transport
-	place       string
+	address     string
 	name        string // of the alias that readers use, and the start of every other name
 	indexShards int
 	storeShards func() int
@@ -94,7 +94,7 @@ func Open(config Config, store control.StoreID, shards func() int) (*Engine, err
 	}
 	return &Engine{
 		client: client, transport: transport, indexShards: config.Shards, storeShards: shards,
-		place: u.String(), name: "gaojian-" + strings.ToLower(string(store)) + "-list",
+		address: u.String(), name: "gaojian-" + strings.ToLower(string(store)) + "-list",
 	}, nil
 }
 
@@ -113,8 +113,8 @@ func trust(file string) (*tls.Config, error) {
 // Alias returns the name under which the cluster serves the lists.
 func (e *Engine) Alias() string { return e.name }
 
-// Place returns the cluster's URL, without credentials.
-func (e *Engine) Place() string { return e.place }
+// Address returns the cluster's URL, without credentials.
+func (e *Engine) Address() string { return e.address }
 
 // Close implements list.Engine.
 func (e *Engine) Close() error {

@@ -122,7 +122,7 @@ func search[Hit any](ctx context.Context, client *es.Client, index string, param
 	return found, whole(found.Shards, found.TimedOut)
 }
 
-// sourceOf spells a query. The tab is picked last, so that all tabs are counted.
+// sourceOf turns a query into the cluster's language. The tab is picked last, so that all tabs are counted.
 // Total hits are tracked because otherwise OpenSearch skips the segments that lie
 // before the anchor, and leaves them out of those counts.
 func sourceOf(q list.Query) *es.SearchSource {

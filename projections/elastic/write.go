@@ -120,7 +120,7 @@ func (e *Engine) apply(ctx context.Context, batch projections.Batch, withSizes b
 // bulk returns once every document is stored or has met a conflict, and reports whether any did.
 func (e *Engine) bulk(ctx context.Context, build projections.Build, puts []put) (conflict bool, err error) {
 	err = retry.Policy{First: 20 * time.Millisecond, Longest: time.Second, Patience: bulkPatience}.Do(ctx, func() error {
-		request := e.client.Bulk().Index(e.inlet(build)).FilterPath("items.*.status", "items.*.error")
+		request := e.client.Bulk().Index(e.writeAlias(build)).FilterPath("items.*.status", "items.*.error")
 		for _, p := range puts {
 			request.Add(p)
 		}

@@ -42,8 +42,9 @@ type Follower struct {
 
 	// Hurry, if not nil, has every shard's handler called without waiting for the next poll.
 	Hurry *wake.Signal
-	// Alarm, if not nil, is told of the handlers' failures, except those that are Excused because another alarm covers them.
-	Alarm   *alarm.Failures
+	// Alarm goes off when a handler keeps failing. If it is nil, each failure shows at once, as a problem in the lag.
+	Alarm *alarm.Failures
+	// Excused, if not nil, picks the failures that are only logged, because another alarm covers them.
 	Excused func(error) bool
 
 	shards dbproxy.PerShard[shardState]
@@ -51,10 +52,8 @@ type Follower struct {
 
 type shardState struct {
 	following atomic.Bool
-	failure   atomic.Value // the outcome of the handler's last call
+	failure   atomic.Pointer[error] // of the handler's last call
 }
-
-type outcome struct{ err error }
 
 // Run follows every shard whose lease this instance gets, until ctx ends.
 func (f *Follower) Run(ctx context.Context) error {
@@ -69,12 +68,13 @@ func (f *Follower) Follow(ctx context.Context, shard *dbproxy.Shard) {
 	state, handle := f.shards.Of(shard.Number()), f.Start(shard)
 	loop := Loop{Doing: fmt.Sprintf("%s of shard %d", f.Doing, shard.Number()), Pace: f.Pace, Log: f.Log, Changed: shard.Committed, Hurry: f.Hurry}
 	note := func(err error) {
-		state.failure.Store(outcome{err})
 		if f.Excused != nil && f.Excused(err) {
 			err = nil
 		}
 		if f.Alarm != nil {
 			f.Alarm.Note(loop.Doing, err)
+		} else {
+			state.failure.Store(&err)
 		}
 	}
 	state.following.Store(true)
@@ -92,8 +92,10 @@ func (f *Follower) Following(shard idgen.Shard) bool { return f.shards.Of(shard)
 
 // failure returns what this instance's last try at a shard failed with.
 func (f *Follower) failure(shard idgen.Shard) error {
-	last, _ := f.shards.Of(shard).failure.Load().(outcome)
-	return last.err
+	if last := f.shards.Of(shard).failure.Load(); last != nil {
+		return *last
+	}
+	return nil
 }
 
 // Lease gives each part of some work to one of the instances that share the work's target.

@@ -80,10 +80,11 @@ func (m *Monitor) TooOld(ctx context.Context) error {
 
 func (f *Follower) measure(ctx context.Context, shard *dbproxy.Shard) Lag {
 	at, problem := f.Reached(ctx, shard.Number())
-	lag := Lag{Follower: f.Name, Shard: shard.Number(), Problem: problem}
-	if failure := f.failure(lag.Shard); failure != nil && (problem == nil || problem.Error() != failure.Error()) {
-		lag.Problem = errors.Join(problem, failure)
+	// A model that is down fails both in the same words, which are then said once.
+	if failure := f.failure(shard.Number()); fmt.Sprint(failure) != fmt.Sprint(problem) {
+		problem = errors.Join(problem, failure)
 	}
+	lag := Lag{Follower: f.Name, Shard: shard.Number(), Problem: problem}
 	if at == nil {
 		return lag
 	}

@@ -95,7 +95,7 @@ func (s *tabSizes) query(f Filter, build projections.Build) sqldb.Query {
 	return sqldb.Select(sqldb.Into(&s.of[0], &s.of[1], &s.of[2], &s.of[3], &s.first, &s.last), statement, args...)
 }
 
-// byTab spells an aggregate for each of tabs. GROUP BY would sort the rows.
+// byTab returns SQL columns with an aggregate for each of tabs. GROUP BY is avoided, since it would sort the rows.
 func byTab(aggregate string) (columns string) {
 	for _, tab := range tabs {
 		columns += fmt.Sprintf("IFNULL(%s FILTER (WHERE tab = %d), 0), ", aggregate, tab)

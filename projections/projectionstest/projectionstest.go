@@ -80,6 +80,29 @@ func Load(t testing.TB, store *dbproxy.Store, rows ...*apiv1.ImportRow) (all eve
 	return all
 }
 
+// Do carries out commands on an archive, as an admin.
+func Do(t testing.TB, store *dbproxy.Store, aid idgen.AID, commands ...archive.Command) {
+	t.Helper()
+	for _, c := range commands {
+		order := command.Order{Call: command.Call{Actor: "admin:test", Origin: eventlog.OriginAPI}, AID: aid, Command: c}
+		testenv.OK(t, command.New(store).Execute(t.Context(), order).Err)
+	}
+}
+
+// OtherKind writes and then purges a stream of a kind that nothing knows, which has an archive's id.
+// It has an entry of every type. Their payloads cannot be decoded, so they stop whoever takes them for the archive's.
+func OtherKind(t testing.TB, store *dbproxy.Store, aid idgen.AID) {
+	t.Helper()
+	stream := eventlog.Stream{Kind: 9, ID: eventlog.StreamID(aid)}
+	for _, entryType := range []eventlog.Type{eventlog.TypeChange, eventlog.TypeStep, eventlog.TypeRepair, eventlog.TypePurge} {
+		write := dbproxy.Write{Stream: stream, Decide: func(now dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+			entry := eventlog.Entry{Position: now.Position + 1, Stream: stream, Type: entryType, Version: 99, Origin: eventlog.OriginAPI, Payload: []byte{0xff}}
+			return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: entry.Payload}}, nil
+		}}
+		testenv.OK(t, store.ShardOf(stream).Write(t.Context(), write)[0].Err)
+	}
+}
+
 // Exec runs statements on a database behind its owner's back.
 func Exec(t testing.TB, u sqldb.URL, statements ...string) {
 	t.Helper()

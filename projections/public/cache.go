@@ -24,11 +24,11 @@ type Cache struct {
 	log     *slog.Logger
 	entries *otter.Cache[idgen.AID, entry]
 	misses  chan *miss
-	large   chan struct{} // holds a token for each call that is loading large archives
+	large   chan struct{} // a semaphore for the calls that load large archives
 	loaded  func()        // lets a test hold a load between its read and its store
 
-	// Loads share filling and invalidation takes it whole, so a load that read
-	// before a change cannot store its result after that change's invalidation.
+	// A load holds filling for reading, and an invalidation holds it for writing. So a load
+	// that read before a change cannot store its result after that change's invalidation.
 	filling sync.RWMutex
 	served  atomic.Pointer[servedBuild] // nil while no build is served
 	fresh   atomic.Pointer[time.Time]

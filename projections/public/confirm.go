@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A shard's answer is used for this long. With confirmTimeout, that comes to trustFor.
+	// A shard's answer is used for answerLife. That and confirmTimeout add up to trustFor, the longest that a takedown may go unnoticed.
 	answerLife     = 2 * time.Second
 	confirmTimeout = 2 * time.Second
 	maxAnswers     = 1 << 16

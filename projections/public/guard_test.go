@@ -2,13 +2,13 @@ package public_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
@@ -50,7 +50,7 @@ func (w *world) project() {
 	pt.Settle(w.t, w.store, w.model)
 }
 
-// guard returns a guard whose cache runs, and whose tails do not yet.
+// guard returns a guard whose cache runs, and which does not follow the logs yet.
 func (w *world) guard() *public.Guard {
 	cache := public.NewCache(w.model, 1<<20, testenv.Logger(w.t))
 	guard := public.NewGuard(cache, w.store, testenv.Logger(w.t))
@@ -59,24 +59,16 @@ func (w *world) guard() *public.Guard {
 	return guard
 }
 
-func (w *world) do(aid idgen.AID, commands ...archive.Command) {
-	w.t.Helper()
-	for _, c := range commands {
-		order := command.Order{Call: command.Call{Actor: "admin:test", Origin: eventlog.OriginAPI}, AID: aid, Command: c}
-		testenv.OK(w.t, command.New(w.store).Execute(w.t.Context(), order).Err)
-	}
-}
-
 // survivors is what viewers get after takeDown, until a projector runs.
 const survivors = "old 7, old 8"
 
 // takeDown closes an archive in each way. Archive 6 reopens with another title, and archive 7 only changes its title.
 func (w *world) takeDown() {
 	w.t.Helper()
-	w.do(1, archive.Lock{})
-	w.do(2, archive.Edit{Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}, Mask: []archive.Field{archive.FieldVisibility}})
-	w.do(3, archive.Delete{})
-	w.do(4, archive.Delete{}, archive.Purge{})
+	pt.Do(w.t, w.store, 1, archive.Lock{})
+	pt.Do(w.t, w.store, 2, archive.Edit{Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}, Mask: []archive.Field{archive.FieldVisibility}})
+	pt.Do(w.t, w.store, 3, archive.Delete{})
+	pt.Do(w.t, w.store, 4, archive.Delete{}, archive.Purge{})
 	pt.Load(w.t, w.store, &apiv1.ImportRow{Aid: 5, Mid: pt.MID, Title: "old 5", State: apiv1.State_STATE_REJECTED},
 		&apiv1.ImportRow{Aid: 6, Mid: pt.MID, Title: "old 6", State: apiv1.State_STATE_REJECTED})
 	pt.Load(w.t, w.store, &apiv1.ImportRow{Aid: 6, Mid: pt.MID, Title: "new 6", State: apiv1.State_STATE_OPEN},
@@ -102,11 +94,11 @@ func (w *world) await(guard *public.Guard, want string) {
 	testenv.Eventually(w.t, func() error { return serves(w.t.Context(), guard, want) })
 }
 
-func (w *world) awaitTail(guard *public.Guard, takedowns int, trusted bool) {
+func (w *world) awaitTakedowns(guard *public.Guard, takedowns int, trusted bool) {
 	w.t.Helper()
 	testenv.Eventually(w.t, func() error {
 		if n, is := guard.FirstShard(); n != takedowns || is != trusted {
-			return fmt.Errorf("the tail has %d takedowns, and trusted = %t", n, is)
+			return fmt.Errorf("the guard has %d takedowns, and trusted = %t", n, is)
 		}
 		return nil
 	})
@@ -119,11 +111,11 @@ func TestTakedownsNeedNoProjector(t *testing.T) {
 	w := newWorld(t)
 	guard := w.guard()
 	pt.Run(t, guard.Run)
-	w.awaitTail(guard, 0, true)
+	w.awaitTakedowns(guard, 0, true)
 	w.await(guard, everything)
 
 	w.takeDown()
-	w.awaitTail(guard, 6, true)
+	w.awaitTakedowns(guard, 6, true)
 	// With its snapshots out of reach, the shard could not answer a viewer.
 	pt.Exec(t, w.shard, "ALTER TABLE snapshots RENAME TO away")
 	testenv.OK(t, serves(t.Context(), guard, survivors))
@@ -131,10 +123,10 @@ func TestTakedownsNeedNoProjector(t *testing.T) {
 
 	w.project()
 	w.await(guard, "new 6, new 7, old 8")
-	w.awaitTail(guard, 0, true)
+	w.awaitTakedowns(guard, 0, true)
 }
 
-func TestNothingTakenDownIsServedBeforeTheTailHasCaughtUp(t *testing.T) {
+func TestNothingTakenDownIsServedBeforeTheGuardHasCaughtUp(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.takeDown()
@@ -145,20 +137,20 @@ func TestNothingTakenDownIsServedBeforeTheTailHasCaughtUp(t *testing.T) {
 	testenv.Is(t, serves(t.Context(), guard, survivors), dbproxy.ErrDown)
 }
 
-func TestATailThatIsFullStillHidesEveryTakedown(t *testing.T) {
+func TestAGuardThatIsFullStillHidesEveryTakedown(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	guard := w.guard()
 	guard.SetRoom(1)
 	pt.Run(t, guard.Run)
-	w.do(8, archive.Lock{})
-	w.awaitTail(guard, 1, true)
+	pt.Do(w.t, w.store, 8, archive.Lock{})
+	w.awaitTakedowns(guard, 1, true)
 	w.takeDown()
-	w.awaitTail(guard, 1, false)
+	w.awaitTakedowns(guard, 1, false)
 	testenv.OK(t, serves(t.Context(), guard, "old 7"))
 
 	w.project()
-	w.awaitTail(guard, 0, true)
+	w.awaitTakedowns(guard, 0, true)
 }
 
 func TestTakedownsGetPastWhatWedgesAProjector(t *testing.T) {
@@ -174,9 +166,9 @@ func TestTakedownsGetPastWhatWedgesAProjector(t *testing.T) {
 			guard := w.guard()
 			pt.Run(t, guard.Run)
 			if strings.HasPrefix(damage, "UPDATE") {
-				w.awaitTail(guard, 6, true)
+				w.awaitTakedowns(guard, 6, true)
 			} else {
-				time.Sleep(time.Second) // for a tail that wrongly goes on
+				time.Sleep(time.Second) // for a guard that wrongly goes on
 			}
 			testenv.OK(t, serves(t.Context(), guard, survivors))
 		})
@@ -193,13 +185,13 @@ func TestTakedownsCountInANewEra(t *testing.T) {
 	})
 	guard := w.guard()
 	pt.Run(t, guard.Run)
-	w.awaitTail(guard, 0, true)
+	w.awaitTakedowns(guard, 0, true)
 	w.await(guard, everything)
 
 	pt.Exec(t, w.shard, "DELETE FROM log WHERE position > 6", "DELETE FROM texts WHERE position > 6",
 		"DELETE FROM snapshots WHERE position > 6", "UPDATE head SET position = 6")
-	w.do(1, archive.Lock{})
-	w.do(2, archive.Lock{})
+	pt.Do(w.t, w.store, 1, archive.Lock{})
+	pt.Do(w.t, w.store, 2, archive.Lock{})
 	testenv.Equal(t, "the shard has a new era", w.store.Shards()[0].Era() > 0, true)
 	w.await(guard, "old 3, old 4, old 5, old 6")
 }
@@ -230,7 +222,7 @@ func TestTakedownsOutlastARestoredCSide(t *testing.T) {
 	w.project()
 	guard := w.guard()
 	pt.Run(t, guard.Run)
-	w.awaitTail(guard, 0, true)
+	w.awaitTakedowns(guard, 0, true)
 
 	pt.Exec(t, w.model.URL(), "REPLACE INTO public_archives SELECT * FROM old_rows", "REPLACE INTO checkpoints SELECT * FROM old_checkpoints")
 	w.await(guard, survivors)
@@ -247,4 +239,33 @@ func TestAProjectorThatStandsStillRaisesAnAlarm(t *testing.T) {
 	testenv.OK(t, guard.Stalled(t.Context()))
 	cache.StandStill(time.Minute)
 	testenv.Equal(t, "the alarm is raised", guard.Stalled(t.Context()) != nil, true)
+}
+
+func TestAnotherKindOfStreamHidesNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	pt.OtherKind(t, w.store, 1)
+	pt.Do(t, w.store, 8, archive.Lock{})
+	guard := w.guard()
+	pt.Run(t, guard.Run)
+	w.awaitTakedowns(guard, 1, true)
+	testenv.OK(t, serves(t.Context(), guard, strings.TrimSuffix(everything, ", old 8")))
+}
+
+func TestAShardThatNeedsANewerProgramIsNotServed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	guard := w.guard()
+	pt.Exec(t, w.shard, "UPDATE head SET min_version = 2")
+	// Before the guard has read the head, it asks the shard.
+	testenv.Is(t, serves(t.Context(), guard, ""), dbproxy.ErrProgramTooOld)
+
+	pt.Run(t, guard.Run)
+	testenv.Eventually(t, func() error {
+		if err := guard.Serving(t.Context()); !errors.Is(err, dbproxy.ErrProgramTooOld) {
+			return fmt.Errorf("the guard is ready, or says: %w", err)
+		}
+		return nil
+	})
+	testenv.Is(t, serves(t.Context(), guard, ""), dbproxy.ErrProgramTooOld)
 }

@@ -19,7 +19,7 @@ const (
 	maxLoad     = 512 // a load takes no more misses once it has this many aids
 	maxMisses   = 8192
 	loadTimeout = 2 * time.Second
-	// A load reads about this much at most. One that misses share therefore leaves the larger archives unread.
+	// A load reads about loadBytes at most. So a load for many callers skips the archives above maxShared, and loadLarge reads those.
 	loadBytes = 4 << 20
 	maxShared = loadBytes / maxLoad
 )

@@ -19,11 +19,11 @@ var ErrOtherStore = fault.New(fault.Precondition, "PUBLIC_STORE_OF_ANOTHER",
 	"the database at --public-store is another store's C side, and is left alone; give this store its own. "+
 		"If this store replaces the other, stop the other's instances and restart this one; unless it was restored from the other, drop that database too")
 
-// Owned is a Model at a place that an operator named, and so may have named for two stores. Whatever
-// writes to a model first asks for its builds, and Owned refuses that while they are another store's.
+// Owned guards a Model whose database an operator named, and may by mistake have given to two stores.
+// Whatever writes to a model first asks for its builds, and Owned refuses that while they are another store's.
 //
-// A restored store takes over from the store whose backup it was, but only if it has never seen that
-// one project. Otherwise it is a rehearsal, and a restart of the real store must not hand it the C side.
+// A restored store takes over from the store whose backup it was, but only if it has never seen that store
+// write to the model. Otherwise the restore is a rehearsal, which must not get the C side while the real store restarts.
 type Owned struct {
 	*Model
 	Control *control.Control

@@ -52,7 +52,7 @@ func (*Model) Name() projections.Name { return projections.Public }
 
 // Wants implements projections.Model.
 func (*Model) Wants(event *storedpb.Event) bool {
-	// A purged archive closed earlier, but SQLite's log may still hold its text.
+	// A purged archive was closed before, but its row is written again so that its text leaves SQLite's write-ahead log.
 	return event.GetAfter().GetShownVersion() == event.GetAfter().GetVersion() || event.GetPurged() != nil
 }
 

@@ -62,7 +62,8 @@ func PeriodOf(bad *fault.Fields, given *apiv1.Period, now time.Time) Period {
 		if begins.Day() != day.Day() { // The clocks skipped midnight.
 			_, begins = begins.ZoneBounds()
 		}
-		if p.bounds = append(p.bounds, eventlog.TimeOf(begins)); day.After(last) {
+		p.bounds = append(p.bounds, eventlog.TimeOf(begins))
+		if day.After(last) {
 			return p
 		}
 		p.days = append(p.days, day.Format(time.DateOnly))
@@ -148,7 +149,8 @@ func (m *Model) openings(ctx context.Context, p Period, report *apiv1.Statistics
 		if row.opens > 0 && !scheduled {
 			row.took = []eventlog.Time{took}
 		}
-		if g.day = p.dayOf(at); groups[g] == nil {
+		g.day = p.dayOf(at)
+		if groups[g] == nil {
 			groups[g] = new(sample)
 		}
 		groups[g].merge(&row)

@@ -47,7 +47,7 @@ func (r *Reader) Close() error {
 	return nil
 }
 
-// Get is as public.Cache has it.
+// Get behaves as public.Cache.Get does.
 func (r *Reader) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArchive, error) {
 	if r.mirror.refused.Load() {
 		return nil, ErrTokenRefused
