@@ -3,9 +3,12 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/gaojian/gaojian/dbproxy"
 )
 
 const checkTimeout = time.Second
@@ -20,7 +23,8 @@ type Check struct {
 
 // ready reports each dependency. An instance is ready while any of them answers:
 // all instances share them, so taking this one away for a single sick shard would
-// only take the healthy ones from its callers too.
+// only take the healthy ones from its callers too. The exception is a shard that needs
+// a newer program, since newer instances do serve that one.
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), checkTimeout)
 	defer cancel()
@@ -45,6 +49,9 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 		} else {
 			report.Checks[check.Name] = string(faultOf(errs[i]).Reason)
 		}
+	}
+	if errors.Is(errors.Join(errs...), dbproxy.ErrProgramTooOld) {
+		report.Ready = false
 	}
 	w.Header().Set("Content-Type", "application/json")
 	if report.Ready = report.Ready && s.draining.Err() == nil; !report.Ready {
