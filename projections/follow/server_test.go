@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events/topicv1"
 	"github.com/gaojian/gaojian/idgen"
-	"github.com/gaojian/gaojian/internal/auth"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
