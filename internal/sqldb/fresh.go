@@ -2,34 +2,55 @@ package sqldb
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 
 	"vitess.io/vitess/go/vt/sqlparser"
 )
 
-// mysqlStatements returns those that take a part from a version to the last of the steps. Where its tables are yet to be
-// made, they are made in their last form, so that a new store, a move and a restore need no right to ALTER.
+// mysqlStatements returns the statements that take a part from a version to the last of the steps. A new part's tables
+// are made in their last form, so that a new store, a move and a restore need no right to ALTER.
 func (db *DB) mysqlStatements(ctx context.Context, steps Steps, from int) ([]string, error) {
 	statements := steps[from:].Statements()
 	if from > 0 {
 		return statements, nil
 	}
-	present, err := db.Tables(ctx)
+	// Some tables may be there already, from another shard or from an attempt that was cut off.
+	columns, err := db.mysqlColumns(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// Tables that are there already, such as those of an old copy of another shard, may lack the columns.
-	for _, table := range steps.Tables() {
-		if table != versionsTable.Name && slices.Contains(present, table) {
-			return statements, nil
-		}
-	}
-	return withAltersFolded(statements)
+	return withAltersFolded(statements, func(alter *sqlparser.AlterTable) bool {
+		present, exists := columns[alter.Table.Name.String()]
+		// Vitess shows the columns of one tablet, which prove nothing about the others.
+		return exists && (db.vitess || !addsAny(alter, present))
+	})
+}
+
+// mysqlColumns returns the names of the columns of each table.
+func (db *DB) mysqlColumns(ctx context.Context) (map[string][]string, error) {
+	columns := map[string][]string{}
+	err := db.Read(ctx, Select(func(rows *sql.Rows) error {
+		var table, column string
+		err := rows.Scan(&table, &column)
+		columns[table] = append(columns[table], column)
+		return err
+	}, "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = DATABASE()"))
+	return columns, err
+}
+
+// addsAny reports whether an ALTER adds one of the columns. MySQL applies an ALTER whole, so a table with that column has had it.
+func addsAny(alter *sqlparser.AlterTable, columns []string) bool {
+	return slices.ContainsFunc(alter.AlterOptions, func(option sqlparser.AlterOption) bool {
+		added, adds := option.(*sqlparser.AddColumns)
+		return adds && slices.Contains(columns, added.Columns[0].Name.String())
+	})
 }
 
 // withAltersFolded puts the changes that an ALTER makes into the CREATE before it, and drops that ALTER.
-func withAltersFolded(statements []string) (folded []string, err error) {
+// If a table that exists needs one of the ALTERs, it returns the statements as they are.
+func withAltersFolded(statements []string, needed func(*sqlparser.AlterTable) bool) (folded []string, err error) {
 	parser, err := sqlparser.New(sqlparser.Options{})
 	if err != nil {
 		return nil, err
@@ -48,6 +69,9 @@ func withAltersFolded(statements []string) (folded []string, err error) {
 		case *sqlparser.CreateTable:
 			created[ddl.Table.Name.String()] = creation{ddl, len(folded)}
 		case *sqlparser.AlterTable:
+			if needed(ddl) {
+				return statements, nil
+			}
 			table, known := created[ddl.Table.Name.String()]
 			if known && fold(table.TableSpec, ddl) {
 				folded[table.index] = sqlparser.CanonicalString(table.CreateTable)

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -74,7 +76,28 @@ type place struct {
 	logHasGap bool
 }
 
-const placeFormat = "%d-%d-%d-%d-%t"
+const placeFormat = "%d-%d-%d-%t"
+
+// token returns the place as a page token. The kind follows a dot, and the first kind is left out, as in tokens from older programs.
+func (at place) token() string {
+	token := fmt.Sprintf(placeFormat, at.shard, at.phase, at.after, at.logHasGap)
+	if at.kind > 0 {
+		token += "." + strconv.Itoa(at.kind)
+	}
+	return token
+}
+
+func (v *Verifier) parseToken(token string) (at place, err error) {
+	token, kind, hasKind := strings.Cut(token, ".")
+	_, err = fmt.Sscanf(token, placeFormat, &at.shard, &at.phase, &at.after, &at.logHasGap)
+	if err == nil && hasKind {
+		at.kind, err = strconv.Atoi(kind)
+	}
+	if err != nil || at.shard < 0 || v.done(at) || at.phase < alongLog || at.phase > alongCreators || at.kind < 0 || at.kind >= len(v.kinds) || at.after < 0 {
+		return at, fault.BadField("page_token", "is damaged; start again without it")
+	}
+	return at, nil
+}
 
 func (v *Verifier) startOf(shard idgen.Shard) place {
 	if v.onlyModels {
@@ -107,9 +130,9 @@ func (c *check) report(subject string, aid idgen.AID, problem apiv1.Problem, det
 func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.VerifyResponse, error) {
 	at := v.startOf(0)
 	if token := req.GetPageToken(); token != "" {
-		_, err := fmt.Sscanf(token, placeFormat, &at.shard, &at.phase, &at.kind, &at.after, &at.logHasGap)
-		if err != nil || at.shard < 0 || v.done(at) || at.phase < alongLog || at.phase > alongCreators || at.kind < 0 || at.kind >= len(v.kinds) || at.after < 0 {
-			return nil, fault.BadField("page_token", "is damaged; start again without it")
+		var err error
+		if at, err = v.parseToken(token); err != nil {
+			return nil, err
 		}
 	}
 	page, next, err := v.check(ctx, at, req.GetRepair())
@@ -117,7 +140,7 @@ func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.V
 		return nil, err
 	}
 	if !v.done(next) {
-		page.NextPageToken = fmt.Sprintf(placeFormat, next.shard, next.phase, next.kind, next.after, next.logHasGap)
+		page.NextPageToken = next.token()
 	}
 	return page, nil
 }
