@@ -27,7 +27,7 @@ var ErrLegacyMaster = fault.New(fault.Precondition, "LEGACY_IS_MASTER",
 // master refreshes it; whoever runs the service refreshes it for a rollout.
 func (s *Service) NarrowIDs() *control.NarrowIDs { return s.narrow }
 
-// admit is all that the write loop knows of a legacy database. It decides, under the head's lock, whether the work is the master's.
+// admit is all that the write loop knows of a legacy database. It decides, under the head's lock, whether the present master allows the work.
 func (w *work) admit(m dbproxy.Admission, before *archive.Archive) error {
 	switch {
 	case w.Origin == eventlog.OriginRecovery: // It only hides, which is safe under either master.

@@ -17,7 +17,7 @@ import (
 
 const (
 	claimPoll   = 200 * time.Millisecond // for tasks that other instances queue
-	claimRetry  = 2 * time.Millisecond   // when claims under way hide what is left
+	claimRetry  = 2 * time.Millisecond   // when a look may have missed tasks
 	lookTimeout = 5 * time.Second        // so that one silent shard does not hold up the others
 )
 
@@ -35,7 +35,7 @@ func (s *Service) Claim(ctx, giveUp context.Context, call Call, claim archive.Cl
 	}
 	d := s.dispatchers.join(claim.Step)
 	defer s.dispatchers.leave(d)
-	// A round that others have beaten to every task is followed by another.
+	// If other workers win every task that a round picked, another round follows.
 	for round := 0; ; round++ {
 		call.Within = fmt.Sprintf("claim %d/", round)
 		// A retry must find its first attempt's tasks without waiting for others.
@@ -61,14 +61,14 @@ func (s *Service) Claim(ctx, giveUp context.Context, call Call, claim archive.Cl
 func (s *Service) await(ctx context.Context, d *dispatcher, n int, over <-chan struct{}) ([]*storedpb.Pick, error) {
 	for since := time.Now(); ; {
 		queued := d.queued.Next()
-		picks, hidden, err := d.pick(ctx, s, n, since)
+		picks, mayBeMore, err := d.pick(ctx, s, n, since)
 		if len(picks) > 0 {
 			return picks, nil
-		} else if err != nil || over == nil && !hidden {
+		} else if err != nil || over == nil && !mayBeMore {
 			return nil, err
 		}
 		pause, over := claimPoll, over
-		if hidden {
+		if mayBeMore {
 			pause, over = claimRetry, nil
 		}
 		select {
@@ -84,7 +84,7 @@ func (s *Service) await(ctx context.Context, d *dispatcher, n int, over <-chan s
 	}
 }
 
-// plan returns the picks to claim: those whose archives make a page, since each task carries its archive's content.
+// plan returns the picks to claim: as many as fit in one reply, since each task carries its archive's content.
 func (s *Service) plan(ctx context.Context, call Call, picks []*storedpb.Pick) ([]*storedpb.Pick, error) {
 	if len(picks) > 0 {
 		aids := make([]idgen.AID, len(picks))
@@ -97,14 +97,14 @@ func (s *Service) plan(ctx context.Context, call Call, picks []*storedpb.Pick) (
 		}
 		picks = picks[:count]
 	}
-	return s.agree(ctx, call, picks)
+	return s.firstPicks(ctx, call, picks)
 }
 
 var errNoPicks = errors.New("there is nothing to claim")
 
-// agree returns the picks of the first attempt at a call that had any. They span
-// shards, so a receipt on one holds them, and a retry then meets each archive's own.
-func (s *Service) agree(ctx context.Context, call Call, picks []*storedpb.Pick) ([]*storedpb.Pick, error) {
+// firstPicks makes a retried call claim the same tasks. It stores the first attempt's picks in a receipt on one shard,
+// and returns those. The retry then goes to the same archives, whose own receipts return the leases.
+func (s *Service) firstPicks(ctx context.Context, call Call, picks []*storedpb.Pick) ([]*storedpb.Pick, error) {
 	if call.RequestID == "" {
 		return picks, nil
 	}

@@ -31,11 +31,11 @@ type dispatcher struct {
 	queued   wake.Signal
 	queuedAt atomic.Pointer[time.Time] // when queued was last announced
 
-	looking chan struct{} // a lock on what follows
-	looked  time.Time     // when the last look began
-	ahead   []dbproxy.Queued[idgen.AID]
-	hidden  bool
-	err     error // of a shard that the last look missed
+	looking   chan struct{} // a lock on what follows
+	looked    time.Time     // when the last look began
+	found     []dbproxy.Queued[idgen.AID]
+	mayBeMore bool
+	err       error // of a shard that the last look missed
 
 	mu     sync.Mutex
 	picked map[idgen.AID]int32 // tasks whose claims are under way
@@ -73,30 +73,30 @@ func (ds *dispatchers) wake(step string) {
 	}
 }
 
-// pick reserves up to n tasks, from a look that began no earlier than since.
-// If hidden, finding none does not show that there are none.
-func (d *dispatcher) pick(ctx context.Context, s *Service, n int, since time.Time) (picks []*storedpb.Pick, hidden bool, err error) {
+// pick reserves up to n tasks, from a look at the queues that began no earlier than since.
+// mayBeMore means that the look was cut off at its limit or met claims under way, so it is worth trying again soon.
+func (d *dispatcher) pick(ctx context.Context, s *Service, n int, since time.Time) (picks []*storedpb.Pick, mayBeMore bool, err error) {
 	select {
 	case d.looking <- struct{}{}:
 		defer func() { <-d.looking }()
 	case <-ctx.Done():
 		return nil, false, ctx.Err()
 	}
-	if d.looked.Before(since) || len(d.ahead) == 0 && d.hidden && time.Since(d.looked) > claimRetry {
-		d.look(context.WithoutCancel(ctx), s) // It is the others' look too.
+	if d.looked.Before(since) || len(d.found) == 0 && d.mayBeMore && time.Since(d.looked) > claimRetry {
+		d.look(context.WithoutCancel(ctx), s) // Other workers share this look, so one caller must not cancel it.
 	}
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for left := int32(n); left > 0 && len(d.ahead) > 0; {
-		aid, tasks := d.ahead[0].ID, min(d.ahead[0].Tasks, left)
-		if d.ahead[0].Tasks -= tasks; d.ahead[0].Tasks == 0 {
-			d.ahead = d.ahead[1:]
+	for left := int32(n); left > 0 && len(d.found) > 0; {
+		aid, tasks := d.found[0].ID, min(d.found[0].Tasks, left)
+		if d.found[0].Tasks -= tasks; d.found[0].Tasks == 0 {
+			d.found = d.found[1:]
 		}
 		d.picked[aid] += tasks
 		picks, left = append(picks, &storedpb.Pick{Aid: int64(aid), Tasks: tasks}), left-tasks
 	}
-	return picks, d.hidden, d.err
+	return picks, d.mayBeMore, d.err
 }
 
 func (d *dispatcher) look(ctx context.Context, s *Service) {
@@ -116,16 +116,16 @@ func (d *dispatcher) look(ctx context.Context, s *Service) {
 	slices.SortFunc(rows, func(a, b dbproxy.Queued[idgen.AID]) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Since, b.Since), cmp.Compare(a.ID, b.ID))
 	})
-	// Beyond this, a shard may have earlier rows that it was not asked for.
+	// Only the first limit rows are surely in order: each shard gave no more than that.
 	rows = rows[:min(len(rows), limit)]
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.ahead, d.hidden, d.err = nil, len(rows) == limit, err
+	d.found, d.mayBeMore, d.err = nil, len(rows) == limit, err
 	for _, row := range rows {
-		d.hidden = d.hidden || d.picked[row.ID] > 0
+		d.mayBeMore = d.mayBeMore || d.picked[row.ID] > 0
 		if row.Tasks -= d.picked[row.ID]; row.Tasks > 0 {
-			d.ahead = append(d.ahead, row)
+			d.found = append(d.found, row)
 		}
 	}
 }

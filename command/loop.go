@@ -21,7 +21,7 @@ type Write[ID ~int64, S decider.State] struct {
 	// Decide returns the command's events or its refusal. It runs under the head's lock, and may run more than once.
 	Decide func(before S, now dbproxy.Moment, totals dbproxy.Totals) (decider.Decision[S], error)
 
-	// LikelyNew is as dbproxy.Write has it.
+	// LikelyNew is a hint that neither the stream nor the request is stored yet, which saves looking them up.
 	LikelyNew bool
 	// LargeReply means that the reply holds the stream's texts. If there is no memory for that,
 	// the write is refused before anything is decoded or stored, so the caller may wait and try again.
@@ -124,7 +124,7 @@ func (w *Write[ID, S]) decide(ctx context.Context, kind decider.Kind[ID, S], now
 	return change, outcome, err
 }
 
-// encode turns a decision into rows, which follow a head.
+// encode turns a decision into rows. Its entries take the positions after the head's.
 func (w *Write[ID, S]) encode(stream eventlog.Stream, head dbproxy.Head, decision decider.Decision[S]) (change dbproxy.Change, err error) {
 	change = dbproxy.Change{Texts: make(eventlog.Texts, 1), Queues: dbproxy.Requeue{To: decision.State.Queues()}, MinVersion: decision.MinVersion}
 	entry := eventlog.Entry{Position: head.Position, Stream: stream, Time: head.Now, Actor: w.Actor, Origin: w.Origin, Trace: cmp.Or(w.Trace, decision.Trace)}

@@ -10,8 +10,8 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 )
 
-// restoreByLog repeats a creator's Restore of an archive that went to the trash in format 1,
-// after reading in the log who put it there. A later removal records its remover, which then wins.
+// restoreByLog repeats a creator's Restore of an archive whose snapshot is too old to say who put it in the trash.
+// It finds that out from the log. If the archive is trashed again meanwhile, the remover in its new snapshot counts instead.
 func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, w *work) Result {
 	entries, err := Archives(shard).History(ctx, w.AID)
 	if err != nil {

@@ -19,7 +19,7 @@ type work struct {
 	service *Service
 	index   int // among the caller's orders
 	request dbproxy.Request
-	issue   *control.Issue // under which its ids were taken
+	issue   *control.Issue // the plan for narrow ids under which its ids were taken
 	cids    []idgen.CID
 }
 
@@ -58,7 +58,7 @@ func (w *work) imports() bool {
 	return is
 }
 
-// continues reports whether the work carries on what the revision's own call began, and so belongs in its trace.
+// continues reports whether the work is a later step in producing a revision. It then belongs in the trace of the call that made the revision.
 func (w *work) continues() bool {
 	switch w.Command.(type) {
 	case archive.Claim, archive.Answer, archive.Wake:
@@ -106,11 +106,11 @@ func (w *work) decide(before *archive.Archive, now dbproxy.Moment, totals dbprox
 
 // wantedTotals returns what the order makes of an archive's totals, or nil if it says nothing about them.
 func (w *work) wantedTotals(totals dbproxy.Totals) *dbproxy.Sums {
-	interacted := totals.Sequence != 0 && !totals.Imported
+	hasInteractions := totals.Sequence != 0 && !totals.Imported
 	switch {
 	case w.Counts == nil:
 		return nil
-	case interacted && w.Origin != eventlog.OriginLegacy:
+	case hasInteractions && w.Origin != eventlog.OriginLegacy: // An import must not overwrite them.
 	case w.Counters == nil:
 		totals.Counts = *w.Counts
 	default:

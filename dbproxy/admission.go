@@ -9,8 +9,8 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// Admission is the one setting that a shard's writes are told under the head's lock, so that no
-// instance can act on an old one. Moves and backups carry it. Its meaning is up to the writers.
+// Admission is a shard's setting that says which writes to admit. Every write reads it under the head's lock, so that no
+// instance can act on an old one. Moves and backups carry it. Package command gives the modes their meaning.
 type Admission struct {
 	Term idgen.Term // rises with each change
 	Mode AdmissionMode
@@ -34,7 +34,7 @@ func (c *Copy) Admission(ctx context.Context) (a Admission, err error) {
 	return a, err
 }
 
-// Admission returns the latest that any shard has, with the errors of those that cannot say.
+// Admission returns the setting with the latest term on any shard, and the errors of the shards that could not be read.
 func (s *Store) Admission(ctx context.Context) (latest Admission, err error) {
 	for _, shard := range s.Shards() {
 		a, unreadable := shard.Admission(ctx)

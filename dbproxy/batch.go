@@ -21,16 +21,16 @@ var (
 	errNeedsLookup = errors.New("an outcome assumes that a row is absent, and no insert would check that")
 )
 
-// job is a write, and where its outcome goes.
-type job struct {
+// pendingWrite is a write, and where its outcome goes.
+type pendingWrite struct {
 	*Write
 	outcome *Outcome
 }
 
 // batch is one attempt to store some writes in one transaction.
 type batch struct {
-	shard *Shard
-	jobs  []job
+	shard  *Shard
+	writes []pendingWrite
 	// lookUp is false if the streams and requests are assumed to be new. Their unique keys then check that.
 	lookUp bool
 
@@ -48,14 +48,14 @@ type batch struct {
 	bytes       int
 }
 
-// commitJobs stores writes in one transaction. If all are likely to be new, it first tries without looking them up.
-func (s *Shard) commitJobs(ctx context.Context, jobs []job) error {
-	if !slices.ContainsFunc(jobs, func(j job) bool { return !j.LikelyNew }) {
-		if err := s.commitBatch(ctx, jobs, false); !wasNotNew(err) {
+// commitTogether stores writes in one transaction. If all are likely to be new, it first tries without looking them up.
+func (s *Shard) commitTogether(ctx context.Context, writes []pendingWrite) error {
+	if !slices.ContainsFunc(writes, func(w pendingWrite) bool { return !w.LikelyNew }) {
+		if err := s.commitBatch(ctx, writes, false); !wasNotNew(err) {
 			return err
 		}
 	}
-	return s.commitBatch(ctx, jobs, true)
+	return s.commitBatch(ctx, writes, true)
 }
 
 // wasNotNew reports whether err says only that a batch must look its rows up.
@@ -64,10 +64,10 @@ func wasNotNew(err error) bool {
 }
 
 // commitBatch locks the head, reads what the writes need, decides them, and stores the changes.
-func (s *Shard) commitBatch(ctx context.Context, jobs []job, lookUp bool) error {
+func (s *Shard) commitBatch(ctx context.Context, writes []pendingWrite, lookUp bool) error {
 	var b *batch
 	load := func() []sqldb.Query {
-		b = newBatch(s, jobs, lookUp)
+		b = newBatch(s, writes, lookUp)
 		return b.queries()
 	}
 	return s.Transact(ctx, load, func(tx *Tx) error {
@@ -81,16 +81,16 @@ func (s *Shard) commitBatch(ctx context.Context, jobs []job, lookUp bool) error 
 	})
 }
 
-func newBatch(shard *Shard, jobs []job, lookUp bool) *batch {
-	n := len(jobs)
+func newBatch(shard *Shard, writes []pendingWrite, lookUp bool) *batch {
+	n := len(writes)
 	b := &batch{
-		shard: shard, jobs: jobs, lookUp: lookUp,
+		shard: shard, writes: writes, lookUp: lookUp,
 		receipts: map[Hash]receipt{}, streams: make(map[eventlog.Stream]*Stored, n), texts: make(eventlog.Texts, n),
 		entries: make([]eventlog.Entry, 0, n), requeued: make(map[eventlog.Stream]Requeue, n),
 	}
 	absent := make([]Stored, n)
-	for i, j := range jobs {
-		b.streams[j.Stream] = &absent[i]
+	for i, w := range writes {
+		b.streams[w.Stream] = &absent[i]
 	}
 	return b
 }
@@ -102,9 +102,9 @@ func (b *batch) queries() []sqldb.Query {
 		return []sqldb.Query{admission}
 	}
 	var keys [][]byte
-	for _, j := range b.jobs {
-		if j.Request != (Request{}) {
-			keys = append(keys, j.Request.Key[:])
+	for _, w := range b.writes {
+		if w.Request != (Request{}) {
+			keys = append(keys, w.Request.Key[:])
 		}
 	}
 	var ids []eventlog.StreamID
@@ -128,7 +128,7 @@ func (b *batch) readTexts(ctx context.Context, tx *Tx) error {
 		stored.Texts = b.texts
 		refs, size = append(refs, stored.Refs...), size+stored.textBytes
 	}
-	if size > maxBatchBytes && len(b.jobs) > 1 {
+	if size > maxBatchBytes && len(b.writes) > 1 {
 		return errSplit
 	}
 	return tx.Read(ctx, b.shard.selectTexts(b.texts, refs))
@@ -137,27 +137,28 @@ func (b *batch) readTexts(ctx context.Context, tx *Tx) error {
 // decideAll gives each write its outcome, starting from the locked head.
 func (b *batch) decideAll(locked Head) error {
 	b.moment.Head = locked
-	for _, j := range b.jobs {
-		if stored := b.streams[j.Stream]; stored.Position > locked.Position && stored.lacking() != nil && len(b.jobs) > 1 {
+	for _, w := range b.writes {
+		if stored := b.streams[w.Stream]; stored.Position > locked.Position && stored.lacking() != nil && len(b.writes) > 1 {
 			return errSplit // An earlier write made the snapshot name a text that was not read.
 		}
-		*j.outcome = b.decide(j.Write)
-		if !b.lookUp && !b.insertsItsRows(j) {
+		*w.outcome = b.decide(w.Write)
+		if !b.lookUp && !b.insertsItsRows(w) {
 			return errNeedsLookup
 		}
-		if b.bytes > maxBatchBytes && len(b.jobs) > 1 {
+		if b.bytes > maxBatchBytes && len(b.writes) > 1 {
 			return errSplit
 		}
 	}
 	return nil
 }
 
-// insertsItsRows reports whether a decided write stores both its receipt and its snapshot, of those that it has.
-func (b *batch) insertsItsRows(j job) bool {
-	return (j.Request == Request{} || j.outcome.Err == nil) && (j.Stream.ID == 0 || b.streams[j.Stream].Exists())
+// insertsItsRows reports whether a decided write inserts a receipt for its request and a snapshot for its stream.
+// Only those inserts can show that the request or the stream was not new after all.
+func (b *batch) insertsItsRows(w pendingWrite) bool {
+	return (w.Request == Request{} || w.outcome.Err == nil) && (w.Stream.ID == 0 || b.streams[w.Stream].Exists())
 }
 
-// decide answers a write from its receipt, or else takes in its change.
+// decide answers a write from its receipt, or else decides it and adds its change to the batch.
 func (b *batch) decide(w *Write) Outcome {
 	remembered := w.Request != Request{}
 	if r, seen := b.receipts[w.Request.Key]; seen && remembered {
@@ -199,7 +200,7 @@ func (b *batch) decide(w *Write) Outcome {
 	return Outcome{Result: change.Result}
 }
 
-// ask calls Decide, and keeps its mistakes from the log and from the other writes.
+// ask calls Decide. A panic or a malformed change fails only that write, and never reaches the log.
 func (b *batch) ask(w *Write, stored Stored) (change Change, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -247,8 +248,8 @@ func (b *batch) store(ctx context.Context, tx *Tx) error {
 			tx.putTotals(stream.ID, totals)
 		}
 	}
-	for _, j := range b.journal {
-		tx.Insert(journalTable, locked.Shard, j.Sequence, j.Deltas)
+	for _, entry := range b.journal {
+		tx.Insert(journalTable, locked.Shard, entry.Sequence, entry.Deltas)
 	}
 	for _, r := range b.newReceipts {
 		tx.putReceipt(r)

@@ -56,8 +56,8 @@ func (h *health) enter(down bool) (changed bool) {
 	return true
 }
 
-// admit fails while the shard is down, and otherwise returns a channel that is closed when it goes down.
-func (h *health) admit(ctx context.Context) (<-chan struct{}, error) {
+// checkUp fails while the shard is down, and otherwise returns a channel that is closed when it goes down.
+func (h *health) checkUp(ctx context.Context) (<-chan struct{}, error) {
 	now := h.phase.Load()
 	if now.down {
 		select {

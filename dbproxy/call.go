@@ -21,14 +21,14 @@ const (
 // ErrFenced is the fault for a shard whose cut-over outlasted a call's patience.
 var ErrFenced = fault.New(fault.Unavailable, "SHARD_FENCED", "the archive's shard is being moved; try again")
 
-// on runs call at the shard's place. Where call finds a fence or fails, it asks
-// the map again: it follows a move at once, waits out a cut-over, and retries
-// through a short outage. So call must be safe to repeat.
-func (s *Shard) on(ctx context.Context, call func(*connection) error) error {
+// withHome runs call on the shard's home, which is the copy that the shard map names. If call finds
+// a fence or fails, withHome reads the map again: it follows a move at once, waits out a cut-over,
+// and retries through a short outage. So call must be safe to repeat.
+func (s *Shard) withHome(ctx context.Context, call func(*connection) error) error {
 	began := time.Now()
 	outage := retry.Backoff(2*fencePoll, 250*time.Millisecond)
 	for {
-		if _, err := s.health.admit(ctx); err != nil {
+		if _, err := s.health.checkUp(ctx); err != nil {
 			return err
 		}
 		at := s.conn.Load()

@@ -195,7 +195,7 @@ func (c *Copy) readPurge(ctx context.Context, id Key, each func(Patch) error) er
 	return nil
 }
 
-// readQueue gives the trim first, since a new row may reuse a trimmed one's unique value.
+// readQueue reads the changes to an asQueue table. The removal of its oldest rows comes first, since a new row may reuse a removed one's unique value.
 func (c *Copy) readQueue(ctx context.Context, table Table, since, until Sequence, each func(Patch) error) error {
 	lowest := MaxKey
 	err := c.db.Read(ctx, sqldb.Select(sqldb.Into(&lowest), fmt.Sprintf("SELECT seq FROM %s WHERE shard = ? ORDER BY seq LIMIT 1", table), c.shard))

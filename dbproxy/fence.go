@@ -14,8 +14,8 @@ import (
 // the map finds a head that has gone past it, and changes nothing.
 const FenceLimit = 2 * time.Second
 
-// Hold keeps writes waiting while read runs, so that it sees the shard as of its
-// head. It may run more than once.
+// Hold keeps writes waiting while read runs, so that read sees the shard exactly as of the
+// head that it is given. read may run more than once.
 func (s *Shard) Hold(ctx context.Context, read func(Head) error) error {
 	return s.Transact(ctx, noQueries, func(t *Tx) error { return read(t.head) })
 }
@@ -43,8 +43,8 @@ func (s *Shard) Settle(ctx context.Context) (head Head, err error) {
 	return head, err
 }
 
-// reopen takes a copy that refuses calls one step toward taking them, if one is
-// due, and reports whether it did. It needs no mover, which may be dead.
+// reopen ends a cut-over without the mover, which may be dead. It opens a copy that the map has chosen,
+// or calls off a fence that has stood for FenceLimit. It reports whether the copy is now open.
 func (s *Shard) reopen(ctx context.Context, at *connection) bool {
 	if !at.inUse.TryRLock() {
 		return false
@@ -55,11 +55,11 @@ func (s *Shard) reopen(ctx context.Context, at *connection) bool {
 	switch {
 	case err != nil || head.Store != s.control.ID():
 		return false
-	case s.admits(at, head):
+	case s.isOpenHome(at, head):
 		return true
-	case at.awaits(head):
+	case at.isChosenButClosed(head):
 		_, err = home.SetHead(ctx, func(h *Head) error {
-			if at.awaits(*h) {
+			if at.isChosenButClosed(*h) {
 				h.Generation, h.Fence = at.Generation, Unfenced
 			}
 			return nil
@@ -74,7 +74,7 @@ func (s *Shard) reopen(ctx context.Context, at *connection) bool {
 	return false
 }
 
-// awaits reports whether the map has chosen the copy with this head, which has yet to open.
-func (at *connection) awaits(head Head) bool {
+// isChosenButClosed reports whether the map has chosen the copy with this head, which has yet to open.
+func (at *connection) isChosenButClosed(head Head) bool {
 	return head.Fence == Standby && head.Generation == at.Generation || head.Fence == Fenced && head.Generation < at.Generation
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// Filling is a right to write to a standby copy. It ends when the copy's head
-// gets another generation or fence.
+// Filling writes to a standby copy, for a move or a restore. Its writes fail with
+// ErrCopyTaken once the copy's head has another generation or fence.
 type Filling struct {
 	Copy       *Copy
 	Generation control.Generation

@@ -46,7 +46,7 @@ func (h Head) End() eventlog.Mark {
 	return eventlog.Mark{Shard: h.Shard, Era: h.Era, Position: h.Position, Sequence: h.Sequence}
 }
 
-// NextSequence returns the sequence that the next change takes. A Change's totals take theirs first.
+// NextSequence returns the sequence that the next change takes. A Change's ImportedCounts take this one, ahead of its journal entry and its receipt.
 func (h Head) NextSequence() Sequence { return max(h.Sequence, Sequence(h.Era.Floor())) + 1 }
 
 func (h *Head) takeSequence() Sequence {

@@ -70,7 +70,7 @@ func (s Streams[ID]) Histories(ctx context.Context, after, through ID) iter.Seq2
 	}
 }
 
-// entries cuts its result short once the entries after the first have room bytes. The first is often one that the caller has.
+// entries stops, and reports cut, once the payloads reach room bytes. The first entry does not count, since a follower reads again the last that it has.
 func (s *Shard) entries(ctx context.Context, room int, index, where string, args ...any) (entries []eventlog.Entry, cut bool, head Head, err error) {
 	var (
 		e    eventlog.Entry

@@ -43,11 +43,11 @@ func (s *Shard) Era() eventlog.Era { return s.furthest.load().Era }
 // Losses returns how many eras this instance has begun on finding that the shard lost history.
 func (s *Shard) Losses() int64 { return s.losses.Load() }
 
-// ReportLoss begins a new era, on the word of a follower that the shard no longer
-// has what it read in an era. Of several reports, from any instances, one takes
-// effect. A cursor from outside is no such word: anybody can make one up.
+// ReportLoss begins a new era. A follower calls it on finding that the shard no longer has
+// what the follower read in an era. Of several reports, from any instances, one takes
+// effect. Never call it because of a client's cursor: anybody can make one up.
 func (s *Shard) ReportLoss(ctx context.Context, in eventlog.Era) error {
-	return s.on(ctx, func(at *connection) error {
+	return s.withHome(ctx, func(at *connection) error {
 		return s.beginEra(ctx, at, in, func(head Head) bool { return head.Era <= in })
 	})
 }
@@ -65,7 +65,7 @@ func (s *Shard) beginEra(ctx context.Context, at *connection, known eventlog.Era
 	var before Head
 	after, err := (&Copy{db: at.db, shard: s.number}).SetHead(ctx, func(head *Head) (err error) {
 		before = *head
-		if !s.admits(at, before) {
+		if !s.isOpenHome(at, before) {
 			return ErrFenced
 		} else if lost(before) {
 			head.Era, err = s.control.NewEra(ctx, max(known, before.Era))

@@ -17,8 +17,8 @@ const (
 	LegacyWitness Witness = "legacy"
 )
 
-// Salvage closes again, in a shard that began an era, what the witnesses had seen closed before.
-// It asks all that answer, and fails if the needed one does not.
+// Salvage runs after a shard has lost history. It hides again whatever a witness knows to have been hidden by a lost change.
+// It asks every witness, and fails if the needed one does not answer.
 type Salvage func(ctx context.Context, shard *Shard, era eventlog.Era, needed Witness) error
 
 // SetSalvage gives every shard its Salvage. Call it before anything follows the shards.

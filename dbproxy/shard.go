@@ -31,7 +31,7 @@ type Shard struct {
 	furthest furthestHead
 	losses   atomic.Int64
 
-	queue   chan *pending
+	queue   chan *pendingCall
 	queued  atomic.Int64 // writes in queue
 	stopped chan struct{}
 	commits wake.Signal
@@ -54,7 +54,7 @@ func newShard(number idgen.Shard, ctl *control.Control, log *slog.Logger, m metr
 		log:      log.With("shard", number),
 		metrics:  m.of(number),
 		locating: make(chan struct{}, 1),
-		queue:    make(chan *pending, maxQueued),
+		queue:    make(chan *pendingCall, maxQueued),
 		stopped:  make(chan struct{}),
 	}
 	s.health.enter(false)
@@ -147,12 +147,12 @@ func (s *Shard) disconnect() error {
 }
 
 func (at *connection) close() error {
-	at.inUse.Lock() // for good: a late call fails to share it, and looks again
+	at.inUse.Lock() // It is never unlocked, so a late call cannot use db, and reads the map again.
 	return at.db.Close()
 }
 
-// admits reports whether the copy, whose head this is, is the shard's open home.
-func (s *Shard) admits(at *connection, head Head) bool {
+// isOpenHome reports whether a head shows that its copy is the one that the map names, and that it takes writes.
+func (s *Shard) isOpenHome(at *connection, head Head) bool {
 	return head.Fence == Unfenced && head.Generation == at.Generation && head.Store == s.control.ID()
 }
 

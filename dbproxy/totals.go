@@ -17,9 +17,9 @@ type Sums = [7]int64
 // Totals is the numbers of a stream that change too often to be logged. Followers find changes by their sequence.
 type Totals struct {
 	Counts   Sums
-	Imported bool          // a Change set them, and no Tx.SetTotals has since
+	Imported bool          // they are as Change.ImportedCounts set them, with nothing merged in since
 	Sequence Sequence      // of their last change; zero if there are none
-	Changed  eventlog.Time // likewise, and zero if that was in format 1
+	Changed  eventlog.Time // the time of that change; zero if it was before the schema had this column
 }
 
 // JournalEntry is a Change.Journal, which waits to be added to the totals.

@@ -14,7 +14,7 @@ import (
 // Read runs queries on the shard's tables, and returns the head as it was once they were done.
 // It may ask for the queries more than once, so making them must reset whatever they collect.
 //
-// Rows read are no newer than that head; whether they are older is for the caller to mind.
+// The queries share no transaction. Their rows are never newer than that head, but a commit may come between them and it.
 func (s *Shard) Read(ctx context.Context, queries func() []sqldb.Query) (Head, error) {
 	return s.view(ctx, func(db *sqldb.DB, head sqldb.Query) error { return db.Read(ctx, append(queries(), head)...) })
 }
@@ -37,12 +37,12 @@ func ScanColumn[T any](rows *sql.Rows, value *T) error { return rows.Scan(value)
 
 // view is Read for reads that take several round trips. The last must include the head's query.
 func (s *Shard) view(ctx context.Context, reads func(db *sqldb.DB, head sqldb.Query) error) (head Head, err error) {
-	err = s.on(ctx, func(at *connection) error {
+	err = s.withHome(ctx, func(at *connection) error {
 		seen := s.furthest.load()
 		if err := reads(at.db, selectHomeHead(at.db, s.number, &head, "")); err != nil {
 			return err
 		}
-		if s.admits(at, head) {
+		if s.isOpenHome(at, head) {
 			if head.behind(seen) {
 				return s.handleLoss(ctx, at, seen)
 			}
@@ -78,9 +78,9 @@ func (tx *Tx) Head() Head { return tx.head }
 func (tx *Tx) TakeSequence() Sequence { return tx.head.takeSequence() }
 
 // Transact locks the head, runs the first queries in the same round trip, and
-// then body. All of it may run more than once, even after it has committed.
+// then body. If a commit's reply is lost, all of it runs again, so body must be safe to repeat after it has committed.
 func (s *Shard) Transact(ctx context.Context, first func() []sqldb.Query, body func(*Tx) error) error {
-	return s.on(ctx, func(at *connection) error {
+	return s.withHome(ctx, func(at *connection) error {
 		var (
 			before Head
 			tx     Tx
@@ -91,7 +91,7 @@ func (s *Shard) Transact(ctx context.Context, first func() []sqldb.Query, body f
 			if err := sqlTx.Read(ctx, append([]sqldb.Query{lock}, first()...)...); err != nil {
 				return err
 			}
-			if !s.admits(at, before) {
+			if !s.isOpenHome(at, before) {
 				return ErrFenced
 			}
 			if before.behind(seen) {
@@ -107,7 +107,7 @@ func (s *Shard) Transact(ctx context.Context, first func() []sqldb.Query, body f
 			}
 			return err
 		})
-		if s.admits(at, before) && before.behind(seen) {
+		if s.isOpenHome(at, before) && before.behind(seen) {
 			return s.handleLoss(ctx, at, seen)
 		}
 		if errors.Is(err, sqldb.ErrUnavailable) {

@@ -11,7 +11,7 @@ import (
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
-// Write is a wish to change one stream.
+// Write asks for a change to one stream.
 type Write struct {
 	Stream  eventlog.Stream // zero for a write that stores only a receipt or a journal entry
 	Request Request
@@ -44,7 +44,7 @@ type Change struct {
 
 	// ImportedCounts, if not nil, replace the stream's totals.
 	ImportedCounts *Sums
-	// Journal, if not nil, is kept in the journal until someone trims that.
+	// Journal, if not nil, is appended to the shard's journal, where it waits to be merged into totals.
 	Journal []byte
 	// Result is kept in the receipt, for a retry.
 	Result []byte
@@ -79,8 +79,8 @@ var (
 	ErrClosed = fault.New(fault.Unavailable, "SHUTTING_DOWN", "the server is shutting down; try again")
 )
 
-// pending is the writes of one call, which commit together.
-type pending struct {
+// pendingCall is the writes of one call, which commit together.
+type pendingCall struct {
 	ctx      context.Context //nolint:containedctx // It travels with the call through the queue.
 	writes   []Write
 	outcomes []Outcome
@@ -94,7 +94,7 @@ func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
 	if s.control.Switches().On(control.ReadOnly) && slices.ContainsFunc(writes, func(w Write) bool { return !w.Recovery }) {
 		return failAll(len(writes), ErrReadOnly)
 	}
-	down, err := s.health.admit(ctx)
+	down, err := s.health.checkUp(ctx)
 	if err != nil {
 		return failAll(len(writes), err)
 	}
@@ -106,7 +106,7 @@ func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
 	if len(writes) == 0 {
 		return nil
 	}
-	p := &pending{ctx: ctx, writes: writes, outcomes: make([]Outcome, len(writes)), done: make(chan struct{})}
+	p := &pendingCall{ctx: ctx, writes: writes, outcomes: make([]Outcome, len(writes)), done: make(chan struct{})}
 	s.queue <- p // it has room for maxQueued
 	select {
 	case <-p.done:
@@ -133,7 +133,7 @@ func failAll(n int, err error) []Outcome {
 func (s *Shard) serveWrites(ctx context.Context) {
 	defer close(s.stopped)
 	for {
-		var calls []*pending
+		var calls []*pendingCall
 		select {
 		case p := <-s.queue:
 			calls = append(calls, p)
@@ -147,44 +147,44 @@ func (s *Shard) serveWrites(ctx context.Context) {
 		}
 		s.metrics.queued.Set(float64(s.queued.Add(-int64(size))))
 
-		jobs := make([]job, 0, size)
+		writes := make([]pendingWrite, 0, size)
 		for _, p := range calls {
 			for i := range p.writes {
 				if p.outcomes[i].Err = p.ctx.Err(); p.outcomes[i].Err == nil {
-					jobs = append(jobs, job{Write: &p.writes[i], outcome: &p.outcomes[i]})
+					writes = append(writes, pendingWrite{Write: &p.writes[i], outcome: &p.outcomes[i]})
 				}
 			}
 		}
-		s.commit(ctx, jobs)
+		s.commit(ctx, writes)
 		for _, p := range calls {
 			close(p.done)
 		}
 	}
 }
 
-// commit stores jobs in one transaction. If the database refuses it, the halves
-// are tried apart until the write that is to blame fails alone.
-func (s *Shard) commit(life context.Context, jobs []job) {
-	if len(jobs) == 0 {
+// commit stores writes in one transaction. If the database refuses it, each half is tried
+// by itself, and so on, until only the write that is to blame fails. life ends when the store closes.
+func (s *Shard) commit(life context.Context, writes []pendingWrite) {
+	if len(writes) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(life, commitTimeout)
 	defer cancel()
 	began := time.Now()
-	err := s.commitJobs(ctx, jobs)
+	err := s.commitTogether(ctx, writes)
 	switch {
 	case err == nil:
-		s.metrics.committed(len(jobs), time.Since(began))
+		s.metrics.committed(len(writes), time.Since(began))
 		return
 	case life.Err() != nil:
 		err = ErrClosed
-	case errors.Is(err, errSplit), len(jobs) > 1 && fault.From(err).Code != fault.Unavailable && ctx.Err() == nil:
-		s.commit(life, jobs[:len(jobs)/2])
-		s.commit(life, jobs[len(jobs)/2:])
+	case errors.Is(err, errSplit), len(writes) > 1 && fault.From(err).Code != fault.Unavailable && ctx.Err() == nil:
+		s.commit(life, writes[:len(writes)/2])
+		s.commit(life, writes[len(writes)/2:])
 		return
 	}
 	s.metrics.failed.Inc()
-	for _, j := range jobs {
-		*j.outcome = Outcome{Err: err}
+	for _, w := range writes {
+		*w.outcome = Outcome{Err: err}
 	}
 }

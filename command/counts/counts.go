@@ -1,11 +1,11 @@
 // Package counts takes in viewers' interactions and merges them into totals.
 //
 // A batch's id picks a home shard, which commits a receipt before anything else is
-// stored. Ids are shared by all senders, since a resend may come under any token and
-// by any way. So all uses of an id meet in one place, and a second body is refused there.
+// stored. Ids are shared by all senders, since a resend may come with other credentials, or
+// through the broker instead of the API. So all uses of an id meet in one place, and a second body is refused there.
 //
-// The batches that a home takes in one commit are a group. Each shard journals its slices
-// of the whole group with one receipt, so sending a batch again stores only what is missing.
+// The batches that a home takes in one commit are a group. Each shard journals its own archives' interactions
+// (its slices) of the whole group with one receipt, so sending a batch again stores only what is missing.
 //
 // Once a window each journal is folded into the totals, which the read models follow.
 package counts
@@ -38,8 +38,8 @@ const (
 	MaxDelta        = 1_000_000_000
 )
 
-// Batches share each shard's queue with edits. So few are let in at once that an
-// edit always finds room there, and joins the next commit.
+// Batches share each shard's write queue with edits. Limiting the batches in flight
+// means that an edit always finds room there, and joins the next commit.
 const (
 	maxInFlight = 512
 	slotWait    = time.Second

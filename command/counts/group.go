@@ -25,7 +25,7 @@ func decodeMember(encoded []byte) member {
 	return member{group: dbproxy.Hash(encoded), number: encoded[len(dbproxy.Hash{})]}
 }
 
-// memberSet is the batches whose slices a shard journaled with a group's receipt. That receipt keeps it.
+// memberSet says which of a group's batches a shard has journaled. It is stored in the group's receipt on that shard.
 type memberSet uint64
 
 func (set memberSet) has(m member) bool { return set>>m.number&1 == 1 }
@@ -60,7 +60,8 @@ func (s *Service) Run(ctx context.Context) error {
 	})
 }
 
-// joinGroup puts the batches in a new group, except those that have come before and keep their first. It returns all but those that failed, by group.
+// joinGroup stores each batch's receipt on its home shard, and so puts it in a new group. A batch that was sent
+// before stays in the group that its receipt names. It returns the batches by group, without those that failed.
 func joinGroup(ctx context.Context, home *dbproxy.Shard, batches []*batch) map[dbproxy.Hash][]*batch {
 	var group dbproxy.Hash
 	_, _ = rand.Read(group[:]) // It never fails.
@@ -94,8 +95,8 @@ func (s *Service) spread(ctx context.Context, groups map[dbproxy.Hash][]*batch) 
 }
 
 // journal stores a shard's slices of batches of one group, as one entry with one receipt.
-// Only the group's first write to the shard does that. It may have left some out, if their
-// receipts at home were in doubt or it was made by a resend: those are then stored under receipts of their own.
+// Only the group's first write to the shard is stored. That write may lack some of the batches: their receipts
+// at home were in doubt, or it came from one batch's resend. Each of those is then stored under a receipt of its own.
 func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batches []*batch) {
 	var (
 		n         = shard.Number()

@@ -26,7 +26,7 @@ type mergeLimits struct {
 
 var defaultMergeLimits = mergeLimits{sums: 1 << 17, totals: 250, entries: 250}
 
-// Callers wait for other writes, and nobody for a merge. So on a busy shard it rests after each step, for longer than that took.
+// A merge gives way to other writes, since those have callers waiting. On a busy shard it rests after each step, for longer than the step took.
 const (
 	restRatio = 2
 	maxRest   = 250 * time.Millisecond

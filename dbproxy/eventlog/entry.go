@@ -15,7 +15,7 @@ import (
 type (
 	// Position is an entry's place in its shard's log. It also names the entry's text.
 	Position int64
-	// Era is zero until a shard loses history, and then the idgen.Tick at which it last went on.
+	// Era tells apart a shard's histories before and after a loss, such as a restore. It starts at zero, and each loss raises it to the present idgen.Tick.
 	Era int64
 	// Version numbers a stream's entries. Its high bits are the era.
 	Version int64

@@ -14,7 +14,7 @@ import (
 
 const (
 	mendAttempts = 5
-	evictAllAt   = 2 // by which attempt something unseen must be in the way, such as a false tombstone
+	evictAllAt   = 2 // the attempt that first removes every wrong document, since something unseen, such as a false tombstone, may block the writes
 	mendPause    = 250 * time.Millisecond
 )
 
