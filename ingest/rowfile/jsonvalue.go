@@ -4,7 +4,6 @@ import (
 	"errors"
 	"iter"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,38 +17,26 @@ const jsonSpace = " \t\r\n"
 // lenient leaves a repeated name to the row's own check, and bad bytes to the file's, whose messages say more.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// textDecoder reads a string. It is pooled, because each row needs several.
-type textDecoder struct {
-	jsontext.Decoder
-	text strings.Reader
-}
-
-var textDecoders = sync.Pool{New: func() any { return new(textDecoder) }}
-
 // elements yields the offset and text of each value in an array, or of each name and value
-// in an object. One that is invalid or cut short is the last, and runs to the end of the text.
+// in an object. One that is cut short runs to the end of the text.
+//
+// It passes over invalid values, where a decoder would stop. Otherwise one bad row would
+// hide what follows it, such as a visibility that a file gives for all its rows.
 func elements(container string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
-		d := textDecoders.Get().(*textDecoder)
-		defer textDecoders.Put(d)
-		d.text.Reset(container)
-		d.Reset(&d.text, lenient)
-		if _, err := d.ReadToken(); err != nil {
-			return
-		}
-		for kind := d.PeekKind(); kind != ']' && kind != '}'; kind = d.PeekKind() {
-			previous := d.InputOffset()
-			value, err := d.ReadValue()
-			if err != nil {
-				if rest := strings.TrimLeft(container[previous:], jsonSpace+",:"); rest != "" {
-					yield(len(container)-len(rest), rest)
-				}
+		for at := 1; at < len(container); {
+			if c := container[at]; c <= ' ' || c == ',' || c == ':' {
+				at++
+				continue
+			}
+			n := valueLength(container[at:])
+			if n < 0 {
+				n = len(container) - at
+			}
+			if n == 0 || !yield(at, container[at:at+n]) {
 				return
 			}
-			at := int(d.InputOffset()) - len(value)
-			if !yield(at, container[at:at+len(value)]) {
-				return
-			}
+			at += n
 		}
 	}
 }

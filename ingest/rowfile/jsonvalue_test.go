@@ -37,3 +37,29 @@ func TestJSONEscapesAreDecoded(t *testing.T) {
 		wantArchives(t, `{"title" : "`+escaped+`" , "mid":1}`, Options{}, &apiv1.ImportRow{Mid: 1, Title: want})
 	}
 }
+
+func TestAnInvalidFirstRowDoesNotChangeTheShapeOfAFile(t *testing.T) {
+	const bad, good = `{"score":NaN,"mid":1,"title":"a"}`, `{"mid":2,"title":"b"}`
+	for name, file := range map[string]string{
+		"lines, broken inside an array": `{"extra":[{"score":NaN}],"mid":1,"title":"a"}` + "\n" + good,
+		"lines, broken after an array":  `{"extra":[{"a":1}],"score":NaN,"mid":1,"title":"a"}` + "\n" + good,
+		"an array after another":        `{"extra":[{"a":1}],"list":[` + bad + `,` + good + `]}`,
+		"an array after a known column": `{"title":"export","list":[` + bad + `,` + good + `]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := readAll(file, Options{})
+			if err != nil || len(got) != 2 || got[1].Archive.GetMid() != 2 {
+				t.Fatalf("got %v, %v; want a bad row and a good one", got, err)
+			}
+			wantError(t, got[0].Err, "the row is not valid JSON")
+		})
+	}
+}
+
+func TestAnInvalidRowDoesNotHideAVisibilityAfterTheArray(t *testing.T) {
+	rows, err := readAll(`{"list":[{"mid":1,"title":"a"},{"mid":2,"title":NaN}],"visibility":"private"}`, Options{})
+	wantError(t, err, "stands outside the array of rows")
+	if len(rows) > 0 {
+		t.Errorf("%d rows were read without their visibility", len(rows))
+	}
+}
