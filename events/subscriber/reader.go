@@ -3,7 +3,6 @@ package subscriber
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -102,26 +100,23 @@ func (r *reader) note(info *jetstream.ConsumerInfo) error {
 
 // run takes turns at the partition until ctx ends or the group has expired.
 func (r *reader) run(ctx context.Context) error {
-	outage := retry.Outage{
-		Log: r.config.Logger.With("consumer", r.name), Level: slog.LevelWarn,
-		Began: "stopped reading, and will keep trying", Ended: "reading again",
-	}
 	for {
 		err := r.takeTurn(ctx)
-		for err != nil && !errors.Is(err, errTurnOver) {
+		for failing := false; err != nil && !errors.Is(err, errTurnOver); failing = true {
 			if errors.Is(err, ErrExpired) {
 				return err
 			}
 			if errors.Is(err, nats.ErrReconnectBufExceeded) { // The buffer is turned off.
 				err = nats.ErrDisconnected
 			}
-			outage.Note(ctx, err)
-			if retry.Sleep(ctx, retryPause) != nil {
+			if !failing && ctx.Err() == nil {
+				r.config.Logger.Warn("stopped reading, and will keep trying", "consumer", r.name, "error", err)
+			}
+			if !pause(ctx, retryPause) {
 				return nil
 			}
 			err = r.bind(ctx, r.seen)
 		}
-		outage.Note(ctx, nil)
 	}
 }
 

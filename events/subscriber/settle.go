@@ -15,7 +15,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // stopGrace is how long a handler has to finish once its subscriber stops.
@@ -44,7 +43,7 @@ func (r *reader) settle(ctx, working context.Context, e *event) bool {
 	if len(r.config.Types) > 0 && e.kind() != topicv1.TypeResync && !slices.Contains(r.config.Types, e.kind()) {
 		return true
 	}
-	waits := retry.Backoff(r.config.Backoff, maxBackoff)
+	wait := min(r.config.Backoff, maxBackoff)
 	for attempt := 1; ; attempt++ {
 		why := r.attempt(ctx, working, e)
 		if why == nil || working.Err() != nil {
@@ -60,9 +59,10 @@ func (r *reader) settle(ctx, working context.Context, e *event) bool {
 			log = log.With("parking", err)
 		}
 		log.Warn("an event failed, and will be tried again")
-		if retry.Sleep(working, waits.NextBackOff()) != nil {
+		if !pause(working, wait) {
 			return false
 		}
+		wait = min(2*wait, maxBackoff)
 	}
 }
 

@@ -25,7 +25,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // Config says who subscribes, and how. Only Group is required.
@@ -164,7 +163,7 @@ func (s *Subscriber) Subscribe(ctx context.Context, name string) (<-chan *messag
 		if refusal := s.js.Conn().LastError(); errors.Is(refusal, nats.ErrPermissionViolation) {
 			return nil, fmt.Errorf("the group %s may not read %s: %w", s.config.Group, topic, refusal)
 		}
-		if errors.Is(err, ErrExpired) || time.Since(began) > patience || retry.Sleep(ctx, retryPause/5) != nil {
+		if errors.Is(err, ErrExpired) || time.Since(began) > patience || !pause(ctx, retryPause/5) {
 			return nil, fmt.Errorf("subscribe to %s: %w", topic, err)
 		}
 	}
@@ -267,4 +266,15 @@ func (s *Subscriber) Close() error {
 		s.js.Conn().Close()
 	})
 	return nil
+}
+
+// pause waits, and reports whether ctx lasted. It stands in for internal/retry,
+// whose library would become a dependency of every program that subscribes.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"go/build"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -221,6 +222,17 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	} {
 		if _, err := subscriber.New(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+// Other teams build this package into their programs, with all that it imports.
+func TestOnlyTheTopicsAreImportedFromGaojian(t *testing.T) {
+	pkg, err := build.ImportDir(".", 0)
+	testenv.OK(t, err)
+	for _, path := range pkg.Imports {
+		if _, own, ours := strings.Cut(path, "/gaojian/"); ours {
+			testenv.Equal(t, "an import", own, "events/topicv1")
 		}
 	}
 }

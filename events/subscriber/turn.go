@@ -10,7 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gaojian/gaojian/events/topicv1"
-	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
@@ -77,7 +76,7 @@ func (r *reader) takeTurn(ctx context.Context) error {
 	}()
 
 	var recheck <-chan time.Time
-	rechecks := retry.Backoff(time.Millisecond, quiet)
+	wait := time.Millisecond
 	for over, in := working.Done(), arrivals; over != nil || t.started > 0; {
 		select {
 		case msg, open := <-in:
@@ -104,7 +103,8 @@ func (r *reader) takeTurn(ctx context.Context) error {
 		case t.complete:
 			t.start(ctx, working)
 		case recheck == nil && len(t.unacked) > 0:
-			recheck = time.After(rechecks.NextBackOff())
+			recheck = time.After(wait)
+			wait = min(2*wait, quiet)
 		}
 	}
 
