@@ -22,7 +22,7 @@ func TestIssuedTokensVerify(t *testing.T) {
 		ring, v := ringAndVerifier(t)
 		principals := []Principal{
 			{Role: Creator, MID: math.MaxInt64, Subject: "小明", Channel: "app"},
-			{Role: Subscriber, Subject: "watcher", Topics: []string{"archive.production.v1"}},
+			{Role: Subscriber, Subject: "feed", Topics: []string{"archive.production.v1"}},
 		}
 		for _, role := range roles {
 			principals = append(principals, someone(role))

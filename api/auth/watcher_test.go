@@ -26,7 +26,7 @@ func (s *countingSource) read(context.Context) ([]byte, error) {
 
 func (*countingSource) parse([]byte) (jwt.Keyfunc, error) { return noKeys.find, nil }
 
-func startFeed(t *testing.T, source keySource, pace pace) *keyWatcher {
+func startWatcher(t *testing.T, source keySource, pace pace) *keyWatcher {
 	f := newKeyWatcher(source, pace, quiet)
 	go f.run(t.Context())
 	t.Cleanup(func() { <-f.stopped })
@@ -41,7 +41,7 @@ func TestCallersCannotOutrunThePace(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				source := new(countingSource)
-				f := startFeed(t, source, tt.pace)
+				f := startWatcher(t, source, tt.pace)
 				var wg sync.WaitGroup
 				for range 20 {
 					wg.Go(func() {
@@ -63,7 +63,7 @@ func TestCallersCannotOutrunThePace(t *testing.T) {
 
 func TestUnchangedKeysKeepVerdicts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := startFeed(t, new(countingSource), ringPace)
+		f := startWatcher(t, new(countingSource), ringPace)
 		synctest.Wait()
 		before := f.keys.Load()
 		time.Sleep(time.Minute)
@@ -75,7 +75,7 @@ func TestUnchangedKeysKeepVerdicts(t *testing.T) {
 
 func TestRefreshHonoursItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := startFeed(t, &countingSource{delay: jwksTimeout}, jwksPace)
+		f := startWatcher(t, &countingSource{delay: jwksTimeout}, jwksPace)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if err := f.refresh(ctx); !errors.Is(err, context.DeadlineExceeded) {
