@@ -102,10 +102,11 @@ func inputText(f *content.Field, values content.Values) string {
 	}
 }
 
-// Added returns the names of the inputs that the page does not place by hand.
+// Added returns the names of the inputs that the page does not place by hand. A form from an older program
+// is shown again without those that it lacked, since an empty input would clear the field at the next save.
 func (f form) Added() (names []string) {
 	for _, c := range content.Fields {
-		if c.Added {
+		if _, has := f.Fields[string(c.Name)]; has && c.Added {
 			names = append(names, string(c.Name))
 		}
 	}
@@ -115,7 +116,7 @@ func (f form) Added() (names []string) {
 // addedText is the value of a field that the pages do not place by hand.
 type addedText struct{ Name, Text string }
 
-// addedTexts returns those that an archive has.
+// addedTexts returns the added fields for which an archive has a value.
 func addedTexts(archive proto.Message) (texts []addedText) {
 	values := content.Of(archive)
 	for _, f := range content.Fields {

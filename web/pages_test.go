@@ -131,6 +131,14 @@ func testLanguage(t *testing.T, s site) {
 	v.post(page+"/edit", older)
 	a := s.archive(id)
 	testenv.Equal(t, "after a form without the input", a.GetTitle()+" "+a.GetLanguage(), "B zh-Hans")
+
+	older = v.get(page+"/edit").fields("title", "")
+	older.Del("language")
+	refused := v.post(page+"/edit", older)
+	refused.is(http.StatusBadRequest, `id="title-error"`)
+	v.post(page+"/edit", refused.fields("title", "C"))
+	a = s.archive(id)
+	testenv.Equal(t, "after such a form was refused and sent again", a.GetTitle()+" "+a.GetLanguage(), "C zh-Hans")
 }
 
 func testFieldErrors(_ *testing.T, s site) {
