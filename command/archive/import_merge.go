@@ -63,13 +63,18 @@ func orStored[T comparable](c Import, field Field, given, stored T) T {
 
 // contentOver returns the stored content with the fields that the row gives or clears.
 func (c Import) contentOver(d *Decision) *storedpb.Content {
-	given := content.Of(c.Content)
-	revision := c.overWhere(d.Content, func(f *content.Field) bool { return !given.Empty(f) || slices.Contains(c.Clear, Field(f.Name)) })
+	revision := c.overWhere(d.Content, c.givenFields())
 	revision.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
 	if !slices.Contains(c.Clear, FieldParts) {
 		revision.Parts = completeParts(c.Parts, revision.GetParts(), d.Content.GetParts())
 	}
 	return revision
+}
+
+// givenFields returns a test of whether the row has a value for a field, or clears it.
+func (c Import) givenFields() func(*content.Field) bool {
+	values, cleared := content.Of(c.Content), c.Clear
+	return func(f *content.Field) bool { return !values.Empty(f) || slices.Contains(cleared, Field(f.Name)) }
 }
 
 // completeParts fills in, from the stored parts, what a row's parts leave out. numbered is the inputs with their cids.
@@ -180,7 +185,10 @@ func (c Import) liveContent(stored *storedpb.Content) *storedpb.Content {
 	if c.Live == nil || c.closed() != (len(c.OtherStates) > 0) {
 		return nil
 	}
-	live := c.Live.over(stored, Editable)
+	// The row's live revision is whole, but an export from the first release says nothing of the fields added since.
+	// So one of those stays as it is stored, unless the row has it in either revision.
+	values, inRow := content.Of(c.Live.Content), c.givenFields()
+	live := c.Live.overWhere(stored, func(f *content.Field) bool { return !f.Added || !values.Empty(f) || inRow(f) })
 	live.Parts = numberParts(c.Live.Parts, stored.GetParts(), nil)
 	return live
 }

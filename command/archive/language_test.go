@@ -1,10 +1,13 @@
 package archive_test
 
 import (
+	"strings"
 	"testing"
 
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -30,4 +33,36 @@ func TestLanguage(t *testing.T) {
 	row := imported("one", open)
 	row.Content.Language = "en"
 	same(t, "after a row without it", given(t, row, imported("two", open)).PublicView().GetLanguage(), "en")
+}
+
+// Exports and legacy's locks send stored content through validation again, so nothing may be stored that would fail it.
+func TestALanguageIsRefusedIfItsStoredFormWouldBe(t *testing.T) {
+	for name, tag := range map[string]string{
+		"it is malformed": "de-1996-1901-en",
+		"it is too long":  "sh-x" + strings.Repeat("-abcdefg", 12), // sh becomes sr-Latn
+	} {
+		cmd := edit("language", archive.Draft{Content: &storedpb.Content{Language: tag}})
+		same(t, name, badFields(cmd.Validate()), []string{"language"})
+	}
+}
+
+func TestAnExportWithoutTheLanguageLeavesBothRevisionsAlone(t *testing.T) {
+	first := imported("one", open)
+	first.Content.Language = "en"
+	l := given(t, first)
+
+	export := imported("one", apiv1.State_STATE_LOCKED)
+	export.Parts[0].CID = idgen.CID(l.Content.GetParts()[0].GetCid())
+	export.OtherStates = []apiv1.State{open}
+	export.Live = &archive.Draft{Content: storedpb.Clone(export.Content), Parts: export.Parts}
+	_, err := l.when(export)
+	testenv.OK(t, err)
+	same(t, "the live language", l.LiveContent.GetLanguage(), "en")
+	same(t, "an edit is pending", l.Pending().Exists(), false)
+
+	export.Content.Language = "fr"
+	_, err = l.when(export)
+	testenv.OK(t, err)
+	same(t, "the live language, once the row has the column", l.LiveContent.GetLanguage(), "")
+	same(t, "the pending language", l.Content.GetLanguage(), "fr")
 }

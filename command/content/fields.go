@@ -46,7 +46,7 @@ type Field struct {
 	Kind Kind
 	// Label is what the pages call the field, in English.
 	Label string
-	// Aliases are other names for its column in an import file: lower case, without punctuation, and apart by spaces.
+	// Aliases are other names for its column in an import file: lower case, without punctuation, and separated by spaces.
 	Aliases string
 
 	Required bool
@@ -59,7 +59,7 @@ type Field struct {
 	// Canonical, if not nil, returns the spelling that is stored for a text that has passed Check.
 	Canonical func(string) string
 
-	// Added marks a field that the first release lacked. Files, mappings and pages from before it must keep working:
+	// Added marks a field that the first release lacked. Files, mappings and pages from that release must keep working,
 	// so its column comes last in an export, a cell that does not fit is left unread, and no legacy column is guessed to be it.
 	Added bool
 
@@ -116,11 +116,16 @@ func checkURL(text string) error {
 	return nil
 }
 
+// checkLanguage also checks the form that would be stored, since an import or a legacy row validates that again.
+// It can be longer than the text, and Parse lets through some malformed tags that it refuses once their variants are sorted.
 func checkLanguage(text string) error {
-	if _, err := language.Parse(text); err != nil {
-		return errors.New("must be a language tag, such as en or zh-Hans")
+	tag, err := language.Parse(text)
+	if stored := tag.String(); err == nil && len(stored) <= MaxLanguage {
+		if again, err := language.Parse(stored); err == nil && again.String() == stored {
+			return nil
+		}
 	}
-	return nil
+	return errors.New("must be a language tag, such as en or zh-Hans")
 }
 
 func canonicalLanguage(text string) string { return language.Make(text).String() }

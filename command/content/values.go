@@ -16,7 +16,7 @@ import (
 // It is on the path of every write, so it goes straight to the generated struct: protobuf's own reflection allocates for each list.
 type Values struct {
 	message reflect.Value
-	places  []int // of Fields in the struct
+	places  []int // for each of Fields, the index of its member in the struct
 }
 
 // placesByType holds Values.places for each type of message.
