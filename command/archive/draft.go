@@ -82,6 +82,7 @@ func (f Draft) over(base *storedpb.Content, mask []Field) *storedpb.Content {
 	return f.overWhere(base, func(field *content.Field) bool { return slices.Contains(mask, Field(field.Name)) })
 }
 
+// overWhere is like over, and takes from the draft the fields for which taken is true.
 func (f Draft) overWhere(base *storedpb.Content, taken func(*content.Field) bool) *storedpb.Content {
 	clone := storedpb.ShallowClone(base)
 	to, from := content.Of(clone), content.Of(f.Content)

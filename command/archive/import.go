@@ -132,7 +132,9 @@ func (c Import) followMaster(d *Decision) {
 	base := cmp.Or(d.LiveContent, d.Content)
 	revision := c.over(base, Editable)
 	revision.Parts = numberParts(c.Parts, d.Content.GetParts(), d.given.CIDs)
-	if d.Live().Exists() && d.Pending().Exists() { // The cids are settled, but nothing unapproved may come with them.
+	if d.Live().Exists() && d.Pending().Exists() {
+		// Those parts are clones of the pending revision's, and may hold a newer program's fields that nobody has approved.
+		// So keep their cids, and clone the live revision's parts instead.
 		revision.Parts = numberParts(withCIDs(c.Parts, revision.GetParts()), base.GetParts(), nil)
 	}
 	if c.KeepRevisions {
@@ -156,7 +158,8 @@ func (c Import) followMaster(d *Decision) {
 	}
 	approves := row.GetProgress() == storedpb.Progress_PROGRESS_NONE || row.GetProgress() == storedpb.Progress_PROGRESS_SCHEDULED
 	if approves && !d.Live().Exists() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED && revision.HasUnknown() {
-		// Legacy's reviewers may not have seen what a newer program wrote. Only that program can tell, and open the archive.
+		// The revision has fields that only a newer program knows, and legacy's reviewers may not have seen them.
+		// This program cannot tell, so the archive waits for a review here.
 		row.Progress = storedpb.Progress_PROGRESS_IN_REVIEW
 	}
 	if row.GetProgress() == storedpb.Progress_PROGRESS_NONE && !c.private() {
@@ -194,8 +197,8 @@ func (c Import) masterProgress(now eventlog.Time) storedpb.Progress {
 func (d *Decision) emitImported(row *storedpb.Imported, revision *storedpb.Content) {
 	row.Fields = Diff(d.Content, revision)
 	if len(row.GetFields()) == 0 && (d.Content.HasUnknown() || revision.HasUnknown()) && !proto.Equal(d.Content, revision) {
-		// It differs from the pending revision only in a newer program's fields, and must not be taken for that one.
-		// An event with no fields brings no revision, so it names the parts, which every consumer already expects.
+		// The two differ only in fields that a newer program knows. An event that names no field makes no new revision,
+		// and would approve the pending one in this one's place. So the event names the parts, a name that every consumer knows.
 		row.Fields = []string{string(FieldParts)}
 	}
 	change := &storedpb.Event_Imported{Imported: row}
@@ -203,7 +206,7 @@ func (d *Decision) emitImported(row *storedpb.Imported, revision *storedpb.Conte
 		d.emitWith(change, revision, "")
 		return
 	}
-	// Every event moves these three, so they do not count as a change.
+	// Every event may change the two versions and the time, so they do not count as a difference.
 	after := Evolve(d.State, d.nextEntry(), change).facts
 	after.Version, after.ShownVersion, after.UpdatedAt = int64(d.Version()), int64(d.ShownVersion()), int64(d.UpdatedAt())
 	if !d.Equal(StateOf(after)) {

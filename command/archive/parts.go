@@ -45,7 +45,7 @@ func numberParts(inputs []PartInput, old []*storedpb.Part, fresh []idgen.CID) []
 		if cid == 0 {
 			cid, fresh = fresh[0], fresh[1:]
 		}
-		// The old part gives only what no input can say, which is a newer program's fields.
+		// Every known field comes from the input, even an empty one. The old part gives only a newer program's fields.
 		var noTitle string
 		var noDuration int32
 		input.Title, input.Duration = cmp.Or(input.Title, &noTitle), cmp.Or(input.Duration, &noDuration)

@@ -193,7 +193,7 @@ func (o *exportObject) addText(name, text string) {
 }
 
 // addContent spells out what is empty, since an import keeps the stored value of what is left out.
-// An empty field that the first release lacked is left out all the same, so that its readers meet nothing new.
+// It does leave out an empty field that the first release lacked, since that release's import stops at an unknown member.
 func (o *exportObject) addContent(values content.Values, parts []*apiv1.Part) {
 	for _, f := range content.Fields {
 		switch name := string(f.Name); {
