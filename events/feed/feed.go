@@ -7,6 +7,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -114,7 +115,10 @@ func (r *Reader) takeTurns(limit int, read func(from eventlog.Mark, limit int) (
 			case follow.Lost(err):
 				return nil, err
 			case err != nil:
-				failure = err
+				// A second site stops serving when it hears this error, so another shard's must not hide it.
+				if !errors.Is(failure, dbproxy.ErrProgramTooOld) {
+					failure = err
+				}
 			default:
 				for _, event := range page.Events {
 					found = append(found, event.Event)

@@ -257,6 +257,16 @@ func TestAShardThatFailsIsAnErrorOnlyOnceTheOthersHaveNoNews(t *testing.T) {
 	})
 }
 
+func TestAShardThatNeedsANewerProgramIsReportedBeforeOtherFailures(t *testing.T) {
+	inWorld(t, 2, func(w *world) {
+		r := w.open(public, "")
+		pt.Exec(w.t, w.url.Sibling("shard_0"), "UPDATE head SET min_version = 2")
+		pt.Exec(w.t, w.url.Sibling("shard_1"), "DROP TABLE log")
+		_, err := w.feed.Next(w.t.Context(), r, 100, 0)
+		testenv.Is(w.t, err, dbproxy.ErrProgramTooOld)
+	})
+}
+
 func TestASnapshotAndItsCursorMissNothing(t *testing.T) {
 	inWorld(t, 2, func(w *world) {
 		pt.Import(w.t, w.store, 1, 9, "title")

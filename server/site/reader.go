@@ -7,8 +7,10 @@ import (
 	"github.com/maypok86/otter/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/public"
 )
@@ -25,6 +27,7 @@ const (
 
 // Reader answers a site's viewers from its copy. While that copy is outdated although
 // home answers, the reader asks home, and uses the copy only if that fails.
+// While the copy is unsafe, the reader does not use it at all.
 type Reader struct {
 	*public.Cache
 	mirror  *Mirror
@@ -52,24 +55,41 @@ func (r *Reader) Get(ctx context.Context, aids ...idgen.AID) ([]*apiv1.PublicArc
 	if r.mirror.refused.Load() {
 		return nil, ErrTokenRefused
 	}
-	if r.outdated() {
-		found, err := r.answers.BulkGet(ctx, aids, otter.BulkLoaderFunc[idgen.AID, *apiv1.PublicArchive](r.askHome))
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		if err == nil {
-			archives := make([]*apiv1.PublicArchive, len(aids))
-			for i, aid := range aids {
-				archives[i] = found[aid]
-			}
-			return archives, nil
-		}
+	unsafe := r.unsafe()
+	if !unsafe && !r.outdated() {
+		return r.Cache.Get(ctx, aids...)
 	}
-	return r.Cache.Get(ctx, aids...)
+	found, err := r.answers.BulkGet(ctx, aids, otter.BulkLoaderFunc[idgen.AID, *apiv1.PublicArchive](r.askHome))
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err == nil:
+		archives := make([]*apiv1.PublicArchive, len(aids))
+		for i, aid := range aids {
+			archives[i] = found[aid]
+		}
+		return archives, nil
+	case unsafe || fault.Reason(client.Reason(err)) == ErrHomeTooOld.Reason:
+		return nil, ErrHomeTooOld.Because(err)
+	default:
+		return r.Cache.Get(ctx, aids...)
+	}
 }
 
-// outdated reports whether takedowns are kept from the served copy: a new copy
-// gets them in its place, or they may wait behind a backlog of other changes.
+// unsafe reports whether the copy has not caught up since home answered that a shard needs a newer program.
+// That program may have hidden some of the shard's archives, and only home knows which archives are on the shard.
+func (r *Reader) unsafe() bool {
+	tooOld := r.mirror.tooOld.Load()
+	if tooOld == nil {
+		return false
+	}
+	sinceRefusal := time.Since(*tooOld)
+	age, known := r.Age()
+	return !known || age >= sinceRefusal
+}
+
+// outdated reports whether takedowns are slow to reach the served copy, because they
+// go to a new copy that is being filled, or may wait behind a backlog of other changes.
 func (r *Reader) outdated() bool {
 	current, served := projections.Build(r.mirror.current.Load()), r.Build()
 	if current != 0 && served != 0 && current != served {

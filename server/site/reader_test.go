@@ -2,7 +2,9 @@ package site_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,7 +16,9 @@ import (
 	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/testenv"
 	pt "github.com/gaojian/gaojian/projections/projectionstest"
 	"github.com/gaojian/gaojian/projections/public"
@@ -53,15 +57,12 @@ func (f *sticky) ListEvents(ctx context.Context, req *apiv1.ListEventsRequest, o
 	return nil, status.Error(codes.DeadlineExceeded, "the shard hangs")
 }
 
-// startSite starts a home with one open archive, and a site that reads it through a feed.
-// Its await returns once the site gives that archive a title, or none.
-func startSite(t *testing.T, through func(apiv1.EventServiceClient) apiv1.EventServiceClient) (home *servertest.Server, await func(title string)) {
+// openSite starts a site that reads a home through a feed. Closing the connection cuts it off from home.
+func openSite(t *testing.T, home *servertest.Server, through func(apiv1.EventServiceClient) apiv1.EventServiceClient) (*site.Reader, io.Closer) {
 	t.Helper()
-	home = servertest.Start(t, testenv.SQLite(t), func(c *server.Config) { c.Shards = 1 })
-	pt.Import(t, home.Store, 1, 1, "open")
 	conn, err := client.Dial(home.Address.URL(), client.Options{Token: home.Token(auth.Principal{Role: auth.Subscriber})})
 	testenv.OK(t, err)
-	testenv.Close(t, conn)
+	t.Cleanup(func() { _ = conn.Close() }) // The test may have closed it.
 	model, err := public.Open(t.Context(), testenv.SQLite(t))
 	testenv.OK(t, err)
 	testenv.Close(t, model)
@@ -72,15 +73,28 @@ func startSite(t *testing.T, through func(apiv1.EventServiceClient) apiv1.EventS
 	testenv.Close(t, reader)
 	pt.Run(t, mirror.Run)
 	pt.Run(t, cache.Run)
-	await = func(title string) {
-		testenv.Eventually(t, func() error {
-			found, err := reader.Get(t.Context(), 1)
-			if err == nil && found[0].GetTitle() != title {
-				return fmt.Errorf("the site has %q, want %q", found[0].GetTitle(), title)
-			}
-			return err
-		})
-	}
+	return reader, conn
+}
+
+// awaitTitle returns once the site gives an archive a title, or none.
+func awaitTitle(t *testing.T, reader *site.Reader, aid idgen.AID, title string) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		found, err := reader.Get(t.Context(), aid)
+		if err == nil && found[0].GetTitle() != title {
+			return fmt.Errorf("the site has %q, want %q", found[0].GetTitle(), title)
+		}
+		return err
+	})
+}
+
+// startSite starts a home with one open archive, and a site that reads it through a feed. Its await is awaitTitle for that archive.
+func startSite(t *testing.T, through func(apiv1.EventServiceClient) apiv1.EventServiceClient) (home *servertest.Server, await func(title string)) {
+	t.Helper()
+	home = servertest.Start(t, testenv.SQLite(t), func(c *server.Config) { c.Shards = 1 })
+	pt.Import(t, home.Store, 1, 1, "open")
+	reader, _ := openSite(t, home, through)
+	await = func(title string) { awaitTitle(t, reader, 1, title) }
 	await("open 1")
 	return home, await
 }
@@ -113,4 +127,48 @@ func TestATakedownDoesNotWaitBehindABacklog(t *testing.T) {
 	pt.Import(t, home.Store, 2, 500, "backlog")
 	pt.Load(t, home.Store, &apiv1.ImportRow{Aid: 1, Mid: pt.MID, Title: "open 1", State: apiv1.State_STATE_LOCKED})
 	await("")
+}
+
+func TestASiteRefusesAShardThatItsHomeIsTooOldFor(t *testing.T) {
+	t.Parallel()
+	store := testenv.SQLite(t)
+	home := servertest.Start(t, store, func(c *server.Config) { c.Shards = 2 })
+	pt.Import(t, home.Store, 1, 10, "open")
+	var aids [2]idgen.AID // one on each shard
+	for aid := idgen.AID(1); aid <= 10; aid++ {
+		aids[aid.Shard(2)] = aid
+	}
+	direct := func(feed apiv1.EventServiceClient) apiv1.EventServiceClient { return feed }
+	reader, conn := openSite(t, home, direct)
+	cutOff, cutOffConn := openSite(t, home, direct)
+	served := func(reader *site.Reader, aid idgen.AID) { awaitTitle(t, reader, aid, "open "+aid.String()) }
+	refused := func(reader *site.Reader, aid idgen.AID) {
+		testenv.Eventually(t, func() error {
+			if _, err := reader.Get(t.Context(), aid); !errors.Is(err, dbproxy.ErrProgramTooOld) {
+				return errors.Join(fmt.Errorf("a read of archive %d is not refused", aid), err)
+			}
+			return nil
+		})
+	}
+	served(reader, aids[0])
+	served(cutOff, aids[0])
+
+	pt.Exec(t, store.Sibling("shard_0"), "UPDATE head SET min_version = 2")
+	refused(reader, aids[0])
+	served(reader, aids[1])
+	refused(cutOff, aids[0])
+	testenv.OK(t, cutOffConn.Close())
+	refused(cutOff, aids[0])
+
+	pt.Exec(t, store.Sibling("shard_0"), "UPDATE head SET min_version = 0")
+	upgraded := time.Now()
+	testenv.Eventually(t, func() error {
+		since := time.Since(upgraded)
+		if age, _ := reader.Age(); age >= since {
+			return errors.New("the site has not caught up")
+		}
+		return nil
+	})
+	testenv.OK(t, conn.Close())
+	served(reader, 1) // Nobody has asked home for this one, so it comes from the copy.
 }

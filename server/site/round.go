@@ -89,8 +89,8 @@ func (r *round) catchUp(ctx context.Context) (more bool, err error) {
 	}
 }
 
-// read gives up early on its first attempt. That stays stuck if it meets a shard that has
-// just begun to hang, whereas a later one passes over the shard. The second allows for a slow link.
+// read asks home for a page, and asks again if that times out. The first timeout is short, because a call that meets a
+// shard which has just begun to hang stays stuck, whereas a later call passes over that shard. The second allows for a slow link.
 func (r *round) read(ctx context.Context, topic topicv1.Topic, cursor string, limit int32) (*apiv1.ListEventsResponse, error) {
 	attempt := func(timeout time.Duration) (*apiv1.ListEventsResponse, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)

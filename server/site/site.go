@@ -3,7 +3,8 @@
 // The site takes a snapshot and then follows the feed. Documents and cursors
 // commit together, so it goes on after a restart, with or without home. When
 // home refuses a cursor, a new build is filled beside the old one. When home
-// refuses the token, the site cannot learn of takedowns, and stops serving.
+// refuses the token, the site cannot learn of takedowns, and stops serving. When
+// home is too old to read one of its shards, viewers get only what home confirms.
 package site
 
 import (
@@ -18,6 +19,7 @@ import (
 
 	"github.com/gaojian/gaojian/api/client"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections"
@@ -42,6 +44,8 @@ var (
 	}
 	ErrTokenRefused = fault.New(fault.Unavailable, "HOME_TOKEN_REFUSED",
 		"home refuses this site's --home-token, so the site serves nothing; restart it with a subscriber's token that has not expired")
+	ErrHomeTooOld = fault.New(fault.Unavailable, dbproxy.ErrProgramTooOld.Reason,
+		"a newer version of gaojian has stored facts that this site's home does not understand; upgrade home's instances")
 )
 
 // Mirror keeps a model in step with home.
@@ -55,6 +59,7 @@ type Mirror struct {
 	// current is the Build that gets home's changes, or zero while home does not answer.
 	current atomic.Int32
 	backlog atomic.Pointer[time.Time] // when a page of changes last left more to read
+	tooOld  atomic.Pointer[time.Time] // when home last answered that a shard needs a newer program
 }
 
 // Serving fails unless the site has a build that it may give to readers.
@@ -125,6 +130,9 @@ func (m *Mirror) step(ctx context.Context) (more bool, err error) {
 	switch reason := fault.Reason(client.Reason(err)); {
 	case errors.Is(err, ErrTokenRefused):
 		return false, errors.Join(err, m.withdraw(ctx, builds))
+	case reason == ErrHomeTooOld.Reason:
+		m.tooOld.Store(new(time.Now()))
+		return more, err
 	case reason == follow.ErrNewEra.Reason, reason == follow.ErrHistoryLost.Reason, reason == eventlog.ErrBadCursor.Reason:
 		m.Log.Warn("home has lost history; taking a new snapshot", "reason", reason)
 		return m.startOver(ctx, builds)
