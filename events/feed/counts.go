@@ -14,8 +14,9 @@ import (
 	"github.com/gaojian/gaojian/projections/follow"
 )
 
-// addCounts adds the present totals of archives whose totals changed, up to the shard's head or a sequence, whichever comes first. It also
-// adds those of archives with news on the public topic, since a consumer who had that news first has ignored their older version.
+// addCounts adds the present totals of archives whose totals changed, up to the sequence head or through, whichever is lower.
+// It also adds the totals of archives that changed on the public topic. A consumer who saw such a
+// change first has ignored the totals that were sent with the archive's earlier version, and needs them again.
 func (p *Page) addCounts(ctx context.Context, shard *dbproxy.Shard, changes []topics.Change, head, through eventlog.Sequence, limit int) error {
 	var announced []idgen.AID
 	for _, c := range changes {

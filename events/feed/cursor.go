@@ -9,18 +9,29 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/projections/follow"
 )
 
-// FormatCursor encodes a topic's cursor as URL-safe text. Only the counts topic reads totals. Its text
-// has a second mark for each shard, with the sequence where the position would be.
+// encodeNumber returns the mark that stands for a shard's sequence or aid in the text of a cursor or a token. The
+// text has such a number in the place of a position. The mark is no point in any log, so only decodeNumber may read it.
+func encodeNumber[N eventlog.Sequence | idgen.AID](shard idgen.Shard, n N) eventlog.Mark {
+	return eventlog.Mark{Shard: shard, Position: eventlog.Position(n)}
+}
+
+func decodeNumber[N eventlog.Sequence | idgen.AID](encoded eventlog.Mark) N {
+	return N(encoded.Position)
+}
+
+// FormatCursor encodes a topic's cursor as URL-safe text. Only the counts topic
+// reads totals, and in its text each shard's mark is followed by its sequence.
 func FormatCursor(topic topicv1.Topic, cursor eventlog.Cursor) string {
 	var marks eventlog.Cursor
 	for _, mark := range cursor {
 		marks = append(marks, mark.LogOnly())
 		if !topic.HasHistory() {
-			marks = append(marks, eventlog.Mark{Shard: mark.Shard, Position: eventlog.Position(mark.Sequence)})
+			marks = append(marks, encodeNumber(mark.Shard, mark.Sequence))
 		}
 	}
 	return string(topic) + "~" + marks.String()
@@ -43,7 +54,7 @@ func ParseCursor(topic topicv1.Topic, text string, shards int) (cursor eventlog.
 	for pair := range slices.Chunk(marks, width) {
 		mark := pair[0].LogOnly()
 		if width == 2 {
-			mark.Sequence = eventlog.Sequence(pair[1].Position)
+			mark.Sequence = decodeNumber[eventlog.Sequence](pair[1])
 		}
 		if seen[mark.Shard] {
 			return nil, eventlog.ErrBadCursor

@@ -6,7 +6,15 @@ import (
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/events/topicv1"
+	"github.com/gaojian/gaojian/internal/testenv"
 )
+
+// Callers, second sites and the broker's messages keep these texts.
+func TestTheTextOfCursorsAndTokensIsFixed(t *testing.T) {
+	cursor := eventlog.Cursor{{Shard: 1, Era: 2, Position: 300, Check: 4, Sequence: 5000}}
+	testenv.Equal(t, "a counts cursor", FormatCursor(topicv1.CountsTopic, cursor), "archive.counts.v1~AQECrAIEAAEAiCcAANZAu54")
+	testenv.Equal(t, "a snapshot's token", snapshotToken{cursor: cursor, shard: 1, after: 170001}.String(), "AQEAkbAKAADzfBGv~archive.public.v1~AQECrAIEAOrS49g")
+}
 
 func FuzzParseCursor(f *testing.F) {
 	counts := eventlog.Cursor{{Shard: 1, Era: 175_000, Position: 9, Check: 7, Sequence: 1 << 60}, {}}

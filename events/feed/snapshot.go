@@ -88,9 +88,9 @@ type snapshotToken struct {
 	after  idgen.AID
 }
 
-// String encodes the shard and the aid as a cursor encodes a shard and a position, which gives them a checksum.
+// String encodes the shard and the aid as a cursor of their own, which gives them a checksum.
 func (t snapshotToken) String() string {
-	scanned := eventlog.Cursor{{Shard: t.shard, Position: eventlog.Position(t.after)}}
+	scanned := eventlog.Cursor{encodeNumber(t.shard, t.after)}
 	return scanned.String() + "~" + FormatCursor(topicv1.PublicTopic, t.cursor)
 }
 
@@ -106,5 +106,5 @@ func (f *Feed) openSnapshot(ctx context.Context, token string) (snapshotToken, e
 		return snapshotToken{}, eventlog.ErrBadCursor
 	}
 	cursor, err := ParseCursor(topicv1.PublicTopic, rest, len(f.store.Shards()))
-	return snapshotToken{cursor: cursor, shard: scanned[0].Shard, after: idgen.AID(scanned[0].Position)}, err
+	return snapshotToken{cursor: cursor, shard: scanned[0].Shard, after: decodeNumber[idgen.AID](scanned[0])}, err
 }

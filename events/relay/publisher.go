@@ -180,7 +180,8 @@ func (p *publisher) leaveOutHidden(ctx context.Context, page *feed.Page) error {
 	return err
 }
 
-// publish has each message say where its batch begins and ends. The last is stored only if all are, so it names only the end.
+// publish sends a page as one batch. Each message names the marks at which the batch begins and ends, so that a batch
+// which was cut short is sent again. The last message is stored only if all the others are, so it names only the end.
 func (p *publisher) publish(ctx context.Context, page feed.Page) (err error) {
 	messages, resume := make([]*message.Message, len(page.Events)), formatResume(p.topic, p.at, page.Next)
 	for i, event := range page.Events {

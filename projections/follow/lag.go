@@ -21,7 +21,7 @@ const measureTimeout = 3 * time.Second
 type Lag struct {
 	Follower string
 	Shard    idgen.Shard
-	Known    bool // whether Entries and Age are
+	Known    bool // whether Entries and Age could be measured
 	Entries  int64
 	Age      time.Duration // of the oldest entry that it has not read
 	Problem  error
@@ -80,7 +80,7 @@ func (m *Monitor) TooOld(ctx context.Context) error {
 
 func (f *Follower) measure(ctx context.Context, shard *dbproxy.Shard) Lag {
 	at, problem := f.Reached(ctx, shard.Number())
-	// A model that is down fails both in the same words, which are then said once.
+	// When a model is down, Reached and the handler fail with the same text, which is shown only once.
 	if failure := f.failure(shard.Number()); fmt.Sprint(failure) != fmt.Sprint(problem) {
 		problem = errors.Join(problem, failure)
 	}
