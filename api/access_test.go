@@ -140,7 +140,8 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 			for _, role := range callers {
 				want, patience := "forbidden", time.Minute
 				if slices.Contains(roles, "anyone") || slices.Contains(roles, string(role)) {
-					if want = "admitted"; method.IsStreamingServer() {
+					want = "admitted"
+					if method.IsStreamingServer() {
 						patience = time.Second
 					}
 				} else if role == nobody || role == stranger {

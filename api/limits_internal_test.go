@@ -28,7 +28,8 @@ func TestABucketSaysWhenToComeBack(t *testing.T) {
 	for key := range 2 * maxBuckets {
 		_ = b.take(key, 1, now)
 	}
-	if b.byKey.CleanUp(); b.byKey.EstimatedSize() > maxBuckets {
+	b.byKey.CleanUp()
+	if b.byKey.EstimatedSize() > maxBuckets {
 		t.Errorf("%d buckets are kept", b.byKey.EstimatedSize())
 	}
 }

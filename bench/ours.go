@@ -86,7 +86,8 @@ func (g *gaojian) verify(ctx context.Context) {
 			ok(fmt.Errorf("verify found %v", page.GetFindings()[0]))
 		}
 		g.verified += int(page.GetArchives())
-		if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
+		req.PageToken = page.GetNextPageToken()
+		if req.GetPageToken() == "" {
 			return
 		}
 	}

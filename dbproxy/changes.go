@@ -21,7 +21,7 @@ const (
 // Point is a moment in a shard's history.
 type Point struct {
 	Position eventlog.Position `json:"position"`
-	Sequence Sequence          `json:"sequence"`
+	Sequence eventlog.Sequence `json:"sequence"`
 }
 
 // Point returns the moment at which the head was read.
@@ -196,7 +196,7 @@ func (c *Copy) readPurge(ctx context.Context, id Key, each func(Patch) error) er
 }
 
 // readQueue reads the changes to an asQueue table. The removal of its oldest rows comes first, since a new row may reuse a removed one's unique value.
-func (c *Copy) readQueue(ctx context.Context, table Table, since, until Sequence, each func(Patch) error) error {
+func (c *Copy) readQueue(ctx context.Context, table Table, since, until eventlog.Sequence, each func(Patch) error) error {
 	lowest := MaxKey
 	err := c.db.Read(ctx, sqldb.Select(sqldb.Into(&lowest), fmt.Sprintf("SELECT seq FROM %s WHERE shard = ? ORDER BY seq LIMIT 1", table), c.shard))
 	if err != nil {
@@ -211,7 +211,7 @@ func (c *Copy) readQueue(ctx context.Context, table Table, since, until Sequence
 }
 
 // readSequenced reads on to the newest change: stopping at a sequence would miss a row that has changed again.
-func (c *Copy) readSequenced(ctx context.Context, table Table, since Sequence, each func(Patch) error) error {
+func (c *Copy) readSequenced(ctx context.Context, table Table, since eventlog.Sequence, each func(Patch) error) error {
 	query := fmt.Sprintf("SELECT %s, seq FROM %s WHERE shard = ? AND seq > ? ORDER BY seq LIMIT ?", registry[table].key(), table)
 	for more := true; more; {
 		part := Patch{Table: table}

@@ -19,9 +19,6 @@ const (
 	Standby  Fence = 3 // the target of a move
 )
 
-// Sequence orders the changes to a shard's rows outside the log.
-type Sequence = eventlog.Sequence
-
 // Head is a copy's head row, with the time at which it was read.
 type Head struct {
 	Shard      idgen.Shard
@@ -30,7 +27,7 @@ type Head struct {
 	Fence      Fence
 	Era        eventlog.Era
 	Position   eventlog.Position
-	Sequence   Sequence
+	Sequence   eventlog.Sequence
 	// MinVersion is the lowest version of the program that may use the shard. A Copy leaves it zero, since an old copy may lack the column.
 	MinVersion eventlog.ProgramVersion
 	Now        eventlog.Time // by the database's clock
@@ -47,9 +44,11 @@ func (h Head) End() eventlog.Mark {
 }
 
 // NextSequence returns the sequence that the next change takes. A Change's ImportedCounts take this one, ahead of its journal entry and its receipt.
-func (h Head) NextSequence() Sequence { return max(h.Sequence, Sequence(h.Era.Floor())) + 1 }
+func (h Head) NextSequence() eventlog.Sequence {
+	return max(h.Sequence, eventlog.Sequence(h.Era.Floor())) + 1
+}
 
-func (h *Head) takeSequence() Sequence {
+func (h *Head) takeSequence() eventlog.Sequence {
 	h.Sequence = h.NextSequence()
 	return h.Sequence
 }

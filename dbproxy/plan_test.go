@@ -95,5 +95,4 @@ func useEveryPath(t *testing.T, shard *Shard) {
 	ok(streams.Oldest(ctx, QueueFilter[eventlog.StreamID]{From: 2, To: 5}, planPage))
 	ok(streams.QueuesOf(ctx, some))
 	ok(shard.TrimReceipts(ctx, time.Hour))
-
 }

@@ -29,7 +29,7 @@ var ErrRequestReused = fault.New(fault.Conflict, "REQUEST_ID_REUSED",
 
 type receipt struct {
 	Request
-	sequence Sequence
+	sequence eventlog.Sequence
 	result   []byte
 }
 
@@ -64,7 +64,7 @@ func (s *Shard) expireReceipts(ctx context.Context) {
 func (s *Shard) TrimReceipts(ctx context.Context, age time.Duration) error {
 	const chunk = 500
 	type stamp struct {
-		sequence Sequence
+		sequence eventlog.Sequence
 		time     eventlog.Time
 	}
 	for more := true; more; {

@@ -65,7 +65,7 @@ func (s *Shard) selectStored(each func(eventlog.Stream, Stored), where string, a
 		stream := eventlog.Stream{Kind: eventlog.KindNumber(kind), ID: eventlog.StreamID(id)}
 		stored.Refs, stored.Totals = decodeRefs(refs), Totals{}
 		if stream.Kind == KindWithTotals {
-			stored.Totals = Totals{Sequence: Sequence(sequence.Int64), Imported: imported.Int64 != 0, Changed: eventlog.Time(changed.Int64)}
+			stored.Totals = Totals{Sequence: eventlog.Sequence(sequence.Int64), Imported: imported.Int64 != 0, Changed: eventlog.Time(changed.Int64)}
 			for i, sum := range sums {
 				stored.Totals.Counts[i] = sum.Int64
 			}

@@ -17,26 +17,26 @@ type Sums = [7]int64
 // Totals is the numbers of a stream that change too often to be logged. Followers find changes by their sequence.
 type Totals struct {
 	Counts   Sums
-	Imported bool          // they are as Change.ImportedCounts set them, with nothing merged in since
-	Sequence Sequence      // of their last change; zero if there are none
-	Changed  eventlog.Time // the time of that change; zero if it was before the schema had this column
+	Imported bool              // they are as Change.ImportedCounts set them, with nothing merged in since
+	Sequence eventlog.Sequence // of their last change; zero if there are none
+	Changed  eventlog.Time     // the time of that change; zero if it was before the schema had this column
 }
 
 // JournalEntry is a Change.Journal, which waits to be added to the totals.
 type JournalEntry struct {
-	Sequence Sequence
+	Sequence eventlog.Sequence
 	Deltas   []byte
 }
 
 // TotalsChange is a stream's totals since their last change, at Sequence.
 type TotalsChange[ID ~int64] struct {
 	ID       ID
-	Sequence Sequence
+	Sequence eventlog.Sequence
 	Counts   Sums
 }
 
 // ChangedTotals returns up to limit streams whose totals changed after a sequence, in that order. They must be of KindWithTotals.
-func (s Streams[ID]) ChangedTotals(ctx context.Context, after Sequence, limit int) (changes []TotalsChange[ID], head Head, err error) {
+func (s Streams[ID]) ChangedTotals(ctx context.Context, after eventlog.Sequence, limit int) (changes []TotalsChange[ID], head Head, err error) {
 	head, err = s.shard.Read(ctx, func() []sqldb.Query {
 		changes = nil
 		return []sqldb.Query{s.selectTotals(func(c TotalsChange[ID]) { changes = append(changes, c) }, "totals_seq", "seq > ? ORDER BY seq LIMIT ?", after, limit)}

@@ -75,7 +75,7 @@ type Tx struct {
 func (tx *Tx) Head() Head { return tx.head }
 
 // TakeSequence returns the sequence for a row that the transaction changes. Moves and backups find the row by it.
-func (tx *Tx) TakeSequence() Sequence { return tx.head.takeSequence() }
+func (tx *Tx) TakeSequence() eventlog.Sequence { return tx.head.takeSequence() }
 
 // Transact locks the head, runs the first queries in the same round trip, and
 // then body. If a commit's reply is lost, all of it runs again, so body must be safe to repeat after it has committed.

@@ -29,7 +29,8 @@ func (in *instance) stallAt(at step) (stalled <-chan struct{}, wake func()) {
 	}
 	job.Handle(in.board, moveKind, func(ctx context.Context, run *job.Run[moveState]) error {
 		oblivious := false
-		if first.Do(func() { oblivious = true }); !oblivious {
+		first.Do(func() { oblivious = true })
+		if !oblivious {
 			return in.runMove(ctx, run)
 		}
 		defer close(ended)
@@ -73,7 +74,8 @@ func stopMover(t *testing.T, store, target sqldb.URL, at step, back bool) {
 	a, b := open(t, store), open(t, store)
 	source := a.place()
 	var l ledger
-	if l.write(t, a.shard, 60); back {
+	l.write(t, a.shard, 60)
+	if back {
 		c := open(t, store)
 		release := c.serve()
 		c.start(target, now)

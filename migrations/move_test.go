@@ -294,14 +294,16 @@ func TestSpreadIsEvenAndMovesTheFewest(t *testing.T) {
 		}
 		stayed := 0
 		for shard, server := range spread(on, servers) {
-			if after[server]++; server == on[shard] {
+			after[server]++
+			if server == on[shard] {
 				stayed++
 			}
 		}
 		// Each server can keep its even share, and as many as the remainder one more.
 		share, kept, over := len(on)/servers, 0, 0
 		for _, n := range before {
-			if kept += min(n, share); n > share {
+			kept += min(n, share)
+			if n > share {
 				over++
 			}
 		}

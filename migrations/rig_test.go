@@ -129,7 +129,8 @@ func (in *instance) writable(places ...sqldb.URL) (n int) {
 	in.t.Helper()
 	for _, place := range places {
 		head, err := in.survey(in.t.Context(), place, 0)
-		if testenv.OK(in.t, err); head.Store != "" && head.Fence == dbproxy.Unfenced {
+		testenv.OK(in.t, err)
+		if head.Store != "" && head.Fence == dbproxy.Unfenced {
 			n++
 		}
 	}
@@ -175,7 +176,8 @@ func (l *ledger) write(t *testing.T, shard *dbproxy.Shard, n int) {
 func (l *ledger) load(t *testing.T, shard *dbproxy.Shard) (stop func()) {
 	return background(t, func(ctx context.Context) error {
 		for i := 1; ctx.Err() == nil && !t.Failed(); i++ {
-			if l.write(t, shard, 3); i%10 == 0 {
+			l.write(t, shard, 3)
+			if i%10 == 0 {
 				testenv.Equal(t, "trim", shard.TrimReceipts(context.WithoutCancel(ctx), 100*time.Millisecond), nil)
 			}
 			time.Sleep(5 * time.Millisecond)

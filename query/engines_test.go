@@ -85,7 +85,8 @@ func (s suite) all(t *testing.T, req *request) (aids []int64, last *apiv1.ListAr
 		for _, a := range page.GetArchives() {
 			aids = append(aids, a.GetAid())
 		}
-		if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
+		req.PageToken = page.GetNextPageToken()
+		if req.GetPageToken() == "" {
 			testenv.Equal(t, "total size", int(page.GetTotalSize()), len(aids))
 			return aids, page
 		}
@@ -175,7 +176,8 @@ func (s suite) testAgainstModel(t *testing.T) {
 				continue
 			}
 			tab, counts := archive.TabOf(view.GetState()), archive.CountsOf(view.GetCounts())
-			if sizes[tab]++; tab == req.GetTab() || req.GetTab() == apiv1.Tab_TAB_ALL && tab != apiv1.Tab_TAB_TRASH {
+			sizes[tab]++
+			if tab == req.GetTab() || req.GetTab() == apiv1.Tab_TAB_ALL && tab != apiv1.Tab_TAB_TRASH {
 				places = append(places, [2]int64{append([]int64{int64(items[i].CreatedAt()), int64(items[i].PublishedAt())}, counts[:]...)[key], view.GetAid()})
 			}
 		}

@@ -23,46 +23,46 @@ type WriteConfig struct {
 	Flows     string        `placeholder:"FILE" help:"A YAML file of production flows, for a store that has none yet. 'gaojian flows set' changes them."`
 }
 
-func (a *Instance) openCommands(ctx context.Context) (err error) {
-	if a.Config.TrashLife < 0 {
+func (in *Instance) openCommands(ctx context.Context) (err error) {
+	if in.Config.TrashLife < 0 {
 		return errors.New("--trash-life must not be negative")
 	}
-	if !a.isShadow { // A process has one exporter.
-		flush := tracing.Export(ctx, a.Log)
-		a.onClose(func() error { flush(); return nil })
+	if !in.isShadow { // A process has one exporter.
+		flush := tracing.Export(ctx, in.Log)
+		in.onClose(func() error { flush(); return nil })
 	}
 
-	a.Commands = command.New(a.Store, command.WithTrashLife(a.Config.TrashLife))
-	archives := query.NewArchives(a.Store)
-	if err := a.openFlows(ctx); err != nil {
+	in.Commands = command.New(in.Store, command.WithTrashLife(in.Config.TrashLife))
+	archives := query.NewArchives(in.Store)
+	if err := in.openFlows(ctx); err != nil {
 		return err
 	}
-	a.addService(api.Tasks(a.Commands))
-	a.addService(api.Archives(a.Commands, archives))
-	a.addService(api.Imports(a.Commands, archives))
-	a.addTaskFor(Scheduler, "timers", a.unless(func(ctx context.Context) error { return a.Commands.RunTimers(ctx, a.Log) }, control.ReadOnly))
+	in.addService(api.Tasks(in.Commands))
+	in.addService(api.Archives(in.Commands, archives))
+	in.addService(api.Imports(in.Commands, archives))
+	in.addTaskFor(Scheduler, "timers", in.unless(func(ctx context.Context) error { return in.Commands.RunTimers(ctx, in.Log) }, control.ReadOnly))
 
-	if a.Stats, err = stats.Open(ctx, sqldb.FileURL(a.dataFile("stats.db"))); err != nil {
+	if in.Stats, err = stats.Open(ctx, sqldb.FileURL(in.dataFile("stats.db"))); err != nil {
 		return err
 	}
-	a.onClose(a.Stats.Close)
-	a.addService(api.Production(a.Commands, archives, a.Stats))
+	in.onClose(in.Stats.Close)
+	in.addService(api.Production(in.Commands, archives, in.Stats))
 	return nil
 }
 
-func (a *Instance) openFlows(ctx context.Context) error {
-	a.addService(api.Flows(a.Commands, a.Log))
-	a.addTask("flows", func(ctx context.Context) error { return a.Commands.FollowFlows(ctx, a.Log) })
-	if a.Config.Flows == "" {
-		_, err := a.Commands.StoredFlows(ctx)
+func (in *Instance) openFlows(ctx context.Context) error {
+	in.addService(api.Flows(in.Commands, in.Log))
+	in.addTask("flows", func(ctx context.Context) error { return in.Commands.FollowFlows(ctx, in.Log) })
+	if in.Config.Flows == "" {
+		_, err := in.Commands.StoredFlows(ctx)
 		return err
 	}
-	text, err := os.ReadFile(a.Config.Flows)
+	text, err := os.ReadFile(in.Config.Flows)
 	if err != nil {
 		return err
 	}
-	if err := a.Commands.ExpectFlows(ctx, control.Flows(text)); err != nil {
-		return fmt.Errorf("%s: %w", a.Config.Flows, err)
+	if err := in.Commands.ExpectFlows(ctx, control.Flows(text)); err != nil {
+		return fmt.Errorf("%s: %w", in.Config.Flows, err)
 	}
 	return nil
 }
@@ -75,16 +75,16 @@ type CountingConfig struct {
 // A shorter window would only keep idle shards busy.
 const minMergeWindow = 10 * time.Millisecond
 
-func (a *Instance) openCounting(context.Context) error {
-	window := a.Config.MergeWindow
+func (in *Instance) openCounting(context.Context) error {
+	window := in.Config.MergeWindow
 	if window < minMergeWindow {
 		return fmt.Errorf("--merge-window is %v; it must be at least %v", window, minMergeWindow)
 	}
-	a.Counts = counts.New(a.Store, a.Log, a.Metrics)
-	a.addTask("interactions", a.Counts.Run)
-	a.addService(api.Interactions(a.Counts))
-	a.addService(api.Bulk(a.Commands, a.Log))
-	merge := func(ctx context.Context) error { return a.Counts.Merge(ctx, window, a.Leases) }
-	a.addTaskFor(Scheduler, "merge", a.unless(merge, control.CountsOff, control.ReadOnly))
+	in.Counts = counts.New(in.Store, in.Log, in.Metrics)
+	in.addTask("interactions", in.Counts.Run)
+	in.addService(api.Interactions(in.Counts))
+	in.addService(api.Bulk(in.Commands, in.Log))
+	merge := func(ctx context.Context) error { return in.Counts.Merge(ctx, window, in.Leases) }
+	in.addTaskFor(Scheduler, "merge", in.unless(merge, control.CountsOff, control.ReadOnly))
 	return nil
 }

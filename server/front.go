@@ -24,39 +24,39 @@ type FrontConfig struct {
 	Grace      time.Duration `name:"shutdown-grace" default:"20s" help:"How long calls under way may take to finish at shutdown."`
 }
 
-func (a *Instance) listen(ctx context.Context) (err error) {
-	if c := a.Config.FrontConfig; c.TLSCert != "" || c.TLSKey != "" {
+func (in *Instance) listen(ctx context.Context) (err error) {
+	if c := in.Config.FrontConfig; c.TLSCert != "" || c.TLSKey != "" {
 		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
 		if err != nil {
 			return fmt.Errorf("load --tls-cert and --tls-key: %w", err)
 		}
-		a.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-		if a.Address.Certificate, err = filepath.Abs(c.TLSCert); err != nil {
+		in.tls = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+		if in.Address.Certificate, err = filepath.Abs(c.TLSCert); err != nil {
 			return err
 		}
 	}
-	if a.httpListener, a.Address.HTTP, err = a.bind(ctx, "--listen", a.Config.Listen); err != nil {
+	if in.httpListener, in.Address.HTTP, err = in.bind(ctx, "--listen", in.Config.Listen); err != nil {
 		return err
 	}
-	a.grpcListener, a.Address.GRPC, err = a.bind(ctx, "--grpc-listen", a.Config.GRPCListen)
+	in.grpcListener, in.Address.GRPC, err = in.bind(ctx, "--grpc-listen", in.Config.GRPCListen)
 	return err
 }
 
 // bind listens on an address, and returns the one by which this machine reaches it.
-func (a *Instance) bind(ctx context.Context, flag, address string) (net.Listener, string, error) {
+func (in *Instance) bind(ctx context.Context, flag, address string) (net.Listener, string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", flag, err)
 	}
-	a.onClose(func() error {
+	in.onClose(func() error {
 		if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
 			return err
 		}
 		return nil
 	})
 	bound := *listener.Addr().(*net.TCPAddr)
-	if !bound.IP.IsLoopback() && a.tls == nil {
-		a.Log.Warn("serving beyond this machine without TLS: tokens travel in clear unless a proxy protects them", "flag", flag, "address", address)
+	if !bound.IP.IsLoopback() && in.tls == nil {
+		in.Log.Warn("serving beyond this machine without TLS: tokens travel in clear unless a proxy protects them", "flag", flag, "address", address)
 	}
 	if bound.IP.IsUnspecified() {
 		bound.IP = net.IPv4(127, 0, 0, 1)
@@ -64,33 +64,33 @@ func (a *Instance) bind(ctx context.Context, flag, address string) (net.Listener
 	return listener, bound.String(), nil
 }
 
-func (a *Instance) openFront(ctx context.Context) (err error) {
-	config := api.Config{Verifier: a.Verifier, Log: a.Log, Metrics: a.Metrics, TLS: a.tls, Checks: a.readiness, Scope: a.scope(), Switches: a.Switches, Shadow: a.shadow}
-	if a.Config.Home != "" {
-		config.Site = &a.site
+func (in *Instance) openFront(ctx context.Context) (err error) {
+	config := api.Config{Verifier: in.Verifier, Log: in.Log, Metrics: in.Metrics, TLS: in.tls, Checks: in.readiness, Scope: in.scope(), Switches: in.Switches, Shadow: in.shadow}
+	if in.Config.Home != "" {
+		config.Site = &in.site
 	}
-	if config.Limits, err = a.Config.limits(); err != nil {
+	if config.Limits, err = in.Config.limits(); err != nil {
 		return err
 	}
-	if a.Server, err = api.NewServer(ctx, config, a.services...); err != nil {
+	if in.Server, err = api.NewServer(ctx, config, in.services...); err != nil {
 		return err
 	}
-	withdraw, err := a.Address.publish(a.Config.DataDir)
+	withdraw, err := in.Address.publish(in.Config.DataDir)
 	if err == nil {
-		a.onClose(withdraw)
+		in.onClose(withdraw)
 	}
 	return err
 }
 
-func (a *Instance) serve(ctx context.Context) error {
-	log := a.Log.With("http", a.Address.URL(), "grpc", a.Address.GRPC, "data", a.Config.DataDir)
-	if a.Config.Home != "" {
-		log.Info("serving as a second site", "home", a.Config.Home)
+func (in *Instance) serve(ctx context.Context) error {
+	log := in.Log.With("http", in.Address.URL(), "grpc", in.Address.GRPC, "data", in.Config.DataDir)
+	if in.Config.Home != "" {
+		log.Info("serving as a second site", "home", in.Config.Home)
 	} else {
-		log.Info("serving", "store", a.Store.Control().URL().String())
+		log.Info("serving", "store", in.Store.Control().URL().String())
 	}
-	defer a.Log.Info("stopped taking calls")
-	return a.Server.Serve(ctx, a.httpListener, a.grpcListener, a.Config.Grace)
+	defer in.Log.Info("stopped taking calls")
+	return in.Server.Serve(ctx, in.httpListener, in.grpcListener, in.Config.Grace)
 }
 
 // AuthConfig names an issuer whose tokens count beside the server's own.
@@ -104,17 +104,17 @@ type AuthConfig struct {
 	TopicsClaim  string `name:"jwt-topics-claim" default:"topics" help:"The claim that holds a subscriber's topics."`
 }
 
-func (a *Instance) openAuth(ctx context.Context) (err error) {
-	if a.Keyring, err = auth.OpenKeyring(a.Config.DataDir); err != nil {
+func (in *Instance) openAuth(ctx context.Context) (err error) {
+	if in.Keyring, err = auth.OpenKeyring(in.Config.DataDir); err != nil {
 		return err
 	}
-	c := a.Config.AuthConfig
-	a.Verifier, err = auth.NewVerifier(context.WithoutCancel(ctx), auth.Config{
-		Keyring: a.Keyring, Logger: a.Log, JWKSURL: c.JWKSURL, Issuer: c.Issuer, Audience: c.Audience,
+	c := in.Config.AuthConfig
+	in.Verifier, err = auth.NewVerifier(context.WithoutCancel(ctx), auth.Config{
+		Keyring: in.Keyring, Logger: in.Log, JWKSURL: c.JWKSURL, Issuer: c.Issuer, Audience: c.Audience,
 		RoleClaim: c.RoleClaim, MIDClaim: c.MIDClaim, ChannelClaim: c.ChannelClaim, TopicsClaim: c.TopicsClaim,
 	})
 	if err == nil {
-		a.onClose(func() error { a.Verifier.Close(); return nil })
+		in.onClose(func() error { in.Verifier.Close(); return nil })
 	}
 	return err
 }
@@ -130,20 +130,20 @@ type WebConfig struct {
 	OIDCMIDClaim     string   `name:"oidc-mid-claim" default:"mid" help:"The ID token's claim that holds a creator's mid."`
 }
 
-func (a *Instance) openWeb(context.Context) (err error) {
-	c := a.Config.WebConfig
-	if a.PublicURL, err = web.ParseRoot(cmp.Or(c.PublicURL, a.Address.URL())); err != nil {
+func (in *Instance) openWeb(context.Context) (err error) {
+	c := in.Config.WebConfig
+	if in.PublicURL, err = web.ParseRoot(cmp.Or(c.PublicURL, in.Address.URL())); err != nil {
 		return err
 	}
 	pages, err := web.New(web.Config{
-		Conn: a.Server.Conn(), Keyring: a.Keyring, Verifier: a.Verifier, Ledger: a.Store.Control(), Log: a.Log, URL: a.PublicURL,
+		Conn: in.Server.Conn(), Keyring: in.Keyring, Verifier: in.Verifier, Ledger: in.Store.Control(), Log: in.Log, URL: in.PublicURL,
 		OIDC: web.OIDC{
 			Issuer: c.OIDCIssuer, ClientID: c.OIDCClientID, ClientSecret: c.OIDCClientSecret, Scopes: c.OIDCScopes,
 			RoleClaim: c.OIDCRoleClaim, MIDClaim: c.OIDCMIDClaim,
 		},
 	})
 	if err == nil {
-		a.Server.Handle("/", pages)
+		in.Server.Handle("/", pages)
 	}
 	return err
 }

@@ -61,27 +61,27 @@ var (
 	publicPace = follow.Pace{Poll: 100 * time.Millisecond, Linger: 50 * time.Millisecond}
 )
 
-func (a *Instance) openReadSide(ctx context.Context) error {
-	lists, err := a.openLists(ctx)
+func (in *Instance) openReadSide(ctx context.Context) error {
+	lists, err := in.openLists(ctx)
 	if err != nil {
 		return err
 	}
-	viewers, err := a.openPublic(ctx)
+	viewers, err := in.openPublic(ctx)
 	if err != nil {
 		return err
 	}
-	directory, err := a.directoryID()
+	directory, err := in.directoryID()
 	if err != nil {
 		return err
 	}
 
-	a.Lags = follow.NewMonitor(a.Store)
-	a.Metrics.MustRegister(a.Lags)
-	a.Alarms.Add("program", a.Lags.TooOld)
-	statistics := a.Stats.Follower(a.Store, a.Log)
-	a.Lags.Add(statistics)
-	if a.has(API) {
-		a.addTask("statistics", statistics.Run)
+	in.Lags = follow.NewMonitor(in.Store)
+	in.Metrics.MustRegister(in.Lags)
+	in.Alarms.Add("program", in.Lags.TooOld)
+	statistics := in.Stats.Follower(in.Store, in.Log)
+	in.Lags.Add(statistics)
+	if in.has(API) {
+		in.addTask("statistics", statistics.Run)
 	}
 	rebuilders := map[projections.Name]*rebuild.Rebuilder{}
 	var shared, local []projections.Model
@@ -92,65 +92,65 @@ func (a *Instance) openReadSide(ctx context.Context) error {
 		} else {
 			local, owner = append(local, model), directory
 		}
-		rebuilders[model.Name()] = rebuild.New(a.Jobs, a.Store, model, owner, a.Log)
-		a.Lags.Add(runner.Follower())
-		a.addTaskFor(fillerOf(runner.Leases != nil), string(model.Name())+" projector", runner.Run)
+		rebuilders[model.Name()] = rebuild.New(in.Jobs, in.Store, model, owner, in.Log)
+		in.Lags.Add(runner.Follower())
+		in.addTaskFor(fillerOf(runner.Leases != nil), string(model.Name())+" projector", runner.Run)
 	}
-	a.addCheck(string(projections.List), func(ctx context.Context) error { return projections.Serving(ctx, lists.Model) })
-	a.addService(api.ReadModels(a.Lags, &a.Alarms, a.Switches, rebuilders))
-	a.addService(api.Verification(verify.New(a.Store, command.Kinds(), a.List, a.publicForWriters)))
-	return a.openPatrol(shared, local)
+	in.addCheck(string(projections.List), func(ctx context.Context) error { return projections.Serving(ctx, lists.Model) })
+	in.addService(api.ReadModels(in.Lags, &in.Alarms, in.Switches, rebuilders))
+	in.addService(api.Verification(verify.New(in.Store, command.Kinds(), in.List, in.publicForWriters)))
+	return in.openPatrol(shared, local)
 }
 
 // runner returns a model's runner; one that instances share at some place works under leases.
-func (a *Instance) runner(model projections.Model, pace follow.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
-	runner := &projections.Runner{Store: a.Store, Model: model, Pace: pace, Hurry: hurry, Log: a.Log, Address: sharedAt}
+func (in *Instance) runner(model projections.Model, pace follow.Pace, hurry *wake.Signal, sharedAt string) *projections.Runner {
+	runner := &projections.Runner{Store: in.Store, Model: model, Pace: pace, Hurry: hurry, Log: in.Log, Address: sharedAt}
 	if sharedAt != "" {
-		runner.Leases = a.Leases
+		runner.Leases = in.Leases
 	}
 	return runner
 }
 
 // openLists prefers the search cluster. An embedded list that is there already serves until that has caught up.
-func (a *Instance) openLists(ctx context.Context) (runner *projections.Runner, err error) {
-	if a.Config.Search != "" {
-		config := elastic.Config{URL: a.Config.Search, APIKey: a.Config.SearchAPIKey, CA: a.Config.SearchCA, Shards: a.Config.SearchShards}
-		engine, err := elastic.Open(config, a.Store.Control().ID(), a.Store.Control().Shards)
+func (in *Instance) openLists(ctx context.Context) (runner *projections.Runner, err error) {
+	if in.Config.Search != "" {
+		config := in.Config.searchCluster()
+		engine, err := elastic.Open(config, in.Store.Control().ID(), in.Store.Control().Shards)
 		if err != nil {
 			return nil, err
 		}
-		a.List, runner = engine, a.runner(engine, searchPace, &engine.Awaited, engine.Address())
+		in.List, runner = engine, in.runner(engine, searchPace, &engine.Awaited, engine.Address())
 	}
-	file := sqldb.FileURL(a.dataFile("list.db"))
+	file := sqldb.FileURL(in.dataFile("list.db"))
 	if _, err := os.Stat(file.File()); err == nil || runner == nil {
 		embedded, err := list.OpenEmbedded(ctx, file)
 		if err != nil {
 			return nil, err
 		}
-		if own := a.runner(embedded, listPace, &embedded.Awaited, ""); runner == nil {
-			a.List, runner = embedded, own
+		if own := in.runner(embedded, listPace, &embedded.Awaited, ""); runner == nil {
+			in.List, runner = embedded, own
 		} else {
-			handover := list.NewHandover(embedded, a.List)
-			a.List = handover
-			a.addTaskFor(API, "list handover", func(ctx context.Context) error { return handover.Run(ctx, own) })
+			handover := list.NewHandover(embedded, in.List)
+			in.List = handover
+			in.addTaskFor(API, "list handover", func(ctx context.Context) error { return handover.Run(ctx, own) })
 		}
 	}
-	a.onClose(a.List.Close)
-	a.addService(api.Lists(query.NewLists(a.List, a.Store.Control().Shards)))
+	in.onClose(in.List.Close)
+	in.addService(api.Lists(query.NewLists(in.List, in.Store.Control().Shards)))
 	return runner, nil
 }
 
 // openCache opens the C side's database, which somebody else fills, and a cache of it.
-func (a *Instance) openCache(ctx context.Context, u sqldb.URL) (_ *public.Cache, err error) {
-	if a.Public, err = public.Open(ctx, u); err != nil {
+func (in *Instance) openCache(ctx context.Context, u sqldb.URL) (_ *public.Cache, err error) {
+	if in.Public, err = public.Open(ctx, u); err != nil {
 		return nil, err
 	}
-	a.onClose(a.Public.Close)
+	in.onClose(in.Public.Close)
 
-	cache := public.NewCache(a.Public, uint64(max(a.Config.CacheMiB, 0))<<20, a.Log)
-	a.addTask("public cache", cache.Run)
-	a.Alarms.Add("public rows", a.Public.Damage)
-	a.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+	cache := public.NewCache(in.Public, uint64(max(in.Config.CacheMiB, 0))<<20, in.Log)
+	in.addTask("public cache", cache.Run)
+	in.Alarms.Add("public rows", in.Public.Damage)
+	in.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "gaojian_public_age_seconds", Help: "How old the C side's answers on this instance can be.",
 	}, func() float64 {
 		age, _ := cache.Age()
@@ -159,30 +159,30 @@ func (a *Instance) openCache(ctx context.Context, u sqldb.URL) (_ *public.Cache,
 	return cache, nil
 }
 
-func (a *Instance) openPublic(ctx context.Context) (*projections.Runner, error) {
-	u := cmp.Or(a.Config.PublicStore, a.Store.Control().URL().Sibling("public"))
-	cache, err := a.openCache(ctx, u)
+func (in *Instance) openPublic(ctx context.Context) (*projections.Runner, error) {
+	u := cmp.Or(in.Config.PublicStore, in.Store.Control().URL().Sibling("public"))
+	cache, err := in.openCache(ctx, u)
 	if err != nil {
 		return nil, err
 	}
-	guard := public.NewGuard(cache, a.Store, a.Log)
-	a.addTask("takedowns", guard.Run)
-	a.addService(api.Public(query.NewViewers(guard)))
-	a.addCheck(string(projections.Public), guard.Serving)
-	a.Alarms.Add("public projector", guard.Stalled)
-	a.publicForWriters = a.Public
-	if !a.Config.PublicStore.IsZero() {
-		a.publicForWriters = &public.Owned{Model: a.Public, Control: a.Store.Control()}
+	guard := public.NewGuard(cache, in.Store, in.Log)
+	in.addTask("takedowns", guard.Run)
+	in.addService(api.Public(query.NewViewers(guard)))
+	in.addCheck(string(projections.Public), guard.Serving)
+	in.Alarms.Add("public projector", guard.Stalled)
+	in.publicForWriters = in.Public
+	if !in.Config.PublicStore.IsZero() {
+		in.publicForWriters = &public.Owned{Model: in.Public, Control: in.Store.Control()}
 	}
 	if u.Engine() != sqldb.SQLite {
-		return a.runner(a.publicForWriters, publicPace, nil, u.String()), nil
+		return in.runner(in.publicForWriters, publicPace, nil, u.String()), nil
 	}
-	return a.runner(a.publicForWriters, publicPace, nil, ""), nil
+	return in.runner(in.publicForWriters, publicPace, nil, ""), nil
 }
 
 // directoryID names the data directory among those of a store's instances, wherever it is moved.
-func (a *Instance) directoryID() (string, error) {
-	file := a.dataFile("directory.id")
+func (in *Instance) directoryID() (string, error) {
+	file := in.dataFile("directory.id")
 	id, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {
 		id = []byte(strings.ToLower(rand.Text()[:8]))
@@ -191,21 +191,21 @@ func (a *Instance) directoryID() (string, error) {
 	return strings.TrimSpace(string(id)), err
 }
 
-func (a *Instance) openPatrol(shared, local []projections.Model) error {
-	if a.Config.VerifyEvery <= 0 {
+func (in *Instance) openPatrol(shared, local []projections.Model) error {
+	if in.Config.VerifyEvery <= 0 {
 		return nil
-	} else if a.Config.VerifyRate < 1 {
+	} else if in.Config.VerifyRate < 1 {
 		return fault.BadField("verify-rate", "must be at least 1; --verify-every=0 turns the passes off")
 	}
-	patrol := verify.NewPatrol(a.Config.VerifyRate, a.Config.VerifyEvery, a.Log, a.Metrics)
-	a.addTaskFor(Projector, "shared verification", func(ctx context.Context) error {
-		return a.Leases.Hold(ctx, "verify", func(ctx context.Context, _ control.Token) error {
-			return patrol.Run(ctx, verify.New(a.Store, command.Kinds(), shared...), verify.Shared)
+	patrol := verify.NewPatrol(in.Config.VerifyRate, in.Config.VerifyEvery, in.Log, in.Metrics)
+	in.addTaskFor(Projector, "shared verification", func(ctx context.Context) error {
+		return in.Leases.Hold(ctx, "verify", func(ctx context.Context, _ control.Token) error {
+			return patrol.Run(ctx, verify.New(in.Store, command.Kinds(), shared...), verify.Shared)
 		})
 	})
 	if len(local) > 0 {
-		a.addTaskFor(API, "local verification", func(ctx context.Context) error {
-			return patrol.Run(ctx, verify.NewForModels(a.Store, local...), verify.Local)
+		in.addTaskFor(API, "local verification", func(ctx context.Context) error {
+			return patrol.Run(ctx, verify.NewForModels(in.Store, local...), verify.Local)
 		})
 	}
 	return nil

@@ -29,14 +29,14 @@ type RolesConfig struct {
 	Roles []Role `default:"api,projector,relay,scheduler" enum:"api,writer,projector,relay,scheduler" help:"The work that this instance takes on, out of ${enum}."`
 }
 
-func (a *Instance) has(roles ...Role) bool {
-	return slices.ContainsFunc(roles, func(role Role) bool { return slices.Contains(a.Config.Roles, role) })
+func (in *Instance) has(roles ...Role) bool {
+	return slices.ContainsFunc(roles, func(role Role) bool { return slices.Contains(in.Config.Roles, role) })
 }
 
 // addTaskFor is addTask on the instances that have a role.
-func (a *Instance) addTaskFor(role Role, name string, run func(context.Context) error) {
-	if a.has(role) {
-		a.addTask(name, run)
+func (in *Instance) addTaskFor(role Role, name string, run func(context.Context) error) {
+	if in.has(role) {
+		in.addTask(name, run)
 	}
 }
 
@@ -48,25 +48,25 @@ func fillerOf(shared bool) Role {
 	return API
 }
 
-func (a *Instance) scope() api.Scope {
+func (in *Instance) scope() api.Scope {
 	switch {
-	case a.has(API):
+	case in.has(API):
 		return api.Everything
-	case a.has(Writer):
+	case in.has(Writer):
 		return api.StoreOnly
 	}
 	return api.AdminOnly
 }
 
-func (a *Instance) openSwitches(context.Context) error {
-	a.Switches = a.Store.Control().Switches()
-	a.addTask("switches", a.Switches.Run)
-	a.addService(api.Switches(a.Switches, a.Log))
+func (in *Instance) openSwitches(context.Context) error {
+	in.Switches = in.Store.Control().Switches()
+	in.addTask("switches", in.Switches.Run)
+	in.addService(api.Switches(in.Switches, in.Log))
 	for _, name := range []control.Switch{control.SearchOff, control.CountsOff, control.ReadOnly, control.PurgesOff, control.ShadowOpen} {
-		a.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+		in.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "gaojian_switch_on", Help: "1 while a switch is on.", ConstLabels: prometheus.Labels{"switch": string(name)},
 		}, func() float64 {
-			if a.Switches.On(name) {
+			if in.Switches.On(name) {
 				return 1
 			}
 			return 0
@@ -76,8 +76,8 @@ func (a *Instance) openSwitches(context.Context) error {
 }
 
 // unless returns a task that rests while any of the switches is on.
-func (a *Instance) unless(run func(context.Context) error, switches ...control.Switch) func(context.Context) error {
+func (in *Instance) unless(run func(context.Context) error, switches ...control.Switch) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return a.Switches.While(ctx, func(s *control.Switches) bool { return !slices.ContainsFunc(switches, s.On) }, run)
+		return in.Switches.While(ctx, func(s *control.Switches) bool { return !slices.ContainsFunc(switches, s.On) }, run)
 	}
 }

@@ -25,19 +25,19 @@ import (
 
 // addSalvage has this instance guard against a shard's loss of history. It then asks the read models, the broker and
 // any legacy database which archives they had seen hidden from viewers, and hides those again.
-func (a *Instance) addSalvage(legacy salvage.Witness) {
-	witnesses := []salvage.Witness{salvage.List(a.Store, a.List)}
-	if a.Config.Search != "" {
-		witnesses = append(witnesses, formerList(a.Store, a.Config.searchCluster()))
+func (in *Instance) addSalvage(legacy salvage.Witness) {
+	witnesses := []salvage.Witness{salvage.List(in.Store, in.List)}
+	if in.Config.Search != "" {
+		witnesses = append(witnesses, formerList(in.Store, in.Config.searchCluster()))
 	}
-	if a.Config.BrokerURL != "" || a.has(API, Relay) {
-		witnesses = append(witnesses, salvage.Broker(a.Relay, a.Broker.Ready()))
+	if in.Config.BrokerURL != "" || in.has(API, Relay) {
+		witnesses = append(witnesses, salvage.Broker(in.Relay, in.Broker.Ready()))
 	}
-	witnesses = append(witnesses, legacy, salvage.Public(a.Store, a.Public))
-	service := salvage.New(a.Store, a.Commands, a.Log, witnesses...)
-	a.addTask("salvage", service.Run)
-	a.Alarms.Add("salvage", service.Stopped)
-	a.addService(api.Losses(a.Store.Control()))
+	witnesses = append(witnesses, legacy, salvage.Public(in.Store, in.Public))
+	service := salvage.New(in.Store, in.Commands, in.Log, witnesses...)
+	in.addTask("salvage", service.Run)
+	in.Alarms.Add("salvage", service.Stopped)
+	in.addService(api.Losses(in.Store.Control()))
 }
 
 func (c ReadConfig) searchCluster() elastic.Config {

@@ -90,52 +90,52 @@ type task struct {
 
 // Open makes everything ready and binds the ports. Run must follow.
 func Open(ctx context.Context, config Config, log *slog.Logger) (*Instance, error) {
-	a := &Instance{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
-	a.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &a.Alarms)
+	in := &Instance{Config: config, Log: log, Metrics: prometheus.NewRegistry()}
+	in.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), &in.Alarms)
 	if config.Home != "" {
-		return a.openSite(ctx)
+		return in.openSite(ctx)
 	}
-	err := a.open(ctx,
-		a.openDataDir,
-		a.listen,
-		a.openAuth,
-		a.openStore,
-		a.openSwitches,
-		a.openJobs,
-		a.openCommands,
-		a.openCounting,
-		a.openReadSide,
-		a.openTopics,
-		a.openUpkeep,
-		a.openShadow,
-		a.openFront,
-		a.openWeb,
+	err := in.open(ctx,
+		in.openDataDir,
+		in.listen,
+		in.openAuth,
+		in.openStore,
+		in.openSwitches,
+		in.openJobs,
+		in.openCommands,
+		in.openCounting,
+		in.openReadSide,
+		in.openTopics,
+		in.openUpkeep,
+		in.openShadow,
+		in.openFront,
+		in.openWeb,
 	)
 	if err != nil {
 		return nil, err
 	}
-	return a, nil
+	return in, nil
 }
 
 // open takes the steps in order. If one fails, it closes what the others opened.
-func (a *Instance) open(ctx context.Context, steps ...func(context.Context) error) error {
+func (in *Instance) open(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			return errors.Join(err, a.close())
+			return errors.Join(err, in.close())
 		}
 	}
 	return nil
 }
 
 // Run serves until ctx ends or a task fails, and then shuts down.
-func (a *Instance) Run(ctx context.Context) error { return a.runBeside(ctx, a.serve) }
+func (in *Instance) Run(ctx context.Context) error { return in.runBeside(ctx, in.serve) }
 
 // runBeside keeps the tasks going for as long as serve runs.
-func (a *Instance) runBeside(ctx context.Context, serve func(context.Context) error) error {
+func (in *Instance) runBeside(ctx context.Context, serve func(context.Context) error) error {
 	background, stopTasks := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopTasks()
 	running, failed := errgroup.WithContext(ctx)
-	for _, t := range a.tasks {
+	for _, t := range in.tasks {
 		running.Go(func() error {
 			if err := t.run(background); err != nil && background.Err() == nil {
 				return fmt.Errorf("%s: %w", t.name, err)
@@ -145,35 +145,35 @@ func (a *Instance) runBeside(ctx context.Context, serve func(context.Context) er
 	}
 	err := serve(failed)
 	stopTasks()
-	return errors.Join(err, running.Wait(), a.close())
+	return errors.Join(err, running.Wait(), in.close())
 }
 
 // addTask has Run keep a task going until the last call has been answered.
-func (a *Instance) addTask(name string, run func(context.Context) error) {
-	a.tasks = append(a.tasks, task{name: name, run: run})
+func (in *Instance) addTask(name string, run func(context.Context) error) {
+	in.tasks = append(in.tasks, task{name: name, run: run})
 }
 
-func (a *Instance) addService(service api.Service) { a.services = append(a.services, service) }
+func (in *Instance) addService(service api.Service) { in.services = append(in.services, service) }
 
-func (a *Instance) addCheck(name string, probe func(context.Context) error) {
-	a.checks = append(a.checks, api.Check{Name: name, Probe: probe})
+func (in *Instance) addCheck(name string, probe func(context.Context) error) {
+	in.checks = append(in.checks, api.Check{Name: name, Probe: probe})
 }
 
-func (a *Instance) onClose(closer func() error) { a.closers = append(a.closers, closer) }
+func (in *Instance) onClose(closer func() error) { in.closers = append(in.closers, closer) }
 
-func (a *Instance) close() error {
+func (in *Instance) close() error {
 	var errs []error
-	for _, closer := range slices.Backward(a.closers) {
+	for _, closer := range slices.Backward(in.closers) {
 		errs = append(errs, closer())
 	}
 	return errors.Join(errs...)
 }
 
-func (a *Instance) openDataDir(context.Context) (err error) {
-	if a.Config.DataDir, err = filepath.Abs(a.Config.DataDir); err != nil {
+func (in *Instance) openDataDir(context.Context) (err error) {
+	if in.Config.DataDir, err = filepath.Abs(in.Config.DataDir); err != nil {
 		return err
 	}
-	return os.MkdirAll(a.Config.DataDir, 0o700)
+	return os.MkdirAll(in.Config.DataDir, 0o700)
 }
 
-func (a *Instance) dataFile(name string) string { return filepath.Join(a.Config.DataDir, name) }
+func (in *Instance) dataFile(name string) string { return filepath.Join(in.Config.DataDir, name) }

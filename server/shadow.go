@@ -47,14 +47,14 @@ type shadowSession struct {
 	calls    sync.WaitGroup
 }
 
-func (a *Instance) openShadow(context.Context) error {
-	s := &shadow{host: a, clearing: semaphore.NewWeighted(1)}
-	a.shadow = s
-	a.addService(api.Shadows(s, a.Keyring))
-	directory, err := a.directoryID()
-	a.addTask("shadow", func(ctx context.Context) error {
-		return a.Switches.While(ctx, func(s *control.Switches) bool { return s.On(control.ShadowOpen) }, func(ctx context.Context) error {
-			return a.Leases.Hold(ctx, shadowLease+directory+"@"+a.Address.HTTP, s.keepOpen)
+func (in *Instance) openShadow(context.Context) error {
+	s := &shadow{host: in, clearing: semaphore.NewWeighted(1)}
+	in.shadow = s
+	in.addService(api.Shadows(s, in.Keyring))
+	directory, err := in.directoryID()
+	in.addTask("shadow", func(ctx context.Context) error {
+		return in.Switches.While(ctx, func(s *control.Switches) bool { return s.On(control.ShadowOpen) }, func(ctx context.Context) error {
+			return in.Leases.Hold(ctx, shadowLease+directory+"@"+in.Address.HTTP, s.keepOpen)
 		})
 	})
 	return err
@@ -111,21 +111,21 @@ func (s *shadow) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.DataDir)) }()
 
-	a := &Instance{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
-	a.Keyring, a.Verifier, a.Address = s.host.Keyring, s.host.Verifier, s.host.Address
+	in := &Instance{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
+	in.Keyring, in.Verifier, in.Address = s.host.Keyring, s.host.Verifier, s.host.Address
 	copyFlows := func(ctx context.Context) error {
 		flows, err := s.host.Commands.StoredFlows(ctx)
 		if err != nil {
 			return err
 		}
-		return a.Commands.SetFlows(ctx, flows)
+		return in.Commands.SetFlows(ctx, flows)
 	}
 	// Moves, backups, SQL and adoption are left out, since their callers name real databases.
-	if err := a.open(ctx, a.openDataDir, a.openStore, a.openSwitches, a.openJobs, a.openCommands, copyFlows, a.openCounting, a.openReadSide, a.openTopics); err != nil {
+	if err := in.open(ctx, in.openDataDir, in.openStore, in.openSwitches, in.openJobs, in.openCommands, copyFlows, in.openCounting, in.openReadSide, in.openTopics); err != nil {
 		return err
 	}
-	return a.runBeside(ctx, func(life context.Context) error {
-		session := &shadowSession{instance: a, life: life}
+	return in.runBeside(ctx, func(life context.Context) error {
+		session := &shadowSession{instance: in, life: life}
 		s.announce(session, nil)
 		<-life.Done()
 		s.announce(nil, nil)
@@ -151,8 +151,8 @@ func (s *shadow) refuseClearing(ctx context.Context) error {
 
 // Use implements api.Shadow.
 func (s *shadow) Use(ctx context.Context, call func(context.Context, api.Backend) error) error {
-	return s.with(ctx, func(ctx context.Context, a *Instance) error {
-		return call(ctx, api.Backend{Services: a.services, Switches: a.Switches})
+	return s.with(ctx, func(ctx context.Context, in *Instance) error {
+		return call(ctx, api.Backend{Services: in.services, Switches: in.Switches})
 	})
 }
 

@@ -29,13 +29,13 @@ func (s *shadow) Queues(ctx context.Context) (queues []*apiv1.ShadowQueue, err e
 			byName[name].UnknownShards++
 		}
 	}
-	err = s.with(ctx, func(ctx context.Context, a *Instance) error {
-		for _, shard := range a.Store.Shards() {
+	err = s.with(ctx, func(ctx context.Context, in *Instance) error {
+		for _, shard := range in.Store.Shards() {
 			add("writes", shard.Queued(), true)
 			entries, err := counts.Backlog(ctx, shard)
 			add("interactions", entries, err == nil)
 		}
-		for _, lag := range a.Lags.Measure(ctx) {
+		for _, lag := range in.Lags.Measure(ctx) {
 			add(lag.Follower, lag.Entries, lag.Known)
 		}
 		return nil

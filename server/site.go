@@ -30,15 +30,15 @@ type SiteConfig struct {
 }
 
 // openSite is Open for a second site, which has no store.
-func (a *Instance) openSite(ctx context.Context) (*Instance, error) {
-	if err := a.open(ctx, a.findHome, a.openDataDir, a.listen, a.openAuth, a.openMirror, a.openFront); err != nil {
+func (in *Instance) openSite(ctx context.Context) (*Instance, error) {
+	if err := in.open(ctx, in.findHome, in.openDataDir, in.listen, in.openAuth, in.openMirror, in.openFront); err != nil {
 		return nil, err
 	}
-	return a, nil
+	return in, nil
 }
 
-func (a *Instance) findHome(context.Context) error {
-	c := a.Config
+func (in *Instance) findHome(context.Context) error {
+	c := in.Config
 	home, err := url.Parse(strings.TrimSuffix(c.Home, "/"))
 	switch {
 	case err != nil || home.Scheme != "http" && home.Scheme != "https" || home.Host == "" || home.Path != "" || home.User != nil:
@@ -48,7 +48,7 @@ func (a *Instance) findHome(context.Context) error {
 	case !c.Store.IsZero() || len(c.ShardServers) > 0 || !c.PublicStore.IsZero() || c.Search != "" || c.BrokerURL != "":
 		return errors.New("a second site keeps everything in its data directory, so --home takes no --store, --shard-server, --public-store, --search or --broker")
 	}
-	a.site = api.Site{Home: home, Down: site.ErrHomeDown}
+	in.site = api.Site{Home: home, Down: site.ErrHomeDown}
 	if c.HomeCA == "" {
 		return nil
 	}
@@ -56,35 +56,35 @@ func (a *Instance) findHome(context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--home-ca: %w", err)
 	}
-	a.site.TLS = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
-	if !a.site.TLS.RootCAs.AppendCertsFromPEM(pem) {
+	in.site.TLS = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
+	if !in.site.TLS.RootCAs.AppendCertsFromPEM(pem) {
 		return fmt.Errorf("--home-ca: %s holds no PEM certificate", c.HomeCA)
 	}
 	return nil
 }
 
-func (a *Instance) openMirror(ctx context.Context) error {
+func (in *Instance) openMirror(ctx context.Context) error {
 	// By default gRPC would take up to two minutes to notice that home is back.
 	redial := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: 10 * time.Second}
 	redial.Backoff.MaxDelay = 2 * time.Second
-	home, err := client.Dial(a.Config.Home, client.Options{Token: strings.TrimSpace(a.Config.HomeToken), TLS: a.site.TLS}, grpc.WithConnectParams(redial))
+	home, err := client.Dial(in.Config.Home, client.Options{Token: strings.TrimSpace(in.Config.HomeToken), TLS: in.site.TLS}, grpc.WithConnectParams(redial))
 	if err != nil {
 		return err
 	}
-	a.onClose(home.Close)
-	cache, err := a.openCache(ctx, sqldb.FileURL(a.dataFile("site.db")))
+	in.onClose(home.Close)
+	cache, err := in.openCache(ctx, sqldb.FileURL(in.dataFile("site.db")))
 	if err != nil {
 		return err
 	}
-	a.site.Age = cache.Age
+	in.site.Age = cache.Age
 
-	mirror := &site.Mirror{Home: apiv1.NewEventServiceClient(home), Model: a.Public, Log: a.Log}
-	a.addTask("mirror", mirror.Run)
+	mirror := &site.Mirror{Home: apiv1.NewEventServiceClient(home), Model: in.Public, Log: in.Log}
+	in.addTask("mirror", mirror.Run)
 	reader := site.NewReader(mirror, cache, apiv1.NewPublicServiceClient(home))
-	a.onClose(reader.Close)
-	a.addService(api.Public(query.NewViewers(reader)))
-	a.addCheck("home", mirror.Following)
-	a.addCheck("public", mirror.Serving)
-	a.Alarms.Add("home", mirror.Following)
+	in.onClose(reader.Close)
+	in.addService(api.Public(query.NewViewers(reader)))
+	in.addCheck("home", mirror.Following)
+	in.addCheck("public", mirror.Serving)
+	in.Alarms.Add("home", mirror.Following)
 	return nil
 }

@@ -29,36 +29,36 @@ func (c StoreConfig) Control(dataDir string) control.Config {
 	return control.Config{URL: c.Store, Shards: c.Shards, Servers: c.ShardServers, PasswordFile: filepath.Join(dataDir, "passwords.json")}
 }
 
-func (a *Instance) openStore(ctx context.Context) error {
-	ctl, err := a.openControl(ctx)
+func (in *Instance) openStore(ctx context.Context) error {
+	ctl, err := in.openControl(ctx)
 	if errors.Is(err, sqldb.ErrUnavailable) {
 		return fmt.Errorf("an instance cannot start without the control database, which holds the shard map: %w", err)
 	} else if err != nil {
 		return err
 	}
-	a.onClose(ctl.Close)
-	if a.Store, err = dbproxy.Open(ctx, ctl, a.Log, a.Metrics); err != nil {
+	in.onClose(ctl.Close)
+	if in.Store, err = dbproxy.Open(ctx, ctl, in.Log, in.Metrics); err != nil {
 		return err
 	}
-	a.onClose(a.Store.Close)
+	in.onClose(in.Store.Close)
 
 	// No two live instances share a host and a port, and a restarted one gets its leases back at once.
 	host, err := os.Hostname()
 	if err != nil {
 		return err
 	}
-	a.Leases = ctl.Leases(host+"/"+a.Address.HTTP, a.Log)
-	a.addTask("leases", a.Leases.Run)
+	in.Leases = ctl.Leases(host+"/"+in.Address.HTTP, in.Log)
+	in.addTask("leases", in.Leases.Run)
 	return nil
 }
 
 // readiness returns what /readyz probes: the parts that have added a check, and each shard that the store has now.
-func (a *Instance) readiness() []api.Check {
-	checks := slices.Clone(a.checks)
-	if a.Store == nil {
+func (in *Instance) readiness() []api.Check {
+	checks := slices.Clone(in.checks)
+	if in.Store == nil {
 		return checks
 	}
-	for _, shard := range a.Store.Shards() {
+	for _, shard := range in.Store.Shards() {
 		checks = append(checks, api.Check{Name: fmt.Sprintf("shard %d", shard.Number()), Probe: func(ctx context.Context) error {
 			if _, err := shard.Head(ctx); err != nil {
 				return err

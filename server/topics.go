@@ -34,44 +34,44 @@ type Topics struct {
 	Relay  *relay.Relay
 }
 
-func (a *Instance) openTopics(context.Context) (err error) {
-	pages := feed.New(a.Store)
-	a.addTask("feed", func(ctx context.Context) error { return pages.Run(ctx, a.Log) })
-	a.addService(api.Events(pages, a.Verifier))
+func (in *Instance) openTopics(context.Context) (err error) {
+	pages := feed.New(in.Store)
+	in.addTask("feed", func(ctx context.Context) error { return pages.Run(ctx, in.Log) })
+	in.addService(api.Events(pages, in.Verifier))
 
-	c := a.Config.TopicsConfig
-	a.Relay = &relay.Relay{Store: a.Store, Log: a.Log, Metrics: a.Metrics}
+	c := in.Config.TopicsConfig
+	in.Relay = &relay.Relay{Store: in.Store, Log: in.Log, Metrics: in.Metrics}
 	config := broker.Config{
 		URL: c.BrokerURL, Credentials: c.BrokerCreds, Replicas: c.BrokerReplicas,
-		Listen: c.NATSListen, Dir: a.dataFile("broker"), TLS: a.tls, Identify: api.BrokerCallers(a.Verifier),
-		Names: c.TopicPrefix, Partitions: len(a.Store.Shards()), Retention: c.TopicRetention, Store: relay.StoreFacts(a.Store), Log: a.Log,
+		Listen: c.NATSListen, Dir: in.dataFile("broker"), TLS: in.tls, Identify: api.BrokerCallers(in.Verifier),
+		Names: c.TopicPrefix, Partitions: len(in.Store.Shards()), Retention: c.TopicRetention, Store: relay.StoreFacts(in.Store), Log: in.Log,
 	}
 	if c.BrokerURL == "" { // It is this instance's alone, so it needs every shard and no lease.
 		config.MaxTotals = embeddedTotals
 	} else {
-		a.Relay.Leases, config.Host = a.Leases, c.hostBroker
+		in.Relay.Leases, config.Host = in.Leases, c.hostBroker
 	}
-	if a.Broker, err = broker.New(config); err != nil {
+	if in.Broker, err = broker.New(config); err != nil {
 		return err
 	}
-	a.Relay.Broker, a.Config.hostBroker = a.Broker, a.Broker
-	a.Alarms.Add("topics", a.Relay.Failures.Probe)
-	a.Alarms.Add("merge", a.Counts.Failures.Probe)
-	a.addService(api.Topics(a.Relay))
-	if c.BrokerURL != "" || a.has(API, Relay) {
-		a.addTask("broker", a.Broker.Run)
-		a.checks = append(a.checks, api.Check{Name: "broker", Probe: a.Broker.Check, Weak: true})
-		a.Alarms.Add("broker", a.Broker.Check)
-		a.Alarms.Add("interactions", func(ctx context.Context) error {
-			return a.Broker.CheckIntake(ctx, a.Switches.On(control.CountsOff) || a.Switches.On(control.ReadOnly))
+	in.Relay.Broker, in.Config.hostBroker = in.Broker, in.Broker
+	in.Alarms.Add("topics", in.Relay.Failures.Probe)
+	in.Alarms.Add("merge", in.Counts.Failures.Probe)
+	in.addService(api.Topics(in.Relay))
+	if c.BrokerURL != "" || in.has(API, Relay) {
+		in.addTask("broker", in.Broker.Run)
+		in.checks = append(in.checks, api.Check{Name: "broker", Probe: in.Broker.Check, Weak: true})
+		in.Alarms.Add("broker", in.Broker.Check)
+		in.Alarms.Add("interactions", func(ctx context.Context) error {
+			return in.Broker.CheckIntake(ctx, in.Switches.On(control.CountsOff) || in.Switches.On(control.ReadOnly))
 		})
 	}
-	if a.has(Relay) || c.BrokerURL == "" && a.has(API) {
-		a.addTask("relay", a.Relay.Run)
-		intake := func(ctx context.Context) error { return relay.Interactions(ctx, a.Broker, a.Counts) }
-		a.addTask("interactions topic", a.unless(intake, control.CountsOff, control.ReadOnly))
+	if in.has(Relay) || c.BrokerURL == "" && in.has(API) {
+		in.addTask("relay", in.Relay.Run)
+		intake := func(ctx context.Context) error { return relay.Interactions(ctx, in.Broker, in.Counts) }
+		in.addTask("interactions topic", in.unless(intake, control.CountsOff, control.ReadOnly))
 	}
-	a.Lags.Add(a.Relay.Follower(topicv1.PublicTopic))
-	a.Lags.Add(a.Relay.Follower(topicv1.ProductionTopic))
+	in.Lags.Add(in.Relay.Follower(topicv1.PublicTopic))
+	in.Lags.Add(in.Relay.Follower(topicv1.ProductionTopic))
 	return nil
 }

@@ -13,38 +13,38 @@ import (
 	"github.com/gaojian/gaojian/migrations/legacy"
 )
 
-func (a *Instance) openJobs(context.Context) error {
-	a.Jobs = job.NewBoard(a.Store.Control(), a.Leases, a.Log)
-	a.addService(api.Jobs(a.Jobs))
-	a.Alarms.Add("jobs", a.Jobs.Stopped)
-	directory, err := a.directoryID()
-	a.addTask("jobs", func(ctx context.Context) error {
+func (in *Instance) openJobs(context.Context) error {
+	in.Jobs = job.NewBoard(in.Store.Control(), in.Leases, in.Log)
+	in.addService(api.Jobs(in.Jobs))
+	in.Alarms.Add("jobs", in.Jobs.Stopped)
+	directory, err := in.directoryID()
+	in.addTask("jobs", func(ctx context.Context) error {
 		// Only this instance can rebuild a model in its data directory.
-		return a.Jobs.RunOnly(ctx, func(kind job.Kind) bool { return a.has(Scheduler) || strings.HasSuffix(string(kind), directory) })
+		return in.Jobs.RunOnly(ctx, func(kind job.Kind) bool { return in.has(Scheduler) || strings.HasSuffix(string(kind), directory) })
 	})
 	return err
 }
 
 // openUpkeep adds what DBAs use: moves, backups, queries and the adoption of a legacy database.
-func (a *Instance) openUpkeep(ctx context.Context) error {
-	mover := migrations.NewMover(a.Store, a.Leases, a.Jobs, a.Log)
-	a.addService(api.Shards(mover, a.Store.Control().URL()))
-	a.addTask("attendance", mover.Attend)
-	purger := migrations.NewSparePurger(a.Store, a.Jobs, a.Log)
-	a.addTaskFor(Scheduler, "spares", purger.Run)
-	a.Alarms.Add("spares", purger.Check)
-	a.Alarms.Add("scrub", a.checkScrubs)
-	a.Alarms.Add("disk", a.checkDisks)
-	a.addService(api.Backups(a.Store, a.Config.DataDir))
-	a.addService(api.Inspection(inspect.Inspector{Store: a.Store}))
+func (in *Instance) openUpkeep(ctx context.Context) error {
+	mover := migrations.NewMover(in.Store, in.Leases, in.Jobs, in.Log)
+	in.addService(api.Shards(mover, in.Store.Control().URL()))
+	in.addTask("attendance", mover.Attend)
+	purger := migrations.NewSparePurger(in.Store, in.Jobs, in.Log)
+	in.addTaskFor(Scheduler, "spares", purger.Run)
+	in.Alarms.Add("spares", purger.Check)
+	in.Alarms.Add("scrub", in.checkScrubs)
+	in.Alarms.Add("disk", in.checkDisks)
+	in.addService(api.Backups(in.Store, in.Config.DataDir))
+	in.addService(api.Inspection(inspect.Inspector{Store: in.Store}))
 
-	adopter, err := legacy.Open(ctx, a.Store, a.Commands, a.Jobs, a.Log)
+	adopter, err := legacy.Open(ctx, in.Store, in.Commands, in.Jobs, in.Log)
 	if err != nil {
 		return err
 	}
-	a.addService(api.Legacy(adopter))
-	a.addTask("id plan", func(ctx context.Context) error { return adopter.FollowIDPlan(ctx, a.Metrics) })
-	a.addSalvage(adopter.Witness())
+	in.addService(api.Legacy(adopter))
+	in.addTask("id plan", func(ctx context.Context) error { return adopter.FollowIDPlan(ctx, in.Metrics) })
+	in.addSalvage(adopter.Witness())
 	return nil
 }
 
@@ -54,12 +54,12 @@ type sqlBacked interface {
 }
 
 // checkDatabases returns the first failure of a check on the SQL databases that the instance has open.
-func (a *Instance) checkDatabases(check func(*sqldb.DB) error) error {
-	parts := []sqlBacked{a.Store.Control(), a.Public}
-	for _, shard := range a.Store.Shards() {
+func (in *Instance) checkDatabases(check func(*sqldb.DB) error) error {
+	parts := []sqlBacked{in.Store.Control(), in.Public}
+	for _, shard := range in.Store.Shards() {
 		parts = append(parts, shard)
 	}
-	if embedded, ok := a.List.(sqlBacked); ok {
+	if embedded, ok := in.List.(sqlBacked); ok {
 		parts = append(parts, embedded)
 	}
 	for _, part := range parts {
@@ -70,10 +70,10 @@ func (a *Instance) checkDatabases(check func(*sqldb.DB) error) error {
 	return nil
 }
 
-func (a *Instance) checkDisks(ctx context.Context) error {
-	return cmp.Or(sqldb.CheckDirectory(a.Config.DataDir), a.checkDatabases(func(db *sqldb.DB) error { return db.CheckDisk(ctx) }))
+func (in *Instance) checkDisks(ctx context.Context) error {
+	return cmp.Or(sqldb.CheckDirectory(in.Config.DataDir), in.checkDatabases(func(db *sqldb.DB) error { return db.CheckDisk(ctx) }))
 }
 
-func (a *Instance) checkScrubs(context.Context) error {
-	return a.checkDatabases((*sqldb.DB).CheckScrub)
+func (in *Instance) checkScrubs(context.Context) error {
+	return in.checkDatabases((*sqldb.DB).CheckScrub)
 }

@@ -45,7 +45,8 @@ func sendSpool(ctx context.Context, spool *ingest.Spool, load loader, answered f
 		sending.Go(func() error {
 			defer close(done)
 			err := batch.send(working, load)
-			if <-before; err != nil {
+			<-before
+			if err != nil {
 				return fmt.Errorf("stopped at line %d, and can be run again: %w", batch.rows[0].Line, err)
 			}
 			answered(batch)

@@ -55,12 +55,22 @@ func anyCommand(random *rand.Rand, l *life) archive.Command {
 		lease = max(lease, eventlog.Version(task.GetLease()))
 	}
 	commands := []archive.Command{
-		archive.Submit{MID: 7, Draft: draft}, row, legacyRow,
-		archive.Edit{Draft: draft, Mask: archive.Editable}, edit(archive.FieldTitle, draft),
+		archive.Submit{MID: 7, Draft: draft},
+		row, legacyRow,
+		archive.Edit{Draft: draft, Mask: archive.Editable},
+		edit(archive.FieldTitle, draft),
 		archive.BulkEdit{AddTags: []string{draft.Content.GetTitle()}},
-		approve(l.Working().Number), reject(l.Working().Number), archive.Discard{}, archive.Wake{},
-		archive.Lock{}, archive.Unlock{}, archive.Delete{}, archive.Restore{}, archive.Purge{},
-		archive.Claim{Step: "scan", Tasks: 1}, archive.Retry{}, archive.Skip{Selection: archive.Selection{Step: "scan"}},
+		approve(l.Working().Number), reject(l.Working().Number),
+		archive.Discard{},
+		archive.Wake{},
+		archive.Lock{},
+		archive.Unlock{},
+		archive.Delete{},
+		archive.Restore{},
+		archive.Purge{},
+		archive.Claim{Step: "scan", Tasks: 1},
+		archive.Retry{},
+		archive.Skip{Selection: archive.Selection{Step: "scan"}},
 		archive.Answer{Lease: lease, Outcome: archive.Outcome(random.IntN(4)), Message: "why"},
 	}
 	return commands[random.IntN(len(commands))]

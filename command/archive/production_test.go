@@ -66,7 +66,8 @@ func (l *life) refuses(cmd archive.Command, reason string) {
 
 func (l *life) claim(step string) eventlog.Version {
 	l.t.Helper()
-	if l.must(archive.Claim{Step: step, Tasks: 1}); len(l.leases) == 0 {
+	l.must(archive.Claim{Step: step, Tasks: 1})
+	if len(l.leases) == 0 {
 		l.t.Fatalf("no task of %s is waiting", step)
 	}
 	return l.leases[0]

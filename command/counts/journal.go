@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
@@ -12,7 +13,7 @@ import (
 const maxJournalBytes = 4 << 20
 
 // readJournal reads up to limit entries, or fewer if they are large.
-func readJournal(ctx context.Context, shard *dbproxy.Shard, after, through dbproxy.Sequence, limit int) (entries []dbproxy.JournalEntry, err error) {
+func readJournal(ctx context.Context, shard *dbproxy.Shard, after, through eventlog.Sequence, limit int) (entries []dbproxy.JournalEntry, err error) {
 	_, err = shard.Read(ctx, func() []sqldb.Query {
 		size := 0
 		entries = nil
@@ -30,7 +31,7 @@ func readJournal(ctx context.Context, shard *dbproxy.Shard, after, through dbpro
 }
 
 // trimJournal removes the lowest entries up to through, at most limit of them.
-func trimJournal(ctx context.Context, tx *dbproxy.Tx, through dbproxy.Sequence, limit int) (more bool, err error) {
+func trimJournal(ctx context.Context, tx *dbproxy.Tx, through eventlog.Sequence, limit int) (more bool, err error) {
 	shard, upTo := tx.Head().Shard, through
 	err = tx.Read(ctx, sqldb.Select(sqldb.Into(&upTo), "SELECT seq FROM journal WHERE shard = ? AND seq <= ? ORDER BY seq LIMIT 1 OFFSET ?", shard, through, limit-1))
 	tx.Queue("DELETE FROM journal WHERE shard = ? AND seq <= ?", shard, upTo)

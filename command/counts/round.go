@@ -36,10 +36,10 @@ const (
 // was at the start, and goes through the archives in order of aid, so each changes
 // once however long the journal is. Any instance can carry a round on.
 type round struct {
-	sequence dbproxy.Sequence // of the last step, which the next must still find
-	through  dbproxy.Sequence // the last entry that the round takes; zero between rounds
-	after    idgen.AID        // the archives up to this one are done
-	ended    eventlog.Time    // of the round before
+	sequence eventlog.Sequence // of the last step, which the next must still find
+	through  eventlog.Sequence // the last entry that the round takes; zero between rounds
+	after    idgen.AID         // the archives up to this one are done
+	ended    eventlog.Time     // of the round before
 }
 
 func selectRound(shard *dbproxy.Shard, r *round) sqldb.Query {
@@ -86,7 +86,7 @@ func Flush(ctx context.Context, shard *dbproxy.Shard) error {
 
 func mergeWithin(ctx context.Context, shard *dbproxy.Shard, window time.Duration, limits mergeLimits) (Merged, error) {
 	m := &merge{shard: shard, limits: limits}
-	var last sql.Null[dbproxy.Sequence]
+	var last sql.Null[eventlog.Sequence]
 	head, err := shard.Read(ctx, func() []sqldb.Query {
 		return []sqldb.Query{selectRound(shard, &m.round), sqldb.Select(sqldb.Into(&last), "SELECT MAX(seq) FROM journal WHERE shard = ?", shard.Number())}
 	})
@@ -140,7 +140,7 @@ func (m *merge) pass(ctx context.Context) error {
 
 func (m *merge) sum(ctx context.Context) (*tally, error) {
 	sums := newTally(m.round.after, m.limits.sums)
-	for after := dbproxy.Sequence(0); after < m.round.through; {
+	for after := eventlog.Sequence(0); after < m.round.through; {
 		entries, err := readJournal(ctx, m.shard, after, m.round.through, m.limits.entries)
 		if err != nil || len(entries) == 0 {
 			return sums, err

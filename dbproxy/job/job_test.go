@@ -115,7 +115,8 @@ func TestAnOvertakenRunnerSavesNothing(t *testing.T) {
 		return run.Save(ctx)
 	})
 	await(t, second, ended)
-	if close(wake); <-late == nil {
+	close(wake)
+	if <-late == nil {
 		t.Error("the overtaken runner saved")
 	}
 	j := await(t, second, ended)

@@ -58,7 +58,8 @@ func publish(t *testing.T, p *Partition, after int, aids ...idgen.AID) error {
 	var messages []*message.Message
 	for i, aid := range aids {
 		m := message.NewMessageWithContext(t.Context(), "", nil)
-		if m.Metadata[topicv1.AIDHeader] = aid.String(); p.topic.HasHistory() {
+		m.Metadata[topicv1.AIDHeader] = aid.String()
+		if p.topic.HasHistory() {
 			m.Metadata[PositionHeader] = fmt.Sprint(after + i + 1)
 		}
 		messages = append(messages, m)

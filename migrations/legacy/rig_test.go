@@ -227,7 +227,8 @@ func (r *rig) traffic() (stop func() string) {
 			last = ctx.Err() != nil
 			took("L", sample.Write(r.t.Context(), r.db, random))
 			a, err := r.trySubmit(idgen.MID(5000+n%100), fmt.Sprint("新稿件 ", n))
-			if took("G", err); err == nil && n%2 == 0 { // It may meet a change of master.
+			took("G", err)
+			if err == nil && n%2 == 0 { // It may meet a change of master.
 				_, _ = r.Archives.ReviewArchive(r.As(auth.Admin), &apiv1.ReviewArchiveRequest{Id: id(a.GetAid()), Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 			}
 			time.Sleep(5 * time.Millisecond)

@@ -58,7 +58,8 @@ func listAll(ctx context.Context, c *servertest.Client, req *apiv1.ListArchivesR
 			return nil, err
 		}
 		all = append(all, page.GetArchives()...)
-		if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
+		req.PageToken = page.GetNextPageToken()
+		if req.GetPageToken() == "" {
 			if int(page.GetTotalSize()) != len(all) {
 				return nil, fmt.Errorf("the pages hold %d archives, and total_size is %d", len(all), page.GetTotalSize())
 			}

@@ -260,7 +260,8 @@ func (w *world) loseSnapshots() {
 func (w *world) viewed(a *intent) (title string) {
 	testenv.Eventually(w.t, func() error {
 		view, err := w.Viewers.GetPublicArchive(w.t.Context(), &apiv1.GetPublicArchiveRequest{Id: a.aid.BVID()})
-		if title = view.GetTitle(); status.Code(err) == codes.NotFound {
+		title = view.GetTitle()
+		if status.Code(err) == codes.NotFound {
 			return nil
 		}
 		return err

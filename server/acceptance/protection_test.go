@@ -167,7 +167,8 @@ func TestASickShardFailsOnlyItsOwnArchives(t *testing.T) {
 	var id string
 	for i := 0; id == ""; i++ {
 		found, err := s.Archives.GetArchive(s.Creator(1), &apiv1.GetArchiveRequest{Id: publishPlain(t, s.Client, strconv.Itoa(i))})
-		if testenv.OK(t, err); idgen.AID(found.GetAid()).Shard(2) == 1 {
+		testenv.OK(t, err)
+		if idgen.AID(found.GetAid()).Shard(2) == 1 {
 			id = found.GetBvid()
 		}
 	}

@@ -77,7 +77,8 @@ func startTraffic(t *testing.T, instances ...*servertest.Client) *traffic {
 			for _, event := range page.GetEvents() {
 				tr.opened[event.GetSubject()]++
 			}
-			if req.Cursor = page.GetCursor(); last && len(page.GetEvents()) == 0 {
+			req.Cursor = page.GetCursor()
+			if last && len(page.GetEvents()) == 0 {
 				return nil
 			}
 			time.Sleep(20 * time.Millisecond)

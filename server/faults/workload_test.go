@@ -179,7 +179,8 @@ func (c caller) edit(i int, expected int32, name string) error {
 		_, err := at.Archives.EditArchive(ctx, req)
 		return err
 	}, auth.Principal{Role: auth.Creator, MID: creator})
-	if c.record(i, called, edit{expected, name}, err == nil); client.Reason(err) == "STALE_REVISION" {
+	c.record(i, called, edit{expected, name}, err == nil)
+	if client.Reason(err) == "STALE_REVISION" {
 		return nil
 	}
 	return err

@@ -43,7 +43,8 @@ func flowFile(t *testing.T, text string) string {
 func start(t *testing.T, store sqldb.URL, flows string) *servertest.Server {
 	t.Helper()
 	return servertest.Start(t, store, func(c *server.Config) {
-		if c.Shards = 2; flows != "" {
+		c.Shards = 2
+		if flows != "" {
 			c.Flows = flowFile(t, flows)
 		}
 	})
@@ -170,7 +171,8 @@ func TestSchedules(t *testing.T) {
 		testenv.OK(t, err)
 		var got string
 		for _, event := range history.GetEvents() {
-			if got += event.GetType() + " "; event.GetType() == "released" {
+			got += event.GetType() + " "
+			if event.GetType() == "released" {
 				now, err := s.Archives.GetArchive(s.Creator(7), &apiv1.GetArchiveRequest{Id: a.GetBvid()})
 				testenv.OK(t, err)
 				testenv.Equal(t, "published_at", now.GetPublishedAt().AsTime(), event.GetTime().AsTime())

@@ -85,7 +85,8 @@ func (c *Client) Findings(repair bool) (findings []*apiv1.Finding) {
 			return err
 		})
 		findings = append(findings, page.GetFindings()...)
-		if req.PageToken = page.GetNextPageToken(); req.GetPageToken() == "" {
+		req.PageToken = page.GetNextPageToken()
+		if req.GetPageToken() == "" {
 			return findings
 		}
 	}

@@ -48,7 +48,8 @@ func BenchmarkTable(b *testing.B) {
 		w := newWorld(b, sizeAt(scale))
 		for _, rows := range []func() []row{w.pages, w.commands, w.calls} {
 			for _, r := range slices.DeleteFunc(rows(), func(r row) bool { return !strings.Contains(r.name, os.Getenv("GAOJIAN_TIMINGS")) }) {
-				if times[r.name] = append(times[r.name], r.median().Seconds()*1000); scale == 1 {
+				times[r.name] = append(times[r.name], r.median().Seconds()*1000)
+				if scale == 1 {
 					names = append(names, r.name)
 				}
 			}

@@ -61,7 +61,8 @@ func newWorld(b *testing.B, s size) *world {
 func text(words int) string {
 	picked := make([]string, words)
 	for i := range picked {
-		if picked[i] = string([]rune{0x4E00 + rand.Int32N(3000), 0x4E00 + rand.Int32N(3000)}); rand.N(3) == 0 {
+		picked[i] = string([]rune{0x4E00 + rand.Int32N(3000), 0x4E00 + rand.Int32N(3000)})
+		if rand.N(3) == 0 {
 			picked[i] = strconv.FormatInt(rand.Int64N(1e9), 36)
 		}
 	}

@@ -82,7 +82,8 @@ func TestWhatIsWrittenBackIsAsPublicAsOursAndEchoesNothing(t *testing.T) {
 			t.Errorf("the echo %+v differs in %v", p.Row, differences)
 		}
 		if p.Row != nil {
-			if p.Row.Title = "changed"; !slices.Equal(l.Differences(p), []Field{Title}) {
+			p.Row.Title = "changed"
+			if !slices.Equal(l.Differences(p), []Field{Title}) {
 				t.Errorf("a changed title differs in %v", l.Differences(p))
 			}
 		}

@@ -62,7 +62,8 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 				continue
 			}
 			target, anchor, _ := strings.Cut(link, "#")
-			if target = path.Join(path.Dir(page), target); strings.HasPrefix(link, "#") {
+			target = path.Join(path.Dir(page), target)
+			if strings.HasPrefix(link, "#") {
 				target = page
 			}
 			if _, err := os.Stat(filepath.Join(testenv.Root(t), target)); err != nil || anchor != "" && !slices.Contains(doctest.Read(t, target).Anchors, anchor) {
