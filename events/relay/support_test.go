@@ -176,7 +176,8 @@ func pages(t *testing.T, c *servertest.Client, topic topicv1.Topic, cursor strin
 	t.Helper()
 	for {
 		page, events := get(t, c, "/v1/events?page_size=23&topic="+string(topic)+"&cursor="+cursor)
-		if all, cursor = append(all, events...), page.Cursor; len(events) == 0 {
+		all, cursor = append(all, events...), page.Cursor
+		if len(events) == 0 {
 			return all, cursor
 		}
 	}
@@ -342,7 +343,8 @@ func (w *workload) rebuilds(t *testing.T, events []topicv1.Event) {
 		testenv.OK(t, err)
 		view := new(apiv1.PublicArchive)
 		testenv.OK(t, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(text, view))
-		if built[e.Subject] = view; e.Type == topicv1.TypeClosed {
+		built[e.Subject] = view
+		if e.Type == topicv1.TypeClosed {
 			delete(built, e.Subject)
 		} else if !w.approved[view.GetTitle()] || strings.Contains(string(text), "secret") {
 			t.Fatalf("the public topic has text that was not approved: %s", text)

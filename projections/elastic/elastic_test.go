@@ -85,7 +85,8 @@ func TestItemsThatMeet429AreSentAgain(t *testing.T) {
 		if strings.HasSuffix(r.URL.Path, "/_bulk") && bytes.Contains(body, []byte(`"archive":`)) {
 			mu.Lock()
 			defer mu.Unlock()
-			if sent = append(sent, documents); documents > 1 {
+			sent = append(sent, documents)
+			if documents > 1 {
 				// Only the first reaches the cluster.
 				first := bytes.Join(lines[:2], nil)
 				r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(first)), int64(len(first))

@@ -54,7 +54,8 @@ func eachSite(t *testing.T, test func(*testing.T, *site)) {
 func (s *site) start(changes ...func(*server.Config)) *servertest.Server {
 	s.t.Helper()
 	server := servertest.Start(s.t, s.url, append([]func(*server.Config){func(c *server.Config) {
-		if c.CacheMiB = 0; s.search != nil {
+		c.CacheMiB = 0
+		if s.search != nil {
 			c.Search, c.SearchShards = elastictest.URL(s.t).String(), elastictest.Shards
 		}
 	}}, changes...)...)
@@ -94,7 +95,8 @@ func (s *site) traffic(server *servertest.Server) (stop func()) {
 			if err == nil {
 				err = check(admin, server, aid, written.GetConsistencyToken())
 			}
-			if rounds.Add(1); err != nil {
+			rounds.Add(1)
+			if err != nil {
 				rounds.Store(1 << 62)
 				return err
 			}
