@@ -18,7 +18,7 @@ const maxBatchBytes = 32 << 20
 
 var (
 	errSplit       = errors.New("the batch must be stored in parts")
-	errNeedsLookup = errors.New("an outcome assumes that a row is absent, and no insert would check that")
+	errNeedsLookup = errors.New("an outcome assumes that a stream is absent, and no insert would check that")
 )
 
 // pendingWrite is a write, and where its outcome goes.
@@ -31,8 +31,7 @@ type pendingWrite struct {
 type batch struct {
 	shard  *Shard
 	writes []pendingWrite
-	// lookUp is false if the streams and requests are assumed to be new. Their unique keys then check that.
-	lookUp bool
+	assume assumption
 
 	// What was read, and then changed by each write in turn.
 	moment   Moment
@@ -48,14 +47,17 @@ type batch struct {
 	bytes       int
 }
 
-// commitTogether stores writes in one transaction. If all are likely to be new, it first tries without looking them up.
+// assumption is what a batch takes to be new, without looking it up. Inserting its rows checks that, through their unique keys.
+type assumption struct{ newRequests, newStreams bool }
+
+// commitTogether stores writes in one transaction. Retries are rare, so it first assumes that the requests
+// are new, and the streams too if all are likely to be. If that is wrong, it starts again and looks everything up.
 func (s *Shard) commitTogether(ctx context.Context, writes []pendingWrite) error {
-	if !slices.ContainsFunc(writes, func(w pendingWrite) bool { return !w.LikelyNew }) {
-		if err := s.commitBatch(ctx, writes, false); !wasNotNew(err) {
-			return err
-		}
+	allLikelyNew := !slices.ContainsFunc(writes, func(w pendingWrite) bool { return w.Stream.ID != 0 && !w.LikelyNew })
+	if err := s.commitBatch(ctx, writes, assumption{newRequests: true, newStreams: allLikelyNew}); !wasNotNew(err) {
+		return err
 	}
-	return s.commitBatch(ctx, writes, true)
+	return s.commitBatch(ctx, writes, assumption{})
 }
 
 // wasNotNew reports whether err says only that a batch must look its rows up.
@@ -64,10 +66,10 @@ func wasNotNew(err error) bool {
 }
 
 // commitBatch locks the head, reads what the writes need, decides them, and stores the changes.
-func (s *Shard) commitBatch(ctx context.Context, writes []pendingWrite, lookUp bool) error {
+func (s *Shard) commitBatch(ctx context.Context, writes []pendingWrite, assume assumption) error {
 	var b *batch
 	load := func() []sqldb.Query {
-		b = newBatch(s, writes, lookUp)
+		b = newBatch(s, writes, assume)
 		return b.queries()
 	}
 	return s.Transact(ctx, load, func(tx *Tx) error {
@@ -77,14 +79,17 @@ func (s *Shard) commitBatch(ctx context.Context, writes []pendingWrite, lookUp b
 		if err := b.decideAll(tx.head); err != nil {
 			return err
 		}
+		if err := b.lookUpRefused(ctx, tx); err != nil {
+			return err
+		}
 		return b.store(ctx, tx)
 	})
 }
 
-func newBatch(shard *Shard, writes []pendingWrite, lookUp bool) *batch {
+func newBatch(shard *Shard, writes []pendingWrite, assume assumption) *batch {
 	n := len(writes)
 	b := &batch{
-		shard: shard, writes: writes, lookUp: lookUp,
+		shard: shard, writes: writes, assume: assume,
 		receipts: map[Hash]receipt{}, streams: make(map[eventlog.Stream]*Stored, n), texts: make(eventlog.Texts, n),
 		entries: make([]eventlog.Entry, 0, n), requeued: make(map[eventlog.Stream]Requeue, n),
 	}
@@ -97,15 +102,12 @@ func newBatch(shard *Shard, writes []pendingWrite, lookUp bool) *batch {
 
 // queries returns the reads that go to the database together with the head's lock.
 func (b *batch) queries() []sqldb.Query {
-	admission := selectAdmission(b.shard.number, &b.moment.Admission)
-	if !b.lookUp {
-		return []sqldb.Query{admission}
+	queries := []sqldb.Query{selectAdmission(b.shard.number, &b.moment.Admission)}
+	if !b.assume.newRequests {
+		queries = append(queries, b.shard.selectReceipts(b.receipts, requestKeys(b.writes)))
 	}
-	var keys [][]byte
-	for _, w := range b.writes {
-		if w.Request != (Request{}) {
-			keys = append(keys, w.Request.Key[:])
-		}
+	if b.assume.newStreams {
+		return queries
 	}
 	var ids []eventlog.StreamID
 	for stream := range b.streams {
@@ -118,7 +120,16 @@ func (b *batch) queries() []sqldb.Query {
 			*wanted = stored
 		}
 	}
-	return []sqldb.Query{admission, b.shard.selectReceipts(b.receipts, keys), b.shard.selectStored(keep, "s.aid IN ?", sqldb.List(ids))}
+	return append(queries, b.shard.selectStored(keep, "s.aid IN ?", sqldb.List(ids)))
+}
+
+func requestKeys(writes []pendingWrite) (keys [][]byte) {
+	for _, w := range writes {
+		if w.Request != (Request{}) {
+			keys = append(keys, w.Request.Key[:])
+		}
+	}
+	return keys
 }
 
 func (b *batch) readTexts(ctx context.Context, tx *Tx) error {
@@ -142,7 +153,7 @@ func (b *batch) decideAll(locked Head) error {
 			return errSplit // An earlier write made the snapshot name a text that was not read.
 		}
 		*w.outcome = b.decide(w.Write)
-		if !b.lookUp && !b.insertsItsRows(w) {
+		if b.assume.newStreams && w.Stream.ID != 0 && !b.streams[w.Stream].Exists() {
 			return errNeedsLookup
 		}
 		if b.bytes > maxBatchBytes && len(b.writes) > 1 {
@@ -152,20 +163,30 @@ func (b *batch) decideAll(locked Head) error {
 	return nil
 }
 
-// insertsItsRows reports whether a decided write inserts a receipt for its request and a snapshot for its stream.
-// Only those inserts can show that the request or the stream was not new after all.
-func (b *batch) insertsItsRows(w pendingWrite) bool {
-	return (w.Request == Request{} || w.outcome.Err == nil) && (w.Stream.ID == 0 || b.streams[w.Stream].Exists())
+// lookUpRefused answers from their receipts the refused writes that were retries after all.
+// A refused write inserts no receipt, so no unique key would show that.
+func (b *batch) lookUpRefused(ctx context.Context, tx *Tx) error {
+	if !b.assume.newRequests {
+		return nil
+	}
+	refused := slices.DeleteFunc(slices.Clone(b.writes), func(w pendingWrite) bool { return w.outcome.Err == nil })
+	stored := map[Hash]receipt{}
+	if err := tx.Read(ctx, b.shard.selectReceipts(stored, requestKeys(refused))); err != nil {
+		return err
+	}
+	for _, w := range refused {
+		if r, seen := stored[w.Request.Key]; seen && w.Request != (Request{}) {
+			*w.outcome = r.answer(w.Request)
+		}
+	}
+	return nil
 }
 
 // decide answers a write from its receipt, or else decides it and adds its change to the batch.
 func (b *batch) decide(w *Write) Outcome {
 	remembered := w.Request != Request{}
 	if r, seen := b.receipts[w.Request.Key]; seen && remembered {
-		if r.Digest != w.Request.Digest {
-			return Outcome{Err: ErrRequestReused}
-		}
-		return Outcome{Result: r.result, Replayed: true}
+		return r.answer(w.Request)
 	}
 	head, stored := &b.moment.Head, b.streams[w.Stream]
 	change, err := b.ask(w, *stored)
@@ -239,7 +260,7 @@ func (b *batch) store(ctx context.Context, tx *Tx) error {
 	streams := slices.SortedFunc(maps.Keys(b.streams), eventlog.Stream.Compare)
 	for _, stream := range streams {
 		if stored := b.streams[stream]; stored.Position > locked.Position {
-			tx.putSnapshot(stream, stored, !b.lookUp)
+			tx.putSnapshot(stream, stored, b.assume.newStreams)
 		}
 	}
 	tx.putQueues(streams, b.requeued)

@@ -70,6 +70,7 @@ func useEveryPath(t *testing.T, shard *Shard) {
 		err, _ := results[len(results)-1].(error)
 		testenv.OK(t, err)
 	}
+	ok(shard.Write(ctx, planWrite(planMiddle, eventlog.TypeChange))[0].Err) // a retry
 	ok(shard.Write(ctx, planWrite(planMiddle+1, eventlog.TypeStep), planWrite(planMiddle+2, eventlog.TypePurge))[0].Err)
 	ok(shard.Write(ctx, planWrite(planRows+1, eventlog.TypeChange))[0].Err)
 	ok(streams.Record(ctx, planMiddle))

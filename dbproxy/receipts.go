@@ -33,6 +33,14 @@ type receipt struct {
 	result   []byte
 }
 
+// answer returns the outcome of a request that has the receipt's key.
+func (r receipt) answer(request Request) Outcome {
+	if r.Digest != request.Digest {
+		return Outcome{Err: ErrRequestReused}
+	}
+	return Outcome{Result: r.result, Replayed: true}
+}
+
 // selectReceipts asks for an order only to steer SQLite, which would otherwise read all of the shard's receipts.
 func (s *Shard) selectReceipts(into map[Hash]receipt, keys [][]byte) sqldb.Query {
 	return sqldb.Select(func(rows *sql.Rows) error {

@@ -15,8 +15,8 @@ import (
 type Write struct {
 	Stream  eventlog.Stream // zero for a write that stores only a receipt or a journal entry
 	Request Request
-	// LikelyNew is a hint that neither the stream nor the request is stored yet. A
-	// batch of such writes does not look them up, unless a unique key then objects.
+	// LikelyNew is a hint that the stream is not stored yet. A batch of such
+	// writes does not look their streams up, unless a unique key then objects.
 	LikelyNew bool
 	// Recovery lets the write through while the store is read-only, if every write of its call has it.
 	Recovery bool

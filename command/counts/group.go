@@ -68,7 +68,7 @@ func joinGroup(ctx context.Context, home *dbproxy.Shard, batches []*batch) map[d
 	writes := make([]dbproxy.Write, len(batches))
 	for i, b := range batches {
 		b.member = member{group: group, number: uint8(i)}
-		writes[i] = storing(b.request, true, dbproxy.Change{Result: b.member.encode()})
+		writes[i] = storing(b.request, dbproxy.Change{Result: b.member.encode()})
 	}
 	groups := map[dbproxy.Hash][]*batch{}
 	for i, outcome := range home.Write(ctx, writes...) {
@@ -99,21 +99,20 @@ func (s *Service) spread(ctx context.Context, groups map[dbproxy.Hash][]*batch) 
 // at home were in doubt, or it came from one batch's resend. Each of those is then stored under a receipt of its own.
 func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batches []*batch) {
 	var (
-		n         = shard.Number()
-		offered   memberSet
-		entry     []byte
-		likelyNew = true
+		n       = shard.Number()
+		offered memberSet
+		entry   []byte
 	)
 	for _, b := range batches {
 		if b.slices[n] != nil && !offered.has(b.member) {
-			offered, entry, likelyNew = offered|1<<b.member.number, append(entry, b.slices[n]...), likelyNew && !b.resent
+			offered, entry = offered|1<<b.member.number, append(entry, b.slices[n]...)
 		}
 	}
 	if offered == 0 {
 		return
 	}
 	change := dbproxy.Change{Journal: entry, Result: binary.BigEndian.AppendUint64(nil, uint64(offered))}
-	outcome := shard.Write(ctx, storing(dbproxy.Request{Key: group}, likelyNew, change))[0]
+	outcome := shard.Write(ctx, storing(dbproxy.Request{Key: group}, change))[0]
 
 	var (
 		left   []*batch
@@ -126,7 +125,7 @@ func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batc
 			b.errs[n] = outcome.Err
 		case !memberSet(binary.BigEndian.Uint64(outcome.Result)).has(b.member):
 			key := sha256.Sum256(b.member.encode())
-			left, writes = append(left, b), append(writes, storing(dbproxy.Request{Key: dbproxy.Hash(key[:])}, false, dbproxy.Change{Journal: b.slices[n]}))
+			left, writes = append(left, b), append(writes, storing(dbproxy.Request{Key: dbproxy.Hash(key[:])}, dbproxy.Change{Journal: b.slices[n]}))
 		}
 	}
 	if len(left) > 0 {
@@ -136,6 +135,6 @@ func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batc
 	}
 }
 
-func storing(request dbproxy.Request, likelyNew bool, change dbproxy.Change) dbproxy.Write {
-	return dbproxy.Write{Request: request, LikelyNew: likelyNew, Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
+func storing(request dbproxy.Request, change dbproxy.Change) dbproxy.Write {
+	return dbproxy.Write{Request: request, Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
 }
