@@ -14,7 +14,7 @@ type statements map[string]*sql.Stmt
 func prepareAll(ctx context.Context, db *sql.DB, queries ...string) statements {
 	all := statements{}
 	for _, query := range queries {
-		all[query] = must(db.PrepareContext(ctx, query)) //nolint:sqlclosecheck // They end with db.
+		all[query] = must(db.PrepareContext(ctx, query)) // They end with db.
 	}
 	return all
 }
