@@ -14,7 +14,7 @@ ENGINES = eval "$$(scripts/services.sh env)"
 AGAINST ?= main
 BENCH ?= .
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 windows/amd64
-CONCURRENT = ./idgen ./dbproxy/... ./command ./projections ./query ./dbproxy/job ./internal/wake
+CONCURRENT = ./idgen ./dbproxy/... ./command ./projections ./projections/follow ./events/feed ./query ./internal/wake
 
 .PHONY: help build release generate fmt lint tidy breaking test race install-check faults services services-stop bench
 
