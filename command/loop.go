@@ -21,7 +21,7 @@ type Write[ID ~int64, S decider.State] struct {
 	// Decide returns the command's events or its refusal. It runs under the head's lock, and may run more than once.
 	Decide func(before S, now dbproxy.Moment, totals dbproxy.Totals) (decider.Decision[S], error)
 
-	// LikelyNew is a hint that neither the stream nor the request is stored yet, which saves looking them up.
+	// LikelyNew is a hint that the stream is not stored yet, which saves looking it up.
 	LikelyNew bool
 	// LargeReply means that the reply holds the stream's texts. If there is no memory for that,
 	// the write is refused before anything is decoded or stored, so the caller may wait and try again.
