@@ -18,7 +18,7 @@ import (
 const (
 	claimPoll   = 200 * time.Millisecond // for tasks that other instances queue
 	claimRetry  = 2 * time.Millisecond   // when a look may have missed tasks
-	lookTimeout = 5 * time.Second        // so that one silent shard does not hold up the others
+	lookTimeout = 5 * time.Second        // so that one silent shard does not delay the others
 )
 
 // Knows reports whether a flow that new revisions can take has a step of that name.
@@ -110,7 +110,7 @@ func (s *Service) firstPicks(ctx context.Context, call Call, picks []*storedpb.P
 	}
 	request := call.request(archive.Kind.Number, 0)
 	shard := shardFor(s.store, request)
-	outcome := shard.Write(ctx, dbproxy.Write{Request: request, Decide: func(dbproxy.Moment, dbproxy.Stored) (change dbproxy.Change, err error) {
+	outcome := shard.Write(ctx, dbproxy.Write{Request: request, MakeChange: func(dbproxy.Moment, dbproxy.Stored) (change dbproxy.Change, err error) {
 		if len(picks) == 0 {
 			return change, errNoPicks
 		}
@@ -135,7 +135,7 @@ func (s *Service) claim(ctx context.Context, call Call, step string, picks []*st
 		case len(result.Leases) > 0:
 			claimed = append(claimed, result)
 		case errors.Is(result.Err, ErrLegacyMaster):
-			s.held.add(s.store.ShardOf(archive.Kind.Stream(orders[i].AID)), orders[i].AID)
+			s.passedOver.add(s.store.ShardOf(archive.Kind.Stream(orders[i].AID)), orders[i].AID)
 		case !errors.Is(result.Err, archive.ErrNotFound):
 			err = cmp.Or(err, result.Err)
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/gaojian/gaojian/command/archive"
-	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/idgen"
@@ -108,10 +107,7 @@ func (d *dispatcher) look(ctx context.Context, s *Service) {
 
 	d.looked = time.Now()
 	rows, err := dbproxy.Gather(s.store, func(shard *dbproxy.Shard) ([]dbproxy.Queued[idgen.AID], error) {
-		return unheld(ctx, &s.held, shard, limit, func(q dbproxy.Queued[idgen.AID]) idgen.AID { return q.ID },
-			func(limit int) ([]dbproxy.Queued[idgen.AID], error) {
-				return Archives(shard).Next(ctx, d.step, flow.InQueue(flow.Waiting), limit)
-			})
+		return s.passedOver.next(ctx, shard, d.step, limit)
 	})
 	slices.SortFunc(rows, func(a, b dbproxy.Queued[idgen.AID]) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Since, b.Since), cmp.Compare(a.ID, b.ID))

@@ -51,8 +51,8 @@ func Run[ID ~int64, S decider.State](ctx context.Context, shard *dbproxy.Shard, 
 		w := &writes[i]
 		queued[i] = dbproxy.Write{
 			Stream: kind.Stream(w.ID), Request: w.Request, LikelyNew: w.LikelyNew, Recovery: w.Origin == eventlog.OriginRecovery,
-			Decide: func(now dbproxy.Moment, stored dbproxy.Stored) (change dbproxy.Change, err error) {
-				change, decided[i], err = w.decide(ctx, kind, now, stored)
+			MakeChange: func(now dbproxy.Moment, stored dbproxy.Stored) (change dbproxy.Change, err error) {
+				change, decided[i], err = w.makeChange(ctx, kind, now, stored)
 				return change, err
 			},
 		}
@@ -74,8 +74,8 @@ func Run[ID ~int64, S decider.State](ctx context.Context, shard *dbproxy.Shard, 
 	return outcomes
 }
 
-// decide returns what the write stores, and its outcome if that commits.
-func (w *Write[ID, S]) decide(ctx context.Context, kind decider.Kind[ID, S], now dbproxy.Moment, stored dbproxy.Stored) (change dbproxy.Change, outcome Outcome[S], err error) {
+// makeChange loads the stream and calls Decide. It returns what the write stores, and its outcome if that commits.
+func (w *Write[ID, S]) makeChange(ctx context.Context, kind decider.Kind[ID, S], now dbproxy.Moment, stored dbproxy.Stored) (change dbproxy.Change, outcome Outcome[S], err error) {
 	if w.LargeReply {
 		if err := replymem.Reserve(ctx, stored.Bytes()); err != nil {
 			return change, outcome, err
@@ -114,7 +114,7 @@ func (w *Write[ID, S]) decide(ctx context.Context, kind decider.Kind[ID, S], now
 		outcome.Mark.Position = change.Entries[n-1].Position
 	}
 	if recounts {
-		change.ImportedCounts, outcome.Mark.Sequence = decision.Totals, now.NextSequence()
+		change.ImportedTotals, outcome.Mark.Sequence = decision.Totals, now.NextSequence()
 	} else if decision.Totals != nil {
 		outcome.Mark.Sequence = stored.Totals.Sequence // An earlier try may have set them.
 	}

@@ -12,8 +12,8 @@ import (
 
 // restoreByLog repeats a creator's Restore of an archive whose snapshot is too old to say who put it in the trash.
 // It finds that out from the log. If the archive is trashed again meanwhile, the remover in its new snapshot counts instead.
-func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, w *work) Result {
-	entries, err := Archives(shard).History(ctx, w.AID)
+func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, order Order) Result {
+	entries, err := Archives(shard).History(ctx, order.AID)
 	if err != nil {
 		return Result{Err: err}
 	}
@@ -35,6 +35,6 @@ func (s *Service) restoreByLog(ctx context.Context, shard *dbproxy.Shard, w *wor
 			remover = storedpb.Remover_REMOVER_CREATOR
 		}
 	}
-	w.Command = archive.Restore{Remover: remover}
-	return s.run(ctx, shard, s.narrow.Issue(), w)[0]
+	order.Command = archive.Restore{Remover: remover}
+	return s.executeOn(ctx, shard, order)[0]
 }

@@ -35,7 +35,7 @@ type Service struct {
 	trashLife   time.Duration
 	flows       currentFlows
 	dispatchers dispatchers
-	held        held
+	passedOver  passedOver
 	// switchesReadIn is, by shard, the last era in which the timers have read the switches.
 	switchesReadIn dbproxy.PerShard[atomic.Int64]
 	// loading is whether the last imports all made new archives, as the next then likely will.
@@ -65,31 +65,6 @@ func New(store *dbproxy.Store, options ...Option) *Service {
 	return s
 }
 
-// An archive has one aid and often several cids.
-const cidGenerators = 2
-
-// Order is a command for one archive.
-type Order struct {
-	Call
-	AID     idgen.AID
-	Command archive.Command
-	// Counts, for an Import, become the totals unless interactions have been merged into them.
-	Counts *archive.Counts
-	// Counters, if not nil, are the only ones that Counts sets.
-	Counters []archive.Counter
-}
-
-// Result is how an order ended. If Err is set, nothing else is.
-type Result struct {
-	archive.Archive
-	Counts  archive.Counts
-	Mark    eventlog.Mark // a read model that has reached it shows this archive
-	Created bool
-	Changed bool               // false if there was nothing to change, or the reply is from a receipt
-	Leases  []eventlog.Version // that a worker was given or kept
-	Err     error
-}
-
 // Submit creates an archive. The call's request id picks the shard, so that a
 // retry meets the first attempt's receipt. With no id, any healthy shard will do.
 func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) Result {
@@ -102,13 +77,8 @@ func (s *Service) Submit(ctx context.Context, call Call, submit archive.Submit) 
 		shard = s.healthyOr(shard)
 	}
 	for {
-		issue := s.narrow.Issue()
-		aid, err := s.takeAID(ctx, issue, submit.MID, shard.Number())
-		result := Result{Err: err}
-		if err == nil {
-			result = s.run(ctx, shard, issue, &work{Order: Order{Call: call, AID: aid, Command: submit}, request: request})[0]
-		}
-		if !errors.Is(result.Err, archive.ErrAIDTaken) && !s.replan(ctx, issue, result.Err) { // An import can take an aid.
+		result := s.executeOn(ctx, shard, Order{Call: call, Command: submit, request: request})[0]
+		if !errors.Is(result.Err, archive.ErrAIDTaken) { // An import can take an aid.
 			return result
 		}
 	}
@@ -133,62 +103,65 @@ func (s *Service) Execute(ctx context.Context, order Order) Result {
 // archive in turn. The shards work at the same time, and commit once each.
 func (s *Service) ExecuteAll(ctx context.Context, orders []Order) []Result {
 	results := make([]Result, len(orders))
-	byShard := map[*dbproxy.Shard][]*work{}
+	byShard := map[*dbproxy.Shard][]int{} // indexes into orders
 	for i, order := range orders {
 		if results[i].Err = order.validate(order.Command); results[i].Err == nil {
-			stream := archive.Kind.Stream(order.AID)
-			shard := s.store.ShardOf(stream)
-			byShard[shard] = append(byShard[shard], &work{Order: order, request: order.RequestOn(stream), index: i})
+			shard := s.store.ShardOf(archive.Kind.Stream(order.AID))
+			byShard[shard] = append(byShard[shard], i)
 		}
 	}
-
-	runShard := func(shard *dbproxy.Shard, works []*work) {
-		issue := s.narrow.Issue()
-		for i, result := range s.run(ctx, shard, issue, works...) {
-			if s.replan(ctx, issue, result.Err) {
-				result = s.run(ctx, shard, s.narrow.Issue(), works[i])[0]
-			}
+	executeSome := func(shard *dbproxy.Shard, indexes []int) {
+		some := make([]Order, len(indexes))
+		for n, i := range indexes {
+			some[n] = orders[i]
+			some[n].request = orders[i].RequestOn(archive.Kind.Stream(orders[i].AID))
+		}
+		for n, result := range s.executeOn(ctx, shard, some...) {
 			if errors.Is(result.Err, archive.ErrRemoverUnknown) {
-				result = s.restoreByLog(ctx, shard, works[i])
+				result = s.restoreByLog(ctx, shard, some[n])
 			}
-			results[works[i].index] = result
+			results[indexes[n]] = result
 		}
 	}
 	var running sync.WaitGroup
-	for shard, works := range byShard {
+	for shard, indexes := range byShard {
 		if len(byShard) == 1 {
-			runShard(shard, works)
+			executeSome(shard, indexes)
 		} else {
-			running.Go(func() { runShard(shard, works) })
+			running.Go(func() { executeSome(shard, indexes) })
 		}
 	}
 	running.Wait()
 	return results
 }
 
-func (s *Service) run(ctx context.Context, shard *dbproxy.Shard, issue *control.Issue, works ...*work) []Result {
-	results := make([]Result, len(works))
-	writes := make([]Write[idgen.AID, *archive.Archive], len(works))
-	if first := works[0]; len(works) == 1 && first.Origin == eventlog.OriginAPI && (first.Trace != "" || !first.continues()) {
+// executeOn carries out valid orders in one commit of their shard. It fills in their ids and traces.
+func (s *Service) executeOn(ctx context.Context, shard *dbproxy.Shard, orders ...Order) []Result {
+	first, results := &orders[0], make([]Result, len(orders))
+	if len(orders) == 1 && first.Origin == eventlog.OriginAPI && (first.Trace != "" || !first.continues()) {
 		var span commandSpan
 		first.Trace, span = startSpan(first.Trace, first.Command)
 		defer func() { span.end(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
 	}
-	for i, w := range works {
-		w.service, w.issue = s, issue
-		if err := cmp.Or(w.awaitSalvage(ctx, shard), w.takeCIDs(ctx, s.cidsFor(w, shard.Number()))); err != nil {
+	writes := make([]Write[idgen.AID, *archive.Archive], len(orders))
+	for i := range orders {
+		var err error
+		if writes[i], err = s.prepare(ctx, shard, &orders[i]); err != nil {
 			for i := range results {
 				results[i].Err = err
 			}
 			return results
 		}
-		writes[i] = w.write()
 	}
 	for i, outcome := range Run(ctx, shard, archive.Kind, writes...) {
-		results[i] = s.finish(ctx, shard, outcome)
+		if s.idsOutdated(ctx, &orders[i], outcome.Err) {
+			results[i] = s.executeOn(ctx, shard, orders[i])[0]
+		} else {
+			results[i] = s.finish(ctx, shard, outcome)
+		}
 	}
-	if works[0].imports() {
-		s.loading.Store(!works[0].DryRun && !slices.ContainsFunc(results, func(r Result) bool { return !r.Created }))
+	if first.imports() {
+		s.loading.Store(!first.DryRun && !slices.ContainsFunc(results, func(r Result) bool { return !r.Created }))
 	}
 	return results
 }

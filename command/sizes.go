@@ -26,7 +26,7 @@ func sizesOf(ctx context.Context, store *dbproxy.Store, aids []idgen.AID) []size
 	sizes := make([]sized, len(aids))
 	// Each shard fills in its own archives, with its own error.
 	_ = store.OnEach(func(shard *dbproxy.Shard) error {
-		here := Archives(shard).Holding(aids)
+		here := Archives(shard).OnShard(aids)
 		if len(here) == 0 {
 			return nil
 		}
@@ -53,7 +53,7 @@ func AwaitPage(ctx context.Context, store *dbproxy.Store, aids []idgen.AID) (int
 	return count, replymem.Await(ctx, bytes)
 }
 
-// ExecuteByPage is ExecuteAll for archives that may be too large to hold together. It carries
+// ExecuteByPage is ExecuteAll for archives that may be too large to have in memory together. It carries
 // out a page of orders at a time, and yields each order's index with its result.
 func (s *Service) ExecuteByPage(ctx context.Context, orders []Order) iter.Seq2[int, Result] {
 	return func(yield func(int, Result) bool) {

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	timerPoll  = 250 * time.Millisecond
-	timerBatch = 256
+	timerPoll = 250 * time.Millisecond
+	timerPage = 256
 	// restPerWaiting spaces out the passes over timers that must wait, so that many of them cost no more than a few.
 	restPerWaiting = time.Millisecond
 )
@@ -42,7 +42,7 @@ func (s *Service) RunTimers(ctx context.Context, log *slog.Logger) error {
 
 // timerPass goes through a shard's due timers. Some stay due: a locked archive is not purged, nor is any while purges
 // are off, and nothing happens to legacy's archives while it is the master. The pass steps over those, so that they
-// hold up no other, and starts again from the first now and then.
+// delay no other, and starts again from the first now and then.
 type timerPass struct {
 	service *Service
 	shard   *dbproxy.Shard
@@ -52,9 +52,9 @@ type timerPass struct {
 	purgesOff bool // when the pass started
 }
 
-// step wakes one batch, and reports whether more may be due.
+// step wakes one page of timers, and reports whether more may be due.
 func (p *timerPass) step(ctx context.Context) (more bool, err error) {
-	timers, head, err := Archives(p.shard).Timers(ctx, p.after, timerBatch)
+	timers, head, err := Archives(p.shard).Timers(ctx, p.after, timerPage)
 	if err != nil {
 		return false, err
 	}
@@ -78,7 +78,7 @@ func (p *timerPass) step(ctx context.Context) (more bool, err error) {
 		}
 	}
 
-	more = len(timers) == timerBatch
+	more = len(timers) == timerPage
 	purgesOff := p.service.store.Control().Switches().On(control.PurgesOff)
 	if !more && (time.Now().After(p.restartAt) || purgesOff != p.purgesOff) {
 		p.after, p.restartAt, p.purgesOff = dbproxy.Timer[idgen.AID]{}, time.Now(), purgesOff
@@ -87,7 +87,7 @@ func (p *timerPass) step(ctx context.Context) (more bool, err error) {
 }
 
 // readSwitchesFor reads the switches once in each of a shard's eras, since a new era turns purges off.
-// If that fails, purges stay held and the other timers go on.
+// If that fails, purges stay off and the other timers go on.
 func (s *Service) readSwitchesFor(ctx context.Context, head dbproxy.Head) {
 	read := s.switchesReadIn.Of(head.Shard)
 	if read.Load() != int64(head.Era) && s.store.Control().Switches().Refresh(ctx) == nil {
@@ -95,7 +95,7 @@ func (s *Service) readSwitchesFor(ctx context.Context, head dbproxy.Head) {
 	}
 }
 
-// purgesHeld reports whether the trash's timer must purge nothing on a shard.
-func (s *Service) purgesHeld(head dbproxy.Head) bool {
+// purgesOff reports whether the trash's timer must purge nothing on a shard.
+func (s *Service) purgesOff(head dbproxy.Head) bool {
 	return s.switchesReadIn.Of(head.Shard).Load() != int64(head.Era) || s.store.Control().Switches().On(control.PurgesOff)
 }

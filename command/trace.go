@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -51,9 +52,17 @@ func TraceFollowed(name string, entries []eventlog.Entry) {
 	for _, entry := range entries {
 		if entry.Trace != "" && entry.Trace != last && entry.Origin != eventlog.OriginImport {
 			_, span := tracing.Start(tracing.Traceparent(entry.Trace), name, trace.WithSpanKind(trace.SpanKindConsumer), trace.WithTimestamp(entry.Time.Std()),
-				trace.WithAttributes(attribute.Int64("gaojian.aid", int64(entry.Stream.ID)), attribute.Int64("gaojian.position", int64(entry.Position))))
+				trace.WithAttributes(streamAttribute(entry.Stream), attribute.Int64("gaojian.position", int64(entry.Position))))
 			span.End()
 		}
 		last = entry.Trace
 	}
+}
+
+// streamAttribute names an archive by its aid, and any other stream by its kind's number and its id.
+func streamAttribute(stream eventlog.Stream) attribute.KeyValue {
+	if aid, isArchive := archive.Kind.IDOf(stream); isArchive {
+		return attribute.Int64("gaojian.aid", int64(aid))
+	}
+	return attribute.Stringer("gaojian.stream", stream)
 }

@@ -21,10 +21,10 @@ const (
 // ErrFenced is the fault for a shard whose cut-over outlasted a call's patience.
 var ErrFenced = fault.New(fault.Unavailable, "SHARD_FENCED", "the archive's shard is being moved; try again")
 
-// withHome runs call on the shard's home, which is the copy that the shard map names. If call finds
-// a fence or fails, withHome reads the map again: it follows a move at once, waits out a cut-over,
+// onActiveCopy runs call on the shard's active copy, which is the one that the shard map names. If call finds
+// a fence or fails, onActiveCopy reads the map again: it follows a move at once, waits out a cut-over,
 // and retries through a short outage. So call must be safe to repeat.
-func (s *Shard) withHome(ctx context.Context, call func(*connection) error) error {
+func (s *Shard) onActiveCopy(ctx context.Context, call func(*connection) error) error {
 	began := time.Now()
 	outage := retry.Backoff(2*fencePoll, 250*time.Millisecond)
 	for {

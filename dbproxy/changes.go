@@ -94,7 +94,7 @@ func (c *Copy) Read(ctx context.Context, part Patch, each func(Patch) error) err
 // until is reached after them all.
 //
 // Rows may be newer than until, unless writes are held off meanwhile, as by
-// Shard.Hold or a fence. A copy that is patched under that condition is exact.
+// Shard.PauseWrites or a fence. A copy that is patched under that condition is exact.
 func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch, Point) error) error {
 	emit := func(p Patch) error { return each(p, since) }
 	if until.Position > since.Position {

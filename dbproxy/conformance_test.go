@@ -90,13 +90,13 @@ func (r rig) failAlone(t *testing.T) {
 		"panic": func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { panic("bug") },
 		"gap": func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
 			h.Position++
-			return bump(2).Decide(h, r)
+			return bump(2).MakeChange(h, r)
 		},
 		"repeated version": func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
-			return bump(2).Decide(h, dbproxy.Stored{})
+			return bump(2).MakeChange(h, dbproxy.Stored{})
 		},
 	} {
-		got := r.a.Write(t.Context(), bump(2), dbproxy.Write{Stream: eventlog.Stream{ID: 2}, Decide: decide}, bump(2))
+		got := r.a.Write(t.Context(), bump(2), dbproxy.Write{Stream: eventlog.Stream{ID: 2}, MakeChange: decide}, bump(2))
 		testenv.OK(t, errors.Join(got[0].Err, got[2].Err))
 		testenv.Equal(t, name+" failed", got[1].Err != nil, true)
 		testenv.Equal(t, "version after a "+name, len(got[2].Result), len(got[0].Result)+1)
@@ -109,7 +109,7 @@ func (r rig) receipts(t *testing.T) {
 	reused, upper := w, w
 	reused.Request.Digest[0], upper.Request.Key[0] = 1, 'A'
 	got := r.a.Write(t.Context(), w, w, reused)
-	testenv.Equal(t, "replayed in one batch", got[1].Replayed, true)
+	testenv.Equal(t, "replayed in one commit", got[1].Replayed, true)
 	testenv.Is(t, got[2].Err, dbproxy.ErrRequestReused)
 	testenv.Equal(t, "version under a key in another case", len(r.a.Write(t.Context(), upper)[0].Result), 2)
 	testenv.OK(t, r.a.TrimReceipts(t.Context(), time.Hour))
@@ -147,7 +147,7 @@ func (r rig) fence(t *testing.T) {
 	}
 }
 
-// Two kinds of stream have the same id, in one batch. Nothing of the one reaches the other.
+// Two kinds of stream have the same id, in one commit. Nothing of the one reaches the other.
 func (r rig) kinds(t *testing.T) {
 	const id = 1 << 40
 	ctx := t.Context()
@@ -155,7 +155,7 @@ func (r rig) kinds(t *testing.T) {
 	purged := eventlog.Kind[eventlog.StreamID]{Number: 15, MaxID: id}
 	queues := []eventlog.Queue{{Step: "check", Status: 1, Since: 1, Tasks: 1}}
 	write := func(kind eventlog.Kind[eventlog.StreamID], entryType eventlog.Type) dbproxy.Write {
-		return dbproxy.Write{Stream: kind.Stream(id), Decide: func(now dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+		return dbproxy.Write{Stream: kind.Stream(id), MakeChange: func(now dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 			at := now.Position + 1
 			change := dbproxy.Change{
 				Entries:  []eventlog.Entry{{Position: at, Stream: kind.Stream(id), Type: entryType, Version: 1, Payload: []byte{}}},
@@ -171,11 +171,11 @@ func (r rig) kinds(t *testing.T) {
 			return change, nil
 		}}
 	}
-	for _, batch := range [][]dbproxy.Write{
+	for _, writes := range [][]dbproxy.Write{
 		{write(kept, eventlog.TypeChange), write(purged, eventlog.TypeChange), write(purged, eventlog.TypeStep)},
 		{write(purged, eventlog.TypePurge)},
 	} {
-		for _, outcome := range r.a.Write(ctx, batch...) {
+		for _, outcome := range r.a.Write(ctx, writes...) {
 			testenv.OK(t, outcome.Err)
 		}
 	}
@@ -207,8 +207,8 @@ func (r rig) kinds(t *testing.T) {
 func (r rig) minVersion(t *testing.T) {
 	raise := func(version eventlog.ProgramVersion) error {
 		w := bump(6)
-		w.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
-			change, err := bump(6).Decide(now, stored)
+		w.MakeChange = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+			change, err := bump(6).MakeChange(now, stored)
 			change.MinVersion = version
 			return change, err
 		}

@@ -14,9 +14,9 @@ import (
 // the map finds a head that has gone past it, and changes nothing.
 const FenceLimit = 2 * time.Second
 
-// Hold keeps writes waiting while read runs, so that read sees the shard exactly as of the
+// PauseWrites keeps writes waiting while read runs, so that read sees the shard exactly as of the
 // head that it is given. read may run more than once.
-func (s *Shard) Hold(ctx context.Context, read func(Head) error) error {
+func (s *Shard) PauseWrites(ctx context.Context, read func(Head) error) error {
 	return s.Transact(ctx, noQueries, func(t *Tx) error { return read(t.head) })
 }
 
@@ -25,7 +25,7 @@ func (s *Shard) Hold(ctx context.Context, read func(Head) error) error {
 func (s *Shard) Fence(ctx context.Context, generation control.Generation) (head Head, err error) {
 	err = s.Transact(ctx, noQueries, func(t *Tx) error {
 		if head = t.head; head.Generation != generation {
-			return control.ErrClaimLost
+			return control.ErrReservationLost
 		}
 		t.Queue("UPDATE head SET fence = ? WHERE shard = ?", Fenced, s.number)
 		return nil
@@ -33,10 +33,10 @@ func (s *Shard) Fence(ctx context.Context, generation control.Generation) (head 
 	return head, err
 }
 
-// Settle returns the head of the shard's home once that takes writes, ending
+// EnsureOpen returns the head of the shard's active copy once that takes writes, ending
 // whatever cut-over was left unfinished.
-func (s *Shard) Settle(ctx context.Context) (head Head, err error) {
-	err = s.Hold(ctx, func(h Head) error {
+func (s *Shard) EnsureOpen(ctx context.Context) (head Head, err error) {
+	err = s.PauseWrites(ctx, func(h Head) error {
 		head = h
 		return nil
 	})
@@ -50,21 +50,15 @@ func (s *Shard) reopen(ctx context.Context, at *connection) bool {
 		return false
 	}
 	defer at.inUse.RUnlock()
-	home := Copy{db: at.db, shard: s.number}
-	head, err := home.Head(ctx)
+	active := Copy{db: at.db, shard: s.number}
+	head, err := active.Head(ctx)
 	switch {
 	case err != nil || head.Store != s.control.ID():
 		return false
-	case s.isOpenHome(at, head):
+	case s.isActiveAndOpen(at, head):
 		return true
-	case at.isChosenButClosed(head):
-		_, err = home.SetHead(ctx, func(h *Head) error {
-			if at.isChosenButClosed(*h) {
-				h.Generation, h.Fence = at.Generation, Unfenced
-			}
-			return nil
-		})
-		return err == nil
+	case head.awaitsOpening(at.Generation):
+		return active.Unfence(ctx, at.Generation) == nil
 	case head.Fence == Fenced && head.Generation == at.Generation:
 		at.fencedAt.CompareAndSwap(nil, new(time.Now()))
 		if time.Since(*at.fencedAt.Load()) > FenceLimit && s.control.Reopen(ctx, s.number, at.Generation) == nil {
@@ -74,7 +68,18 @@ func (s *Shard) reopen(ctx context.Context, at *connection) bool {
 	return false
 }
 
-// isChosenButClosed reports whether the map has chosen the copy with this head, which has yet to open.
-func (at *connection) isChosenButClosed(head Head) bool {
-	return head.Fence == Standby && head.Generation == at.Generation || head.Fence == Fenced && head.Generation < at.Generation
+// Unfence opens a copy for writes, once the shard map has named it with a generation. It does nothing if the copy has gone past that.
+func (c *Copy) Unfence(ctx context.Context, named control.Generation) error {
+	_, err := c.SetHead(ctx, func(h *Head) error {
+		if h.awaitsOpening(named) {
+			h.Generation, h.Fence = named, Unfenced
+		}
+		return nil
+	})
+	return err
+}
+
+// awaitsOpening reports whether a copy that the shard map has named with a generation has yet to open in it.
+func (h Head) awaitsOpening(named control.Generation) bool {
+	return h.Fence == Standby && h.Generation == named || h.Fence == Fenced && h.Generation < named
 }

@@ -26,7 +26,7 @@ func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
 	var callers sync.WaitGroup
 	holding, release := make(chan struct{}), make(chan struct{})
 	callers.Go(func() {
-		shard.Write(t.Context(), Write{Decide: func(Moment, Stored) (Change, error) {
+		shard.Write(t.Context(), Write{MakeChange: func(Moment, Stored) (Change, error) {
 			close(holding)
 			<-release
 			return Change{}, nil
@@ -38,7 +38,7 @@ func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
 	commits := map[eventlog.Time]int{} // the writes of one transaction see one time
 	for range crowd {
 		callers.Go(func() {
-			shard.Write(t.Context(), Write{Decide: func(head Moment, _ Stored) (Change, error) {
+			shard.Write(t.Context(), Write{MakeChange: func(head Moment, _ Stored) (Change, error) {
 				commits[head.Now]++
 				return Change{}, nil
 			}})
@@ -55,7 +55,7 @@ func TestWritesThatWaitTogetherCommitTogether(t *testing.T) {
 	testenv.Equal(t, "transactions", len(commits), 1)
 }
 
-func TestABatchReadsOnlySoManyBytes(t *testing.T) {
+func TestACommitReadsOnlySoManyBytes(t *testing.T) {
 	t.Parallel()
 	ctl, err := control.Open(t.Context(), control.Config{URL: testenv.SQLite(t), Shards: 1})
 	testenv.OK(t, err)
@@ -64,16 +64,16 @@ func TestABatchReadsOnlySoManyBytes(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.Close(t, store)
 
-	text, most := make([]byte, maxBatchBytes/8), 0
+	text, most := make([]byte, maxCommitBytes/8), 0
 	writes := make([]Write, 10)
 	for i := range writes {
 		id := eventlog.StreamID(i + 1)
-		writes[i] = Write{Stream: eventlog.Stream{ID: id}, Decide: func(head Moment, r Stored) (Change, error) {
+		writes[i] = Write{Stream: eventlog.Stream{ID: id}, MakeChange: func(head Moment, r Stored) (Change, error) {
 			if r.Exists() {
 				most = max(most, len(r.Texts))
 				return Change{}, nil
 			}
-			change, err := planWrite(id, eventlog.TypeChange).Decide(head, r)
+			change, err := planWrite(id, eventlog.TypeChange).MakeChange(head, r)
 			change.Texts[head.Position+1] = text
 			return change, err
 		}}

@@ -43,7 +43,7 @@ func (h Head) End() eventlog.Mark {
 	return eventlog.Mark{Shard: h.Shard, Era: h.Era, Position: h.Position, Sequence: h.Sequence}
 }
 
-// NextSequence returns the sequence that the next change takes. A Change's ImportedCounts take this one, ahead of its journal entry and its receipt.
+// NextSequence returns the sequence that the next change takes. A Change's ImportedTotals take this one, ahead of its journal entry and its receipt.
 func (h Head) NextSequence() eventlog.Sequence {
 	return max(h.Sequence, eventlog.Sequence(h.Era.Floor())) + 1
 }
@@ -69,8 +69,8 @@ func selectHead(db *sqldb.DB, shard idgen.Shard, h *Head, lock string) sqldb.Que
 	return selectHeadWith(db, shard, h, "0", lock)
 }
 
-// selectHomeHead reads the whole head of a copy that has the present schema, as a shard's home does.
-func selectHomeHead(db *sqldb.DB, shard idgen.Shard, h *Head, lock string) sqldb.Query {
+// selectWholeHead reads the whole head of a copy that has the present schema, as a shard's active copy does.
+func selectWholeHead(db *sqldb.DB, shard idgen.Shard, h *Head, lock string) sqldb.Query {
 	return selectHeadWith(db, shard, h, "min_version", lock)
 }
 

@@ -28,7 +28,7 @@ func TestAWrongLikelyNewChangesNoOutcome(t *testing.T) {
 		testenv.Equal(t, "versions of a stored archive", len(write(hinted(1, 2, 1)).Result), 2)
 
 		refused := hinted(2, 1, 1)
-		refused.Decide = func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+		refused.MakeChange = func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
 			return dbproxy.Change{}, errors.New("no")
 		}
 		testenv.Equal(t, "a receipt comes before a refusal", write(refused).Replayed, true)
@@ -45,12 +45,12 @@ func TestAJournalEntryThatIsLikelyNewIsStoredOnce(t *testing.T) {
 		entry := func(key, digest byte) dbproxy.Write {
 			return dbproxy.Write{
 				LikelyNew: true, Request: dbproxy.Request{Key: dbproxy.Hash{key}, Digest: dbproxy.Hash{digest}},
-				Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+				MakeChange: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
 					return dbproxy.Change{Journal: []byte{1}}, nil
 				},
 			}
 		}
-		testenv.Equal(t, "twice in a batch", shard.Write(t.Context(), entry(1, 1), entry(1, 1))[1].Replayed, true)
+		testenv.Equal(t, "twice in a commit", shard.Write(t.Context(), entry(1, 1), entry(1, 1))[1].Replayed, true)
 		outcomes := shard.Write(t.Context(), entry(2, 1), entry(1, 1))
 		testenv.Equal(t, "the new one is replayed", outcomes[0].Replayed, false)
 		testenv.Equal(t, "the old one is replayed", outcomes[1].Replayed, true)

@@ -47,7 +47,7 @@ func (s *Shard) Losses() int64 { return s.losses.Load() }
 // what the follower read in an era. Of several reports, from any instances, one takes
 // effect. Never call it because of a client's cursor: anybody can make one up.
 func (s *Shard) ReportLoss(ctx context.Context, in eventlog.Era) error {
-	return s.withHome(ctx, func(at *connection) error {
+	return s.onActiveCopy(ctx, func(at *connection) error {
 		return s.beginEra(ctx, at, in, func(head Head) bool { return head.Era <= in })
 	})
 }
@@ -65,7 +65,7 @@ func (s *Shard) beginEra(ctx context.Context, at *connection, known eventlog.Era
 	var before Head
 	after, err := (&Copy{db: at.db, shard: s.number}).SetHead(ctx, func(head *Head) (err error) {
 		before = *head
-		if !s.isOpenHome(at, before) {
+		if !s.isActiveAndOpen(at, before) {
 			return ErrFenced
 		} else if lost(before) {
 			head.Era, err = s.control.NewEra(ctx, max(known, before.Era))

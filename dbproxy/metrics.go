@@ -11,21 +11,21 @@ import (
 )
 
 type metrics struct {
-	batch, seconds *prometheus.HistogramVec
-	failed, shed   *prometheus.CounterVec
-	queued, down   *prometheus.GaugeVec
+	size, seconds *prometheus.HistogramVec
+	failed, shed  *prometheus.CounterVec
+	queued, down  *prometheus.GaugeVec
 }
 
 type shardMetrics struct {
-	batch, seconds prometheus.Observer
-	failed, shed   prometheus.Counter
-	queued, down   prometheus.Gauge
+	size, seconds prometheus.Observer
+	failed, shed  prometheus.Counter
+	queued, down  prometheus.Gauge
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
 	auto, shard := promauto.With(registry), []string{"shard"}
 	return metrics{
-		batch: auto.NewHistogramVec(prometheus.HistogramOpts{
+		size: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "gaojian_shard_commit_writes", Help: "Writes in each group commit.",
 			Buckets: prometheus.ExponentialBuckets(1, 4, 6),
 		}, shard),
@@ -51,7 +51,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 func (m metrics) of(shard idgen.Shard) shardMetrics {
 	label := strconv.Itoa(int(shard))
 	return shardMetrics{
-		batch:   m.batch.WithLabelValues(label),
+		size:    m.size.WithLabelValues(label),
 		seconds: m.seconds.WithLabelValues(label),
 		failed:  m.failed.WithLabelValues(label),
 		shed:    m.shed.WithLabelValues(label),
@@ -61,6 +61,6 @@ func (m metrics) of(shard idgen.Shard) shardMetrics {
 }
 
 func (m shardMetrics) committed(writes int, took time.Duration) {
-	m.batch.Observe(float64(writes))
+	m.size.Observe(float64(writes))
 	m.seconds.Observe(took.Seconds())
 }

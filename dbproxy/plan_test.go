@@ -43,13 +43,13 @@ func TestNoCostGrowsWithTheShard(t *testing.T) {
 // planWrite adds a row to every table.
 func planWrite(id eventlog.StreamID, entryType eventlog.Type) Write {
 	key := Hash{byte(id), byte(id >> 8), byte(entryType), 1}
-	return Write{Stream: eventlog.Stream{ID: id}, Request: Request{Key: key}, Decide: func(head Moment, r Stored) (Change, error) {
+	return Write{Stream: eventlog.Stream{ID: id}, Request: Request{Key: key}, MakeChange: func(head Moment, r Stored) (Change, error) {
 		position := head.Position + 1
 		change := Change{
 			Entries:        []eventlog.Entry{{Position: position, Type: entryType, Stream: eventlog.Stream{ID: id}, Version: 1, Payload: []byte{}}},
 			Texts:          eventlog.Texts{position: []byte("text")},
 			Snapshot:       eventlog.Snapshot{State: []byte{1}, Refs: []eventlog.Position{position}, Due: eventlog.Time(id), Owner: idgen.MID(id % 4)},
-			ImportedCounts: &Sums{1},
+			ImportedTotals: &Sums{1},
 			Journal:        []byte{1},
 		}
 		if queues := []eventlog.Queue{{Step: "review", Status: 2, Since: eventlog.Time(id), Tasks: 1}}; r.Exists() {

@@ -58,7 +58,7 @@ func (s *Shard) Purges(ctx context.Context, after, through eventlog.Position) ([
 // the later changes and finds its work done. It uses only what every version of the schema has.
 func (s *Shard) EraseFrom(ctx context.Context, spare *Copy, stream eventlog.Stream) error {
 	low, high := stream.Kind.Codes()
-	positions, home, err := ReadRows(ctx, s, ScanColumn[eventlog.Position],
+	positions, active, err := ReadRows(ctx, s, ScanColumn[eventlog.Position],
 		"SELECT position FROM log"+sqldb.Using("log_stream")+" WHERE shard = ? AND aid = ? AND kind BETWEEN ? AND ?", s.number, stream.ID, low, high)
 	if err != nil {
 		return err
@@ -68,11 +68,11 @@ func (s *Shard) EraseFrom(ctx context.Context, spare *Copy, stream eventlog.Stre
 		if err := tx.Read(ctx, selectHead(spare.db, s.number, &copied, spare.db.ForUpdate())); err != nil {
 			return err
 		}
-		if copied.Store != home.Store {
+		if copied.Store != active.Store {
 			return ErrCopyTaken
 		}
 		// An old copy may have another history than the shard, so its own log says where the texts are.
-		if copied.Fence != Standby || copied.Era != home.Era {
+		if copied.Fence != Standby || copied.Era != active.Era {
 			return eraseTexts(ctx, tx, s.number, stream)
 		}
 		// A copy that is being filled may get a text before the entry that names it.

@@ -10,11 +10,10 @@ import (
 // Witness names something outside a shard that may remember changes which the shard has lost.
 type Witness = control.Witness
 
-// The witnesses. A read model is one too, under its own name.
+// The witnesses that several packages name. Others, such as a read model, go by their own names.
 const (
 	NoWitness     Witness = ""
 	BrokerWitness Witness = "broker"
-	LegacyWitness Witness = "legacy"
 )
 
 // Salvage runs after a shard has lost history. It hides again whatever a witness knows to have been hidden by a lost change.

@@ -151,8 +151,8 @@ func (at *connection) close() error {
 	return at.db.Close()
 }
 
-// isOpenHome reports whether a head shows that its copy is the one that the map names, and that it takes writes.
-func (s *Shard) isOpenHome(at *connection, head Head) bool {
+// isActiveAndOpen reports whether a head shows that its copy is the one that the map names, and that it takes writes.
+func (s *Shard) isActiveAndOpen(at *connection, head Head) bool {
 	return head.Fence == Unfenced && head.Generation == at.Generation && head.Store == s.control.ID()
 }
 

@@ -34,8 +34,8 @@ type Page[ID ~int64] struct {
 	Head    Head
 }
 
-// Holding returns those of the ids whose streams belong on the shard.
-func (s Streams[ID]) Holding(ids []ID) []ID {
+// OnShard returns those of the ids whose streams belong on the shard.
+func (s Streams[ID]) OnShard(ids []ID) []ID {
 	return slices.DeleteFunc(slices.Clone(ids), func(id ID) bool { return idgen.ShardOf(id, s.shard.control.Shards()) != s.shard.number })
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/gaojian/gaojian/internal/sqldb"
 )
 
-// sumColumns are the columns of a Sums.
+// sumColumns are the stored names of a Sums' numbers, to which this package gives no meaning.
 const sumColumns = "views, likes, coins, favorites, shares, replies, danmakus"
 
 // The tables of a shard. Moves, backups and checksums handle every one that is registered.
@@ -25,6 +25,7 @@ var (
 	receiptsTable  = register("receipts", asQueue, "seq", "seq, request blob, digest blob, time, result blob")
 	totalsTable    = register("totals", bySequence, "aid", "aid, seq, imported, "+sumColumns+", changed")
 	journalTable   = register("journal", asQueue, "seq", "seq, deltas blob")
+	// admissionTable has one row, whose column master is an AdmissionMode.
 	admissionTable = register("mastery", bySequence, "one", "one, seq, term, master")
 
 	// MergesTable has one row, in which whoever adds the journal to the totals keeps their progress.

@@ -17,7 +17,7 @@ type Sums = [7]int64
 // Totals is the numbers of a stream that change too often to be logged. Followers find changes by their sequence.
 type Totals struct {
 	Counts   Sums
-	Imported bool              // they are as Change.ImportedCounts set them, with nothing merged in since
+	Imported bool              // they are as Change.ImportedTotals set them, with nothing merged in since
 	Sequence eventlog.Sequence // of their last change; zero if there are none
 	Changed  eventlog.Time     // the time of that change; zero if it was before the schema had this column
 }

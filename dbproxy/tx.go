@@ -37,12 +37,12 @@ func ScanColumn[T any](rows *sql.Rows, value *T) error { return rows.Scan(value)
 
 // view is Read for reads that take several round trips. The last must include the head's query.
 func (s *Shard) view(ctx context.Context, reads func(db *sqldb.DB, head sqldb.Query) error) (head Head, err error) {
-	err = s.withHome(ctx, func(at *connection) error {
+	err = s.onActiveCopy(ctx, func(at *connection) error {
 		seen := s.furthest.load()
-		if err := reads(at.db, selectHomeHead(at.db, s.number, &head, "")); err != nil {
+		if err := reads(at.db, selectWholeHead(at.db, s.number, &head, "")); err != nil {
 			return err
 		}
-		if s.isOpenHome(at, head) {
+		if s.isActiveAndOpen(at, head) {
 			if head.behind(seen) {
 				return s.handleLoss(ctx, at, seen)
 			}
@@ -80,18 +80,18 @@ func (tx *Tx) TakeSequence() eventlog.Sequence { return tx.head.takeSequence() }
 // Transact locks the head, runs the first queries in the same round trip, and
 // then body. If a commit's reply is lost, all of it runs again, so body must be safe to repeat after it has committed.
 func (s *Shard) Transact(ctx context.Context, first func() []sqldb.Query, body func(*Tx) error) error {
-	return s.withHome(ctx, func(at *connection) error {
+	return s.onActiveCopy(ctx, func(at *connection) error {
 		var (
 			before Head
 			tx     Tx
 		)
 		seen := s.furthest.load()
 		err := at.db.Write(ctx, func(sqlTx *sqldb.Tx) error {
-			lock := selectHomeHead(at.db, s.number, &before, at.db.ForUpdate())
+			lock := selectWholeHead(at.db, s.number, &before, at.db.ForUpdate())
 			if err := sqlTx.Read(ctx, append([]sqldb.Query{lock}, first()...)...); err != nil {
 				return err
 			}
-			if !s.isOpenHome(at, before) {
+			if !s.isActiveAndOpen(at, before) {
 				return ErrFenced
 			}
 			if before.behind(seen) {
@@ -107,7 +107,7 @@ func (s *Shard) Transact(ctx context.Context, first func() []sqldb.Query, body f
 			}
 			return err
 		})
-		if s.isOpenHome(at, before) && before.behind(seen) {
+		if s.isActiveAndOpen(at, before) && before.behind(seen) {
 			return s.handleLoss(ctx, at, seen)
 		}
 		if errors.Is(err, sqldb.ErrUnavailable) {

@@ -2,7 +2,6 @@ package dbproxy
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -15,15 +14,17 @@ import (
 type Write struct {
 	Stream  eventlog.Stream // zero for a write that stores only a receipt or a journal entry
 	Request Request
-	// LikelyNew is a hint that the stream is not stored yet. A batch of such
+	// LikelyNew is a hint that the stream is not stored yet. A commit of such
 	// writes does not look their streams up, unless a unique key then objects.
 	LikelyNew bool
 	// Recovery lets the write through while the store is read-only, if every write of its call has it.
 	Recovery bool
-	// Decide says what to store, given the shard and the stream as the writes
-	// before it left them. Its first entry stands at now.Position+1. It holds up
-	// the shard and may run more than once, so it must be quick and pure.
-	Decide func(now Moment, stored Stored) (Change, error)
+	// MakeChange says what to store, given the shard and the stream as the writes
+	// before it left them. Its first entry stands at now.Position+1. The shard waits
+	// for it, and it may run more than once, so it must be quick and pure.
+	MakeChange func(now Moment, stored Stored) (Change, error)
+
+	outcome *Outcome // where the shard's writer puts it
 }
 
 // Moment is the state of a shard in which a write is decided, under the head's lock.
@@ -42,8 +43,8 @@ type Change struct {
 	Queues     Requeue
 	MinVersion eventlog.ProgramVersion // raises the head's
 
-	// ImportedCounts, if not nil, replace the stream's totals.
-	ImportedCounts *Sums
+	// ImportedTotals, if not nil, replace the stream's totals.
+	ImportedTotals *Sums
 	// Journal, if not nil, is appended to the shard's journal, where it waits to be merged into totals.
 	Journal []byte
 	// Result is kept in the receipt, for a retry.
@@ -53,15 +54,15 @@ type Change struct {
 // Outcome is how a write ended.
 type Outcome struct {
 	Result []byte
-	// Replayed means that Result is from a receipt, and that whatever Decide
+	// Replayed means that Result is from a receipt, and that whatever MakeChange
 	// returned was not stored this time.
 	Replayed bool
 	Err      error
 }
 
 const (
-	maxQueued = 8192 // writes that wait for one shard
-	maxBatch  = 1024 // a batch takes no more from the queue once it has this many
+	maxQueued       = 8192 // writes that wait for one shard
+	maxCommitWrites = 1024 // a commit takes no more from the queue once it has this many
 
 	commitTimeout = fencePatience + 5*time.Second
 )
@@ -141,17 +142,18 @@ func (s *Shard) serveWrites(ctx context.Context) {
 			return
 		}
 		size := len(calls[0].writes)
-		for size < maxBatch && len(s.queue) > 0 {
+		for size < maxCommitWrites && len(s.queue) > 0 {
 			p := <-s.queue
 			calls, size = append(calls, p), size+len(p.writes)
 		}
 		s.metrics.queued.Set(float64(s.queued.Add(-int64(size))))
 
-		writes := make([]pendingWrite, 0, size)
+		writes := make([]Write, 0, size)
 		for _, p := range calls {
-			for i := range p.writes {
-				if p.outcomes[i].Err = p.ctx.Err(); p.outcomes[i].Err == nil {
-					writes = append(writes, pendingWrite{Write: &p.writes[i], outcome: &p.outcomes[i]})
+			for i, w := range p.writes {
+				w.outcome = &p.outcomes[i]
+				if w.outcome.Err = p.ctx.Err(); w.outcome.Err == nil {
+					writes = append(writes, w)
 				}
 			}
 		}
@@ -159,32 +161,5 @@ func (s *Shard) serveWrites(ctx context.Context) {
 		for _, p := range calls {
 			close(p.done)
 		}
-	}
-}
-
-// commit stores writes in one transaction. If the database refuses it, each half is tried
-// by itself, and so on, until only the write that is to blame fails. life ends when the store closes.
-func (s *Shard) commit(life context.Context, writes []pendingWrite) {
-	if len(writes) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(life, commitTimeout)
-	defer cancel()
-	began := time.Now()
-	err := s.commitTogether(ctx, writes)
-	switch {
-	case err == nil:
-		s.metrics.committed(len(writes), time.Since(began))
-		return
-	case life.Err() != nil:
-		err = ErrClosed
-	case errors.Is(err, errSplit), len(writes) > 1 && fault.From(err).Code != fault.Unavailable && ctx.Err() == nil:
-		s.commit(life, writes[:len(writes)/2])
-		s.commit(life, writes[len(writes)/2:])
-		return
-	}
-	s.metrics.failed.Inc()
-	for _, w := range writes {
-		*w.outcome = Outcome{Err: err}
 	}
 }

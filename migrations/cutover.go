@@ -42,10 +42,10 @@ func (mv *move) narrowGap(ctx context.Context) error {
 	}
 }
 
-// cutOver fences the source and switches to the target. If that fails, it opens the source again.
+// cutOver fences the source, switches the shard map, and opens the target. If it cannot switch, it opens the source again.
 func (mv *move) cutOver(ctx context.Context) error {
 	mv.reached(fencing)
-	last, err := mv.shard.Fence(ctx, mv.claim.From.Generation)
+	last, err := mv.shard.Fence(ctx, mv.reservation.From.Generation)
 	if err != nil {
 		return err // If the fence was set and only the reply was lost, the next write or run lifts it.
 	}
@@ -56,14 +56,21 @@ func (mv *move) cutOver(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reopenTimeout)
 	defer cancel()
 	if err != nil {
-		err = errors.Join(err, mv.control.Reopen(ctx, mv.State.Shard, last.Generation))
+		return errors.Join(err, mv.callOff(ctx, last.Generation))
 	}
-	if _, settling := mv.shard.Settle(ctx); err != nil || settling != nil {
-		return errors.Join(err, settling)
+	if err := mv.target.Copy.Unfence(ctx, mv.reservation.Generation); err != nil {
+		return err // The next write or run opens it.
 	}
 	mv.log.Info("a shard has cut over", "shard", mv.State.Shard, "to", mv.to.String(), "fenced", time.Since(began))
 	mv.reached(opened)
 	return nil
+}
+
+// callOff gives the fenced source a new generation, and opens it. If a switch that seemed to fail came first, it opens the target.
+func (mv *move) callOff(ctx context.Context, fenced control.Generation) error {
+	err := mv.control.Reopen(ctx, mv.State.Shard, fenced)
+	_, stillClosed := mv.shard.EnsureOpen(ctx)
+	return errors.Join(err, stillClosed)
 }
 
 // drainAndSwitch gives the target the changes up to the source's last head, and names it in the shard map.
@@ -77,12 +84,12 @@ func (mv *move) drainAndSwitch(ctx context.Context, last dbproxy.Head) error {
 	}
 	if err == nil {
 		mv.reached(drained)
-		err = mv.control.Switch(ctx, mv.claim, mv.to)
+		err = mv.control.Switch(ctx, mv.reservation, mv.to)
 	}
 	if err == nil {
 		mv.reached(switched)
 	} else if ctx.Err() != nil {
-		return control.ErrClaimLost.Because(fmt.Errorf("it took more than %s", fenceTimeout))
+		return control.ErrReservationLost.Because(fmt.Errorf("it took more than %s", fenceTimeout))
 	}
 	return err
 }
@@ -125,7 +132,7 @@ func changeHead(ctx context.Context, place control.Placement, change func(*dbpro
 
 // cancel undoes a move that has not switched. It destroys a target that the move made, and retires again one that it reused.
 func (mv *move) cancel(ctx context.Context) error {
-	if arrived, err := mv.makeClaim(ctx); err != nil {
+	if arrived, err := mv.reserve(ctx); err != nil {
 		return err
 	} else if arrived {
 		return mv.finish(ctx)
@@ -139,12 +146,12 @@ func (mv *move) cancel(ctx context.Context) error {
 		case spare.URL.String() != mv.to.String():
 		case mv.State.Reused:
 			err = changeHead(ctx, spare, func(h *dbproxy.Head) {
-				if h.Fence == dbproxy.Standby && h.Generation < mv.claim.Generation {
-					h.Generation, h.Fence = mv.claim.Generation, dbproxy.Retired
+				if h.Fence == dbproxy.Standby && h.Generation < mv.reservation.Generation {
+					h.Generation, h.Fence = mv.reservation.Generation, dbproxy.Retired
 				}
 			})
 		case spare.Generation == 0:
-			err = mv.destroy(ctx, spare, mv.claim)
+			err = mv.destroy(ctx, spare, mv.reservation)
 		}
 	}
 	if err != nil {

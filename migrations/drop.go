@@ -44,7 +44,7 @@ func (m *Mover) Drop(ctx context.Context, shard idgen.Shard, place sqldb.URL, fo
 		if _, err := m.survey(ctx, place, shard); err != nil {
 			return place, job.Job{}, unusable("copy", err)
 		}
-		// If the shard's home cannot be reached, the spare may be all that is left of it.
+		// If the shard's active copy cannot be reached, the spare may be all that is left of it.
 		if _, err := m.store.Shards()[shard].Head(ctx); err != nil {
 			return place, job.Job{}, unusable("shard", err)
 		}
@@ -68,26 +68,26 @@ func (m *Mover) runDrop(ctx context.Context, run *job.Run[dropState]) error {
 	if run.State.Forget {
 		return m.control.ForgetSpare(ctx, run.State.Shard, place)
 	}
-	home, err := m.store.Shards()[run.State.Shard].Settle(ctx)
+	active, err := m.store.Shards()[run.State.Shard].EnsureOpen(ctx)
 	if err != nil {
 		return err
 	}
-	claim, err := m.control.Claim(ctx, run.State.Shard)
-	if err := errors.Join(err, run.Held(ctx)); err != nil {
+	reservation, err := m.control.Reserve(ctx, run.State.Shard)
+	if err := errors.Join(err, run.CheckLease(ctx)); err != nil {
 		return err
-	} else if claim.From.Generation != home.Generation {
+	} else if reservation.From.Generation != active.Generation {
 		return errStartOver
 	}
-	return m.destroy(ctx, control.Placement{Shard: run.State.Shard, URL: place}, claim)
+	return m.destroy(ctx, control.Placement{Shard: run.State.Shard, URL: place}, reservation)
 }
 
 // destroy removes a spare copy and its record.
-func (m *Mover) destroy(ctx context.Context, spare control.Placement, claim control.Claim) error {
+func (m *Mover) destroy(ctx context.Context, spare control.Placement, reservation control.Reservation) error {
 	found, err := m.survey(ctx, spare.URL, spare.Shard)
 	if err != nil {
 		return err
 	}
-	if found.Generation == claim.From.Generation {
+	if found.Generation == reservation.From.Generation {
 		return fault.New(fault.Precondition, "COPY_IN_USE",
 			"%s is the shard's home under another name, or a clone of it. --forget strikes it off the list and leaves it alone", spare.URL)
 	}
@@ -97,10 +97,10 @@ func (m *Mover) destroy(ctx context.Context, spare control.Placement, claim cont
 			return err
 		}
 		defer c.Close()
-		if _, err := c.SetHead(ctx, func(h *dbproxy.Head) error { return makeStandby(h, m.control.ID(), claim) }); err != nil {
+		if _, err := c.SetHead(ctx, func(h *dbproxy.Head) error { return makeStandby(h, m.control.ID(), reservation) }); err != nil {
 			return err
 		}
-		if err := (dbproxy.Filling{Copy: c, Generation: claim.Generation}).Destroy(ctx); err != nil {
+		if err := (dbproxy.Filling{Copy: c, Generation: reservation.Generation}).Destroy(ctx); err != nil {
 			return err
 		}
 	}

@@ -50,7 +50,7 @@ func TestMoverStopsAtEveryStep(t *testing.T) {
 	}
 	for _, e := range []engine{{"sqlite", testenv.SQLite, testenv.SQLite}, {"mysql", testenv.MySQL, testenv.MySQL2}} {
 		var cases sync.WaitGroup // They mostly wait, so they need not queue for a core as parallel tests do.
-		for _, at := range []step{claimed, taken, copying, copied, verified, fencing, fenced, drained, switched, opened} {
+		for _, at := range []step{reserved, taken, copying, copied, verified, fencing, fenced, drained, switched, opened} {
 			for _, back := range []bool{false, true} {
 				if back && (at == copying || at == copied) {
 					continue // The way back copies nothing in bulk.
@@ -169,20 +169,20 @@ func TestSwitchAndReopenExcludeEachOther(t *testing.T) {
 	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
 		ctl, ctx, target := open(t, store).control, t.Context(), testenv.SQLite(t)
 		var generations []control.Generation
-		claim := func() control.Claim {
-			c, err := ctl.Claim(ctx, 0)
+		reservation := func() control.Reservation {
+			c, err := ctl.Reserve(ctx, 0)
 			testenv.OK(t, err)
 			generations = append(generations, c.Generation)
 			return c
 		}
-		overtaken, calledOff := claim(), claim()
-		testenv.Is(t, ctl.Switch(ctx, overtaken, target), control.ErrClaimLost)
+		overtaken, calledOff := reservation(), reservation()
+		testenv.Is(t, ctl.Switch(ctx, overtaken, target), control.ErrReservationLost)
 		testenv.OK(t, ctl.Reopen(ctx, 0, calledOff.From.Generation))
-		testenv.Is(t, ctl.Switch(ctx, calledOff, target), control.ErrClaimLost)
+		testenv.Is(t, ctl.Switch(ctx, calledOff, target), control.ErrReservationLost)
 
-		won := claim()
+		won := reservation()
 		if slices.Contains(generations, won.From.Generation) {
-			t.Errorf("the shard was reopened in generation %d, which was also claimed", won.From.Generation)
+			t.Errorf("the shard was reopened in generation %d, which was also reserved", won.From.Generation)
 		}
 		for range 2 { // as after a lost reply
 			testenv.OK(t, ctl.Switch(ctx, won, target))
@@ -204,8 +204,8 @@ func TestWriteHeldOpenAcrossTheFence(t *testing.T) {
 			holding, free = make(chan struct{}), make(chan struct{})
 		)
 		held := l.next()
-		decide, hold := held.Decide, sync.OnceFunc(func() { close(holding); <-free })
-		held.Decide = func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
+		decide, hold := held.MakeChange, sync.OnceFunc(func() { close(holding); <-free })
+		held.MakeChange = func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
 			hold()
 			return decide(h, r)
 		}

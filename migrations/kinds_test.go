@@ -22,8 +22,8 @@ func TestAMoveCarriesEveryKindOfStreamAndTheMinimumVersion(t *testing.T) {
 		// The two kinds share their ids, and each change adds a byte to its stream's state.
 		bump := func(stream eventlog.Stream, minVersion eventlog.ProgramVersion) {
 			w := dbproxytest.Bump(stream)
-			decide := w.Decide
-			w.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+			decide := w.MakeChange
+			w.MakeChange = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
 				change, err := decide(now, stored)
 				change.MinVersion, change.Snapshot.Owner = minVersion, 7
 				return change, err

@@ -46,14 +46,14 @@ func (m *Mover) List(ctx context.Context) ([]Status, error) {
 			if s.Job, err = m.board.Find(ctx, JobName(shard)); err != nil {
 				return err
 			}
-			s.Problem = s.readHome(ctx, m.control.ID())
+			s.Problem = s.readActive(ctx, m.control.ID())
 			return nil
 		})
 	}
 	return all, reading.Wait()
 }
 
-func (s *Status) readHome(ctx context.Context, store control.StoreID) error {
+func (s *Status) readActive(ctx context.Context, store control.StoreID) error {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	c, err := dbproxy.OpenCopy(ctx, s.URL, s.Shard)

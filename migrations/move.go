@@ -28,7 +28,7 @@ const (
 type step string
 
 const (
-	claimed  step = "claimed"
+	reserved step = "reserved"
 	taken    step = "taken"
 	copying  step = "copying"
 	copied   step = "copied"
@@ -71,14 +71,14 @@ type moveState struct {
 type move struct {
 	*Mover
 	*job.Run[moveState]
-	shard *dbproxy.Shard
-	to    sqldb.URL
-	claim control.Claim
+	shard       *dbproxy.Shard
+	to          sqldb.URL
+	reservation control.Reservation
 
 	source  *dbproxy.Copy
 	target  dbproxy.Filling
 	applied dbproxy.Point // up to which the target has the source's changes
-	home    dbproxy.Head  // the source's, when the run began
+	active  dbproxy.Head  // the source's, when the run began
 	total   int64         // rows, roughly
 }
 
@@ -97,31 +97,31 @@ func (m *Mover) runMove(ctx context.Context, run *job.Run[moveState]) error {
 	return mv.cancel(ctx)
 }
 
-// makeClaim voids the claims of all earlier runs, and reports whether one of them has switched the shard map already.
+// reserve voids the reservations of all earlier runs, and reports whether one of them has switched the shard map already.
 // It fails if this run has itself been replaced.
-func (mv *move) makeClaim(ctx context.Context) (arrived bool, err error) {
-	if mv.claim, err = mv.control.Claim(ctx, mv.State.Shard); err != nil {
+func (mv *move) reserve(ctx context.Context) (arrived bool, err error) {
+	if mv.reservation, err = mv.control.Reserve(ctx, mv.State.Shard); err != nil {
 		return false, err
 	}
-	return mv.claim.From.URL.String() == mv.to.String(), mv.Held(ctx)
+	return mv.reservation.From.URL.String() == mv.to.String(), mv.CheckLease(ctx)
 }
 
 // attempt takes the move through its steps. What an earlier run has copied is not copied again.
 func (mv *move) attempt(ctx context.Context) (err error) {
-	if mv.home, err = mv.shard.Settle(ctx); err != nil {
+	if mv.active, err = mv.shard.EnsureOpen(ctx); err != nil {
 		return err
 	}
-	switch arrived, err := mv.makeClaim(ctx); {
+	switch arrived, err := mv.reserve(ctx); {
 	case err != nil:
 		return err
 	case arrived:
 		return mv.finish(ctx)
-	case mv.claim.From.Generation != mv.home.Generation:
+	case mv.reservation.From.Generation != mv.active.Generation:
 		return errStartOver
 	}
-	mv.reached(claimed)
+	mv.reached(reserved)
 
-	if mv.source, err = dbproxy.OpenCopy(ctx, mv.claim.From.URL, mv.State.Shard); err != nil {
+	if mv.source, err = dbproxy.OpenCopy(ctx, mv.reservation.From.URL, mv.State.Shard); err != nil {
 		return err
 	}
 	defer mv.source.Close()
@@ -157,35 +157,35 @@ func (mv *move) openTarget(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reuse, err := reusable(mv.to, found, mv.home)
+	reuse, err := reusable(mv.to, found, mv.active)
 	if err != nil {
 		return err
 	}
-	if reuse || found.Store == "" || found.Era != mv.home.Era {
+	if reuse || found.Store == "" || found.Era != mv.active.Era {
 		mv.State = moveState{Shard: mv.State.Shard, To: mv.State.To, Taken: reuse, Reused: reuse, Copied: reuse}
 	}
 	if err := errors.Join(mv.Save(ctx), mv.control.AddSpare(ctx, mv.State.Shard, mv.to)); err != nil {
 		return err
 	}
-	mv.target.Generation = mv.claim.Generation
+	mv.target.Generation = mv.reservation.Generation
 	mv.target.Copy, err = dbproxy.CreateCopy(ctx, mv.to, mv.State.Shard)
 	return err
 }
 
-// makeStandby marks a copy as the standby of a claim. It refuses the shard's home, and the standby of a later claim.
-func makeStandby(h *dbproxy.Head, store control.StoreID, claim control.Claim) error {
-	if h.Store != "" && (h.Store != store || h.Generation > claim.Generation || h.Generation == claim.From.Generation) {
+// makeStandby marks a copy as the standby of a reservation. It refuses the shard's active copy, and the standby of a later reservation.
+func makeStandby(h *dbproxy.Head, store control.StoreID, reservation control.Reservation) error {
+	if h.Store != "" && (h.Store != store || h.Generation > reservation.Generation || h.Generation == reservation.From.Generation) {
 		return dbproxy.ErrCopyTaken
 	}
-	h.Store, h.Generation, h.Fence = store, claim.Generation, dbproxy.Standby
+	h.Store, h.Generation, h.Fence = store, reservation.Generation, dbproxy.Standby
 	return nil
 }
 
 // takeTarget makes the target this run's standby, and empties it of an abandoned move's rows.
 func (mv *move) takeTarget(ctx context.Context) error {
 	head, err := mv.target.Copy.SetHead(ctx, func(h *dbproxy.Head) error {
-		h.Era = mv.home.Era
-		return makeStandby(h, mv.control.ID(), mv.claim)
+		h.Era = mv.active.Era
+		return makeStandby(h, mv.control.ID(), mv.reservation)
 	})
 	if err != nil {
 		return err
@@ -195,7 +195,7 @@ func (mv *move) takeTarget(ctx context.Context) error {
 	if mv.State.Taken {
 		return nil
 	}
-	mv.applied, mv.State.Taken = mv.home.Point(), true
+	mv.applied, mv.State.Taken = mv.active.Point(), true
 	if err := mv.probe(ctx); err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ func (mv *move) takeTarget(ctx context.Context) error {
 
 // probe asks every other instance whether it can reach the target.
 func (mv *move) probe(ctx context.Context) error {
-	return mv.leases.Ask(ctx, control.Probe{Shard: mv.State.Shard, Place: mv.State.To, Generation: mv.claim.Generation})
+	return mv.leases.Ask(ctx, control.Probe{Shard: mv.State.Shard, Place: mv.State.To, Generation: mv.reservation.Generation})
 }
 
 // awaitCutoverSignal keeps a verified target caught up until the operator asks for the cut-over.

@@ -39,7 +39,7 @@ func TestMoveRollBackAndDrop(t *testing.T) {
 		a.serve()
 		var l ledger
 		l.write(t, a.shard, 600)
-		stop, home := l.load(t, b.shard), a.place()
+		stop, active := l.load(t, b.shard), a.place()
 
 		_, _, err := a.Rollback(t.Context(), 0, Options{})
 		refused(t, err, "NO_OLD_COPY")
@@ -52,8 +52,8 @@ func TestMoveRollBackAndDrop(t *testing.T) {
 		testenv.OK(t, err)
 		testenv.Equal(t, "reuse", plan.Reuse, true)
 		a.ends(job.Done)
-		testenv.Equal(t, "place", a.place().String(), home.String())
-		testenv.Equal(t, "writable copies", a.writable(home, target), 1)
+		testenv.Equal(t, "place", a.place().String(), active.String())
+		testenv.Equal(t, "writable copies", a.writable(active, target), 1)
 
 		a.start(target, now)
 		a.ends(job.Done)
@@ -62,12 +62,12 @@ func TestMoveRollBackAndDrop(t *testing.T) {
 		_, _, err = a.Drop(t.Context(), 0, sqldb.URL{}, false)
 		testenv.OK(t, err)
 		a.ends(job.Done)
-		_, err = sqldb.Open(t.Context(), home, sqldb.Options{})
+		_, err = sqldb.Open(t.Context(), active, sqldb.Options{})
 		testenv.Is(t, err, sqldb.ErrMissing)
 
 		// This instance has slept through it all, and its map names a database that is gone.
 		l.write(t, stale.shard, 1)
-		a.start(home, now)
+		a.start(active, now)
 		a.ends(job.Done)
 		_, _, err = a.Drop(t.Context(), 0, target, false)
 		testenv.OK(t, err)
@@ -112,7 +112,7 @@ func TestPurgesAndTrimsReachTheTarget(t *testing.T) {
 	a.ready()
 	a.steer(func(s *job.Steering) { s.Pause = true })
 
-	purge := dbproxy.Write{Stream: archive.Kind.Stream(1), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+	purge := dbproxy.Write{Stream: archive.Kind.Stream(1), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 		entry := eventlog.Entry{Position: h.Position + 1, Type: eventlog.TypePurge, Stream: archive.Kind.Stream(1), Version: 1, Payload: []byte{}}
 		return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: []byte{}}}, nil
 	}}
@@ -135,7 +135,7 @@ func TestWrongRowsBlockTheCutover(t *testing.T) {
 		a.serve()
 		var l ledger
 		l.write(t, a.shard, 600)
-		stop, home := l.load(t, a.shard), a.place()
+		stop, active := l.load(t, a.shard), a.place()
 		for damage, want := range map[string]string{
 			"UPDATE texts SET body = x'00' WHERE position = 7":                 "texts: position 7 is changed",
 			"DELETE FROM log WHERE position = 501":                             "log: position 501 is missing",
@@ -150,7 +150,7 @@ func TestWrongRowsBlockTheCutover(t *testing.T) {
 			if problem := a.ends(job.Failed); !strings.Contains(problem, want) {
 				t.Errorf("after %s the problem is %q", damage, problem)
 			}
-			testenv.Equal(t, "place", a.place().String(), home.String())
+			testenv.Equal(t, "place", a.place().String(), active.String())
 		}
 		a.start(target, now)
 		a.ends(job.Done)
@@ -214,7 +214,7 @@ func TestCancel(t *testing.T) {
 	a.serve()
 	var l ledger
 	l.write(t, a.shard, 1000)
-	home := a.place()
+	active := a.place()
 	a.start(target, Options{Cutover: true, Rate: 1})
 	a.awaitJob(JobName(0), func(j job.Job) bool { return j.Progress.Done > 0 })
 	a.steer(func(s *job.Steering) { s.Cancel = true })
@@ -226,7 +226,7 @@ func TestCancel(t *testing.T) {
 	a.steer(func(s *job.Steering) { s.Rate = 0 })
 	a.ends(job.Done)
 	l.write(t, a.shard, 10)
-	a.start(home, Options{})
+	a.start(active, Options{})
 	a.ready()
 	a.steer(func(s *job.Steering) { s.Cancel = true })
 	a.ends(job.Cancelled)
@@ -238,7 +238,7 @@ func TestCancel(t *testing.T) {
 	l.check(t, a.shard)
 }
 
-func TestDropSparesTheHomeUnderAnotherName(t *testing.T) {
+func TestDropSparesTheActiveCopyUnderAnotherName(t *testing.T) {
 	t.Parallel()
 	a := open(t, testenv.SQLite(t))
 	a.serve()
@@ -261,7 +261,7 @@ func TestShardsShareADatabase(t *testing.T) {
 		a := openConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 2})
 		a.serve()
 		for _, shard := range a.store.Shards() {
-			journal := dbproxy.Write{Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+			journal := dbproxy.Write{MakeChange: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{Journal: []byte{1}}, nil
 			}}
 			_, j, err := a.Move(t.Context(), shard.Number(), shared, now)

@@ -1,13 +1,13 @@
 // Package migrations moves shards between databases while they serve.
 //
-// A shard's home is the copy that the shard map names, and any other copy of it is a spare. A move is a
-// job that any instance can resume. It fills a standby (a copy that takes no calls yet), applies the home's
-// changes to that, and compares the two. Then comes the cut-over: it fences the home, so that writes wait,
+// A shard's active copy is the one that the shard map names, and any other copy of it is a spare. A move is a
+// job that any instance can resume. It fills a standby (a copy that takes no calls yet), applies the active copy's
+// changes to that, and compares the two. Then comes the cut-over: it fences the active copy, so that writes wait,
 // applies the last changes, and switches the shard map. The steps are listed in move.attempt.
 //
 //   - The switch is one compare-and-swap on the shard map, and so is calling the cut-over off. Neither copy
 //     opens until one of the two has succeeded, so a shard is never writable in two places.
-//   - Each run of a job makes a new control.Claim, which both the standby's head and the switch check.
+//   - Each run of a job makes a new control.Reservation, which both the standby's head and the switch check.
 //     So a run that was paused, and has been replaced meanwhile, can store nothing.
 //   - The mover may die at any point after the fence. A write that waits there then opens the new
 //     copy or, if the map was not switched, calls the cut-over off.
@@ -182,7 +182,7 @@ func (m *Mover) check(ctx context.Context, shard idgen.Shard, to sqldb.URL, dryR
 		return plan, err
 	}
 	plan = Plan{Shard: shard, From: from.URL, To: to}
-	home, err := m.store.Shards()[shard].Head(ctx)
+	active, err := m.store.Shards()[shard].Head(ctx)
 	if err != nil {
 		return plan, unusable("shard", err)
 	}
@@ -200,7 +200,7 @@ func (m *Mover) check(ctx context.Context, shard idgen.Shard, to sqldb.URL, dryR
 	if err != nil {
 		return plan, unusable("target", err)
 	}
-	if plan.Reuse, err = reusable(to, found, home); err != nil {
+	if plan.Reuse, err = reusable(to, found, active); err != nil {
 		return plan, err
 	}
 	if !dryRun {
@@ -221,17 +221,17 @@ func unusable(what string, err error) error {
 }
 
 // reusable reports whether the copy found at a place is an earlier state of the
-// shard's home, and refuses one that must not be written over.
-func reusable(place sqldb.URL, found, home dbproxy.Head) (bool, error) {
+// shard's active copy, and refuses one that must not be written over.
+func reusable(place sqldb.URL, found, active dbproxy.Head) (bool, error) {
 	switch {
 	case found.Store == "", found.Fence == dbproxy.Standby:
 		return false, nil
-	case found.Generation == home.Generation:
-		return false, fault.New(fault.Precondition, "ALREADY_THERE", "shard %d is at %s already, or that is a clone of it", home.Shard, place)
-	case found.Fence == dbproxy.Unfenced, found.Fence == dbproxy.Fenced && found.Generation > home.Generation,
-		found.Era != home.Era, found.Position > home.Position, found.Sequence > home.Sequence:
+	case found.Generation == active.Generation:
+		return false, fault.New(fault.Precondition, "ALREADY_THERE", "shard %d is at %s already, or that is a clone of it", active.Shard, place)
+	case found.Fence == dbproxy.Unfenced, found.Fence == dbproxy.Fenced && found.Generation > active.Generation,
+		found.Era != active.Era, found.Position > active.Position, found.Sequence > active.Sequence:
 		return false, fault.New(fault.Precondition, "TARGET_NOT_EMPTY",
-			"%s holds a copy of shard %d with another history, as from before a restore; drop it first, or name another database", place, home.Shard)
+			"%s holds a copy of shard %d with another history, as from before a restore; drop it first, or name another database", place, active.Shard)
 	}
 	return true, nil
 }

@@ -146,13 +146,13 @@ func (l *ledger) next() dbproxy.Write {
 	n := l.written.Add(1)
 	w := dbproxy.Write{Stream: archive.Kind.Stream(idgen.AID(1 + n%archives))}
 	copy(w.Request.Key[:], fmt.Sprint(n))
-	w.Decide = func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
+	w.MakeChange = func(h dbproxy.Moment, r dbproxy.Stored) (dbproxy.Change, error) {
 		state, at := slices.Concat(r.State, []byte{byte(n)}), h.Position+1
 		return dbproxy.Change{
 			Entries:        []eventlog.Entry{{Position: at, Type: eventlog.TypeChange, Stream: w.Stream, Version: eventlog.Version(len(state)), Actor: "稿件", Payload: []byte{0, '\'', 0xff}}},
 			Texts:          eventlog.Texts{at: []byte(fmt.Sprint("text ", at))},
 			Snapshot:       eventlog.Snapshot{State: state, Refs: []eventlog.Position{at}},
-			ImportedCounts: &dbproxy.Sums{int64(len(state))},
+			ImportedTotals: &dbproxy.Sums{int64(len(state))},
 			Journal:        []byte{},
 		}, nil
 	}

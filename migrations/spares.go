@@ -101,7 +101,7 @@ func (p *SparePurger) round(ctx context.Context) {
 // purgeSparesOf returns the progress of the spares that a shard has now.
 func (p *SparePurger) purgeSparesOf(ctx context.Context, shard idgen.Shard) (progress []*spareProgress) {
 	// The head is read before the job: a move that starts later reads no text that was purged by then.
-	home, noHead := p.store.Shards()[shard].Head(ctx)
+	active, noHead := p.store.Shards()[shard].Head(ctx)
 	j, noJob := p.board.Find(ctx, JobName(shard))
 	spares, err := p.store.Control().Spares(ctx, shard)
 	if errors.Join(noHead, noJob, err) != nil {
@@ -112,11 +112,11 @@ func (p *SparePurger) purgeSparesOf(ctx context.Context, shard idgen.Shard) (pro
 		progress = append(progress, spare)
 
 		filling := j.Status == job.Active && j.Kind == moveKind && p.targets(j, placement)
-		if spare.era != home.Era || spare.filling && (!filling || time.Since(spare.began) > repurgeEvery) {
+		if spare.era != active.Era || spare.filling && (!filling || time.Since(spare.began) > repurgeEvery) {
 			spare.began, spare.filling = time.Time{}, false
 		}
 		spare.filling = spare.filling || filling
-		if err := p.purge(ctx, spare, home); ctx.Err() == nil {
+		if err := p.purge(ctx, spare, active); ctx.Err() == nil {
 			p.note(spare, err)
 		}
 	}
@@ -156,15 +156,15 @@ func (p *SparePurger) note(spare *spareProgress, err error) {
 }
 
 // purge takes a spare toward the shard's head. It connects only at first, and when there is something to erase.
-func (p *SparePurger) purge(ctx context.Context, spare *spareProgress, home dbproxy.Head) error {
+func (p *SparePurger) purge(ctx context.Context, spare *spareProgress, active dbproxy.Head) error {
 	if spare.began.IsZero() {
-		if found, err := p.begin(ctx, spare, home); err != nil || !found {
+		if found, err := p.begin(ctx, spare, active); err != nil || !found {
 			return err
 		}
 	}
 	shard := p.store.Shards()[spare.Shard]
-	for turn := time.Now(); spare.through < home.Position && time.Since(turn) < spareTurn; {
-		through := min(spare.through+purgeSpan, home.Position)
+	for turn := time.Now(); spare.through < active.Position && time.Since(turn) < spareTurn; {
+		through := min(spare.through+purgeSpan, active.Position)
 		purged, err := shard.Purges(ctx, spare.through, through)
 		if err == nil && len(purged) > 0 {
 			err = erase(ctx, shard, spare.URL, purged)
@@ -178,22 +178,22 @@ func (p *SparePurger) purge(ctx context.Context, spare *spareProgress, home dbpr
 }
 
 // begin reads from a spare's head which purges it has had. It finds nothing where a move has yet to make its copy.
-func (p *SparePurger) begin(ctx context.Context, spare *spareProgress, home dbproxy.Head) (found bool, err error) {
+func (p *SparePurger) begin(ctx context.Context, spare *spareProgress, active dbproxy.Head) (found bool, err error) {
 	head, err := headOf(ctx, spare.Placement)
 	switch {
 	case err != nil && !errors.Is(err, sqldb.ErrMissing) && !sqldb.IsNoTable(err):
 		return false, err
 	case head.Store == "" && spare.Generation == 0:
 		return false, nil
-	case head.Store != home.Store:
+	case head.Store != active.Store:
 		return false, errors.New("it is no longer there")
 	}
 	// An SQLite file may still hold the bytes that those purges deleted.
 	if err := erase(ctx, p.store.Shards()[spare.Shard], spare.URL, nil); err != nil {
 		return false, err
 	}
-	spare.began, spare.era, spare.through = time.Now(), home.Era, min(head.Position, home.Position)
-	if head.Era != home.Era {
+	spare.began, spare.era, spare.through = time.Now(), active.Era, min(head.Position, active.Position)
+	if head.Era != active.Era {
 		spare.through = 0 // Nothing tells where the two histories diverge, so every purge is applied.
 	}
 	return true, nil

@@ -21,7 +21,7 @@ func secretOf(aid idgen.AID) string { return fmt.Sprint("the secret of ", aid, "
 // record logs an archive's one change, with a text, or else its purge.
 func (in *instance) record(aid idgen.AID, kind eventlog.Type) {
 	in.t.Helper()
-	testenv.OK(in.t, in.shard.Write(in.t.Context(), dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+	testenv.OK(in.t, in.shard.Write(in.t.Context(), dbproxy.Write{Stream: archive.Kind.Stream(aid), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 		at := h.Position + 1
 		change := dbproxy.Change{
 			Entries:  []eventlog.Entry{{Position: at, Type: kind, Stream: archive.Kind.Stream(aid), Version: 1, Payload: []byte{}}},

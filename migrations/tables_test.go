@@ -39,7 +39,7 @@ func TestQueuesAndMergesSurviveAMoveAndItsRollback(t *testing.T) {
 		writes := make([]dbproxy.Write, archives)
 		for i := range writes {
 			aid := idgen.AID(i + 1)
-			writes[i] = dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+			writes[i] = dbproxy.Write{Stream: archive.Kind.Stream(aid), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{
 					Entries:  []eventlog.Entry{{Position: h.Position + 1, Type: eventlog.TypeStep, Stream: archive.Kind.Stream(aid), Version: eventlog.Version(rounds), Payload: []byte{}}},
 					Snapshot: eventlog.Snapshot{State: []byte{}, Run: fmt.Append(nil, rounds)},

@@ -15,7 +15,7 @@ import (
 const (
 	saveEvery = time.Second
 	// Changes are committed together up to this size.
-	batchRows, batchBytes = 4000, 4 << 20
+	chunkRows, chunkBytes = 4000, 4 << 20
 )
 
 // readAhead reads a part of a table, fetching each page while use has the one before.
@@ -136,29 +136,29 @@ func (mv *move) catchUp(ctx context.Context, seen func(dbproxy.Patch)) (rows int
 // applyChanges brings the target up to one of the source's heads, reading each change back before it commits.
 // It writes even if there are no changes, and so always finds out whether the target is still this run's standby.
 func (mv *move) applyChanges(ctx context.Context, head dbproxy.Head, committed func([]dbproxy.Patch) error) (total int, err error) {
-	if head.Generation != mv.home.Generation || head.Era != mv.home.Era {
+	if head.Generation != mv.active.Generation || head.Era != mv.active.Era {
 		return 0, errStartOver
 	}
 	var (
-		batch       []dbproxy.Patch
+		chunk       []dbproxy.Patch
 		rows, bytes int
 		target      = mv.target
 	)
 	target.Check = true
 	commit := func(reached dbproxy.Point) error {
-		if err := target.Apply(ctx, reached, batch...); err != nil {
+		if err := target.Apply(ctx, reached, chunk...); err != nil {
 			return err
 		}
-		done := batch
+		done := chunk
 		mv.applied, total = reached, total+rows
-		batch, rows, bytes = nil, 0, 0
+		chunk, rows, bytes = nil, 0, 0
 		return committed(done)
 	}
 	err = mv.source.Changes(ctx, mv.applied, head.Point(), func(patch dbproxy.Patch, reached dbproxy.Point) error {
-		batch = append(batch, patch)
+		chunk = append(chunk, patch)
 		rows += len(patch.Rows)
 		bytes += patch.Size()
-		if rows < batchRows && bytes < batchBytes {
+		if rows < chunkRows && bytes < chunkBytes {
 			return nil
 		}
 		return commit(reached)

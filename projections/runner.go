@@ -14,6 +14,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/internal/wake"
 	"github.com/gaojian/gaojian/projections/follow"
 )
@@ -86,7 +87,7 @@ func (r *Runner) keep(ctx context.Context, stepped func()) {
 			err = nil
 		}
 		if busy {
-			follow.Pause(ctx, tendBusy, nil)
+			_ = retry.Sleep(ctx, tendBusy)
 		}
 		return busy, err
 	})

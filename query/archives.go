@@ -70,7 +70,7 @@ func (q *Archives) records(ctx context.Context, aids []idgen.AID) (found map[idg
 		return nil, 0, err
 	}
 	records, err := dbproxy.Gather(q.store, func(shard *dbproxy.Shard) (records []dbproxy.Record[idgen.AID], err error) {
-		if here := command.Archives(shard).Holding(aids[:count]); len(here) > 0 {
+		if here := command.Archives(shard).OnShard(aids[:count]); len(here) > 0 {
 			records, _, err = command.Archives(shard).Records(ctx, here)
 		}
 		return records, err

@@ -199,7 +199,7 @@ func (in *Instance) openPatrol(shared, local []projections.Model) error {
 	}
 	patrol := verify.NewPatrol(in.Config.VerifyRate, in.Config.VerifyEvery, in.Log, in.Metrics)
 	in.addTaskFor(Projector, "shared verification", func(ctx context.Context) error {
-		return in.Leases.Hold(ctx, "verify", func(ctx context.Context, _ control.Token) error {
+		return in.Leases.Do(ctx, "verify", func(ctx context.Context, _ control.Token) error {
 			return patrol.Run(ctx, verify.New(in.Store, command.Kinds(), shared...), verify.Shared)
 		})
 	})

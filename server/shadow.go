@@ -54,7 +54,7 @@ func (in *Instance) openShadow(context.Context) error {
 	directory, err := in.directoryID()
 	in.addTask("shadow", func(ctx context.Context) error {
 		return in.Switches.While(ctx, func(s *control.Switches) bool { return s.On(control.ShadowOpen) }, func(ctx context.Context) error {
-			return in.Leases.Hold(ctx, shadowLease+directory+"@"+in.Address.HTTP, s.keepOpen)
+			return in.Leases.Do(ctx, shadowLease+directory+"@"+in.Address.HTTP, s.keepOpen)
 		})
 	})
 	return err
@@ -142,7 +142,7 @@ func (s *shadow) announce(session *shadowSession, failure error) {
 }
 
 func (s *shadow) refuseClearing(ctx context.Context) error {
-	held, err := s.host.Store.Control().Held(ctx, clearingLease)
+	held, err := s.host.Store.Control().LeasesInForce(ctx, clearingLease)
 	if len(held) > 0 {
 		return errClearing
 	}

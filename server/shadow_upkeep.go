@@ -49,12 +49,12 @@ func (s *shadow) Clear(ctx context.Context) error {
 		return err
 	}
 	defer s.clearing.Release(1)
-	return s.host.Leases.Hold(ctx, clearingLease, func(ctx context.Context, _ control.Token) error {
+	return s.host.Leases.Do(ctx, clearingLease, func(ctx context.Context, _ control.Token) error {
 		for {
 			if err := s.host.Switches.Set(ctx, control.ShadowOpen, false, shadowName); err != nil {
 				return err
 			}
-			if open, err := s.host.Store.Control().Held(ctx, shadowLease); err != nil {
+			if open, err := s.host.Store.Control().LeasesInForce(ctx, shadowLease); err != nil {
 				return err
 			} else if len(open) == 0 {
 				return s.destroy(ctx)

@@ -91,11 +91,11 @@ func (c *restoreCmd) reportRestored(e *env, done server.Restored, taken time.Tim
 			p.line("And %d more.", more)
 		}
 		p.line("With the server running, check `gaojian losses`, run `gaojian verify` and take a full backup.")
-		p.line(purgesHeld)
+		p.line(purgesOff)
 	})
 }
 
-const purgesHeld = "The trash is not emptied until you run `gaojian switch purges on`."
+const purgesOff = "The trash is not emptied until you run `gaojian switch purges on`."
 
 func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
 	config, err := c.control(e)
@@ -108,7 +108,7 @@ func (c *restoreCmd) restoreControl(e *env, last backup.Manifest) error {
 	}
 	return c.report(e, map[string][]idgen.Shard{"without": append([]idgen.Shard{}, without...)}, func(p *printer) {
 		p.line("Restored the control database. Start every instance with --store %s.", config.URL)
-		p.line(purgesHeld)
+		p.line(purgesOff)
 		for _, shard := range without {
 			p.line("Shard %d was not found; `gaojian restore --shard %[1]d` brings it back.", shard)
 		}

@@ -133,7 +133,7 @@ type Wake struct{}
 func (Wake) Validate() error { return nil }
 
 func (Wake) decide(d *Decision) error {
-	if d.PurgeAt() != 0 && d.PurgeAt() <= d.given.Now && !d.Locked() && !d.given.PurgesHeld {
+	if d.PurgeAt() != 0 && d.PurgeAt() <= d.given.Now && !d.Locked() && !d.given.PurgesOff {
 		return Purge{}.decide(d)
 	}
 	for _, expired := range flow.Expire(d.Run, d.given.Now) {

@@ -29,8 +29,8 @@ type Given struct {
 	Trace     eventlog.Trace // of the call
 	// ByCreator means that the command is the archive's owner's, and not that of staff or of the system.
 	ByCreator bool
-	// PurgesHeld means that the trash's timer purges nothing for now.
-	PurgesHeld bool
+	// PurgesOff means that the trash's timer purges nothing for now.
+	PurgesOff bool
 	// Sharing means that a new archive will be written back to a legacy database.
 	Sharing bool
 }

@@ -1,10 +1,10 @@
 // Package counts takes in viewers' interactions and merges them into totals.
 //
-// A batch's id picks a home shard, which commits a receipt before anything else is
+// A batch's id picks one shard as its coordinator, which commits a receipt before anything else is
 // stored. Ids are shared by all senders, since a resend may come with other credentials, or
 // through the broker instead of the API. So all uses of an id meet in one place, and a second body is refused there.
 //
-// The batches that a home takes in one commit are a group. Each shard journals its own archives' interactions
+// The batches that a coordinator takes in one commit are a group. Each shard journals its own archives' interactions
 // (its slices) of the whole group with one receipt, so sending a batch again stores only what is missing.
 //
 // Once a window each journal is folded into the totals, which the read models follow.
@@ -58,7 +58,7 @@ type Service struct {
 	log     *slog.Logger
 	metrics metrics
 	slots   chan struct{}
-	queues  dbproxy.PerShard[chan *batch] // by home; each has room for every slot
+	queues  dbproxy.PerShard[chan *batch] // by coordinator; each has room for every slot
 }
 
 // New returns a service for store, which records while Run runs. The registry may be nil.
@@ -78,7 +78,7 @@ func (s *Service) Record(ctx context.Context, sender eventlog.Actor, req *apiv1.
 	b := split(req, len(s.store.Shards()))
 	select {
 	case s.slots <- struct{}{}:
-		*s.queues.Of(b.home) <- b
+		*s.queues.Of(b.coordinator) <- b
 	case <-time.After(slotWait):
 		return dbproxy.ErrOverloaded
 	case <-ctx.Done():
@@ -133,10 +133,10 @@ func validate(req *apiv1.RecordInteractionsRequest) error {
 
 // batch is a valid request, cut up by shard.
 type batch struct {
-	request    dbproxy.Request
-	home       idgen.Shard
-	slices     [][]byte // nil for a shard that has none
-	outOfRange int      // interactions whose aid no archive can have
+	request     dbproxy.Request
+	coordinator idgen.Shard
+	slices      [][]byte // nil for a shard that has none
+	outOfRange  int      // interactions whose aid no archive can have
 
 	member member
 	resent bool
@@ -165,6 +165,6 @@ func split(req *apiv1.RecordInteractionsRequest, shards int) *batch {
 	// The prefix keeps batch ids apart from the request ids of commands.
 	key, digest := sha256.Sum256([]byte("interactions\x00"+req.GetBatchId())), sha256.Sum256(body)
 	b.request = dbproxy.Request{Key: dbproxy.Hash(key[:]), Digest: dbproxy.Hash(digest[:])}
-	b.home = idgen.Shard(binary.BigEndian.Uint64(key[:]) % uint64(shards))
+	b.coordinator = idgen.Shard(binary.BigEndian.Uint64(key[:]) % uint64(shards))
 	return b
 }

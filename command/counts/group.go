@@ -13,7 +13,7 @@ import (
 // maxGroup is the most batches in a group, since a memberSet has a bit for each.
 const maxGroup = 64
 
-// member is a batch's group, and its number there. The receipt on its home shard keeps it, so every sending of the batch has the same.
+// member is a batch's group, and its number there. The receipt on its coordinator keeps it, so every sending of the batch has the same.
 type member struct {
 	group  dbproxy.Hash
 	number uint8
@@ -32,10 +32,10 @@ func (set memberSet) has(m member) bool { return set>>m.number&1 == 1 }
 
 // Run stores the batches that Record takes in, until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	return s.store.OnEach(func(home *dbproxy.Shard) error {
+	return s.store.OnEach(func(coordinator *dbproxy.Shard) error {
 		var spreading sync.WaitGroup
 		defer spreading.Wait()
-		queue := *s.queues.Of(home.Number())
+		queue := *s.queues.Of(coordinator.Number())
 		for {
 			var batches []*batch
 			select {
@@ -48,7 +48,7 @@ func (s *Service) Run(ctx context.Context) error {
 			for len(batches) < maxGroup && len(queue) > 0 {
 				batches = append(batches, <-queue)
 			}
-			groups := joinGroup(ctx, home, batches)
+			groups := joinGroup(ctx, coordinator, batches)
 			spreading.Go(func() {
 				s.spread(ctx, groups)
 				for _, b := range batches {
@@ -60,9 +60,9 @@ func (s *Service) Run(ctx context.Context) error {
 	})
 }
 
-// joinGroup stores each batch's receipt on its home shard, and so puts it in a new group. A batch that was sent
+// joinGroup stores each batch's receipt on its coordinator, and so puts it in a new group. A batch that was sent
 // before stays in the group that its receipt names. It returns the batches by group, without those that failed.
-func joinGroup(ctx context.Context, home *dbproxy.Shard, batches []*batch) map[dbproxy.Hash][]*batch {
+func joinGroup(ctx context.Context, coordinator *dbproxy.Shard, batches []*batch) map[dbproxy.Hash][]*batch {
 	var group dbproxy.Hash
 	_, _ = rand.Read(group[:]) // It never fails.
 	writes := make([]dbproxy.Write, len(batches))
@@ -71,9 +71,9 @@ func joinGroup(ctx context.Context, home *dbproxy.Shard, batches []*batch) map[d
 		writes[i] = storing(b.request, dbproxy.Change{Result: b.member.encode()})
 	}
 	groups := map[dbproxy.Hash][]*batch{}
-	for i, outcome := range home.Write(ctx, writes...) {
+	for i, outcome := range coordinator.Write(ctx, writes...) {
 		if b := batches[i]; outcome.Err != nil {
-			b.errs[home.Number()] = outcome.Err
+			b.errs[coordinator.Number()] = outcome.Err
 		} else {
 			taken := decodeMember(outcome.Result)
 			b.member, b.resent = taken, taken != b.member
@@ -96,7 +96,7 @@ func (s *Service) spread(ctx context.Context, groups map[dbproxy.Hash][]*batch) 
 
 // journal stores a shard's slices of batches of one group, as one entry with one receipt.
 // Only the group's first write to the shard is stored. That write may lack some of the batches: their receipts
-// at home were in doubt, or it came from one batch's resend. Each of those is then stored under a receipt of its own.
+// on the coordinator were in doubt, or it came from one batch's resend. Each of those is then stored under a receipt of its own.
 func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batches []*batch) {
 	var (
 		n       = shard.Number()
@@ -136,5 +136,5 @@ func journal(ctx context.Context, shard *dbproxy.Shard, group dbproxy.Hash, batc
 }
 
 func storing(request dbproxy.Request, change dbproxy.Change) dbproxy.Write {
-	return dbproxy.Write{Request: request, Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
+	return dbproxy.Write{Request: request, MakeChange: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
 }

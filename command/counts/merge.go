@@ -20,7 +20,7 @@ const retryWait = time.Second
 func (s *Service) Merge(ctx context.Context, window time.Duration, leases *control.Leases) error {
 	return s.store.OnEach(func(shard *dbproxy.Shard) error {
 		// It returns only when ctx ends.
-		_ = leases.Hold(ctx, fmt.Sprintf("merge/%d", shard.Number()), func(ctx context.Context, _ control.Token) error {
+		_ = leases.Do(ctx, fmt.Sprintf("merge/%d", shard.Number()), func(ctx context.Context, _ control.Token) error {
 			s.keepMerging(ctx, shard, window)
 			return nil
 		})

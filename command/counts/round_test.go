@@ -56,7 +56,7 @@ func (l *ledger) write(t *testing.T, writes ...dbproxy.Write) {
 }
 
 func changing(aid idgen.AID, change dbproxy.Change) dbproxy.Write {
-	return dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
+	return dbproxy.Write{Stream: archive.Kind.Stream(aid), MakeChange: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) { return change, nil }}
 }
 
 // fill journals entries that each touch every archive, and one aid that names none.
@@ -181,7 +181,7 @@ func TestMergeAddsToImportedTotalsWithoutWrapping(t *testing.T) {
 	l := newLedger(t, testenv.SQLite(t))
 	like := delta{AID: 1, Counter: archive.Like, Amount: -3}.appendTo(nil)
 	l.write(t,
-		changing(1, dbproxy.Change{ImportedCounts: &dbproxy.Sums{math.MaxInt64 - 1, 10}}),
+		changing(1, dbproxy.Change{ImportedTotals: &dbproxy.Sums{math.MaxInt64 - 1, 10}}),
 		changing(0, dbproxy.Change{Journal: delta{AID: 1, Amount: 5}.appendTo(like)}))
 	_, err := MergeShard(t.Context(), l.shard, 0)
 	testenv.OK(t, err)
@@ -217,10 +217,10 @@ func TestNoCostOfAMergeGrowsWithTheShard(t *testing.T) {
 		var writes []dbproxy.Write
 		for i := range idgen.AID(testenv.ManyRows) {
 			w := dbproxytest.Bump(archive.Kind.Stream(i + 1))
-			bump := w.Decide
-			w.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+			bump := w.MakeChange
+			w.MakeChange = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
 				change, err := bump(now, stored)
-				change.ImportedCounts, change.Journal = &dbproxy.Sums{1}, delta{AID: 1 + i%3, Amount: 1}.appendTo(delta{AID: idgen.MaxAID, Amount: 1}.appendTo(nil))
+				change.ImportedTotals, change.Journal = &dbproxy.Sums{1}, delta{AID: 1 + i%3, Amount: 1}.appendTo(delta{AID: idgen.MaxAID, Amount: 1}.appendTo(nil))
 				return change, err
 			}
 			writes = append(writes, w)

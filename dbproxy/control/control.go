@@ -133,29 +133,29 @@ func (c *Control) readStore(ctx context.Context) error {
 
 // createStore makes up a store's id, and spreads its shards over the servers.
 func (c *Control) createStore(ctx context.Context, tx *sqldb.Tx) error {
-	homes, servers := make([]Placement, cmp.Or(c.config.Shards, DefaultShards)), c.config.Servers
+	actives, servers := make([]Placement, cmp.Or(c.config.Shards, DefaultShards)), c.config.Servers
 	if len(servers) == 0 {
 		servers = []sqldb.URL{c.config.URL}
 	}
-	for shard := range homes {
+	for shard := range actives {
 		place, err := servers[shard%len(servers)].ShardPlace(ctx, shard)
 		if err != nil {
 			return fmt.Errorf("reach %s: %w", servers[shard%len(servers)], err)
 		}
-		homes[shard] = Placement{Shard: idgen.Shard(shard), URL: place, Generation: 1}
+		actives[shard] = Placement{Shard: idgen.Shard(shard), URL: place, Generation: 1}
 	}
-	return c.insertStore(ctx, tx, StoreID(rand.Text()), homes)
+	return c.insertStore(ctx, tx, StoreID(rand.Text()), actives)
 }
 
 // insertStore gives an empty control database its store, whose shards are yet to be made.
-func (c *Control) insertStore(ctx context.Context, tx *sqldb.Tx, id StoreID, homes []Placement) error {
+func (c *Control) insertStore(ctx context.Context, tx *sqldb.Tx, id StoreID, actives []Placement) error {
 	var server string
 	if err := tx.Read(ctx, sqldb.Select(sqldb.Into(&server), "SELECT "+c.server())); err != nil {
 		return err
 	}
-	tx.Insert(storeTable, 1, id, len(homes), false, "", server)
-	for _, home := range homes {
-		tx.Insert(placementsTable, home.Shard, c.RefTo(home.URL), home.Generation, home.Generation)
+	tx.Insert(storeTable, 1, id, len(actives), false, "", server)
+	for _, active := range actives {
+		tx.Insert(placementsTable, active.Shard, c.RefTo(active.URL), active.Generation, active.Generation)
 	}
 	for _, space := range []IDSpace{AIDs, CIDs} {
 		for node := range idgen.Nodes {

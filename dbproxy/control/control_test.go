@@ -46,7 +46,7 @@ func TestInstancesShareOneStore(t *testing.T) {
 		for i, holder := range []string{"a", "b"} {
 			leases := all[i].Leases(holder, testenv.Logger(t))
 			keepers.Go(func() { _ = leases.Run(ctx) })
-			testenv.OK(t, leases.Hold(ctx, "job", func(_ context.Context, token control.Token) error {
+			testenv.OK(t, leases.Do(ctx, "job", func(_ context.Context, token control.Token) error {
 				testenv.Equal(t, "token of "+holder, int(token), i+1)
 				return nil
 			}))

@@ -55,12 +55,12 @@ func (c *Control) Leases(holder string, log *slog.Logger) *Leases {
 	return &Leases{control: c, holder: holder, log: log, wake: make(chan struct{}, 1), requests: map[string]*request{}}
 }
 
-// Hold waits for the named lease and runs work, whose context ends if the lease
+// Do waits for the named lease and runs work, whose context ends if the lease
 // is lost; then it waits and runs work again. It returns when work returns with
 // the lease still held, or when ctx ends. One call at a time may name a lease.
 //
 // Leases named GROUP/SHARD are spread evenly over the holders that want the group.
-func (l *Leases) Hold(ctx context.Context, name string, work func(context.Context, Token) error) error {
+func (l *Leases) Do(ctx context.Context, name string, work func(context.Context, Token) error) error {
 	for ctx.Err() == nil {
 		held, lose := context.WithCancel(ctx)
 		c := &request{granted: make(chan Token, 1), lose: lose}

@@ -50,7 +50,7 @@ func TestADeadHoldersLease(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), outageTimeout)
 			defer cancel()
 			var got control.Token
-			_ = leases.Hold(ctx, "work", func(_ context.Context, token control.Token) error { got = token; return nil })
+			_ = leases.Do(ctx, "work", func(_ context.Context, token control.Token) error { got = token; return nil })
 			testenv.Equal(t, "token", got, want)
 		})
 	}
@@ -61,7 +61,7 @@ func TestACutOffHolderStopsWorkingAndResumes(t *testing.T) {
 	u, proxy := testenv.ProxiedMySQL(t)
 	_, leases := keeper(t, u, "one")
 	var tokens []control.Token
-	testenv.OK(t, leases.Hold(t.Context(), "work", func(ctx context.Context, token control.Token) error {
+	testenv.OK(t, leases.Do(t.Context(), "work", func(ctx context.Context, token control.Token) error {
 		if tokens = append(tokens, token); len(tokens) == 1 {
 			proxy.Cut()
 			<-ctx.Done()

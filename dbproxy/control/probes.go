@@ -52,7 +52,7 @@ func (c *Control) Instances(ctx context.Context) (holders []string, err error) {
 
 // Attend counts this instance as live, and answers probes with try, until ctx ends.
 func (l *Leases) Attend(ctx context.Context, try func(context.Context, Probe) error) error {
-	return l.Hold(ctx, instanceLease+l.holder, func(ctx context.Context, _ Token) error {
+	return l.Do(ctx, instanceLease+l.holder, func(ctx context.Context, _ Token) error {
 		for retry.Sleep(ctx, probePoll) == nil {
 			_ = l.answer(ctx, try) // Run logs an outage, and Ask reports an instance that does not answer.
 		}

@@ -38,7 +38,7 @@ type Record struct {
 	Lineage  Lineage  `json:"lineage,omitempty"`
 	Switches []Switch `json:"switches,omitempty"` // those that were on
 	Flows    *Flows   `json:"flows,omitempty"`
-	// Copies has each shard's home, and then its spares.
+	// Copies has each shard's active copy, and then its spares.
 	Copies [][]RecordedCopy `json:"copies"`
 }
 
@@ -52,12 +52,12 @@ type RecordedCopy struct {
 func (c *Control) Record(ctx context.Context) (r Record, err error) {
 	r.Store, r.Copies = c.id, make([][]RecordedCopy, c.shards)
 	for shard := range idgen.Shard(c.shards) {
-		home, noHome := c.Placement(ctx, shard)
+		active, noActive := c.Placement(ctx, shard)
 		spares, err := c.Spares(ctx, shard)
-		if err := errors.Join(noHome, err); err != nil {
+		if err := errors.Join(noActive, err); err != nil {
 			return r, err
 		}
-		for _, p := range append([]Placement{home}, spares...) {
+		for _, p := range append([]Placement{active}, spares...) {
 			r.Copies[shard] = append(r.Copies[shard], RecordedCopy{Place: sqldb.Ref(p.URL.String()), Generation: p.Generation})
 		}
 	}
@@ -108,13 +108,13 @@ func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error 
 
 // Recreate makes a control database in place of a lost one, whose shards live on.
 // It asks locate for them, and locate may use c to resolve their places.
-func Recreate(ctx context.Context, config Config, locate func(c *Control) (_ Record, homes, spares []Placement, _ error)) error {
+func Recreate(ctx context.Context, config Config, locate func(c *Control) (_ Record, actives, spares []Placement, _ error)) error {
 	c, err := open(ctx, config, true, func(c *Control) error {
 		// An instance that started without the control database has created a store, and failed to make its shards.
 		if c.created {
 			return fault.New(fault.Precondition, "STORE_NOT_EMPTY", "%s is a control database already; name a new one with --store", config.URL)
 		}
-		lost, homes, spares, err := locate(c)
+		lost, actives, spares, err := locate(c)
 		if err != nil {
 			return err
 		}
@@ -122,11 +122,11 @@ func Recreate(ctx context.Context, config Config, locate func(c *Control) (_ Rec
 			tx.Queue("DELETE FROM store WHERE created = 0")
 			tx.Queue("DELETE FROM placements")
 			tx.Queue("DELETE FROM id_nodes")
-			if err := c.insertStore(ctx, tx, lost.Store, homes); err != nil {
+			if err := c.insertStore(ctx, tx, lost.Store, actives); err != nil {
 				return err
 			}
 			tx.Queue("UPDATE store SET created = 1")
-			// Unfinished moves have left their claims in their targets' heads. Claims rise by one, so this is above them all.
+			// Unfinished moves have left their reservations in their targets' heads. Reservations rise by one, so this is above them all.
 			tx.Queue("UPDATE placements SET claim = claim + ?", math.MaxInt32)
 			for _, spare := range spares {
 				tx.Upsert(sparesTable, spare.Shard, c.RefTo(spare.URL), spare.Generation)

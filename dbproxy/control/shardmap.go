@@ -12,13 +12,14 @@ import (
 // Generation rises each time that a shard changes its place or is opened again.
 type Generation int64
 
-// Placement says where a copy of a shard is. The shard map has that of each shard's home, the copy that takes its calls.
+// Placement says where a copy of a shard is. The shard map has that of each shard's active copy, which takes its calls.
 type Placement struct {
 	Shard      idgen.Shard
 	URL        sqldb.URL
 	Generation Generation
 }
 
+// The column claim is the generation of the last Reservation.
 var placementsTable = sqldb.NewTable("placements", "shard", "place, generation, claim")
 
 // Placement returns where a shard is now.
@@ -49,53 +50,53 @@ func (c *Control) Resolve(ref sqldb.Ref) (sqldb.URL, error) {
 // RefTo returns how the control database stores a URL.
 func (c *Control) RefTo(u sqldb.URL) sqldb.Ref { return c.config.URL.RefTo(u) }
 
-// Claim is the sole right to give a shard a new place, until another claim is
+// Reservation is the sole right to give a shard a new place, until another is
 // made or the shard is reopened.
-type Claim struct {
+type Reservation struct {
 	From Placement
 	// Generation is the one that the shard will have there.
 	Generation Generation
 }
 
-// ErrClaimLost refuses a switch whose claim has been overtaken.
-var ErrClaimLost = fault.New(fault.Unavailable, "CLAIM_LOST", "the cut-over was called off")
+// ErrReservationLost refuses a switch whose reservation has been overtaken.
+var ErrReservationLost = fault.New(fault.Unavailable, "CLAIM_LOST", "the cut-over was called off")
 
-// Claim voids every earlier claim to a shard, and returns a new one.
-func (c *Control) Claim(ctx context.Context, shard idgen.Shard) (Claim, error) {
-	claim := Claim{From: Placement{Shard: shard}}
+// Reserve voids every earlier reservation of a shard, and returns a new one.
+func (c *Control) Reserve(ctx context.Context, shard idgen.Shard) (Reservation, error) {
+	reservation := Reservation{From: Placement{Shard: shard}}
 	var ref sqldb.Ref
 	err := c.write(ctx, func(tx *sqldb.Tx) error {
 		tx.Queue("UPDATE placements SET claim = claim + 1 WHERE shard = ?", shard)
-		return tx.Read(ctx, sqldb.Select(sqldb.Into(&ref, &claim.From.Generation, &claim.Generation),
+		return tx.Read(ctx, sqldb.Select(sqldb.Into(&ref, &reservation.From.Generation, &reservation.Generation),
 			"SELECT place, generation, claim FROM placements WHERE shard = ?", shard))
 	})
 	if err == nil {
-		claim.From.URL, err = c.Resolve(ref)
+		reservation.From.URL, err = c.Resolve(ref)
 	}
-	return claim, err
+	return reservation, err
 }
 
 // Switch is the cut-over: it names a shard's new place, where a standby with the
-// claim's generation must be complete. The old place must be fenced or lost.
+// reservation's generation must be complete. The old place must be fenced or lost.
 // Whichever instance next calls on the shard opens the standby, and the old
 // place becomes a spare.
-func (c *Control) Switch(ctx context.Context, claim Claim, to sqldb.URL) error {
-	return c.SwitchAll(ctx, map[Claim]sqldb.URL{claim: to})
+func (c *Control) Switch(ctx context.Context, reservation Reservation, to sqldb.URL) error {
+	return c.SwitchAll(ctx, map[Reservation]sqldb.URL{reservation: to})
 }
 
 // SwitchAll is Switch for several shards at once: all of them open, or none.
-func (c *Control) SwitchAll(ctx context.Context, to map[Claim]sqldb.URL) error {
+func (c *Control) SwitchAll(ctx context.Context, to map[Reservation]sqldb.URL) error {
 	return c.write(ctx, func(tx *sqldb.Tx) error {
-		for claim, place := range to {
+		for reservation, place := range to {
 			matched, err := tx.Exec(ctx, "UPDATE placements SET place = ?, generation = claim WHERE shard = ? AND claim = ? AND generation IN (?, ?)",
-				c.RefTo(place), claim.From.Shard, claim.Generation, claim.From.Generation, claim.Generation)
+				c.RefTo(place), reservation.From.Shard, reservation.Generation, reservation.From.Generation, reservation.Generation)
 			if err != nil {
 				return err
 			} else if matched == 0 {
-				return ErrClaimLost
+				return ErrReservationLost
 			}
-			tx.Upsert(sparesTable, claim.From.Shard, c.RefTo(claim.From.URL), claim.From.Generation)
-			tx.Queue(deleteSpare, claim.From.Shard, c.RefTo(place))
+			tx.Upsert(sparesTable, reservation.From.Shard, c.RefTo(reservation.From.URL), reservation.From.Generation)
+			tx.Queue(deleteSpare, reservation.From.Shard, c.RefTo(place))
 		}
 		return nil
 	})
@@ -104,6 +105,6 @@ func (c *Control) SwitchAll(ctx context.Context, to map[Claim]sqldb.URL) error {
 // Reopen calls off any cut-over of a shard that is fenced in a generation, by
 // giving it a new one in the same place. It does nothing if Switch came first.
 func (c *Control) Reopen(ctx context.Context, shard idgen.Shard, fenced Generation) error {
-	// The claim is assigned last, because MySQL lets a later assignment see an earlier one and SQLite does not.
+	// The column claim is assigned last, because MySQL lets a later assignment see an earlier one and SQLite does not.
 	return c.exec(ctx, "UPDATE placements SET generation = claim + 1, claim = claim + 1 WHERE shard = ? AND generation = ?", shard, fenced)
 }

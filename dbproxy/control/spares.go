@@ -12,7 +12,7 @@ var sparesTable = sqldb.NewTable("spares", "shard, place", "generation")
 
 const deleteSpare = "DELETE FROM spares WHERE shard = ? AND place = ?"
 
-// Spares returns the copies of a shard other than its home: those that it has left, the latest first, and
+// Spares returns the copies of a shard other than the active one: those that it has left, the latest first, and
 // then the targets of unfinished moves. A spare's Generation is the last in which it served, or zero if it never has.
 func (c *Control) Spares(ctx context.Context, shard idgen.Shard) (spares []Placement, err error) {
 	err = c.db.Read(ctx, sqldb.Select(func(rows *sql.Rows) error {

@@ -69,8 +69,8 @@ func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now event
 	return held, surplus
 }
 
-// Held returns the leases in force whose names begin with a prefix.
-func (c *Control) Held(ctx context.Context, prefix string) (held []Lease, err error) {
+// LeasesInForce returns the leases in force whose names begin with a prefix.
+func (c *Control) LeasesInForce(ctx context.Context, prefix string) (held []Lease, err error) {
 	var now eventlog.Time
 	err = c.db.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"), selectLeases(func(lease Lease) {
 		if lease.live(now) && strings.HasPrefix(lease.Name, prefix) {

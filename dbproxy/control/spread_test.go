@@ -22,7 +22,7 @@ func TestShardsAreSpreadAndHandedOver(t *testing.T) {
 		var holding sync.WaitGroup
 		for shard := range control.DefaultShards {
 			holding.Go(func() {
-				_ = leases.Hold(ctx, fmt.Sprint("work/", shard), func(ctx context.Context, _ control.Token) error {
+				_ = leases.Do(ctx, fmt.Sprint("work/", shard), func(ctx context.Context, _ control.Token) error {
 					working[i].Add(1)
 					defer working[i].Add(-1)
 					<-ctx.Done()

@@ -36,7 +36,7 @@ func OpenConfig(t testing.TB, config control.Config) *dbproxy.Store {
 
 // Bump returns a write that appends an entry to a stream, whose state has a byte for each. Its result is that state.
 func Bump(stream eventlog.Stream) dbproxy.Write {
-	return dbproxy.Write{Stream: stream, Decide: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+	return dbproxy.Write{Stream: stream, MakeChange: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
 		state := make([]byte, len(stored.State)+1)
 		entry := eventlog.Entry{Position: now.Position + 1, Stream: stream, Type: eventlog.TypeChange, Version: eventlog.Version(len(state)), Payload: state}
 		return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: state}, Result: state}, nil

@@ -26,7 +26,7 @@ type Mark struct {
 	Sequence Sequence
 }
 
-// LogOnly returns m without its claim on the totals.
+// LogOnly returns m without its sequence.
 func (m Mark) LogOnly() Mark {
 	m.Sequence = 0
 	return m

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/gaojian/gaojian/idgen"
 )
@@ -18,6 +19,9 @@ type Stream struct {
 	Kind KindNumber
 	ID   StreamID
 }
+
+// String returns the kind's number and the id, as in "2/1001".
+func (s Stream) String() string { return fmt.Sprintf("%d/%d", s.Kind, s.ID) }
 
 // Shard returns which of so many shards holds the stream.
 func (s Stream) Shard(count int) idgen.Shard { return idgen.ShardOf(s.ID, count) }

@@ -170,7 +170,7 @@ func (b *Board) RunOnly(ctx context.Context, wanted func(Kind) bool) error {
 			if _, taken := running.LoadOrStore(j.Name, true); !taken {
 				runners.Go(func() {
 					defer running.Delete(j.Name)
-					err := b.leases.Hold(ctx, "job/"+string(j.Name), func(ctx context.Context, token control.Token) error {
+					err := b.leases.Do(ctx, "job/"+string(j.Name), func(ctx context.Context, token control.Token) error {
 						return b.run(ctx, j.Name, token)
 					})
 					if err != nil && ctx.Err() == nil && !errors.Is(err, ErrEnded) {

@@ -51,8 +51,8 @@ func (r *Run[State]) Save(ctx context.Context) error {
 	return r.sync(ctx, func(j *Job) { j.State, j.Problem = state, r.Problem })
 }
 
-// Held fails if another instance has taken the job over.
-func (r *Run[State]) Held(ctx context.Context) error { return r.sync(ctx, func(*Job) {}) }
+// CheckLease fails if another instance has taken the job over.
+func (r *Run[State]) CheckLease(ctx context.Context) error { return r.sync(ctx, func(*Job) {}) }
 
 // runner is the part of a Run that does not depend on its state. It is safe for concurrent use.
 type runner struct {

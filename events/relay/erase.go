@@ -22,8 +22,8 @@ type budget struct {
 var (
 	// beforeAnnouncing is spent before a purge's own event is published. What is left then is postponed.
 	beforeAnnouncing = budget{messages: 32, time: time.Second}
-	// betweenBatches is spent on postponed erasing after each batch of events.
-	betweenBatches = budget{messages: 4, time: 200 * time.Millisecond}
+	// betweenPages is spent on postponed erasing after each page of events.
+	betweenPages = budget{messages: 4, time: 200 * time.Millisecond}
 )
 
 // erasing is the progress of taking purged archives' events off the broker.
@@ -75,7 +75,7 @@ func (p *natsPartition) erasePostponed(ctx context.Context) (more bool, err erro
 		}
 		p.erasing = &erasing{aids: note.AIDs, note: note}
 	}
-	if err := p.eraseSome(ctx, p.erasing, betweenBatches); err != nil || len(p.erasing.aids) > 0 {
+	if err := p.eraseSome(ctx, p.erasing, betweenPages); err != nil || len(p.erasing.aids) > 0 {
 		return true, err
 	}
 	note := p.erasing.note

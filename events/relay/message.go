@@ -39,7 +39,7 @@ func messageOf(ctx context.Context, topic topicv1.Topic, event feed.Event, room 
 	return m, nil
 }
 
-// formatResume makes a message's broker.ResumeHeader: where its batch began, unless it is the batch's last, and where it ended.
+// formatResume makes a message's broker.ResumeHeader: where its page began, unless it is the page's last, and where it ended.
 func formatResume(topic topicv1.Topic, marks ...eventlog.Mark) string {
 	texts := make([]string, len(marks))
 	for i, mark := range marks {

@@ -97,7 +97,7 @@ func TestASecondStoreLeavesTheStreamsAlone(t *testing.T) {
 				second := servertest.Start(t, other, twoShards, on(url))
 				open(t, second.Client, "theirs")
 				brokerRefuses(t, second)
-				_, err := second.Relay.LastHeld(t.Context(), production, 0)
+				_, err := second.Relay.LastRetained(t.Context(), production, 0)
 				testenv.Is(t, err, broker.ErrForeign)
 				status := second.TryCLI("status")
 				testenv.Equal(t, "the exit status", status.Status, 1)

@@ -22,8 +22,8 @@ import (
 	"github.com/gaojian/gaojian/projections/follow"
 )
 
-// batchSize is small because every publisher may hold a batch at once, in several forms.
-const batchSize = 256
+// pageSize is small because every publisher may hold a page at once, in several forms.
+const pageSize = 256
 
 // publisher is the handler that publishes one topic of one shard.
 type publisher struct {
@@ -133,7 +133,7 @@ func (p *publisher) noteStart(ctx context.Context, start eventlog.Mark) error {
 }
 
 func (p *publisher) advance(ctx context.Context) (more bool, err error) {
-	page, err := feed.ReadRecent(ctx, p.shard, p.topic, p.at, batchSize)
+	page, err := feed.ReadRecent(ctx, p.shard, p.topic, p.at, pageSize)
 	if err != nil {
 		return false, p.resyncIfLost(ctx, err)
 	}
@@ -180,7 +180,7 @@ func (p *publisher) leaveOutHidden(ctx context.Context, page *feed.Page) error {
 	return err
 }
 
-// publish sends a page as one batch. Each message names the marks at which the batch begins and ends, so that a batch
+// publish sends a page. Each message names the marks at which the page begins and ends, so that a page
 // which was cut short is sent again. The last message is stored only if all the others are, so it names only the end.
 func (p *publisher) publish(ctx context.Context, page feed.Page) (err error) {
 	messages, resume := make([]*message.Message, len(page.Events)), formatResume(p.topic, p.at, page.Next)

@@ -90,7 +90,7 @@ func (r *Relay) Run(ctx context.Context) error {
 
 // forEachTopic does one part of the relay's work for every topic until ctx ends. The topics share the part's lease.
 func (r *Relay) forEachTopic(ctx context.Context, part string, work func(context.Context, topicv1.Topic)) {
-	follow.Lease{Leases: r.Leases, Name: "relay/" + string(r.Broker.Names)}.Hold(ctx, part, func(ctx context.Context) {
+	follow.Lease{Leases: r.Leases, Name: "relay/" + string(r.Broker.Names)}.Do(ctx, part, func(ctx context.Context) {
 		var topics sync.WaitGroup
 		for _, d := range topicv1.Catalog() {
 			topics.Go(func() { work(ctx, d.Topic) })

@@ -36,7 +36,7 @@ type Partition interface {
 	Erase(context.Context, []idgen.AID) error
 	// NoteTruncated tells subscribers that the partition starts later than the log does.
 	NoteTruncated(context.Context) error
-	// Tend does a little of the partition's own work between batches, and reports whether there is more to do at once.
+	// Tend does a little of the partition's own work between pages, and reports whether there is more to do at once.
 	Tend(context.Context) (more bool, err error)
 }
 

@@ -27,13 +27,13 @@ import (
 
 // bump gives an archive one more entry, text, receipt and view.
 func bump(ctx context.Context, store *dbproxy.Store, aid idgen.AID, request int) error {
-	w := dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+	w := dbproxy.Write{Stream: archive.Kind.Stream(aid), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 		at := h.Position + 1
 		return dbproxy.Change{
 			Entries:        []eventlog.Entry{{Position: at, Type: eventlog.TypeChange, Stream: archive.Kind.Stream(aid), Version: eventlog.Version(at), Time: h.Now, Payload: []byte{0, '\''}}},
 			Texts:          eventlog.Texts{at: []byte("稿件")},
 			Snapshot:       eventlog.Snapshot{State: []byte{1}, Refs: []eventlog.Position{at}},
-			ImportedCounts: &dbproxy.Sums{int64(at)},
+			ImportedTotals: &dbproxy.Sums{int64(at)},
 		}, nil
 	}}
 	copy(w.Request.Key[:], fmt.Sprint(aid, " ", request))
@@ -264,7 +264,7 @@ func TestALostShardComesBack(t *testing.T) {
 
 			era, err := restore(ctx, store, &apiv1.LostShard{Shard: 1, To: to}, path)
 			testenv.OK(t, err)
-			head, err := store.Shards()[1].Settle(ctx)
+			head, err := store.Shards()[1].EnsureOpen(ctx)
 			testenv.OK(t, err)
 			testenv.Equal(t, "point", head.Point(), manifest.Shards[1].Point)
 			testenv.Equal(t, "an era that the lost copy never had", head.Era == era && era > last, true)

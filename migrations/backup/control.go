@@ -30,38 +30,38 @@ func (m Manifest) RestoreControl(ctx context.Context, config control.Config, los
 			return nil, fault.BadField("place", "must name a shard from 0 to %d", len(m.Copies)-1)
 		}
 	}
-	err = control.Recreate(ctx, config, func(ctl *control.Control) (record control.Record, homes, spares []control.Placement, err error) {
+	err = control.Recreate(ctx, config, func(ctl *control.Control) (record control.Record, actives, spares []control.Placement, err error) {
 		record = m.Record
 		for shard := range idgen.Shard(len(m.Copies)) {
 			copies, err := m.copiesOf(ctl, shard, lost.Places[shard])
 			if err != nil {
 				return record, nil, nil, err
 			}
-			home := copies[0]
-			head, admission, err := readHome(ctx, home)
+			active := copies[0]
+			head, admission, err := readActive(ctx, active)
 			switch _, named := lost.Places[shard]; {
 			case (err != nil || head.Store != m.Store) && lost.Abandon:
 				without = append(without, shard)
 			case err != nil || head.Store != m.Store:
 				return record, nil, nil, fault.New(fault.Precondition, "SHARD_UNREACHABLE",
-					"shard %d is not to be found at %s; if it has moved, give --place %[1]d=URL, and if it is lost too, --abandon", shard, home.URL).Because(err)
-			// A fenced copy is the home only if its cut-over never switched, which the operator says by naming it.
+					"shard %d is not to be found at %s; if it has moved, give --place %[1]d=URL, and if it is lost too, --abandon", shard, active.URL).Because(err)
+			// A fenced copy is the active one only if its cut-over never switched, which the operator says by naming it.
 			case head.Fence != dbproxy.Unfenced && (head.Fence != dbproxy.Fenced || !named):
-				return record, nil, nil, fault.New(fault.Precondition, "SHARD_MOVED", "the copy of shard %d at %s is closed; say where the shard is now with --place %[1]d=URL", shard, home.URL)
+				return record, nil, nil, fault.New(fault.Precondition, "SHARD_MOVED", "the copy of shard %d at %s is closed; say where the shard is now with --place %[1]d=URL", shard, active.URL)
 			default:
-				home.Generation, record.IDPlan.Term = head.Generation, max(record.IDPlan.Term, admission.Term)
+				active.Generation, record.IDPlan.Term = head.Generation, max(record.IDPlan.Term, admission.Term)
 			}
-			if err := ctl.RememberPassword(home.URL); err != nil {
+			if err := ctl.RememberPassword(active.URL); err != nil {
 				return record, nil, nil, err
 			}
-			homes, spares = append(homes, home), append(spares, copies[1:]...)
+			actives, spares = append(actives, active), append(spares, copies[1:]...)
 		}
-		return record, homes, spares, nil
+		return record, actives, spares, nil
 	})
 	return without, err
 }
 
-// copiesOf returns a shard's home, which is at now unless that is zero, and then its spares.
+// copiesOf returns a shard's active copy, which is at now unless that is zero, and then its spares.
 func (m Manifest) copiesOf(ctl *control.Control, shard idgen.Shard, now sqldb.URL) (copies []control.Placement, err error) {
 	for _, recorded := range m.Copies[shard] {
 		place, err := ctl.Resolve(recorded.Place)
@@ -73,13 +73,13 @@ func (m Manifest) copiesOf(ctl *control.Control, shard idgen.Shard, now sqldb.UR
 	if now.IsZero() {
 		return copies, nil
 	}
-	home := copies[0]
-	home.URL, err = ctl.WithPassword(now)
-	return slices.Insert(slices.DeleteFunc(copies, func(p control.Placement) bool { return p.URL.String() == now.String() }), 0, home), err
+	active := copies[0]
+	active.URL, err = ctl.WithPassword(now)
+	return slices.Insert(slices.DeleteFunc(copies, func(p control.Placement) bool { return p.URL.String() == now.String() }), 0, active), err
 }
 
-func readHome(ctx context.Context, home control.Placement) (dbproxy.Head, dbproxy.Admission, error) {
-	c, err := dbproxy.OpenCopy(ctx, home.URL, home.Shard)
+func readActive(ctx context.Context, active control.Placement) (dbproxy.Head, dbproxy.Admission, error) {
+	c, err := dbproxy.OpenCopy(ctx, active.URL, active.Shard)
 	if err != nil {
 		return dbproxy.Head{}, dbproxy.Admission{}, err
 	}

@@ -22,8 +22,8 @@ func TestABackupCarriesEveryKindOfStreamAndTheMinimumVersion(t *testing.T) {
 		testenv.OK(t, source.ShardOf(stream).Write(t.Context(), write)[0].Err)
 		full, first := take(t, source, nil)
 
-		decide := write.Decide
-		write.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+		decide := write.MakeChange
+		write.MakeChange = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
 			change, err := decide(now, stored)
 			change.MinVersion = eventlog.ThisProgram
 			return change, err

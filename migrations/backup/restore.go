@@ -51,18 +51,18 @@ func (c Chain) Restore(ctx context.Context, store *dbproxy.Store, lost *apiv1.Lo
 	return era, err
 }
 
-// targetAll makes the home of every shard of an empty store a target, and has the store succeed the one that was backed up.
+// targetAll makes the active copy of every shard of an empty store a target, and has the store succeed the one that was backed up.
 func (r *restorer) targetAll(ctx context.Context, store *dbproxy.Store) error {
 	if have, want := r.control.Shards(), len(r.chain.Last().Shards); have != want {
 		return fault.New(fault.Precondition, "SHARD_COUNT_DIFFERS", "the backup has %d logical shards and the store has %d; restore into a new store with --shards %[1]d", want, have)
 	}
 	for _, shard := range store.Shards() {
-		home, err := r.control.Placement(ctx, shard.Number())
+		active, err := r.control.Placement(ctx, shard.Number())
 		if err != nil {
 			return err
 		}
-		err = r.addTarget(ctx, home.Shard, home.URL, func(head dbproxy.Head) error {
-			if head.Store == r.control.ID() && (head.Point() == dbproxy.Point{} || interrupted(head, home)) {
+		err = r.addTarget(ctx, active.Shard, active.URL, func(head dbproxy.Head) error {
+			if head.Store == r.control.ID() && (head.Point() == dbproxy.Point{} || interrupted(head, active)) {
 				return nil
 			}
 			return ErrNotEmpty
@@ -80,9 +80,9 @@ func (r *restorer) targetAll(ctx context.Context, store *dbproxy.Store) error {
 	return r.control.Succeed(ctx, last.Record)
 }
 
-// interrupted reports whether a shard's home was left by a restore that did not finish.
-func interrupted(head dbproxy.Head, home control.Placement) bool {
-	return head.Fence == dbproxy.Standby && head.Generation > home.Generation
+// interrupted reports whether a shard's active copy was left by a restore that did not finish.
+func interrupted(head dbproxy.Head, active control.Placement) bool {
+	return head.Fence == dbproxy.Standby && head.Generation > active.Generation
 }
 
 // restorer fills standby copies of some shards, and then opens them together.
@@ -139,30 +139,30 @@ func (r *restorer) run(ctx context.Context) (era eventlog.Era, err error) {
 
 // makeStandbys makes every target a standby. A write may have come in since they were
 // found vacant, and then the others get their old heads back.
-func (r *restorer) makeStandbys(ctx context.Context, era eventlog.Era) (map[control.Claim]sqldb.URL, error) {
-	places := map[control.Claim]sqldb.URL{}
+func (r *restorer) makeStandbys(ctx context.Context, era eventlog.Era) (map[control.Reservation]sqldb.URL, error) {
+	places := map[control.Reservation]sqldb.URL{}
 	for shard, t := range r.targets {
-		claim, err := r.control.Claim(ctx, shard)
+		reservation, err := r.control.Reserve(ctx, shard)
 		if err == nil {
 			_, err = t.Copy.SetHead(ctx, func(head *dbproxy.Head) error {
-				t.before, t.Generation = *head, claim.Generation
-				head.Store, head.Generation, head.Fence, head.Era = r.control.ID(), claim.Generation, dbproxy.Standby, era
+				t.before, t.Generation = *head, reservation.Generation
+				head.Store, head.Generation, head.Fence, head.Era = r.control.ID(), reservation.Generation, dbproxy.Standby, era
 				return t.checkVacant(t.before)
 			})
 		}
 		if err != nil {
 			return nil, errors.Join(err, r.release(ctx, places))
 		}
-		places[claim] = t.Copy.URL()
+		places[reservation] = t.Copy.URL()
 	}
 	return places, nil
 }
 
 // release undoes makeStandbys.
-func (r *restorer) release(ctx context.Context, standbys map[control.Claim]sqldb.URL) error {
+func (r *restorer) release(ctx context.Context, standbys map[control.Reservation]sqldb.URL) error {
 	var errs []error
-	for claim := range standbys {
-		t := r.targets[claim.From.Shard]
+	for reservation := range standbys {
+		t := r.targets[reservation.From.Shard]
 		_, err := t.Copy.SetHead(context.WithoutCancel(ctx), func(head *dbproxy.Head) error {
 			if head.Generation == t.Generation {
 				*head = t.before

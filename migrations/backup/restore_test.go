@@ -126,7 +126,7 @@ func TestALostControlDatabaseComesBackAndLosesNoWrite(t *testing.T) {
 	testenv.OK(t, err)
 	testenv.Equal(t, "a later id", id > issued, true)
 	for _, shard := range again.Shards() {
-		head, err := shard.Settle(ctx)
+		head, err := shard.EnsureOpen(ctx)
 		testenv.OK(t, err)
 		testenv.Equal(t, "era", head.Era, 0)
 	}
@@ -151,7 +151,7 @@ func TestARestoreTakesMoreRowsThanItHoldsAtOnce(t *testing.T) {
 	ctx, source, target := t.Context(), dbproxytest.Open(t, testenv.SQLite(t)), dbproxytest.Open(t, testenv.SQLite(t))
 	const entries = 20
 	for range entries {
-		testenv.OK(t, source.ShardOf(archive.Kind.Stream(1)).Write(ctx, dbproxy.Write{Stream: archive.Kind.Stream(1), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+		testenv.OK(t, source.ShardOf(archive.Kind.Stream(1)).Write(ctx, dbproxy.Write{Stream: archive.Kind.Stream(1), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 			at := h.Position + 1
 			return dbproxy.Change{
 				Entries:  []eventlog.Entry{{Position: at, Stream: archive.Kind.Stream(1), Version: eventlog.Version(at), Payload: make([]byte, 1<<20)}},

@@ -19,9 +19,9 @@ import (
 
 const (
 	shardsAtOnce = 4
-	// maxHeldChanges is the most changes that are read while a shard's writes wait.
-	maxHeldChanges = 2000
-	maxRounds      = 100
+	// maxPausedChanges is the most changes that are read while a shard's writes wait.
+	maxPausedChanges = 2000
+	maxRounds        = 100
 )
 
 // The ways in which a backup can be overtaken.
@@ -91,7 +91,7 @@ type taker struct {
 }
 
 func (t *taker) take(ctx context.Context) (end ShardEnd, err error) {
-	if t.began, err = t.shard.Settle(ctx); err != nil {
+	if t.began, err = t.shard.EnsureOpen(ctx); err != nil {
 		return end, err
 	}
 	place, err := t.control.Placement(ctx, t.shard.Number())
@@ -156,8 +156,8 @@ func (t *taker) catchUp(ctx context.Context, at dbproxy.Point) (dbproxy.Point, e
 		at = head.Point()
 
 		var last []dbproxy.Patch
-		err := t.shard.Hold(ctx, func(held dbproxy.Head) error {
-			head, last = held, nil
+		err := t.shard.PauseWrites(ctx, func(paused dbproxy.Head) error {
+			head, last = paused, nil
 			switch {
 			case head.Generation != t.began.Generation || head.Era != t.began.Era:
 				return ErrMoved
@@ -186,7 +186,7 @@ func (t *taker) catchUp(ctx context.Context, at dbproxy.Point) (dbproxy.Point, e
 
 // near reports whether the changes between two points are few enough to be read while writes wait.
 func near(from, to dbproxy.Point) bool {
-	return int64(to.Position-from.Position)+int64(to.Sequence-from.Sequence) <= maxHeldChanges
+	return int64(to.Position-from.Position)+int64(to.Sequence-from.Sequence) <= maxPausedChanges
 }
 
 // checkAt returns the fingerprint of an entry, or zero if there is none.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -165,10 +166,11 @@ func (in Inspector) Log(ctx context.Context, req *apiv1.ReadShardLogRequest) (*a
 // describe shows even an entry that is damaged, since that is when a DBA looks.
 func describe(e eventlog.Entry) *apiv1.ShardLogEntry {
 	out := &apiv1.ShardLogEntry{
-		Position: int64(e.Position), Aid: int64(e.Stream.ID), Kind: strconv.Itoa(int(e.Stream.Kind.Code(e.Type))), Version: int64(e.Version), Time: e.Time.Proto(),
+		Position: int64(e.Position), Aid: int64(archive.AIDOf(e)), Kind: strconv.Itoa(int(e.Stream.Kind.Code(e.Type))), Version: int64(e.Version), Time: e.Time.Proto(),
 		Actor: escape(string(e.Actor)), Origin: int32(e.Origin), Trace: escape(string(e.Trace)), Undecoded: e.Payload,
 	}
-	if archive.AIDOf(e) == 0 {
+	if e.Stream.Kind != archive.Kind.Number {
+		out.Kind = fmt.Sprintf("type %d of stream %s", e.Type, e.Stream)
 		return out
 	}
 	var event proto.Message

@@ -30,7 +30,7 @@ func open(t *testing.T, server sqldb.URL) inspect.Inspector {
 		var writes []dbproxy.Write
 		for aid := idgen.AID(1); len(writes) < 50+i; aid++ {
 			if store.ShardOf(archive.Kind.Stream(aid)) == shard {
-				writes = append(writes, dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+				writes = append(writes, dbproxy.Write{Stream: archive.Kind.Stream(aid), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 					entry := eventlog.Entry{Position: h.Position + 1, Type: eventlog.TypeChange, Stream: archive.Kind.Stream(aid), Version: 1, Actor: `it's\`, Payload: []byte("稿\xff\n")}
 					return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: []byte{1}}}, nil
 				}})

@@ -188,11 +188,11 @@ func (b *binlog) explain(err error) error {
 	return sqldb.ErrUnavailable.Because(fmt.Errorf("read the binlog: %w", err))
 }
 
-// changes reads toward end, and returns what has changed once it gets there, has a batch,
+// changes reads toward end, and returns what has changed once it gets there, has a chunk,
 // or meets a schema change. A read that begins afterwards sees the changed rows.
 func (b *binlog) changes(ctx context.Context, end Position) (_ binlogChanges, err error) {
 	b.changed, b.lockLastRow, b.read, b.otherColumns = map[idgen.AID]bool{}, "", binlogChanges{}, false
-	for b.at.before(end) && len(b.changed) < batchSize && !b.read.schemaChanged {
+	for b.at.before(end) && len(b.changed) < chunkSize && !b.read.schemaChanged {
 		event, err := b.stream.GetEvent(ctx)
 		if err != nil {
 			return binlogChanges{}, b.explain(err)

@@ -19,12 +19,12 @@ type causes map[idgen.AID]string
 
 // carry makes the other side agree with the master on some archives.
 func (r *run) carry(ctx context.Context, aids []idgen.AID) error {
-	for batch := range slices.Chunk(aids, batchSize) {
-		pairs, err := r.among(ctx, batch)
+	for chunk := range slices.Chunk(aids, chunkSize) {
+		pairs, err := r.among(ctx, chunk)
 		if err != nil {
 			return err
 		}
-		if err := r.carryPairs(ctx, pairs, scope{aids: batch}); err != nil {
+		if err := r.carryPairs(ctx, pairs, scope{aids: chunk}); err != nil {
 			return err
 		}
 	}
@@ -145,9 +145,9 @@ func (r *run) writeBack(ctx context.Context, pairs []mapping.Pair, found causes)
 		}
 		return !p.Ours.Shared() || len(r.differences(p)) == 0
 	})
-	for batch := range slices.Chunk(pairs, writeBackSize) {
+	for chunk := range slices.Chunk(pairs, writeBackSize) {
 		err := r.source.pastGuard(ctx, r.State.Term, func(tx mapping.Session) error {
-			for _, p := range batch {
+			for _, p := range chunk {
 				refused, err := attempt(ctx, tx, func() error { return r.source.Write(ctx, tx, p, r.differences(p)) })
 				if refused != "" && err == nil {
 					found[p.AID] = "legacy refuses it: " + refused
@@ -157,7 +157,7 @@ func (r *run) writeBack(ctx context.Context, pairs []mapping.Pair, found causes)
 					return err
 				}
 			}
-			return r.readBack(ctx, tx, batch, found)
+			return r.readBack(ctx, tx, chunk, found)
 		})
 		if err != nil {
 			return err

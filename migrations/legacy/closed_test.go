@@ -84,7 +84,7 @@ func TestWriteBackWaitsUntilLegacysTakedownsAreSalvaged(t *testing.T) {
 	r.start(sample.Mapping)
 	r.CLI("legacy", "cutover")
 	store.SetSalvage(func(_ context.Context, _ *dbproxy.Shard, _ eventlog.Era, needed dbproxy.Witness) error {
-		if needed == dbproxy.LegacyWitness {
+		if needed == legacy.WitnessName {
 			return fault.New(fault.Unavailable, "TEST", "the salvage is under way")
 		}
 		return nil

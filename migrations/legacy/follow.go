@@ -11,7 +11,7 @@ import (
 	"github.com/gaojian/gaojian/projections/follow"
 )
 
-// catchUp carries every change that the master had made when it was called, and gives each batch to also.
+// catchUp carries every change that the master had made when it was called, and gives each chunk to also.
 func (r *run) catchUp(ctx context.Context, also func([]idgen.AID) error) (err error) {
 	began := time.Now()
 	carry := func(aids []idgen.AID) error {
@@ -60,7 +60,7 @@ func (r *run) followBinlog(ctx context.Context, carry func([]idgen.AID) error) e
 			r.requestSweep(read.problem)
 		}
 		r.State.Binlog = r.binlog.safe
-		if len(read.aids) >= batchSize {
+		if len(read.aids) >= chunkSize {
 			if err := r.save(ctx); err != nil {
 				return err
 			}
@@ -80,7 +80,7 @@ func (r *run) followLogs(ctx context.Context, carry func([]idgen.AID) error) err
 	}
 	for i, shard := range r.store.Shards() {
 		// Legacy's rows may be the only record of takedowns that a restored shard has lost.
-		if err := shard.AwaitSalvage(ctx, r.State.Marks[i].Log.Era, dbproxy.LegacyWitness); err != nil {
+		if err := shard.AwaitSalvage(ctx, r.State.Marks[i].Log.Era, WitnessName); err != nil {
 			return err
 		}
 	}
@@ -125,7 +125,7 @@ func (r *run) changedSince(ctx context.Context, shard *dbproxy.Shard, from, end 
 	if !r.source.HasCounts() {
 		from.Sequence = end.Sequence // Legacy has no columns for totals, so they are passed over.
 	}
-	page, err := follow.Read(ctx, shard, from, end, batchSize/len(r.store.Shards())+1)
+	page, err := follow.Read(ctx, shard, from, end, chunkSize/len(r.store.Shards())+1)
 	if err != nil {
 		return nil, from, err
 	}

@@ -107,9 +107,9 @@ func TestARollbackLosesNoInteractionAndLegacyApprovesOnlyWhatItHolds(t *testing.
 	r.CLI("legacy", "waive", "2")
 	r.CLI("legacy", "cutover")
 	aid := r.submit(7, "seen").GetAid()
-	for batch := range 2 {
+	for chunk := range 2 {
 		reply := r.REST(r.Token(auth.Principal{Role: auth.Service}), "POST /v1/interactions",
-			fmt.Sprintf(`{"batch_id": "%d", "interactions": [{"aid": 1, "kind": "KIND_VIEW", "delta": 3}, {"aid": 2, "kind": "KIND_VIEW", "delta": 1}]}`, batch))
+			fmt.Sprintf(`{"batch_id": "%d", "interactions": [{"aid": 1, "kind": "KIND_VIEW", "delta": 3}, {"aid": 2, "kind": "KIND_VIEW", "delta": 1}]}`, chunk))
 		testenv.Equal(t, "the status", reply.Status, 200)
 	}
 	r.CLI("legacy", "rollback")

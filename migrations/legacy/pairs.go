@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// batchSize is about the most archives in memory at once.
-	batchSize = 2000
+	// chunkSize is about the most archives in memory at once.
+	chunkSize = 2000
 
 	firstAID idgen.AID = math.MinInt64 // A legacy id need not be a valid aid.
 	lastAID  idgen.AID = math.MaxInt64
@@ -70,7 +70,7 @@ func (s sides) among(ctx context.Context, aids []idgen.AID) ([]mapping.Pair, err
 	}
 	records, err := dbproxy.Gather(s.store, func(shard *dbproxy.Shard) (records []dbproxy.Record[idgen.AID], err error) {
 		archives := command.Archives(shard)
-		if own := archives.Holding(aids); len(own) > 0 {
+		if own := archives.OnShard(aids); len(own) > 0 {
 			records, _, err = archives.Records(ctx, own)
 		}
 		return records, err

@@ -89,8 +89,8 @@ func storable(cause string) []byte {
 
 // Waive lets the master change despite the problems of these archives, or with all, despite those now listed.
 func (a *Adopter) Waive(ctx context.Context, aids []idgen.AID, all bool) error {
-	if all == (len(aids) > 0) || len(aids) > batchSize {
-		return fault.BadField("aids", "must name from 1 to %d archives, unless all is set", batchSize)
+	if all == (len(aids) > 0) || len(aids) > chunkSize {
+		return fault.BadField("aids", "must name from 1 to %d archives, unless all is set", chunkSize)
 	}
 	return a.control.DB().Write(ctx, func(tx *sqldb.Tx) error {
 		if all {

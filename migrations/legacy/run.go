@@ -30,8 +30,8 @@ type run struct {
 	saved   time.Time
 }
 
-func (a *Adopter) run(ctx context.Context, held *job.Run[State]) (err error) {
-	r := &run{Run: held, adopter: a, sides: sides{store: a.store}}
+func (a *Adopter) run(ctx context.Context, jobRun *job.Run[State]) (err error) {
+	r := &run{Run: jobRun, adopter: a, sides: sides{store: a.store}}
 	if r.State.Phase.ended() {
 		return r.enter(ctx, r.State.Phase)
 	}
@@ -126,9 +126,9 @@ func (r *run) step(ctx context.Context) error {
 
 // sweep carries the next chunk of archives. The first sweep is the backfill, and later ones repair.
 func (r *run) sweep(ctx context.Context) error {
-	sweep, limit := r.State.Sweep, batchSize
+	sweep, limit := r.State.Sweep, chunkSize
 	if rate := r.Steering().Rate; rate > 0 { // Small chunks keep the waits between rounds short.
-		limit = int(min(rate/4+1, batchSize))
+		limit = int(min(rate/4+1, chunkSize))
 	}
 	pairs, last, err := r.after(ctx, sweep.After, limit)
 	if err != nil {
@@ -182,7 +182,7 @@ func (r *run) carryDue(ctx context.Context) error {
 		return nil
 	}
 	due, err := dbproxy.Gather(r.store, func(shard *dbproxy.Shard) ([]idgen.AID, error) {
-		return command.Archives(shard).Due(ctx, batchSize/len(r.store.Shards()))
+		return command.Archives(shard).Due(ctx, chunkSize/len(r.store.Shards()))
 	})
 	if err != nil {
 		return err

@@ -57,9 +57,9 @@ func (a *Adopter) Verify(ctx context.Context, after *idgen.AID) (page Page, err 
 	if after != nil {
 		last = *after
 	}
-	for began := time.Now(); last != lastAID && len(suspects) < batchSize && time.Since(began) < pageTime; {
+	for began := time.Now(); last != lastAID && len(suspects) < chunkSize && time.Since(began) < pageTime; {
 		var pairs []mapping.Pair
-		if pairs, last, err = v.after(ctx, last, batchSize); err != nil {
+		if pairs, last, err = v.after(ctx, last, chunkSize); err != nil {
 			return page, err
 		}
 		page.Compared += len(pairs)

@@ -14,9 +14,12 @@ import (
 	"github.com/gaojian/gaojian/migrations/salvage"
 )
 
+// WitnessName is what the salvage calls the legacy tables.
+const WitnessName dbproxy.Witness = "legacy"
+
 // Witness makes the legacy tables a witness of what a shard has lost, for as long as an adoption is under way.
 func (a *Adopter) Witness() salvage.Witness {
-	return salvage.Witness{Name: dbproxy.LegacyWitness, Lasting: true, Predates: a.sharesShard, Sightings: a.sightings}
+	return salvage.Witness{Name: WitnessName, Lasting: true, Predates: a.sharesShard, Sightings: a.sightings}
 }
 
 // sharesShard reports whether legacy shares the shard's archives. If so, it fails unless legacy can be read.
@@ -32,7 +35,7 @@ func (a *Adopter) sharesShard(ctx context.Context, shard *dbproxy.Shard, era eve
 // sightings finds the archives that viewers would get here, and do not get in legacy.
 func (a *Adopter) sightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, take func([]salvage.Sighting) error) error {
 	for after := idgen.AID(0); after < idgen.MaxAID; {
-		page, err := command.Archives(shard).PageAfter(ctx, after, batchSize)
+		page, err := command.Archives(shard).PageAfter(ctx, after, chunkSize)
 		if err != nil {
 			return err
 		}

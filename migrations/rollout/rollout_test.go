@@ -93,7 +93,7 @@ func (r *rig) serve() (stop func()) {
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		for aid := idgen.AID(1); ctx.Err() == nil; aid++ {
-			w := dbproxy.Write{Stream: archive.Kind.Stream(aid), Decide: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+			w := dbproxy.Write{Stream: archive.Kind.Stream(aid), MakeChange: func(h dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{
 					Entries:  []eventlog.Entry{{Position: h.Position + 1, Stream: archive.Kind.Stream(aid), Version: 1, Payload: []byte{1}}},
 					Snapshot: eventlog.Snapshot{State: []byte{1}},

@@ -16,10 +16,10 @@ import (
 
 // Published is what a broker holds of the shards' logs.
 type Published interface {
-	// Held yields a topic's events of a shard past a position, each archive's in order.
-	Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after eventlog.Position) iter.Seq2[topicv1.Event, error]
-	// LastHeld returns how far a topic of the shard has been published, or nil if nothing has.
-	LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error)
+	// Retained yields a topic's events of a shard past a position, each archive's in order.
+	Retained(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after eventlog.Position) iter.Seq2[topicv1.Event, error]
+	// LastRetained returns how far a topic of the shard has been published, or nil if nothing has.
+	LastRetained(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error)
 }
 
 // witnessTopics are both read: the production topic says more of each archive, but the public one may have been published further.
@@ -43,7 +43,7 @@ func (w brokerWitness) predates(ctx context.Context, shard *dbproxy.Shard, era e
 		return false, ctx.Err()
 	}
 	for _, topic := range witnessTopics {
-		if last, err := w.LastHeld(ctx, topic, shard.Number()); err != nil || last != nil && last.Era < era {
+		if last, err := w.LastRetained(ctx, topic, shard.Number()); err != nil || last != nil && last.Era < era {
 			return err == nil, err
 		}
 	}
@@ -67,7 +67,7 @@ func (w brokerWitness) sightings(ctx context.Context, shard *dbproxy.Shard, era 
 
 // addSightings keeps in last the latest event of each archive, from a little before the first event that the shard has lost.
 func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, era eventlog.Era, topic topicv1.Topic, last map[idgen.AID]Sighting) error {
-	end, err := w.LastHeld(ctx, topic, shard.Number())
+	end, err := w.LastRetained(ctx, topic, shard.Number())
 	if err != nil || end == nil || end.Era >= era {
 		return err
 	}
@@ -75,7 +75,7 @@ func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, e
 	if err != nil {
 		return err
 	}
-	for event, err := range w.Held(ctx, topic, shard.Number(), after) {
+	for event, err := range w.Retained(ctx, topic, shard.Number(), after) {
 		if err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (w brokerWitness) addSightings(ctx context.Context, shard *dbproxy.Shard, e
 // beforeLoss looks further and further back from the end, for a position whose next event the shard's log still has.
 func (w brokerWitness) beforeLoss(ctx context.Context, shard *dbproxy.Shard, topic topicv1.Topic, end eventlog.Position) (eventlog.Position, error) {
 	for back := eventlog.Position(pageSize); back < end; back *= 4 {
-		for event, err := range w.Held(ctx, topic, shard.Number(), end-back) {
+		for event, err := range w.Retained(ctx, topic, shard.Number(), end-back) {
 			if err != nil {
 				return 0, err
 			}

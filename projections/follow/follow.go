@@ -21,7 +21,7 @@ import (
 	"github.com/gaojian/gaojian/internal/wake"
 )
 
-// Handler applies a batch of one shard's changes, and reports whether there is more to do at once.
+// Handler applies a page of one shard's changes, and reports whether there is more to do at once.
 // If it fails it is called again, for ever, and must then go on from what it has stored.
 type Handler func(context.Context) (more bool, err error)
 
@@ -58,7 +58,7 @@ type shardState struct {
 // Run follows every shard whose lease this instance gets, until ctx ends.
 func (f *Follower) Run(ctx context.Context) error {
 	return f.Store.OnEach(func(shard *dbproxy.Shard) error {
-		f.Lease.Hold(ctx, fmt.Sprint(shard.Number()), func(ctx context.Context) { f.Follow(ctx, shard) })
+		f.Lease.Do(ctx, fmt.Sprint(shard.Number()), func(ctx context.Context) { f.Follow(ctx, shard) })
 		return nil
 	})
 }
@@ -106,14 +106,14 @@ type Lease struct {
 	Name   string
 }
 
-// Hold runs work whenever this instance has the lease for a part, until ctx ends. Work must return when its own context ends.
-func (l Lease) Hold(ctx context.Context, part string, work func(context.Context)) {
+// Do runs work whenever this instance has the lease for a part, until ctx ends. Work must return when its own context ends.
+func (l Lease) Do(ctx context.Context, part string, work func(context.Context)) {
 	if l.Leases == nil {
 		work(ctx)
 		return
 	}
 	// The only error is that ctx has ended.
-	_ = l.Leases.Hold(ctx, l.Name+"/"+part, func(held context.Context, _ control.Token) error {
+	_ = l.Leases.Do(ctx, l.Name+"/"+part, func(held context.Context, _ control.Token) error {
 		work(held)
 		return nil
 	})

@@ -14,7 +14,7 @@ import (
 type Pace struct {
 	// Poll is how often to look for changes that nothing announces, such as other instances' commits.
 	Poll time.Duration
-	// Linger is the least time from one call to the next, so that a busy source is read in large batches.
+	// Linger is the least time from one call to the next, so that a busy source is read in large pages.
 	Linger time.Duration
 	// MaxRetry is the longest pause after a failure. Pauses begin at Poll and double. Zero means two seconds.
 	MaxRetry time.Duration
@@ -35,7 +35,8 @@ type Loop struct {
 
 // Run calls handle until ctx ends. It logs when failures begin and when they end.
 func (l Loop) Run(ctx context.Context, handle Handler) {
-	waits, failing := retry.Backoff(l.Pace.Poll, cmp.Or(l.Pace.MaxRetry, usualMaxRetry)), false
+	waits := retry.Backoff(l.Pace.Poll, cmp.Or(l.Pace.MaxRetry, usualMaxRetry))
+	outage := retry.Outage{Log: l.Log, Level: slog.LevelError, Began: l.Doing + " has failed, and will be tried again", Ended: l.Doing + " works again"}
 	for ctx.Err() == nil {
 		// The channels are taken first, so that a change during the call is not missed.
 		var changed, hurried <-chan struct{}
@@ -47,22 +48,12 @@ func (l Loop) Run(ctx context.Context, handle Handler) {
 		}
 		began := time.Now()
 		more, err := handle(ctx)
-		if ctx.Err() != nil {
-			return
-		}
+		outage.Note(ctx, err)
 		if err != nil {
-			if !failing {
-				l.Log.Error(l.Doing+" has failed, and will be tried again", "error", err)
-			}
-			failing = true
-			Pause(ctx, waits.NextBackOff(), nil)
+			_ = retry.Sleep(ctx, waits.NextBackOff())
 			continue
 		}
-		if failing {
-			l.Log.Info(l.Doing + " works again")
-			failing = false
-			waits.Reset()
-		}
+		waits.Reset()
 		if more {
 			continue
 		}
@@ -72,7 +63,7 @@ func (l Loop) Run(ctx context.Context, handle Handler) {
 		case <-hurried:
 		case <-ctx.Done():
 		}
-		Pause(ctx, l.Pace.Linger-time.Since(began), nil)
+		_ = retry.Sleep(ctx, l.Pace.Linger-time.Since(began))
 	}
 }
 
@@ -94,7 +85,7 @@ func Until(ctx context.Context, poll time.Duration, changed func() <-chan struct
 	}
 }
 
-// Pause returns after d, when woken is closed, or when ctx ends.
+// Pause is a sleep that also ends when woken is closed.
 func Pause(ctx context.Context, d time.Duration, woken <-chan struct{}) {
 	if d <= 0 {
 		return

@@ -95,7 +95,7 @@ func OtherKind(t testing.TB, store *dbproxy.Store, aid idgen.AID) {
 	t.Helper()
 	stream := eventlog.Stream{Kind: 9, ID: eventlog.StreamID(aid)}
 	for _, entryType := range []eventlog.Type{eventlog.TypeChange, eventlog.TypeStep, eventlog.TypeRepair, eventlog.TypePurge} {
-		write := dbproxy.Write{Stream: stream, Decide: func(now dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
+		write := dbproxy.Write{Stream: stream, MakeChange: func(now dbproxy.Moment, _ dbproxy.Stored) (dbproxy.Change, error) {
 			entry := eventlog.Entry{Position: now.Position + 1, Stream: stream, Type: entryType, Version: 99, Origin: eventlog.OriginAPI, Payload: []byte{0xff}}
 			return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: entry.Payload}}, nil
 		}}

@@ -12,6 +12,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/follow"
 )
@@ -47,7 +48,7 @@ func (r *Rebuilder) fill(ctx context.Context, run *job.Run[state]) error {
 			return false, errRetry
 		case swapping && builds.Next == build:
 			// The swap was undone. Every runner must have given up on it before the next begins, or one could confuse the two.
-			follow.Pause(ctx, projections.SwapPatience, nil)
+			_ = retry.Sleep(ctx, projections.SwapPatience)
 			return false, errSwapUndone
 		}
 		behind := slices.ContainsFunc(r.store.Shards(), func(shard *dbproxy.Shard) bool { return !caughtUp.Of(shard.Number()).Load() })

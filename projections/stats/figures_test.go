@@ -46,7 +46,7 @@ func newLedger(t *testing.T) *ledger {
 func (l *ledger) log(aid idgen.AID, entry eventlog.Entry, payload proto.Message) {
 	l.t.Helper()
 	entry.Stream, entry.Origin = archive.Kind.Stream(aid), cmp.Or(entry.Origin, eventlog.OriginAPI)
-	write := dbproxy.Write{Stream: entry.Stream, Decide: func(now dbproxy.Moment, _ dbproxy.Stored) (_ dbproxy.Change, err error) {
+	write := dbproxy.Write{Stream: entry.Stream, MakeChange: func(now dbproxy.Moment, _ dbproxy.Stored) (_ dbproxy.Change, err error) {
 		entry.Position, entry.Version = now.Position+1, eventlog.Version(now.Position+1)
 		entry.Payload, err = proto.Marshal(payload)
 		return dbproxy.Change{Entries: []eventlog.Entry{entry}, Snapshot: eventlog.Snapshot{State: []byte{0}}}, err

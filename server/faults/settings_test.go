@@ -149,7 +149,7 @@ func TestMySQLWithUnusualSettings(t *testing.T) {
 	t.Run("a row that cannot fit fails alone, until the setting is raised", func(t *testing.T) {
 		shard := dbproxytest.OpenConfig(t, control.Config{URL: database(m.verified("alone")), Shards: 1}).Shards()[0]
 		journal := func(size int) dbproxy.Write {
-			return dbproxy.Write{Decide: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
+			return dbproxy.Write{MakeChange: func(dbproxy.Moment, dbproxy.Stored) (dbproxy.Change, error) {
 				return dbproxy.Change{Journal: make([]byte, size)}, nil
 			}}
 		}

@@ -174,8 +174,8 @@ func TestFaultSuite(t *testing.T) {
 // TestTheSuiteCatchesMutants runs the quick suite on servers that each lack one safeguard.
 func TestTheSuiteCatchesMutants(t *testing.T) {
 	for _, m := range []struct{ name, file, safeguard, without string }{
-		{"fence", "tx.go", "if !s.isOpenHome(at, before) {", "if false {"},
-		{"idempotency", "batch.go", "remembered := w.Request != Request{}", "remembered := false"},
+		{"fence", "tx.go", "if !s.isActiveAndOpen(at, before) {", "if false {"},
+		{"idempotency", "commit.go", "remembered := w.Request != Request{}", "remembered := false"},
 	} {
 		t.Run(m.name, func(t *testing.T) {
 			file, dir := must(filepath.Abs("../../dbproxy/"+m.file)), t.TempDir()

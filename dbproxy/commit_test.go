@@ -14,7 +14,7 @@ import (
 )
 
 // Two instances take turns on a few streams and a few request keys, with hints that are often wrong.
-func TestBatchesGiveTheOutcomesOfAModel(t *testing.T) {
+func TestCommitsGiveTheOutcomesOfAModel(t *testing.T) {
 	for engine, layout := range engines {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
@@ -59,7 +59,7 @@ var errRefused = errors.New("refused")
 
 // appending returns a write that appends a letter to a stream's text, and answers with the whole.
 func appending(stream eventlog.Stream, letter byte, refuse bool) dbproxy.Write {
-	return dbproxy.Write{Stream: stream, Decide: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+	return dbproxy.Write{Stream: stream, MakeChange: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
 		if refuse {
 			return dbproxy.Change{}, errRefused
 		}
@@ -80,10 +80,10 @@ func TestASnapshotMayComeToNameAnOlderText(t *testing.T) {
 	shard, stream := dbproxytest.OpenConfig(t, engines["sqlite"](t)).Shards()[0], eventlog.Stream{ID: 1}
 	shard.Write(t.Context(), appending(stream, 'a', false), appending(stream, 'b', false))
 	back := appending(stream, 'c', false)
-	back.Decide = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
-		change, err := appending(stream, 'c', false).Decide(now, stored)
+	back.MakeChange = func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+		change, err := appending(stream, 'c', false).MakeChange(now, stored)
 		change.Snapshot.Refs = []eventlog.Position{1}
 		return change, err
 	}
-	testenv.Equal(t, "the next write of its batch", string(shard.Write(t.Context(), back, appending(stream, 'd', false))[1].Result), "ad")
+	testenv.Equal(t, "the next write of its commit", string(shard.Write(t.Context(), back, appending(stream, 'd', false))[1].Result), "ad")
 }

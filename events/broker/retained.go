@@ -12,18 +12,18 @@ import (
 	"github.com/gaojian/gaojian/events/topicv1"
 )
 
-// Held yields the events that a partition holds past a position of its shard's log, each
+// Retained yields the events that a partition holds past a position of its shard's log, each
 // archive's in order. It has one in memory at a time, and an error is the last.
 // The topic must have a history. An event that was too large for the broker has no Data.
-func (b *Broker) Held(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position) iter.Seq2[topicv1.Event, error] {
+func (b *Broker) Retained(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position) iter.Seq2[topicv1.Event, error] {
 	return func(yield func(topicv1.Event, error) bool) {
-		if err := b.visitHeld(ctx, topic, partition, after, func(e topicv1.Event) bool { return yield(e, nil) }); err != nil {
+		if err := b.visitRetained(ctx, topic, partition, after, func(e topicv1.Event) bool { return yield(e, nil) }); err != nil {
 			yield(topicv1.Event{}, err)
 		}
 	}
 }
 
-func (b *Broker) visitHeld(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position, visit func(topicv1.Event) bool) error {
+func (b *Broker) visitRetained(ctx context.Context, topic topicv1.Topic, partition int, after eventlog.Position, visit func(topicv1.Event) bool) error {
 	stream, err := b.stream(ctx, topic)
 	if err != nil {
 		return err

@@ -11,16 +11,16 @@ import (
 	"github.com/gaojian/gaojian/projections/follow"
 )
 
-// Held yields the events of the public or the production topic that the broker holds of a shard past a
+// Retained yields the events of the public or the production topic that the broker holds of a shard past a
 // position, each archive's in order. They may be of a history that the shard has lost: topics.ParseID gives
 // each one's mark. It fails while the broker is down or its streams are another store's.
-func (r *Relay) Held(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after eventlog.Position) iter.Seq2[topicv1.Event, error] {
-	return r.Broker.Held(ctx, topic, int(shard), after)
+func (r *Relay) Retained(ctx context.Context, topic topicv1.Topic, shard idgen.Shard, after eventlog.Position) iter.Seq2[topicv1.Event, error] {
+	return r.Broker.Retained(ctx, topic, int(shard), after)
 }
 
-// LastHeld returns how far the shard's log had been read when the broker got its last message
-// of a topic, or nil if it holds none. It fails as Held does.
-func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error) {
+// LastRetained returns how far the shard's log had been read when the broker got its last message
+// of a topic, or nil if it holds none. It fails as Retained does.
+func (r *Relay) LastRetained(ctx context.Context, topic topicv1.Topic, shard idgen.Shard) (*eventlog.Mark, error) {
 	resume, err := r.Broker.Resume(ctx, topic, int(shard))
 	if err != nil || resume == "" {
 		return nil, err
@@ -35,7 +35,7 @@ func (r *Relay) LastHeld(ctx context.Context, topic topicv1.Topic, shard idgen.S
 // checkLogs fails unless every shard's log still has what the broker holds of a topic.
 func (r *Relay) checkLogs(ctx context.Context, topic topicv1.Topic) error {
 	for _, shard := range r.Store.Shards() {
-		last, err := r.LastHeld(ctx, topic, shard.Number())
+		last, err := r.LastRetained(ctx, topic, shard.Number())
 		if last != nil {
 			err = follow.Check(ctx, shard, *last)
 		}

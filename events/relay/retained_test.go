@@ -28,7 +28,7 @@ func TestTheBrokerTellsWhatItHoldsPastAPosition(t *testing.T) {
 	log := logOf(t, s.Client, production)
 	end, _ := topics.ParseID(log[len(log)-1].ID)
 	testenv.Eventually(t, func() error {
-		if last, err := s.Relay.LastHeld(t.Context(), production, 0); last == nil || last.Position < end.Position {
+		if last, err := s.Relay.LastRetained(t.Context(), production, 0); last == nil || last.Position < end.Position {
 			return fmt.Errorf("the broker has reached %v (%w), want %v", last, err, end)
 		}
 		return nil
@@ -36,16 +36,16 @@ func TestTheBrokerTellsWhatItHoldsPastAPosition(t *testing.T) {
 
 	middle, _ := topics.ParseID(log[20].ID)
 	var held record
-	for event, err := range s.Relay.Held(t.Context(), production, 0, middle.Position) {
+	for event, err := range s.Relay.Retained(t.Context(), production, 0, middle.Position) {
 		testenv.OK(t, errors.Join(err, held.add(event)))
 	}
 	held.equal(t, log[21:])
 
 	s.Stop()
-	_, err := s.Relay.LastHeld(t.Context(), production, 0)
+	_, err := s.Relay.LastRetained(t.Context(), production, 0)
 	testenv.Is(t, err, broker.ErrDown)
 	err = nil
-	for _, failure := range s.Relay.Held(t.Context(), production, 0, 0) {
+	for _, failure := range s.Relay.Retained(t.Context(), production, 0, 0) {
 		err = failure
 	}
 	testenv.Is(t, err, broker.ErrDown)
