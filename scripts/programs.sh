@@ -10,15 +10,29 @@ missing=()
 for program in chromium curl jq; do
 	command -v "$program" >/dev/null || missing+=("$program")
 done
+# conda-forge's Firefox uses the system's libraries, even when it is headless.
+for library in libasound2 libgtk-3-0 libx11-xcb1; do
+	[[ $(dpkg-query --show --showformat '${db:Status-Status}' "$library" 2>/dev/null) == installed ]] || missing+=("$library")
+done
 if ((${#missing[@]})); then
 	"${as_root[@]}" apt-get update -qq >&2
 	"${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 fi
 
-if [[ ! -x $prefix/bin/docker-compose ]]; then
-	rm -rf "$prefix"
-	micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$prefix" docker-compose >&2
-fi
+# from_conda_forge PROGRAM PACKAGE
+from_conda_forge() {
+	[[ ! -x $prefix/bin/$1 ]] || return 0
+	local action=install
+	if [[ ! -d $prefix/conda-meta ]]; then
+		rm -rf "$prefix"
+		action=create
+	fi
+	micromamba "$action" --quiet --yes --override-channels --channel conda-forge --prefix "$prefix" "$2" >&2
+}
+from_conda_forge docker-compose docker-compose
+from_conda_forge firefox firefox
+# The package's own launcher is a shell that stays Firefox's parent, so killing it would leave Firefox running.
+ln -sf FirefoxApp/firefox "$prefix/bin/firefox"
 
 # Only Debian's package has it, and installing that would start a server.
 if [[ ! -x $prefix/bin/promtool ]]; then
