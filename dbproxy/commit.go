@@ -150,12 +150,16 @@ func requestKeys(writes []Write) (keys [][]byte) {
 	return keys
 }
 
+// readTexts costs a round trip of its own, unless this instance has just written every stream.
 func (c *pendingCommit) readTexts(ctx context.Context, tx *Tx) error {
 	var refs []eventlog.Position
 	size := 0
-	for _, stored := range c.streams {
+	for stream, stored := range c.streams {
 		stored.Texts = c.texts
-		refs, size = append(refs, stored.Refs...), size+stored.textBytes
+		if stored.Exists() {
+			c.shard.recent.fillTexts(stream, stored)
+		}
+		refs, size = append(refs, stored.lacking()...), size+stored.textBytes
 	}
 	if size > maxCommitBytes && len(c.writes) > 1 {
 		return errSplit
@@ -266,7 +270,7 @@ func (c *pendingCommit) checkedChange(w Write, stored Stored) (change Change, er
 // store queues the rows table by table, so that each table takes one statement.
 func (c *pendingCommit) store(ctx context.Context, tx *Tx) error {
 	locked := tx.head
-	tx.head, tx.entries, tx.texts = c.moment.Head, c.entries, c.texts
+	tx.head, tx.entries, tx.texts, tx.streams = c.moment.Head, c.entries, c.texts, c.streams
 	for _, e := range c.entries {
 		tx.putEntry(e)
 	}

@@ -1,6 +1,7 @@
 package dbproxy
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"sync"
@@ -18,7 +19,7 @@ const (
 // Another instance may purge a text at any time, so a commit is given out only for this long.
 const recentFor = time.Second
 
-// recent is this instance's last commits, so that followers who keep up need not read them back.
+// recent is this instance's last commits, so that followers who keep up, and the next writes to the same streams, need not read them back.
 type recent struct {
 	mu      sync.Mutex
 	commits []commitRecord
@@ -29,23 +30,27 @@ type commitRecord struct {
 	at      time.Time
 	end     eventlog.Mark
 	entries []eventlog.Entry
-	texts   eventlog.Texts // those that it stored, and those that its streams had before
+	texts   eventlog.Texts              // those that it stored, and those that its streams had before
+	streams map[eventlog.Stream]*Stored // as it left them
 	bytes   int
 }
 
-// add remembers a commit, whose entries and texts must not change afterwards.
-func (r *recent) add(head Head, entries []eventlog.Entry, texts eventlog.Texts) {
-	if len(entries) == 0 {
+// add remembers a transaction that has committed. Nothing of it may change afterwards.
+func (r *recent) add(tx *Tx) {
+	if len(tx.entries) == 0 {
 		return
 	}
-	last, purges := entries[len(entries)-1], false
-	c := commitRecord{at: time.Now(), end: head.Mark(last.Position), entries: entries, texts: texts}
+	last, purges := tx.entries[len(tx.entries)-1], false
+	c := commitRecord{at: time.Now(), end: tx.head.Mark(last.Position), entries: tx.entries, texts: tx.texts, streams: tx.streams}
 	c.end.Check = last.Check()
-	for _, e := range entries {
+	for _, e := range tx.entries {
 		c.bytes, purges = c.bytes+len(e.Payload), purges || e.Type == eventlog.TypePurge
 	}
-	for _, text := range texts {
+	for _, text := range tx.texts {
 		c.bytes += len(text)
+	}
+	for _, stored := range tx.streams {
+		c.bytes += len(stored.State) + len(stored.Run)
 	}
 
 	r.mu.Lock()
@@ -54,6 +59,27 @@ func (r *recent) add(head Head, entries []eventlog.Entry, texts eventlog.Texts) 
 	for len(r.commits) > 0 && (purges || len(r.commits) > recentCommits || r.bytes > recentBytes) {
 		r.bytes -= r.commits[0].bytes
 		r.commits = slices.Delete(r.commits, 0, 1)
+	}
+}
+
+// fillTexts gives a stream whose snapshot was just read its texts, if a commit that left the very same snapshot is remembered.
+// So a purge or a lost history, which change the snapshot, can bring no text back.
+func (r *recent) fillTexts(stream eventlog.Stream, stored *Stored) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	oldest := time.Now().Add(-recentFor)
+	for _, c := range slices.Backward(r.commits) {
+		if c.at.Before(oldest) {
+			return
+		}
+		if left := c.streams[stream]; left != nil && left.Position == stored.Position && bytes.Equal(left.State, stored.State) {
+			for _, ref := range stored.Refs {
+				if text, kept := c.texts[ref]; kept {
+					stored.Texts[ref] = text
+				}
+			}
+			return
+		}
 	}
 }
 

@@ -15,7 +15,7 @@ func testRecent(t *testing.T) {
 	var s Shard
 	commit := func(position eventlog.Position, entryType eventlog.Type) eventlog.Mark {
 		entry := eventlog.Entry{Position: position, Type: entryType, Time: eventlog.Time(position)}
-		s.recent.add(Head{}, []eventlog.Entry{entry}, eventlog.Texts{position: {1}})
+		s.recent.add(&Tx{entries: []eventlog.Entry{entry}, texts: eventlog.Texts{position: {1}}})
 		return eventlog.Mark{Position: position, Check: entry.Check()}
 	}
 	after := func(m eventlog.Mark) [2]int {
@@ -36,4 +36,25 @@ func testRecent(t *testing.T) {
 	testenv.Equal(t, "a new commit after an old mark", after(last), [2]int{1, 1})
 	commit(8, eventlog.TypePurge)
 	testenv.Equal(t, "after a purge", after(last), [2]int{})
+}
+
+func TestTextsAreRememberedOnlyForTheSameSnapshot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		snapshot := func(position eventlog.Position, state string) *Stored {
+			return &Stored{Position: position, Snapshot: eventlog.Snapshot{State: []byte(state), Refs: []eventlog.Position{1}}, Texts: eventlog.Texts{}}
+		}
+		var r recent
+		written := eventlog.Stream{ID: 7}
+		r.add(&Tx{entries: []eventlog.Entry{{Position: 1}}, texts: eventlog.Texts{1: []byte("text")}, streams: map[eventlog.Stream]*Stored{written: snapshot(1, "ours")}})
+		text := func(stream eventlog.Stream, read *Stored) string {
+			r.fillTexts(stream, read)
+			return string(read.Texts[1])
+		}
+		testenv.Equal(t, "the same snapshot", text(written, snapshot(1, "ours")), "text")
+		testenv.Equal(t, "after another instance's write", text(written, snapshot(2, "ours")), "")
+		testenv.Equal(t, "in another history", text(written, snapshot(1, "theirs")), "")
+		testenv.Equal(t, "another stream", text(eventlog.Stream{Kind: 1, ID: 7}, snapshot(1, "ours")), "")
+		time.Sleep(2 * recentFor)
+		testenv.Equal(t, "a while later", text(written, snapshot(1, "ours")), "")
+	})
 }

@@ -64,9 +64,10 @@ type Tx struct {
 	*sqldb.Tx
 	head Head // what the transaction makes of it is stored at the commit
 
-	// What it adds to the log, and the texts that those entries name.
+	// What it adds to the log, the texts that those entries name, and the streams as it leaves them.
 	entries []eventlog.Entry
 	texts   eventlog.Texts
+	streams map[eventlog.Stream]*Stored
 
 	changesTotals bool
 }
@@ -123,7 +124,7 @@ func (s *Shard) Transact(ctx context.Context, first func() []sqldb.Query, body f
 // announce tells those who follow the shard of a commit that moved its head.
 func (s *Shard) announce(tx *Tx) {
 	s.furthest.advance(tx.head)
-	s.recent.add(tx.head, tx.entries, tx.texts)
+	s.recent.add(tx)
 	if len(tx.entries) > 0 || tx.changesTotals { // Nobody follows receipts or the journal.
 		s.commits.Announce()
 	}

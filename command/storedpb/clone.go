@@ -1,10 +1,10 @@
 package storedpb
 
 import (
+	reflect "reflect"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // Message is a pointer to a generated message.
@@ -27,12 +27,14 @@ func ShallowClone[T any, M Message[T]](m M) M {
 	if m == nil {
 		return clone
 	}
-	to, from := clone.ProtoReflect(), m.ProtoReflect()
-	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		to.Set(field, value)
-		return true
-	})
-	to.SetUnknown(from.GetUnknown())
+	// It goes straight to the generated struct, since protobuf's own reflection allocates for each list.
+	to, from := reflect.ValueOf(clone).Elem(), reflect.ValueOf(m).Elem()
+	for i := range to.NumField() {
+		if field := to.Field(i); field.CanSet() {
+			field.Set(from.Field(i))
+		}
+	}
+	clone.ProtoReflect().SetUnknown(m.ProtoReflect().GetUnknown())
 	return clone
 }
 
