@@ -25,6 +25,13 @@ func (q Queued[ID]) Compare(other Queued[ID]) int {
 // Requeue is a stream's rows in that index, before and after a change.
 type Requeue struct{ From, To []eventlog.Queue }
 
+// leaves reports whether the stream loses a row, which then takes a statement of its own to delete.
+func (r Requeue) leaves() bool {
+	return slices.ContainsFunc(r.From, func(old eventlog.Queue) bool {
+		return !slices.ContainsFunc(r.To, func(q eventlog.Queue) bool { return q.Step == old.Step && q.Status == old.Status })
+	})
+}
+
 const (
 	deleteQueues = "DELETE FROM queues WHERE shard = ? AND aid IN ? AND kind = ?"
 	selectQueues = "SELECT aid, step, status, -urgency, since, tasks FROM queues WHERE shard = ? AND kind = ? AND "
@@ -35,9 +42,12 @@ const (
 func (tx *Tx) putQueues(streams []eventlog.Stream, changes map[eventlog.Stream]Requeue) {
 	streams = slices.DeleteFunc(slices.Clone(streams), func(s eventlog.Stream) bool { return slices.Equal(changes[s].From, changes[s].To) })
 	stale := map[eventlog.KindNumber][]eventlog.StreamID{}
+	put := tx.Insert
 	for _, stream := range streams {
-		if len(changes[stream].From) > 0 {
+		if change := changes[stream]; change.leaves() {
 			stale[stream.Kind] = append(stale[stream.Kind], stream.ID)
+		} else if len(change.From) > 0 {
+			put = tx.Upsert
 		}
 	}
 	for kind, ids := range stale {
@@ -45,7 +55,7 @@ func (tx *Tx) putQueues(streams []eventlog.Stream, changes map[eventlog.Stream]R
 	}
 	for _, stream := range streams {
 		for _, q := range changes[stream].To {
-			tx.Insert(queuesTable, tx.head.Shard, stream.ID, q.Step, q.Status, -q.Priority, q.Since, q.Tasks, stream.Kind)
+			put(queuesTable, tx.head.Shard, stream.ID, q.Step, q.Status, -q.Priority, q.Since, q.Tasks, stream.Kind)
 		}
 	}
 }
