@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -30,6 +31,8 @@ type OIDC struct {
 const (
 	attemptLife     = 10 * time.Minute
 	providerTimeout = 10 * time.Second
+	// maxAttempt leaves room for a name in the 4,096 bytes that a browser allows a cookie.
+	maxAttempt = 4000
 )
 
 var (
@@ -77,6 +80,16 @@ func (p *provider) discover(ctx context.Context) (_ *oauth2.Config, err error) {
 // cookie, so any instance can finish it.
 type attempt struct{ State, Nonce, Verifier, Next string }
 
+// encode leaves out an address that is too long for the cookie, since without the cookie nobody could sign in from there.
+func (a attempt) encode() (string, error) {
+	text, err := json.Marshal(a)
+	if len(url.QueryEscape(string(text))) > maxAttempt {
+		a.Next = ""
+		text, err = json.Marshal(a)
+	}
+	return string(text), err
+}
+
 func (s *site) startOIDC(v *visit) error {
 	if s.provider == nil {
 		return errNoPage
@@ -86,11 +99,11 @@ func (s *site) startOIDC(v *visit) error {
 		return err
 	}
 	a := attempt{State: rand.Text(), Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Next: v.value("next")}
-	kept, err := json.Marshal(a)
+	kept, err := a.encode()
 	if err != nil {
 		return err
 	}
-	v.setCookie(oidcCookie, string(kept), attemptLife)
+	v.setCookie(oidcCookie, kept, attemptLife)
 	http.Redirect(v.w, v.r, config.AuthCodeURL(a.State, oidc.Nonce(a.Nonce), oauth2.S256ChallengeOption(a.Verifier)), http.StatusSeeOther)
 	return nil
 }
@@ -100,10 +113,19 @@ func (s *site) finishOIDC(v *visit) error {
 		return errNoPage
 	}
 	var a attempt
-	if json.Unmarshal([]byte(v.cookie(oidcCookie)), &a) != nil || !sameSecret(a.State, v.value("state")) || v.value("code") == "" {
+	if json.Unmarshal([]byte(v.cookie(oidcCookie)), &a) != nil {
+		s.Log.Warn("an OIDC callback came without its cookie; the sign-in took too long, or began at an address other than --public-url")
+		return errSignInFailed
+	}
+	if !sameSecret(a.State, v.value("state")) {
+		s.Log.Warn("an OIDC callback's state is not that of the browser's latest sign-in")
 		return errSignInFailed
 	}
 	v.dropCookie(oidcCookie)
+	if v.value("error") != "" || v.value("code") == "" {
+		s.Log.Warn("the OIDC provider refused a sign-in", "error", excerpt(v.value("error")), "description", excerpt(v.value("error_description")))
+		return errSignInFailed
+	}
 	claims, err := s.provider.redeem(v.ctx, v.value("code"), a)
 	if err != nil {
 		s.Log.Warn("an OIDC sign-in failed", "error", err)
@@ -116,6 +138,9 @@ func (s *site) finishOIDC(v *visit) error {
 	}
 	return s.startSession(v, person, a.Next)
 }
+
+// excerpt bounds a text that anybody can put in the callback's address. The log's handler escapes it.
+func excerpt(text string) string { return fmt.Sprintf("%.300s", text) }
 
 // redeem trades a code for the claims of a verified ID token.
 func (p *provider) redeem(ctx context.Context, code string, a attempt) (claims json.RawMessage, err error) {

@@ -163,6 +163,7 @@ type issuer struct {
 	*httptest.Server
 	claims atomic.Value // members of a JSON object, which replace the usual ones
 	forged atomic.Bool
+	down   atomic.Bool
 }
 
 func newIssuer(t *testing.T) *issuer {
@@ -195,7 +196,13 @@ func newIssuer(t *testing.T) *issuer {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"access_token": "unused", "token_type": "Bearer", "id_token": %q}`, oidctest.SignIDToken(signer, "k", oidc.RS256, string(signed)))
 	})
-	i.Server = httptest.NewServer(mux)
+	i.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if i.down.Load() {
+			http.Error(w, "down", http.StatusBadGateway)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	}))
 	t.Cleanup(i.Close)
 	discovery.SetIssuer(i.URL)
 	return i
@@ -226,6 +233,13 @@ func TestOIDC(t *testing.T) {
 	signIn(isAdmin).is(http.StatusUnauthorized)
 	provider.forged.Store(false)
 
+	// A browser drops a cookie of over 4,096 bytes.
+	far := s.visitor()
+	far.client.CheckRedirect = stayPut
+	if cookie := far.get("/signin/oidc?next=" + url.QueryEscape("/studio?q="+url.QueryEscape(strings.Repeat("猫", 400)))).header.Get("Set-Cookie"); cookie == "" || len(cookie) > 4096 {
+		t.Errorf("signing in from a long address sets a cookie of %d bytes", len(cookie))
+	}
+
 	// An answer is good only in the browser that asked for it.
 	callback := func(v *visitor) *url.URL {
 		v.client.CheckRedirect = stayPut
@@ -242,4 +256,53 @@ func TestOIDC(t *testing.T) {
 	other.get(mixed(answer, othersAnswer)).is(http.StatusUnauthorized)
 	other.get(mixed(othersAnswer, answer)).is(http.StatusUnauthorized)
 	asker.get(answer.String()).is(http.StatusSeeOther)
+}
+
+func TestSigningInWhileTheProviderIsDown(t *testing.T) {
+	t.Parallel()
+	provider := newIssuer(t)
+	provider.claims.Store(`"role": "reviewer"`)
+	provider.down.Store(true)
+	s := start(t, func(c *server.Config) {
+		c.OIDCIssuer, c.OIDCClientID, c.OIDCClientSecret = provider.URL, "studio", "secret"
+	})
+	v := s.visitor()
+	v.get("/signin/oidc").is(http.StatusServiceUnavailable)
+	s.signIn(admin).get("/review").is(http.StatusOK, "Admin")
+
+	provider.down.Store(false)
+	v.get("/signin/oidc").is(http.StatusOK, "Reviewer ann")
+	provider.down.Store(true)
+	v.get("/review").is(http.StatusOK, "Reviewer ann")
+}
+
+func TestARefusedCallbackIsLogged(t *testing.T) {
+	t.Parallel()
+	p := servertest.Spawn(t, testenv.SQLite(t), "--shards=1", "--oidc-issuer", newIssuer(t).URL, "--oidc-client-id=studio")
+	v := visitorAt(t, p.Address.URL())
+	v.client.CheckRedirect = stayPut
+	logged := func(callback url.Values) string {
+		t.Helper()
+		before := len(p.Output())
+		v.get("/signin/callback?" + callback.Encode()).is(http.StatusUnauthorized)
+		return p.Output()[before:]
+	}
+	check := func(log, want string) {
+		t.Helper()
+		if !strings.Contains(log, want) {
+			t.Errorf("the log lacks %q:\n%s", want, log)
+		}
+	}
+
+	check(logged(url.Values{"state": {"any"}, "code": {"any"}}), "came without its cookie")
+	asked, err := url.Parse(v.get("/signin/oidc").header.Get("Location"))
+	testenv.OK(t, err)
+	check(logged(url.Values{"state": {"another"}, "code": {"any"}}), "state is not that of the browser's latest sign-in")
+
+	log := logged(url.Values{
+		"state": asked.Query()["state"], "error": {"access_denied\r\nlevel=ERROR"},
+		"error_description": {"No\"\n\x1b[2J\u2028level=ERROR " + strings.Repeat("long", 1000)},
+	})
+	check(log, `refused a sign-in" error="access_denied\r\nlevel=ERROR" description="No\"\n\x1b[2J\u2028level=ERROR long`)
+	testenv.Equal(t, "the whole description is logged", strings.Contains(log, strings.Repeat("long", 100)), false)
 }
