@@ -34,6 +34,16 @@ from_conda_forge firefox firefox
 # The package's own launcher is a shell that stays Firefox's parent, so killing it would leave Firefox running.
 ln -sf FirefoxApp/firefox "$prefix/bin/firefox"
 
+# node-with-oidc-provider is a Node.js whose scripts can require that package. Debian's is too old for it.
+from_conda_forge node nodejs=24
+provider=oidc-provider@9.16.1
+modules=$prefix/lib/$provider/node_modules
+if ! grep -qsF "$modules" "$prefix/bin/node-with-oidc-provider"; then
+	PATH=$prefix/bin:$PATH npm install --loglevel error --ignore-scripts --no-audit --no-fund --prefix "$prefix/lib/$provider" "$provider" >&2
+	printf '#!/bin/sh\nNODE_PATH="%s" exec "%s" "$@"\n' "$modules" "$prefix/bin/node" >"$prefix/bin/node-with-oidc-provider"
+	chmod +x "$prefix/bin/node-with-oidc-provider"
+fi
+
 # Only Debian's package has it, and installing that would start a server.
 if [[ ! -x $prefix/bin/promtool ]]; then
 	scratch=$(mktemp -d)

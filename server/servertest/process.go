@@ -27,6 +27,7 @@ type Process struct {
 	DataDir string
 	Address server.Address
 
+	env     []string
 	args    []string
 	logFile string
 	cmd     *exec.Cmd
@@ -38,7 +39,13 @@ type Process struct {
 // and prints its output if the test has failed.
 func Spawn(t testing.TB, store sqldb.URL, flags ...string) *Process {
 	t.Helper()
-	p := &Process{DataDir: t.TempDir(), logFile: filepath.Join(t.TempDir(), "output")}
+	return SpawnWith(t, nil, store, flags...)
+}
+
+// SpawnWith is Spawn with more variables in the process's environment.
+func SpawnWith(t testing.TB, env []string, store sqldb.URL, flags ...string) *Process {
+	t.Helper()
+	p := &Process{DataDir: t.TempDir(), env: env, logFile: filepath.Join(t.TempDir(), "output")}
 	p.args = slices.Concat([]string{"serve", "--data", p.DataDir}, FreePorts())
 	if !store.IsZero() {
 		p.args = append(p.args, "--store", StoreFlag(store))
@@ -75,6 +82,7 @@ func (p *Process) start(t testing.TB, flags ...string) {
 	testenv.OK(t, err)
 	defer output.Close()
 	cmd, exited := Command(t, slices.Concat(p.args, flags)...), make(chan struct{})
+	cmd.Env = append(cmd.Env, p.env...)
 	cmd.Stdout, cmd.Stderr = output, output
 	testenv.OK(t, cmd.Start())
 	p.cmd, p.exited = cmd, exited
