@@ -26,17 +26,18 @@ func Archives(commands *command.Service, stored *query.Archives) Service {
 		Impl:   &archives{commands: commands, stored: stored},
 		Routes: routes(apiv1.RegisterArchiveServiceHandlerClient, apiv1.NewArchiveServiceClient),
 		Access: map[string]Access{
-			"SubmitArchive":  owners,
-			"EditArchive":    ownersOrAdmin,
-			"DiscardEdit":    ownersOrAdmin,
-			"DeleteArchive":  ownersOrAdmin,
-			"RestoreArchive": ownersOrAdmin,
-			"PurgeArchive":   ownersOrAdmin,
-			"ReviewArchive":  staff,
-			"LockArchive":    staff,
-			"UnlockArchive":  staff,
-			"GetArchive":     ownersOrStaff,
-			"ListHistory":    ownersOrStaff,
+			"SubmitArchive":   owners,
+			"EditArchive":     ownersOrAdmin,
+			"DiscardEdit":     ownersOrAdmin,
+			"ResubmitArchive": ownersOrAdmin,
+			"DeleteArchive":   ownersOrAdmin,
+			"RestoreArchive":  ownersOrAdmin,
+			"PurgeArchive":    ownersOrAdmin,
+			"ReviewArchive":   staff,
+			"LockArchive":     staff,
+			"UnlockArchive":   staff,
+			"GetArchive":      ownersOrStaff,
+			"ListHistory":     ownersOrStaff,
 		},
 	}
 }
@@ -84,6 +85,10 @@ func (a *archives) DiscardEdit(ctx context.Context, req *apiv1.DiscardEditReques
 	return execute(ctx, a.commands, &req.Id, req, archive.Discard{ExpectedRevision: req.ExpectedRevision})
 }
 
+func (a *archives) ResubmitArchive(ctx context.Context, req *apiv1.ResubmitArchiveRequest) (*apiv1.ArchiveChange, error) {
+	return execute(ctx, a.commands, &req.Id, req, archive.Resubmit{})
+}
+
 func (a *archives) DeleteArchive(ctx context.Context, req *apiv1.DeleteArchiveRequest) (*apiv1.ArchiveChange, error) {
 	return execute(ctx, a.commands, &req.Id, req, archive.Delete{})
 }
@@ -122,12 +127,25 @@ func execute(ctx context.Context, commands *command.Service, id *string, req mut
 	}
 	*id = ""
 	order := command.Order{Call: callOf(ctx, req.GetRequestId(), req), AID: aid, Command: cmd}
+	order.ExpectedVersion = takeExpectedVersion(req)
 	var change *apiv1.ArchiveChange
 	err = replymem.Retry(ctx, func() (err error) {
 		change, err = changeOf(commands.Execute(ctx, order))
 		return err
 	})
 	return change, err
+}
+
+// takeExpectedVersion returns and clears that field of a request. It says when
+// the change may be made, not what the change is, so a retry may give another.
+func takeExpectedVersion(req mutation) *eventlog.Version {
+	message := req.ProtoReflect()
+	field := message.Descriptor().Fields().ByName("expected_version")
+	if !message.Has(field) {
+		return nil
+	}
+	defer message.Clear(field)
+	return new(eventlog.Version(message.Get(field).Int()))
 }
 
 func changeOf(result command.Result) (*apiv1.ArchiveChange, error) {

@@ -51,16 +51,21 @@ func (a *archives) ListHistory(ctx context.Context, req *apiv1.ListHistoryReques
 	}
 	var bad fault.Fields
 	size := query.PageSize(&bad, req.GetPageSize(), query.MaxPageSize, query.MaxPageSize)
-	after := numberToken(&bad, req.GetPageToken())
+	after, skip := numberToken(&bad, req.GetPageToken()), query.Skip(&bad, req.GetSkip())
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
 
-	history, err := a.stored.History(ctx, owner(ctx), aid, eventlog.Version(after), size+1)
+	history, err := a.stored.History(ctx, owner(ctx), aid, eventlog.Version(after), skip, size+1)
 	if err != nil {
 		return nil, err
 	}
 	resp := new(apiv1.ListHistoryResponse)
+	if req.GetWithTotal() {
+		if resp.TotalSize, err = a.stored.CountHistory(ctx, aid); err != nil {
+			return nil, err
+		}
+	}
 	if len(history) > size {
 		history, resp.NextPageToken = history[:size], strconv.FormatInt(int64(history[size-1].Version), 10)
 	}

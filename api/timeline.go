@@ -25,7 +25,7 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 	}
 	var bad fault.Fields
 	size := query.PageSize(&bad, req.GetPageSize(), timelinePage, timelinePage)
-	skip := numberToken(&bad, req.GetPageToken())
+	skip := numberToken(&bad, req.GetPageToken()) + int64(query.Skip(&bad, req.GetSkip()))
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (p *production) GetTimeline(ctx context.Context, req *apiv1.GetTimelineRequ
 
 	resp := &apiv1.Timeline{
 		State: page.Status(), Locked: page.Locked(), CreatedAt: page.CreatedAt().Proto(), PublishedAt: page.PublishedAt().Proto(),
-		Tasks: int32(page.Tasks), TasksDone: int32(page.TasksDone),
+		Tasks: int32(page.Tasks), TasksDone: int32(page.TasksDone), TotalSize: page.Total,
 	}
 	if page.More {
 		resp.NextPageToken = strconv.FormatInt(skip+int64(len(page.Spans)), 10)

@@ -27,6 +27,9 @@ type Call struct {
 	// Owner, unless zero, makes other creators' archives look absent.
 	Owner idgen.MID
 
+	// ExpectedVersion, unless nil, has the command refused if the stream is at another.
+	ExpectedVersion *eventlog.Version
+
 	RequestID string
 	// Within narrows the request id's scope from the archive to something in it, such as a task.
 	Within string

@@ -78,7 +78,7 @@ func (s *Service) prepare(ctx context.Context, shard *dbproxy.Shard, o *Order) (
 func (s *Service) given(o *Order, now dbproxy.Moment) archive.Given {
 	return archive.Given{
 		Era: now.Era, Next: now.Position + 1, Now: now.Now, CIDs: o.cids, TrashLife: s.trashLife, Flows: *s.flows.Load(), Trace: o.Trace,
-		ByCreator: o.Owner != 0, PurgesOff: s.purgesOff(now.Head), Sharing: now.Admission.Mode == WeAreMaster,
+		ExpectedVersion: o.ExpectedVersion, ByCreator: o.Owner != 0, PurgesOff: s.purgesOff(now.Head), Sharing: now.Admission.Mode == WeAreMaster,
 	}
 }
 

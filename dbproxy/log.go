@@ -34,6 +34,25 @@ func (s Streams[ID]) Entries(ctx context.Context, id ID, t eventlog.Type, after 
 	return entries, err
 }
 
+// CountEntries returns how many entries of one type a stream has.
+func (s Streams[ID]) CountEntries(ctx context.Context, id ID, t eventlog.Type) (count int64, err error) {
+	_, err = s.shard.Read(ctx, func() []sqldb.Query {
+		return []sqldb.Query{sqldb.Select(sqldb.Into(&count),
+			"SELECT COUNT(*) FROM log"+sqldb.Using("log_stream")+" WHERE shard = ? AND aid = ? AND kind = ?", s.shard.number, id, s.kind.Number.Code(t))}
+	})
+	return count, err
+}
+
+// SkipEntries returns the version of the last of n entries of one type that follow a version. If there are fewer, it is above all versions.
+func (s Streams[ID]) SkipEntries(ctx context.Context, id ID, t eventlog.Type, after eventlog.Version, n int) (last eventlog.Version, err error) {
+	_, err = s.shard.Read(ctx, func() []sqldb.Query {
+		last = math.MaxInt64
+		return []sqldb.Query{sqldb.Select(sqldb.Into(&last),
+			"SELECT version FROM log"+sqldb.Using("log_stream")+" WHERE shard = ? AND "+entriesAfterVersion+" OFFSET ?", s.shard.number, id, s.kind.Number.Code(t), after, 1, n-1)}
+	})
+	return last, err
+}
+
 // EntryPage is Entries for as many as fit in a page. It reports whether more may follow.
 func (s Streams[ID]) EntryPage(ctx context.Context, id ID, t eventlog.Type, after eventlog.Version) (entries []eventlog.Entry, more bool, head Head, err error) {
 	entries, cut, head, err := s.shard.entries(ctx, maxPageBytes, "log_stream", entriesAfterVersion, id, s.kind.Number.Code(t), after, maxPageRows)

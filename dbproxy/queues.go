@@ -110,6 +110,19 @@ func (s Streams[ID]) Oldest(ctx context.Context, f QueueFilter[ID], limit int) (
 	return oldest[:min(len(oldest), limit)], err
 }
 
+// Count returns how many rows pass a filter, in one pass over their part of the index.
+func (s Streams[ID]) Count(ctx context.Context, f QueueFilter[ID]) (count int64, err error) {
+	where := "shard = ? AND kind = ? AND status BETWEEN ? AND ? AND since < ? AND (since, aid, step, status) > (?, ?, ?, ?)"
+	args := []any{s.shard.number, s.kind.Number, f.From, f.To, cmp.Or(f.Before, math.MaxInt64), f.After.Since, f.After.ID, f.After.Step, f.After.Status}
+	if f.Step != "" {
+		where, args = where+" AND step = ?", append(args, f.Step)
+	}
+	_, err = s.shard.Read(ctx, func() []sqldb.Query {
+		return []sqldb.Query{sqldb.Select(sqldb.Into(&count), "SELECT COUNT(*) FROM queues WHERE "+where, args...)}
+	})
+	return count, err
+}
+
 // QueuesOf returns the streams' rows, each one's in order of step and status.
 func (s Streams[ID]) QueuesOf(ctx context.Context, ids []ID) (map[ID][]eventlog.Queue, error) {
 	queues := make(map[ID][]eventlog.Queue, len(ids))

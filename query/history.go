@@ -43,12 +43,21 @@ type Happening struct {
 	Reason string
 }
 
-// History reads up to limit of an archive's changes that follow a version, oldest first.
-func (q *Archives) History(ctx context.Context, owner idgen.MID, aid idgen.AID, after eventlog.Version, limit int) ([]Happening, error) {
-	if _, _, err := q.state(ctx, owner, aid); err != nil {
+// CountHistory returns how many changes an archive has had.
+func (q *Archives) CountHistory(ctx context.Context, aid idgen.AID) (int64, error) {
+	return command.Archives(q.shardOf(aid)).CountEntries(ctx, aid, eventlog.TypeChange)
+}
+
+// History reads an archive's changes that follow a version, oldest first. It skips some, and then reads up to limit.
+func (q *Archives) History(ctx context.Context, owner idgen.MID, aid idgen.AID, after eventlog.Version, skip, limit int) ([]Happening, error) {
+	_, _, err := q.state(ctx, owner, aid)
+	shard := q.shardOf(aid)
+	if err == nil && skip > 0 {
+		after, err = command.Archives(shard).SkipEntries(ctx, aid, eventlog.TypeChange, after, skip)
+	}
+	if err != nil {
 		return nil, err
 	}
-	shard := q.shardOf(aid)
 	entries, err := command.Archives(shard).Entries(ctx, aid, eventlog.TypeChange, after, limit)
 	if err != nil {
 		return nil, err

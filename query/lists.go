@@ -125,6 +125,7 @@ func parseQuery(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Query {
 	q := list.Query{
 		Filter: parseFilter(bad, req),
 		Tab:    cmp.Or(req.GetTab(), apiv1.Tab_TAB_ALL),
+		Skip:   Skip(bad, req.GetSkip()),
 		Limit:  PageSize(bad, req.GetPageSize(), DefaultPageSize, MaxPageSize),
 	}
 	if _, known := apiv1.Tab_name[int32(q.Tab)]; !known {
@@ -145,6 +146,14 @@ func PageSize(bad *fault.Fields, asked int32, usual, most int) int {
 		bad.Add("page_size", "must not be negative")
 	}
 	return min(cmp.Or(int(asked), usual), most)
+}
+
+// Skip returns how many items to pass over for a caller who asked for that.
+func Skip(bad *fault.Fields, asked int32) int {
+	if asked < 0 {
+		bad.Add("skip", "must not be negative")
+	}
+	return int(asked)
 }
 
 func parseFilter(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Filter {
@@ -173,7 +182,7 @@ func parseFilter(bad *fault.Fields, req *apiv1.ListArchivesRequest) list.Filter 
 	f.Terms = list.Terms(text)
 	if len(strings.Fields(text)) == 1 {
 		// A bvid's case matters, so it is read before folding.
-		f.AID, _ = idgen.Parse(strings.TrimSpace(text))
+		f.AID, _ = idgen.Find(strings.TrimSpace(text))
 	}
 	return f
 }

@@ -28,6 +28,7 @@ type Timeline struct {
 	Spans    []*flow.Span
 	Messages eventlog.Texts // that explain the spans and their ShownAttempts
 	More     bool
+	Total    int64 // of spans, on all pages
 	// The pending revision's tasks, on all pages.
 	Tasks, TasksDone int
 }
@@ -53,6 +54,7 @@ func (q *Archives) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID,
 			err = timeline.Add(entry, following)
 		}
 		for _, span := range timeline.Take() {
+			page.Total++
 			switch {
 			case skip > 0:
 				skip--

@@ -46,7 +46,7 @@ func (in *Instance) openCommands(ctx context.Context) (err error) {
 		return err
 	}
 	in.onClose(in.Stats.Close)
-	in.addService(api.Production(in.Commands, archives, in.Stats))
+	in.addService(api.Production(in.Commands, archives, in.Stats, in.Store.Control()))
 	return nil
 }
 

@@ -544,6 +544,7 @@ type EditArchiveRequest struct {
 	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,4,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
 	// If set, the edit is refused unless this is the archive's revision.
 	ExpectedRevision *int32 `protobuf:"varint,5,opt,name=expected_revision,json=expectedRevision,proto3,oneof" json:"expected_revision,omitempty"`
+	ExpectedVersion  *int64 `protobuf:"varint,6,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -613,12 +614,20 @@ func (x *EditArchiveRequest) GetExpectedRevision() int32 {
 	return 0
 }
 
+func (x *EditArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type DiscardEditRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	RequestId string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// If set, the discard is refused unless this is the archive's revision.
 	ExpectedRevision *int32 `protobuf:"varint,3,opt,name=expected_revision,json=expectedRevision,proto3,oneof" json:"expected_revision,omitempty"`
+	ExpectedVersion  *int64 `protobuf:"varint,4,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -674,17 +683,85 @@ func (x *DiscardEditRequest) GetExpectedRevision() int32 {
 	return 0
 }
 
+func (x *DiscardEditRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
+type ResubmitArchiveRequest struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RequestId       string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ExpectedVersion *int64                 `protobuf:"varint,3,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ResubmitArchiveRequest) Reset() {
+	*x = ResubmitArchiveRequest{}
+	mi := &file_api_v1_archive_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResubmitArchiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResubmitArchiveRequest) ProtoMessage() {}
+
+func (x *ResubmitArchiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResubmitArchiveRequest.ProtoReflect.Descriptor instead.
+func (*ResubmitArchiveRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ResubmitArchiveRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ResubmitArchiveRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ResubmitArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type DeleteArchiveRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	RequestId     string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RequestId       string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ExpectedVersion *int64                 `protobuf:"varint,3,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *DeleteArchiveRequest) Reset() {
 	*x = DeleteArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[7]
+	mi := &file_api_v1_archive_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +773,7 @@ func (x *DeleteArchiveRequest) String() string {
 func (*DeleteArchiveRequest) ProtoMessage() {}
 
 func (x *DeleteArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[7]
+	mi := &file_api_v1_archive_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +786,7 @@ func (x *DeleteArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteArchiveRequest.ProtoReflect.Descriptor instead.
 func (*DeleteArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{7}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteArchiveRequest) GetId() string {
@@ -726,17 +803,25 @@ func (x *DeleteArchiveRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *DeleteArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type RestoreArchiveRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	RequestId     string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RequestId       string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ExpectedVersion *int64                 `protobuf:"varint,3,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RestoreArchiveRequest) Reset() {
 	*x = RestoreArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[8]
+	mi := &file_api_v1_archive_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +833,7 @@ func (x *RestoreArchiveRequest) String() string {
 func (*RestoreArchiveRequest) ProtoMessage() {}
 
 func (x *RestoreArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[8]
+	mi := &file_api_v1_archive_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +846,7 @@ func (x *RestoreArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreArchiveRequest.ProtoReflect.Descriptor instead.
 func (*RestoreArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{8}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RestoreArchiveRequest) GetId() string {
@@ -778,17 +863,25 @@ func (x *RestoreArchiveRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *RestoreArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type PurgeArchiveRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	RequestId     string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RequestId       string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ExpectedVersion *int64                 `protobuf:"varint,3,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *PurgeArchiveRequest) Reset() {
 	*x = PurgeArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	mi := &file_api_v1_archive_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +893,7 @@ func (x *PurgeArchiveRequest) String() string {
 func (*PurgeArchiveRequest) ProtoMessage() {}
 
 func (x *PurgeArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	mi := &file_api_v1_archive_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +906,7 @@ func (x *PurgeArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeArchiveRequest.ProtoReflect.Descriptor instead.
 func (*PurgeArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PurgeArchiveRequest) GetId() string {
@@ -830,6 +923,13 @@ func (x *PurgeArchiveRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *PurgeArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type ReviewArchiveRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -838,14 +938,15 @@ type ReviewArchiveRequest struct {
 	Revision int32   `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Verdict  Verdict `protobuf:"varint,4,opt,name=verdict,proto3,enum=gaojian.v1.Verdict" json:"verdict,omitempty"`
 	// Shown to the creator; up to 2,000 characters.
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason          string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	ExpectedVersion *int64 `protobuf:"varint,6,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ReviewArchiveRequest) Reset() {
 	*x = ReviewArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[10]
+	mi := &file_api_v1_archive_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +958,7 @@ func (x *ReviewArchiveRequest) String() string {
 func (*ReviewArchiveRequest) ProtoMessage() {}
 
 func (x *ReviewArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[10]
+	mi := &file_api_v1_archive_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +971,7 @@ func (x *ReviewArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewArchiveRequest.ProtoReflect.Descriptor instead.
 func (*ReviewArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{10}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReviewArchiveRequest) GetId() string {
@@ -908,19 +1009,27 @@ func (x *ReviewArchiveRequest) GetReason() string {
 	return ""
 }
 
+func (x *ReviewArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type LockArchiveRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	RequestId string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Shown to the creator; up to 2,000 characters.
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason          string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	ExpectedVersion *int64 `protobuf:"varint,4,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *LockArchiveRequest) Reset() {
 	*x = LockArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[11]
+	mi := &file_api_v1_archive_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1041,7 @@ func (x *LockArchiveRequest) String() string {
 func (*LockArchiveRequest) ProtoMessage() {}
 
 func (x *LockArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[11]
+	mi := &file_api_v1_archive_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1054,7 @@ func (x *LockArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockArchiveRequest.ProtoReflect.Descriptor instead.
 func (*LockArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{11}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LockArchiveRequest) GetId() string {
@@ -969,19 +1078,27 @@ func (x *LockArchiveRequest) GetReason() string {
 	return ""
 }
 
+func (x *LockArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type UnlockArchiveRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	RequestId string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Kept in the history; up to 2,000 characters.
-	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason          string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	ExpectedVersion *int64 `protobuf:"varint,4,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *UnlockArchiveRequest) Reset() {
 	*x = UnlockArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[12]
+	mi := &file_api_v1_archive_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1110,7 @@ func (x *UnlockArchiveRequest) String() string {
 func (*UnlockArchiveRequest) ProtoMessage() {}
 
 func (x *UnlockArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[12]
+	mi := &file_api_v1_archive_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1123,7 @@ func (x *UnlockArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockArchiveRequest.ProtoReflect.Descriptor instead.
 func (*UnlockArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{12}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UnlockArchiveRequest) GetId() string {
@@ -1030,19 +1147,30 @@ func (x *UnlockArchiveRequest) GetReason() string {
 	return ""
 }
 
+func (x *UnlockArchiveRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type ListHistoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// 100 by default and at most.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Passes over this many first, after the page token if there is one.
+	Skip int32 `protobuf:"varint,4,opt,name=skip,proto3" json:"skip,omitempty"`
+	// Asks for total_size, which takes a pass over the whole list.
+	WithTotal     bool `protobuf:"varint,5,opt,name=with_total,json=withTotal,proto3" json:"with_total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[13]
+	mi := &file_api_v1_archive_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1182,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[13]
+	mi := &file_api_v1_archive_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1195,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{13}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListHistoryRequest) GetId() string {
@@ -1091,18 +1219,34 @@ func (x *ListHistoryRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListHistoryRequest) GetSkip() int32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+func (x *ListHistoryRequest) GetWithTotal() bool {
+	if x != nil {
+		return x.WithTotal
+	}
+	return false
+}
+
 type ListHistoryResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Events []*HistoryEvent        `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many there are on all pages, if with_total asked.
+	TotalSize     int64 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[14]
+	mi := &file_api_v1_archive_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1258,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[14]
+	mi := &file_api_v1_archive_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1271,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{14}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListHistoryResponse) GetEvents() []*HistoryEvent {
@@ -1142,6 +1286,13 @@ func (x *ListHistoryResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListHistoryResponse) GetTotalSize() int64 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
 }
 
 // One change to an archive.
@@ -1169,7 +1320,7 @@ type HistoryEvent struct {
 
 func (x *HistoryEvent) Reset() {
 	*x = HistoryEvent{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[15]
+	mi := &file_api_v1_archive_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1332,7 @@ func (x *HistoryEvent) String() string {
 func (*HistoryEvent) ProtoMessage() {}
 
 func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[15]
+	mi := &file_api_v1_archive_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1345,7 @@ func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEvent.ProtoReflect.Descriptor instead.
 func (*HistoryEvent) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{15}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HistoryEvent) GetVersion() int64 {
@@ -1310,7 +1461,7 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"visibility\x129\n" +
 	"\n" +
 	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\x12\x1a\n" +
-	"\blanguage\x18\f \x01(\tR\blanguage\"\xfe\x01\n" +
+	"\blanguage\x18\f \x01(\tR\blanguage\"\xc3\x02\n" +
 	"\x12EditArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -1318,51 +1469,78 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\achanges\x18\x03 \x01(\v2\x1a.gaojian.v1.ArchiveChangesR\achanges\x12;\n" +
 	"\vupdate_mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\x120\n" +
-	"\x11expected_revision\x18\x05 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
-	"\x12_expected_revision\"\x8b\x01\n" +
+	"\x11expected_revision\x18\x05 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01\x12.\n" +
+	"\x10expected_version\x18\x06 \x01(\x03H\x01R\x0fexpectedVersion\x88\x01\x01B\x14\n" +
+	"\x12_expected_revisionB\x13\n" +
+	"\x11_expected_version\"\xd0\x01\n" +
 	"\x12DiscardEditRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x120\n" +
-	"\x11expected_revision\x18\x03 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
-	"\x12_expected_revision\"E\n" +
+	"\x11expected_revision\x18\x03 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01\x12.\n" +
+	"\x10expected_version\x18\x04 \x01(\x03H\x01R\x0fexpectedVersion\x88\x01\x01B\x14\n" +
+	"\x12_expected_revisionB\x13\n" +
+	"\x11_expected_version\"\x8c\x01\n" +
+	"\x16ResubmitArchiveRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
+	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\x8a\x01\n" +
 	"\x14DeleteArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\tR\trequestId\"F\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
+	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\x8b\x01\n" +
 	"\x15RestoreArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\tR\trequestId\"D\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
+	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\x89\x01\n" +
 	"\x13PurgeArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\tR\trequestId\"\xa8\x01\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
+	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\xed\x01\n" +
 	"\x14ReviewArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x05R\brevision\x12-\n" +
 	"\averdict\x18\x04 \x01(\x0e2\x13.gaojian.v1.VerdictR\averdict\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"[\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12.\n" +
+	"\x10expected_version\x18\x06 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\xa0\x01\n" +
 	"\x12LockArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"]\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12.\n" +
+	"\x10expected_version\x18\x04 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\xa2\x01\n" +
 	"\x14UnlockArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"`\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12.\n" +
+	"\x10expected_version\x18\x04 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"\x93\x01\n" +
 	"\x12ListHistoryRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"o\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04skip\x18\x04 \x01(\x05R\x04skip\x12\x1d\n" +
+	"\n" +
+	"with_total\x18\x05 \x01(\bR\twithTotal\"\x8e\x01\n" +
 	"\x13ListHistoryResponse\x120\n" +
 	"\x06events\x18\x01 \x03(\v2\x18.gaojian.v1.HistoryEventR\x06events\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x86\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x03 \x01(\x03R\ttotalSize\"\x86\x02\n" +
 	"\fHistoryEvent\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12.\n" +
@@ -1375,13 +1553,15 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fVERDICT_APPROVE\x10\x01\x12\x12\n" +
-	"\x0eVERDICT_REJECT\x10\x022\xcb\t\n" +
+	"\x0eVERDICT_REJECT\x10\x022\xc4\n" +
+	"\n" +
 	"\x0eArchiveService\x12e\n" +
 	"\rSubmitArchive\x12 .gaojian.v1.SubmitArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/archives\x12[\n" +
 	"\n" +
 	"GetArchive\x12\x1d.gaojian.v1.GetArchiveRequest\x1a\x13.gaojian.v1.Archive\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/archives/{id}\x12l\n" +
 	"\vEditArchive\x12\x1e.gaojian.v1.EditArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\achanges2\x11/v1/archives/{id}\x12r\n" +
-	"\vDiscardEdit\x12\x1e.gaojian.v1.DiscardEditRequest\x1a\x19.gaojian.v1.ArchiveChange\"(\x82\xd3\xe4\x93\x02\":\x01*\"\x1d/v1/archives/{id}:discardEdit\x12g\n" +
+	"\vDiscardEdit\x12\x1e.gaojian.v1.DiscardEditRequest\x1a\x19.gaojian.v1.ArchiveChange\"(\x82\xd3\xe4\x93\x02\":\x01*\"\x1d/v1/archives/{id}:discardEdit\x12w\n" +
+	"\x0fResubmitArchive\x12\".gaojian.v1.ResubmitArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/archives/{id}:resubmit\x12g\n" +
 	"\rDeleteArchive\x12 .gaojian.v1.DeleteArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/archives/{id}\x12t\n" +
 	"\x0eRestoreArchive\x12!.gaojian.v1.RestoreArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/archives/{id}:restore\x12n\n" +
 	"\fPurgeArchive\x12\x1f.gaojian.v1.PurgeArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/archives/{id}:purge\x12q\n" +
@@ -1403,72 +1583,75 @@ func file_api_v1_archive_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_archive_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_archive_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_api_v1_archive_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_api_v1_archive_service_proto_goTypes = []any{
-	(Verdict)(0),                  // 0: gaojian.v1.Verdict
-	(*ArchiveChange)(nil),         // 1: gaojian.v1.ArchiveChange
-	(*PartInput)(nil),             // 2: gaojian.v1.PartInput
-	(*SubmitArchiveRequest)(nil),  // 3: gaojian.v1.SubmitArchiveRequest
-	(*GetArchiveRequest)(nil),     // 4: gaojian.v1.GetArchiveRequest
-	(*ArchiveChanges)(nil),        // 5: gaojian.v1.ArchiveChanges
-	(*EditArchiveRequest)(nil),    // 6: gaojian.v1.EditArchiveRequest
-	(*DiscardEditRequest)(nil),    // 7: gaojian.v1.DiscardEditRequest
-	(*DeleteArchiveRequest)(nil),  // 8: gaojian.v1.DeleteArchiveRequest
-	(*RestoreArchiveRequest)(nil), // 9: gaojian.v1.RestoreArchiveRequest
-	(*PurgeArchiveRequest)(nil),   // 10: gaojian.v1.PurgeArchiveRequest
-	(*ReviewArchiveRequest)(nil),  // 11: gaojian.v1.ReviewArchiveRequest
-	(*LockArchiveRequest)(nil),    // 12: gaojian.v1.LockArchiveRequest
-	(*UnlockArchiveRequest)(nil),  // 13: gaojian.v1.UnlockArchiveRequest
-	(*ListHistoryRequest)(nil),    // 14: gaojian.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),   // 15: gaojian.v1.ListHistoryResponse
-	(*HistoryEvent)(nil),          // 16: gaojian.v1.HistoryEvent
-	(*Archive)(nil),               // 17: gaojian.v1.Archive
-	(Copyright)(0),                // 18: gaojian.v1.Copyright
-	(Visibility)(0),               // 19: gaojian.v1.Visibility
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil), // 21: google.protobuf.FieldMask
-	(State)(0),                    // 22: gaojian.v1.State
+	(Verdict)(0),                   // 0: gaojian.v1.Verdict
+	(*ArchiveChange)(nil),          // 1: gaojian.v1.ArchiveChange
+	(*PartInput)(nil),              // 2: gaojian.v1.PartInput
+	(*SubmitArchiveRequest)(nil),   // 3: gaojian.v1.SubmitArchiveRequest
+	(*GetArchiveRequest)(nil),      // 4: gaojian.v1.GetArchiveRequest
+	(*ArchiveChanges)(nil),         // 5: gaojian.v1.ArchiveChanges
+	(*EditArchiveRequest)(nil),     // 6: gaojian.v1.EditArchiveRequest
+	(*DiscardEditRequest)(nil),     // 7: gaojian.v1.DiscardEditRequest
+	(*ResubmitArchiveRequest)(nil), // 8: gaojian.v1.ResubmitArchiveRequest
+	(*DeleteArchiveRequest)(nil),   // 9: gaojian.v1.DeleteArchiveRequest
+	(*RestoreArchiveRequest)(nil),  // 10: gaojian.v1.RestoreArchiveRequest
+	(*PurgeArchiveRequest)(nil),    // 11: gaojian.v1.PurgeArchiveRequest
+	(*ReviewArchiveRequest)(nil),   // 12: gaojian.v1.ReviewArchiveRequest
+	(*LockArchiveRequest)(nil),     // 13: gaojian.v1.LockArchiveRequest
+	(*UnlockArchiveRequest)(nil),   // 14: gaojian.v1.UnlockArchiveRequest
+	(*ListHistoryRequest)(nil),     // 15: gaojian.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),    // 16: gaojian.v1.ListHistoryResponse
+	(*HistoryEvent)(nil),           // 17: gaojian.v1.HistoryEvent
+	(*Archive)(nil),                // 18: gaojian.v1.Archive
+	(Copyright)(0),                 // 19: gaojian.v1.Copyright
+	(Visibility)(0),                // 20: gaojian.v1.Visibility
+	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
+	(*fieldmaskpb.FieldMask)(nil),  // 22: google.protobuf.FieldMask
+	(State)(0),                     // 23: gaojian.v1.State
 }
 var file_api_v1_archive_service_proto_depIdxs = []int32{
-	17, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
-	18, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
+	18, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
+	19, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
 	2,  // 2: gaojian.v1.SubmitArchiveRequest.parts:type_name -> gaojian.v1.PartInput
-	19, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
-	20, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
-	18, // 5: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
+	20, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
+	21, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
+	19, // 5: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
 	2,  // 6: gaojian.v1.ArchiveChanges.parts:type_name -> gaojian.v1.PartInput
-	19, // 7: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
-	20, // 8: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
+	20, // 7: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
+	21, // 8: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
 	5,  // 9: gaojian.v1.EditArchiveRequest.changes:type_name -> gaojian.v1.ArchiveChanges
-	21, // 10: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
+	22, // 10: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
 	0,  // 11: gaojian.v1.ReviewArchiveRequest.verdict:type_name -> gaojian.v1.Verdict
-	16, // 12: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
-	20, // 13: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
-	22, // 14: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
+	17, // 12: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
+	21, // 13: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
+	23, // 14: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
 	3,  // 15: gaojian.v1.ArchiveService.SubmitArchive:input_type -> gaojian.v1.SubmitArchiveRequest
 	4,  // 16: gaojian.v1.ArchiveService.GetArchive:input_type -> gaojian.v1.GetArchiveRequest
 	6,  // 17: gaojian.v1.ArchiveService.EditArchive:input_type -> gaojian.v1.EditArchiveRequest
 	7,  // 18: gaojian.v1.ArchiveService.DiscardEdit:input_type -> gaojian.v1.DiscardEditRequest
-	8,  // 19: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
-	9,  // 20: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
-	10, // 21: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
-	11, // 22: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
-	12, // 23: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
-	13, // 24: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
-	14, // 25: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
-	1,  // 26: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
-	17, // 27: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
-	1,  // 28: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 29: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
-	1,  // 30: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 31: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 32: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 33: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 34: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 35: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
-	15, // 36: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
-	26, // [26:37] is the sub-list for method output_type
-	15, // [15:26] is the sub-list for method input_type
+	8,  // 19: gaojian.v1.ArchiveService.ResubmitArchive:input_type -> gaojian.v1.ResubmitArchiveRequest
+	9,  // 20: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
+	10, // 21: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
+	11, // 22: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
+	12, // 23: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
+	13, // 24: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
+	14, // 25: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
+	15, // 26: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
+	1,  // 27: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	18, // 28: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
+	1,  // 29: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 30: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
+	1,  // 31: gaojian.v1.ArchiveService.ResubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 32: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 33: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 34: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 35: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 36: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 37: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
+	16, // 38: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
+	27, // [27:39] is the sub-list for method output_type
+	15, // [15:27] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -1483,13 +1666,20 @@ func file_api_v1_archive_service_proto_init() {
 	file_api_v1_archive_service_proto_msgTypes[1].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[5].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[6].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[7].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[8].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[9].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[10].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[11].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[12].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_archive_service_proto_rawDesc), len(file_api_v1_archive_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

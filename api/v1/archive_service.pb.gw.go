@@ -279,6 +279,63 @@ func local_request_ArchiveService_DiscardEdit_0(ctx context.Context, marshaler r
 	return msg, metadata, err
 }
 
+func request_ArchiveService_ResubmitArchive_0(ctx context.Context, marshaler runtime.Marshaler, client ArchiveServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq ResubmitArchiveRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	dec := marshaler.NewDecoder(req.Body)
+	if err := dec.Decode(&protoReq); err != nil && !errors.Is(err, io.EOF) {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if td, ok := dec.(interface{ Token() (json.Token, error) }); ok {
+		if _, err := td.Token(); !errors.Is(err, io.EOF) {
+			return nil, metadata, status.Error(codes.InvalidArgument, "unexpected data after request body")
+		}
+	}
+	val, ok := pathParams["id"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "id")
+	}
+	protoReq.Id, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "id", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	msg, err := client.ResubmitArchive(ctx, &protoReq, grpc.Header(&metadata.HeaderMD), grpc.Trailer(&metadata.TrailerMD))
+	return msg, metadata, err
+}
+
+func local_request_ArchiveService_ResubmitArchive_0(ctx context.Context, marshaler runtime.Marshaler, server ArchiveServiceServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq ResubmitArchiveRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	dec := marshaler.NewDecoder(req.Body)
+	if err := dec.Decode(&protoReq); err != nil && !errors.Is(err, io.EOF) {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if td, ok := dec.(interface{ Token() (json.Token, error) }); ok {
+		if _, err := td.Token(); !errors.Is(err, io.EOF) {
+			return nil, metadata, status.Error(codes.InvalidArgument, "unexpected data after request body")
+		}
+	}
+	val, ok := pathParams["id"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "id")
+	}
+	protoReq.Id, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "id", err)
+	}
+	msg, err := server.ResubmitArchive(ctx, &protoReq)
+	return msg, metadata, err
+}
+
 var filter_ArchiveService_DeleteArchive_0 = &utilities.DoubleArray{Encoding: map[string]int{"id": 0}, Base: []int{1, 1, 0}, Check: []int{0, 1, 2}}
 
 func request_ArchiveService_DeleteArchive_0(ctx context.Context, marshaler runtime.Marshaler, client ArchiveServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
@@ -756,6 +813,26 @@ func RegisterArchiveServiceHandlerServer(ctx context.Context, mux *runtime.Serve
 		}
 		forward_ArchiveService_DiscardEdit_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_ArchiveService_ResubmitArchive_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		var stream runtime.ServerTransportStream
+		ctx = grpc.NewContextWithServerTransportStream(ctx, &stream)
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateIncomingContext(ctx, mux, req, "/gaojian.v1.ArchiveService/ResubmitArchive", runtime.WithHTTPPathPattern("/v1/archives/{id}:resubmit"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := local_request_ArchiveService_ResubmitArchive_0(annotatedContext, inboundMarshaler, server, req, pathParams)
+		md.HeaderMD, md.TrailerMD = metadata.Join(md.HeaderMD, stream.Header()), metadata.Join(md.TrailerMD, stream.Trailer())
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_ArchiveService_ResubmitArchive_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodDelete, pattern_ArchiveService_DeleteArchive_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -1004,6 +1081,23 @@ func RegisterArchiveServiceHandlerClient(ctx context.Context, mux *runtime.Serve
 		}
 		forward_ArchiveService_DiscardEdit_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_ArchiveService_ResubmitArchive_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/gaojian.v1.ArchiveService/ResubmitArchive", runtime.WithHTTPPathPattern("/v1/archives/{id}:resubmit"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_ArchiveService_ResubmitArchive_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_ArchiveService_ResubmitArchive_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodDelete, pattern_ArchiveService_DeleteArchive_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -1127,29 +1221,31 @@ func RegisterArchiveServiceHandlerClient(ctx context.Context, mux *runtime.Serve
 }
 
 var (
-	pattern_ArchiveService_SubmitArchive_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "archives"}, ""))
-	pattern_ArchiveService_GetArchive_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, ""))
-	pattern_ArchiveService_EditArchive_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, ""))
-	pattern_ArchiveService_DiscardEdit_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "discardEdit"))
-	pattern_ArchiveService_DeleteArchive_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, ""))
-	pattern_ArchiveService_RestoreArchive_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "restore"))
-	pattern_ArchiveService_PurgeArchive_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "purge"))
-	pattern_ArchiveService_ReviewArchive_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "review"))
-	pattern_ArchiveService_LockArchive_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "lock"))
-	pattern_ArchiveService_UnlockArchive_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "unlock"))
-	pattern_ArchiveService_ListHistory_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "archives", "id", "history"}, ""))
+	pattern_ArchiveService_SubmitArchive_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "archives"}, ""))
+	pattern_ArchiveService_GetArchive_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, ""))
+	pattern_ArchiveService_EditArchive_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, ""))
+	pattern_ArchiveService_DiscardEdit_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "discardEdit"))
+	pattern_ArchiveService_ResubmitArchive_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "resubmit"))
+	pattern_ArchiveService_DeleteArchive_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, ""))
+	pattern_ArchiveService_RestoreArchive_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "restore"))
+	pattern_ArchiveService_PurgeArchive_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "purge"))
+	pattern_ArchiveService_ReviewArchive_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "review"))
+	pattern_ArchiveService_LockArchive_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "lock"))
+	pattern_ArchiveService_UnlockArchive_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "archives", "id"}, "unlock"))
+	pattern_ArchiveService_ListHistory_0     = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "archives", "id", "history"}, ""))
 )
 
 var (
-	forward_ArchiveService_SubmitArchive_0  = runtime.ForwardResponseMessage
-	forward_ArchiveService_GetArchive_0     = runtime.ForwardResponseMessage
-	forward_ArchiveService_EditArchive_0    = runtime.ForwardResponseMessage
-	forward_ArchiveService_DiscardEdit_0    = runtime.ForwardResponseMessage
-	forward_ArchiveService_DeleteArchive_0  = runtime.ForwardResponseMessage
-	forward_ArchiveService_RestoreArchive_0 = runtime.ForwardResponseMessage
-	forward_ArchiveService_PurgeArchive_0   = runtime.ForwardResponseMessage
-	forward_ArchiveService_ReviewArchive_0  = runtime.ForwardResponseMessage
-	forward_ArchiveService_LockArchive_0    = runtime.ForwardResponseMessage
-	forward_ArchiveService_UnlockArchive_0  = runtime.ForwardResponseMessage
-	forward_ArchiveService_ListHistory_0    = runtime.ForwardResponseMessage
+	forward_ArchiveService_SubmitArchive_0   = runtime.ForwardResponseMessage
+	forward_ArchiveService_GetArchive_0      = runtime.ForwardResponseMessage
+	forward_ArchiveService_EditArchive_0     = runtime.ForwardResponseMessage
+	forward_ArchiveService_DiscardEdit_0     = runtime.ForwardResponseMessage
+	forward_ArchiveService_ResubmitArchive_0 = runtime.ForwardResponseMessage
+	forward_ArchiveService_DeleteArchive_0   = runtime.ForwardResponseMessage
+	forward_ArchiveService_RestoreArchive_0  = runtime.ForwardResponseMessage
+	forward_ArchiveService_PurgeArchive_0    = runtime.ForwardResponseMessage
+	forward_ArchiveService_ReviewArchive_0   = runtime.ForwardResponseMessage
+	forward_ArchiveService_LockArchive_0     = runtime.ForwardResponseMessage
+	forward_ArchiveService_UnlockArchive_0   = runtime.ForwardResponseMessage
+	forward_ArchiveService_ListHistory_0     = runtime.ForwardResponseMessage
 )

@@ -19,17 +19,18 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ArchiveService_SubmitArchive_FullMethodName  = "/gaojian.v1.ArchiveService/SubmitArchive"
-	ArchiveService_GetArchive_FullMethodName     = "/gaojian.v1.ArchiveService/GetArchive"
-	ArchiveService_EditArchive_FullMethodName    = "/gaojian.v1.ArchiveService/EditArchive"
-	ArchiveService_DiscardEdit_FullMethodName    = "/gaojian.v1.ArchiveService/DiscardEdit"
-	ArchiveService_DeleteArchive_FullMethodName  = "/gaojian.v1.ArchiveService/DeleteArchive"
-	ArchiveService_RestoreArchive_FullMethodName = "/gaojian.v1.ArchiveService/RestoreArchive"
-	ArchiveService_PurgeArchive_FullMethodName   = "/gaojian.v1.ArchiveService/PurgeArchive"
-	ArchiveService_ReviewArchive_FullMethodName  = "/gaojian.v1.ArchiveService/ReviewArchive"
-	ArchiveService_LockArchive_FullMethodName    = "/gaojian.v1.ArchiveService/LockArchive"
-	ArchiveService_UnlockArchive_FullMethodName  = "/gaojian.v1.ArchiveService/UnlockArchive"
-	ArchiveService_ListHistory_FullMethodName    = "/gaojian.v1.ArchiveService/ListHistory"
+	ArchiveService_SubmitArchive_FullMethodName   = "/gaojian.v1.ArchiveService/SubmitArchive"
+	ArchiveService_GetArchive_FullMethodName      = "/gaojian.v1.ArchiveService/GetArchive"
+	ArchiveService_EditArchive_FullMethodName     = "/gaojian.v1.ArchiveService/EditArchive"
+	ArchiveService_DiscardEdit_FullMethodName     = "/gaojian.v1.ArchiveService/DiscardEdit"
+	ArchiveService_ResubmitArchive_FullMethodName = "/gaojian.v1.ArchiveService/ResubmitArchive"
+	ArchiveService_DeleteArchive_FullMethodName   = "/gaojian.v1.ArchiveService/DeleteArchive"
+	ArchiveService_RestoreArchive_FullMethodName  = "/gaojian.v1.ArchiveService/RestoreArchive"
+	ArchiveService_PurgeArchive_FullMethodName    = "/gaojian.v1.ArchiveService/PurgeArchive"
+	ArchiveService_ReviewArchive_FullMethodName   = "/gaojian.v1.ArchiveService/ReviewArchive"
+	ArchiveService_LockArchive_FullMethodName     = "/gaojian.v1.ArchiveService/LockArchive"
+	ArchiveService_UnlockArchive_FullMethodName   = "/gaojian.v1.ArchiveService/UnlockArchive"
+	ArchiveService_ListHistory_FullMethodName     = "/gaojian.v1.ArchiveService/ListHistory"
 )
 
 // ArchiveServiceClient is the client API for ArchiveService service.
@@ -41,6 +42,7 @@ const (
 // `id` is an aid or a bvid. Every mutation takes an optional `request_id` of up
 // to 128 bytes: a retry with the same id and body takes effect once and gets
 // the first reply, and the same id with another body is refused.
+// A mutation with an `expected_version` is refused unless that is the archive's version.
 type ArchiveServiceClient interface {
 	// Creates an archive and sends it to review. For creators.
 	SubmitArchive(ctx context.Context, in *SubmitArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
@@ -51,6 +53,8 @@ type ArchiveServiceClient interface {
 	EditArchive(ctx context.Context, in *EditArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Drops the pending revision and goes back to the live one. For its owner and admins.
 	DiscardEdit(ctx context.Context, in *DiscardEditRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
+	// Sends a rejected revision through production again, unchanged, as a new one. For its owner and admins.
+	ResubmitArchive(ctx context.Context, in *ResubmitArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Moves an archive to the trash. For its owner and admins.
 	DeleteArchive(ctx context.Context, in *DeleteArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Takes an archive out of the trash. For its owner and admins.
@@ -110,6 +114,16 @@ func (c *archiveServiceClient) DiscardEdit(ctx context.Context, in *DiscardEditR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ArchiveChange)
 	err := c.cc.Invoke(ctx, ArchiveService_DiscardEdit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *archiveServiceClient) ResubmitArchive(ctx context.Context, in *ResubmitArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ArchiveChange)
+	err := c.cc.Invoke(ctx, ArchiveService_ResubmitArchive_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -195,6 +209,7 @@ func (c *archiveServiceClient) ListHistory(ctx context.Context, in *ListHistoryR
 // `id` is an aid or a bvid. Every mutation takes an optional `request_id` of up
 // to 128 bytes: a retry with the same id and body takes effect once and gets
 // the first reply, and the same id with another body is refused.
+// A mutation with an `expected_version` is refused unless that is the archive's version.
 type ArchiveServiceServer interface {
 	// Creates an archive and sends it to review. For creators.
 	SubmitArchive(context.Context, *SubmitArchiveRequest) (*ArchiveChange, error)
@@ -205,6 +220,8 @@ type ArchiveServiceServer interface {
 	EditArchive(context.Context, *EditArchiveRequest) (*ArchiveChange, error)
 	// Drops the pending revision and goes back to the live one. For its owner and admins.
 	DiscardEdit(context.Context, *DiscardEditRequest) (*ArchiveChange, error)
+	// Sends a rejected revision through production again, unchanged, as a new one. For its owner and admins.
+	ResubmitArchive(context.Context, *ResubmitArchiveRequest) (*ArchiveChange, error)
 	// Moves an archive to the trash. For its owner and admins.
 	DeleteArchive(context.Context, *DeleteArchiveRequest) (*ArchiveChange, error)
 	// Takes an archive out of the trash. For its owner and admins.
@@ -241,6 +258,9 @@ func (UnimplementedArchiveServiceServer) EditArchive(context.Context, *EditArchi
 }
 func (UnimplementedArchiveServiceServer) DiscardEdit(context.Context, *DiscardEditRequest) (*ArchiveChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method DiscardEdit not implemented")
+}
+func (UnimplementedArchiveServiceServer) ResubmitArchive(context.Context, *ResubmitArchiveRequest) (*ArchiveChange, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResubmitArchive not implemented")
 }
 func (UnimplementedArchiveServiceServer) DeleteArchive(context.Context, *DeleteArchiveRequest) (*ArchiveChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteArchive not implemented")
@@ -352,6 +372,24 @@ func _ArchiveService_DiscardEdit_Handler(srv interface{}, ctx context.Context, d
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ArchiveServiceServer).DiscardEdit(ctx, req.(*DiscardEditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ArchiveService_ResubmitArchive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResubmitArchiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ArchiveServiceServer).ResubmitArchive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ArchiveService_ResubmitArchive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ArchiveServiceServer).ResubmitArchive(ctx, req.(*ResubmitArchiveRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -504,6 +542,10 @@ var ArchiveService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DiscardEdit",
 			Handler:    _ArchiveService_DiscardEdit_Handler,
+		},
+		{
+			MethodName: "ResubmitArchive",
+			Handler:    _ArchiveService_ResubmitArchive_Handler,
 		},
 		{
 			MethodName: "DeleteArchive",

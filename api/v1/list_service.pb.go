@@ -89,7 +89,7 @@ type ListArchivesRequest struct {
 	Mid   int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
 	Tab   Tab                    `protobuf:"varint,2,opt,name=tab,proto3,enum=gaojian.v1.Tab" json:"tab,omitempty"`
 	// Terms apart by white space. Each must occur in the title or in one tag,
-	// whatever its case or width. An aid or a bvid finds that archive.
+	// whatever its case or width. An aid, with or without "av", a bvid or a page's link finds that archive.
 	Query string `protobuf:"bytes,3,opt,name=query,proto3" json:"query,omitempty"`
 	// Only this category; 0 means any.
 	CategoryId int32 `protobuf:"varint,4,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
@@ -107,6 +107,8 @@ type ListArchivesRequest struct {
 	CreatedAfter *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=created_after,json=createdAfter,proto3" json:"created_after,omitempty"`
 	// Only archives created before this time.
 	CreatedBefore *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created_before,json=createdBefore,proto3" json:"created_before,omitempty"`
+	// Passes over this many first, after the page token if there is one.
+	Skip          int32 `protobuf:"varint,12,opt,name=skip,proto3" json:"skip,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +218,13 @@ func (x *ListArchivesRequest) GetCreatedBefore() *timestamppb.Timestamp {
 		return x.CreatedBefore
 	}
 	return nil
+}
+
+func (x *ListArchivesRequest) GetSkip() int32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
 }
 
 type ListArchivesResponse struct {
@@ -370,7 +379,7 @@ var File_api_v1_list_service_proto protoreflect.FileDescriptor
 const file_api_v1_list_service_proto_rawDesc = "" +
 	"\n" +
 	"\x19api/v1/list_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x03\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x03\n" +
 	"\x13ListArchivesRequest\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12!\n" +
 	"\x03tab\x18\x02 \x01(\x0e2\x0f.gaojian.v1.TabR\x03tab\x12\x14\n" +
@@ -387,7 +396,8 @@ const file_api_v1_list_service_proto_rawDesc = "" +
 	"visibility\x12?\n" +
 	"\rcreated_after\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\fcreatedAfter\x12A\n" +
-	"\x0ecreated_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rcreatedBefore\"\xc4\x01\n" +
+	"\x0ecreated_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rcreatedBefore\x12\x12\n" +
+	"\x04skip\x18\f \x01(\x05R\x04skip\"\xc4\x01\n" +
 	"\x14ListArchivesResponse\x12/\n" +
 	"\barchives\x18\x01 \x03(\v2\x13.gaojian.v1.ArchiveR\barchives\x12\x1d\n" +
 	"\n" +

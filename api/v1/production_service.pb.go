@@ -171,8 +171,10 @@ type GetTimelineRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// 500 by default and at most.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Passes over this many first, after the page token if there is one.
+	Skip          int32 `protobuf:"varint,4,opt,name=skip,proto3" json:"skip,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,6 +230,13 @@ func (x *GetTimelineRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *GetTimelineRequest) GetSkip() int32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
 type Timeline struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Steps []*TimelineStep        `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
@@ -240,7 +249,9 @@ type Timeline struct {
 	CreatedAt   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	PublishedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=published_at,json=publishedAt,proto3" json:"published_at,omitempty"`
 	// Staff have locked the archive, which its state does not say while it is in the trash.
-	Locked        bool `protobuf:"varint,8,opt,name=locked,proto3" json:"locked,omitempty"`
+	Locked bool `protobuf:"varint,8,opt,name=locked,proto3" json:"locked,omitempty"`
+	// How many steps there are on all pages.
+	TotalSize     int64 `protobuf:"varint,9,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +340,13 @@ func (x *Timeline) GetLocked() bool {
 		return x.Locked
 	}
 	return false
+}
+
+func (x *Timeline) GetTotalSize() int64 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
 }
 
 // One step's work on a part, or on the whole archive.
@@ -593,6 +611,7 @@ type RetryStepRequest struct {
 	Cid int64 `protobuf:"varint,4,opt,name=cid,proto3" json:"cid,omitempty"`
 	// If set, the retry is refused unless this is the archive's revision.
 	ExpectedRevision *int32 `protobuf:"varint,5,opt,name=expected_revision,json=expectedRevision,proto3,oneof" json:"expected_revision,omitempty"`
+	ExpectedVersion  *int64 `protobuf:"varint,6,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -662,6 +681,13 @@ func (x *RetryStepRequest) GetExpectedRevision() int32 {
 	return 0
 }
 
+func (x *RetryStepRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type SkipStepRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -673,9 +699,10 @@ type SkipStepRequest struct {
 	// If set, the skip is refused unless this is the archive's revision.
 	ExpectedRevision *int32 `protobuf:"varint,5,opt,name=expected_revision,json=expectedRevision,proto3,oneof" json:"expected_revision,omitempty"`
 	// Kept in the timeline; up to 2,000 characters.
-	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason          string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	ExpectedVersion *int64 `protobuf:"varint,7,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *SkipStepRequest) Reset() {
@@ -750,11 +777,22 @@ func (x *SkipStepRequest) GetReason() string {
 	return ""
 }
 
+func (x *SkipStepRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
 type ListReviewsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 20 by default, and at most 100.
-	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Passes over this many first, after the page token if there is one.
+	Skip int32 `protobuf:"varint,3,opt,name=skip,proto3" json:"skip,omitempty"`
+	// Asks for total_size, which takes a pass over the whole list.
+	WithTotal     bool `protobuf:"varint,4,opt,name=with_total,json=withTotal,proto3" json:"with_total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -803,11 +841,27 @@ func (x *ListReviewsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListReviewsRequest) GetSkip() int32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+func (x *ListReviewsRequest) GetWithTotal() bool {
+	if x != nil {
+		return x.WithTotal
+	}
+	return false
+}
+
 type ListReviewsResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Reviews []*PendingReview       `protobuf:"bytes,1,rep,name=reviews,proto3" json:"reviews,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many there are on all pages, if with_total asked.
+	TotalSize     int64 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -856,6 +910,13 @@ func (x *ListReviewsResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListReviewsResponse) GetTotalSize() int64 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
+}
+
 type PendingReview struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With the content and the number of the revision to review.
@@ -867,8 +928,10 @@ type PendingReview struct {
 	QueuedAt      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
 	// The two revisions would take more than 4 MiB, so live has no parts. GetArchive with live has them.
 	LivePartsOmitted bool `protobuf:"varint,5,opt,name=live_parts_omitted,json=livePartsOmitted,proto3" json:"live_parts_omitted,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The reviewer who has claimed it, if any.
+	ClaimedBy     string `protobuf:"bytes,6,opt,name=claimed_by,json=claimedBy,proto3" json:"claimed_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PendingReview) Reset() {
@@ -936,6 +999,203 @@ func (x *PendingReview) GetLivePartsOmitted() bool {
 	return false
 }
 
+func (x *PendingReview) GetClaimedBy() string {
+	if x != nil {
+		return x.ClaimedBy
+	}
+	return ""
+}
+
+type ClaimReviewRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With none of these, the oldest that no other reviewer has is claimed.
+	//
+	// Types that are valid to be assigned to Which:
+	//
+	//	*ClaimReviewRequest_Id
+	//	*ClaimReviewRequest_After
+	//	*ClaimReviewRequest_Before
+	Which         isClaimReviewRequest_Which `protobuf_oneof:"which"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimReviewRequest) Reset() {
+	*x = ClaimReviewRequest{}
+	mi := &file_api_v1_production_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimReviewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimReviewRequest) ProtoMessage() {}
+
+func (x *ClaimReviewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_production_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimReviewRequest.ProtoReflect.Descriptor instead.
+func (*ClaimReviewRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ClaimReviewRequest) GetWhich() isClaimReviewRequest_Which {
+	if x != nil {
+		return x.Which
+	}
+	return nil
+}
+
+func (x *ClaimReviewRequest) GetId() string {
+	if x != nil {
+		if x, ok := x.Which.(*ClaimReviewRequest_Id); ok {
+			return x.Id
+		}
+	}
+	return ""
+}
+
+func (x *ClaimReviewRequest) GetAfter() string {
+	if x != nil {
+		if x, ok := x.Which.(*ClaimReviewRequest_After); ok {
+			return x.After
+		}
+	}
+	return ""
+}
+
+func (x *ClaimReviewRequest) GetBefore() string {
+	if x != nil {
+		if x, ok := x.Which.(*ClaimReviewRequest_Before); ok {
+			return x.Before
+		}
+	}
+	return ""
+}
+
+type isClaimReviewRequest_Which interface {
+	isClaimReviewRequest_Which()
+}
+
+type ClaimReviewRequest_Id struct {
+	// This archive's, unless another reviewer has it.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3,oneof"`
+}
+
+type ClaimReviewRequest_After struct {
+	// The nearest that no other reviewer has, after or before an earlier claim's place.
+	After string `protobuf:"bytes,2,opt,name=after,proto3,oneof"`
+}
+
+type ClaimReviewRequest_Before struct {
+	Before string `protobuf:"bytes,3,opt,name=before,proto3,oneof"`
+}
+
+func (*ClaimReviewRequest_Id) isClaimReviewRequest_Which() {}
+
+func (*ClaimReviewRequest_After) isClaimReviewRequest_Which() {}
+
+func (*ClaimReviewRequest_Before) isClaimReviewRequest_Which() {}
+
+// It is empty if no such revision awaits a verdict.
+type ReviewClaim struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Bvid     string                 `protobuf:"bytes,1,opt,name=bvid,proto3" json:"bvid,omitempty"`
+	Revision int32                  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The other reviewer who has it. Empty if the claim is the caller's.
+	TakenBy string `protobuf:"bytes,3,opt,name=taken_by,json=takenBy,proto3" json:"taken_by,omitempty"`
+	// Names its place in the queue, even after its verdict.
+	Place string `protobuf:"bytes,4,opt,name=place,proto3" json:"place,omitempty"`
+	// Its number in the queue, from 1, and the queue's length.
+	Number        int64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
+	TotalSize     int64 `protobuf:"varint,6,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReviewClaim) Reset() {
+	*x = ReviewClaim{}
+	mi := &file_api_v1_production_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReviewClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReviewClaim) ProtoMessage() {}
+
+func (x *ReviewClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_production_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReviewClaim.ProtoReflect.Descriptor instead.
+func (*ReviewClaim) Descriptor() ([]byte, []int) {
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ReviewClaim) GetBvid() string {
+	if x != nil {
+		return x.Bvid
+	}
+	return ""
+}
+
+func (x *ReviewClaim) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *ReviewClaim) GetTakenBy() string {
+	if x != nil {
+		return x.TakenBy
+	}
+	return ""
+}
+
+func (x *ReviewClaim) GetPlace() string {
+	if x != nil {
+		return x.Place
+	}
+	return ""
+}
+
+func (x *ReviewClaim) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ReviewClaim) GetTotalSize() int64 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
+}
+
 type ListStuckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for every step.
@@ -943,15 +1203,19 @@ type ListStuckRequest struct {
 	// How long ago the step must have been queued; one hour by default.
 	OlderThan *durationpb.Duration `protobuf:"bytes,2,opt,name=older_than,json=olderThan,proto3" json:"older_than,omitempty"`
 	// 20 by default, and at most 100.
-	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Passes over this many first, after the page token if there is one.
+	Skip int32 `protobuf:"varint,5,opt,name=skip,proto3" json:"skip,omitempty"`
+	// Asks for total_size, which takes a pass over the whole list.
+	WithTotal     bool `protobuf:"varint,6,opt,name=with_total,json=withTotal,proto3" json:"with_total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListStuckRequest) Reset() {
 	*x = ListStuckRequest{}
-	mi := &file_api_v1_production_service_proto_msgTypes[9]
+	mi := &file_api_v1_production_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1227,7 @@ func (x *ListStuckRequest) String() string {
 func (*ListStuckRequest) ProtoMessage() {}
 
 func (x *ListStuckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[9]
+	mi := &file_api_v1_production_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1240,7 @@ func (x *ListStuckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStuckRequest.ProtoReflect.Descriptor instead.
 func (*ListStuckRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListStuckRequest) GetStep() string {
@@ -1007,20 +1271,38 @@ func (x *ListStuckRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListStuckRequest) GetSkip() int32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+func (x *ListStuckRequest) GetWithTotal() bool {
+	if x != nil {
+		return x.WithTotal
+	}
+	return false
+}
+
 type ListFailedRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for every step.
 	Step string `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
 	// 20 by default, and at most 100.
-	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Passes over this many first, after the page token if there is one.
+	Skip int32 `protobuf:"varint,4,opt,name=skip,proto3" json:"skip,omitempty"`
+	// Asks for total_size, which takes a pass over the whole list.
+	WithTotal     bool `protobuf:"varint,5,opt,name=with_total,json=withTotal,proto3" json:"with_total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListFailedRequest) Reset() {
 	*x = ListFailedRequest{}
-	mi := &file_api_v1_production_service_proto_msgTypes[10]
+	mi := &file_api_v1_production_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1314,7 @@ func (x *ListFailedRequest) String() string {
 func (*ListFailedRequest) ProtoMessage() {}
 
 func (x *ListFailedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[10]
+	mi := &file_api_v1_production_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1327,7 @@ func (x *ListFailedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListFailedRequest.ProtoReflect.Descriptor instead.
 func (*ListFailedRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{10}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListFailedRequest) GetStep() string {
@@ -1069,18 +1351,34 @@ func (x *ListFailedRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListFailedRequest) GetSkip() int32 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+func (x *ListFailedRequest) GetWithTotal() bool {
+	if x != nil {
+		return x.WithTotal
+	}
+	return false
+}
+
 type ListHoldupsResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Holdups []*Holdup              `protobuf:"bytes,1,rep,name=holdups,proto3" json:"holdups,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many there are on all pages, if with_total asked.
+	TotalSize     int64 `protobuf:"varint,3,opt,name=total_size,json=totalSize,proto3" json:"total_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListHoldupsResponse) Reset() {
 	*x = ListHoldupsResponse{}
-	mi := &file_api_v1_production_service_proto_msgTypes[11]
+	mi := &file_api_v1_production_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1390,7 @@ func (x *ListHoldupsResponse) String() string {
 func (*ListHoldupsResponse) ProtoMessage() {}
 
 func (x *ListHoldupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[11]
+	mi := &file_api_v1_production_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1403,7 @@ func (x *ListHoldupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHoldupsResponse.ProtoReflect.Descriptor instead.
 func (*ListHoldupsResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{11}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListHoldupsResponse) GetHoldups() []*Holdup {
@@ -1122,23 +1420,31 @@ func (x *ListHoldupsResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListHoldupsResponse) GetTotalSize() int64 {
+	if x != nil {
+		return x.TotalSize
+	}
+	return 0
+}
+
 // Those of an archive's tasks that are in one status at one step.
 type Holdup struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its `failure` says why, if it has failed.
-	Archive *Archive   `protobuf:"bytes,1,opt,name=archive,proto3" json:"archive,omitempty"`
-	Step    string     `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
-	Status  StepStatus `protobuf:"varint,3,opt,name=status,proto3,enum=gaojian.v1.StepStatus" json:"status,omitempty"`
-	Tasks   int32      `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Archive *Archive               `protobuf:"bytes,1,opt,name=archive,proto3" json:"archive,omitempty"`
+	Step    string                 `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	Status  StepStatus             `protobuf:"varint,3,opt,name=status,proto3,enum=gaojian.v1.StepStatus" json:"status,omitempty"`
+	Tasks   int32                  `protobuf:"varint,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// When the first of them was queued.
-	QueuedAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
+	QueuedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
+	// Why the first of them failed, if they have.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_api_v1_production_service_proto_msgTypes[12]
+	mi := &file_api_v1_production_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1456,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[12]
+	mi := &file_api_v1_production_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1469,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{12}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Holdup) GetArchive() *Archive {
@@ -1201,6 +1507,13 @@ func (x *Holdup) GetQueuedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Holdup) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Whole days, and optionally one channel or category of submits.
 type Period struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1218,7 +1531,7 @@ type Period struct {
 
 func (x *Period) Reset() {
 	*x = Period{}
-	mi := &file_api_v1_production_service_proto_msgTypes[13]
+	mi := &file_api_v1_production_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1543,7 @@ func (x *Period) String() string {
 func (*Period) ProtoMessage() {}
 
 func (x *Period) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[13]
+	mi := &file_api_v1_production_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1556,7 @@ func (x *Period) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Period.ProtoReflect.Descriptor instead.
 func (*Period) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{13}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Period) GetFirstDay() string {
@@ -1294,7 +1607,7 @@ type ListSlowestRequest struct {
 
 func (x *ListSlowestRequest) Reset() {
 	*x = ListSlowestRequest{}
-	mi := &file_api_v1_production_service_proto_msgTypes[14]
+	mi := &file_api_v1_production_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1619,7 @@ func (x *ListSlowestRequest) String() string {
 func (*ListSlowestRequest) ProtoMessage() {}
 
 func (x *ListSlowestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[14]
+	mi := &file_api_v1_production_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1632,7 @@ func (x *ListSlowestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSlowestRequest.ProtoReflect.Descriptor instead.
 func (*ListSlowestRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{14}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListSlowestRequest) GetPeriod() *Period {
@@ -1354,7 +1667,7 @@ type ListSlowestResponse struct {
 
 func (x *ListSlowestResponse) Reset() {
 	*x = ListSlowestResponse{}
-	mi := &file_api_v1_production_service_proto_msgTypes[15]
+	mi := &file_api_v1_production_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1679,7 @@ func (x *ListSlowestResponse) String() string {
 func (*ListSlowestResponse) ProtoMessage() {}
 
 func (x *ListSlowestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[15]
+	mi := &file_api_v1_production_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1692,7 @@ func (x *ListSlowestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSlowestResponse.ProtoReflect.Descriptor instead.
 func (*ListSlowestResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{15}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListSlowestResponse) GetArchives() []*SlowArchive {
@@ -1406,7 +1719,7 @@ type SlowArchive struct {
 
 func (x *SlowArchive) Reset() {
 	*x = SlowArchive{}
-	mi := &file_api_v1_production_service_proto_msgTypes[16]
+	mi := &file_api_v1_production_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1731,7 @@ func (x *SlowArchive) String() string {
 func (*SlowArchive) ProtoMessage() {}
 
 func (x *SlowArchive) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[16]
+	mi := &file_api_v1_production_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1744,7 @@ func (x *SlowArchive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlowArchive.ProtoReflect.Descriptor instead.
 func (*SlowArchive) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{16}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SlowArchive) GetArchive() *Archive {
@@ -1456,7 +1769,7 @@ type GetBacklogRequest struct {
 
 func (x *GetBacklogRequest) Reset() {
 	*x = GetBacklogRequest{}
-	mi := &file_api_v1_production_service_proto_msgTypes[17]
+	mi := &file_api_v1_production_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1781,7 @@ func (x *GetBacklogRequest) String() string {
 func (*GetBacklogRequest) ProtoMessage() {}
 
 func (x *GetBacklogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[17]
+	mi := &file_api_v1_production_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1794,7 @@ func (x *GetBacklogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetBacklogRequest.ProtoReflect.Descriptor instead.
 func (*GetBacklogRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{17}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{19}
 }
 
 type Backlog struct {
@@ -1493,7 +1806,7 @@ type Backlog struct {
 
 func (x *Backlog) Reset() {
 	*x = Backlog{}
-	mi := &file_api_v1_production_service_proto_msgTypes[18]
+	mi := &file_api_v1_production_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1818,7 @@ func (x *Backlog) String() string {
 func (*Backlog) ProtoMessage() {}
 
 func (x *Backlog) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[18]
+	mi := &file_api_v1_production_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1831,7 @@ func (x *Backlog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backlog.ProtoReflect.Descriptor instead.
 func (*Backlog) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{18}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Backlog) GetSteps() []*StepBacklog {
@@ -1542,7 +1855,7 @@ type StepBacklog struct {
 
 func (x *StepBacklog) Reset() {
 	*x = StepBacklog{}
-	mi := &file_api_v1_production_service_proto_msgTypes[19]
+	mi := &file_api_v1_production_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1867,7 @@ func (x *StepBacklog) String() string {
 func (*StepBacklog) ProtoMessage() {}
 
 func (x *StepBacklog) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[19]
+	mi := &file_api_v1_production_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1880,7 @@ func (x *StepBacklog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepBacklog.ProtoReflect.Descriptor instead.
 func (*StepBacklog) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{19}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StepBacklog) GetStep() string {
@@ -1614,7 +1927,7 @@ type GetStatisticsRequest struct {
 
 func (x *GetStatisticsRequest) Reset() {
 	*x = GetStatisticsRequest{}
-	mi := &file_api_v1_production_service_proto_msgTypes[20]
+	mi := &file_api_v1_production_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1939,7 @@ func (x *GetStatisticsRequest) String() string {
 func (*GetStatisticsRequest) ProtoMessage() {}
 
 func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[20]
+	mi := &file_api_v1_production_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1952,7 @@ func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatisticsRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{20}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetStatisticsRequest) GetPeriod() *Period {
@@ -1668,7 +1981,7 @@ type Statistics struct {
 
 func (x *Statistics) Reset() {
 	*x = Statistics{}
-	mi := &file_api_v1_production_service_proto_msgTypes[21]
+	mi := &file_api_v1_production_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1993,7 @@ func (x *Statistics) String() string {
 func (*Statistics) ProtoMessage() {}
 
 func (x *Statistics) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[21]
+	mi := &file_api_v1_production_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +2006,7 @@ func (x *Statistics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statistics.ProtoReflect.Descriptor instead.
 func (*Statistics) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{21}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Statistics) GetTotal() *Openings {
@@ -1754,7 +2067,7 @@ type Openings struct {
 
 func (x *Openings) Reset() {
 	*x = Openings{}
-	mi := &file_api_v1_production_service_proto_msgTypes[22]
+	mi := &file_api_v1_production_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +2079,7 @@ func (x *Openings) String() string {
 func (*Openings) ProtoMessage() {}
 
 func (x *Openings) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[22]
+	mi := &file_api_v1_production_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +2092,7 @@ func (x *Openings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Openings.ProtoReflect.Descriptor instead.
 func (*Openings) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{22}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Openings) GetDay() string {
@@ -1874,7 +2187,7 @@ type StepWork struct {
 
 func (x *StepWork) Reset() {
 	*x = StepWork{}
-	mi := &file_api_v1_production_service_proto_msgTypes[23]
+	mi := &file_api_v1_production_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +2199,7 @@ func (x *StepWork) String() string {
 func (*StepWork) ProtoMessage() {}
 
 func (x *StepWork) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[23]
+	mi := &file_api_v1_production_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2212,7 @@ func (x *StepWork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepWork.ProtoReflect.Descriptor instead.
 func (*StepWork) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{23}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StepWork) GetStep() string {
@@ -1963,12 +2276,13 @@ var File_api_v1_production_service_proto protoreflect.FileDescriptor
 const file_api_v1_production_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1fapi/v1/production_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1capi/v1/archive_service.proto\x1a\x19api/v1/task_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"`\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1capi/v1/archive_service.proto\x1a\x19api/v1/task_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"t\n" +
 	"\x12GetTimelineRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"\xd2\x02\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04skip\x18\x04 \x01(\x05R\x04skip\"\xf1\x02\n" +
 	"\bTimeline\x12.\n" +
 	"\x05steps\x18\x01 \x03(\v2\x18.gaojian.v1.TimelineStepR\x05steps\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12'\n" +
@@ -1979,7 +2293,9 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12=\n" +
 	"\fpublished_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vpublishedAt\x12\x16\n" +
-	"\x06locked\x18\b \x01(\bR\x06locked\"\xce\x04\n" +
+	"\x06locked\x18\b \x01(\bR\x06locked\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\t \x01(\x03R\ttotalSize\"\xce\x04\n" +
 	"\fTimelineStep\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x1a\n" +
@@ -2007,15 +2323,17 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"started_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12;\n" +
 	"\vfinished_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"finishedAt\x12\x19\n" +
-	"\btrace_id\x18\x06 \x01(\tR\atraceId\"\xaf\x01\n" +
+	"\btrace_id\x18\x06 \x01(\tR\atraceId\"\xf4\x01\n" +
 	"\x10RetryStepRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x12\n" +
 	"\x04step\x18\x03 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x04 \x01(\x03R\x03cid\x120\n" +
-	"\x11expected_revision\x18\x05 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01B\x14\n" +
-	"\x12_expected_revision\"\xc6\x01\n" +
+	"\x11expected_revision\x18\x05 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01\x12.\n" +
+	"\x10expected_version\x18\x06 \x01(\x03H\x01R\x0fexpectedVersion\x88\x01\x01B\x14\n" +
+	"\x12_expected_revisionB\x13\n" +
+	"\x11_expected_version\"\x8b\x02\n" +
 	"\x0fSkipStepRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -2023,42 +2341,73 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x04 \x01(\x03R\x03cid\x120\n" +
 	"\x11expected_revision\x18\x05 \x01(\x05H\x00R\x10expectedRevision\x88\x01\x01\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reasonB\x14\n" +
-	"\x12_expected_revision\"P\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12.\n" +
+	"\x10expected_version\x18\a \x01(\x03H\x01R\x0fexpectedVersion\x88\x01\x01B\x14\n" +
+	"\x12_expected_revisionB\x13\n" +
+	"\x11_expected_version\"\x83\x01\n" +
 	"\x12ListReviewsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"r\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04skip\x18\x03 \x01(\x05R\x04skip\x12\x1d\n" +
+	"\n" +
+	"with_total\x18\x04 \x01(\bR\twithTotal\"\x91\x01\n" +
 	"\x13ListReviewsResponse\x123\n" +
 	"\areviews\x18\x01 \x03(\v2\x19.gaojian.v1.PendingReviewR\areviews\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf5\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x03 \x01(\x03R\ttotalSize\"\x94\x02\n" +
 	"\rPendingReview\x12-\n" +
 	"\aarchive\x18\x01 \x01(\v2\x13.gaojian.v1.ArchiveR\aarchive\x12'\n" +
 	"\x04live\x18\x02 \x01(\v2\x13.gaojian.v1.ContentR\x04live\x12%\n" +
 	"\x0echanged_fields\x18\x03 \x03(\tR\rchangedFields\x127\n" +
 	"\tqueued_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bqueuedAt\x12,\n" +
-	"\x12live_parts_omitted\x18\x05 \x01(\bR\x10livePartsOmitted\"\x9c\x01\n" +
+	"\x12live_parts_omitted\x18\x05 \x01(\bR\x10livePartsOmitted\x12\x1d\n" +
+	"\n" +
+	"claimed_by\x18\x06 \x01(\tR\tclaimedBy\"a\n" +
+	"\x12ClaimReviewRequest\x12\x10\n" +
+	"\x02id\x18\x01 \x01(\tH\x00R\x02id\x12\x16\n" +
+	"\x05after\x18\x02 \x01(\tH\x00R\x05after\x12\x18\n" +
+	"\x06before\x18\x03 \x01(\tH\x00R\x06beforeB\a\n" +
+	"\x05which\"\xa5\x01\n" +
+	"\vReviewClaim\x12\x12\n" +
+	"\x04bvid\x18\x01 \x01(\tR\x04bvid\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x12\x19\n" +
+	"\btaken_by\x18\x03 \x01(\tR\atakenBy\x12\x14\n" +
+	"\x05place\x18\x04 \x01(\tR\x05place\x12\x16\n" +
+	"\x06number\x18\x05 \x01(\x03R\x06number\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x06 \x01(\x03R\ttotalSize\"\xcf\x01\n" +
 	"\x10ListStuckRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x128\n" +
 	"\n" +
 	"older_than\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\tolderThan\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"c\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04skip\x18\x05 \x01(\x05R\x04skip\x12\x1d\n" +
+	"\n" +
+	"with_total\x18\x06 \x01(\bR\twithTotal\"\x96\x01\n" +
 	"\x11ListFailedRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"k\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04skip\x18\x04 \x01(\x05R\x04skip\x12\x1d\n" +
+	"\n" +
+	"with_total\x18\x05 \x01(\bR\twithTotal\"\x8a\x01\n" +
 	"\x13ListHoldupsResponse\x12,\n" +
 	"\aholdups\x18\x01 \x03(\v2\x12.gaojian.v1.HoldupR\aholdups\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xca\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x1d\n" +
+	"\n" +
+	"total_size\x18\x03 \x01(\x03R\ttotalSize\"\xe2\x01\n" +
 	"\x06Holdup\x12-\n" +
 	"\aarchive\x18\x01 \x01(\v2\x13.gaojian.v1.ArchiveR\aarchive\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\tR\x04step\x12.\n" +
 	"\x06status\x18\x03 \x01(\x0e2\x16.gaojian.v1.StepStatusR\x06status\x12\x14\n" +
 	"\x05tasks\x18\x04 \x01(\x05R\x05tasks\x127\n" +
-	"\tqueued_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bqueuedAt\"\xbe\x01\n" +
+	"\tqueued_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bqueuedAt\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\"\xbe\x01\n" +
 	"\x06Period\x12\x1b\n" +
 	"\tfirst_day\x18\x01 \x01(\tR\bfirstDay\x12\x19\n" +
 	"\blast_day\x18\x02 \x01(\tR\alastDay\x12\x1b\n" +
@@ -2141,12 +2490,13 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\x16ATTEMPT_OUTCOME_FAILED\x10\x03\x12\x1d\n" +
 	"\x19ATTEMPT_OUTCOME_TIMED_OUT\x10\x04\x12\x1c\n" +
 	"\x18ATTEMPT_OUTCOME_REJECTED\x10\x05\x12\x1d\n" +
-	"\x19ATTEMPT_OUTCOME_CANCELLED\x10\x062\xc9\a\n" +
+	"\x19ATTEMPT_OUTCOME_CANCELLED\x10\x062\xaf\b\n" +
 	"\x11ProductionService\x12g\n" +
 	"\vGetTimeline\x12\x1e.gaojian.v1.GetTimelineRequest\x1a\x14.gaojian.v1.Timeline\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/archives/{id}/timeline\x12h\n" +
 	"\tRetryStep\x12\x1c.gaojian.v1.RetryStepRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/archives/{id}:retry\x12e\n" +
 	"\bSkipStep\x12\x1b.gaojian.v1.SkipStepRequest\x1a\x19.gaojian.v1.ArchiveChange\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/archives/{id}:skip\x12c\n" +
-	"\vListReviews\x12\x1e.gaojian.v1.ListReviewsRequest\x1a\x1f.gaojian.v1.ListReviewsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/reviews\x12h\n" +
+	"\vListReviews\x12\x1e.gaojian.v1.ListReviewsRequest\x1a\x1f.gaojian.v1.ListReviewsResponse\"\x13\x82\xd3\xe4\x93\x02\r\x12\v/v1/reviews\x12d\n" +
+	"\vClaimReview\x12\x1e.gaojian.v1.ClaimReviewRequest\x1a\x17.gaojian.v1.ReviewClaim\"\x1c\x82\xd3\xe4\x93\x02\x16:\x01*\"\x11/v1/reviews:claim\x12h\n" +
 	"\tListStuck\x12\x1c.gaojian.v1.ListStuckRequest\x1a\x1f.gaojian.v1.ListHoldupsResponse\"\x1c\x82\xd3\xe4\x93\x02\x16\x12\x14/v1/production/stuck\x12k\n" +
 	"\n" +
 	"ListFailed\x12\x1d.gaojian.v1.ListFailedRequest\x1a\x1f.gaojian.v1.ListHoldupsResponse\"\x1d\x82\xd3\xe4\x93\x02\x17\x12\x15/v1/production/failed\x12n\n" +
@@ -2168,7 +2518,7 @@ func file_api_v1_production_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_production_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_v1_production_service_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_api_v1_production_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_api_v1_production_service_proto_goTypes = []any{
 	(StepStatus)(0),               // 0: gaojian.v1.StepStatus
 	(AttemptOutcome)(0),           // 1: gaojian.v1.AttemptOutcome
@@ -2181,90 +2531,94 @@ var file_api_v1_production_service_proto_goTypes = []any{
 	(*ListReviewsRequest)(nil),    // 8: gaojian.v1.ListReviewsRequest
 	(*ListReviewsResponse)(nil),   // 9: gaojian.v1.ListReviewsResponse
 	(*PendingReview)(nil),         // 10: gaojian.v1.PendingReview
-	(*ListStuckRequest)(nil),      // 11: gaojian.v1.ListStuckRequest
-	(*ListFailedRequest)(nil),     // 12: gaojian.v1.ListFailedRequest
-	(*ListHoldupsResponse)(nil),   // 13: gaojian.v1.ListHoldupsResponse
-	(*Holdup)(nil),                // 14: gaojian.v1.Holdup
-	(*Period)(nil),                // 15: gaojian.v1.Period
-	(*ListSlowestRequest)(nil),    // 16: gaojian.v1.ListSlowestRequest
-	(*ListSlowestResponse)(nil),   // 17: gaojian.v1.ListSlowestResponse
-	(*SlowArchive)(nil),           // 18: gaojian.v1.SlowArchive
-	(*GetBacklogRequest)(nil),     // 19: gaojian.v1.GetBacklogRequest
-	(*Backlog)(nil),               // 20: gaojian.v1.Backlog
-	(*StepBacklog)(nil),           // 21: gaojian.v1.StepBacklog
-	(*GetStatisticsRequest)(nil),  // 22: gaojian.v1.GetStatisticsRequest
-	(*Statistics)(nil),            // 23: gaojian.v1.Statistics
-	(*Openings)(nil),              // 24: gaojian.v1.Openings
-	(*StepWork)(nil),              // 25: gaojian.v1.StepWork
-	(State)(0),                    // 26: gaojian.v1.State
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*Archive)(nil),               // 29: gaojian.v1.Archive
-	(*Content)(nil),               // 30: gaojian.v1.Content
-	(*ArchiveChange)(nil),         // 31: gaojian.v1.ArchiveChange
+	(*ClaimReviewRequest)(nil),    // 11: gaojian.v1.ClaimReviewRequest
+	(*ReviewClaim)(nil),           // 12: gaojian.v1.ReviewClaim
+	(*ListStuckRequest)(nil),      // 13: gaojian.v1.ListStuckRequest
+	(*ListFailedRequest)(nil),     // 14: gaojian.v1.ListFailedRequest
+	(*ListHoldupsResponse)(nil),   // 15: gaojian.v1.ListHoldupsResponse
+	(*Holdup)(nil),                // 16: gaojian.v1.Holdup
+	(*Period)(nil),                // 17: gaojian.v1.Period
+	(*ListSlowestRequest)(nil),    // 18: gaojian.v1.ListSlowestRequest
+	(*ListSlowestResponse)(nil),   // 19: gaojian.v1.ListSlowestResponse
+	(*SlowArchive)(nil),           // 20: gaojian.v1.SlowArchive
+	(*GetBacklogRequest)(nil),     // 21: gaojian.v1.GetBacklogRequest
+	(*Backlog)(nil),               // 22: gaojian.v1.Backlog
+	(*StepBacklog)(nil),           // 23: gaojian.v1.StepBacklog
+	(*GetStatisticsRequest)(nil),  // 24: gaojian.v1.GetStatisticsRequest
+	(*Statistics)(nil),            // 25: gaojian.v1.Statistics
+	(*Openings)(nil),              // 26: gaojian.v1.Openings
+	(*StepWork)(nil),              // 27: gaojian.v1.StepWork
+	(State)(0),                    // 28: gaojian.v1.State
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*Archive)(nil),               // 31: gaojian.v1.Archive
+	(*Content)(nil),               // 32: gaojian.v1.Content
+	(*ArchiveChange)(nil),         // 33: gaojian.v1.ArchiveChange
 }
 var file_api_v1_production_service_proto_depIdxs = []int32{
 	4,  // 0: gaojian.v1.Timeline.steps:type_name -> gaojian.v1.TimelineStep
-	26, // 1: gaojian.v1.Timeline.state:type_name -> gaojian.v1.State
-	27, // 2: gaojian.v1.Timeline.created_at:type_name -> google.protobuf.Timestamp
-	27, // 3: gaojian.v1.Timeline.published_at:type_name -> google.protobuf.Timestamp
+	28, // 1: gaojian.v1.Timeline.state:type_name -> gaojian.v1.State
+	29, // 2: gaojian.v1.Timeline.created_at:type_name -> google.protobuf.Timestamp
+	29, // 3: gaojian.v1.Timeline.published_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: gaojian.v1.TimelineStep.outcome:type_name -> gaojian.v1.StepStatus
-	27, // 5: gaojian.v1.TimelineStep.queued_at:type_name -> google.protobuf.Timestamp
-	27, // 6: gaojian.v1.TimelineStep.started_at:type_name -> google.protobuf.Timestamp
-	27, // 7: gaojian.v1.TimelineStep.finished_at:type_name -> google.protobuf.Timestamp
-	28, // 8: gaojian.v1.TimelineStep.wait:type_name -> google.protobuf.Duration
-	28, // 9: gaojian.v1.TimelineStep.work:type_name -> google.protobuf.Duration
+	29, // 5: gaojian.v1.TimelineStep.queued_at:type_name -> google.protobuf.Timestamp
+	29, // 6: gaojian.v1.TimelineStep.started_at:type_name -> google.protobuf.Timestamp
+	29, // 7: gaojian.v1.TimelineStep.finished_at:type_name -> google.protobuf.Timestamp
+	30, // 8: gaojian.v1.TimelineStep.wait:type_name -> google.protobuf.Duration
+	30, // 9: gaojian.v1.TimelineStep.work:type_name -> google.protobuf.Duration
 	5,  // 10: gaojian.v1.TimelineStep.attempts:type_name -> gaojian.v1.Attempt
 	1,  // 11: gaojian.v1.Attempt.outcome:type_name -> gaojian.v1.AttemptOutcome
-	27, // 12: gaojian.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	27, // 13: gaojian.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	29, // 12: gaojian.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	29, // 13: gaojian.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
 	10, // 14: gaojian.v1.ListReviewsResponse.reviews:type_name -> gaojian.v1.PendingReview
-	29, // 15: gaojian.v1.PendingReview.archive:type_name -> gaojian.v1.Archive
-	30, // 16: gaojian.v1.PendingReview.live:type_name -> gaojian.v1.Content
-	27, // 17: gaojian.v1.PendingReview.queued_at:type_name -> google.protobuf.Timestamp
-	28, // 18: gaojian.v1.ListStuckRequest.older_than:type_name -> google.protobuf.Duration
-	14, // 19: gaojian.v1.ListHoldupsResponse.holdups:type_name -> gaojian.v1.Holdup
-	29, // 20: gaojian.v1.Holdup.archive:type_name -> gaojian.v1.Archive
+	31, // 15: gaojian.v1.PendingReview.archive:type_name -> gaojian.v1.Archive
+	32, // 16: gaojian.v1.PendingReview.live:type_name -> gaojian.v1.Content
+	29, // 17: gaojian.v1.PendingReview.queued_at:type_name -> google.protobuf.Timestamp
+	30, // 18: gaojian.v1.ListStuckRequest.older_than:type_name -> google.protobuf.Duration
+	16, // 19: gaojian.v1.ListHoldupsResponse.holdups:type_name -> gaojian.v1.Holdup
+	31, // 20: gaojian.v1.Holdup.archive:type_name -> gaojian.v1.Archive
 	0,  // 21: gaojian.v1.Holdup.status:type_name -> gaojian.v1.StepStatus
-	27, // 22: gaojian.v1.Holdup.queued_at:type_name -> google.protobuf.Timestamp
-	15, // 23: gaojian.v1.ListSlowestRequest.period:type_name -> gaojian.v1.Period
-	18, // 24: gaojian.v1.ListSlowestResponse.archives:type_name -> gaojian.v1.SlowArchive
-	29, // 25: gaojian.v1.SlowArchive.archive:type_name -> gaojian.v1.Archive
-	28, // 26: gaojian.v1.SlowArchive.time_to_first_open:type_name -> google.protobuf.Duration
-	21, // 27: gaojian.v1.Backlog.steps:type_name -> gaojian.v1.StepBacklog
+	29, // 22: gaojian.v1.Holdup.queued_at:type_name -> google.protobuf.Timestamp
+	17, // 23: gaojian.v1.ListSlowestRequest.period:type_name -> gaojian.v1.Period
+	20, // 24: gaojian.v1.ListSlowestResponse.archives:type_name -> gaojian.v1.SlowArchive
+	31, // 25: gaojian.v1.SlowArchive.archive:type_name -> gaojian.v1.Archive
+	30, // 26: gaojian.v1.SlowArchive.time_to_first_open:type_name -> google.protobuf.Duration
+	23, // 27: gaojian.v1.Backlog.steps:type_name -> gaojian.v1.StepBacklog
 	0,  // 28: gaojian.v1.StepBacklog.status:type_name -> gaojian.v1.StepStatus
-	27, // 29: gaojian.v1.StepBacklog.oldest_queued_at:type_name -> google.protobuf.Timestamp
-	15, // 30: gaojian.v1.GetStatisticsRequest.period:type_name -> gaojian.v1.Period
-	24, // 31: gaojian.v1.Statistics.total:type_name -> gaojian.v1.Openings
-	24, // 32: gaojian.v1.Statistics.days:type_name -> gaojian.v1.Openings
-	24, // 33: gaojian.v1.Statistics.groups:type_name -> gaojian.v1.Openings
-	25, // 34: gaojian.v1.Statistics.steps:type_name -> gaojian.v1.StepWork
-	25, // 35: gaojian.v1.Statistics.step_days:type_name -> gaojian.v1.StepWork
-	28, // 36: gaojian.v1.Openings.p50:type_name -> google.protobuf.Duration
-	28, // 37: gaojian.v1.Openings.p90:type_name -> google.protobuf.Duration
-	28, // 38: gaojian.v1.Openings.p95:type_name -> google.protobuf.Duration
-	28, // 39: gaojian.v1.Openings.p99:type_name -> google.protobuf.Duration
-	28, // 40: gaojian.v1.StepWork.work:type_name -> google.protobuf.Duration
+	29, // 29: gaojian.v1.StepBacklog.oldest_queued_at:type_name -> google.protobuf.Timestamp
+	17, // 30: gaojian.v1.GetStatisticsRequest.period:type_name -> gaojian.v1.Period
+	26, // 31: gaojian.v1.Statistics.total:type_name -> gaojian.v1.Openings
+	26, // 32: gaojian.v1.Statistics.days:type_name -> gaojian.v1.Openings
+	26, // 33: gaojian.v1.Statistics.groups:type_name -> gaojian.v1.Openings
+	27, // 34: gaojian.v1.Statistics.steps:type_name -> gaojian.v1.StepWork
+	27, // 35: gaojian.v1.Statistics.step_days:type_name -> gaojian.v1.StepWork
+	30, // 36: gaojian.v1.Openings.p50:type_name -> google.protobuf.Duration
+	30, // 37: gaojian.v1.Openings.p90:type_name -> google.protobuf.Duration
+	30, // 38: gaojian.v1.Openings.p95:type_name -> google.protobuf.Duration
+	30, // 39: gaojian.v1.Openings.p99:type_name -> google.protobuf.Duration
+	30, // 40: gaojian.v1.StepWork.work:type_name -> google.protobuf.Duration
 	2,  // 41: gaojian.v1.ProductionService.GetTimeline:input_type -> gaojian.v1.GetTimelineRequest
 	6,  // 42: gaojian.v1.ProductionService.RetryStep:input_type -> gaojian.v1.RetryStepRequest
 	7,  // 43: gaojian.v1.ProductionService.SkipStep:input_type -> gaojian.v1.SkipStepRequest
 	8,  // 44: gaojian.v1.ProductionService.ListReviews:input_type -> gaojian.v1.ListReviewsRequest
-	11, // 45: gaojian.v1.ProductionService.ListStuck:input_type -> gaojian.v1.ListStuckRequest
-	12, // 46: gaojian.v1.ProductionService.ListFailed:input_type -> gaojian.v1.ListFailedRequest
-	16, // 47: gaojian.v1.ProductionService.ListSlowest:input_type -> gaojian.v1.ListSlowestRequest
-	19, // 48: gaojian.v1.ProductionService.GetBacklog:input_type -> gaojian.v1.GetBacklogRequest
-	22, // 49: gaojian.v1.ProductionService.GetStatistics:input_type -> gaojian.v1.GetStatisticsRequest
-	3,  // 50: gaojian.v1.ProductionService.GetTimeline:output_type -> gaojian.v1.Timeline
-	31, // 51: gaojian.v1.ProductionService.RetryStep:output_type -> gaojian.v1.ArchiveChange
-	31, // 52: gaojian.v1.ProductionService.SkipStep:output_type -> gaojian.v1.ArchiveChange
-	9,  // 53: gaojian.v1.ProductionService.ListReviews:output_type -> gaojian.v1.ListReviewsResponse
-	13, // 54: gaojian.v1.ProductionService.ListStuck:output_type -> gaojian.v1.ListHoldupsResponse
-	13, // 55: gaojian.v1.ProductionService.ListFailed:output_type -> gaojian.v1.ListHoldupsResponse
-	17, // 56: gaojian.v1.ProductionService.ListSlowest:output_type -> gaojian.v1.ListSlowestResponse
-	20, // 57: gaojian.v1.ProductionService.GetBacklog:output_type -> gaojian.v1.Backlog
-	23, // 58: gaojian.v1.ProductionService.GetStatistics:output_type -> gaojian.v1.Statistics
-	50, // [50:59] is the sub-list for method output_type
-	41, // [41:50] is the sub-list for method input_type
+	11, // 45: gaojian.v1.ProductionService.ClaimReview:input_type -> gaojian.v1.ClaimReviewRequest
+	13, // 46: gaojian.v1.ProductionService.ListStuck:input_type -> gaojian.v1.ListStuckRequest
+	14, // 47: gaojian.v1.ProductionService.ListFailed:input_type -> gaojian.v1.ListFailedRequest
+	18, // 48: gaojian.v1.ProductionService.ListSlowest:input_type -> gaojian.v1.ListSlowestRequest
+	21, // 49: gaojian.v1.ProductionService.GetBacklog:input_type -> gaojian.v1.GetBacklogRequest
+	24, // 50: gaojian.v1.ProductionService.GetStatistics:input_type -> gaojian.v1.GetStatisticsRequest
+	3,  // 51: gaojian.v1.ProductionService.GetTimeline:output_type -> gaojian.v1.Timeline
+	33, // 52: gaojian.v1.ProductionService.RetryStep:output_type -> gaojian.v1.ArchiveChange
+	33, // 53: gaojian.v1.ProductionService.SkipStep:output_type -> gaojian.v1.ArchiveChange
+	9,  // 54: gaojian.v1.ProductionService.ListReviews:output_type -> gaojian.v1.ListReviewsResponse
+	12, // 55: gaojian.v1.ProductionService.ClaimReview:output_type -> gaojian.v1.ReviewClaim
+	15, // 56: gaojian.v1.ProductionService.ListStuck:output_type -> gaojian.v1.ListHoldupsResponse
+	15, // 57: gaojian.v1.ProductionService.ListFailed:output_type -> gaojian.v1.ListHoldupsResponse
+	19, // 58: gaojian.v1.ProductionService.ListSlowest:output_type -> gaojian.v1.ListSlowestResponse
+	22, // 59: gaojian.v1.ProductionService.GetBacklog:output_type -> gaojian.v1.Backlog
+	25, // 60: gaojian.v1.ProductionService.GetStatistics:output_type -> gaojian.v1.Statistics
+	51, // [51:61] is the sub-list for method output_type
+	41, // [41:51] is the sub-list for method input_type
 	41, // [41:41] is the sub-list for extension type_name
 	41, // [41:41] is the sub-list for extension extendee
 	0,  // [0:41] is the sub-list for field type_name
@@ -2280,14 +2634,19 @@ func file_api_v1_production_service_proto_init() {
 	file_api_v1_task_service_proto_init()
 	file_api_v1_production_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_api_v1_production_service_proto_msgTypes[5].OneofWrappers = []any{}
-	file_api_v1_production_service_proto_msgTypes[13].OneofWrappers = []any{}
+	file_api_v1_production_service_proto_msgTypes[9].OneofWrappers = []any{
+		(*ClaimReviewRequest_Id)(nil),
+		(*ClaimReviewRequest_After)(nil),
+		(*ClaimReviewRequest_Before)(nil),
+	}
+	file_api_v1_production_service_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_production_service_proto_rawDesc), len(file_api_v1_production_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

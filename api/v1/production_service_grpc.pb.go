@@ -23,6 +23,7 @@ const (
 	ProductionService_RetryStep_FullMethodName     = "/gaojian.v1.ProductionService/RetryStep"
 	ProductionService_SkipStep_FullMethodName      = "/gaojian.v1.ProductionService/SkipStep"
 	ProductionService_ListReviews_FullMethodName   = "/gaojian.v1.ProductionService/ListReviews"
+	ProductionService_ClaimReview_FullMethodName   = "/gaojian.v1.ProductionService/ClaimReview"
 	ProductionService_ListStuck_FullMethodName     = "/gaojian.v1.ProductionService/ListStuck"
 	ProductionService_ListFailed_FullMethodName    = "/gaojian.v1.ProductionService/ListFailed"
 	ProductionService_ListSlowest_FullMethodName   = "/gaojian.v1.ProductionService/ListSlowest"
@@ -45,6 +46,9 @@ type ProductionServiceClient interface {
 	SkipStep(ctx context.Context, in *SkipStepRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Lists the revisions that await a verdict, oldest first. For staff.
 	ListReviews(ctx context.Context, in *ListReviewsRequest, opts ...grpc.CallOption) (*ListReviewsResponse, error)
+	// Tells other reviewers, for two minutes, that the caller is looking at a revision, and ends
+	// the caller's earlier claim. Claiming it again renews the time. A claim bars no verdict. For staff.
+	ClaimReview(ctx context.Context, in *ClaimReviewRequest, opts ...grpc.CallOption) (*ReviewClaim, error)
 	// Lists the archives that have been in a step for long, oldest first. For staff.
 	ListStuck(ctx context.Context, in *ListStuckRequest, opts ...grpc.CallOption) (*ListHoldupsResponse, error)
 	// Lists the archives that a step has failed, oldest first. For staff.
@@ -99,6 +103,16 @@ func (c *productionServiceClient) ListReviews(ctx context.Context, in *ListRevie
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListReviewsResponse)
 	err := c.cc.Invoke(ctx, ProductionService_ListReviews_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *productionServiceClient) ClaimReview(ctx context.Context, in *ClaimReviewRequest, opts ...grpc.CallOption) (*ReviewClaim, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReviewClaim)
+	err := c.cc.Invoke(ctx, ProductionService_ClaimReview_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +184,9 @@ type ProductionServiceServer interface {
 	SkipStep(context.Context, *SkipStepRequest) (*ArchiveChange, error)
 	// Lists the revisions that await a verdict, oldest first. For staff.
 	ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error)
+	// Tells other reviewers, for two minutes, that the caller is looking at a revision, and ends
+	// the caller's earlier claim. Claiming it again renews the time. A claim bars no verdict. For staff.
+	ClaimReview(context.Context, *ClaimReviewRequest) (*ReviewClaim, error)
 	// Lists the archives that have been in a step for long, oldest first. For staff.
 	ListStuck(context.Context, *ListStuckRequest) (*ListHoldupsResponse, error)
 	// Lists the archives that a step has failed, oldest first. For staff.
@@ -201,6 +218,9 @@ func (UnimplementedProductionServiceServer) SkipStep(context.Context, *SkipStepR
 }
 func (UnimplementedProductionServiceServer) ListReviews(context.Context, *ListReviewsRequest) (*ListReviewsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListReviews not implemented")
+}
+func (UnimplementedProductionServiceServer) ClaimReview(context.Context, *ClaimReviewRequest) (*ReviewClaim, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClaimReview not implemented")
 }
 func (UnimplementedProductionServiceServer) ListStuck(context.Context, *ListStuckRequest) (*ListHoldupsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListStuck not implemented")
@@ -306,6 +326,24 @@ func _ProductionService_ListReviews_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ProductionServiceServer).ListReviews(ctx, req.(*ListReviewsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ProductionService_ClaimReview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClaimReviewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ProductionServiceServer).ClaimReview(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ProductionService_ClaimReview_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ProductionServiceServer).ClaimReview(ctx, req.(*ClaimReviewRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -422,6 +460,10 @@ var ProductionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListReviews",
 			Handler:    _ProductionService_ListReviews_Handler,
+		},
+		{
+			MethodName: "ClaimReview",
+			Handler:    _ProductionService_ClaimReview_Handler,
 		},
 		{
 			MethodName: "ListStuck",

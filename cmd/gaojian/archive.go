@@ -14,19 +14,20 @@ import (
 )
 
 type archiveCmd struct {
-	Submit  submitCmd  `cmd:"" help:"Submit an archive."`
-	Edit    editCmd    `cmd:"" help:"Change some of an archive's fields."`
-	Discard discardCmd `cmd:"" help:"Drop an edit that is not live yet."`
-	Delete  deleteCmd  `cmd:"" help:"Move an archive to the trash. Unless --token is the creator's, only staff can restore it."`
-	Restore untrashCmd `cmd:"" help:"Take an archive out of the trash."`
-	Purge   purgeCmd   `cmd:"" help:"Erase an archive that is in the trash, for good."`
-	Approve approveCmd `cmd:"" help:"Approve a revision."`
-	Reject  rejectCmd  `cmd:"" help:"Turn a revision down."`
-	Lock    lockCmd    `cmd:"" help:"Take an archive away from viewers."`
-	Unlock  unlockCmd  `cmd:"" help:"Lift a lock."`
-	Get     getCmd     `cmd:"" help:"Show an archive."`
-	History historyCmd `cmd:"" help:"Show what happened to an archive."`
-	List    listCmd    `cmd:"" help:"List a creator's archives."`
+	Submit   submitCmd   `cmd:"" help:"Submit an archive."`
+	Edit     editCmd     `cmd:"" help:"Change some of an archive's fields."`
+	Discard  discardCmd  `cmd:"" help:"Drop an edit that is not live yet."`
+	Resubmit resubmitCmd `cmd:"" help:"Send a rejected revision to review again, unchanged."`
+	Delete   deleteCmd   `cmd:"" help:"Move an archive to the trash. Unless --token is the creator's, only staff can restore it."`
+	Restore  untrashCmd  `cmd:"" help:"Take an archive out of the trash."`
+	Purge    purgeCmd    `cmd:"" help:"Erase an archive that is in the trash, for good."`
+	Approve  approveCmd  `cmd:"" help:"Approve a revision."`
+	Reject   rejectCmd   `cmd:"" help:"Turn a revision down."`
+	Lock     lockCmd     `cmd:"" help:"Take an archive away from viewers."`
+	Unlock   unlockCmd   `cmd:"" help:"Lift a lock."`
+	Get      getCmd      `cmd:"" help:"Show an archive."`
+	History  historyCmd  `cmd:"" help:"Show what happened to an archive."`
+	List     listCmd     `cmd:"" help:"List a creator's archives."`
 }
 
 // mutation is the flags of every command that changes an archive.
@@ -71,6 +72,12 @@ type discardCmd struct{ target }
 
 func (c *discardCmd) Run(e *env) error {
 	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.DiscardEdit, &apiv1.DiscardEditRequest{Id: c.ID, RequestId: c.requestID()})
+}
+
+type resubmitCmd struct{ target }
+
+func (c *resubmitCmd) Run(e *env) error {
+	return mutate(e, c.mutation, 0, apiv1.ArchiveServiceClient.ResubmitArchive, &apiv1.ResubmitArchiveRequest{Id: c.ID, RequestId: c.requestID()})
 }
 
 type deleteCmd struct{ target }

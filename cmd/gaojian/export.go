@@ -68,7 +68,7 @@ func (c *exportCmd) export(e *env, to io.Writer, format rowfile.Format) (archive
 	source := func(req *apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse, error) {
 		return rpc.Retrying(apiv1.NewImportServiceClient(conn).ExportArchives)(ctx, req)
 	}
-	return rowfile.Export(to, format, func(yield func(*apiv1.ListArchivesResponse, error) bool) {
+	return rowfile.Export(rowfile.NewWriter(to, format, nil), func(yield func(*apiv1.ListArchivesResponse, error) bool) {
 		for page, err := range pages(ctx, conn, c.request()) {
 			_ = bar.Add(len(page.GetArchives()))
 			if !yield(page, err) {

@@ -79,9 +79,10 @@ func (c Edit) decide(d *Decision) error {
 		}
 	}
 	if fields := Diff(d.Content, content); len(fields) > 0 {
-		plan := d.plan(d.Channel(), content)
-		d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: fields, Processing: reviewWaits(plan)}}, content, "")
-		d.emitStep(plan, "")
+		d.revise(content, fields)
+	}
+	if c.schedulesFirstOpening(d) {
+		d.emit(&storedpb.Event_Rescheduled{Rescheduled: &storedpb.Rescheduled{PublishAt: int64(c.PublishAt), Withdraws: true}})
 	}
 
 	if slices.Contains(c.Mask, FieldVisibility) && c.private() != d.Private() {
@@ -94,14 +95,46 @@ func (c Edit) decide(d *Decision) error {
 			d.emit(&storedpb.Event_Rescheduled{Rescheduled: &storedpb.Rescheduled{PublishAt: int64(c.PublishAt)}})
 			d.releaseIfDue()
 		case c.PublishAt > d.given.Now:
-			return fault.New(fault.Precondition, "NOTHING_TO_SCHEDULE",
-				"the archive is already open and has no pending edit; make it private to hide it")
+			return fault.New(fault.Precondition, "NOTHING_TO_SCHEDULE", "the archive has no pending revision to hold back; "+
+				"a private one that viewers have never seen can be scheduled by making it public in the same edit")
 		}
 	}
 	return nil
 }
 
+// schedulesFirstOpening reports whether the edit makes public, with a time to come, an archive that was approved
+// while it was private. Its live revision would otherwise open at once, which is not what a schedule asks for.
+func (c Edit) schedulesFirstOpening(d *Decision) bool {
+	makesPublic := slices.Contains(c.Mask, FieldVisibility) && d.Private() && !c.private()
+	schedules := slices.Contains(c.Mask, FieldPublishAt) && c.PublishAt > d.given.Now
+	return makesPublic && schedules && d.Live().Exists() && d.PublishedAt() == 0
+}
+
+// revise makes content the pending revision, and starts its production.
+func (d *Decision) revise(content *storedpb.Content, changed []string) {
+	plan := d.plan(d.Channel(), content)
+	d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: changed, Processing: reviewWaits(plan)}}, content, "")
+	d.emitStep(plan, "")
+}
+
 func (f Draft) private() bool { return f.Visibility == apiv1.Visibility_VISIBILITY_PRIVATE }
+
+// Resubmit sends a rejected revision through production again. A verdict is final, so the content becomes a new revision.
+type Resubmit struct{}
+
+// Validate implements Command.
+func (Resubmit) Validate() error { return nil }
+
+func (Resubmit) decide(d *Decision) error {
+	if d.Trashed() {
+		return ErrTrashed
+	}
+	if d.Progress() != storedpb.Progress_PROGRESS_REJECTED {
+		return fault.New(fault.Precondition, "NOT_REJECTED", "only a rejected revision can be resubmitted")
+	}
+	d.revise(d.Content, nil)
+	return nil
+}
 
 // Discard drops the pending revision and goes back to the live one.
 type Discard struct{ ExpectedRevision *int32 }

@@ -27,6 +27,8 @@ type Given struct {
 	TrashLife time.Duration
 	Flows     flow.Set
 	Trace     eventlog.Trace // of the call
+	// ExpectedVersion, unless nil, is the only version at which the caller wants the command.
+	ExpectedVersion *eventlog.Version
 	// ByCreator means that the command is the archive's owner's, and not that of staff or of the system.
 	ByCreator bool
 	// PurgesOff means that the trash's timer purges nothing for now.
@@ -77,6 +79,9 @@ func Decide(a Archive, cmd Command, given Given) (Decision, error) {
 		if !a.Exists() || a.Purged() {
 			return Decision{}, ErrNotFound
 		}
+	}
+	if expected := given.ExpectedVersion; expected != nil && *expected != a.Version() {
+		return Decision{}, fault.New(fault.Conflict, "STALE_VERSION", "the archive is at version %d, not %d; read it again", a.Version(), *expected)
 	}
 	d := Decision{Archive: a, given: given}
 	if err := cmd.decide(&d); err != nil {

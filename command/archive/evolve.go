@@ -59,6 +59,9 @@ func apply(f *storedpb.Facts, at eventlog.Entry, change storedpb.Change) {
 		goLive(f)
 	case *storedpb.Event_Rescheduled:
 		f.PublishAt = c.Rescheduled.GetPublishAt()
+		if c.Rescheduled.GetWithdraws() {
+			withdraw(f)
+		}
 	case *storedpb.Event_VisibilityChanged:
 		f.Private = c.VisibilityChanged.GetPrivate()
 	case *storedpb.Event_Locked:
@@ -106,6 +109,15 @@ func finishProduction(f *storedpb.Facts, now eventlog.Time) {
 func goLive(f *storedpb.Facts) {
 	f.LiveRevision, f.LiveText = f.PendingRevision, f.PendingText
 	dropPending(f)
+}
+
+// withdraw is the reverse of goLive. A revision that is pending already stays so.
+func withdraw(f *storedpb.Facts) {
+	if f.PendingRevision == 0 {
+		f.PendingRevision, f.PendingText, f.Progress = f.LiveRevision, f.LiveText, storedpb.Progress_PROGRESS_SCHEDULED
+	}
+	f.Scheduled = true
+	dropLive(f)
 }
 
 func dropPending(f *storedpb.Facts) {

@@ -34,7 +34,9 @@ func (a Archive) Queues() []eventlog.Queue {
 func (d *Decision) plan(channel string, content *storedpb.Content) *storedpb.StepEvent {
 	revision := flow.Revision{Number: d.facts.GetLastRevision() + 1, Content: content, Trace: d.given.Trace, Live: d.LiveContent}
 	chosen := d.given.Flows.Choose(channel, content.GetCategoryId())
-	if d.Run != nil || d.Pending().Exists() && !d.facts.GetImported() { // An imported revision began on no flow.
+	// With no run, a pending revision is on the default flow. But an imported one began on none, and a scheduled one may have left another.
+	onDefaultFlow := d.Pending().Exists() && !d.facts.GetImported() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED
+	if d.Run != nil || onDefaultFlow {
 		chosen, revision.Replaced, revision.Run = d.Run.GetFlow(), d.Content, d.Run
 	}
 	if chosen == nil {

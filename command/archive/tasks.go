@@ -115,7 +115,7 @@ func (s Selection) choose(d *Decision, statuses ...storedpb.TaskStatus) (tasks [
 		return nil, err
 	}
 	if d.halted() {
-		return nil, fault.New(fault.Precondition, "REVISION_REJECTED", "the revision was turned down; only an edit starts its production again")
+		return nil, fault.New(fault.Precondition, "REVISION_REJECTED", "the revision was turned down; edit or resubmit it to start its production again")
 	}
 	if s.Step != "" && flow.StepOf(d.Run, s.Step) == nil {
 		return nil, fault.New(fault.Precondition, "NO_SUCH_STEP", "the archive is in no flow with a step %q; its timeline lists its steps", s.Step)

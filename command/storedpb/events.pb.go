@@ -742,8 +742,9 @@ func (x *Imported) GetExplainsRejection() bool {
 
 // The entry's text is a new pending revision.
 type Edited struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Fields []string               `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if a rejected revision was resubmitted.
+	Fields []string `protobuf:"bytes,1,rep,name=fields,proto3" json:"fields,omitempty"`
 	// Other steps come before its review.
 	Processing    bool `protobuf:"varint,2,opt,name=processing,proto3" json:"processing,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1076,8 +1077,10 @@ func (*Released) Descriptor() ([]byte, []int) {
 }
 
 type Rescheduled struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	PublishAt     int64                  `protobuf:"varint,1,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	PublishAt int64                  `protobuf:"varint,1,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	// The live revision, which no viewer has seen, stops being live. It waits for the time too, unless another is pending.
+	Withdraws     bool `protobuf:"varint,2,opt,name=withdraws,proto3" json:"withdraws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1117,6 +1120,13 @@ func (x *Rescheduled) GetPublishAt() int64 {
 		return x.PublishAt
 	}
 	return 0
+}
+
+func (x *Rescheduled) GetWithdraws() bool {
+	if x != nil {
+		return x.Withdraws
+	}
+	return false
 }
 
 type VisibilityChanged struct {
@@ -1983,10 +1993,11 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\bRejected\x12\x1c\n" +
 	"\texplained\x18\x01 \x01(\bR\texplained\"\n" +
 	"\n" +
-	"\bReleased\",\n" +
+	"\bReleased\"J\n" +
 	"\vRescheduled\x12\x1d\n" +
 	"\n" +
-	"publish_at\x18\x01 \x01(\x03R\tpublishAt\"-\n" +
+	"publish_at\x18\x01 \x01(\x03R\tpublishAt\x12\x1c\n" +
+	"\twithdraws\x18\x02 \x01(\bR\twithdraws\"-\n" +
 	"\x11VisibilityChanged\x12\x18\n" +
 	"\aprivate\x18\x01 \x01(\bR\aprivate\"&\n" +
 	"\x06Locked\x12\x1c\n" +

@@ -2,7 +2,6 @@ package rowfile
 
 import (
 	"errors"
-	"io"
 	"iter"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -13,8 +12,7 @@ type RowSource func(*apiv1.ExportArchivesRequest) (*apiv1.ExportArchivesResponse
 
 // Export writes the archives of a list's pages as they come, and returns how many it wrote. The list only
 // chooses them. It can be behind, and shows one revision and one state, so each row comes from the source.
-func Export(w io.Writer, format Format, pages iter.Seq2[*apiv1.ListArchivesResponse, error], source RowSource) (archives int, err error) {
-	out := NewWriter(w, format)
+func Export(out *Writer, pages iter.Seq2[*apiv1.ListArchivesResponse, error], source RowSource) (archives int, err error) {
 	for page, err := range pages {
 		if err != nil {
 			return archives, err

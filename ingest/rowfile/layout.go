@@ -191,7 +191,7 @@ func (l *layout) column(name string) *column {
 		l.columns[name] = c
 	}
 	switch {
-	case len(c.fields) > 0, c.key == "", c.key == exportMarkKey:
+	case len(c.fields) > 0, c.key == "", isExportsOwn(c.key):
 	case !l.replaced(c.key):
 		l.markUnread(c)
 	case len(l.ignored) < maxColumns:

@@ -48,7 +48,16 @@ var csvHeader = "\ufeff" + strings.Join(slices.Concat(
 		exportMark, "other_states", "live_content", "lock_reason", "reject_reason", "deleted_by_staff",
 	},
 	contentCells(true, func(f *content.Field) string { return string(f.Name) }),
-), ",") + "\r\n"
+), ",")
+
+// localColumns follow csvHeader in a file for a person. They repeat the times in a form
+// that a spreadsheet takes for dates. That form has no offset, so an import passes over them.
+var localColumns = []string{"local_created", "local_published", "local_scheduled"}
+
+// isExportsOwn reports whether a column's key is of one that an export has, and that feeds no field.
+func isExportsOwn(key string) bool {
+	return key == exportMarkKey || slices.ContainsFunc(localColumns, func(name string) bool { return strings.ReplaceAll(name, "_", "") == key })
+}
 
 // contentCells returns a cell for each field of content that was, or was not, added after the first release.
 // The added ones end the line, so that no column moves.
@@ -65,15 +74,21 @@ func contentCells(added bool, cell func(*content.Field) string) (cells []string)
 type Writer struct {
 	out    *bufio.Writer
 	format Format
+	zone   *time.Location
 }
 
 // NewWriter returns a writer to w. Call Flush after the last archive.
-func NewWriter(w io.Writer, format Format) *Writer {
+// If zone is not nil, a CSV file ends in localColumns, with the times in that zone.
+func NewWriter(w io.Writer, format Format, zone *time.Location) *Writer {
 	out := bufio.NewWriter(w)
 	if format == CSV {
-		_, _ = out.WriteString(csvHeader) // a bufio.Writer keeps its error for Flush
+		header := csvHeader
+		if zone != nil {
+			header += "," + strings.Join(localColumns, ",")
+		}
+		_, _ = out.WriteString(header + "\r\n") // a bufio.Writer keeps its error for Flush
 	}
-	return &Writer{out: out, format: format}
+	return &Writer{out: out, format: format, zone: zone}
 }
 
 // Write adds an archive.
@@ -84,7 +99,7 @@ func (w *Writer) Write(a *apiv1.ImportRow) error {
 	var line string
 	switch w.format {
 	case CSV:
-		line = csvLine(a) + "\r\n"
+		line = csvLine(a) + w.localCells(a) + "\r\n"
 	case JSONL:
 		line = jsonLine(a) + "\n"
 	default:
@@ -96,6 +111,20 @@ func (w *Writer) Write(a *apiv1.ImportRow) error {
 
 // Flush writes out what is buffered.
 func (w *Writer) Flush() error { return w.out.Flush() }
+
+// localCells returns the cells of localColumns, each after its comma, if the file has them.
+func (w *Writer) localCells(a *apiv1.ImportRow) (cells string) {
+	if w.zone == nil {
+		return ""
+	}
+	for _, t := range []*timestamppb.Timestamp{a.GetCreatedAt(), a.GetPublishedAt(), a.GetPublishAt()} {
+		cells += ","
+		if t != nil {
+			cells += t.AsTime().In(w.zone).Format(time.DateTime)
+		}
+	}
+	return cells
+}
 
 func csvLine(a *apiv1.ImportRow) string {
 	// A rounded aid is recovered through the bvid, but a mid has no such twin.

@@ -18,7 +18,7 @@ import (
 func export(t failer, format Format, archives ...*apiv1.ImportRow) string {
 	t.Helper()
 	var file strings.Builder
-	w := NewWriter(&file, format)
+	w := NewWriter(&file, format, nil)
 	for _, a := range archives {
 		if err := w.Write(a); err != nil {
 			t.Fatalf("%v", err)
@@ -107,8 +107,8 @@ func TestExportSurvivesASpreadsheet(t *testing.T) {
 }
 
 func TestWriterRefusals(t *testing.T) {
-	wantError(t, NewWriter(io.Discard, CSV).Write(&apiv1.ImportRow{Aid: 1}), "has no state")
-	wantError(t, NewWriter(io.Discard, "xml").Write(&apiv1.ImportRow{State: apiv1.State_STATE_OPEN}), "no export format")
+	wantError(t, NewWriter(io.Discard, CSV, nil).Write(&apiv1.ImportRow{Aid: 1}), "has no state")
+	wantError(t, NewWriter(io.Discard, "xml", nil).Write(&apiv1.ImportRow{State: apiv1.State_STATE_OPEN}), "no export format")
 }
 
 // BenchmarkRead reads archives with a Chinese title and description, ten tags and a part.

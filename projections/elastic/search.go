@@ -3,6 +3,7 @@ package elastic
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -11,6 +12,7 @@ import (
 	es "github.com/olivere/elastic/v7"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/projections"
 	"github.com/gaojian/gaojian/projections/list"
 )
@@ -38,6 +40,10 @@ func SearchIndex(ctx context.Context, client *es.Client, index, routing string, 
 	if routing != "" {
 		params.Set("routing", routing)
 	}
+	q, err := skipAhead(ctx, client, index, params, q)
+	if err != nil {
+		return list.Page{}, err
+	}
 	return list.ReadPage(ctx, q, func(q list.Query, largest int) (list.Hits, error) {
 		found, err := search[sizedHit](ctx, client, index, params, withArchives(sourceOf(q), largest))
 		if err != nil {
@@ -52,6 +58,37 @@ func SearchIndex(ctx context.Context, client *es.Client, index, routing string, 
 		}
 		return hits, nil
 	})
+}
+
+// resultWindow is how deep a cluster pages by offset, unless it is told otherwise.
+const resultWindow = 10_000
+
+// skipAhead returns the query with its Skip turned into an anchor, since an offset could not pass resultWindow.
+func skipAhead(ctx context.Context, client *es.Client, index string, params url.Values, q list.Query) (list.Query, error) {
+	type placedHit struct {
+		Sort [2]int64 `json:"sort"`
+	}
+	params = maps.Clone(params)
+	params.Set("filter_path", "timed_out,_shards,hits.hits.sort")
+	for q.Skip > 0 {
+		hop := min(q.Skip, resultWindow)
+		source := sourceOf(q).StoredField("_none_").FetchSource(false).Size(hop)
+		if q.After == nil { // Without an anchor, the cluster can pass over the others itself.
+			source.From(hop - 1).Size(1)
+		}
+		found, err := search[placedHit](ctx, client, index, params, source)
+		if err != nil {
+			return q, err
+		}
+		hits := found.Hits.Hits
+		if len(hits) == 0 { // The page is past the end, but must still count the tabs.
+			q.Skip, q.Limit = 0, 0
+			break
+		}
+		last := hits[len(hits)-1].Sort
+		q.After, q.Skip = &list.Anchor{Value: last[0], AID: idgen.AID(last[1])}, q.Skip-hop
+	}
+	return q, nil
 }
 
 // sizedArchive is a script that gives an archive's size, and the archive itself unless it is

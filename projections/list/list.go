@@ -50,6 +50,7 @@ type Query struct {
 	Key        SortKey
 	Descending bool
 	After      *Anchor
+	Skip       int // how many to pass over, after the anchor
 	Limit      int
 }
 
@@ -76,6 +77,23 @@ const (
 	CreatedAt   SortKey = "created_at"
 	PublishedAt SortKey = "published_at"
 )
+
+// Order is a key and a direction.
+type Order struct {
+	Key        SortKey
+	Descending bool
+}
+
+// NewestFirst is the usual order, and one in which no archive ever moves.
+var NewestFirst = Order{Key: CreatedAt, Descending: true}
+
+// String spells the order as a list call's order_by.
+func (o Order) String() string {
+	if o.Descending {
+		return string(o.Key) + " desc"
+	}
+	return string(o.Key) + " asc"
+}
 
 // SortKeys is every key.
 var SortKeys = func() []SortKey {

@@ -151,6 +151,6 @@ func (q Query) pageSQL(build projections.Build, largest int) (string, []any) {
 	}
 	order := fmt.Sprintf("ORDER BY place %[1]s, aid %[1]s", direction)
 	return fmt.Sprintf("SELECT length(doc), CASE WHEN length(doc) <= ? THEN doc END"+
-		" FROM (SELECT %s AS place, build, aid FROM list_rows WHERE %s %s LIMIT ?) CROSS JOIN list_docs ON id = %s %s",
-		key, where, order, docID, order), append(append([]any{largest}, where.args...), q.Limit)
+		" FROM (SELECT %s AS place, build, aid FROM list_rows WHERE %s %s LIMIT ? OFFSET ?) CROSS JOIN list_docs ON id = %s %s",
+		key, where, order, docID, order), append(append([]any{largest}, where.args...), q.Limit, q.Skip)
 }
