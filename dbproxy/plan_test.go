@@ -82,6 +82,8 @@ func useEveryPath(t *testing.T, shard *Shard) {
 	ok(streams.OwnedBy(ctx, 3, planMiddle, planPage))
 	ok(shard.Log(ctx, planMiddle, planPage))
 	ok(streams.Entries(ctx, planMiddle, eventlog.TypeChange, 0, planPage))
+	ok(streams.CountEntries(ctx, planMiddle, eventlog.TypeChange))
+	ok(streams.SkipEntries(ctx, planMiddle, eventlog.TypeChange, 0, planPage))
 	ok(streams.History(ctx, planMiddle))
 	// A long page near the start is what tempts MySQL to read the whole shard by another index.
 	const long = planRows / 12

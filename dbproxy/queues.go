@@ -110,8 +110,8 @@ func (s Streams[ID]) Oldest(ctx context.Context, f QueueFilter[ID], limit int) (
 	return oldest[:min(len(oldest), limit)], err
 }
 
-// Count returns how many rows pass a filter, in one pass over their part of the index.
-func (s Streams[ID]) Count(ctx context.Context, f QueueFilter[ID]) (count int64, err error) {
+// CountQueued returns how many rows pass a filter, in one pass over their part of the index.
+func (s Streams[ID]) CountQueued(ctx context.Context, f QueueFilter[ID]) (count int64, err error) {
 	where := "shard = ? AND kind = ? AND status BETWEEN ? AND ? AND since < ? AND (since, aid, step, status) > (?, ?, ?, ?)"
 	args := []any{s.shard.number, s.kind.Number, f.From, f.To, cmp.Or(f.Before, math.MaxInt64), f.After.Since, f.After.ID, f.After.Step, f.After.Status}
 	if f.Step != "" {

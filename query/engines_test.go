@@ -88,8 +88,25 @@ func (s suite) all(t *testing.T, req *request) (aids []int64, last *apiv1.ListAr
 		req.PageToken = page.GetNextPageToken()
 		if req.GetPageToken() == "" {
 			testenv.Equal(t, "total size", int(page.GetTotalSize()), len(aids))
+			s.checkSkips(t, req, aids)
 			return aids, page
 		}
+	}
+}
+
+// checkSkips compares pages that are reached by skipping with those of the whole list.
+func (s suite) checkSkips(t *testing.T, req *request, aids []int64) {
+	t.Helper()
+	for _, skip := range []int{max(len(aids)-2, 1), len(aids) + 1} {
+		skipping := proto.CloneOf(req)
+		skipping.Skip, skipping.PageSize = int32(skip), 5
+		page, err := s.lists.List(t.Context(), skipping)
+		testenv.OK(t, err)
+		var got []int64
+		for _, a := range page.GetArchives() {
+			got = append(got, a.GetAid())
+		}
+		testenv.Equal(t, fmt.Sprint("after skipping ", skip), fmt.Sprint(got, page.GetTotalSize()), fmt.Sprint(aids[min(skip, len(aids)):], len(aids)))
 	}
 }
 
@@ -104,6 +121,7 @@ func (s suite) testText(t *testing.T) {
 		pt.Item(907, 1, strings.Repeat("长", 200), slices.Repeat([]string{strings.Repeat("标", 99) + "签"}, 100)...),
 	)
 	for text, want := range map[string]string{
+		"av901": "[901]", "https://videos.example/video/av902?p=2": "[902]",
 		"猫": "[901 902]", "猫咪": "[901]", "咪猫": "[902]", "猫咪日": "[901]", "猫日": "[]", "狗": "[]",
 		"宠物": "[901]", "物生": "[]", "常宠": "[]", "日常　生活": "[901]", "日常 狗": "[]", "猫 猫": "[901 902]",
 		"らが": "[902]", "ガイド": "[902]", "カイト": "[]", "녕": "[903]", "하세요": "[903]", "\u1112\u1161": "[903]",

@@ -43,7 +43,7 @@ func (q *Archives) Oldest(ctx context.Context, filter QueueFilter, skip, limit i
 func (q *Archives) CountQueued(ctx context.Context, filter QueueFilter) (int64, error) {
 	var total atomic.Int64
 	err := q.store.OnEach(func(shard *dbproxy.Shard) error {
-		count, err := command.Archives(shard).Count(ctx, filter)
+		count, err := command.Archives(shard).CountQueued(ctx, filter)
 		total.Add(count)
 		return err
 	})

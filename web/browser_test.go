@@ -7,11 +7,14 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
+	cdppage "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -45,11 +48,20 @@ type tab struct {
 	t    testing.TB
 	ctx  context.Context
 	root string
+	// questions counts the dialogs that have opened. Each is answered with yes.
+	questions *atomic.Int32
 }
 
 func (s site) tab(browser context.Context) tab {
-	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
-	testenv.OK(s.t, chromedp.Do(ctx))
+	return openTab(browser, s.t, s.Address.URL(), chromedp.WithNewBrowserContext())
+}
+
+// beside opens another tab with the same cookies.
+func (b tab) beside() tab { return openTab(b.ctx, b.t, b.root) }
+
+func openTab(parent context.Context, t testing.TB, root string, options ...chromedp.ContextOption) tab {
+	ctx, closeTab := chromedp.NewContext(parent, options...)
+	testenv.OK(t, chromedp.Do(ctx))
 	var watching sync.WaitGroup
 	messages := chromedp.Console(ctx)
 	watching.Go(func() {
@@ -57,14 +69,24 @@ func (s site) tab(browser context.Context) tab {
 			if err != nil {
 				return
 			} else if message.IsException() || message.Type == "error" && message.Source != "network" {
-				s.t.Errorf("the browser says: %s", message)
+				t.Errorf("the browser says: %s", message)
 			}
 		}
 	})
-	s.t.Cleanup(func() { closeTab(); watching.Wait() })
+	dialogs, questions := chromedp.Events(ctx, cdppage.JavascriptDialogOpening), new(atomic.Int32)
+	watching.Go(func() {
+		for _, err := range dialogs {
+			if err != nil {
+				return
+			}
+			questions.Add(1)
+			_, _ = chromedp.Call(ctx, cdppage.HandleJavaScriptDialog, cdppage.HandleJavaScriptDialogParams{Accept: true}) // The tab may have closed.
+		}
+	})
+	t.Cleanup(func() { closeTab(); watching.Wait() })
 	_, err := chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: "Asia/Shanghai"})
-	testenv.OK(s.t, err)
-	return tab{t: s.t, ctx: ctx, root: s.Address.URL()}
+	testenv.OK(t, err)
+	return tab{t: t, ctx: ctx, root: root, questions: questions}
 }
 
 func (s site) tabOf(browser context.Context, person auth.Principal) tab {
@@ -81,6 +103,27 @@ func click(selector string) step { return chromedp.Click(chromedp.CSS(selector))
 
 func write(selector, text string) step { return chromedp.SendKeys(chromedp.CSS(selector), text) }
 
+// replace types over all of a box's text.
+func replace(selector, text string) step {
+	return chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		return chromedp.Do(ctx, click(selector), run("document.activeElement.select()"), chromedp.KeyEvent(kb.Backspace+text))
+	})
+}
+
+// pick sets a date or a choice, as its picker would.
+func pick(selector, value string) step {
+	return run(fmt.Sprintf(`Object.assign(document.querySelector(%q), {value: %q}).dispatchEvent(new Event("input", {bubbles: true}))`, selector, value))
+}
+
+func run(script string) step {
+	return chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.Run(ctx, chromedp.Evaluate[bool](script+"; true"))
+		return err
+	})
+}
+
+func back() step { return run("history.back()") }
+
 // press is a key as a keyboard sends it. KeyEvent types its letter even when the page has taken the key.
 func press(key string) step {
 	return chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
@@ -93,6 +136,8 @@ func (b tab) do(steps ...step) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, stepPatience)
 	defer cancel()
+	_, err := chromedp.Call(ctx, cdppage.BringToFront, cdp.Empty{})
+	testenv.OK(b.t, err)
 	testenv.OK(b.t, chromedp.Do(ctx, steps...))
 }
 
@@ -120,6 +165,18 @@ func (b tab) await(condition string) {
 	})
 }
 
+func (b tab) holds(selector, value string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("[...document.querySelectorAll(%q)].map((box) => box.value).join() === %q", selector, value))
+}
+
+// approve presses A, once the page has been still for long enough to take it.
+func (b tab) approve() {
+	b.t.Helper()
+	b.await(`document.querySelector("#approve:not([aria-disabled])")`)
+	b.follow(press("a"))
+}
+
 func (b tab) sees(selector, text string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("document.querySelector(%q)?.textContent.includes(%q)", selector, text))
@@ -141,7 +198,7 @@ func testLifecycle(browser context.Context, t *testing.T, s site) {
 	owner.do(
 		write("#parts li:last-child [name=part_filename]", "second.mp4"), click("[data-part=add]"),
 		write("#parts li:last-child [name=part_filename]", "first.mp4"), write("#parts li:last-child [name=part_duration_seconds]", "4:05"),
-		click("#parts li:last-child [data-part=up]"), chromedp.SetValue(chromedp.CSS("#publish_at"), "2020-01-02T08:00"),
+		click("#parts li:last-child [data-part=up]"),
 	)
 	owner.follow(click("#save"))
 	owner.sees("#title-error", "Fill this in.")
@@ -153,7 +210,6 @@ func testLifecycle(browser context.Context, t *testing.T, s site) {
 	testenv.OK(t, err)
 	a := s.archive(id)
 	testenv.Equal(t, "first part", fmt.Sprint(a.GetParts()[0].GetFilename(), " ", a.GetParts()[0].GetDurationSeconds()), "first.mp4 245")
-	testenv.Equal(t, "schedule", a.GetPublishAt().AsTime().Format(time.RFC3339), "2020-01-02T00:00:00Z")
 
 	staff.open("/review")
 	staff.follow(press("j"))
@@ -166,7 +222,7 @@ func testLifecycle(browser context.Context, t *testing.T, s site) {
 	owner.follow(write("#title", kb.End+" again"), click("#save"))
 	owner.sees("#results", "橘猫 at home again")
 	staff.open("/review/" + id)
-	staff.follow(press("a"))
+	staff.approve()
 	staff.sees("#notice", "Approved")
 
 	public := func(want int) {
@@ -245,7 +301,7 @@ func testMarkup(browser context.Context, t *testing.T, s site) {
 		for _, address := range addresses {
 			b.open(address)
 			b.sees("body", markup)
-			b.await(`!document.querySelector(".injected, [style], style") && document.scripts.length === 1`)
+			b.await(`!document.querySelector(".injected, [style], style") && [...document.scripts].every((script) => script.src)`)
 			// While here: the page fits a phone, and a screen reader has a name for each control.
 			b.await(`document.documentElement.scrollWidth <= innerWidth && document.querySelectorAll("h1").length === 1`)
 			b.await(`[...document.querySelectorAll("a, button, summary, select, textarea, input:not([type=hidden])")]

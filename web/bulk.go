@@ -3,16 +3,36 @@ package web
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/gaojian/gaojian/api"
+	"github.com/gaojian/gaojian/api/client"
+	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/ingest/download"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
-// maxNamedFailures keeps a notice short. Failed videos that it does not name still have their rows ticked.
-const maxNamedFailures = 3
+const (
+	// maxSelected keeps an action within about 15 seconds at a creator's usual rate of writes.
+	maxSelected = 5000
+	// maxLeftTicked keeps the address short that names the videos which were refused.
+	maxLeftTicked = 100
+	// maxNamedFailures keeps a notice short.
+	maxNamedFailures = 3
+)
+
+var (
+	errNoneSelected = refuse(http.StatusBadRequest, "Select at least one video first.")
+	errTooMany      = refuse(http.StatusBadRequest, "At most 5,000 videos can be changed at once. Narrow the search or the filters.")
+	errOtherMatches = refuse(http.StatusConflict, "Nothing was done, because the videos that match have changed meanwhile. Select them again.")
+	errNoTags       = refuse(http.StatusBadRequest, "Enter at least one tag.")
+)
 
 // selection is a bulk action as it was typed.
 type selection struct {
@@ -23,71 +43,160 @@ type selection struct {
 // Has reports whether a row was ticked.
 func (s selection) Has(id string) bool { return slices.Contains(s.IDs, id) }
 
+// bulkAction is a change to many videos. Each sets a value, and so needs no request id: it is harmless if it is made twice.
+type bulkAction struct {
+	send func(ids []string) (*apiv1.BatchResults, error)
+	done func(changed int) string
+}
+
 // changeMany takes a form that was sent to its list's own address.
 func (s *site) changeMany(v *visit) error {
 	typed := selection{IDs: v.r.PostForm["id"], Tags: v.r.PostForm.Get("tags"), Category: v.r.PostForm.Get("category")}
-	action := v.r.PostForm.Get("action")
-	showAgain := func(status int, text string) error {
-		v.Notice, v.r.Form = notice{Text: text, Failed: true}, v.r.URL.Query() // The posted category must not be taken for the list's filter.
-		return s.showList(v, status, typed)
+	action, err := s.bulkActionFor(v, typed)
+	var outcome bulkOutcome
+	if err == nil {
+		outcome, err = s.applyToSelected(v, action, typed.IDs)
 	}
-	results, err := s.callBulk(v, action, typed)
 	if err != nil {
-		return showAgain(refusalOf(err).status, v.explain(err))
+		v.Notice = notice{Text: v.explain(err), Failed: true}
+		return s.showList(v, refusalOf(err).status, typed)
 	}
-	v.remember(results.GetConsistencyToken())
+	var sentences []string
+	if outcome.changed > 0 {
+		sentences = append(sentences, action.done(outcome.changed))
+	} else {
+		sentences = append(sentences, v.t("No video was changed."))
+	}
+	if outcome.unchanged > 0 {
+		sentences = append(sentences, v.t("Already that way: %d.", outcome.unchanged))
+	}
+	if len(outcome.failed) == 0 {
+		return v.finish(v.Here(), sentences...)
+	}
+	// A redirect follows a partial failure too, so that reloading the page does not repeat the action.
+	sentences = append(append(sentences, v.t("Did not go through: %d.", len(outcome.failed))), outcome.reasons...)
+	query := v.address.Query()
+	query["ticked"] = outcome.failed[:min(len(outcome.failed), maxLeftTicked)]
+	return v.redirectWith("/studio?"+query.Encode(), notice{Text: strings.Join(sentences, " "), Failed: true})
+}
 
-	var failures []string
-	typed.IDs = nil
-	for _, result := range results.GetResults() {
-		if err := status.ErrorProto(result.GetError()); err != nil {
-			typed.IDs, failures = append(typed.IDs, result.GetId()), append(failures, v.t("%s: %s", result.GetId(), v.explain(err)))
+type bulkOutcome struct {
+	changed, unchanged int
+	failed             []string // ids
+	reasons            []string // of the first few
+}
+
+// applyToSelected fails only if it has changed nothing.
+func (s *site) applyToSelected(v *visit, action bulkAction, ids []string) (outcome bulkOutcome, err error) {
+	if shownTotal := v.r.PostForm.Get("all"); shownTotal != "" {
+		if ids, err = s.allMatching(v, shownTotal); err != nil {
+			return outcome, err
 		}
 	}
-	switch done := len(results.GetResults()) - len(failures); {
-	case len(failures) > 0:
-		named := strings.Join(failures[:min(len(failures), maxNamedFailures)], " ")
-		return showAgain(http.StatusOK, v.t("Done: %d. Left as they were: %d. %s", done, len(failures), named))
-	case action == "delete":
-		return v.finish(v.Here(), notice{Text: v.t("Moved to the trash: %d.", done)})
-	case action == "restore":
-		return v.finish(v.Here(), notice{Text: v.t("Restored: %d.", done)})
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	if len(ids) == 0 {
+		return outcome, errNoneSelected
+	} else if len(ids) > maxSelected {
+		return outcome, errTooMany
+	}
+	for sent := 0; sent < len(ids); {
+		results, err := action.send(ids[sent:min(sent+api.MaxBulk, len(ids))])
+		if client.Reason(err) == "RATE_LIMITED" && retry.Sleep(v.ctx, client.RetryAfter(err)) == nil {
+			continue
+		} else if err != nil && sent == 0 {
+			return outcome, err
+		} else if err != nil {
+			outcome.failed, outcome.reasons = append(outcome.failed, ids[sent:]...), append(outcome.reasons, v.explain(err))
+			break
+		}
+		sent += len(results.GetResults())
+		v.remember(results.GetConsistencyToken())
+		for _, result := range results.GetResults() {
+			outcome.add(v, result)
+		}
+	}
+	return outcome, nil
+}
+
+func (o *bulkOutcome) add(v *visit, result *apiv1.BatchResult) {
+	switch err := status.ErrorProto(result.GetError()); {
+	case err != nil:
+		o.failed = append(o.failed, result.GetId())
+		if len(o.reasons) < maxNamedFailures {
+			o.reasons = append(o.reasons, v.t("%s: %s", result.GetId(), v.explain(err)))
+		}
+	case result.GetChanged():
+		o.changed++
 	default:
-		return v.finish(v.Here(), notice{Text: v.t("Updated: %d.", done)})
+		o.unchanged++
 	}
 }
 
-func (s *site) callBulk(v *visit, action string, typed selection) (*apiv1.BatchResults, error) {
-	ids := typed.IDs
-	if len(ids) == 0 {
-		return nil, refuse(http.StatusBadRequest, "Select at least one video first.")
+// allMatching returns the ids in the whole list, provided that it has as many as the page said.
+func (s *site) allMatching(v *visit, shownTotal string) (ids []string, err error) {
+	req, err := v.listRequest()
+	if err != nil {
+		return nil, err
 	}
-	// Each of these calls is harmless if it is made twice, so none needs a request id.
-	edit := &apiv1.BatchEditArchivesRequest{Ids: ids}
-	switch action {
+	req.PageSize, req.ConsistencyToken = download.PageSize, v.written
+	err = rpc.EachPage(v.ctx, s.lists.ListArchives, req, &req.PageToken, func(found *apiv1.ListArchivesResponse) error {
+		if found.GetTotalSize() > maxSelected {
+			return errTooMany
+		}
+		for _, a := range found.GetArchives() {
+			ids = append(ids, a.GetBvid())
+		}
+		return nil
+	})
+	if err == nil && strconv.Itoa(len(ids)) != shownTotal {
+		return nil, errOtherMatches
+	}
+	return ids, err
+}
+
+func (s *site) bulkActionFor(v *visit, typed selection) (bulkAction, error) {
+	edit := new(apiv1.BatchEditArchivesRequest)
+	action := bulkAction{
+		send: func(ids []string) (*apiv1.BatchResults, error) {
+			edit.Ids = ids
+			return s.bulk.BatchEditArchives(v.ctx, proto.CloneOf(edit))
+		},
+		done: func(n int) string { return v.t("Updated, and sent to review: %d.", n) },
+	}
+	switch name := v.r.PostForm.Get("action"); name {
 	case "delete":
-		return s.bulk.BatchDeleteArchives(v.ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids})
+		action.done = func(n int) string { return v.t("Moved to the trash: %d.", n) }
+		action.send = func(ids []string) (*apiv1.BatchResults, error) {
+			return s.bulk.BatchDeleteArchives(v.ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids})
+		}
 	case "restore":
-		return s.bulk.BatchRestoreArchives(v.ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids})
+		action.done = func(n int) string { return v.t("Restored: %d.", n) }
+		action.send = func(ids []string) (*apiv1.BatchResults, error) {
+			return s.bulk.BatchRestoreArchives(v.ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids})
+		}
 	case "public":
+		action.done = func(n int) string { return v.t("Made public: %d.", n) }
 		edit.Changes = &apiv1.ArchiveChanges{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC}
 	case "private":
+		action.done = func(n int) string { return v.t("Made private: %d.", n) }
 		edit.Changes = &apiv1.ArchiveChanges{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}
-	case "add_tags":
-		edit.AddTags = splitTags(typed.Tags)
-	case "remove_tags":
-		edit.RemoveTags = splitTags(typed.Tags)
+	case "add_tags", "remove_tags":
+		tags := typedTags(typed.Tags)
+		if len(tags) == 0 {
+			return action, errNoTags
+		} else if name == "add_tags" {
+			edit.AddTags = tags
+		} else {
+			edit.RemoveTags = tags
+		}
 	case "category":
 		category, ok := parseCategory(typed.Category)
-		if !ok || typed.Category == "" {
-			return nil, errBadCategory
+		if !ok || narrow(typed.Category) == "" {
+			return action, errBadCategory
 		}
 		edit.Changes, edit.UpdateMask = &apiv1.ArchiveChanges{CategoryId: category}, &fieldmaskpb.FieldMask{Paths: []string{"category_id"}}
 	default:
-		return nil, errBadAddress
+		return action, errBadAddress
 	}
-	if edit.GetChanges() == nil && len(edit.GetAddTags())+len(edit.GetRemoveTags()) == 0 {
-		return nil, errNoTags
-	}
-	return s.bulk.BatchEditArchives(v.ctx, edit)
+	return action, nil
 }

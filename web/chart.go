@@ -44,17 +44,26 @@ func (p percent) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
 
 type series struct {
 	name   string
-	values []float64
+	values []float64 // noData for a day that has none
 }
 
-// newChart draws series that have a value for each day. The grid falls on round multiples of unit.
-func newChart(title string, days []string, unit float64, spell func(float64) string, all ...series) chart {
+// noData is a value that has no bar, and a dash in the table.
+const noData = -1
+
+// scale is how a chart spells its values.
+type scale struct {
+	unit         float64 // The grid falls on round multiples of it.
+	brief, exact func(float64) string
+}
+
+// newChart draws series that have a value for each day.
+func newChart(title string, days []string, by scale, all ...series) chart {
 	c, highest := chart{Title: title}, highestOf(all...)
 	c.Empty = highest == 0
-	step := roundUp(highest/unit/gridLines) * unit
+	step := roundUp(highest/by.unit/gridLines) * by.unit
 	heightOf := func(value float64) percent { return percent(value / (step * gridLines) * (plotBottom - plotTop)) }
 	for i := range gridLines + 1 {
-		c.Grid = append(c.Grid, tick{At: plotBottom - heightOf(step*float64(i)), Text: spell(step * float64(i))})
+		c.Grid = append(c.Grid, tick{At: plotBottom - heightOf(step*float64(i)), Text: by.brief(step * float64(i))})
 	}
 	for _, s := range all {
 		c.Series = append(c.Series, s.name)
@@ -65,9 +74,12 @@ func newChart(title string, days []string, unit float64, spell func(float64) str
 	for i, day := range days {
 		group := chartDay{Day: day}
 		for j, s := range all {
-			height := heightOf(s.values[i])
+			height, text := percent(0), "–"
+			if value := s.values[i]; value != noData {
+				height, text = heightOf(value), by.exact(value)
+			}
 			group.Bars = append(group.Bars, bar{
-				X: slot*(percent(i)+0.12) + width*percent(j), Y: plotBottom - height, Width: width, Height: height, Text: spell(s.values[i]),
+				X: slot*(percent(i)+0.12) + width*percent(j), Y: plotBottom - height, Width: width, Height: height, Text: text,
 			})
 		}
 		c.Days = append(c.Days, group)

@@ -27,6 +27,26 @@ type stretch struct {
 	Differs bool
 }
 
+// compareAll is compare for the visibility and the schedule too, which belong to no revision.
+func (v *visit) compareAll(before, after *apiv1.Archive) []change {
+	changes := v.compare(before, after)
+	whole := func(field, a, b string) {
+		if a != b {
+			changes = append(changes, change{Field: field, Before: []stretch{{Text: a, Differs: true}}, After: []stretch{{Text: b, Differs: true}}})
+		}
+	}
+	schedule := func(a *apiv1.Archive) string {
+		if a.GetPublishAt() == nil {
+			return v.t("None")
+		}
+		return v.When(a.GetPublishAt())
+	}
+	whole("visibility", v.label(before.GetVisibility()), v.label(after.GetVisibility()))
+	whole("publish_at", schedule(before), schedule(after))
+	return changes
+}
+
+// compare returns how the contents of two archives differ.
 func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
 	items := func(field, separator string, a, b []string) {
 		if !slices.Equal(a, b) {

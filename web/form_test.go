@@ -4,7 +4,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -53,4 +57,26 @@ func FuzzTagsSurviveTheForm(f *testing.F) {
 			t.Errorf("%q came back as %q", tags, got)
 		}
 	})
+}
+
+func TestSearchTerms(t *testing.T) {
+	const id = "BV17x411w7KC"
+	for typed, want := range map[string]string{
+		"猫，狗、鱼,bird": "猫 狗 鱼 bird", "#猫 ＃狗＃ #a#b": "猫 狗 a b", "C# # AC/DC av1": "C# # AC/DC av1", "，": "，",
+		"https://videos.example/video/" + id + "/?p=2,3#t": id, "【猫】 https://videos.example/video/av170001": id,
+	} {
+		testenv.Equal(t, typed, searchTerms(typed), want)
+	}
+}
+
+func TestAChartsTableIsExact(t *testing.T) {
+	locales, err := loadLocales("")
+	testenv.OK(t, err)
+	charts := locales[0].charts([]*apiv1.Openings{
+		{Day: "2030-01-01", Submits: 1266},
+		{Day: "2030-01-02", Measured: 1, P50: durationpb.New(time.Minute), P95: durationpb.New(time.Minute)},
+	})
+	testenv.Equal(t, "submits", charts[0].Days[0].Bars[0].Text, "1,266")
+	testenv.Equal(t, "a day with no opening", charts[1].Days[0].Bars[0].Text, "–")
+	testenv.Equal(t, "a day with one", charts[1].Days[1].Bars[0].Text, "1 min")
 }

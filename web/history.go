@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -12,10 +13,8 @@ import (
 )
 
 type historyPage struct {
+	page[historyEvent]
 	Archive *apiv1.Archive
-	Events  []historyEvent
-	Next    string
-	Last    int64 // the version of the last event
 }
 
 type historyEvent struct {
@@ -23,22 +22,55 @@ type historyEvent struct {
 	Before int64 // the version that it changed, or zero
 }
 
+// Name returns the label of what happened.
+func (e historyEvent) Name() string {
+	switch {
+	case e.GetType() == "edited" && len(e.GetChangedFields()) == 0:
+		return "resubmitted"
+	case e.GetType() != "progressed":
+		return e.GetType()
+	case e.GetState() == apiv1.State_STATE_FAILED || e.GetReason() != "": // A lock or the trash hides the state, but only a failure has a reason.
+		return "step_failed"
+	case e.GetState() == apiv1.State_STATE_IN_REVIEW:
+		return "ready_for_review"
+	case e.GetState() == apiv1.State_STATE_OPEN || e.GetState() == apiv1.State_STATE_SCHEDULED:
+		return "produced"
+	default:
+		return e.GetType()
+	}
+}
+
 func (s *site) history(v *visit) error {
 	a, err := s.archive(v, 0)
 	if err != nil {
 		return err
 	}
-	found, err := s.archives.ListHistory(v.ctx, &apiv1.ListHistoryRequest{Id: a.GetBvid(), PageToken: v.value("after")})
+	p := historyPage{Archive: a}
+	p.page, err = readPage(v, longPage, func(ask pageAsk) (reply pageReply[historyEvent], err error) {
+		found, err := s.archives.ListHistory(v.ctx, &apiv1.ListHistoryRequest{Id: a.GetBvid(), PageSize: ask.size, PageToken: ask.token, Skip: ask.skip, WithTotal: ask.token == ""})
+		for _, event := range found.GetEvents() {
+			reply.rows = append(reply.rows, historyEvent{HistoryEvent: event})
+		}
+		reply.next, reply.total = found.GetNextPageToken(), found.GetTotalSize()
+		return reply, err
+	})
 	if err != nil {
 		return err
 	}
-	page := historyPage{Archive: a, Next: found.GetNextPageToken()}
-	page.Last, _ = strconv.ParseInt(v.value("from"), 10, 64) // The first page has none.
-	for _, event := range found.GetEvents() {
-		page.Events = append(page.Events, historyEvent{HistoryEvent: event, Before: page.Last})
-		page.Last = event.GetVersion()
+	var before int64
+	if p.Pager.First > 1 { // Versions have gaps, so the one before the page must be looked up.
+		earlier, err := s.archives.ListHistory(v.ctx, &apiv1.ListHistoryRequest{Id: a.GetBvid(), PageSize: 1, Skip: int32(p.Pager.First - 2)})
+		if err != nil {
+			return err
+		}
+		for _, event := range earlier.GetEvents() {
+			before = event.GetVersion()
+		}
 	}
-	return v.render(http.StatusOK, "history", page)
+	for i, event := range p.Rows {
+		p.Rows[i].Before, before = before, event.GetVersion()
+	}
+	return v.render(http.StatusOK, "history", p)
 }
 
 type versionPage struct {
@@ -58,20 +90,20 @@ func (s *site) version(v *visit) error {
 	if err := cmp.Or(errNow, errThen); err != nil {
 		return err
 	}
-	page := versionPage{Archive: now, Then: then, Differs: len(v.compare(then, now)) > 0}
+	p := versionPage{Archive: now, Then: then, Differs: len(v.compare(then, now)) > 0}
 	if from != 0 {
 		before, err := s.archive(v, from)
 		if err != nil {
 			return err
 		}
-		page.Changes = v.compare(before, then)
+		p.Changes = v.compareAll(before, then)
 	}
-	return v.render(http.StatusOK, "version", page)
+	return v.render(http.StatusOK, "version", p)
 }
 
 // revert saves the content of an earlier version as an edit. Visibility and schedule stay as they are.
-func (s *site) revert(v *visit) (*apiv1.ArchiveChange, error) {
-	version, err := strconv.ParseInt(v.value("version"), 10, 64)
+func (s *site) revert(v *visit, expected *int64) (*apiv1.ArchiveChange, error) {
+	version, err := strconv.ParseInt(v.value("to"), 10, 64)
 	if err != nil {
 		return nil, errBadAddress
 	}
@@ -86,15 +118,19 @@ func (s *site) revert(v *visit) (*apiv1.ArchiveChange, error) {
 		mask = append(mask, string(field.Name))
 	}
 	for _, p := range then.GetParts() {
-		changes.Parts = append(changes.Parts, &apiv1.PartInput{Cid: p.GetCid(), Filename: p.GetFilename(), Title: new(p.GetTitle()), DurationSeconds: new(p.GetDurationSeconds())})
+		part := &apiv1.PartInput{Filename: p.GetFilename(), Title: new(p.GetTitle()), DurationSeconds: new(p.GetDurationSeconds())}
+		// One that has been removed since comes back as a new part.
+		if slices.ContainsFunc(now.GetParts(), func(present *apiv1.Part) bool { return present.GetCid() == p.GetCid() }) {
+			part.Cid = p.GetCid()
+		}
+		changes.Parts = append(changes.Parts, part)
 	}
 	// An import may have had no parts, which an edit cannot bring back.
 	if len(changes.GetParts()) > 0 {
 		mask = append(mask, "parts")
 	}
-	forgetGoneParts(changes.GetParts(), now)
 	return s.archives.EditArchive(v.ctx, &apiv1.EditArchiveRequest{
-		Id: now.GetBvid(), RequestId: v.value("request_id"), Changes: changes, UpdateMask: &fieldmaskpb.FieldMask{Paths: mask}, ExpectedRevision: new(v.revision()),
+		Id: now.GetBvid(), RequestId: v.value("request_id"), Changes: changes, UpdateMask: &fieldmaskpb.FieldMask{Paths: mask}, ExpectedVersion: expected,
 	})
 }
 

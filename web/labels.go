@@ -30,6 +30,9 @@ var labels = withContentLabels(map[string]phrase{
 	"submitted": "Submitted", "imported": "Imported", "edited": "Edited", "edit_discarded": "Edit discarded", "approved": "Approved",
 	"rejected": "Rejected", "released": "Published", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",
 	"locked": "Locked", "unlocked": "Unlocked", "deleted": "Moved to the trash", "restored": "Restored", "progressed": "Production moved on",
+	"resubmitted": "Resubmitted", "step_failed": "A step failed", "ready_for_review": "Ready for review", "produced": "Production finished",
+	"counts.view": "Views", "counts.like": "Likes", "counts.coin": "Coins", "counts.favorite": "Favorites", "counts.share": "Shares",
+	"counts.reply": "Comments", "counts.danmaku": "Danmaku",
 
 	"creator": "Creator", "reviewer": "Reviewer", "admin": "Admin", "staff": "Staff", "worker": "Worker", "review": "Review",
 

@@ -10,7 +10,7 @@ import (
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
-func TestShortPagesOfLargeVideosAreNumberedInTurn(t *testing.T) {
+func TestAPageIsWholeThoughItsVideosNeedSeveralReplies(t *testing.T) {
 	t.Parallel()
 	s := start(t)
 	parts := slices.Repeat([]*apiv1.PartInput{{Filename: strings.Repeat("f", 400)}}, 1000)
@@ -20,7 +20,6 @@ func TestShortPagesOfLargeVideosAreNumberedInTurn(t *testing.T) {
 	}
 	s.Verify() // The list has caught up afterwards.
 	v := s.signIn(creator(1))
-	second := v.get(v.get("/studio").is(http.StatusOK, "1–2 of 5").links("next")[0]).is(http.StatusOK, "3–4 of 5")
-	third := v.get(second.links("next")[0]).is(http.StatusOK, "5–5 of 5")
-	v.get(third.links("previous")[0]).is(http.StatusOK, "3–4 of 5")
+	testenv.Equal(t, "rows", len(v.get("/studio").is(http.StatusOK, "1–5 of 5").links("open-")), 5)
+	testenv.Equal(t, "reviews", len(s.signIn(reviewer).get("/review").is(http.StatusOK, "1–5 of 5").links("open-")), 5)
 }

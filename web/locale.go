@@ -52,6 +52,7 @@ func (l *locale) parsePages(assets string) error {
 		"number": humanize.Comma, "clock": clock, "length": length, "initial": initial, "hue": hue, "tone": tone, "added": addedTexts,
 		"bytes":     func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"asset":     func(name string) string { return "/static/" + name + "?v=" + assets },
+		"join":      strings.Join,
 		"inc":       func(i int) int { return i + 1 },
 		"requestID": rand.Text,
 	}).ParseFS(files, "templates/layout.html", "templates/pieces.html")

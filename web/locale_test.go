@@ -112,7 +112,13 @@ func TestTemplatesHaveNoWordsOfTheirOwn(t *testing.T) {
 }
 
 func TestEveryNameHasALabel(t *testing.T) {
-	names := slices.Clone(orders)
+	var names []string
+	for _, order := range orders {
+		names = append(names, order.String())
+	}
+	for counter := range archive.Counter(len(archive.Counts{})) {
+		names = append(names, "counts."+counter.String())
+	}
 	for _, enum := range []map[int32]string{
 		apiv1.State_name, apiv1.Tab_name, apiv1.Visibility_name, apiv1.Copyright_name, apiv1.StepStatus_name, apiv1.JobStatus_name, apiv1.ShardHealth_name,
 	} {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -66,8 +68,8 @@ func (s *site) operations(v *visit) error {
 	var calls sync.WaitGroup
 	fill(v, &calls, &p.Statistics, s.production.GetStatistics, &apiv1.GetStatisticsRequest{Period: period})
 	fill(v, &calls, &p.Backlog, s.production.GetBacklog, &apiv1.GetBacklogRequest{})
-	fill(v, &calls, &p.Failed, s.production.ListFailed, &apiv1.ListFailedRequest{PageSize: shownHoldups})
-	fill(v, &calls, &p.Stuck, s.production.ListStuck, &apiv1.ListStuckRequest{PageSize: shownHoldups})
+	fill(v, &calls, &p.Failed, s.production.ListFailed, &apiv1.ListFailedRequest{PageSize: shownHoldups, WithTotal: true})
+	fill(v, &calls, &p.Stuck, s.production.ListStuck, &apiv1.ListStuckRequest{PageSize: shownHoldups, WithTotal: true})
 	if p.Admin {
 		fill(v, &calls, &p.Status, apiv1.NewReadModelServiceClient(s.Conn).GetStatus, &apiv1.GetStatusRequest{})
 		fill(v, &calls, &p.Groups, apiv1.NewTopicServiceClient(s.Conn).ListGroups, &apiv1.ListGroupsRequest{})
@@ -89,7 +91,11 @@ func (l *locale) charts(days []*apiv1.Openings) []chart {
 	for _, day := range days {
 		names = append(names, day.GetDay())
 		submits.values, opens.values = append(submits.values, float64(day.GetSubmits())), append(opens.values, float64(day.GetOpens()))
-		median.values, slow.values = append(median.values, float64(day.GetP50().AsDuration())), append(slow.values, float64(day.GetP95().AsDuration()))
+		p50, p95 := float64(day.GetP50().AsDuration()), float64(day.GetP95().AsDuration())
+		if day.GetMeasured() == 0 {
+			p50, p95 = noData, noData
+		}
+		median.values, slow.values = append(median.values, p50), append(slow.values, p95)
 	}
 	unit := time.Millisecond
 	for _, larger := range []time.Duration{time.Second, time.Minute, time.Hour} {
@@ -97,9 +103,11 @@ func (l *locale) charts(days []*apiv1.Openings) []chart {
 			unit = larger
 		}
 	}
+	counts := scale{unit: 1, brief: func(n float64) string { return l.count(int64(n)) }, exact: humanize.Commaf}
+	span := func(d float64) string { return l.span(time.Duration(d)) }
 	return []chart{
-		newChart(l.t("Submits and opens"), names, 1, func(n float64) string { return l.count(int64(n)) }, submits, opens),
-		newChart(l.t("Time to first open"), names, float64(unit), func(d float64) string { return l.span(time.Duration(d)) }, median, slow),
+		newChart(l.t("Submits and opens"), names, counts, submits, opens),
+		newChart(l.t("Time to first open"), names, scale{unit: float64(unit), brief: span, exact: span}, median, slow),
 	}
 }
 

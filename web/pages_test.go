@@ -5,7 +5,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -34,7 +33,7 @@ func (s site) fill(mid idgen.MID, archives int) {
 	s.t.Helper()
 	rows := make([]*apiv1.ImportRow, archives)
 	for i := range rows {
-		rows[i] = &apiv1.ImportRow{Aid: int64(mid)*1e6 + int64(i), Mid: int64(mid), Title: fmt.Sprint("Video ", i), Counts: &apiv1.Counts{View: int64(i)}}
+		rows[i] = &apiv1.ImportRow{Aid: int64(mid)*1e6 + int64(i), Mid: int64(mid), Title: fmt.Sprint("Video ", i), Counts: &apiv1.Counts{View: int64(i), Like: int64(i * 37 % archives)}}
 	}
 	loaded := 0
 	for batch := range slices.Chunk(rows, 1000) {
@@ -51,6 +50,13 @@ func (s site) fill(mid idgen.MID, archives int) {
 	}
 }
 
+func numbers(n int) (texts []string) {
+	for i := range n {
+		texts = append(texts, fmt.Sprint(i))
+	}
+	return texts
+}
+
 func TestPages(t *testing.T) {
 	t.Parallel()
 	server := start(t).Server
@@ -60,13 +66,11 @@ func TestPages(t *testing.T) {
 		"errors stand beside their fields":         testFieldErrors,
 		"the language is typed and shown":          testLanguage,
 		"a form sent twice makes one archive":      testSubmitTwice,
-		"an edit that meets a newer one":           testConflict,
 		"an untouched form changes nothing":        testUntouched,
 		"adding a tag keeps the others":            testAddingTags,
 		"going back to an earlier revision":        testRevert,
 		"paging, both ways":                        testPaging,
 		"bulk edits":                               testBulk,
-		"a verdict on a superseded revision":       testStaleVerdict,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, site{server, t}) })
 	}
@@ -87,12 +91,11 @@ func testOwnership(t *testing.T, s site) {
 	for _, address := range []string{"/studio?mid=1", "/studio/export?mid=1", "/review", "/review/" + id, "/operations", "/lookup?id=" + id} {
 		seen = append(seen, other.get(address).is(http.StatusForbidden))
 	}
-	for _, action := range []string{"edit", "delete", "restore", "purge", "discard", "revert", "retry"} {
+	for _, action := range []string{"edit", "delete", "restore", "purge", "discard", "resubmit", "revert", "retry", "skip", "lock", "unlock"} {
 		seen = append(seen, other.post(path+"/"+action, form).is(http.StatusNotFound))
 	}
 	seen = append(seen,
-		other.post(path+"/lock", form).is(http.StatusForbidden),
-		other.post("/studio", form).is(http.StatusOK, "Left as they were: 1"),
+		other.post("/studio", form).is(http.StatusOK, "Did not go through: 1"),
 		other.get("/studio?q="+id).is(http.StatusOK, "No videos match"),
 		other.get("/video/"+id).is(http.StatusNotFound),
 		s.visitor().get(path).is(http.StatusOK, "Sign in"),
@@ -100,6 +103,7 @@ func testOwnership(t *testing.T, s site) {
 	for _, p := range seen {
 		testenv.Equal(t, "the title is in "+p.url.String(), strings.Contains(p.body, "A secret"), false)
 	}
+	owner.post(path+"/lock", owner.get(path).fields("reason", "Mine")).is(http.StatusForbidden)
 	owner.post("/review/"+id, owner.get(path).fields("verdict", "VERDICT_APPROVE")).is(http.StatusForbidden)
 	testenv.Equal(t, "version", s.archive(id).GetVersion(), before.GetVersion())
 }
@@ -116,6 +120,16 @@ func testExport(t *testing.T, s site) {
 			t.Errorf("a spreadsheet would run %q", cell)
 		}
 	}
+	v.header.Set("Cookie", "gaojian_zone=Asia/Shanghai")
+	rows, err = csv.NewReader(strings.NewReader(v.get("/studio/export?format=csv&sort=like+desc&tab=published").body)).ReadAll()
+	testenv.OK(t, err)
+	cell := func(row int, column string) string { return rows[row][slices.Index(rows[0], column)] }
+	for row := 1; row <= 150; row++ {
+		testenv.Equal(t, "likes", cell(row, "counts.like"), fmt.Sprint(150-row))
+	}
+	created, err := time.Parse(time.RFC3339, cell(1, "created_at"))
+	testenv.OK(t, err)
+	testenv.Equal(t, "local time", cell(1, "local_created"), created.Add(8*time.Hour).Format(time.DateTime))
 	testenv.Equal(t, "lines that match", strings.Count(v.get("/studio/export?format=jsonl&tab=in_progress").body, "\n"), 1)
 }
 
@@ -144,7 +158,7 @@ func testLanguage(t *testing.T, s site) {
 func testFieldErrors(_ *testing.T, s site) {
 	v := s.signIn(creator(4))
 	v.header.Set("Accept-Language", "zh-CN,zh;q=0.9,en;q=0.8")
-	form := v.get("/studio/new").fields("title", strings.Repeat("长", 201), "description", "Kept", "cover_url", "javascript:x", "tags", strings.Repeat("a,", 101))
+	form := v.get("/studio/new").fields("title", strings.Repeat("长", 201), "description", "Kept", "cover_url", "javascript:x", "tags", strings.Join(numbers(101), ","))
 	v.post("/studio/new", form).is(http.StatusBadRequest, "Kept</textarea>",
 		`id="title-error">现有 201 个字符，最多 200 个。`, `id="cover_url-error">请输入以`, `id="tags-error">现有 101 个标签`, `id="part-0-filename-error">请填写此项。`)
 
@@ -176,29 +190,6 @@ func testSubmitTwice(t *testing.T, s site) {
 	asked := v.post("/studio/new", form)
 	asked.is(asked.status, "saved once already")
 	testenv.Equal(t, "rows", len(v.post("/studio/new", asked.fields()).links("open-")), 2)
-}
-
-func testConflict(t *testing.T, s site) {
-	v, id := s.signIn(creator(6)), s.submit(6, "First")
-	path := "/studio/archives/" + id + "/edit"
-	form := v.get(path).fields("title", "What I typed", "tags", "mine", "part_title", "Renamed")
-	s.edit(6, id, &apiv1.ArchiveChanges{
-		Description: "From the phone", Visibility: apiv1.Visibility_VISIBILITY_PRIVATE, Tags: []string{"theirs"},
-		Parts: []*apiv1.PartInput{{Cid: s.archive(id).GetParts()[0].GetCid(), Filename: "a.mp4"}, {Filename: "b.mp4"}},
-	})
-
-	again := v.post(path, form).is(http.StatusConflict, `value="What I typed"`, "<ins>From the phone</ins>", "From the phone</textarea>")
-	testenv.Equal(t, "title before saving again", s.archive(id).GetTitle(), "First")
-	v.post(path, again.fields()).is(http.StatusOK, "were saved", "What I typed")
-	a := s.archive(id)
-	testenv.Equal(t, "description", a.GetDescription(), "From the phone")
-	testenv.Equal(t, "tags", fmt.Sprint(a.GetTags()), "[mine theirs]")
-	var parts []string
-	for _, part := range a.GetParts() {
-		parts = append(parts, part.GetFilename()+":"+part.GetTitle())
-	}
-	testenv.Equal(t, "parts", fmt.Sprint(parts), "[a.mp4:Renamed b.mp4:]")
-	testenv.Equal(t, "visibility", a.GetVisibility(), apiv1.Visibility_VISIBILITY_PRIVATE)
 }
 
 func testUntouched(_ *testing.T, s site) {
@@ -244,10 +235,15 @@ func testPaging(t *testing.T, s site) {
 	testenv.Equal(t, "links onward", len(third.links("next")), 0)
 	v.get(v.get(third.links("previous")[0]).is(http.StatusOK, "31–60", ">Video 39<").links("previous")[0]).is(http.StatusOK, "1–30", ">Video 69<")
 
+	v.get(first.links("last")[0]).is(http.StatusOK, "61–70 of 70")
+	v.get(third.links("first")[0]).is(http.StatusOK, "1–30 of 70")
+	for _, page := range []string{"4", "99999999999999999"} {
+		v.get("/studio?page="+page).is(http.StatusOK, "61–70 of 70")
+	}
 	today := time.Now().UTC()
 	v.get("/studio?to="+today.Format(time.DateOnly)).is(http.StatusOK, "of 70")
 	v.get("/studio?from="+today.AddDate(0, 0, 1).Format(time.DateOnly)).is(http.StatusOK, "No videos match")
-	for _, query := range []string{"tab=nope", "sort=nope", "after=nope", "from=nope", "category=-1", "mid=x", "q=%zz"} {
+	for _, query := range []string{"tab=nope", "sort=nope", "from=nope", "category=-1", "mid=x", "q=%zz"} {
 		v.get("/studio?" + query).is(http.StatusBadRequest)
 	}
 	v.header.Set("Cookie", "gaojian_written=damaged")
@@ -258,9 +254,10 @@ func testBulk(t *testing.T, s site) {
 	v, ids := s.signIn(creator(10)), []string{s.submit(10, "One"), s.submit(10, "Two")}
 	form := v.get("/studio").fields("tags", "猫，狗", "category", "17")
 	form["id"] = ids
-	for _, action := range []string{"private", "add_tags", "category"} {
+	for action, done := range map[string]string{"private": "Made private: 2.", "add_tags": "sent to review: 2.", "category": "sent to review: 2."} {
 		form.Set("action", action)
-		v.post("/studio", form).is(http.StatusOK, "Updated: 2.")
+		v.post("/studio", form).is(http.StatusOK, done)
+		v.post("/studio", form).is(http.StatusOK, "No video was changed. Already that way: 2.")
 	}
 	for _, id := range ids {
 		a := s.archive(id)
@@ -272,39 +269,9 @@ func testBulk(t *testing.T, s site) {
 	refused := v.post("/studio?visibility=private", form).is(http.StatusBadRequest, "whole number", `value="猫，狗"`, `value="cats"`, `value="private" selected`)
 	testenv.Equal(t, "rows still ticked", ticked(refused), 2)
 
-	s.edit(10, ids[0], &apiv1.ArchiveChanges{Tags: strings.Fields(strings.Trim(fmt.Sprint(rand.Perm(100)), "[]"))})
+	s.edit(10, ids[0], &apiv1.ArchiveChanges{Tags: numbers(100)})
 	form.Set("action", "add_tags")
-	testenv.Equal(t, "rows still ticked", ticked(v.post("/studio", form).is(http.StatusOK, "Done: 1. Left as they were: 1.")), 1)
-}
-
-func testStaleVerdict(t *testing.T, s site) {
-	v, id := s.signIn(reviewer), s.submit(11, "Harmless")
-	form := v.get("/review/"+id).fields("verdict", "VERDICT_APPROVE")
-	s.edit(11, id, &apiv1.ArchiveChanges{Title: "Swapped"})
-	again := v.post("/review/"+id, form).is(http.StatusConflict, "changed meanwhile", "Swapped")
-	v.post("/review/"+id, again.fields("verdict", "VERDICT_REJECT")).is(http.StatusBadRequest, `id="reason-error"`)
-	testenv.Equal(t, "state", s.archive(id).GetState(), apiv1.State_STATE_IN_REVIEW)
-}
-
-func TestSkipAndBackCoverTheWholeQueue(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	for i := range 33 {
-		s.submit(1, fmt.Sprint("Video ", i))
-	}
-	v := s.signIn(reviewer)
-	head := v.get("/review")
-	queue := append(head.links("open-"), v.get(head.links("next")[0]).links("open-")...)
-	testenv.Equal(t, "reviews", len(queue), 33)
-	for i := 28; i < 32; i++ {
-		testenv.Equal(t, "Skip", v.get(queue[i]).links("skip")[0], queue[i+1])
-		testenv.Equal(t, "Back", v.get(queue[i+1]).links("back")[0], queue[i])
-	}
-	testenv.Equal(t, "Skip from the last", v.get(queue[32]).links("skip")[0], "/review")
-
-	next := v.post(queue[30], v.get(queue[30]).fields("verdict", "VERDICT_APPROVE")).is(http.StatusOK, "Approved")
-	testenv.Equal(t, "after a verdict", next.url.RequestURI(), queue[31])
-	testenv.Equal(t, "Back after a verdict", next.links("back")[0], queue[29])
+	testenv.Equal(t, "rows still ticked", ticked(v.post("/studio", form).is(http.StatusOK, "Already that way: 1. Did not go through: 1.")), 1)
 }
 
 // behindList is a connection whose list never catches up with a write.
@@ -328,7 +295,7 @@ func TestAnExportOfAListThatIsBehindSaysSo(t *testing.T) {
 	defer behind.Close()
 
 	v := s.signIn(creator(1))
-	v.post("/studio", v.get("/studio").fields("id", "1000000", "action", "private")).is(http.StatusOK, "Updated: 1.")
+	v.post("/studio", v.get("/studio").fields("id", "1000000", "action", "private")).is(http.StatusOK, "Made private: 1.")
 	file := v.get(behind.URL + "/studio/export?format=jsonl").is(http.StatusOK)
 	testenv.Equal(t, "lines", strings.Count(file.body, "\n"), 150)
 	testenv.Equal(t, "name", file.header.Get("Content-Disposition"), `attachment; filename="archives-1-before-your-last-change.jsonl"`)
@@ -363,5 +330,6 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	shows(staff, "/review", "New video", ">Description<")
 	shows(staff, "/operations", "Steps waiting", "Admins also see")
 	staff.get("/lookup?id=https://videos.example/video/"+samples.Open.BVID()+"?p=2").is(http.StatusOK, "Timeline")
+	staff.get(fmt.Sprint("/lookup?id=av", int64(samples.Open))).is(http.StatusOK, "Timeline")
 	staff.get("/lookup?id=nope").is(http.StatusNotFound, "No video has that id.")
 }

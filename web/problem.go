@@ -46,10 +46,16 @@ var reasons = map[string]phrase{
 	"ALREADY_REVIEWED":     "Someone has already reviewed this revision.",
 	"NOT_READY_FOR_REVIEW": "This revision is not ready for review.",
 	"NO_LIVE_REVISION":     "There is no approved revision to go back to.",
-	"NOTHING_TO_SCHEDULE":  "This video is already published, so only an edit can be scheduled. Make it private to hide it.",
-	"NOTHING_TO_RETRY":     "No step has failed.",
+	"NOTHING_TO_SCHEDULE":  "This video is approved and public, so only an edit can be scheduled. Make it private to hide it.",
+	"NOTHING_TO_RETRY":     "There is no such work to try again. It has moved on.",
+	"NOTHING_TO_SKIP":      "There is no such work to skip. It has moved on.",
+	"NO_SUCH_STEP":         "This video has no such step.",
+	"REVISION_REJECTED":    "This revision was rejected, so no work is done on it.",
+	"NOT_REJECTED":         "Only a rejected video can be resubmitted.",
+	"SEARCH_OFF":           "Search is switched off for now. The list works without it.",
+	"READ_ONLY":            "Changes are switched off for now. Try again later.",
+	"LEGACY_IS_MASTER":     "This change must be made in the old system for now.",
 	"TOO_MANY_TAGS":        "That would be too many tags.",
-	"REQUEST_ID_REUSED":    "This form has been saved once already. Save again only if you mean to.",
 }
 
 // fieldProblems puts the API's complaints about a field, with # for each number, in the words of the pages.
@@ -149,10 +155,13 @@ func (s *site) fail(v *visit, err error) {
 	if _, fromAPI := status.FromError(err); !fromAPI && r.status >= http.StatusInternalServerError && v.ctx.Err() == nil {
 		s.Log.Error("a page failed", "route", v.r.Pattern, "error", err)
 	}
-	page := errorPage{Status: r.status, Heading: v.t(cmp.Or(headings[r.status], headingOtherwise)), Text: v.explain(err)}
-	if err := v.render(r.status, "error", page); err != nil {
+	p := errorPage{Status: r.status, Heading: v.t(cmp.Or(headings[r.status], headingOtherwise)), Text: v.explain(err)}
+	if v.Notice.Text == p.Text && v.Notice.Unsaved == "" {
+		v.Notice = notice{}
+	}
+	if err := v.render(r.status, "error", p); err != nil {
 		s.Log.Error("the error page failed", "error", err)
-		http.Error(v.w, page.Text, r.status)
+		http.Error(v.w, p.Text, r.status)
 	}
 }
 

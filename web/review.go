@@ -2,118 +2,149 @@ package web
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
-	"slices"
-	"strings"
+	"net/url"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 )
 
-// queuePage is one page of the review queue.
-type queuePage struct {
-	*apiv1.ListReviewsResponse
-	at trail
-}
-
-func (s *site) queueAt(v *visit, at trail) (queuePage, error) {
-	found, err := s.production.ListReviews(v.ctx, &apiv1.ListReviewsRequest{PageSize: pageSize, PageToken: at.token()})
-	return queuePage{ListReviewsResponse: found, at: at}, err
-}
+var (
+	errNoRejectReason = refuse(http.StatusBadRequest, "Tell the creator what to change.")
+	errWasApproved    = refuse(http.StatusConflict, "Your verdict was not saved: this revision had already been approved.")
+	errWasRejected    = refuse(http.StatusConflict, "Your verdict was not saved: this revision had already been rejected.")
+	errNotWaiting     = refuse(http.StatusConflict, "Your verdict was not saved: this revision no longer waits for review.")
+	errWasEdited      = refuse(http.StatusConflict, "Your verdict was not saved, because this video was changed meanwhile. Look at it again first.")
+)
 
 func (s *site) queue(v *visit) error {
-	page, err := s.queueAt(v, v.trail())
+	p, err := readPage(v, shortPage, func(ask pageAsk) (pageReply[*apiv1.PendingReview], error) {
+		found, err := s.production.ListReviews(v.ctx, &apiv1.ListReviewsRequest{PageSize: ask.size, PageToken: ask.token, Skip: ask.skip, WithTotal: ask.token == ""})
+		for _, review := range found.GetReviews() {
+			review.Live = nil
+			abridge(review.GetArchive())
+		}
+		return pageReply[*apiv1.PendingReview]{found.GetReviews(), found.GetNextPageToken(), found.GetTotalSize()}, err
+	})
 	if err != nil {
 		return err
 	}
-	return v.render(http.StatusOK, "queue", page)
+	return v.render(http.StatusOK, "queue", p)
 }
 
-// Address returns the address of a row's review, or "" if there is no such row.
-func (p queuePage) Address(row int) string {
-	if row < 0 || row >= len(p.GetReviews()) {
-		return ""
+// nextReview claims the nearest video that no colleague has, from a place in the queue or from its start, and leads to it.
+func (s *site) nextReview(v *visit) error {
+	req := &apiv1.ClaimReviewRequest{Which: &apiv1.ClaimReviewRequest_After{After: v.setting("after")}}
+	if before := v.setting("before"); before != "" {
+		req.Which = &apiv1.ClaimReviewRequest_Before{Before: before}
 	}
-	return strings.TrimSuffix("/review/"+p.GetReviews()[row].GetArchive().GetBvid()+"?"+p.at.query(), "?")
+	claim, err := s.production.ClaimReview(v.ctx, req)
+	if err != nil {
+		return err
+	} else if claim.GetBvid() == "" {
+		return v.redirect("/review")
+	}
+	return v.redirect(reviewAddress(claim.GetBvid(), claim.GetPlace()))
 }
 
-// Next returns the address of the next page.
-func (p queuePage) Next() string { return "/review?" + p.at.onward(p.GetNextPageToken()).query() }
-
-func (p queuePage) rowOf(a *apiv1.Archive) int {
-	return slices.IndexFunc(p.GetReviews(), func(r *apiv1.PendingReview) bool { return r.GetArchive().GetAid() == a.GetAid() })
-}
-
-// neighbours returns the addresses of the reviews on either side of an archive's.
-// If the archive is not on the page, the next review is the page's first.
-func (s *site) neighbours(v *visit, page queuePage, a *apiv1.Archive) (previous, next string, err error) {
-	row := page.rowOf(a)
-	previous, next = page.Address(row-1), page.Address(row+1)
-	if next == "" && page.GetNextPageToken() != "" {
-		later, err := s.queueAt(v, page.at.onward(page.GetNextPageToken()))
-		if err != nil {
-			return "", "", err
-		}
-		next = later.Address(0)
-	}
-	if row == 0 && len(page.at) > 0 {
-		earlier, err := s.queueAt(v, page.at.back())
-		if err != nil {
-			return "", "", err
-		}
-		// Verdicts may have moved the archive up into the earlier page.
-		if row = earlier.rowOf(a); row < 0 {
-			row = len(earlier.GetReviews())
-		}
-		previous = earlier.Address(row - 1)
-	}
-	return previous, cmp.Or(next, "/review"), nil
+// reviewAddress keeps a video's place in the queue, since the video loses it with its verdict.
+func reviewAddress(id, place string) string {
+	return "/review/" + url.PathEscape(id) + "?at=" + url.QueryEscape(place)
 }
 
 type reviewPage struct {
-	Archive        *apiv1.Archive
-	Changes        []change // since the approved revision
-	Previous, Next string   // addresses
-	Reason         field
+	Archive *apiv1.Archive
+	Changes []change // since the approved revision
+	Claim   *apiv1.ReviewClaim
+	Place   string
+	Reason  field
+}
+
+// Waiting reports whether the revision on the page awaits a verdict.
+func (p reviewPage) Waiting() bool { return p.Claim.GetRevision() == p.Archive.GetRevision() }
+
+func (s *site) claim(v *visit) (*apiv1.ReviewClaim, error) {
+	return s.production.ClaimReview(v.ctx, &apiv1.ClaimReviewRequest{Which: &apiv1.ClaimReviewRequest_Id{Id: v.r.PathValue("id")}})
 }
 
 func (s *site) reviewForm(v *visit) error { return s.showReview(v, http.StatusOK, "") }
 
 func (s *site) showReview(v *visit, status int, reasonError string) error {
-	queue, err := s.queueAt(v, v.trail())
-	if err != nil {
-		return err
+	if !v.User.Staff() {
+		return errWrongRole
 	}
+	// The archive is read first, so that a verdict between the two reads leaves the form stale and not the other way round.
 	a, err := s.archive(v, 0)
 	if err != nil {
 		return err
 	}
-	page := reviewPage{Archive: a, Reason: field{ID: "reason", Name: "reason", Value: v.r.PostForm.Get("reason"), Error: reasonError}}
-	if page.Changes, err = s.pendingChanges(v, a); err != nil {
+	p := reviewPage{Archive: a, Reason: field{ID: "reason", Name: "reason", Value: v.r.PostForm.Get("reason"), Error: reasonError}}
+	if p.Claim, err = s.claim(v); err != nil {
 		return err
 	}
-	if page.Previous, page.Next, err = s.neighbours(v, queue, a); err != nil {
+	if p.Changes, err = s.pendingChanges(v, a); err != nil {
 		return err
 	}
-	return v.render(status, "review", page)
+	// An edit sends a video to the end of the queue, and its reviewer must not follow it there.
+	p.Place = cmp.Or(v.setting("at"), p.Claim.GetPlace())
+	v.showAs(reviewAddress(a.GetBvid(), p.Place))
+	if p.Waiting() {
+		v.Notice.Unsaved = "" // It is back in its box.
+	}
+	return v.render(status, "review", p)
 }
 
 func (s *site) review(v *visit) error {
+	revision, _ := strconv.ParseInt(v.value("revision"), 10, 32) // The API refuses zero.
 	req := &apiv1.ReviewArchiveRequest{
-		Id: v.r.PathValue("id"), RequestId: v.value("request_id"), Revision: v.revision(),
-		Verdict: apiv1.Verdict(apiv1.Verdict_value[v.value("verdict")]), Reason: strings.TrimSpace(asLines.Replace(v.value("reason"))),
+		Id: v.r.PathValue("id"), RequestId: v.value("request_id"), Revision: int32(revision), Verdict: apiv1.Verdict(apiv1.Verdict_value[v.value("verdict")]),
 	}
-	if req.GetVerdict() == apiv1.Verdict_VERDICT_REJECT && req.GetReason() == "" {
-		return s.showReview(v, http.StatusBadRequest, v.t("Tell the creator what to change."))
+	// A reason that was begun and abandoned must not reach the creator with an approval.
+	rejects := req.GetVerdict() == apiv1.Verdict_VERDICT_REJECT
+	if rejects {
+		if req.Reason = v.reason(); req.GetReason() == "" {
+			return s.showReview(v, http.StatusBadRequest, v.t(errNoRejectReason.text))
+		}
 	}
-	saved, err := s.archives.ReviewArchive(v.ctx, req)
+	var latest *apiv1.Archive
+	saved, err := s.press(v, button{
+		send: func(version *int64) (*apiv1.ArchiveChange, error) {
+			req.ExpectedVersion = version
+			return s.archives.ReviewArchive(v.ctx, proto.CloneOf(req))
+		},
+		stillMeant: func(now *apiv1.Archive) (bool, error) {
+			latest = now
+			claim, err := s.claim(v)
+			return claim.GetRevision() == req.GetRevision(), err
+		},
+	})
+	if errors.Is(err, errStale) {
+		err = lostVerdict(latest, req.GetRevision())
+	}
 	if err != nil {
-		v.Notice = notice{Text: v.explain(err), Failed: true}
+		v.Notice = notice{Text: v.explain(err), Failed: true, Unsaved: req.GetReason()}
 		return s.showReview(v, refusalOf(err).status, "")
 	}
-	v.remember(saved.GetConsistencyToken())
 	done := v.t("Approved: %s", saved.GetArchive().GetTitle())
-	if req.GetVerdict() == apiv1.Verdict_VERDICT_REJECT {
+	if rejects {
 		done = v.t("Rejected: %s", saved.GetArchive().GetTitle())
 	}
-	return v.finish(v.value("next"), notice{Text: done})
+	return v.finish("/review/next?after="+url.QueryEscape(v.setting("at")), done)
+}
+
+// lostVerdict says what came before a verdict on a revision.
+func lostVerdict(now *apiv1.Archive, revision int32) refusal {
+	switch {
+	case now.GetRevision() != revision:
+		return errWasEdited
+	case now.GetState() == apiv1.State_STATE_REJECTED:
+		return errWasRejected
+	case now.GetState() == apiv1.State_STATE_SCHEDULED || now.GetLiveRevision() == revision:
+		return errWasApproved
+	default:
+		return errNotWaiting
+	}
 }

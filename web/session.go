@@ -19,13 +19,17 @@ const (
 	sessionLife = 12 * time.Hour
 	// tokenLife covers the longest export. The token never leaves the process.
 	tokenLife = time.Hour
+	// nextLife is how long the page that asked for a sign-in is remembered, while its visitor gets a link.
+	nextLife = 30 * time.Minute
 	// channel is where the studio's submits come from, unless a link names another.
 	channel = "web"
 )
 
 var (
-	errBadPass   = refuse(http.StatusUnauthorized, "This sign-in link has expired or has been used. Ask for a new one.")
-	errSignedOut = refuse(http.StatusUnauthorized, "Your session has ended. Sign in again in a new tab, then reload this page to send what you typed.")
+	errBadPass      = refuse(http.StatusUnauthorized, "This sign-in link has expired or has been used. Ask for a new one.")
+	errSignedOut    = refuse(http.StatusUnauthorized, "Your session has ended. Sign in again in a new tab, then reload this page to send what you typed.")
+	errSessionOver  = refuse(http.StatusUnauthorized, "Your session has ended. Reload the page to sign in again.")
+	errOtherAccount = refuse(http.StatusUnauthorized, "This form was opened under another account. Sign in to that one in a new tab, then reload this page to send what you typed.")
 )
 
 // SignInLink returns an address under root that signs a person in, once.
@@ -70,6 +74,8 @@ func (s *site) signedIn(page handler) handler {
 		switch {
 		case errors.Is(err, errBadPass) && v.r.Method == http.MethodPost:
 			return errSignedOut
+		case errors.Is(err, errBadPass) && v.refreshing():
+			return errSessionOver
 		case errors.Is(err, errBadPass):
 			return v.redirect("/signin?next=" + url.QueryEscape(v.Here()))
 		case err != nil:
@@ -94,6 +100,7 @@ func (s *site) startSession(v *visit, person auth.Principal, next string) error 
 		return err
 	}
 	v.setCookie(sessionCookie, session, sessionLife)
+	v.dropCookie(nextCookie)
 	return v.redirect(next)
 }
 
@@ -110,11 +117,10 @@ func (s *site) endSession(v *visit) error {
 
 func (s *site) signOut(v *visit) error {
 	v.dropCookie(sessionCookie)
-	v.dropCookie(formCookie)
 	if err := s.endSession(v); err != nil {
 		return err
 	}
-	return v.finish("/signin", notice{Text: v.t("You are signed out.")})
+	return v.finish("/signin", v.t("You are signed out."))
 }
 
 type signInPage struct {
@@ -125,6 +131,9 @@ type signInPage struct {
 }
 
 func (s *site) signInPage(v *visit) error {
+	if next := v.value("next"); next != "" { // A sign-in link comes from elsewhere, and cannot carry it.
+		v.setCookie(nextCookie, next, nextLife)
+	}
 	return v.render(http.StatusOK, "signin", signInPage{OIDC: s.provider != nil, Next: v.value("next")})
 }
 
@@ -147,5 +156,5 @@ func (s *site) useLink(v *visit) error {
 	} else if !first {
 		return errBadPass
 	}
-	return s.startSession(v, link.Principal, "/")
+	return s.startSession(v, link.Principal, v.cookie(nextCookie))
 }

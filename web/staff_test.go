@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ func TestWhatStaffDidAsACreatorSeesIt(t *testing.T) {
 	owner, operator, judge := s.signIn(creator(1)), s.signIn(admin), s.signIn(reviewer)
 	press := func(v *visitor, id, button string) page {
 		path := "/studio/archives/" + id
-		return v.post(path+"/"+button, v.get("/studio?mid=1").fields()).is(http.StatusOK)
+		return v.post(path+"/"+button, v.get("/studio?mid=1").fields("version", fmt.Sprint(s.archive(id).GetVersion()), "back", ""))
 	}
 
 	removed := s.submit(1, "Removed")
@@ -34,19 +35,19 @@ func TestWhatStaffDidAsACreatorSeesIt(t *testing.T) {
 	owner.get("/studio/archives/"+removed+"/history").is(http.StatusOK, "<span>Staff</span>").lacks("Reviewer", "Admin", " ann<")
 	judge.get("/studio/archives/"+removed+"/history").is(http.StatusOK, "Reviewer ann")
 	owner.get("/studio/archives/"+removed).is(http.StatusOK, "Staff removed this video", "/purge").lacks("/restore", " ann<")
-	press(owner, removed, "restore").is(http.StatusOK, `role="alert"`, "only staff can restore it")
+	press(owner, removed, "restore").is(http.StatusForbidden, `role="alert"`, "only staff can restore it")
 
 	// A lock needs no reason, and the state of an archive in the trash does not show it.
 	locked := s.submit(1, "Locked")
 	_, err := s.Archives.LockArchive(s.As(reviewer.Role), &apiv1.LockArchiveRequest{Id: locked})
 	testenv.OK(t, err)
 	press(owner, locked, "delete").is(http.StatusOK, "/restore", "until staff unlock it").lacks("/purge", "will be deleted for good")
-	press(owner, locked, "purge").is(http.StatusOK, `role="alert"`, "until staff unlock it")
+	press(owner, locked, "purge").is(http.StatusBadRequest, `role="alert"`, "until staff unlock it")
 	owner.get("/studio?tab=trash").is(http.StatusOK, "Removed by staff", "pick-"+locked).lacks("pick-" + removed)
 	operator.get("/studio/archives/"+locked).is(http.StatusOK, "/unlock").lacks("/purge")
-	press(judge, locked, "unlock")
+	press(judge, locked, "unlock").is(http.StatusOK)
 	owner.get("/studio/archives/"+locked).is(http.StatusOK, "/purge")
 
 	owner.header.Set("Accept-Language", "zh-CN")
-	press(owner, removed, "restore").is(http.StatusOK, "只有平台工作人员才能恢复")
+	press(owner, removed, "restore").is(http.StatusForbidden, "只有平台工作人员才能恢复")
 }

@@ -143,6 +143,7 @@ func (p page) is(status int, texts ...string) page {
 var (
 	inputs    = regexp.MustCompile(`<input [^>]*?name="(\w+)" value="([^"]*)"([^>]*)>`)
 	textareas = regexp.MustCompile(`<textarea [^>]*?name="(\w+)"[^>]*>\n([^<]*)`)
+	tickable  = regexp.MustCompile(`type="(radio|checkbox)"`)
 	templates = regexp.MustCompile(`(?s)<template.*?</template>`)
 )
 
@@ -150,7 +151,7 @@ var (
 func (p page) fields(changes ...string) url.Values {
 	form, body := url.Values{}, templates.ReplaceAllString(p.body, "")
 	for _, match := range inputs.FindAllStringSubmatch(body, -1) {
-		if !strings.Contains(match[0], `type="radio"`) || strings.Contains(match[3], "checked") {
+		if !tickable.MatchString(match[0]) || strings.Contains(match[3], "checked") {
 			form.Add(match[1], html.UnescapeString(match[2]))
 		}
 	}

@@ -2,6 +2,7 @@ package web
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -9,6 +10,16 @@ import (
 const tagSeparators = ",，、\n"
 
 var typedTag = regexp.MustCompile(`[^\S\n]*"((?:[^"]|"")*)"[^\S\n]*(?:[` + tagSeparators + `]|$)|([^` + tagSeparators + `]+)`)
+
+// typedTags returns the tags in a box, each once.
+func typedTags(text string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(splitTags(text), func(tag string) bool {
+		repeated := seen[tag]
+		seen[tag] = true
+		return repeated
+	})
+}
 
 func splitTags(text string) (tags []string) {
 	for _, match := range typedTag.FindAllStringSubmatch(text, -1) {

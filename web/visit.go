@@ -3,8 +3,7 @@ package web
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
-	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -24,21 +23,6 @@ const (
 	year           = 365 * 24 * time.Hour
 )
 
-// cookie names something that the browser keeps.
-type cookie string
-
-const (
-	sessionCookie  cookie = "gaojian_session"
-	formCookie     cookie = "gaojian_form"
-	oidcCookie     cookie = "gaojian_oidc"
-	writtenCookie  cookie = "gaojian_written"
-	noticeCookie   cookie = "gaojian_notice"
-	languageCookie cookie = "gaojian_language"
-	themeCookie    cookie = "gaojian_theme"
-	// The page's script sets this cookie, so it has no __Host- prefix under TLS.
-	zoneCookie = "gaojian_zone"
-)
-
 // visit is one request for a page. Templates get it as their data.
 type visit struct {
 	*locale
@@ -51,6 +35,7 @@ type visit struct {
 	ctx       context.Context //nolint:containedctx // It is the request's context. signedIn adds the visitor's bearer token to it.
 	w         http.ResponseWriter
 	r         *http.Request
+	address   *url.URL // at which a GET shows this page
 	secure    bool
 	formToken string
 	written   []string // the consistency tokens of this browser's last writes
@@ -59,7 +44,11 @@ type visit struct {
 // notice says how the last action went.
 type notice struct {
 	Text   string
-	Failed bool
+	Failed bool `json:",omitempty"`
+	// Draft names the form that was saved, whose copy the page's script can now forget.
+	Draft string `json:",omitempty"`
+	// Unsaved is what the person typed, in case the page no longer has a box for it.
+	Unsaved string `json:"-"`
 }
 
 // handler answers a visit, or returns the error to show in its place.
@@ -72,7 +61,7 @@ func (s *site) serve(page handler) http.HandlerFunc {
 		w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
 
-		v := &visit{Zone: time.UTC, ctx: r.Context(), w: w, r: r, secure: r.TLS != nil || s.URL.Scheme == "https"}
+		v := &visit{Zone: time.UTC, ctx: r.Context(), w: w, r: r, address: r.URL, secure: r.TLS != nil || s.URL.Scheme == "https"}
 		v.locale = s.localeFor(v.cookie(languageCookie), r.Header.Get("Accept-Language"))
 		v.Theme, v.formToken, v.written = v.cookie(themeCookie), v.cookie(formCookie), strings.Fields(v.cookie(writtenCookie))
 		if zone, err := r.Cookie(zoneCookie); err == nil {
@@ -110,70 +99,41 @@ func (v *visit) useZone(name string) {
 // value returns a field of the form or the query.
 func (v *visit) value(name string) string { return v.r.Form.Get(name) }
 
-// cookieName has the browser refuse the cookie from other hosts, where it can.
-func (v *visit) cookieName(c cookie) string {
-	if v.secure {
-		return "__Host-" + string(c)
-	}
-	return string(c)
-}
+// setting returns a field of the page's address, even if its form has one of the same name.
+func (v *visit) setting(name string) string { return v.address.Query().Get(name) }
 
-func (v *visit) cookie(c cookie) string {
-	found, err := v.r.Cookie(v.cookieName(c))
-	if err != nil {
-		return ""
-	}
-	value, _ := url.QueryUnescape(found.Value) // A damaged one is as good as none.
-	return value
-}
-
-func (v *visit) setCookie(c cookie, value string, life time.Duration) {
-	http.SetCookie(v.w, &http.Cookie{ //nolint:gosec // It is Secure wherever there is TLS.
-		Name: v.cookieName(c), Value: url.QueryEscape(value), Path: "/", MaxAge: int(life.Seconds()),
-		HttpOnly: true, Secure: v.secure, SameSite: http.SameSiteLaxMode,
-	})
-}
-
-func (v *visit) dropCookie(c cookie) { v.setCookie(c, "", -time.Second) }
-
-// FormToken returns what a form must send back. It outlives the session, so that
-// a form can be sent again after signing in again.
-func (v *visit) FormToken() string {
-	// A post from another site comes without the cookie, and must not replace it.
-	if v.formToken == "" && v.r.Method != http.MethodPost {
-		v.formToken = rand.Text()
-		v.setCookie(formCookie, v.formToken, year)
-	}
-	return v.formToken
-}
-
-// withFormToken covers the browsers that do not say where a request comes from.
-func withFormToken(page handler) handler {
-	return func(v *visit) error {
-		if !sameSecret(v.formToken, v.r.PostForm.Get("form_token")) {
-			return errForged
-		}
-		return page(v)
+// showAs gives the page an address other than the request's.
+func (v *visit) showAs(address string) {
+	if parsed, err := url.Parse(address); err == nil { // Callers escape what they put in it.
+		v.address = parsed
 	}
 }
 
-func sameSecret(kept, sent string) bool {
-	return kept != "" && subtle.ConstantTimeCompare([]byte(kept), []byte(sent)) == 1
-}
+// refreshing reports whether the page's script is asking, and not a person.
+func (v *visit) refreshing() bool { return v.r.Header.Get("Gaojian-Refresh") != "" }
 
 // Here returns the address to come back to after an action.
-func (v *visit) Here() string { return v.r.URL.RequestURI() }
+func (v *visit) Here() string { return v.address.RequestURI() }
+
+// Reloadable reports whether the page's script may put Here in the address bar, so that reloading sends no form again.
+func (v *visit) Reloadable() bool {
+	_, failed := v.Data.(errorPage) // There, sending the form again is the way on.
+	return !failed && (v.r.Method == http.MethodPost || v.address != v.r.URL)
+}
+
+// Posted reports whether the page is the answer to a form, and so holds what was typed in it.
+func (v *visit) Posted() bool { return v.r.Method == http.MethodPost }
 
 // Under reports whether the page's path starts with prefix.
-func (v *visit) Under(prefix string) bool { return strings.HasPrefix(v.r.URL.Path, prefix) }
+func (v *visit) Under(prefix string) bool { return strings.HasPrefix(v.address.Path, prefix) }
 
 func (v *visit) render(status int, page string, data any) error {
 	v.Data = data
 	// Another window's refresh must not take the notice from the page that it is meant for.
-	if kept := v.cookie(noticeCookie); kept != "" && v.r.Header.Get("Sec-Fetch-Dest") != "empty" {
+	if kept := v.cookie(noticeCookie); kept != "" && !v.refreshing() {
 		v.dropCookie(noticeCookie)
 		if v.Notice.Text == "" {
-			v.Notice = notice{Text: kept[1:], Failed: kept[0] == '!'}
+			_ = json.Unmarshal([]byte(kept), &v.Notice) // A damaged one is as good as none.
 		}
 	}
 	var html bytes.Buffer
@@ -202,13 +162,17 @@ func (v *visit) redirect(to string) error {
 	return nil
 }
 
-// finish ends an action, and has the next page say how it went.
-func (v *visit) finish(to string, n notice) error {
-	mark := "."
-	if n.Failed {
-		mark = "!"
+// finish ends an action that has succeeded, and has the next page say what it did.
+func (v *visit) finish(to string, sentences ...string) error {
+	return v.redirectWith(to, notice{Text: strings.Join(sentences, " "), Draft: v.r.PostForm.Get("draft")})
+}
+
+func (v *visit) redirectWith(to string, n notice) error {
+	kept, err := json.Marshal(n)
+	if err != nil {
+		return err
 	}
-	v.setCookie(noticeCookie, mark+n.Text, noticeLife)
+	v.setCookie(noticeCookie, string(kept), noticeLife)
 	return v.redirect(to)
 }
 

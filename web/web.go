@@ -3,7 +3,10 @@
 // A page knows only what the API tells the person who is signed in: it calls the
 // generated clients with their token, and has no access rules of its own. Users'
 // text reaches a page only through html/template, and no page has inline script
-// or style. Nothing changes on a GET.
+// or style. No archive changes on a GET.
+//
+// Every form and button carries the version that its page showed. An edit is merged with what has been
+// saved since (merge.go), and a button is refused (change.go). A notice says only what the API's reply proves.
 package web
 
 import (
@@ -110,9 +113,12 @@ func New(config Config) (_ http.Handler, err error) {
 		"GET /studio/archives/{id}/versions/{version}": s.version,
 		"POST /studio/archives/{id}/{action}":          s.act,
 		"GET /review":                                  s.queue,
+		"GET /review/next":                             s.nextReview,
 		"GET /review/{id}":                             s.reviewForm,
 		"POST /review/{id}":                            s.review,
 		"GET /operations":                              s.operations,
+		"GET /operations/failed":                       s.failed,
+		"GET /operations/stuck":                        s.stuck,
 		"GET /lookup":                                  s.lookup,
 	} {
 		if strings.HasPrefix(pattern, http.MethodPost) {

@@ -7,6 +7,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -26,6 +27,10 @@ func TestCommandsThatSucceed(t *testing.T) {
 	opened := story{submit("one"), approve(1)}
 	after := func(more ...archive.Command) story { return slices.Concat(opened, more) }
 	waiting := story{submit("one"), schedule(5), approve(1)}
+	unseen := story{submit("one"), show(private), approve(1)}
+	openAt := func(at eventlog.Time) archive.Edit {
+		return archive.Edit{Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC, PublishAt: at}, Mask: []archive.Field{archive.FieldVisibility, archive.FieldPublishAt}}
+	}
 	hideAndRetitle := archive.Edit{Draft: archive.Draft{Content: &storedpb.Content{Title: "two"}, Visibility: private}, Mask: []archive.Field{archive.FieldTitle, archive.FieldVisibility}}
 
 	for name, tt := range map[string]struct {
@@ -57,6 +62,11 @@ func TestCommandsThatSucceed(t *testing.T) {
 		"a wake on time opens it":             {slices.Concat(waiting, story{archive.Wake{}}), archive.Wake{}, []string{"released"}, open, "one", "one"},
 		"no wake opens the unapproved":        {story{submit("one"), schedule(1)}, archive.Wake{}, nil, inReview, "one", ""},
 		"cancelling a schedule opens it":      {waiting, schedule(0), []string{"rescheduled", "released"}, open, "one", "one"},
+		"a resubmit is a new revision":        {story{submit("one"), reject(1), archive.Resubmit{}}, approve(2), []string{"approved"}, open, "one", "one"},
+		"what nobody saw can wait":            {unseen, openAt(7), []string{"rescheduled", "visibility_changed"}, scheduled, "one", ""},
+		"and opens on time":                   {slices.Concat(unseen, story{openAt(5)}), archive.Wake{}, []string{"released"}, open, "one", "one"},
+		"also behind an edit":                 {slices.Concat(unseen, story{retitle("two")}), openAt(7), []string{"rescheduled", "visibility_changed"}, inReview, "two", ""},
+		"what was seen opens at once":         {after(show(private), retitle("two")), openAt(7), []string{"visibility_changed", "rescheduled"}, inReview, "two", "one"},
 		"an import is open":                   {nil, imported("one", 0), []string{"imported"}, open, "one", "one"},
 		"the same row again is nothing":       {story{imported("one", 0)}, imported("one", open), nil, open, "one", "one"},
 		"a changed row is followed":           {story{imported("one", 0)}, imported("two", 0), []string{"imported"}, open, "two", "two"},
@@ -94,6 +104,7 @@ func TestCommandsThatAreRefused(t *testing.T) {
 		"a stale edit":                        {story{submit("one"), retitle("two")}, stale, "STALE_REVISION"},
 		"a verdict on a superseded revision":  {story{submit("one"), retitle("two")}, approve(1), "STALE_REVISION"},
 		"a verdict on a discarded revision":   {story{submit("one"), approve(1), retitle("two"), archive.Discard{}}, approve(2), "STALE_REVISION"},
+		"a resubmit of what was not rejected": {story{submit("one")}, archive.Resubmit{}, "NOT_REJECTED"},
 		"the opposite verdict":                {story{submit("one"), reject(1)}, approve(1), "ALREADY_REVIEWED"},
 		"an edit in the trash":                {story{submit("one"), archive.Delete{}}, retitle("two"), "ARCHIVE_DELETED"},
 		"a discard with nothing to return to": {story{submit("one")}, archive.Discard{}, "NO_LIVE_REVISION"},

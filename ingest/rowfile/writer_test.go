@@ -2,6 +2,8 @@ package rowfile
 
 import (
 	"encoding/csv"
+	"errors"
+	"fmt"
 	"io"
 	"math"
 	"strings"
@@ -13,6 +15,7 @@ import (
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/testenv"
 )
 
 func export(t failer, format Format, archives ...*apiv1.ImportRow) string {
@@ -28,6 +31,22 @@ func export(t failer, format Format, archives ...*apiv1.ImportRow) string {
 		t.Fatalf("%v", err)
 	}
 	return file.String()
+}
+
+func TestLocalTimesAreForTheEyeOnly(t *testing.T) {
+	row := &apiv1.ImportRow{Aid: 1, Mid: 2, Title: "A", State: apiv1.State_STATE_IN_REVIEW, Visibility: apiv1.Visibility_VISIBILITY_PUBLIC}
+	row.PublishAt = timestamppb.New(time.Date(2200, 1, 2, 20, 0, 0, 0, time.UTC))
+	var file strings.Builder
+	w := NewWriter(&file, CSV, time.FixedZone("", 8*3600))
+	testenv.OK(t, errors.Join(w.Write(row), w.Flush()))
+	testenv.Equal(t, "ends in the local time", strings.HasSuffix(file.String(), ",,,2200-01-03 04:00:00\r\n"), true)
+	wantArchives(t, file.String(), Options{}, row)
+	r, err := newReader(strings.NewReader(file.String()), "", Options{})
+	testenv.OK(t, err)
+	testenv.Close(t, r)
+	_, err = drain(r)
+	testenv.OK(t, err)
+	testenv.Equal(t, "columns that feed nothing", fmt.Sprint(r.Unread()), "[]")
 }
 
 func drawArchive(t *rapid.T) *apiv1.ImportRow {

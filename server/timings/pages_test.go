@@ -39,13 +39,13 @@ func (w *world) pages() (rows []row) {
 			return func() { w.send(req, http.StatusSeeOther) }
 		}})
 	}
-	get(creator, "/studio", "/studio?tab=published", "/studio?sort=view+desc", "/studio?q=WORD", "/studio/new", "/studio/archives/ID", "/studio/archives/ID/edit",
+	get(creator, "/studio", "/studio?tab=published", "/studio?sort=view+desc", "/studio?q=WORD", "/studio?page=1000", "/studio/new", "/studio/archives/ID", "/studio/archives/ID/edit",
 		"/studio/archives/ID/history", "/studio/archives/ID/versions/VERSION", "/video/ID", "/studio/export?format=csv", "/studio/export?format=jsonl")
-	get(admin, "/review", "/review/ID", "/operations", "/lookup")
+	get(admin, "/review", "/review/ID", "/operations", "/operations/stuck", "/lookup")
 
 	draft := func() url.Values {
 		req := w.draft()
-		form := url.Values{"title": {req.GetTitle()}, "description": {req.GetDescription()}, "tags": {strings.Join(req.GetTags(), ", ")}, "visibility": {"VISIBILITY_PUBLIC"}}
+		form := url.Values{"title": {req.GetTitle()}, "description": {req.GetDescription()}, "tags": {strings.Join(req.GetTags(), ", ")}, "publishing": {"now"}}
 		for _, part := range req.GetParts() {
 			for name, value := range map[string]string{"cid": "", "filename": part.GetFilename(), "title": part.GetTitle(), "duration_seconds": "4:05"} {
 				form.Add("part_"+name, value)
@@ -56,7 +56,7 @@ func (w *world) pages() (rows []row) {
 	post(creator, "/studio/new", draft)
 	post(creator, "/studio/archives/ID/edit", func() url.Values {
 		a, form := w.edit(w.long), draft()
-		form["version"], form["revision"] = []string{fmt.Sprint(a.GetVersion())}, []string{fmt.Sprint(a.GetRevision())}
+		form.Set("version", fmt.Sprint(a.GetVersion()))
 		return form
 	})
 	post(admin, "/review/ID", func() url.Values {

@@ -1,0 +1,62 @@
+package web_test
+
+import (
+	"net/http"
+	"testing"
+
+	cdppage "github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/testenv"
+)
+
+func TestNoSlipApprovesInChromium(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	ids, staff := s.submitMany(1, 4), s.tabOf(startBrowser(t), reviewer)
+	waits := func(i int) {
+		t.Helper()
+		testenv.Equal(t, "state", s.archive(ids[i]).GetState(), apiv1.State_STATE_IN_REVIEW)
+	}
+	// The second A comes from inside the next page as it loads, so that no delay in the test can make it late.
+	const pressOnLoad = `addEventListener("load", () => {
+		if (!document.getElementById("notice")) return;
+		addEventListener("submit", (event) => { window.approved = true; event.preventDefault(); }, {once: true});
+		document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}));
+		window.pressed = true;
+	})`
+	script, err := chromedp.Call(staff.ctx, cdppage.AddScriptToEvaluateOnNewDocument, cdppage.AddScriptToEvaluateOnNewDocumentParams{Source: pressOnLoad})
+	testenv.OK(t, err)
+	staff.follow(press("j"))
+	staff.do(press("r"), chromedp.KeyEvent("second thoughts"), chromedp.KeyEvent(kb.Escape))
+	staff.approve()
+	staff.sees("h1", "Video 1")
+	staff.await(`window.pressed && !window.approved`)
+	s.signIn(creator(1)).get("/studio/archives/"+ids[0]+"/history").is(http.StatusOK, "Approved").lacks("second thoughts")
+	_, err = chromedp.Call(staff.ctx, cdppage.RemoveScriptToEvaluateOnNewDocument, cdppage.RemoveScriptToEvaluateOnNewDocumentParams{Identifier: script.Identifier})
+	testenv.OK(t, err)
+
+	// A colleague decides first, so R has no box to lead to.
+	s.judge(ids[1], approve, "")
+	staff.follow(chromedp.Reload())
+	for _, key := range "rjust spam" {
+		staff.do(press(string(key)))
+	}
+	staff.await(`!document.getElementById("paused").hidden`)
+	staff.sees("h1", "Video 1")
+	staff.follow(chromedp.KeyEvent(kb.Escape), press("j"))
+	staff.sees("#place", "1 of 2 waiting")
+	waits(2)
+
+	// A colleague decides while the reason is typed.
+	staff.do(press("r"), chromedp.KeyEvent("my reason"))
+	s.judge(ids[2], reject, "their reason")
+	staff.follow(click("#reject"))
+	staff.sees("#notice", "had already been rejected")
+	staff.sees("#notice", "my reason")
+	staff.follow(press("j"))
+	staff.sees("h1", "Video 3")
+	waits(3)
+}

@@ -1,0 +1,84 @@
+// Keeps what is typed in a form, for this tab, until the server says that it is saved.
+//
+// Browsers refill boxes by their order, under the hidden fields of a newer page. That puts one part's
+// title on another, and passes old text off as a change. So such forms turn that off, and come back
+// from here whole: with their rows, and with the hidden fields that are marked data-kept.
+
+const keyOf = (name) => `draft ${document.body.dataset.account} ${name}`;
+const formKey = (form) => keyOf(form.elements.draft.value);
+const keptForms = () => [...document.forms].filter((form) => form.elements.draft);
+
+const controlsOf = (form) => [...form.querySelectorAll("input, select, textarea")]
+  .filter(({ type, dataset }) => type !== "checkbox" && (type !== "hidden" || "kept" in dataset));
+
+const guarded = document.querySelector("[data-guard]");
+let unsaved = false, leaving = false;
+
+function keep(form) {
+  const values = {};
+  for (const { name, value, type, checked } of controlsOf(form)) {
+    if (type !== "radio" || checked) (values[name] ??= []).push(value);
+  }
+  if (form === guarded) [unsaved, leaving] = [true, false];
+  try {
+    sessionStorage.setItem(formKey(form), JSON.stringify(values));
+  } catch {
+    sessionStorage.removeItem(formKey(form)); // There is no room, and an older copy would mislead.
+  }
+}
+
+function refill(form) {
+  const values = JSON.parse(sessionStorage.getItem(formKey(form)));
+  if (!values) return;
+  for (const list of form.querySelectorAll("[data-rows]")) {
+    const row = document.getElementById(list.dataset.row).content;
+    list.replaceChildren(...(values[list.dataset.rows] ?? []).map(() => row.cloneNode(true)));
+  }
+  for (const control of controlsOf(form)) {
+    const kept = values[control.name];
+    if (kept && control.type === "radio") control.checked = control.value === kept[0];
+    else if (kept?.length) control.value = kept.shift();
+  }
+  if (form === guarded) {
+    unsaved = true;
+    document.getElementById("restored").hidden = false;
+  }
+}
+
+const saved = document.getElementById("notice")?.dataset.saved;
+if (saved) sessionStorage.removeItem(keyOf(saved));
+
+// A form that was refused comes back from the server with what was typed, and perhaps with more.
+const refused = (form) => form === guarded && "posted" in document.body.dataset;
+keptForms().forEach((form) => (refused(form) ? keep(form) : refill(form)));
+
+const seen = new WeakSet(keptForms());
+addEventListener("redrawn", () => {
+  for (const form of keptForms().filter((form) => !seen.has(form))) {
+    seen.add(form);
+    refill(form);
+  }
+});
+
+addEventListener("input", ({ target }) => {
+  const form = target.closest("form");
+  if (form?.elements.draft) keep(form);
+});
+
+addEventListener("click", (event) => {
+  const link = event.target.closest("[data-forget]");
+  if (!link) return;
+  if (unsaved && link.dataset.forget && !confirm(link.dataset.forget)) return event.preventDefault();
+  sessionStorage.removeItem(formKey(guarded));
+  leaving = true;
+});
+
+addEventListener("submit", (event) => {
+  if (event.defaultPrevented) return;
+  leaving ||= event.target === guarded;
+  if (event.target.querySelector("#sign-out")) sessionStorage.clear();
+});
+
+// Closing the tab would lose the copy. A page that is about to come back needs no question.
+addEventListener("returning", () => { leaving = true; });
+addEventListener("beforeunload", (event) => unsaved && !leaving && event.preventDefault());
