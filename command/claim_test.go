@@ -71,14 +71,14 @@ func testQueues(t *testing.T, config control.Config) {
 
 	filter := dbproxy.QueueFilter[idgen.AID]{Step: flow.Review, From: flow.InQueue(flow.Waiting), To: flow.InQueue(flow.Waiting)}
 	for _, want := range []idgen.AID{plain.AID, 5, old, young, urgent} {
-		rows, err := reads(b).Oldest(t.Context(), filter, 1)
+		rows, err := reads(b).Oldest(t.Context(), filter, 0, 1)
 		testenv.OK(t, err)
 		filter.After = rows[0]
 		testenv.Equal(t, "next review", rows[0].ID, want)
 	}
 	var all []dbproxy.Queued[idgen.AID]
 	for filter = (dbproxy.QueueFilter[idgen.AID]{From: flow.InQueue(flow.Waiting), To: flow.InQueue(flow.Failed)}); len(all) < 8; filter.After = all[len(all)-1] {
-		rows, err := reads(b).Oldest(t.Context(), filter, 3)
+		rows, err := reads(b).Oldest(t.Context(), filter, 0, 3)
 		testenv.OK(t, err)
 		all = append(all, rows...)
 	}

@@ -111,7 +111,7 @@ func testOwners(t *testing.T, s, _ *command.Service) {
 	testenv.Is(t, err, archive.ErrNotFound)
 	_, _, err = reads(s).GetAt(t.Context(), 8, aid, 1)
 	testenv.Is(t, err, archive.ErrNotFound)
-	_, err = reads(s).History(t.Context(), 8, aid, 0, 10)
+	_, err = reads(s).History(t.Context(), 8, aid, 0, 0, 10)
 	testenv.Is(t, err, archive.ErrNotFound)
 }
 
@@ -119,7 +119,7 @@ func testHistory(t *testing.T, s, _ *command.Service) {
 	aid := submit(t, s, draft())
 	do(t, s, aid, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_REJECT, Reason: "blurred"})
 	do(t, s, aid, retitle("sharp", nil))
-	history, err := reads(s).History(t.Context(), 7, aid, 0, 10)
+	history, err := reads(s).History(t.Context(), 7, aid, 0, 0, 10)
 	testenv.OK(t, err)
 	var got string
 	for _, h := range history {
@@ -182,7 +182,7 @@ func TestLostCommitReply(t *testing.T) {
 	testenv.Equal(t, "lost replies", proxy.LostCommits(), 1)
 	testenv.Equal(t, "decided again, not read from the receipt", result.Changed, false)
 	testenv.Equal(t, "title", result.Content.GetTitle(), "once")
-	history, err := reads(s).History(t.Context(), 7, aid, 0, 10)
+	history, err := reads(s).History(t.Context(), 7, aid, 0, 0, 10)
 	testenv.OK(t, err)
 	testenv.Equal(t, "entries", len(history), 2)
 

@@ -55,7 +55,6 @@ func TestOperationsDuringAnOutage(t *testing.T) {
 		"jobs":        `No shard is moving`,
 		"shards":      `Shard 0 Healthy .* Shard 1 Healthy`,
 	}
-	const unavailable = `partly down|not available`
 	for _, outage := range []struct {
 		name    string
 		link    *testenv.Proxy
@@ -63,14 +62,16 @@ func TestOperationsDuringAnOutage(t *testing.T) {
 	}{
 		{"a shard", shard, panels{
 			"shards":     `Shard 0 Down .*not available.* Shard 1 Healthy`,
-			"steps":      unavailable,
+			"steps":      `A database is not available`,
+			"panels":     `may be behind\. Submits 1`,
 			"projectors": `list [^–]*shard is not available[^–]* Unknown`,
 		}},
 		{"search", search, panels{
 			"projectors": `stats 0 – list the search cluster cannot be reached.* Unknown – public 0 – archive.public.v1 0 –`,
 		}},
 		{"the broker", broker, panels{
-			"subscribers": unavailable,
+			"subscribers": `The broker is not available`,
+			"panels":      `Stopped: broker`,
 			"projectors":  `stats 0 – list 0 – public 0 – archive.public.v1 the broker is not available`,
 		}},
 	} {

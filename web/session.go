@@ -131,10 +131,12 @@ type signInPage struct {
 }
 
 func (s *site) signInPage(v *visit) error {
-	if next := v.value("next"); next != "" { // A sign-in link comes from elsewhere, and cannot carry it.
+	// A sign-in link comes from elsewhere and cannot carry the address, nor can a second try after a refusal.
+	next := cmp.Or(v.value("next"), v.cookie(nextCookie))
+	if v.value("next") != "" {
 		v.setCookie(nextCookie, next, nextLife)
 	}
-	return v.render(http.StatusOK, "signin", signInPage{OIDC: s.provider != nil, Next: v.value("next")})
+	return v.render(http.StatusOK, "signin", signInPage{OIDC: s.provider != nil, Next: next})
 }
 
 // offerLink leaves the link unused, because chat programs and mail scanners fetch links too.
