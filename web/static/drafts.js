@@ -48,9 +48,11 @@ function refill(form) {
 const saved = document.getElementById("notice")?.dataset.saved;
 if (saved) sessionStorage.removeItem(keyOf(saved));
 
-// A form that was refused comes back from the server with what was typed, and perhaps with more.
-const refused = (form) => form === guarded && "posted" in document.body.dataset;
-keptForms().forEach((form) => (refused(form) ? keep(form) : refill(form)));
+// A form that was refused comes back merged, with its conflicts marked. The copy stays as it was
+// until the next keystroke, so that a reload, which has no marks, meets those conflicts again.
+const refused = guarded && "posted" in document.body.dataset ? guarded : null;
+unsaved = Boolean(refused);
+keptForms().filter((form) => form !== refused).forEach(refill);
 
 const seen = new WeakSet(keptForms());
 addEventListener("redrawn", () => {
