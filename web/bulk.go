@@ -103,7 +103,8 @@ func (s *site) applyToSelected(v *visit, action bulkAction, ids []string) (outco
 		results, err := action.send(ids[sent:min(sent+api.MaxBulk, len(ids))])
 		if client.Reason(err) == "RATE_LIMITED" && retry.Sleep(v.ctx, client.RetryAfter(err)) == nil {
 			continue
-		} else if err != nil && sent == 0 {
+		}
+		if err != nil && sent == 0 {
 			return outcome, err
 		} else if err != nil {
 			outcome.failed, outcome.reasons = append(outcome.failed, ids[sent:]...), append(outcome.reasons, v.explain(err))
@@ -184,7 +185,8 @@ func (s *site) bulkActionFor(v *visit, typed selection) (bulkAction, error) {
 		tags := typedTags(typed.Tags)
 		if len(tags) == 0 {
 			return action, errNoTags
-		} else if name == "add_tags" {
+		}
+		if name == "add_tags" {
 			edit.AddTags = tags
 		} else {
 			edit.RemoveTags = tags

@@ -170,7 +170,7 @@ func testExactText(t *testing.T, s site) {
 	testenv.Equal(t, "saved", strings.Join(a.GetTags(), "|")+partsOf(a), "one\r\ntwo|three a\n.mp4:x\ny")
 }
 
-func testHistory(t *testing.T, s site) {
+func testHistory(_ *testing.T, s site) {
 	v, id := s.signIn(creator(8)), s.submit(8, "First")
 	path, first := "/studio/archives/"+id, s.archive(id).GetVersion()
 	s.edit(8, id, &apiv1.ArchiveChanges{Visibility: private, PublishAt: timestamppb.New(time.Date(2200, 1, 2, 8, 0, 0, 0, time.UTC))})

@@ -35,7 +35,7 @@ func TestNoSlipApprovesInChromium(t *testing.T) {
 	staff.sees("h1", "Video 1")
 	staff.await(`window.pressed && !window.approved`)
 	s.signIn(creator(1)).get("/studio/archives/"+ids[0]+"/history").is(http.StatusOK, "Approved").lacks("second thoughts")
-	_, err = chromedp.Call(staff.ctx, cdppage.RemoveScriptToEvaluateOnNewDocument, cdppage.RemoveScriptToEvaluateOnNewDocumentParams{Identifier: script.Identifier})
+	_, err = chromedp.Call(staff.ctx, cdppage.RemoveScriptToEvaluateOnNewDocument, cdppage.RemoveScriptToEvaluateOnNewDocumentParams(script))
 	testenv.OK(t, err)
 
 	// A colleague decides first, so R has no box to lead to.
