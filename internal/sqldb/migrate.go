@@ -98,6 +98,11 @@ func (db *DB) advance(ctx context.Context, part Part, shard int, steps Steps, fr
 			return err
 		}
 	}
+	if db.vitess {
+		if err := db.awaitVTGate(ctx, steps.Tables()); err != nil {
+			return err
+		}
+	}
 	return db.Write(ctx, func(tx *Tx) error {
 		if db.url.Engine() == SQLite {
 			tx.Queue(VersionsDDL)

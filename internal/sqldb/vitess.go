@@ -90,6 +90,37 @@ func (db *DB) checkKeyspace(ctx context.Context, schema Schema) error {
 	return nil
 }
 
+// awaitVTGate returns once vtgate knows the tables as they are now. It plans queries on its own
+// list of their columns, which follows an ALTER a second or more later, and refuses a new column until then.
+func (db *DB) awaitVTGate(ctx context.Context, tables []string) error {
+	columns, err := db.mysqlColumns(ctx)
+	if err != nil {
+		return err
+	}
+	for _, table := range tables {
+		if err := Retry(ctx, ddlPatience, func() error { return db.checkVTGateKnows(ctx, table, columns[table]) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *DB) checkVTGateKnows(ctx context.Context, table string, stored []string) error {
+	// vtgate replaces the star with the columns that it knows. If one of those was dropped, the query fails.
+	rows, err := db.readers.QueryContext(ctx, "SELECT * FROM "+table+" LIMIT 0") //nolint:gosec // The name is the schema's own.
+	if err != nil {
+		return ErrUnavailable.Because(err)
+	}
+	defer rows.Close()
+	known, err := rows.Columns()
+	slices.Sort(known)
+	slices.Sort(stored)
+	if err := errors.Join(err, rows.Err()); err != nil || !slices.Equal(known, stored) {
+		return ErrUnavailable.Because(errors.Join(fmt.Errorf("vtgate has yet to learn the columns of %s; check its schema tracking", table), err))
+	}
+	return nil
+}
+
 func hasNumber(err error, numbers ...uint16) bool {
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && slices.Contains(numbers, e.Number)

@@ -35,6 +35,17 @@ func TestVitess(t *testing.T) {
 		testenv.Equal(t, "has the table", has, true)
 	})
 
+	t.Run("a new column can be used as soon as its step is done", func(t *testing.T) {
+		upgrade := func(part sqldb.Part, statement string) error {
+			return db.Upgrade(ctx, sqldb.Schema{Part: part, Sharded: true, Steps: func(sqldb.Engine) sqldb.Steps {
+				return sqldb.Steps{{Statements: []string{"CREATE TABLE IF NOT EXISTS journal (shard INT)", statement}}}
+			}}, 0)
+		}
+		testenv.OK(t, upgrade("added", "ALTER TABLE journal ADD COLUMN note INT NOT NULL DEFAULT 0"))
+		err := db.Read(ctx, sqldb.Select(sqldb.Into(new(int)), "SELECT j.note FROM journal j JOIN texts t ON t.shard = j.shard WHERE j.shard = 0"))
+		testenv.OK(t, errors.Join(err, upgrade("dropped", "ALTER TABLE journal DROP COLUMN note")))
+	})
+
 	t.Run("a wrong keyspace is refused", func(t *testing.T) {
 		testenv.Equal(t, "control", fault.From(db.Migrate(ctx, ddl.Control, 0)).Reason, "SHARDED_KEYSPACE")
 		unrouted := ddl.Shard
