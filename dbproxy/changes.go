@@ -93,7 +93,7 @@ func (c *Copy) Read(ctx context.Context, part Patch, each func(Patch) error) err
 // in order. With each comes the point that is reached once it has been applied;
 // until is reached after them all.
 //
-// Rows may be newer than until, unless writes are held off meanwhile, as by
+// Rows may be newer than until, unless writes are stopped meanwhile, as by
 // Shard.PauseWrites or a fence. A copy that is patched under that condition is exact.
 func (c *Copy) Changes(ctx context.Context, since, until Point, each func(Patch, Point) error) error {
 	emit := func(p Patch) error { return each(p, since) }

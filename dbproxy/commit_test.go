@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
@@ -86,4 +88,30 @@ func TestASnapshotMayComeToNameAnOlderText(t *testing.T) {
 		return change, err
 	}
 	testenv.Equal(t, "the next write of its commit", string(shard.Write(t.Context(), back, appending(stream, 'd', false))[1].Result), "ad")
+}
+
+func TestQueueRowsAreAddedChangedAndRemoved(t *testing.T) {
+	t.Parallel()
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+		shard := dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1}).Shards()[0]
+		kind := eventlog.Kind[eventlog.StreamID]{MaxID: 1}
+		var from []eventlog.Queue
+		for _, to := range [][]eventlog.Queue{
+			{{Step: "a", Status: 1, Tasks: 1}},
+			{{Step: "a", Status: 1, Tasks: 2, Priority: 3, Since: 4}, {Step: "b", Status: 1, Tasks: 1}},
+			{{Step: "a", Status: 2, Tasks: 2}, {Step: "b", Status: 1, Tasks: 5}},
+			nil,
+		} {
+			requeue := dbproxy.Write{Stream: kind.Stream(1), MakeChange: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+				change, err := dbproxytest.Bump(kind.Stream(1)).MakeChange(now, stored)
+				change.Queues = dbproxy.Requeue{From: from, To: to}
+				return change, err
+			}}
+			testenv.OK(t, shard.Write(t.Context(), requeue)[0].Err)
+			queues, err := dbproxy.StreamsOf(kind, shard).QueuesOf(t.Context(), []eventlog.StreamID{1})
+			testenv.OK(t, err)
+			testenv.Equal(t, "the rows", fmt.Sprint(queues[1]), fmt.Sprint(to))
+			from = to
+		}
+	})
 }

@@ -62,16 +62,16 @@ func (c *Control) Leases(holder string, log *slog.Logger) *Leases {
 // Leases named GROUP/SHARD are spread evenly over the holders that want the group.
 func (l *Leases) Do(ctx context.Context, name string, work func(context.Context, Token) error) error {
 	for ctx.Err() == nil {
-		held, lose := context.WithCancel(ctx)
+		leased, lose := context.WithCancel(ctx)
 		c := &request{granted: make(chan Token, 1), lose: lose}
 		l.set(name, c)
 		var err error
 		select {
 		case token := <-c.granted:
-			err = work(held, token)
-		case <-held.Done():
+			err = work(leased, token)
+		case <-leased.Done():
 		}
-		lost := held.Err() != nil
+		lost := leased.Err() != nil
 		lose()
 		l.set(name, nil)
 		if !lost {
@@ -131,7 +131,7 @@ func (l *Leases) beat(ctx context.Context) error {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, LeaseTTL)
 	defer cancel()
-	held, surplus, err := l.renew(ctx, wanted)
+	granted, surplus, err := l.renew(ctx, wanted)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (l *Leases) beat(ctx context.Context) error {
 	defer l.mu.Unlock()
 	left := LeaseTTL - time.Since(began)
 	for name, c := range requests {
-		switch token := held[name]; {
+		switch token := granted[name]; {
 		case c.token == 0 && token != 0:
 			c.token, c.expiry = token, time.AfterFunc(left, c.lose)
 			c.granted <- token
@@ -158,7 +158,7 @@ func (l *Leases) beat(ctx context.Context) error {
 
 // renew extends the wanted leases that it has tokens for, takes those that are free, and releases the
 // holder's others. It returns those now held, and those of them that are more than its share of their group.
-func (l *Leases) renew(ctx context.Context, wanted map[string]Token) (held map[string]Token, surplus []string, err error) {
+func (l *Leases) renew(ctx context.Context, wanted map[string]Token) (granted map[string]Token, surplus []string, err error) {
 	db := l.control.db
 	err = db.Write(ctx, func(tx *sqldb.Tx) error {
 		var now eventlog.Time
@@ -174,13 +174,13 @@ func (l *Leases) renew(ctx context.Context, wanted map[string]Token) (held map[s
 			return errors.New("the control database has moved, or has lost its store row")
 		}
 
-		held, surplus = l.grant(wanted, rows, now)
-		for name, token := range held {
+		granted, surplus = l.grant(wanted, rows, now)
+		for name, token := range granted {
 			tx.Upsert(leasesTable, name, l.holder, token, now.Add(LeaseTTL))
 		}
 		for name, row := range rows {
 			switch mine, live := row.Holder == l.holder, row.live(now); {
-			case held[name] != 0:
+			case granted[name] != 0:
 			case strings.HasPrefix(name, memberLease) && (mine || !live):
 				tx.Queue("DELETE FROM leases WHERE name = ?", name)
 			case mine && live:
@@ -189,7 +189,7 @@ func (l *Leases) renew(ctx context.Context, wanted map[string]Token) (held map[s
 		}
 		return nil
 	})
-	return held, surplus, err
+	return granted, surplus, err
 }
 
 // Lease is the last grant of a named lease.

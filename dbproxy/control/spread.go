@@ -42,17 +42,17 @@ func (l *Leases) quota(group string, rows map[string]Lease, now eventlog.Time) i
 
 // grant decides which of the wanted leases this holder has from now on, and which
 // of those it should give up. They stay its own until their work has stopped.
-func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now eventlog.Time) (held map[string]Token, surplus []string) {
-	held = map[string]Token{}
+func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now eventlog.Time) (granted map[string]Token, surplus []string) {
+	granted = map[string]Token{}
 	room := map[string]int{}
 	names := slices.Sorted(maps.Keys(wanted))
 	for _, name := range names {
 		group := groupOf(name)
 		if _, known := room[group]; !known && group != "" {
-			room[group], held[memberLease+group+l.holder] = l.quota(group, rows, now), 1
+			room[group], granted[memberLease+group+l.holder] = l.quota(group, rows, now), 1
 		}
 		if row, token := rows[name], wanted[name]; token != 0 && row.Holder == l.holder && row.Token == token {
-			held[name] = token
+			granted[name] = token
 			room[group]--
 			if group != "" && room[group] < 0 {
 				surplus = append(surplus, name)
@@ -62,20 +62,20 @@ func (l *Leases) grant(wanted map[string]Token, rows map[string]Lease, now event
 	for _, name := range names {
 		row, group := rows[name], groupOf(name)
 		if wanted[name] == 0 && (row.Holder == l.holder || !row.live(now)) && (group == "" || room[group] > 0) {
-			held[name] = row.Token + 1
+			granted[name] = row.Token + 1
 			room[group]--
 		}
 	}
-	return held, surplus
+	return granted, surplus
 }
 
 // LeasesInForce returns the leases in force whose names begin with a prefix.
-func (c *Control) LeasesInForce(ctx context.Context, prefix string) (held []Lease, err error) {
+func (c *Control) LeasesInForce(ctx context.Context, prefix string) (leases []Lease, err error) {
 	var now eventlog.Time
 	err = c.db.Read(ctx, sqldb.Select(sqldb.Into(&now), "SELECT "+c.db.Now()+" FROM store"), selectLeases(func(lease Lease) {
 		if lease.live(now) && strings.HasPrefix(lease.Name, prefix) {
-			held = append(held, lease)
+			leases = append(leases, lease)
 		}
 	}))
-	return held, err
+	return leases, err
 }

@@ -38,9 +38,9 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 	if err != nil {
 		return nil, ErrDown.Because(err)
 	}
-	held := map[string]int64{} // by subject, less the partition
+	stored := map[string]int64{} // by subject, less the partition
 	for subject, n := range aside.State.Subjects {
-		held[strings.TrimSuffix(subject, lastToken(subject))] += int64(n)
+		stored[strings.TrimSuffix(subject, lastToken(subject))] += int64(n)
 	}
 
 	for _, topic := range streamTopics()[1:] { // all but the parking stream
@@ -52,7 +52,7 @@ func (b *Broker) Groups(ctx context.Context) (groups []Group, err error) {
 		for _, c := range all {
 			name := topicv1.GroupOfConsumer(c.Name)
 			g := cmp.Or(found[name], Group{
-				Name: name, Topic: topic, Parked: held[b.Names.Parked(topic, name, "")], Lag: held[b.Names.Replayed(topic, name, "")],
+				Name: name, Topic: topic, Parked: stored[b.Names.Parked(topic, name, "")], Lag: stored[b.Names.Replayed(topic, name, "")],
 			})
 			g.Lag, g.Active = g.Lag+int64(c.NumPending)+int64(c.NumAckPending), g.Active || c.NumWaiting > 0
 			g.Expired = g.Expired || topicv1.Expired(c.Config.PauseUntil)

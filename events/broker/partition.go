@@ -134,9 +134,9 @@ func (p *Partition) Publish(topic string, messages ...*message.Message) error {
 	next := map[string]int{} // the first wave that a subject is not in
 	for i, m := range messages {
 		msg, wave := p.encode(m), len(waves)
-		if held, err := p.holds(m.Context(), msg); err != nil {
+		if stored, err := p.has(m.Context(), msg); err != nil {
 			return err
-		} else if held {
+		} else if stored {
 			continue
 		}
 		if wave > 0 && i < len(messages)-1 {
@@ -175,8 +175,8 @@ func (p *Partition) encode(m *message.Message) *nats.Msg {
 	return msg
 }
 
-// holds reports whether the message's subject has reached its position already.
-func (p *Partition) holds(ctx context.Context, msg *nats.Msg) (bool, error) {
+// has reports whether the message's subject has reached its position already.
+func (p *Partition) has(ctx context.Context, msg *nats.Msg) (bool, error) {
 	position := positionOf(msg.Header)
 	if position == 0 {
 		return false, nil

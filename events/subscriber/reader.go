@@ -29,7 +29,7 @@ type subscription struct {
 	source     jetstream.Stream // the topic's
 	partitions int
 	out        chan *message.Message
-	held       atomic.Int64 // partitions at which it is this process's turn
+	owned      atomic.Int64 // partitions at which it is this process's turn
 }
 
 // reader delivers the messages of one JetStream consumer.

@@ -34,7 +34,7 @@ type turn struct {
 	pin      string // the broker's name for the turn, from its first event on
 	delivery uint64 // the number of the last delivery
 	complete bool   // it holds every unfinished event of the partition, so handlers may start
-	yielded  bool   // it has given the partition up, and no longer counts in held
+	yielded  bool   // it has given the partition up, and no longer counts in owned
 
 	unacked  map[uint64]*event // all that is not acknowledged, by sequence
 	waiting  []*event
@@ -143,7 +143,7 @@ func (t *turn) take(msg jetstream.Msg) {
 // count changes the number of partitions that this process holds.
 func (t *turn) count(n int64) {
 	if !t.replays() {
-		t.held.Add(n)
+		t.owned.Add(n)
 	}
 }
 
@@ -175,9 +175,9 @@ func (t *turn) yieldExcess(processes int) bool {
 	if processes < 2 || t.replays() {
 		return false
 	}
-	held := t.held.Load()
+	owned := t.owned.Load()
 	// Of readers that look at once, only as many as are too many give way.
-	t.yielded = held > int64((t.partitions+processes-1)/processes) && t.held.CompareAndSwap(held, held-1)
+	t.yielded = owned > int64((t.partitions+processes-1)/processes) && t.owned.CompareAndSwap(owned, owned-1)
 	return t.yielded
 }
 

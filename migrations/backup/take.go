@@ -142,7 +142,7 @@ func (t *taker) start(ctx context.Context) (dbproxy.Point, error) {
 }
 
 // catchUp follows the changes until few are left, and reads those with writes
-// held off, which makes the backup exact. They go to memory first, so that no
+// paused, which makes the backup exact. They go to memory first, so that no
 // write ever waits for whoever receives the file.
 func (t *taker) catchUp(ctx context.Context, at dbproxy.Point) (dbproxy.Point, error) {
 	head, err := t.shard.Head(ctx)

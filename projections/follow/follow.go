@@ -113,8 +113,8 @@ func (l Lease) Do(ctx context.Context, part string, work func(context.Context)) 
 		return
 	}
 	// The only error is that ctx has ended.
-	_ = l.Leases.Do(ctx, l.Name+"/"+part, func(held context.Context, _ control.Token) error {
-		work(held)
+	_ = l.Leases.Do(ctx, l.Name+"/"+part, func(leased context.Context, _ control.Token) error {
+		work(leased)
 		return nil
 	})
 }
