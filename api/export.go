@@ -54,8 +54,8 @@ func (e export) parse(r *http.Request, mid string) (context.Context, *apiv1.List
 	if err := gateway.PopulateQueryParameters(req, r.URL.Query(), utilities.NewDoubleArray(nil)); err != nil {
 		return nil, nil, malformed(err.Error())
 	}
-	if req.GetOrderBy() != "" || req.GetPageSize() != 0 || req.GetPageToken() != "" {
-		return nil, nil, malformed("a download is the whole list, newest first; leave out order_by, page_size and page_token")
+	if req.GetOrderBy() != "" || req.GetPageSize() != 0 || req.GetPageToken() != "" || req.GetSkip() != 0 {
+		return nil, nil, malformed("a download is the whole list, newest first; leave out order_by, page_size, page_token and skip")
 	}
 	var err error
 	if req.Mid, err = strconv.ParseInt(mid, 10, 64); err != nil {

@@ -193,6 +193,7 @@ func TestDownloadIsTheListUnderItsRules(t *testing.T) {
 		{owner, "x/archives.csv", http.StatusBadRequest},
 		{owner, "7/archives.csv?tabb=TAB_TRASH", http.StatusBadRequest},
 		{owner, "7/archives.csv?order_by=view", http.StatusBadRequest},
+		{owner, "7/archives.csv?skip=10", http.StatusBadRequest},
 	} {
 		testenv.Equal(t, refused.path, r.REST(refused.token, "GET /v1/creators/"+refused.path, "").Status, refused.status)
 	}
