@@ -97,11 +97,20 @@ func (s suite) all(t *testing.T, req *request) (aids []int64, last *apiv1.ListAr
 // checkSkips compares pages that are reached by skipping with those of the whole list.
 func (s suite) checkSkips(t *testing.T, req *request, aids []int64) {
 	t.Helper()
-	for _, skip := range []int{max(len(aids)-2, 1), len(aids) + 1} {
+	read := func(token string, skip int, size int32) *apiv1.ListArchivesResponse {
 		skipping := proto.CloneOf(req)
-		skipping.Skip, skipping.PageSize = int32(skip), 5
+		skipping.PageToken, skipping.Skip, skipping.PageSize = token, int32(skip), size
 		page, err := s.lists.List(t.Context(), skipping)
 		testenv.OK(t, err)
+		return page
+	}
+	if len(aids) > 3 {
+		second := read("", 1, 1)
+		fourth := read(second.GetNextPageToken(), 1, 1)
+		testenv.Equal(t, "after skipping from a token", fourth.GetArchives()[0].GetAid(), aids[3])
+	}
+	for _, skip := range []int{max(len(aids)-2, 1), len(aids) + 1} {
+		page := read("", skip, 5)
 		var got []int64
 		for _, a := range page.GetArchives() {
 			got = append(got, a.GetAid())

@@ -11,9 +11,10 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// Random lives must reach every change, replay to the decided state, and keep their locks.
+// Random lives must reach every change, replay to the decided state, keep their locks, and wait for their schedules.
 func TestRandomLives(t *testing.T) {
 	random, seen := rand.New(rand.NewPCG(1, 2)), map[string]bool{}
+	var withdrew bool
 	flows, err := flow.Parse([]byte("flows: [{name: f, steps: [{name: scan}, {name: review}]}]"))
 	if err != nil {
 		t.Fatal(err)
@@ -39,6 +40,7 @@ func TestRandomLives(t *testing.T) {
 				Edit{Draft: draft, Mask: Editable},
 				Review{Revision: a.Working().Number, Verdict: apiv1.Verdict(1 + random.IntN(2))},
 				Discard{},
+				Resubmit{},
 				Delete{},
 				Restore{},
 				Purge{},
@@ -56,6 +58,7 @@ func TestRandomLives(t *testing.T) {
 				if step.Event != nil {
 					replayed, seen[step.Event.Type()] = Evolve(replayed, step.Entry, step.Event.GetChange()), true
 				}
+				withdrew = withdrew || step.Event.GetRescheduled().GetWithdraws()
 				given.Next++
 			}
 			if !replayed.Equal(d.State) {
@@ -64,8 +67,14 @@ func TestRandomLives(t *testing.T) {
 			if _, unlock := cmd.(Unlock); a.Locked() && !unlock && (!d.Locked() || d.PublicView() != nil) {
 				t.Fatalf("%T undid a lock", cmd)
 			}
+			if _, edit := cmd.(Edit); edit && draft.PublishAt > given.Now && d.PublishedAt() != a.PublishedAt() {
+				t.Fatalf("an edit with a time to come first opened %+v", a.Facts())
+			}
 			a = d.Archive
 		}
+	}
+	if !withdrew {
+		t.Error("no edit withdrew a live revision")
 	}
 	changes := new(storedpb.Event).ProtoReflect().Descriptor().Oneofs().ByName("change").Fields()
 	for i := range changes.Len() {

@@ -291,3 +291,26 @@ func TestAnImportedVideoKeepsItsAge(t *testing.T) {
 	row.Visibility = apiv1.Visibility_VISIBILITY_PRIVATE
 	same(t, "published while private", given(t, row).PublishedAt(), 0)
 }
+
+func TestAResubmitRepeatsOnlyTheReview(t *testing.T) {
+	l := producing(t, studio, "a")
+	l.pass("encode")
+	l.must(reject(1), archive.Resubmit{})
+	l.stands("in_review e:passed t:waiting r:waiting s:blocked")
+	l.refuses(approve(1), "STALE_REVISION")
+	l.refuses(archive.Resubmit{}, "NOT_REJECTED")
+}
+
+// The run ended when the revision went live, which must not let new files pass for the default flow's.
+func TestAnEditOfAWithdrawnRevisionGoesThroughItsFlow(t *testing.T) {
+	l := producing(t, studio, "a")
+	l.must(show(apiv1.Visibility_VISIBILITY_PRIVATE), approve(1))
+	l.pass("encode", "thumb", "ship")
+	l.must(archive.Edit{
+		Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC, PublishAt: l.now.Add(time.Hour)},
+		Mask:  []archive.Field{archive.FieldVisibility, archive.FieldPublishAt},
+	})
+	l.stands("scheduled")
+	l.must(edit(archive.FieldParts, files("b")))
+	l.stands("in_review e:waiting t:blocked r:waiting s:blocked")
+}
