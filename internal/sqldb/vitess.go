@@ -93,16 +93,19 @@ func (db *DB) checkKeyspace(ctx context.Context, schema Schema) error {
 // awaitVTGate returns once vtgate knows the tables as they are now. It plans queries on its own
 // list of their columns, which follows an ALTER a second or more later, and refuses a new column until then.
 func (db *DB) awaitVTGate(ctx context.Context, tables []string) error {
-	columns, err := db.mysqlColumns(ctx)
-	if err != nil {
-		return err
-	}
-	for _, table := range tables {
-		if err := Retry(ctx, ddlPatience, func() error { return db.checkVTGateKnows(ctx, table, columns[table]) }); err != nil {
+	return Retry(ctx, ddlPatience, func() error {
+		// Each try reads the columns again, since another process may have gone on to the next step.
+		columns, err := db.mysqlColumns(ctx)
+		if err != nil {
 			return err
 		}
-	}
-	return nil
+		for _, table := range tables {
+			if err := db.checkVTGateKnows(ctx, table, columns[table]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (db *DB) checkVTGateKnows(ctx context.Context, table string, stored []string) error {

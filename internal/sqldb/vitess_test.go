@@ -35,15 +35,32 @@ func TestVitess(t *testing.T) {
 		testenv.Equal(t, "has the table", has, true)
 	})
 
+	upgrade := func(part sqldb.Part, statement string) error {
+		return db.Upgrade(ctx, sqldb.Schema{Part: part, Sharded: true, Steps: func(sqldb.Engine) sqldb.Steps {
+			return sqldb.Steps{{Statements: []string{"CREATE TABLE IF NOT EXISTS journal (shard INT)", statement}}}
+		}}, 0)
+	}
+
 	t.Run("a new column can be used as soon as its step is done", func(t *testing.T) {
-		upgrade := func(part sqldb.Part, statement string) error {
-			return db.Upgrade(ctx, sqldb.Schema{Part: part, Sharded: true, Steps: func(sqldb.Engine) sqldb.Steps {
-				return sqldb.Steps{{Statements: []string{"CREATE TABLE IF NOT EXISTS journal (shard INT)", statement}}}
-			}}, 0)
-		}
 		testenv.OK(t, upgrade("added", "ALTER TABLE journal ADD COLUMN note INT NOT NULL DEFAULT 0"))
 		err := db.Read(ctx, sqldb.Select(sqldb.Into(new(int)), "SELECT j.note FROM journal j JOIN texts t ON t.shard = j.shard WHERE j.shard = 0"))
 		testenv.OK(t, errors.Join(err, upgrade("dropped", "ALTER TABLE journal DROP COLUMN note")))
+	})
+
+	t.Run("a step ends though another process alters the table again", func(t *testing.T) {
+		first := make(chan error, 1)
+		go func() { first <- upgrade("first", "ALTER TABLE journal ADD COLUMN one INT NOT NULL DEFAULT 0") }()
+		testenv.Eventually(t, func() error {
+			var found int
+			err := db.Read(ctx, sqldb.Select(sqldb.Into(&found),
+				"SELECT COUNT(*) FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'journal' AND column_name = 'one'"))
+			if err == nil && found == 0 {
+				return errors.New("the first column is not there")
+			}
+			return err
+		})
+		second := upgrade("second", "ALTER TABLE journal ADD COLUMN two INT NOT NULL DEFAULT 0")
+		testenv.OK(t, errors.Join(<-first, second, upgrade("neither", "ALTER TABLE journal DROP COLUMN one, DROP COLUMN two")))
 	})
 
 	t.Run("a wrong keyspace is refused", func(t *testing.T) {
