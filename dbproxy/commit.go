@@ -150,14 +150,14 @@ func requestKeys(writes []Write) (keys [][]byte) {
 	return keys
 }
 
-// readTexts costs a round trip of its own, unless this instance has just written every stream.
+// readTexts gives the streams their texts. That costs a round trip, unless this instance has just written them all.
 func (c *pendingCommit) readTexts(ctx context.Context, tx *Tx) error {
 	var refs []eventlog.Position
 	size := 0
 	for stream, stored := range c.streams {
 		stored.Texts = c.texts
 		if stored.Exists() {
-			c.shard.recent.fillTexts(stream, stored)
+			c.shard.recent.fillTexts(tx.head.Era, stream, stored)
 		}
 		refs, size = append(refs, stored.lacking()...), size+stored.textBytes
 	}

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
+	"weak"
 
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/control"
@@ -113,5 +115,41 @@ func TestQueueRowsAreAddedChangedAndRemoved(t *testing.T) {
 			testenv.Equal(t, "the rows", fmt.Sprint(queues[1]), fmt.Sprint(to))
 			from = to
 		}
+	})
+}
+
+// A history that replaces a lost one can reach the same position with the same snapshot, and another text.
+func TestTextsOfALostHistoryAreNotUsed(t *testing.T) {
+	t.Parallel()
+	ctx, stream := t.Context(), eventlog.Stream{ID: 1}
+	shard := dbproxytest.OpenConfig(t, engines["sqlite"](t)).Shards()[0]
+	testenv.OK(t, shard.Write(ctx, appending(stream, 'a', false))[0].Err)
+
+	testenv.OK(t, shard.Transact(ctx, func() []sqldb.Query { return nil }, func(tx *dbproxy.Tx) error {
+		tx.Queue("UPDATE texts SET body = ?", []byte("x"))
+		return nil
+	}))
+	testenv.OK(t, shard.ReportLoss(ctx, shard.Era()))
+	testenv.Equal(t, "the next text", string(shard.Write(ctx, appending(stream, 'b', false))[0].Result), "xb")
+}
+
+// Another instance may purge the text, and nothing tells this one.
+func TestAnIdleInstanceLetsGoOfTexts(t *testing.T) {
+	t.Parallel()
+	shard, stream := dbproxytest.OpenConfig(t, engines["sqlite"](t)).Shards()[0], eventlog.Stream{ID: 1}
+	var text weak.Pointer[byte]
+	write := dbproxy.Write{Stream: stream, MakeChange: func(now dbproxy.Moment, stored dbproxy.Stored) (dbproxy.Change, error) {
+		change, err := dbproxytest.Bump(stream).MakeChange(now, stored)
+		body := make([]byte, 1024)
+		change.Texts, text = eventlog.Texts{now.Position + 1: body}, weak.Make(&body[0])
+		return change, err
+	}}
+	testenv.OK(t, shard.Write(t.Context(), write)[0].Err)
+	testenv.Eventually(t, func() error {
+		runtime.GC()
+		if text.Value() != nil {
+			return errors.New("the text is still in memory")
+		}
+		return nil
 	})
 }

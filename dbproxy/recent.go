@@ -2,12 +2,14 @@ package dbproxy
 
 import (
 	"bytes"
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/internal/retry"
 )
 
 // A follower further behind than this reads large pages, which cost the database little for each entry.
@@ -16,7 +18,7 @@ const (
 	recentBytes   = 1 << 20
 )
 
-// Another instance may purge a text at any time, so a commit is given out only for this long.
+// Another instance may purge a text at any time, so a commit is given out only for this long, and is then dropped.
 const recentFor = time.Second
 
 // recent is this instance's last commits, so that followers who keep up, and the next writes to the same streams, need not read them back.
@@ -34,6 +36,8 @@ type commitRecord struct {
 	streams map[eventlog.Stream]*Stored // as it left them
 	bytes   int
 }
+
+func (c commitRecord) expired() bool { return time.Since(c.at) > recentFor }
 
 // add remembers a transaction that has committed. Nothing of it may change afterwards.
 func (r *recent) add(tx *Tx) {
@@ -62,17 +66,31 @@ func (r *recent) add(tx *Tx) {
 	}
 }
 
-// fillTexts gives a stream whose snapshot was just read its texts, if a commit that left the very same snapshot is remembered.
-// So a purge or a lost history, which change the snapshot, can bring no text back.
-func (r *recent) fillTexts(stream eventlog.Stream, stored *Stored) {
+// expire drops the contents of expired commits until ctx ends, so that a text which another instance has
+// purged does not stay in an idle one's memory. Their marks stay, for the followers that wait at them.
+func (r *recent) expire(ctx context.Context) {
+	for retry.Sleep(ctx, recentFor) == nil {
+		r.mu.Lock()
+		for i, c := range r.commits {
+			if c.expired() {
+				r.commits[i] = commitRecord{at: c.at, end: c.end}
+				r.bytes -= c.bytes
+			}
+		}
+		r.mu.Unlock()
+	}
+}
+
+// fillTexts gives a stream whose snapshot was just read its texts, if a remembered commit of the same era left that very
+// snapshot. A purge changes the snapshot and a loss of history changes the era, so neither can bring a text back.
+func (r *recent) fillTexts(era eventlog.Era, stream eventlog.Stream, stored *Stored) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	oldest := time.Now().Add(-recentFor)
 	for _, c := range slices.Backward(r.commits) {
-		if c.at.Before(oldest) {
+		if c.expired() || c.end.Era != era {
 			return
 		}
-		if left := c.streams[stream]; left != nil && left.Position == stored.Position && bytes.Equal(left.State, stored.State) {
+		if left := c.streams[stream]; left != nil && sameSnapshot(left, stored) {
 			for _, ref := range stored.Refs {
 				if text, kept := c.texts[ref]; kept {
 					stored.Texts[ref] = text
@@ -81,6 +99,11 @@ func (r *recent) fillTexts(stream eventlog.Stream, stored *Stored) {
 			return
 		}
 	}
+}
+
+// sameSnapshot compares more than the positions, since a loss that nobody has noticed yet lets another history reach the same one.
+func sameSnapshot(a, b *Stored) bool {
+	return a.Position == b.Position && bytes.Equal(a.State, b.State) && bytes.Equal(a.Run, b.Run)
 }
 
 // Recent returns, from memory, what this instance has just committed straight after a
@@ -95,7 +118,7 @@ func (s *Shard) Recent(after eventlog.Mark) (entries []eventlog.Entry, texts eve
 	}
 	texts = eventlog.Texts{}
 	for _, c := range s.recent.commits[from+1:] {
-		if c.end.Era != after.Era || c.entries[0].Position != after.Position+1 || time.Since(c.at) > recentFor {
+		if c.expired() || c.end.Era != after.Era || c.entries[0].Position != after.Position+1 {
 			break
 		}
 		entries, after = append(entries, c.entries...), c.end

@@ -13,6 +13,7 @@ func TestRecentGivesOnlyWhatFollowsAMarkWithNoGap(t *testing.T) { synctest.Test(
 
 func testRecent(t *testing.T) {
 	var s Shard
+	go s.recent.expire(t.Context())
 	commit := func(position eventlog.Position, entryType eventlog.Type) eventlog.Mark {
 		entry := eventlog.Entry{Position: position, Type: entryType, Time: eventlog.Time(position)}
 		s.recent.add(&Tx{entries: []eventlog.Entry{entry}, texts: eventlog.Texts{position: {1}}})
@@ -31,7 +32,9 @@ func testRecent(t *testing.T) {
 	testenv.Equal(t, "after it", after(pastGap), [2]int{1, 1})
 	testenv.Equal(t, "after an entry that was lost", after(eventlog.Mark{Position: 1, Check: first.Check + 1}), [2]int{})
 	time.Sleep(2 * recentFor)
+	synctest.Wait()
 	testenv.Equal(t, "a while later", after(pastGap), [2]int{})
+	testenv.Equal(t, "bytes kept by then", s.recent.bytes, 0)
 	commit(7, eventlog.TypeChange)
 	testenv.Equal(t, "a new commit after an old mark", after(last), [2]int{1, 1})
 	commit(8, eventlog.TypePurge)
@@ -47,12 +50,15 @@ func TestTextsAreRememberedOnlyForTheSameSnapshot(t *testing.T) {
 		written := eventlog.Stream{ID: 7}
 		r.add(&Tx{entries: []eventlog.Entry{{Position: 1}}, texts: eventlog.Texts{1: []byte("text")}, streams: map[eventlog.Stream]*Stored{written: snapshot(1, "ours")}})
 		text := func(stream eventlog.Stream, read *Stored) string {
-			r.fillTexts(stream, read)
+			r.fillTexts(0, stream, read)
 			return string(read.Texts[1])
 		}
 		testenv.Equal(t, "the same snapshot", text(written, snapshot(1, "ours")), "text")
 		testenv.Equal(t, "after another instance's write", text(written, snapshot(2, "ours")), "")
 		testenv.Equal(t, "in another history", text(written, snapshot(1, "theirs")), "")
+		otherRun := snapshot(1, "ours")
+		otherRun.Run = []byte("theirs")
+		testenv.Equal(t, "in another history of its steps", text(written, otherRun), "")
 		testenv.Equal(t, "another stream", text(eventlog.Stream{Kind: 1, ID: 7}, snapshot(1, "ours")), "")
 		time.Sleep(2 * recentFor)
 		testenv.Equal(t, "a while later", text(written, snapshot(1, "ours")), "")

@@ -81,6 +81,7 @@ func Open(ctx context.Context, ctl *control.Control, log *slog.Logger, registry 
 		s.workers.Go(func() { shard.serveWrites(life) })
 		s.workers.Go(func() { shard.watch(life) })
 		s.workers.Go(func() { shard.expireReceipts(life) })
+		s.workers.Go(func() { shard.recent.expire(life) })
 	}
 	return s, nil
 }
