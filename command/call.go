@@ -27,7 +27,7 @@ type Call struct {
 	// Owner, unless zero, makes other creators' archives look absent.
 	Owner idgen.MID
 
-	// ExpectedVersion, unless nil, has the command refused if the stream is at another.
+	// ExpectedVersion, unless nil, is the only version at which the caller wants the command. The kind's decider checks it.
 	ExpectedVersion *eventlog.Version
 
 	RequestID string

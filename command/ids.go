@@ -19,22 +19,22 @@ func (s *Service) NarrowIDs() *control.NarrowIDs { return s.narrow }
 // takeIDs gives an order the cids that deciding it may need, and a submit an aid that hashes to the shard.
 func (s *Service) takeIDs(ctx context.Context, shard idgen.Shard, o *Order) error {
 	for {
-		if err := s.takeIDsUnder(ctx, s.narrow.Issue(), shard, o); !s.idsOutdated(ctx, o, err) {
+		if err := s.takeIDsUnder(ctx, s.narrow.Issue(), shard, o); !s.idsOutdated(ctx, o.idTerm, err) {
 			return err
 		}
 	}
 }
 
-// takeIDsUnder takes the usual ids, unless an adoption's plan gives the order's creator narrow ones.
-func (s *Service) takeIDsUnder(ctx context.Context, plan *control.Issue, shard idgen.Shard, o *Order) (err error) {
+// takeIDsUnder takes the usual ids, unless an adoption's id plan gives the order's creator narrow ones.
+func (s *Service) takeIDsUnder(ctx context.Context, issue *control.Issue, shard idgen.Shard, o *Order) (err error) {
 	aids, cids := s.aids, idgen.Source(s.cids[int(shard)%len(s.cids)])
-	if plan.Narrow(control.AIDs, o.creator()) {
-		aids = plan.AIDs
+	if issue.Narrow(control.AIDs, o.creator()) {
+		aids = issue.AIDs
 	}
-	if plan.Narrow(control.CIDs, o.creator()) {
-		cids = plan.CIDs
+	if issue.Narrow(control.CIDs, o.creator()) {
+		cids = issue.CIDs
 	}
-	o.idTerm = plan.Term
+	o.idTerm = issue.Term
 	if o.submits() {
 		if o.AID, err = aids.Take(ctx, shard, len(s.store.Shards())); err != nil {
 			return err
@@ -51,9 +51,9 @@ func (s *Service) takeIDsUnder(ctx context.Context, plan *control.Issue, shard i
 	return nil
 }
 
-// idsOutdated reports whether err refuses an order's ids for their plan, and there is a newer plan to try.
-func (s *Service) idsOutdated(ctx context.Context, o *Order, err error) bool {
-	return errors.Is(err, control.ErrPlanChanged) && s.narrow.Refresh(ctx) == nil && s.narrow.Issue().Term != o.idTerm
+// idsOutdated reports whether err refuses ids for the term in which they were taken, and there is a newer term to try.
+func (s *Service) idsOutdated(ctx context.Context, taken idgen.Term, err error) bool {
+	return errors.Is(err, control.ErrPlanChanged) && s.narrow.Refresh(ctx) == nil && s.narrow.Issue().Term != taken
 }
 
 // creator returns whose archive the order is for, or zero if it does not say.

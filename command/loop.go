@@ -43,6 +43,7 @@ type Outcome[S decider.State] struct {
 }
 
 // Run is the write loop. It loads each write's stream, decides, and appends, in order and in one commit of the shard.
+// The shard's writer calls makeChange for each, once it has locked the head.
 func Run[ID ~int64, S decider.State](ctx context.Context, shard *dbproxy.Shard, kind decider.Kind[ID, S], writes ...Write[ID, S]) []Outcome[S] {
 	// The shard's writer fills these in, and may go on doing so for a call that has given up.
 	decided := make([]Outcome[S], len(writes))

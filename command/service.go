@@ -1,7 +1,7 @@
 // Package command carries out every change to a stream, whether from the API, an import or a timer.
 //
 // Run is the write loop for streams of any kind: load, decide, append. Deciding happens inside the
-// shard's group commit, on state read under its lock, so there are no conflicts to retry. A call
+// shard's commit, on state read under its lock, so there are no conflicts to retry. A call
 // that succeeds is durable, and takes effect once for each request id.
 //
 // Service is the commands on archives. It gathers what package archive needs to decide them, such as ids, and calls Run.
@@ -153,11 +153,12 @@ func (s *Service) executeOn(ctx context.Context, shard *dbproxy.Shard, orders ..
 			return results
 		}
 	}
-	for i, outcome := range Run(ctx, shard, archive.Kind, writes...) {
-		if s.idsOutdated(ctx, &orders[i], outcome.Err) {
-			results[i] = s.executeOn(ctx, shard, orders[i])[0]
+	outcomes := Run(ctx, shard, archive.Kind, writes...)
+	for i, order := range orders {
+		if s.idsOutdated(ctx, order.idTerm, outcomes[i].Err) {
+			results[i] = s.executeOn(ctx, shard, order)[0]
 		} else {
-			results[i] = s.finish(ctx, shard, outcome)
+			results[i] = s.finish(ctx, shard, outcomes[i])
 		}
 	}
 	if first.imports() {

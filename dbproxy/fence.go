@@ -21,7 +21,7 @@ func (s *Shard) PauseWrites(ctx context.Context, read func(Head) error) error {
 }
 
 // Fence waits for the write in progress, stops all later ones, and returns the
-// final head of a generation. Control.Switch or Control.Reopen should follow at once.
+// final head of a generation. Control.SwitchPlace or Control.Reopen should follow at once.
 func (s *Shard) Fence(ctx context.Context, generation control.Generation) (head Head, err error) {
 	err = s.Transact(ctx, noQueries, func(t *Tx) error {
 		if head = t.head; head.Generation != generation {

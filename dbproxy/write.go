@@ -108,7 +108,7 @@ func (s *Shard) Write(ctx context.Context, writes ...Write) []Outcome {
 		return nil
 	}
 	p := &pendingCall{ctx: ctx, writes: writes, outcomes: make([]Outcome, len(writes)), done: make(chan struct{})}
-	s.queue <- p // it has room for maxQueued
+	s.queue <- p // It has room for maxQueued, and serveWrites takes from it.
 	select {
 	case <-p.done:
 		return p.outcomes
@@ -129,7 +129,7 @@ func failAll(n int, err error) []Outcome {
 	return outcomes
 }
 
-// serveWrites is the group commit: whatever queued up during one commit makes
+// serveWrites is the shard's writer. Whatever queued up during one commit makes
 // the next, so a lone write never waits and a crowd shares one sync.
 func (s *Shard) serveWrites(ctx context.Context) {
 	defer close(s.stopped)

@@ -84,7 +84,7 @@ func (mv *move) drainAndSwitch(ctx context.Context, last dbproxy.Head) error {
 	}
 	if err == nil {
 		mv.reached(drained)
-		err = mv.control.Switch(ctx, mv.reservation, mv.to)
+		err = mv.control.SwitchPlace(ctx, mv.reservation, mv.to)
 	}
 	if err == nil {
 		mv.reached(switched)

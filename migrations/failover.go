@@ -93,7 +93,7 @@ func (m *Mover) promote(ctx context.Context, active control.Placement, to sqldb.
 	if err := m.control.RememberPassword(to); err != nil {
 		return err
 	}
-	if err := m.control.Switch(ctx, reservation, to); err != nil {
+	if err := m.control.SwitchPlace(ctx, reservation, to); err != nil {
 		return err
 	}
 	// The switch has listed the old primary as a spare. Nothing may write to that, since it may hold

@@ -176,16 +176,16 @@ func TestSwitchAndReopenExcludeEachOther(t *testing.T) {
 			return c
 		}
 		overtaken, calledOff := reservation(), reservation()
-		testenv.Is(t, ctl.Switch(ctx, overtaken, target), control.ErrReservationLost)
+		testenv.Is(t, ctl.SwitchPlace(ctx, overtaken, target), control.ErrReservationLost)
 		testenv.OK(t, ctl.Reopen(ctx, 0, calledOff.From.Generation))
-		testenv.Is(t, ctl.Switch(ctx, calledOff, target), control.ErrReservationLost)
+		testenv.Is(t, ctl.SwitchPlace(ctx, calledOff, target), control.ErrReservationLost)
 
 		won := reservation()
 		if slices.Contains(generations, won.From.Generation) {
 			t.Errorf("the shard was reopened in generation %d, which was also reserved", won.From.Generation)
 		}
 		for range 2 { // as after a lost reply
-			testenv.OK(t, ctl.Switch(ctx, won, target))
+			testenv.OK(t, ctl.SwitchPlace(ctx, won, target))
 		}
 		testenv.OK(t, ctl.Reopen(ctx, 0, won.From.Generation))
 		got, err := ctl.Placement(ctx, 0)

@@ -82,6 +82,7 @@ type move struct {
 	total   int64         // rows, roughly
 }
 
+// runMove is a move's job. It runs again, from the saved state, after a failure that may pass or the death of its instance.
 func (m *Mover) runMove(ctx context.Context, run *job.Run[moveState]) error {
 	to, err := m.control.Resolve(run.State.To)
 	if err != nil {

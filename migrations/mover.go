@@ -99,7 +99,8 @@ type Plan struct {
 	Reuse bool
 }
 
-// Move checks a move and starts it. If that move is under way, it only passes the options on.
+// Move checks a move and starts its job, which some instance then runs with runMove.
+// If that move is under way, it only passes the options on.
 func (m *Mover) Move(ctx context.Context, shard idgen.Shard, to sqldb.URL, options Options) (Plan, job.Job, error) {
 	if err := m.control.CheckShard(shard); err != nil {
 		return Plan{}, job.Job{}, err

@@ -78,7 +78,7 @@ func (s *Service) Record(ctx context.Context, sender eventlog.Actor, req *apiv1.
 	b := split(req, len(s.store.Shards()))
 	select {
 	case s.slots <- struct{}{}:
-		*s.queues.Of(b.coordinator) <- b
+		*s.queues.Of(b.coordinator) <- b // Run stores it, and frees the slot.
 	case <-time.After(slotWait):
 		return dbproxy.ErrOverloaded
 	case <-ctx.Done():

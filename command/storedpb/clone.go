@@ -1,7 +1,7 @@
 package storedpb
 
 import (
-	reflect "reflect"
+	"reflect"
 	"slices"
 
 	"google.golang.org/protobuf/proto"

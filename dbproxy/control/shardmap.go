@@ -76,16 +76,16 @@ func (c *Control) Reserve(ctx context.Context, shard idgen.Shard) (Reservation, 
 	return reservation, err
 }
 
-// Switch is the cut-over: it names a shard's new place, where a standby with the
+// SwitchPlace is the cut-over: it names a shard's new place, where a standby with the
 // reservation's generation must be complete. The old place must be fenced or lost.
-// Whichever instance next calls on the shard opens the standby, and the old
-// place becomes a spare.
-func (c *Control) Switch(ctx context.Context, reservation Reservation, to sqldb.URL) error {
-	return c.SwitchAll(ctx, map[Reservation]sqldb.URL{reservation: to})
+// The old place becomes a spare. Unless the caller opens the standby, whichever
+// instance next calls on the shard does.
+func (c *Control) SwitchPlace(ctx context.Context, reservation Reservation, to sqldb.URL) error {
+	return c.SwitchPlaces(ctx, map[Reservation]sqldb.URL{reservation: to})
 }
 
-// SwitchAll is Switch for several shards at once: all of them open, or none.
-func (c *Control) SwitchAll(ctx context.Context, to map[Reservation]sqldb.URL) error {
+// SwitchPlaces is SwitchPlace for several shards at once: all of them open, or none.
+func (c *Control) SwitchPlaces(ctx context.Context, to map[Reservation]sqldb.URL) error {
 	return c.write(ctx, func(tx *sqldb.Tx) error {
 		for reservation, place := range to {
 			matched, err := tx.Exec(ctx, "UPDATE placements SET place = ?, generation = claim WHERE shard = ? AND claim = ? AND generation IN (?, ?)",
@@ -103,7 +103,7 @@ func (c *Control) SwitchAll(ctx context.Context, to map[Reservation]sqldb.URL) e
 }
 
 // Reopen calls off any cut-over of a shard that is fenced in a generation, by
-// giving it a new one in the same place. It does nothing if Switch came first.
+// giving it a new one in the same place. It does nothing if SwitchPlace came first.
 func (c *Control) Reopen(ctx context.Context, shard idgen.Shard, fenced Generation) error {
 	// The column claim is assigned last, because MySQL lets a later assignment see an earlier one and SQLite does not.
 	return c.exec(ctx, "UPDATE placements SET generation = claim + 1, claim = claim + 1 WHERE shard = ? AND generation = ?", shard, fenced)

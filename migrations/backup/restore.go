@@ -134,7 +134,7 @@ func (r *restorer) run(ctx context.Context) (era eventlog.Era, err error) {
 	if err := r.fill(ctx); err != nil {
 		return 0, err
 	}
-	return era, r.control.SwitchAll(ctx, places)
+	return era, r.control.SwitchPlaces(ctx, places)
 }
 
 // makeStandbys makes every target a standby. A write may have come in since they were
