@@ -57,7 +57,7 @@ func (b *bulk) BatchEditArchives(ctx context.Context, req *apiv1.BatchEditArchiv
 
 	edit := archive.BulkEdit{Edit: archive.Edit{Draft: archive.DraftOf(changes)}, AddTags: req.GetAddTags(), RemoveTags: req.GetRemoveTags()}
 	edit.Mask = archive.MaskOf(req.GetUpdateMask().GetPaths())
-	return b.executeAll(ctx, &req.Ids, req, edit)
+	return b.executeAll(ctx, &req.Ids, &req.ExpectedVersions, req, edit)
 }
 
 // changesSpelled names the members of a REST body's changes. Once decoded, one
@@ -81,11 +81,11 @@ func changesSpelled(ctx context.Context) (paths []string) {
 }
 
 func (b *bulk) BatchDeleteArchives(ctx context.Context, req *apiv1.BatchDeleteArchivesRequest) (*apiv1.BatchResults, error) {
-	return b.executeAll(ctx, &req.Ids, req, archive.Delete{})
+	return b.executeAll(ctx, &req.Ids, &req.ExpectedVersions, req, archive.Delete{})
 }
 
 func (b *bulk) BatchRestoreArchives(ctx context.Context, req *apiv1.BatchRestoreArchivesRequest) (*apiv1.BatchResults, error) {
-	return b.executeAll(ctx, &req.Ids, req, archive.Restore{})
+	return b.executeAll(ctx, &req.Ids, &req.ExpectedVersions, req, archive.Restore{})
 }
 
 type bulkMutation interface {
@@ -93,12 +93,12 @@ type bulkMutation interface {
 	GetDryRun() bool
 }
 
-// executeAll runs a command on the archives that idsField, a field of req, names.
-// It clears that field, so that a retry may name only some of them.
-func (b *bulk) executeAll(ctx context.Context, idsField *[]string, req bulkMutation, cmd archive.Command) (*apiv1.BatchResults, error) {
-	ids := *idsField
-	*idsField = nil
-	if err := validateBulk(ids, req.GetRequestId(), cmd); err != nil {
+// executeAll runs a command on the archives that idsField names, at any versions that versionsField gives.
+// Both are fields of req. It clears them, so that a retry may name only some of the archives.
+func (b *bulk) executeAll(ctx context.Context, idsField *[]string, versionsField *[]int64, req bulkMutation, cmd archive.Command) (*apiv1.BatchResults, error) {
+	ids, versions := *idsField, *versionsField
+	*idsField, *versionsField = nil, nil
+	if err := validateBulk(ids, versions, req.GetRequestId(), cmd); err != nil {
 		return nil, err
 	}
 	call := callOf(ctx, req.GetRequestId(), req)
@@ -110,7 +110,10 @@ func (b *bulk) executeAll(ctx context.Context, idsField *[]string, req bulkMutat
 		ordered []*apiv1.BatchResult
 		cursor  eventlog.Cursor
 	)
-	for _, id := range ids {
+	for i, id := range ids {
+		if len(versions) > 0 {
+			call.ExpectedVersion = new(eventlog.Version(versions[i]))
+		}
 		result := &apiv1.BatchResult{Id: id}
 		reply.Results = append(reply.Results, result)
 		if aid, err := idgen.Parse(id); err != nil {
@@ -138,13 +141,16 @@ func (b *bulk) executeAll(ctx context.Context, idsField *[]string, req bulkMutat
 }
 
 // validateBulk refuses, as a whole, a call that would be wrong for any archive.
-func validateBulk(ids []string, requestID string, cmd archive.Command) error {
+func validateBulk(ids []string, versions []int64, requestID string, cmd archive.Command) error {
 	var bad fault.Fields
 	if err := cmd.Validate(); err != nil {
 		bad = fault.From(err).Fields
 	}
 	if len(ids) == 0 || len(ids) > MaxBulk {
 		bad.Add("ids", "has %d ids; give 1 to %d", len(ids), MaxBulk)
+	}
+	if len(versions) > 0 && len(versions) != len(ids) {
+		bad.Add("expected_versions", "has %d versions; give none, or one for each id", len(versions))
 	}
 	if len(requestID) > command.MaxRequestID {
 		bad.Add("request_id", "may have at most %d bytes", command.MaxRequestID)

@@ -89,6 +89,10 @@ func TestAChangeCanExpectAVersion(t *testing.T) {
 	for _, verb := range []string{"discardEdit", "resubmit", "restore", "purge", "lock", "unlock", "retry"} {
 		testenv.Equal(t, verb, strings.Contains(s.REST(admin, "POST "+path+":"+verb, `{"expected_version": 2}`).Body, "STALE_VERSION"), true)
 	}
+	for versions, want := range map[string]string{"[2]": "STALE_VERSION", "[1, 1]": "one for each id"} {
+		body := fmt.Sprintf(`{"ids": [%q], "expected_versions": %s}`, saved.GetArchive().GetBvid(), versions)
+		testenv.Equal(t, body, strings.Contains(s.REST(admin, "POST /v1/archives:batchDelete", body).Body, want), true)
+	}
 	for _, version := range []int{1, 1, 2} { // A retry gets the first reply, whatever it expects.
 		reply := s.REST(admin, "POST "+path+":lock", fmt.Sprintf(`{"request_id": "once", "expected_version": %d}`, version))
 		testenv.Equal(t, "status", reply.Status, http.StatusOK)

@@ -14,7 +14,7 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// QueueFilter selects archives' rows of the queues, and Queued is one.
+// A row of the archives' queues, and a choice of such rows.
 type (
 	QueueFilter = dbproxy.QueueFilter[idgen.AID]
 	Queued      = dbproxy.Queued[idgen.AID]

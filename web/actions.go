@@ -115,6 +115,11 @@ type stepButtons struct {
 	Retry   bool
 }
 
+// EveryPart reports whether the buttons reach several parts, whatever the status of each.
+func (b stepButtons) EveryPart() bool {
+	return b.CID == 0 && len(b.Archive.GetParts()) > 1 && b.Under("/operations")
+}
+
 // StepButtons returns the buttons for work in a status, or nil if there are none.
 func (v *visit) StepButtons(a *apiv1.Archive, step string, cid int64, status apiv1.StepStatus) *stepButtons {
 	halted := a.GetDeletedAt() != nil || a.GetState() == apiv1.State_STATE_REJECTED

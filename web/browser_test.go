@@ -165,6 +165,15 @@ func (b tab) await(condition string) {
 	})
 }
 
+// firstID returns the id of the list's first video.
+func (b tab) firstID() string {
+	b.t.Helper()
+	row, err := chromedp.Run(b.ctx, chromedp.Value(chromedp.CSS("[name=id]")))
+	testenv.OK(b.t, err)
+	id, _, _ := strings.Cut(row, "@")
+	return id
+}
+
 func (b tab) holds(selector, value string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("[...document.querySelectorAll(%q)].map((box) => box.value).join() === %q", selector, value))
@@ -206,8 +215,7 @@ func testLifecycle(browser context.Context, t *testing.T, s site) {
 	owner.follow(write("#title", "橘猫 at home"), chromedp.DoubleClick(chromedp.CSS("#save")))
 	owner.sees("#results tbody", "In review")
 	owner.sees(".pager", "1–1 of 1")
-	id, err := chromedp.Run(owner.ctx, chromedp.Value(chromedp.CSS("[name=id]")))
-	testenv.OK(t, err)
+	id := owner.firstID()
 	a := s.archive(id)
 	testenv.Equal(t, "first part", fmt.Sprint(a.GetParts()[0].GetFilename(), " ", a.GetParts()[0].GetDurationSeconds()), "first.mp4 245")
 

@@ -1,9 +1,9 @@
 package web
 
 import (
+	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"google.golang.org/grpc/status"
@@ -12,50 +12,26 @@ import (
 
 	"github.com/gaojian/gaojian/api"
 	"github.com/gaojian/gaojian/api/client"
-	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
-	"github.com/gaojian/gaojian/ingest/download"
 	"github.com/gaojian/gaojian/internal/retry"
 )
 
 const (
-	// maxSelected keeps an action within about 15 seconds at a creator's usual rate of writes.
-	maxSelected = 5000
 	// maxLeftTicked keeps the address short that names the videos which were refused.
 	maxLeftTicked = 100
 	// maxNamedFailures keeps a notice short.
 	maxNamedFailures = 3
 )
 
-var (
-	errNoneSelected = refuse(http.StatusBadRequest, "Select at least one video first.")
-	errTooMany      = refuse(http.StatusBadRequest, "At most 5,000 videos can be changed at once. Narrow the search or the filters.")
-	errOtherMatches = refuse(http.StatusConflict, "Nothing was done, because the videos that match have changed meanwhile. Select them again.")
-	errNoTags       = refuse(http.StatusBadRequest, "Enter at least one tag.")
-)
-
-// selection is a bulk action as it was typed.
-type selection struct {
-	IDs            []string
-	Tags, Category string
-}
-
-// Has reports whether a row was ticked.
-func (s selection) Has(id string) bool { return slices.Contains(s.IDs, id) }
-
-// bulkAction is a change to many videos. Each sets a value, and so needs no request id: it is harmless if it is made twice.
-type bulkAction struct {
-	send func(ids []string) (*apiv1.BatchResults, error)
-	done func(changed int) string
-}
+var errNoTags = refuse(http.StatusBadRequest, "Enter at least one tag.")
 
 // changeMany takes a form that was sent to its list's own address.
 func (s *site) changeMany(v *visit) error {
-	typed := selection{IDs: v.r.PostForm["id"], Tags: v.r.PostForm.Get("tags"), Category: v.r.PostForm.Get("category")}
+	typed := selection{IDs: slices.Collect(maps.Keys(v.ticked())), Tags: v.r.PostForm.Get("tags"), Category: v.r.PostForm.Get("category")}
 	action, err := s.bulkActionFor(v, typed)
 	var outcome bulkOutcome
 	if err == nil {
-		outcome, err = s.applyToSelected(v, action, typed.IDs)
+		outcome, err = s.applyToSelected(v, action)
 	}
 	if err != nil {
 		v.Notice = notice{Text: v.explain(err), Failed: true}
@@ -87,20 +63,19 @@ type bulkOutcome struct {
 }
 
 // applyToSelected fails only if it has changed nothing.
-func (s *site) applyToSelected(v *visit, action bulkAction, ids []string) (outcome bulkOutcome, err error) {
-	if shownTotal := v.r.PostForm.Get("all"); shownTotal != "" {
-		if ids, err = s.allMatching(v, shownTotal); err != nil {
-			return outcome, err
-		}
+func (s *site) applyToSelected(v *visit, action bulkAction) (outcome bulkOutcome, err error) {
+	selected, err := s.selected(v)
+	if err != nil {
+		return outcome, err
 	}
-	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	if len(ids) == 0 {
-		return outcome, errNoneSelected
-	} else if len(ids) > maxSelected {
-		return outcome, errTooMany
+	ids := slices.Sorted(maps.Keys(selected))
+	seen := make([]int64, len(ids))
+	for i, id := range ids {
+		seen[i] = selected[id]
 	}
 	for sent := 0; sent < len(ids); {
-		results, err := action.send(ids[sent:min(sent+api.MaxBulk, len(ids))])
+		end := min(sent+api.MaxBulk, len(ids))
+		results, err := action.send(ids[sent:end], seen[sent:end])
 		if client.Reason(err) == "RATE_LIMITED" && retry.Sleep(v.ctx, client.RetryAfter(err)) == nil {
 			continue
 		}
@@ -110,7 +85,7 @@ func (s *site) applyToSelected(v *visit, action bulkAction, ids []string) (outco
 			outcome.failed, outcome.reasons = append(outcome.failed, ids[sent:]...), append(outcome.reasons, v.explain(err))
 			break
 		}
-		sent += len(results.GetResults())
+		sent = end
 		v.remember(results.GetConsistencyToken())
 		for _, result := range results.GetResults() {
 			outcome.add(v, result)
@@ -133,50 +108,42 @@ func (o *bulkOutcome) add(v *visit, result *apiv1.BatchResult) {
 	}
 }
 
-// allMatching returns the ids in the whole list, provided that it has as many as the page said.
-func (s *site) allMatching(v *visit, shownTotal string) (ids []string, err error) {
-	req, err := v.listRequest()
-	if err != nil {
-		return nil, err
-	}
-	req.PageSize, req.ConsistencyToken = download.PageSize, v.written
-	err = rpc.EachPage(v.ctx, s.lists.ListArchives, req, &req.PageToken, func(found *apiv1.ListArchivesResponse) error {
-		if found.GetTotalSize() > maxSelected {
-			return errTooMany
-		}
-		for _, a := range found.GetArchives() {
-			ids = append(ids, a.GetBvid())
-		}
-		return nil
-	})
-	if err == nil && strconv.Itoa(len(ids)) != shownTotal {
-		return nil, errOtherMatches
-	}
-	return ids, err
+// bulkAction is a change to many videos. Each sets a value, and so needs no request id: it is harmless if it is made twice.
+type bulkAction struct {
+	// send refuses a video that is not at its version, unless the action can undo nobody's work.
+	send func(ids []string, seen []int64) (*apiv1.BatchResults, error)
+	done func(changed int) string
 }
 
 func (s *site) bulkActionFor(v *visit, typed selection) (bulkAction, error) {
 	edit := new(apiv1.BatchEditArchivesRequest)
 	action := bulkAction{
-		send: func(ids []string) (*apiv1.BatchResults, error) {
-			edit.Ids = ids
-			return s.bulk.BatchEditArchives(v.ctx, proto.CloneOf(edit))
+		send: func(ids []string, seen []int64) (*apiv1.BatchResults, error) {
+			req := proto.CloneOf(edit)
+			req.Ids = ids
+			// Tags are merged with those that a video has, and hiding it is safe whatever has happened.
+			if edit.GetChanges() != nil && edit.GetChanges().GetVisibility() != apiv1.Visibility_VISIBILITY_PRIVATE {
+				req.ExpectedVersions = seen
+			}
+			return s.bulk.BatchEditArchives(v.ctx, req)
 		},
 		done: func(n int) string { return v.t("Updated, and sent to review: %d.", n) },
 	}
 	switch name := v.r.PostForm.Get("action"); name {
 	case "delete":
 		action.done = func(n int) string { return v.t("Moved to the trash: %d.", n) }
-		action.send = func(ids []string) (*apiv1.BatchResults, error) {
-			return s.bulk.BatchDeleteArchives(v.ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids})
+		action.send = func(ids []string, seen []int64) (*apiv1.BatchResults, error) {
+			return s.bulk.BatchDeleteArchives(v.ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids, ExpectedVersions: seen})
 		}
 	case "restore":
 		action.done = func(n int) string { return v.t("Restored: %d.", n) }
-		action.send = func(ids []string) (*apiv1.BatchResults, error) {
-			return s.bulk.BatchRestoreArchives(v.ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids})
+		action.send = func(ids []string, seen []int64) (*apiv1.BatchResults, error) {
+			return s.bulk.BatchRestoreArchives(v.ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids, ExpectedVersions: seen})
 		}
 	case "public":
-		action.done = func(n int) string { return v.t("Made public: %d.", n) }
+		action.done = func(n int) string {
+			return v.t("Set to public: %d. Any that is unapproved or scheduled still waits.", n)
+		}
 		edit.Changes = &apiv1.ArchiveChanges{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC}
 	case "private":
 		action.done = func(n int) string { return v.t("Made private: %d.", n) }

@@ -50,7 +50,7 @@ type button struct {
 	stillMeant func(now *apiv1.Archive) (bool, error)
 }
 
-// press makes a button's change to the archive as its page showed it, or fails with errStale. Pressing twice is as good as once.
+// press makes a button's change to the archive as its page showed it, or fails with errStale. Pressing twice makes it once.
 func (s *site) press(v *visit, b button) (saved *apiv1.ArchiveChange, err error) {
 	err = s.onLatest(v, func(now *apiv1.Archive) error {
 		version := v.shownVersion()

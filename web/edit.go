@@ -19,6 +19,7 @@ type editPage struct {
 	Archive   *apiv1.Archive // nil for a submit
 	RequestID string
 	Version   int64    // that the form began from
+	Touched   bool     // whether a choice of publishing was made, if only that which the form had
 	Meanwhile []change // what was saved elsewhere since the form was first shown
 }
 
@@ -43,7 +44,7 @@ func (s *site) submit(v *visit) error {
 		return err
 	}
 	f.Publishing = f.Publishing.meant(publishing{})
-	page := editPage{Form: f, RequestID: v.value("request_id")}
+	page := editPage{Form: f, RequestID: v.value("request_id"), Touched: true}
 	c, _ := v.parse(f, nil)
 	saved, err := s.archives.SubmitArchive(v.ctx, content.Copy(&apiv1.SubmitArchiveRequest{
 		RequestId: page.RequestID, Parts: c.GetParts(), Visibility: c.GetVisibility(), PublishAt: c.GetPublishAt(),
@@ -75,7 +76,7 @@ func (s *site) edit(v *visit) error {
 		return errBadAddress
 	}
 	page := editPage{
-		Form: typed, RequestID: v.value("request_id"), Version: v.shownVersion(),
+		Form: typed, RequestID: v.value("request_id"), Version: v.shownVersion(), Touched: v.value("publishing_touched") == "true",
 		Archive: &apiv1.Archive{Bvid: v.r.PathValue("id"), Title: typed.Fields["title"]}, // in case it cannot be read
 	}
 	shown, err := s.archive(v, page.Version)
@@ -84,22 +85,35 @@ func (s *site) edit(v *visit) error {
 	}
 	base := formOf(shown, v.Zone)
 	typed.Publishing = typed.Publishing.meant(base.Publishing)
+	switch {
+	case v.value("publishing_touched") == "false": // The script has put a newer choice in an older form.
+		typed.Publishing = base.Publishing
+	case page.Touched && typed.Publishing == base.Publishing: // It was chosen anew, and so counts as a change.
+		base.Publishing = publishing{}
+	}
 
 	var saved *apiv1.Archive
 	err = s.onLatest(v, func(now *apiv1.Archive) (err error) {
 		theirs := formOf(now, v.Zone)
 		merged, conflicts := merge(base, typed, theirs)
 		page.Form, page.Archive, page.Version, page.Meanwhile = merged, now, now.GetVersion(), v.compareAll(shown, now)
-		if len(conflicts) > 0 {
-			v.markConflicts(merged, theirs, conflicts)
+		v.markConflicts(merged, theirs, conflicts)
+		if merged.Publishing.Choice == publishLater && v.Watchable(now) && !v.Watchable(shown) {
+			merged.Errors["publish_at"] = v.t("The video has been published meanwhile, so a schedule would hold back only your edit. Choose Private to hide it.")
+		}
+		if len(merged.Errors) > 0 {
 			return errConflict
 		}
 		saved, err = s.save(v, page)
 		return err
 	})
 	if errors.Is(err, errSentBefore) {
+		page.RequestID = rand.Text()
 		// What the form had when it was first saved is unknown, so its choice may be one that has been undone since.
-		page.RequestID, page.Form.Publishing = rand.Text(), publishingOf(page.Archive, v.Zone)
+		if chosen, stored := page.Form.Publishing, publishingOf(page.Archive, v.Zone); stored.hidesLongerThan(chosen) {
+			page.Form.Publishing = stored
+			page.Form.Errors["publish_at"] = v.t("This is as it is saved now. The form had: %s", v.spellPublishing(chosen))
+		}
 	}
 	if err != nil {
 		return v.showAgain(page, err)
@@ -131,7 +145,7 @@ func (v *visit) outcomeOfEdit(page editPage, after *apiv1.Archive, touched bool)
 	before, revised := page.Archive, after.GetRevision() != page.Archive.GetRevision()
 	to = "/studio"
 	switch {
-	case revised && before.GetState() == apiv1.State_STATE_SCHEDULED:
+	case revised && (before.GetState() == apiv1.State_STATE_SCHEDULED || after.GetLiveRevision() < before.GetLiveRevision()):
 		sentences = append(sentences, v.t("Your changes were saved. The video had been approved, and now goes back to review."))
 	case revised:
 		sentences = append(sentences, v.t("Your changes were saved, and go to review."))

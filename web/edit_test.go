@@ -96,6 +96,13 @@ func testSentAgain(t *testing.T, s site) {
 	v.post(editPath(id), again.fields()).is(http.StatusOK, "were saved")
 	a := s.archive(id)
 	testenv.Equal(t, "saved", fmt.Sprint(a.GetDescription(), " ", a.GetVisibility()), "Later VISIBILITY_PRIVATE")
+
+	s.edit(2, id, &apiv1.ArchiveChanges{Visibility: public})
+	form = v.get(editPath(id)).fields("title", "Second")
+	v.post(editPath(id), form).is(http.StatusOK, "were saved")
+	form.Set("publishing", "private")
+	v.post(editPath(id), v.post(editPath(id), form).is(http.StatusConflict).fields()).is(http.StatusOK, "were saved")
+	testenv.Equal(t, "a choice to hide", s.archive(id).GetVisibility(), private)
 }
 
 func testSavesAtOnce(t *testing.T, s site) {
@@ -140,6 +147,9 @@ func testSchedules(t *testing.T, s site) {
 	save(http.StatusBadRequest, "That time has passed", "publish_at", "2020-01-02T08:00")
 	a := save(http.StatusOK, "were saved", "publishing", "private")
 	testenv.Equal(t, "cancelled", fmt.Sprint(a.GetVisibility(), a.GetPublishAt()), "VISIBILITY_PRIVATE <nil>")
+	save(http.StatusOK, "go to review", "title", "Pending")
+	save(http.StatusBadRequest, "Discard that edit first", "publishing", "scheduled", "publish_at", someday)
+	s.judge(id, approve, "")
 	a = save(http.StatusOK, "were saved", "publishing", "scheduled", "publish_at", someday)
 	testenv.Equal(t, "scheduled again", a.GetState(), apiv1.State_STATE_SCHEDULED)
 	v.get(editPath(id)).is(http.StatusOK, "sends it back to review")
@@ -152,7 +162,9 @@ func testSchedules(t *testing.T, s site) {
 
 func testScheduleAfterOpening(t *testing.T, s site) {
 	v, id := s.signIn(creator(6)), s.submit(6, "Seen")
+	tooLate := v.get(editPath(id)).fields("title", "Edited", "publish_at", someday)
 	s.judge(id, approve, "")
+	v.post(editPath(id), tooLate).is(http.StatusConflict, "has been published meanwhile")
 	v.post(editPath(id), v.get(editPath(id)).fields("publish_at", someday)).is(http.StatusBadRequest, `id="publish_at-error">This video is approved and public`)
 	s.edit(6, id, &apiv1.ArchiveChanges{Visibility: private})
 	form := v.get(editPath(id)).fields("title", "Edited", "publishing", "scheduled", "publish_at", someday)

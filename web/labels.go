@@ -28,7 +28,7 @@ var labels = withContentLabels(map[string]phrase{
 	"parts": "Parts", "visibility": "Visibility", "publish_at": "Schedule", "reason": "Reason", "query": "Search",
 
 	"submitted": "Submitted", "imported": "Imported", "edited": "Edited", "edit_discarded": "Edit discarded", "approved": "Approved",
-	"rejected": "Rejected", "released": "Published", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",
+	"rejected": "Rejected", "released": "Schedule ended", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",
 	"locked": "Locked", "unlocked": "Unlocked", "deleted": "Moved to the trash", "restored": "Restored", "progressed": "Production moved on",
 	"resubmitted": "Resubmitted", "step_failed": "A step failed", "ready_for_review": "Ready for review", "produced": "Production finished",
 	"counts.view": "Views", "counts.like": "Likes", "counts.coin": "Coins", "counts.favorite": "Favorites", "counts.share": "Shares",

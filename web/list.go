@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
@@ -24,6 +25,7 @@ type listPage struct {
 	Filtered bool // by more than the search
 	Behind   bool
 	Bulk     selection
+	Made     time.Time
 }
 
 type tab struct {
@@ -79,7 +81,7 @@ func (s *site) showList(v *visit, status int, bulk selection) error {
 		return err
 	}
 	p := listPage{
-		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Counters: countersFor(order), Bulk: bulk, Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
+		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Counters: countersFor(order), Bulk: bulk, Made: time.Now(), Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
 		Filtered: v.setting("category")+v.setting("visibility")+v.setting("from")+v.setting("to") != "",
 	}
 	for _, name := range listSettings {

@@ -49,9 +49,12 @@ func testTicks(browser context.Context, t *testing.T, s site) {
 	owner.sees("#selected", "0")
 
 	owner.open("/studio")
-	owner.follow(click("#select-all"), click("#all"), click("[value=private][name=action]"))
+	owner.follow(click("#select-all"), click("#all"), click("#next"))
+	owner.follow(click("#bulk summary"), write("#bulk [name=category]", "abc"), click("[value=category]"))
+	owner.sees("#notice", "whole number")
+	owner.follow(click("[value=private][name=action]"))
 	owner.sees("#notice", "Made private: 247. Already that way: 3.")
-	testenv.Equal(t, "questions", owner.questions.Load(), 1)
+	testenv.Equal(t, "questions", owner.questions.Load(), 2)
 
 	owner.do(click("#select-all"), click("#all"))
 	s.submit(1, "Unseen")
@@ -70,7 +73,7 @@ func testPartlyRefused(browser context.Context, t *testing.T, s site) {
 	owner.sees("#notice", "Did not go through: 1.")
 	s.edit(2, roomy, &apiv1.ArchiveChanges{Tags: []string{"other"}})
 	owner.follow(chromedp.Reload())
-	owner.holds("[name=id]:checked", full)
+	owner.holds("[name=id]:checked", full+"@2")
 	owner.holds("[name=tags]", "new")
 	testenv.Equal(t, "tags", fmt.Sprint(s.archive(roomy).GetTags()), "[other]")
 }

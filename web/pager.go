@@ -88,5 +88,11 @@ func readPage[Row any](v *visit, size int64, call func(pageAsk) (pageReply[Row],
 	return p, nil
 }
 
-// abridge drops an archive's parts, which can take megabytes, but for the total length that a row shows.
-func abridge(a *apiv1.Archive) { a.Parts = []*apiv1.Part{{DurationSeconds: length(a)}} }
+// abridge drops an archive's parts, which can take megabytes, but for what a row shows: their number and their total length.
+func abridge(a *apiv1.Archive) {
+	total := &apiv1.Part{DurationSeconds: length(a)}
+	clear(a.Parts)
+	if len(a.Parts) > 0 {
+		a.Parts[0] = total
+	}
+}

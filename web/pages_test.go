@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -70,6 +71,7 @@ func TestPages(t *testing.T) {
 		"adding a tag keeps the others":            testAddingTags,
 		"going back to an earlier revision":        testRevert,
 		"paging, both ways":                        testPaging,
+		"bulk edits from a stale page":             testStaleBulk,
 		"bulk edits":                               testBulk,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, site{server, t}) })
@@ -250,13 +252,35 @@ func testPaging(t *testing.T, s site) {
 	v.get("/studio").is(http.StatusOK, "of 70")
 }
 
+func testStaleBulk(t *testing.T, s site) {
+	s.fill(13, 32)
+	v, hidden := s.signIn(creator(13)), "13000000"
+	shown := v.get("/studio?q=video").body
+	all := regexp.MustCompile(`name="all" value="([^"]*)"`).FindStringSubmatch(shown)[1]
+	row := fmt.Sprint(s.archive(hidden).GetBvid(), "@", s.archive(hidden).GetVersion())
+	s.edit(13, hidden, &apiv1.ArchiveChanges{Visibility: private})
+	s.Verify() // The list has caught up afterwards.
+	for _, action := range []string{"public", "category", "delete"} {
+		v.post("/studio", v.get("/studio").fields("action", action, "category", "3", "id", row)).is(http.StatusOK, "No video was changed", "changed meanwhile")
+	}
+	v.post("/studio?q=video", v.get("/studio").fields("action", "public", "all", all)).is(http.StatusOK, "Already that way: 31. Did not go through: 1.")
+	testenv.Equal(t, "visibility", s.archive(hidden).GetVisibility(), private)
+}
+
 func testBulk(t *testing.T, s site) {
 	v, ids := s.signIn(creator(10)), []string{s.submit(10, "One"), s.submit(10, "Two")}
 	form := v.get("/studio").fields("tags", "猫，狗", "category", "17")
-	form["id"] = ids
+	tick := func() {
+		form.Del("id")
+		for _, id := range ids {
+			form.Add("id", fmt.Sprint(id, "@", s.archive(id).GetVersion()))
+		}
+	}
 	for action, done := range map[string]string{"private": "Made private: 2.", "add_tags": "sent to review: 2.", "category": "sent to review: 2."} {
 		form.Set("action", action)
+		tick()
 		v.post("/studio", form).is(http.StatusOK, done)
+		tick()
 		v.post("/studio", form).is(http.StatusOK, "No video was changed. Already that way: 2.")
 	}
 	for _, id := range ids {
@@ -265,6 +289,7 @@ func testBulk(t *testing.T, s site) {
 	}
 
 	ticked := func(p page) int { return strings.Count(p.body, `form="bulk" checked`) }
+	form.Set("action", "category")
 	form.Set("category", "cats")
 	refused := v.post("/studio?visibility=private", form).is(http.StatusBadRequest, "whole number", `value="猫，狗"`, `value="cats"`, `value="private" selected`)
 	testenv.Equal(t, "rows still ticked", ticked(refused), 2)

@@ -38,6 +38,11 @@ func publishingOf(a *apiv1.Archive, zone *time.Location) publishing {
 	}
 }
 
+func (p publishing) hidesLongerThan(other publishing) bool {
+	// Times sort as text, and publishNow has none.
+	return other.Choice != keepPrivate && (p.Choice == keepPrivate || p.At > other.At)
+}
+
 // meant returns what a person meant, given what their page showed. Without the
 // page's script, the choice and the time do not follow each other as they are typed.
 func (p publishing) meant(shown publishing) publishing {
@@ -56,6 +61,7 @@ func (v *visit) parsePublishing(f form, stored *apiv1.Archive) (apiv1.Visibility
 	const public, private = apiv1.Visibility_VISIBILITY_PUBLIC, apiv1.Visibility_VISIBILITY_PRIVATE
 	p := f.Publishing
 	at, err := time.ParseInLocation(localTime, p.At, v.Zone)
+	approvedButHidden := stored.GetVisibility() == private && stored.GetLiveRevision() != 0
 	var problem string
 	switch {
 	case p == publishing{Choice: publishNow}:
@@ -71,9 +77,11 @@ func (v *visit) parsePublishing(f form, stored *apiv1.Archive) (apiv1.Visibility
 	case err != nil || at.Format(localTime) != p.At: // A time that the clocks skip comes back as another.
 		problem = v.t("There is no such time in %s.", v.Zone)
 	case !at.After(time.Now()):
-		problem = v.t("That time has passed. Enter one to come, or choose Public to publish without waiting.")
-	case stored.GetVisibility() == private && stored.GetLiveRevision() != 0 && stored.GetPublishedAt() != nil:
+		problem = v.t("That time has passed. Enter one to come, or clear it and choose Public to publish without waiting.")
+	case approvedButHidden && stored.GetPublishedAt() != nil:
 		problem = v.t("This video has been published before, so it cannot wait for a time. Keep it private until you want it seen.")
+	case approvedButHidden && stored.GetRevision() != stored.GetLiveRevision():
+		problem = v.t("A schedule would drop the approved revision for the pending edit. Discard that edit first, or wait for its approval.")
 	default:
 		return public, timestamppb.New(at)
 	}

@@ -25,7 +25,7 @@ func TestNoSlipApprovesInChromium(t *testing.T) {
 		if (!document.getElementById("notice")) return;
 		addEventListener("submit", (event) => { window.approved = true; event.preventDefault(); }, {once: true});
 		document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}));
-		window.pressed = true;
+		setTimeout(() => { window.pressed = true; }, 500); // A key that was taken has acted by then.
 	})`
 	script, err := chromedp.Call(staff.ctx, cdppage.AddScriptToEvaluateOnNewDocument, cdppage.AddScriptToEvaluateOnNewDocumentParams{Source: pressOnLoad})
 	testenv.OK(t, err)
@@ -49,6 +49,14 @@ func TestNoSlipApprovesInChromium(t *testing.T) {
 	staff.follow(chromedp.KeyEvent(kb.Escape), press("j"))
 	staff.sees("#place", "1 of 2 waiting")
 	waits(2)
+
+	// Typing misses the box from its first letter. One script sends the keys, so that none is late.
+	staff.await(`document.querySelector("#approve:not([aria-disabled])")`)
+	staff.do(run(`for (const key of "ad") document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+		addEventListener("submit", (event) => { window.approved ||= event.submitter.matches("#approve"); });
+		setTimeout(() => { window.waited = true; }, 500)`))
+	staff.await(`window.waited && !window.approved && !document.getElementById("paused").hidden`)
+	staff.do(chromedp.KeyEvent(kb.Escape))
 
 	// A colleague decides while the reason is typed.
 	staff.do(press("r"), chromedp.KeyEvent("my reason"))

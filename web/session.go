@@ -120,7 +120,7 @@ func (s *site) signOut(v *visit) error {
 	if err := s.endSession(v); err != nil {
 		return err
 	}
-	return v.finish("/signin", v.t("You are signed out."))
+	return v.redirectWith("/signin", notice{Text: v.t("You are signed out."), Draft: signedOut})
 }
 
 type signInPage struct {

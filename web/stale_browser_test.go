@@ -27,13 +27,14 @@ func TestStalePagesInChromium(t *testing.T) {
 	t.Parallel()
 	browser, server := startBrowser(t), start(t).Server
 	for name, test := range map[string]func(context.Context, *testing.T, site){
-		"two tabs":                          testTwoTabs,
-		"Back after a save":                 testBackAfterSave,
-		"Back to an unsaved form":           testBackToUnsaved,
-		"a colleague's lock":                testStaleLocks,
-		"a sign-out in another tab":         testSignOutElsewhere,
-		"a schedule is never dropped":       testSchedulePicker,
-		"a rejected video goes round again": testResubmit,
+		"two tabs":                            testTwoTabs,
+		"Back after a save":                   testBackAfterSave,
+		"Back to an unsaved form":             testBackToUnsaved,
+		"a draft of a video that has changed": testOldDraft,
+		"a colleague's lock":                  testStaleLocks,
+		"a sign-out in another tab":           testSignOutElsewhere,
+		"a schedule is never dropped":         testSchedulePicker,
+		"a rejected video goes round again":   testResubmit,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t, site{server, t}) })
 	}
@@ -60,8 +61,7 @@ func testBackAfterSave(browser context.Context, t *testing.T, s site) {
 	owner := s.tabOf(browser, creator(2))
 	owner.open("/studio/new")
 	owner.follow(write("#title", "Once"), write(part(1, "filename"), "a.mp4"), click("#save"))
-	id, err := chromedp.Run(owner.ctx, chromedp.Value(chromedp.CSS("[name=id]")))
-	testenv.OK(t, err)
+	id := owner.firstID()
 	owner.follow(back())
 	owner.holds("#title", "")
 
@@ -96,6 +96,32 @@ func testBackToUnsaved(browser context.Context, t *testing.T, s site) {
 	owner.follow(replace("#title", "Abandoned"), click("a.quiet[data-forget]"))
 	owner.open(editPath(id))
 	owner.holds("#title", "Newer")
+}
+
+func testOldDraft(browser context.Context, t *testing.T, s site) {
+	id, owner := s.submit(9, "First"), s.tabOf(browser, creator(9))
+	s.edit(9, id, &apiv1.ArchiveChanges{Visibility: private})
+	owner.open(editPath(id))
+	owner.do(write("#description", "Mine"))
+	s.edit(9, id, &apiv1.ArchiveChanges{Visibility: public, Description: "Theirs"})
+	owner.follow(chromedp.Reload())
+	owner.holds("[name=publishing]:checked", "now")
+	owner.follow(click("[value=private]"), click("#save"))
+	owner.sees("#publish_at-error", "Saved elsewhere: Public")
+
+	owner.follow(replace("#title", "Second"), click(".top summary"), click("[value=dark]"))
+	owner.sees("#restored", "Description — Saved elsewhere: Theirs")
+	owner.follow(click("#save"))
+	testenv.Equal(t, "visibility", s.archive(id).GetVisibility(), private)
+
+	// The newer choice that an old draft shows is not the person's own.
+	owner.open(editPath(id))
+	owner.do(replace("#title", "Third"))
+	s.edit(9, id, &apiv1.ArchiveChanges{Visibility: public})
+	owner.follow(chromedp.Reload())
+	s.edit(9, id, &apiv1.ArchiveChanges{Visibility: private})
+	owner.follow(click("#save"))
+	testenv.Equal(t, "saved", fmt.Sprint(s.archive(id).GetTitle(), " ", s.archive(id).GetVisibility()), "Third VISIBILITY_PRIVATE")
 }
 
 func testStaleLocks(browser context.Context, t *testing.T, s site) {

@@ -51,6 +51,9 @@ type notice struct {
 	Unsaved string `json:"-"`
 }
 
+// signedOut, in place of a form's name, has the script forget every form.
+const signedOut = "signed-out"
+
 // handler answers a visit, or returns the error to show in its place.
 type handler func(*visit) error
 

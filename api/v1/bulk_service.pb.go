@@ -38,9 +38,11 @@ type BatchEditArchivesRequest struct {
 	// Put after each archive's own tags, unless it has them already.
 	AddTags []string `protobuf:"bytes,6,rep,name=add_tags,json=addTags,proto3" json:"add_tags,omitempty"`
 	// Taken from each archive that has them, spelled exactly so.
-	RemoveTags    []string `protobuf:"bytes,7,rep,name=remove_tags,json=removeTags,proto3" json:"remove_tags,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RemoveTags []string `protobuf:"bytes,7,rep,name=remove_tags,json=removeTags,proto3" json:"remove_tags,omitempty"`
+	// None, or one for each id. An archive that is at another version is refused.
+	ExpectedVersions []int64 `protobuf:"varint,8,rep,packed,name=expected_versions,json=expectedVersions,proto3" json:"expected_versions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *BatchEditArchivesRequest) Reset() {
@@ -122,15 +124,24 @@ func (x *BatchEditArchivesRequest) GetRemoveTags() []string {
 	return nil
 }
 
+func (x *BatchEditArchivesRequest) GetExpectedVersions() []int64 {
+	if x != nil {
+		return x.ExpectedVersions
+	}
+	return nil
+}
+
 type BatchDeleteArchivesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Aids or bvids.
 	Ids       []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
 	RequestId string   `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Report what would happen, and store nothing.
-	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// None, or one for each id. An archive that is at another version is refused.
+	ExpectedVersions []int64 `protobuf:"varint,4,rep,packed,name=expected_versions,json=expectedVersions,proto3" json:"expected_versions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *BatchDeleteArchivesRequest) Reset() {
@@ -184,15 +195,24 @@ func (x *BatchDeleteArchivesRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *BatchDeleteArchivesRequest) GetExpectedVersions() []int64 {
+	if x != nil {
+		return x.ExpectedVersions
+	}
+	return nil
+}
+
 type BatchRestoreArchivesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Aids or bvids.
 	Ids       []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
 	RequestId string   `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Report what would happen, and store nothing.
-	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// None, or one for each id. An archive that is at another version is refused.
+	ExpectedVersions []int64 `protobuf:"varint,4,rep,packed,name=expected_versions,json=expectedVersions,proto3" json:"expected_versions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *BatchRestoreArchivesRequest) Reset() {
@@ -244,6 +264,13 @@ func (x *BatchRestoreArchivesRequest) GetDryRun() bool {
 		return x.DryRun
 	}
 	return false
+}
+
+func (x *BatchRestoreArchivesRequest) GetExpectedVersions() []int64 {
+	if x != nil {
+		return x.ExpectedVersions
+	}
+	return nil
 }
 
 type BatchResults struct {
@@ -385,7 +412,7 @@ var File_api_v1_bulk_service_proto protoreflect.FileDescriptor
 const file_api_v1_bulk_service_proto_rawDesc = "" +
 	"\n" +
 	"\x19api/v1/bulk_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1capi/v1/archive_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a google/protobuf/field_mask.proto\x1a\x17google/rpc/status.proto\"\x93\x02\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1capi/v1/archive_service.proto\x1a\x1cgoogle/api/annotations.proto\x1a google/protobuf/field_mask.proto\x1a\x17google/rpc/status.proto\"\xc0\x02\n" +
 	"\x18BatchEditArchivesRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x1d\n" +
 	"\n" +
@@ -396,17 +423,20 @@ const file_api_v1_bulk_service_proto_rawDesc = "" +
 	"updateMask\x12\x19\n" +
 	"\badd_tags\x18\x06 \x03(\tR\aaddTags\x12\x1f\n" +
 	"\vremove_tags\x18\a \x03(\tR\n" +
-	"removeTags\"f\n" +
+	"removeTags\x12+\n" +
+	"\x11expected_versions\x18\b \x03(\x03R\x10expectedVersions\"\x93\x01\n" +
 	"\x1aBatchDeleteArchivesRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"g\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12+\n" +
+	"\x11expected_versions\x18\x04 \x03(\x03R\x10expectedVersions\"\x94\x01\n" +
 	"\x1bBatchRestoreArchivesRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"n\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12+\n" +
+	"\x11expected_versions\x18\x04 \x03(\x03R\x10expectedVersions\"n\n" +
 	"\fBatchResults\x121\n" +
 	"\aresults\x18\x01 \x03(\v2\x17.gaojian.v1.BatchResultR\aresults\x12+\n" +
 	"\x11consistency_token\x18\x02 \x01(\tR\x10consistencyToken\"\xa6\x01\n" +

@@ -14,39 +14,52 @@ const controlsOf = (form) => [...form.querySelectorAll("input, select, textarea"
 const guarded = document.querySelector("[data-guard]");
 let unsaved = false, leaving = false;
 
+const draftAt = (key) => JSON.parse(sessionStorage.getItem(key));
+
+function store(form, draft) {
+  try {
+    sessionStorage.setItem(formKey(form), JSON.stringify(draft));
+  } catch {
+    sessionStorage.removeItem(formKey(form)); // There is no room, and an older copy would mislead.
+  }
+}
+
+// What the server said beside the boxes, such as another tab's text. It must outlast the page, or that text would be overwritten unseen.
+let notes = [...guarded?.querySelectorAll(".error") ?? []].map((note) => {
+  const label = note.parentElement.querySelector(":scope > label")?.firstChild.textContent;
+  return label ? `${label} — ${note.textContent}` : note.textContent;
+});
+
 function keep(form) {
   const values = {};
   for (const { name, value, type, checked } of controlsOf(form)) {
     if (type !== "radio" || checked) (values[name] ??= []).push(value);
   }
   if (form === guarded) [unsaved, leaving] = [true, false];
-  try {
-    sessionStorage.setItem(formKey(form), JSON.stringify(values));
-  } catch {
-    sessionStorage.removeItem(formKey(form)); // There is no room, and an older copy would mislead.
-  }
+  store(form, { values, notes });
 }
 
 function refill(form) {
-  const values = JSON.parse(sessionStorage.getItem(formKey(form)));
-  if (!values) return;
+  const draft = draftAt(formKey(form));
+  if (!draft) return;
   for (const list of form.querySelectorAll("[data-rows]")) {
     const row = document.getElementById(list.dataset.row).content;
-    list.replaceChildren(...(values[list.dataset.rows] ?? []).map(() => row.cloneNode(true)));
+    list.replaceChildren(...(draft.values[list.dataset.rows] ?? []).map(() => row.cloneNode(true)));
   }
   for (const control of controlsOf(form)) {
-    const kept = values[control.name];
+    const kept = draft.values[control.name];
     if (kept && control.type === "radio") control.checked = control.value === kept[0];
     else if (kept?.length) control.value = kept.shift();
   }
   if (form === guarded) {
-    unsaved = true;
+    [unsaved, notes] = [true, draft.notes];
     document.getElementById("restored").hidden = false;
+    document.getElementById("restored-notes").textContent = notes.join("\n");
   }
 }
 
 const saved = document.getElementById("notice")?.dataset.saved;
-if (saved) sessionStorage.removeItem(keyOf(saved));
+if (saved && draftAt(keyOf(saved))?.sent) sessionStorage.removeItem(keyOf(saved)); // Otherwise more was typed since.
 
 // A form that was refused comes back merged, with its conflicts marked. The copy stays as it was
 // until the next keystroke, so that a reload, which has no marks, meets those conflicts again.
@@ -78,7 +91,8 @@ addEventListener("click", (event) => {
 addEventListener("submit", (event) => {
   if (event.defaultPrevented) return;
   leaving ||= event.target === guarded;
-  if (event.target.querySelector("#sign-out")) sessionStorage.clear();
+  const draft = event.target.elements.draft && draftAt(formKey(event.target));
+  if (draft) store(event.target, { ...draft, sent: true });
 });
 
 // Closing the tab would lose the copy. A page that is about to come back needs no question.

@@ -32,6 +32,7 @@ form.addEventListener("click", ({ target }) => {
 // Typing a time chooses a schedule, and another choice sets the time aside. Clearing the time chooses nothing.
 let setAside = "";
 form.addEventListener("input", ({ target }) => {
+  if (target === time || target.name === "publishing") touched.value = "true";
   if (target === time && time.value) {
     form.elements.publishing.value = "scheduled";
   } else if (target.name === "publishing" && target.value === "scheduled") {
@@ -42,5 +43,12 @@ form.addEventListener("input", ({ target }) => {
   }
 });
 
-// A form that drafts.js has refilled keeps the zone that it was typed in.
-byId("zone").textContent = byId("zone").dataset.text.replace("ZONE", form.elements.zone.value);
+// drafts.js may have refilled the form from an older version. Unless its choice was touched, it shows the one that is saved now.
+const { publishing_touched: touched, version, zone } = form.elements;
+if (touched.value !== "true" && version.value !== version.dataset.served) {
+  touched.value = "false";
+  zone.value = zone.dataset.served;
+  for (const radio of form.elements.publishing) radio.checked = radio.defaultChecked;
+  time.value = time.defaultValue;
+}
+byId("zone").textContent = byId("zone").dataset.text.replace("ZONE", zone.value);

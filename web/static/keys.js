@@ -23,16 +23,37 @@ addEventListener("click", (event) => {
 // A letter that is no shortcut is typing that has missed its box. The letters after it must do nothing, until Esc.
 const paused = document.getElementById("paused");
 
+function pause() {
+  if (paused) paused.hidden = false;
+}
+
+// So may be the next letter after a click has taken the focus from a reason that is half typed.
+addEventListener("pointerdown", ({ target }) => {
+  const box = document.activeElement;
+  if (box.dataset.send && box.value && !box.form.contains(target)) pause();
+});
+
+// A deliberate key may be the first letter of a word, so it waits to see whether another follows.
+const WORD_MS = 400;
+let held;
+
 function pressShortcut(event) {
   if (paused?.hidden === false) return;
   const control = all("[data-key]").find((candidate) => candidate.dataset.key === event.key.toLowerCase());
-  if (!control) {
-    if (paused && /^\p{L}$|^Process$/u.test(event.key)) paused.hidden = false;
-    return;
+  if (held && control !== held.control) {
+    clearTimeout(held.timer);
+    held = null;
+    return pause();
   }
+  if (!control) return /^\p{L}$|^Process$/u.test(event.key) && pause();
   event.preventDefault();
-  if (control.matches("a, button")) control.click();
-  else control.focus();
+  if (control.matches("[data-deliberate]:not([aria-disabled])")) {
+    held ??= { control, timer: setTimeout(() => { held = null; control.click(); }, WORD_MS) };
+  } else if (control.matches("a, button")) {
+    control.click();
+  } else {
+    control.focus();
+  }
 }
 
 addEventListener("keydown", (event) => {
@@ -41,6 +62,8 @@ addEventListener("keydown", (event) => {
   if (event.repeat || event.isComposing) return;
   if (key === "Escape") {
     if (paused) paused.hidden = true;
+    clearTimeout(held?.timer);
+    held = null;
     if (target.dataset.send) target.blur();
   } else if (key === "Enter" && target.matches("[data-no-enter]")) {
     event.preventDefault();

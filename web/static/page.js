@@ -11,6 +11,8 @@ all(".cover img").filter((img) => img.complete && !img.naturalWidth).forEach((im
 
 (document.querySelector("[aria-invalid]") ?? document.getElementById("notice"))?.focus();
 
+if (document.querySelector("#notice[data-saved=signed-out]")) sessionStorage.clear();
+
 // The answer to a form takes an address of its own, so that reloading it sends nothing again.
 if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address + location.hash);
 
@@ -27,8 +29,8 @@ addEventListener("submit", (event) => {
   const question = (form.querySelector(":checked[data-confirm]") ?? form).dataset.confirm;
   // The request id makes a second click harmless. This only spares the request.
   if (form.ariaBusy || (question && !confirm(question))) return event.preventDefault();
-  form.ariaBusy = "true";
-  setTimeout(() => { form.ariaBusy = null; }, 5000);
+  Object.assign(form, { ariaBusy: "true", inert: form.matches("[data-guard]") }); // What is typed now would not be sent.
+  setTimeout(() => Object.assign(form, { ariaBusy: null, inert: false }), 5000);
   if (form.matches("#preferences")) {
     form.elements.back.value = location.pathname + location.search; // A search changes the address.
     dispatchEvent(new Event("returning"));

@@ -10,6 +10,8 @@ let answered = location.search; // the query that the regions show
 
 // load redraws the regions that differ at the page's address, and reports whether it could.
 async function load() {
+  const searching = answered !== location.search;
+  all("[data-answer]").forEach((answer) => { answer.inert = searching; });
   loading?.abort();
   clearTimeout(timer);
   const { signal } = (loading = new AbortController());
@@ -18,7 +20,7 @@ async function load() {
     const reply = await fetch(location.href, { signal, headers: { "Gaojian-Refresh": "1" } });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     if (reply.ok && !reply.redirected) {
-      all("[data-region]", page).forEach(redraw);
+      if (searching || !inUse()) all("[data-region]", page).forEach(redraw);
       dispatchEvent(new Event("redrawn"));
       problem = "";
     } else {
@@ -27,6 +29,7 @@ async function load() {
   } catch {
     if (signal.aborted) return false;
   }
+  all("[data-answer]").forEach((answer) => { answer.inert = false; });
   byId("stale").hidden = !problem;
   byId("stale").lastElementChild.textContent = problem;
   // The rows of one search must not pass for those of another, nor be exported or changed as such.
@@ -41,6 +44,8 @@ function redraw(fresh) {
   if (!old || stamps.get(fresh.id) === stampOf(fresh)) return;
   stamps.set(fresh.id, stampOf(fresh));
   const focused = old.contains(document.activeElement) && document.activeElement.id;
+  const opened = all("details:not(.menu)", old).map((details) => details.open);
+  all("details:not(.menu)", fresh).forEach((details, i) => { details.open = opened[i] ?? false; });
   old.replaceWith(fresh);
   if (focused) byId(focused)?.focus({ preventScroll: true });
 }
@@ -48,7 +53,7 @@ function redraw(fresh) {
 // inUse reports whether redrawing would take something from under the reader.
 function inUse() {
   const focused = document.activeElement, inRegion = focused.closest("[data-region]");
-  return document.querySelector("[data-region] details[open]") || !getSelection().isCollapsed ||
+  return document.querySelector("[data-region] .menu[open]") || !getSelection().isCollapsed ||
     (inRegion && (focused.matches("input:not([type=checkbox])") || (!focused.id && focused.matches(":focus-visible"))));
 }
 
