@@ -152,10 +152,10 @@ func records(t *testing.T, text []byte) (records []map[string]string) {
 func TestAScrapedTableImportsWithAMap(t *testing.T) {
 	t.Parallel()
 	file, text := sample(t, "one_creator.csv", func(file *bytes.Buffer, random *rand.Rand) {
-		file.WriteString("play,title,mid,created,length,video_review,aid,bvid,like,rank\n")
+		file.WriteString("play,title,mid,created,length,video_review,aid,bvid,like,rank,typeid,hide_click\n")
 		for i := range 120 {
 			aid := idgen.AID(700_000_000 + i)
-			fmt.Fprintf(file, "%d,\"降旗, 第%d集\",2001,%d,%02d:24,%d,%d,%s,%d.5万,\n", random.IntN(1e6), i, 1636948887+i, i%60, i, aid, aid.BVID(), i)
+			fmt.Fprintf(file, "%d,\"降旗, 第%d集\",2001,%d,%02d:24,%d,%d,%s,%d.5万,,21,False\n", random.IntN(1e6), i, 1636948887+i, i%60, i, aid, aid.BVID(), i)
 		}
 	})
 	testenv.EachEngine(t, func(t *testing.T, store sqldb.URL) {
