@@ -58,8 +58,13 @@ func (v *visit) midnight(day string, later int) (*timestamppb.Timestamp, error) 
 	if day == "" {
 		return nil, nil
 	}
-	t, err := time.ParseInLocation(time.DateOnly, day, v.Zone)
-	return timestamppb.New(t.AddDate(0, 0, later)), err
+	date, err := time.Parse(time.DateOnly, day)
+	date = date.AddDate(0, 0, later)
+	start := time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, v.Zone)
+	if start.Day() != date.Day() { // The clocks skipped this midnight, so the day began when they changed.
+		_, start = start.ZoneBounds()
+	}
+	return timestamppb.New(start), err
 }
 
 // searchTerms turns what people type or paste into the API's query, whose terms are apart by spaces.
