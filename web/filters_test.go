@@ -3,6 +3,7 @@ package web_test
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"testing"
 	"time"
 
@@ -13,19 +14,23 @@ import (
 	"github.com/gaojian/gaojian/internal/testenv"
 )
 
-func TestABookmarkedDateFilterFollowsTheZone(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	// Two videos an hour for four days, so that a whole day fills more than a page.
+// fillFourDays imports two videos an hour from 6 September 2024, so that a whole day fills more than a page. Video 0 has the aid 1000.
+func (s site) fillFourDays() {
+	s.t.Helper()
 	first := time.Date(2024, 9, 6, 0, 0, 0, 0, time.UTC)
 	rows := make([]*apiv1.ImportRow, 4*48)
 	for i := range rows {
 		rows[i] = &apiv1.ImportRow{Aid: int64(1000 + i), Mid: 1, Title: fmt.Sprint("Video ", i), CreatedAt: timestamppb.New(first.Add(time.Duration(i) * 30 * time.Minute))}
 	}
 	_, err := s.Imports.ImportArchives(s.As(auth.Admin), &apiv1.ImportArchivesRequest{Rows: rows})
-	testenv.OK(t, err)
+	testenv.OK(s.t, err)
 	s.Verify() // The list has caught up afterwards.
+}
 
+func TestABookmarkedDateFilterFollowsTheZone(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.fillFourDays()
 	for _, want := range []struct {
 		zone, day     string
 		oldest, total int
@@ -45,4 +50,21 @@ func TestABookmarkedDateFilterFollowsTheZone(t *testing.T) {
 				lacks(fmt.Sprintf(">Video %d<", want.oldest-1))
 		})
 	}
+}
+
+// The first page after a journey is drawn in the old zone, and its script then tells the server of the new one.
+func TestAllThatMatchKeepsTheZoneOfItsPage(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	s.fillFourDays()
+	const bookmark = "/studio?from=2024-09-07&to=2024-09-07"
+	v := s.signIn(creator(1))
+	v.header.Set("Cookie", "gaojian_zone=America/New_York")
+	shown := v.get(bookmark).is(http.StatusOK, ">Video 103<")
+	all := regexp.MustCompile(`name="all" value="([^"]*)"`).FindStringSubmatch(shown.body)[1]
+
+	v.header.Set("Cookie", "gaojian_zone=Asia/Shanghai")
+	v.post(bookmark, shown.fields("action", "delete", "all", all)).is(http.StatusOK, "Moved to the trash: 48.")
+	testenv.Equal(t, "a video of the list is in the trash", s.archive("1103").GetDeletedAt() != nil, true)
+	testenv.Equal(t, "a video of the day before is in the trash", s.archive("1055").GetDeletedAt() != nil, false)
 }

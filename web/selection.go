@@ -66,6 +66,7 @@ func (v *visit) ticked() versions {
 func (s *site) allMatching(v *visit) (versions, error) {
 	var total, shownAt int64
 	_, badValue := fmt.Sscanf(v.r.PostForm.Get("all"), "%d@%d", &total, &shownAt)
+	v.useZone(v.value("zone")) // In another zone than the page's, the same dates match other videos.
 	req, badFilter := v.listRequest()
 	if cmp.Or(badValue, badFilter) != nil {
 		return nil, errBadAddress
