@@ -19,8 +19,10 @@ type editPage struct {
 	Archive   *apiv1.Archive // nil for a submit
 	RequestID string
 	Version   int64    // that the form began from
-	Touched   bool     // whether a choice of publishing was made, if only that which the form had
 	Meanwhile []change // what was saved elsewhere since the form was first shown
+	// Touched is "true" if a choice of publishing was made, if only that which the form had. It is "false" if the
+	// page's script put a newer choice in an older form, and empty otherwise. A refused form must keep all three apart.
+	Touched string
 }
 
 var (
@@ -44,7 +46,7 @@ func (s *site) submit(v *visit) error {
 		return err
 	}
 	f.Publishing = f.Publishing.meant(publishing{})
-	page := editPage{Form: f, RequestID: v.value("request_id"), Touched: true}
+	page := editPage{Form: f, RequestID: v.value("request_id"), Touched: "true"}
 	c, _ := v.parse(f, nil)
 	saved, err := s.archives.SubmitArchive(v.ctx, content.Copy(&apiv1.SubmitArchiveRequest{
 		RequestId: page.RequestID, Parts: c.GetParts(), Visibility: c.GetVisibility(), PublishAt: c.GetPublishAt(),
@@ -76,7 +78,7 @@ func (s *site) edit(v *visit) error {
 		return errBadAddress
 	}
 	page := editPage{
-		Form: typed, RequestID: v.value("request_id"), Version: v.shownVersion(), Touched: v.value("publishing_touched") == "true",
+		Form: typed, RequestID: v.value("request_id"), Version: v.shownVersion(), Touched: v.value("publishing_touched"),
 		Archive: &apiv1.Archive{Bvid: v.r.PathValue("id"), Title: typed.Fields["title"]}, // in case it cannot be read
 	}
 	shown, err := s.archive(v, page.Version)
@@ -86,9 +88,9 @@ func (s *site) edit(v *visit) error {
 	base := formOf(shown, v.Zone)
 	typed.Publishing = typed.Publishing.meant(base.Publishing)
 	switch {
-	case v.value("publishing_touched") == "false": // The script has put a newer choice in an older form.
+	case page.Touched == "false": // The choice is the script's, and not the person's.
 		typed.Publishing = base.Publishing
-	case page.Touched && typed.Publishing == base.Publishing: // It was chosen anew, and so counts as a change.
+	case page.Touched == "true" && typed.Publishing == base.Publishing: // It was chosen anew, and so counts as a change.
 		base.Publishing = publishing{}
 	}
 

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"testing"
 
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/server"
@@ -92,4 +93,28 @@ func TestOperationsDuringAnOutage(t *testing.T) {
 			await(healthy)
 		})
 	}
+}
+
+func TestAnOutageDoesNotMakeAnUntouchedChoiceCount(t *testing.T) {
+	t.Parallel()
+	shardURL, shard := testenv.ProxiedMySQL(t)
+	s := site{servertest.Start(t, testenv.MySQL(t), func(c *server.Config) { c.Shards, c.ShardServers = 1, []sqldb.URL{shardURL} }), t}
+	v, id := s.signIn(creator(1)), s.submit(1, "First")
+	s.edit(1, id, &apiv1.ArchiveChanges{Visibility: private})
+	// The script has refilled a draft of the private video, and shows in it that the video was made public since.
+	draft := v.get(editPath(id)).fields("title", "Typed", "publishing", "now", "publishing_touched", "false")
+	s.edit(1, id, &apiv1.ArchiveChanges{Visibility: public})
+	s.edit(1, id, &apiv1.ArchiveChanges{Visibility: private})
+
+	shard.Cut()
+	defer shard.Mend()
+	refused := v.post(editPath(id), draft).is(http.StatusServiceUnavailable, `value="Typed"`)
+	shard.Mend()
+	testenv.Eventually(t, func() error {
+		if status := v.post(editPath(id), refused.fields()).status; status != http.StatusOK {
+			return fmt.Errorf("saving again has the status %d", status)
+		}
+		return nil
+	})
+	testenv.Equal(t, "saved", fmt.Sprint(s.archive(id).GetTitle(), " ", s.archive(id).GetVisibility()), "Typed VISIBILITY_PRIVATE")
 }
