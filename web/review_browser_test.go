@@ -68,3 +68,31 @@ func TestNoSlipApprovesInChromium(t *testing.T) {
 	staff.sees("h1", "Video 3")
 	waits(3)
 }
+
+func TestAReasonOutlastsTheCreatorsEditInChromium(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	id, staff := s.submit(1, "First"), s.tabOf(startBrowser(t), reviewer)
+	staff.open("/review/" + id)
+	staff.do(write("#reason", "my reason"))
+
+	// The page learns of the edit when it next renews its claim, and asks to be reloaded.
+	s.edit(1, id, &apiv1.ArchiveChanges{Title: "Second"})
+	staff.await(`!document.getElementById("superseded").hidden`)
+	staff.follow(chromedp.Reload())
+	staff.sees("h1", "Second")
+	staff.holds("#reason", "my reason")
+
+	// This time the verdict is sent before the page has learnt of the edit.
+	s.edit(1, id, &apiv1.ArchiveChanges{Title: "Third"})
+	staff.follow(click("#reject"))
+	staff.sees("#notice", "was changed meanwhile")
+	staff.follow(chromedp.Reload())
+	staff.holds("#reason", "my reason")
+
+	// A reason that was left behind does not come back for a later revision.
+	staff.open("/review")
+	s.edit(1, id, &apiv1.ArchiveChanges{Title: "Fourth"})
+	staff.open("/review/" + id)
+	staff.holds("#reason", "")
+}
