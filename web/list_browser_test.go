@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -21,6 +22,7 @@ func TestTheListInChromium(t *testing.T) {
 		"a partly refused action":         testPartlyRefused,
 		"a search that fails":             testFailedSearch,
 		"the bar fits a phone":            testBarOnAPhone,
+		"Enter is held down on a row":     testHeldEnter,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t, site{server, t}) })
 	}
@@ -107,4 +109,19 @@ func testBarOnAPhone(browser context.Context, _ *testing.T, s site) {
 	owner.do(chromedp.EmulateViewport(360, 640), click("#select-all"), click("#bulk summary"))
 	owner.await(`(({left, right, top}) => left >= 0 && right <= innerWidth && top >= document.querySelector(".top").offsetHeight)(
 		document.querySelector("#bulk .popup").getBoundingClientRect())`)
+}
+
+// Enter in a form presses its first button, which for an admin moves the ticked videos to the trash.
+func testHeldEnter(browser context.Context, t *testing.T, s site) {
+	s.fill(5, 1)
+	staff := s.tabOf(browser, admin)
+	staff.open("/studio?mid=5")
+	staff.do(click("[name=id]"), run(`addEventListener("submit", (event) => { window.sent = event.submitter.value; event.preventDefault(); })`))
+	for _, repeat := range []bool{false, true} {
+		_, err := chromedp.Call(staff.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Text: "\r", AutoRepeat: &repeat})
+		testenv.OK(t, err)
+	}
+	sent, err := chromedp.Run(staff.ctx, chromedp.Evaluate[string](`window.sent ?? "nothing"`))
+	testenv.OK(t, err)
+	testenv.Equal(t, "sent", sent, "nothing")
 }

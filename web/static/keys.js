@@ -58,15 +58,16 @@ function pressShortcut(event) {
 
 addEventListener("keydown", (event) => {
   const { target, key } = event, typing = target.matches("textarea, select, input:not([type=checkbox])");
+  if (event.isComposing) return;
+  // Enter would press the form's first button, and does so again and again while it is held down.
+  if (key === "Enter" && target.matches("[data-no-enter]")) return event.preventDefault();
   // A key that is held down must not approve the whole queue.
-  if (event.repeat || event.isComposing) return;
+  if (event.repeat) return;
   if (key === "Escape") {
     if (paused) paused.hidden = true;
     clearTimeout(held?.timer);
     held = null;
     if (target.dataset.send) target.blur();
-  } else if (key === "Enter" && target.matches("[data-no-enter]")) {
-    event.preventDefault();
   } else if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
     document.getElementById(target.dataset.send)?.click();
   } else if (!typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
