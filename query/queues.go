@@ -14,11 +14,11 @@ import (
 	"github.com/gaojian/gaojian/idgen"
 )
 
-// A row of the archives' queues, and a choice of such rows.
-type (
-	QueueFilter = dbproxy.QueueFilter[idgen.AID]
-	Queued      = dbproxy.Queued[idgen.AID]
-)
+// Queued is a row of the archives' queues.
+type Queued = dbproxy.Queued[idgen.AID]
+
+// QueueFilter chooses rows of the archives' queues.
+type QueueFilter = dbproxy.QueueFilter[idgen.AID]
 
 // skipStride is how many rows are passed over with each read of the shards.
 const skipStride = 2000
