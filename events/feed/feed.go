@@ -90,7 +90,9 @@ func (f *Feed) Next(ctx context.Context, r *Reader, limit int, wait time.Duratio
 		found, err := r.takeTurns(limit, func(from eventlog.Mark, limit int) (Page, error) {
 			return shared.read(ctx, f.store.Shards()[from.Shard], from, limit, asked)
 		})
-		if err != nil || len(found) > 0 {
+		if err != nil && ctx.Err() != nil && !follow.Lost(err) {
+			return nil, nil // The wait ended during a read, which moved the reader past no event.
+		} else if err != nil || len(found) > 0 {
 			return found, err
 		}
 		select {
