@@ -50,7 +50,7 @@ test: ## Run the tests, on the real engines too if they are running
 	@$(ENGINES); $(call each,$(TESTED),go test $(TESTFLAGS) ./...)
 
 race: ## Run the tests of the concurrent core with the race detector, on SQLite
-	env -u CI $(addprefix -u GAOJIAN_TEST_,MYSQL MYSQL2 SEARCH VITESS) go test -race $(TESTFLAGS) $(CONCURRENT)
+	env -u CI $(addprefix -u GAOJIAN_TEST_,MYSQL MYSQL2 SEARCH VITESS S3) go test -race $(TESTFLAGS) $(CONCURRENT)
 
 install-check: ## Install the last commit as users do, and use it
 	scripts/install-check.sh
@@ -58,7 +58,7 @@ install-check: ## Install the last commit as users do, and use it
 faults: ## Run the long fault suite, and show that it catches a missing fence or idempotency check
 	@$(ENGINES); GAOJIAN_TEST_LONG=1 go test -count=1 -timeout 30m -v ./server/faults
 
-services: ## Install and start MySQL, OpenSearch and Vitess on loopback
+services: ## Install and start MySQL, OpenSearch, Vitess and an S3 server on loopback
 	scripts/services.sh start
 
 services-stop: ## Stop them

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
+	"github.com/gaojian/gaojian/api/auth"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
@@ -27,6 +28,8 @@ func Archives(commands *command.Service, stored *query.Archives) Service {
 		Routes: routes(apiv1.RegisterArchiveServiceHandlerClient, apiv1.NewArchiveServiceClient),
 		Access: map[string]Access{
 			"SubmitArchive":   owners,
+			"SubmitDraft":     owners,
+			"ResolveParts":    only(auth.Player, auth.Reviewer, auth.Admin),
 			"EditArchive":     ownersOrAdmin,
 			"DiscardEdit":     ownersOrAdmin,
 			"ResubmitArchive": ownersOrAdmin,
@@ -50,8 +53,12 @@ type archives struct {
 
 func (a *archives) SubmitArchive(ctx context.Context, req *apiv1.SubmitArchiveRequest) (*apiv1.ArchiveChange, error) {
 	creator := caller(ctx)
-	submit := archive.Submit{MID: creator.MID, Channel: creator.Channel, Draft: archive.DraftOf(req, req.GetParts()...)}
+	submit := archive.Submit{MID: creator.MID, Channel: creator.Channel, Draft: archive.DraftOf(req, req.GetParts()...), AsDraft: req.GetDraft()}
 	return changeOf(a.commands.Submit(ctx, callOf(ctx, req.GetRequestId(), req), submit))
+}
+
+func (a *archives) SubmitDraft(ctx context.Context, req *apiv1.SubmitDraftRequest) (*apiv1.ArchiveChange, error) {
+	return execute(ctx, a.commands, &req.Id, req, archive.SubmitDraft{})
 }
 
 func (a *archives) EditArchive(ctx context.Context, req *apiv1.EditArchiveRequest) (*apiv1.ArchiveChange, error) {

@@ -61,6 +61,14 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 }
 
+func (m metrics) newMethod(name string) *method {
+	return &method{
+		name: name, seconds: m.seconds.WithLabelValues(name), calls: m.calls,
+		succeeded:   m.calls.WithLabelValues(name, codes.OK.String()),
+		unavailable: m.calls.WithLabelValues(name, codes.Unavailable.String()),
+	}
+}
+
 func (s *Server) addMethods(service Service, metrics metrics) error {
 	add := func(name string, handler grpc.MethodHandler) error {
 		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.Desc.ServiceName + "." + name))
@@ -69,13 +77,9 @@ func (s *Server) addMethods(service Service, metrics metrics) error {
 		}
 		desc := found.(protoreflect.MethodDescriptor)
 		route := proto.GetExtension(desc.Options(), annotations.E_Http).(*annotations.HttpRule)
-		m := &method{
-			service: service.Desc.ServiceName, name: name, access: service.Access[name], impl: service.Impl, handler: handler, body: route.GetBody(), uploads: desc.IsStreamingClient(),
-			seconds: metrics.seconds.WithLabelValues(name), calls: metrics.calls,
-			succeeded:   metrics.calls.WithLabelValues(name, codes.OK.String()),
-			unavailable: metrics.calls.WithLabelValues(name, codes.Unavailable.String()),
-		}
-		m.reads = route.GetGet() != ""
+		m := metrics.newMethod(name)
+		m.service, m.access, m.impl, m.handler = service.Desc.ServiceName, service.Access[name], service.Impl, handler
+		m.body, m.uploads, m.reads = route.GetBody(), desc.IsStreamingClient(), route.GetGet() != ""
 		lane := laneOf(m.access, handler == nil, m.reads)
 		m.lane, m.served = s.lanes[lane], s.config.Scope.covers(service.Desc.ServiceName, lane)
 		m.request, err = protoregistry.GlobalTypes.FindMessageByName(desc.Input().FullName())

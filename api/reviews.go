@@ -41,7 +41,7 @@ func (p *production) ListReviews(ctx context.Context, req *apiv1.ListReviewsRequ
 	for _, row := range page.rows {
 		review := &apiv1.PendingReview{Archive: row.OwnerView(row.Counts), QueuedAt: row.queue.Since.Proto(), ClaimedBy: string(claims[row.AID])}
 		if row.LiveContent != nil {
-			review.Live, review.ChangedFields = archive.ContentView(row.LiveContent), archive.Diff(row.LiveContent, row.Content)
+			review.Live, review.ChangedFields = row.ContentView(row.LiveContent), archive.Diff(row.LiveContent, row.Content)
 		}
 		// The largest archive fits a reply, but not two revisions of it. A client that refused this page could not get past it.
 		if proto.Size(review) > maxReply-pageOverhead {

@@ -35,6 +35,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/replymem"
+	"github.com/gaojian/gaojian/media"
 )
 
 // MaxBody is the most bytes in a request.
@@ -67,25 +68,28 @@ func routes[Client any](
 
 // Config is what a Server needs besides its services.
 type Config struct {
-	Verifier *auth.Verifier
-	Log      *slog.Logger
-	Metrics  *prometheus.Registry
-	TLS      *tls.Config    // nil for plain text
-	Checks   func() []Check // asked at each probe, since the shards may change; may be nil
-	Limits   Limits
-	Scope    Scope
-	Switches *control.Switches
-	Shadow   Shadow // nil refuses shadow tokens
-	Site     *Site  // nil unless this is a second site
+	Verifier  *auth.Verifier
+	Log       *slog.Logger
+	Metrics   *prometheus.Registry
+	TLS       *tls.Config    // nil for plain text
+	Checks    func() []Check // asked at each probe, since the shards may change; may be nil
+	Limits    Limits
+	Scope     Scope
+	Switches  *control.Switches
+	Shadow    Shadow // nil refuses shadow tokens
+	Site      *Site  // nil unless this is a second site
+	Transfers []Transfer
 }
 
 // Server serves the API.
 type Server struct {
-	config  Config
-	methods map[string]*method // by full name
-	health  *health.Server
-	mux     *http.ServeMux
-	outages rate.Sometimes // keeps an outage from flooding the log
+	config    Config
+	methods   map[string]*method // by full name
+	health    *health.Server
+	mux       *http.ServeMux
+	transfers *http.ServeMux
+	unmetered []string       // prefixes of paths
+	outages   rate.Sometimes // keeps an outage from flooding the log
 
 	writes, reads buckets[party]
 	lanes         map[laneName]*lane
@@ -108,6 +112,7 @@ type Server struct {
 // NewServer returns a server for the services.
 func NewServer(ctx context.Context, config Config, services ...Service) (*Server, error) {
 	s := &Server{config: config, methods: map[string]*method{}, health: health.NewServer(), mux: http.NewServeMux()}
+	s.transfers, s.unmetered = http.NewServeMux(), []string{media.UploadsPath}
 	s.outages.Interval = 5 * time.Second
 	s.draining, s.drain = context.WithCancel(context.WithoutCancel(ctx))
 	s.writes, s.reads = newBuckets[party](config.Limits.CreatorWrites, "writes"), newBuckets[party](config.Limits.AnonymousReads, "reads")
@@ -149,6 +154,9 @@ func NewServer(ctx context.Context, config Config, services ...Service) (*Server
 		}
 		s.register(*service.Desc, service.Impl)
 	}
+	for _, transfer := range config.Transfers {
+		s.addTransfer(transfer, metrics)
+	}
 	s.register(grpc_health_v1.Health_ServiceDesc, s.health)
 	reflection.Register(s.grpc)
 	reflection.Register(s.grpcOverHTTP)
@@ -186,6 +194,9 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	isGRPC := r.ProtoMajor == 2 && strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
 	if m := s.methods[r.URL.Path]; isGRPC && m != nil && m.uploads {
 		r = paced(r)
+	} else if r.ContentLength != 0 && !isGRPC && s.isUnmetered(r) {
+		// net/http reads a little of a refused request's body. An upload that is let in keeps moving this deadline.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTimeout))
 	} else if r.ContentLength != 0 {
 		defer s.meterBody(w, r).repay()
 	}

@@ -25,6 +25,8 @@ const (
 	writing   laneName = "write"
 	waiting   laneName = "wait" // streams and long polls
 	operating laneName = "admin"
+	uploading laneName = "upload"
+	playing   laneName = "media"
 )
 
 // laneOf sorts a method by who may call it, and by whether its REST route is a GET.
@@ -75,7 +77,7 @@ func newLane(slots int, registry prometheus.Registerer, taken prometheus.GaugeOp
 // newLanes gives each lane its own memory for replies too, so that viewers who read slowly take none from creators or admins.
 func newLanes(limits Limits, registry prometheus.Registerer) map[laneName]*lane {
 	lanes := map[laneName]*lane{}
-	for _, name := range []laneName{viewing, reading, writing, waiting, operating} {
+	for _, name := range []laneName{viewing, reading, writing, waiting, operating, uploading, playing} {
 		labels := prometheus.Labels{"lane": string(name)}
 		l := newLane(limits.Calls, registry,
 			prometheus.GaugeOpts{Name: "gaojian_api_calls_in_flight", Help: "Calls under way.", ConstLabels: labels},

@@ -20,6 +20,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/media"
 )
 
 const longestClaim = 30 * time.Second
@@ -59,7 +60,7 @@ func (t *tasks) ClaimTasks(ctx context.Context, req *apiv1.ClaimTasksRequest) (*
 	}
 	resp := &apiv1.ClaimTasksResponse{UnknownStep: !t.commands.Knows(req.GetStep())}
 	for _, result := range results {
-		content := archive.ContentView(result.Content)
+		content := result.ContentView(result.Content)
 		for _, lease := range result.Leases {
 			if task := flow.Leased(result.Run, lease, 0); task != nil {
 				resp.Tasks = append(resp.Tasks, taskOf(result.Archive, content, task))
@@ -90,8 +91,11 @@ func taskOf(a archive.Archive, content *apiv1.Content, task *storedpb.Task) *api
 		Traceparent:    a.Run.GetTrace(),
 	}
 	if i := slices.IndexFunc(content.GetParts(), func(p *apiv1.Part) bool { return p.GetCid() == task.GetCid() }); i >= 0 {
-		view.Part = content.GetParts()[i]
+		view.Part, view.InputUrl = content.GetParts()[i], content.GetParts()[i].GetFileUrl()
+	} else if len(content.GetParts()) > 0 {
+		view.InputUrl = content.GetParts()[0].GetFileUrl()
 	}
+	view.OutputUrl = media.UploadsPath + "?" + taskParameter + "=" + view.GetId()
 	return view
 }
 
@@ -108,7 +112,7 @@ func (t *tasks) ExtendTask(ctx context.Context, req *apiv1.ExtendTaskRequest) (*
 }
 
 func (t *tasks) CompleteTask(ctx context.Context, req *apiv1.CompleteTaskRequest) (*apiv1.CompleteTaskResponse, error) {
-	return new(apiv1.CompleteTaskResponse), t.answer(ctx, req, archive.Answer{Outcome: archive.Completed}).Err
+	return new(apiv1.CompleteTaskResponse), t.answer(ctx, req, archive.Answer{Outcome: archive.Completed, Output: req.GetOutput()}).Err
 }
 
 func (t *tasks) FailTask(ctx context.Context, req *apiv1.FailTaskRequest) (*apiv1.FailTaskResponse, error) {
@@ -125,13 +129,21 @@ type taskMutation interface {
 }
 
 func (t *tasks) answer(ctx context.Context, req taskMutation, answer archive.Answer) command.Result {
-	id, number, _ := strings.Cut(req.GetId(), "-")
+	aid, lease, err := parseTaskID("id", req.GetId())
+	if err != nil {
+		return command.Result{Err: err}
+	}
+	call := callOf(ctx, req.GetRequestId(), req)
+	call.Owner, call.Within, answer.Lease = 0, fmt.Sprintf("%d/", lease), lease
+	return t.commands.Execute(ctx, command.Order{Call: call, AID: aid, Command: answer})
+}
+
+func parseTaskID(field, text string) (idgen.AID, eventlog.Version, error) {
+	id, number, _ := strings.Cut(text, "-")
 	aid, badAID := idgen.Parse(id)
 	lease, badLease := strconv.ParseInt(number, 10, 64)
 	if badAID != nil || badLease != nil {
-		return command.Result{Err: fault.BadField("id", "is not the id of a task; give the one that its claim returned")}
+		return 0, 0, fault.BadField(field, "is not the id of a task; give the one that its claim returned")
 	}
-	call := callOf(ctx, req.GetRequestId(), req)
-	call.Owner, call.Within, answer.Lease = 0, number+"/", eventlog.Version(lease)
-	return t.commands.Execute(ctx, command.Order{Call: call, AID: aid, Command: answer})
+	return aid, eventlog.Version(lease), nil
 }

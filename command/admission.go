@@ -21,6 +21,7 @@ var ErrLegacyMaster = fault.New(fault.Precondition, "LEGACY_IS_MASTER",
 
 // admit is all that the write loop knows of a legacy database. It decides, under the head's lock, whether the present master allows the order.
 func (o *Order) admit(m dbproxy.Admission, before *archive.Archive) error {
+	_, submitsDraft := o.Command.(archive.SubmitDraft)
 	switch {
 	case o.Origin == eventlog.OriginRecovery: // It only hides, which is safe under either master.
 	case o.Origin == eventlog.OriginLegacy:
@@ -28,7 +29,7 @@ func (o *Order) admit(m dbproxy.Admission, before *archive.Archive) error {
 			return dbproxy.ErrTermOver
 		}
 	case m.Mode == LegacyMaster:
-		if before.Shared() || o.submits() || o.imports() && !before.Exists() {
+		if before.Shared() || o.submits() || submitsDraft || o.imports() && !before.Exists() {
 			return ErrLegacyMaster
 		}
 	case m.Mode == Unshared && o.idTerm == 0: // as in a store restored after its adoption

@@ -26,7 +26,8 @@ type Order struct {
 	// The service fills these in.
 	request dbproxy.Request
 	cids    []idgen.CID // unused ones, for the command's new parts
-	idTerm  idgen.Term  // of the plan under which its ids were taken
+	claims  archive.Claims
+	idTerm  idgen.Term // of the plan under which its ids were taken
 }
 
 // Result is how an order ended. If Err is set, nothing else is.
@@ -44,6 +45,9 @@ type Result struct {
 // It returns the order as the write loop takes it.
 func (s *Service) prepare(ctx context.Context, shard *dbproxy.Shard, o *Order) (Write[idgen.AID, *archive.Archive], error) {
 	err := cmp.Or(o.awaitSalvage(ctx, shard), s.takeIDs(ctx, shard.Number(), o))
+	if err == nil {
+		o.claims, err = s.claimUploads(ctx, shard, o)
+	}
 	write := Write[idgen.AID, *archive.Archive]{
 		Call: o.Call, ID: o.AID, Request: o.request,
 		LikelyNew:  o.submits() || o.imports() && s.loading.Load(),
@@ -77,7 +81,7 @@ func (s *Service) prepare(ctx context.Context, shard *dbproxy.Shard, o *Order) (
 // given returns what an order's decision takes from the world.
 func (s *Service) given(o *Order, now dbproxy.Moment) archive.Given {
 	return archive.Given{
-		Era: now.Era, Next: now.Position + 1, Now: now.Now, CIDs: o.cids, TrashLife: s.trashLife, Flows: *s.flows.Load(), Trace: o.Trace,
+		Era: now.Era, Next: now.Position + 1, Now: now.Now, CIDs: o.cids, Claims: o.claims, TrashLife: s.trashLife, Flows: *s.flows.Load(), Trace: o.Trace,
 		ExpectedVersion: o.ExpectedVersion, ByCreator: o.Owner != 0, PurgesOff: s.purgesOff(now.Head), Sharing: now.Admission.Mode == WeAreMaster,
 	}
 }

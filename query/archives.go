@@ -8,7 +8,6 @@ import (
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/dbproxy"
-	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/replymem"
 )
@@ -37,19 +36,19 @@ func (q *Archives) Get(ctx context.Context, owner idgen.MID, aid idgen.AID) (arc
 	return a, record.Totals.Counts, err
 }
 
-// state is Get without the texts. It also returns the position of the archive's last entry.
-func (q *Archives) state(ctx context.Context, owner idgen.MID, aid idgen.AID) (archive.State, eventlog.Position, error) {
+// checkVisible fails as Get does, without reading the texts.
+func (q *Archives) checkVisible(ctx context.Context, owner idgen.MID, aid idgen.AID) error {
 	records, err := command.Archives(q.shardOf(aid)).Snapshots(ctx, []idgen.AID{aid})
 	if err != nil {
-		return archive.State{}, 0, err
+		return err
 	} else if len(records) == 0 {
-		return archive.State{}, 0, archive.ErrNotFound
+		return archive.ErrNotFound
 	}
 	state, err := archive.DecodeState(records[0].State)
 	if err == nil && absentTo(owner, state) {
-		return archive.State{}, 0, archive.ErrNotFound
+		return archive.ErrNotFound
 	}
-	return state, records[0].Position, err
+	return err
 }
 
 func absentTo(owner idgen.MID, a archive.State) bool {

@@ -50,7 +50,7 @@ func (q *Archives) CountHistory(ctx context.Context, aid idgen.AID) (int64, erro
 
 // History reads an archive's changes that follow a version, oldest first. It skips some, and then reads up to limit.
 func (q *Archives) History(ctx context.Context, owner idgen.MID, aid idgen.AID, after eventlog.Version, skip, limit int) ([]Happening, error) {
-	_, _, err := q.state(ctx, owner, aid)
+	err := q.checkVisible(ctx, owner, aid)
 	shard := q.shardOf(aid)
 	if err == nil && skip > 0 {
 		after, err = command.Archives(shard).SkipEntries(ctx, aid, eventlog.TypeChange, after, skip)
@@ -73,7 +73,7 @@ func (q *Archives) History(ctx context.Context, owner idgen.MID, aid idgen.AID, 
 		history[i] = Happening{Entry: entry, Type: event.Type(), After: archive.StateOf(event.GetAfter()), Fields: archive.ChangedFields(event)}
 		if event.GetProgressed() != nil {
 			reasons[i] = history[i].After.FailureReason()
-		} else if history[i].After.Working().Text != entry.Position {
+		} else if history[i].After.Working().Text != entry.Position && event.GetProduced() == nil {
 			reasons[i] = entry.Position // if it has a text, that is no content
 		}
 	}

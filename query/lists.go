@@ -79,6 +79,7 @@ func (l *Lists) List(ctx context.Context, req *apiv1.ListArchivesRequest) (*apiv
 			Published:  int32(sizes[apiv1.Tab_TAB_PUBLISHED]),
 			Failed:     int32(sizes[apiv1.Tab_TAB_FAILED]),
 			Trash:      int32(sizes[apiv1.Tab_TAB_TRASH]),
+			Draft:      int32(sizes[apiv1.Tab_TAB_DRAFT]),
 		},
 	}
 	if shown := resp.GetArchives(); len(page.Archives) > size || page.Cut {

@@ -2,12 +2,14 @@ package query
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/flow"
+	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
@@ -40,20 +42,18 @@ func ShownAttempts(span *flow.Span) []flow.Attempt {
 
 // Timeline returns up to limit tasks after skipping some, or fewer if their messages are long.
 func (q *Archives) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID, skip int64, limit int) (page Timeline, err error) {
-	var through eventlog.Position
-	if page.State, through, err = q.state(ctx, owner, aid); err != nil {
+	shard := q.shardOf(aid)
+	record, _, err := command.Archives(shard).Record(ctx, aid)
+	if err != nil {
 		return page, err
 	}
-	shard := q.shardOf(aid)
-	log := logReader{shard: shard, aid: aid, through: through, streams: [...]streamReader{{entryType: eventlog.TypeChange}, {entryType: eventlog.TypeStep}}}
-	var timeline flow.Timeline
-	entry, err := log.next(ctx)
-	for err == nil && entry.Position != 0 {
-		var following eventlog.Entry
-		if following, err = log.next(ctx); err == nil {
-			err = timeline.Add(entry, following)
-		}
-		for _, span := range timeline.Take() {
+	a, err := visible(record, owner)
+	if err != nil {
+		return page, err
+	}
+	page.State = a.State
+	add := func(spans []*flow.Span) {
+		for _, span := range spans {
 			page.Total++
 			switch {
 			case skip > 0:
@@ -64,6 +64,17 @@ func (q *Archives) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID,
 				page.More = true
 			}
 		}
+	}
+	add(uploadSpans(a))
+	log := logReader{shard: shard, aid: aid, through: record.Position, streams: [...]streamReader{{entryType: eventlog.TypeChange}, {entryType: eventlog.TypeStep}}}
+	var timeline flow.Timeline
+	entry, err := log.next(ctx)
+	for err == nil && entry.Position != 0 {
+		var following eventlog.Entry
+		if following, err = log.next(ctx); err == nil {
+			err = timeline.Add(entry, following)
+		}
+		add(timeline.Take())
 		entry = following
 	}
 	if err != nil {
@@ -73,6 +84,25 @@ func (q *Archives) Timeline(ctx context.Context, owner idgen.MID, aid idgen.AID,
 	page.Tasks, page.TasksDone = timeline.Progress()
 	err = page.readMessages(ctx, shard)
 	return page, err
+}
+
+// uploadStep is what a timeline calls the sending of a part's file.
+const uploadStep = "upload"
+
+// uploadSpans returns the uploads of the newest revision's parts, with which a timeline begins.
+func uploadSpans(a archive.Archive) (spans []*flow.Span) {
+	for _, part := range a.Content.GetParts() {
+		if part.GetFile() == nil {
+			continue
+		}
+		began, ended := eventlog.Time(part.GetFile().GetStartedAt()), eventlog.Time(part.GetFile().GetFinishedAt())
+		spans = append(spans, &flow.Span{
+			Step: uploadStep, CID: part.GetCid(), Revision: a.Working().Number, Current: a.Pending().Exists(), Status: flow.Passed,
+			QueuedAt: began, FinishedAt: ended, Work: ended.Std().Sub(began.Std()),
+			Attempts: []flow.Attempt{{Actor: eventlog.Actor(fmt.Sprint("creator:", int64(a.MID()))), StartedAt: began, EndedAt: ended, End: storedpb.StepChange_STEP_CHANGE_PASSED}},
+		})
+	}
+	return spans
 }
 
 // readMessages ends the page where its messages would make it too large, and reads those before.

@@ -2,26 +2,27 @@
 # Installs and runs, on loopback, the real engines that the tests use.
 set -euo pipefail
 
-usage='usage: services.sh start|stop|env|install [mysql] [mysql2] [opensearch] [vitess]
+usage='usage: services.sh start|stop|env|install [mysql] [mysql2] [opensearch] [vitess] [s3]
 
   start    install what is missing, start it and wait until it answers
-  stop     stop it and keep its data, except for Vitess, which starts empty
+  stop     stop it and keep its data, except for Vitess and S3, which start empty
   env      print the exports that point the tests at what is running
   install  only install
 
-With no names, a command covers all four.
+With no names, a command covers all five.
 GAOJIAN_SERVICES_DIR moves the files, and GAOJIAN_SERVICES_PORT the first port.'
 
 repo=$(cd "$(dirname "$0")/.." && pwd)
 # Not under $HOME: the servers refuse to run as root, and no other user may enter root's home.
 dir=$(realpath -m "${GAOJIAN_SERVICES_DIR:-/var/tmp/gaojian-services-$UID}")
 first_port=${GAOJIAN_SERVICES_PORT:-23300}
-declare -A port=([mysql]=$first_port [mysql2]=$((first_port + 1)) [opensearch]=$((first_port + 2)) [vitess]=$((first_port + 7)))
+declare -A port=([mysql]=$first_port [mysql2]=$((first_port + 1)) [opensearch]=$((first_port + 2)) [vitess]=$((first_port + 7)) [s3]=$((first_port + 8)))
 opensearch_transport_port=$((first_port + 3))
 vitess_first_port=$((first_port + 4)) # vttestserver takes four, and vtgate has the last
 
 mysql_root=$dir/engines/mysql-8.4
 opensearch_root=$dir/engines/opensearch-3.5.0
+s3_root=$dir/engines/seaweedfs-4.18
 vitess_root=$dir/engines/vitess-$(cat "$repo"/tools/vitess/go.{mod,sum} | sha256sum | cut -c1-12)
 
 owner=$UID:$(id -g)
@@ -54,6 +55,7 @@ conda_install() {
 install_mysql() { conda_install "$mysql_root" mysql-server=8.4 mysql-client=8.4; }
 install_mysql2() { install_mysql; }
 install_opensearch() { conda_install "$opensearch_root" opensearch=3.5.0; }
+install_s3() { conda_install "$s3_root" seaweedfs=4.18; }
 
 # install_vitess lays out $vitess_root as a VTROOT.
 install_vitess() {
@@ -125,6 +127,20 @@ start_vitess() {
 		--mysql-bind-host 127.0.0.1 --vtcombo-bind-host 127.0.0.1 --grpc-bind-address 127.0.0.1
 }
 
+# start_s3 runs SeaweedFS, on eight ports. Its keys are those that print_env gives.
+start_s3() {
+	local state=$dir/s3 next=${port[s3]} ports=()
+	rm -rf "$state/data"
+	install -d -o "${owner%:*}" -g "${owner#*:}" "$state/data"
+	echo '{"identities": [{"name": "tests", "actions": ["Admin", "Read", "List", "Write"],
+		"credentials": [{"accessKey": "gaojian", "secretKey": "gaojian-tests"}]}]}' >"$state/s3.json"
+	for part in s3 master volume filer; do
+		ports+=("-$part.port=$((next++))" "-$part.port.grpc=$((next++))")
+	done
+	launch s3 "$s3_root/bin/weed" server -dir="$state/data" -ip=127.0.0.1 -s3 -s3.config="$state/s3.json" -s3.port.iceberg=0 \
+		-master.volumeSizeLimitMB=256 -volume.max=256 -volume.preStopSeconds=0 -volume.minFreeSpace=0 "${ports[@]}"
+}
+
 ask() { "$mysql_root/bin/mysql" --no-defaults --host=127.0.0.1 --port="${port[$1]}" --user=root --connect-timeout=5 "${@:2}"; }
 
 answers() {
@@ -132,13 +148,14 @@ answers() {
 	mysql*) ask "$1" --execute='DO 1' ;;
 	vitess) ask "$1" --execute='SHOW TABLES' archive ;;
 	opensearch) curl --fail --noproxy '*' --max-time 5 "http://127.0.0.1:${port[$1]}/_cluster/health?wait_for_status=yellow&timeout=1s" ;;
+	s3) curl --fail --noproxy '*' --max-time 5 --aws-sigv4 aws:amz:us-east-1:s3 --user gaojian:gaojian-tests "http://127.0.0.1:${port[$1]}/" ;;
 	esac >/dev/null 2>&1
 }
 
 start() {
 	running "$1" && return
 	if (: <"/dev/tcp/127.0.0.1/${port[$1]}") 2>/dev/null; then
-		die "port ${port[$1]}, wanted for $1, is taken. Set GAOJIAN_SERVICES_PORT to the first of eight free ports."
+		die "port ${port[$1]}, wanted for $1, is taken. Set GAOJIAN_SERVICES_PORT to the first of sixteen free ports."
 	fi
 	"install_$1"
 	install -d -o "${owner%:*}" -g "${owner#*:}" "$dir/$1"
@@ -175,15 +192,16 @@ print_env() {
 	case $1 in
 	mysql*) echo "export GAOJIAN_TEST_${1^^}=mysql://root@127.0.0.1:${port[$1]}/" ;;
 	vitess) echo "export GAOJIAN_TEST_VITESS=mysql://root@127.0.0.1:${port[$1]}/archive" ;;
+	s3) echo "export GAOJIAN_TEST_S3=http://127.0.0.1:${port[$1]} AWS_ACCESS_KEY_ID=gaojian AWS_SECRET_ACCESS_KEY=gaojian-tests" ;;
 	opensearch) echo "export GAOJIAN_TEST_SEARCH=http://127.0.0.1:${port[$1]}" ;;
 	esac
 }
 
 command=${1:-}
 names=("${@:2}")
-((${#names[@]})) || names=(mysql mysql2 opensearch vitess)
+((${#names[@]})) || names=(mysql mysql2 opensearch vitess s3)
 for name in "${names[@]}"; do
-	if [[ ! "$command $name" =~ ^(start|stop|env|install)\ (mysql2?|opensearch|vitess)$ ]]; then
+	if [[ ! "$command $name" =~ ^(start|stop|env|install)\ (mysql2?|opensearch|vitess|s3)$ ]]; then
 		echo "$usage" >&2
 		exit 2
 	fi

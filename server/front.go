@@ -66,6 +66,7 @@ func (in *Instance) bind(ctx context.Context, flag, address string) (net.Listene
 
 func (in *Instance) openFront(ctx context.Context) (err error) {
 	config := api.Config{Verifier: in.Verifier, Log: in.Log, Metrics: in.Metrics, TLS: in.tls, Checks: in.readiness, Scope: in.scope(), Switches: in.Switches, Shadow: in.shadow}
+	config.Transfers = in.transfers
 	if in.Config.Home != "" {
 		config.Site = &in.site
 	}

@@ -98,7 +98,7 @@ func (in *Instance) openReadSide(ctx context.Context) error {
 	}
 	in.addCheck(string(projections.List), func(ctx context.Context) error { return projections.Serving(ctx, lists.Model) })
 	in.addService(api.ReadModels(in.Lags, &in.Alarms, in.Switches, rebuilders))
-	in.addService(api.Verification(verify.New(in.Store, command.Kinds(), in.List, in.publicForWriters)))
+	in.addService(api.Verification(verify.New(in.Store, command.Kinds(), in.List, in.publicForWriters).WithMedia(in.Media)))
 	return in.openPatrol(shared, local)
 }
 
@@ -167,7 +167,9 @@ func (in *Instance) openPublic(ctx context.Context) (*projections.Runner, error)
 	}
 	guard := public.NewGuard(cache, in.Store, in.Log)
 	in.addTask("takedowns", guard.Run)
-	in.addService(api.Public(query.NewViewers(guard)))
+	viewers := query.NewViewers(guard)
+	in.addService(api.Public(viewers))
+	in.transfers = append(in.transfers, api.Files(in.Media, viewers, query.NewArchives(in.Store)))
 	in.addCheck(string(projections.Public), guard.Serving)
 	in.Alarms.Add("public projector", guard.Stalled)
 	in.publicForWriters = in.Public

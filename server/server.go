@@ -29,6 +29,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/job"
 	"github.com/gaojian/gaojian/internal/alarm"
+	"github.com/gaojian/gaojian/media"
 	"github.com/gaojian/gaojian/projections/stats"
 )
 
@@ -42,6 +43,7 @@ type Config struct {
 	AuthConfig     `embed:"" group:"Outside token issuer"`
 	StoreConfig    `embed:"" group:"Store"`
 	WriteConfig    `embed:"" group:"Production"`
+	MediaConfig    `embed:"" group:"Media"`
 	ReadConfig     `embed:"" group:"Read models"`
 	CountingConfig `embed:"" group:"Read models"`
 	TopicsConfig   `embed:"" group:"Topics"`
@@ -60,6 +62,8 @@ type Instance struct {
 	Switches *control.Switches
 	Jobs     *job.Board
 	Commands *command.Service
+	Media    *media.Place // nil in a shadow store
+	Uploads  *command.Uploads
 	Counts   *counts.Service
 	Stats    *stats.Model
 	ReadSide
@@ -77,10 +81,11 @@ type Instance struct {
 	isShadow                   bool
 
 	// The steps of Open fill these.
-	services []api.Service
-	checks   []api.Check
-	tasks    []task
-	closers  []func() error
+	services  []api.Service
+	transfers []api.Transfer
+	checks    []api.Check
+	tasks     []task
+	closers   []func() error
 }
 
 type task struct {
@@ -103,6 +108,7 @@ func Open(ctx context.Context, config Config, log *slog.Logger) (*Instance, erro
 		in.openSwitches,
 		in.openJobs,
 		in.openCommands,
+		in.openMedia,
 		in.openCounting,
 		in.openReadSide,
 		in.openTopics,

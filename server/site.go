@@ -45,8 +45,8 @@ func (in *Instance) findHome(context.Context) error {
 		return errors.New("--home must be http://host:port or https://host:port")
 	case c.HomeToken == "":
 		return errors.New("--home needs --home-token; make one at home with `gaojian token --role subscriber`")
-	case !c.Store.IsZero() || len(c.ShardServers) > 0 || !c.PublicStore.IsZero() || c.Search != "" || c.BrokerURL != "":
-		return errors.New("a second site keeps everything in its data directory, so --home takes no --store, --shard-server, --public-store, --search or --broker")
+	case !c.Store.IsZero() || len(c.ShardServers) > 0 || !c.PublicStore.IsZero() || c.Search != "" || c.BrokerURL != "" || c.Media != "":
+		return errors.New("a second site keeps everything in its data directory, so --home takes no --store, --shard-server, --public-store, --search, --broker or --media")
 	}
 	in.site = api.Site{Home: home, Down: site.ErrHomeDown}
 	if c.HomeCA == "" {

@@ -31,14 +31,15 @@ const (
 	Reviewer   Role = "reviewer"   // approves, rejects and locks
 	Worker     Role = "worker"     // runs production steps
 	Service    Role = "service"    // reports interactions
+	Player     Role = "player"     // resolves the parts of public archives
 	Subscriber Role = "subscriber" // reads topics
 	Admin      Role = "admin"      // a reviewer who also runs the system
 )
 
 // roles is in order of precedence: a token that lists several gets the first.
-var roles = []Role{Admin, Reviewer, Gateway, Service, Worker, Subscriber, Creator}
+var roles = []Role{Admin, Reviewer, Gateway, Service, Worker, Subscriber, Player, Creator}
 
-const roleNames = "creator, gateway, reviewer, worker, service, subscriber or admin"
+const roleNames = "creator, gateway, reviewer, worker, service, subscriber, player or admin"
 
 // Limits on what a token may say.
 const (

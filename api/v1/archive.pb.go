@@ -43,6 +43,8 @@ const (
 	State_STATE_LOCKED State = 7
 	// It is in the trash.
 	State_STATE_DELETED State = 8
+	// It has not been submitted. Only a lock or the trash is shown in place of this.
+	State_STATE_DRAFT State = 9
 )
 
 // Enum value maps for State.
@@ -57,6 +59,7 @@ var (
 		6: "STATE_FAILED",
 		7: "STATE_LOCKED",
 		8: "STATE_DELETED",
+		9: "STATE_DRAFT",
 	}
 	State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
@@ -68,6 +71,7 @@ var (
 		"STATE_FAILED":      6,
 		"STATE_LOCKED":      7,
 		"STATE_DELETED":     8,
+		"STATE_DRAFT":       9,
 	}
 )
 
@@ -215,13 +219,14 @@ type Archive struct {
 	// The revision whose content is shown here: the newest that was not discarded.
 	Revision int32 `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The approved revision that viewers get, or 0 if there is none.
-	LiveRevision int32     `protobuf:"varint,8,opt,name=live_revision,json=liveRevision,proto3" json:"live_revision,omitempty"`
-	Title        string    `protobuf:"bytes,9,opt,name=title,proto3" json:"title,omitempty"`
-	Description  string    `protobuf:"bytes,10,opt,name=description,proto3" json:"description,omitempty"`
-	Tags         []string  `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty"`
-	CategoryId   int32     `protobuf:"varint,12,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
-	CoverUrl     string    `protobuf:"bytes,13,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
-	Copyright    Copyright `protobuf:"varint,14,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
+	LiveRevision int32    `protobuf:"varint,8,opt,name=live_revision,json=liveRevision,proto3" json:"live_revision,omitempty"`
+	Title        string   `protobuf:"bytes,9,opt,name=title,proto3" json:"title,omitempty"`
+	Description  string   `protobuf:"bytes,10,opt,name=description,proto3" json:"description,omitempty"`
+	Tags         []string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty"`
+	CategoryId   int32    `protobuf:"varint,12,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
+	// The creator's cover, or else the one that a worker made of the first part.
+	CoverUrl  string    `protobuf:"bytes,13,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
+	Copyright Copyright `protobuf:"varint,14,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
 	// Where a repost comes from.
 	Source     string     `protobuf:"bytes,15,opt,name=source,proto3" json:"source,omitempty"`
 	Parts      []*Part    `protobuf:"bytes,16,rep,name=parts,proto3" json:"parts,omitempty"`
@@ -246,7 +251,9 @@ type Archive struct {
 	// Staff put it in the trash, so only staff can restore it.
 	DeletedByStaff bool `protobuf:"varint,28,opt,name=deleted_by_staff,json=deletedByStaff,proto3" json:"deleted_by_staff,omitempty"`
 	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
-	Language      string `protobuf:"bytes,29,opt,name=language,proto3" json:"language,omitempty"`
+	Language string `protobuf:"bytes,29,opt,name=language,proto3" json:"language,omitempty"`
+	// cover_url is a worker's, because the creator gave none.
+	CoverProduced bool `protobuf:"varint,30,opt,name=cover_produced,json=coverProduced,proto3" json:"cover_produced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +491,13 @@ func (x *Archive) GetLanguage() string {
 	return ""
 }
 
+func (x *Archive) GetCoverProduced() bool {
+	if x != nil {
+		return x.CoverProduced
+	}
+	return false
+}
+
 // A production step that failed.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -551,12 +565,20 @@ type Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stays with the part when it is moved, renamed or given another file.
 	Cid int64 `protobuf:"varint,1,opt,name=cid,proto3" json:"cid,omitempty"`
-	// The file's name in the object store.
+	// The name of an upload, or any name in a store of your own.
 	Filename        string `protobuf:"bytes,2,opt,name=filename,proto3" json:"filename,omitempty"`
 	Title           string `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
 	DurationSeconds int32  `protobuf:"varint,4,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What a player can play: the workers' renditions, or else the uploaded file. Only replies have this and what follows.
+	Media []*Media `protobuf:"bytes,5,rep,name=media,proto3" json:"media,omitempty"`
+	// Where to read the file, if it is an upload.
+	FileUrl string `protobuf:"bytes,6,opt,name=file_url,json=fileUrl,proto3" json:"file_url,omitempty"`
+	// The cover that a worker made of the file.
+	CoverUrl string `protobuf:"bytes,7,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
+	// A worker measured duration_seconds, so no edit changes it.
+	DurationMeasured bool `protobuf:"varint,8,opt,name=duration_measured,json=durationMeasured,proto3" json:"duration_measured,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Part) Reset() {
@@ -617,6 +639,105 @@ func (x *Part) GetDurationSeconds() int32 {
 	return 0
 }
 
+func (x *Part) GetMedia() []*Media {
+	if x != nil {
+		return x.Media
+	}
+	return nil
+}
+
+func (x *Part) GetFileUrl() string {
+	if x != nil {
+		return x.FileUrl
+	}
+	return ""
+}
+
+func (x *Part) GetCoverUrl() string {
+	if x != nil {
+		return x.CoverUrl
+	}
+	return ""
+}
+
+func (x *Part) GetDurationMeasured() bool {
+	if x != nil {
+		return x.DurationMeasured
+	}
+	return false
+}
+
+// One playable form of a part.
+type Media struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute URL, or a path on this server's HTTP address.
+	Url      string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	MimeType string `protobuf:"bytes,2,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	// In pixels, or 0 if not known.
+	Width         int32 `protobuf:"varint,3,opt,name=width,proto3" json:"width,omitempty"`
+	Height        int32 `protobuf:"varint,4,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Media) Reset() {
+	*x = Media{}
+	mi := &file_api_v1_archive_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Media) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Media) ProtoMessage() {}
+
+func (x *Media) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Media.ProtoReflect.Descriptor instead.
+func (*Media) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Media) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Media) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+func (x *Media) GetWidth() int32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Media) GetHeight() int32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
 // Merged interaction totals. None is below zero.
 type Counts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -633,7 +754,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_api_v1_archive_proto_msgTypes[3]
+	mi := &file_api_v1_archive_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +766,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_proto_msgTypes[3]
+	mi := &file_api_v1_archive_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +779,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_proto_rawDescGZIP(), []int{3}
+	return file_api_v1_archive_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Counts) GetView() int64 {
@@ -715,7 +836,7 @@ var File_api_v1_archive_proto protoreflect.FileDescriptor
 const file_api_v1_archive_proto_rawDesc = "" +
 	"\n" +
 	"\x14api/v1/archive.proto\x12\n" +
-	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdf\b\n" +
+	"gaojian.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x86\t\n" +
 	"\aArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -754,16 +875,26 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"\bpurge_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\apurgeAt\x12-\n" +
 	"\afailure\x18\x1b \x01(\v2\x13.gaojian.v1.FailureR\afailure\x12(\n" +
 	"\x10deleted_by_staff\x18\x1c \x01(\bR\x0edeletedByStaff\x12\x1a\n" +
-	"\blanguage\x18\x1d \x01(\tR\blanguage\"G\n" +
+	"\blanguage\x18\x1d \x01(\tR\blanguage\x12%\n" +
+	"\x0ecover_produced\x18\x1e \x01(\bR\rcoverProduced\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"u\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x83\x02\n" +
 	"\x04Part\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
 	"\x05title\x18\x03 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"\xa6\x01\n" +
+	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\x12'\n" +
+	"\x05media\x18\x05 \x03(\v2\x11.gaojian.v1.MediaR\x05media\x12\x19\n" +
+	"\bfile_url\x18\x06 \x01(\tR\afileUrl\x12\x1b\n" +
+	"\tcover_url\x18\a \x01(\tR\bcoverUrl\x12+\n" +
+	"\x11duration_measured\x18\b \x01(\bR\x10durationMeasured\"d\n" +
+	"\x05Media\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1b\n" +
+	"\tmime_type\x18\x02 \x01(\tR\bmimeType\x12\x14\n" +
+	"\x05width\x18\x03 \x01(\x05R\x05width\x12\x16\n" +
+	"\x06height\x18\x04 \x01(\x05R\x06height\"\xa6\x01\n" +
 	"\x06Counts\x12\x12\n" +
 	"\x04view\x18\x01 \x01(\x03R\x04view\x12\x12\n" +
 	"\x04like\x18\x02 \x01(\x03R\x04like\x12\x12\n" +
@@ -771,7 +902,7 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"\bfavorite\x18\x04 \x01(\x03R\bfavorite\x12\x14\n" +
 	"\x05share\x18\x05 \x01(\x03R\x05share\x12\x14\n" +
 	"\x05reply\x18\x06 \x01(\x03R\x05reply\x12\x18\n" +
-	"\adanmaku\x18\a \x01(\x03R\adanmaku*\xb9\x01\n" +
+	"\adanmaku\x18\a \x01(\x03R\adanmaku*\xca\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -782,7 +913,8 @@ const file_api_v1_archive_proto_rawDesc = "" +
 	"\x0eSTATE_REJECTED\x10\x05\x12\x10\n" +
 	"\fSTATE_FAILED\x10\x06\x12\x10\n" +
 	"\fSTATE_LOCKED\x10\a\x12\x11\n" +
-	"\rSTATE_DELETED\x10\b*W\n" +
+	"\rSTATE_DELETED\x10\b\x12\x0f\n" +
+	"\vSTATE_DRAFT\x10\t*W\n" +
 	"\n" +
 	"Visibility\x12\x1a\n" +
 	"\x16VISIBILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
@@ -806,7 +938,7 @@ func file_api_v1_archive_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_archive_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_api_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_api_v1_archive_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_api_v1_archive_proto_goTypes = []any{
 	(State)(0),                    // 0: gaojian.v1.State
 	(Visibility)(0),               // 1: gaojian.v1.Visibility
@@ -814,27 +946,29 @@ var file_api_v1_archive_proto_goTypes = []any{
 	(*Archive)(nil),               // 3: gaojian.v1.Archive
 	(*Failure)(nil),               // 4: gaojian.v1.Failure
 	(*Part)(nil),                  // 5: gaojian.v1.Part
-	(*Counts)(nil),                // 6: gaojian.v1.Counts
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*Media)(nil),                 // 6: gaojian.v1.Media
+	(*Counts)(nil),                // 7: gaojian.v1.Counts
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_api_v1_archive_proto_depIdxs = []int32{
 	0,  // 0: gaojian.v1.Archive.state:type_name -> gaojian.v1.State
 	2,  // 1: gaojian.v1.Archive.copyright:type_name -> gaojian.v1.Copyright
 	5,  // 2: gaojian.v1.Archive.parts:type_name -> gaojian.v1.Part
 	1,  // 3: gaojian.v1.Archive.visibility:type_name -> gaojian.v1.Visibility
-	7,  // 4: gaojian.v1.Archive.publish_at:type_name -> google.protobuf.Timestamp
-	6,  // 5: gaojian.v1.Archive.counts:type_name -> gaojian.v1.Counts
-	7,  // 6: gaojian.v1.Archive.created_at:type_name -> google.protobuf.Timestamp
-	7,  // 7: gaojian.v1.Archive.updated_at:type_name -> google.protobuf.Timestamp
-	7,  // 8: gaojian.v1.Archive.published_at:type_name -> google.protobuf.Timestamp
-	7,  // 9: gaojian.v1.Archive.deleted_at:type_name -> google.protobuf.Timestamp
-	7,  // 10: gaojian.v1.Archive.purge_at:type_name -> google.protobuf.Timestamp
+	8,  // 4: gaojian.v1.Archive.publish_at:type_name -> google.protobuf.Timestamp
+	7,  // 5: gaojian.v1.Archive.counts:type_name -> gaojian.v1.Counts
+	8,  // 6: gaojian.v1.Archive.created_at:type_name -> google.protobuf.Timestamp
+	8,  // 7: gaojian.v1.Archive.updated_at:type_name -> google.protobuf.Timestamp
+	8,  // 8: gaojian.v1.Archive.published_at:type_name -> google.protobuf.Timestamp
+	8,  // 9: gaojian.v1.Archive.deleted_at:type_name -> google.protobuf.Timestamp
+	8,  // 10: gaojian.v1.Archive.purge_at:type_name -> google.protobuf.Timestamp
 	4,  // 11: gaojian.v1.Archive.failure:type_name -> gaojian.v1.Failure
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	6,  // 12: gaojian.v1.Part.media:type_name -> gaojian.v1.Media
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_archive_proto_init() }
@@ -848,7 +982,7 @@ func file_api_v1_archive_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_archive_proto_rawDesc), len(file_api_v1_archive_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

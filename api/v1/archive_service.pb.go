@@ -209,7 +209,7 @@ type SubmitArchiveRequest struct {
 	// Up to 100, of up to 100 characters each.
 	Tags       []string `protobuf:"bytes,4,rep,name=tags,proto3" json:"tags,omitempty"`
 	CategoryId int32    `protobuf:"varint,5,opt,name=category_id,json=categoryId,proto3" json:"category_id,omitempty"`
-	// An http or https URL.
+	// An http or https URL, or the name of an uploaded image.
 	CoverUrl  string    `protobuf:"bytes,6,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
 	Copyright Copyright `protobuf:"varint,7,opt,name=copyright,proto3,enum=gaojian.v1.Copyright" json:"copyright,omitempty"`
 	Source    string    `protobuf:"bytes,8,opt,name=source,proto3" json:"source,omitempty"`
@@ -219,7 +219,9 @@ type SubmitArchiveRequest struct {
 	// Once approved, the archive waits for this time.
 	PublishAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
 	// A BCP 47 tag, such as zh-Hans, which is stored in its canonical form.
-	Language      string `protobuf:"bytes,12,opt,name=language,proto3" json:"language,omitempty"`
+	Language string `protobuf:"bytes,12,opt,name=language,proto3" json:"language,omitempty"`
+	// Keeps it from production until SubmitDraft. A draft needs no title and no parts.
+	Draft         bool `protobuf:"varint,13,opt,name=draft,proto3" json:"draft,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -338,6 +340,170 @@ func (x *SubmitArchiveRequest) GetLanguage() string {
 	return ""
 }
 
+func (x *SubmitArchiveRequest) GetDraft() bool {
+	if x != nil {
+		return x.Draft
+	}
+	return false
+}
+
+type SubmitDraftRequest struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	RequestId       string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ExpectedVersion *int64                 `protobuf:"varint,3,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SubmitDraftRequest) Reset() {
+	*x = SubmitDraftRequest{}
+	mi := &file_api_v1_archive_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitDraftRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitDraftRequest) ProtoMessage() {}
+
+func (x *SubmitDraftRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitDraftRequest.ProtoReflect.Descriptor instead.
+func (*SubmitDraftRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SubmitDraftRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SubmitDraftRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *SubmitDraftRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
+}
+
+type ResolvePartsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Only this part; 0 means all.
+	Cid           int64 `protobuf:"varint,2,opt,name=cid,proto3" json:"cid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolvePartsRequest) Reset() {
+	*x = ResolvePartsRequest{}
+	mi := &file_api_v1_archive_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolvePartsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolvePartsRequest) ProtoMessage() {}
+
+func (x *ResolvePartsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolvePartsRequest.ProtoReflect.Descriptor instead.
+func (*ResolvePartsRequest) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ResolvePartsRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ResolvePartsRequest) GetCid() int64 {
+	if x != nil {
+		return x.Cid
+	}
+	return 0
+}
+
+type ResolvePartsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parts         []*Part                `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolvePartsResponse) Reset() {
+	*x = ResolvePartsResponse{}
+	mi := &file_api_v1_archive_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolvePartsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolvePartsResponse) ProtoMessage() {}
+
+func (x *ResolvePartsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_archive_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolvePartsResponse.ProtoReflect.Descriptor instead.
+func (*ResolvePartsResponse) Descriptor() ([]byte, []int) {
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ResolvePartsResponse) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
 type GetArchiveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -351,7 +517,7 @@ type GetArchiveRequest struct {
 
 func (x *GetArchiveRequest) Reset() {
 	*x = GetArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[3]
+	mi := &file_api_v1_archive_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -363,7 +529,7 @@ func (x *GetArchiveRequest) String() string {
 func (*GetArchiveRequest) ProtoMessage() {}
 
 func (x *GetArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[3]
+	mi := &file_api_v1_archive_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,7 +542,7 @@ func (x *GetArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetArchiveRequest.ProtoReflect.Descriptor instead.
 func (*GetArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{3}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetArchiveRequest) GetId() string {
@@ -423,7 +589,7 @@ type ArchiveChanges struct {
 
 func (x *ArchiveChanges) Reset() {
 	*x = ArchiveChanges{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[4]
+	mi := &file_api_v1_archive_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +601,7 @@ func (x *ArchiveChanges) String() string {
 func (*ArchiveChanges) ProtoMessage() {}
 
 func (x *ArchiveChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[4]
+	mi := &file_api_v1_archive_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +614,7 @@ func (x *ArchiveChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ArchiveChanges.ProtoReflect.Descriptor instead.
 func (*ArchiveChanges) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{4}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ArchiveChanges) GetRequestId() string {
@@ -551,7 +717,7 @@ type EditArchiveRequest struct {
 
 func (x *EditArchiveRequest) Reset() {
 	*x = EditArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[5]
+	mi := &file_api_v1_archive_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +729,7 @@ func (x *EditArchiveRequest) String() string {
 func (*EditArchiveRequest) ProtoMessage() {}
 
 func (x *EditArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[5]
+	mi := &file_api_v1_archive_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +742,7 @@ func (x *EditArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditArchiveRequest.ProtoReflect.Descriptor instead.
 func (*EditArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{5}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EditArchiveRequest) GetId() string {
@@ -634,7 +800,7 @@ type DiscardEditRequest struct {
 
 func (x *DiscardEditRequest) Reset() {
 	*x = DiscardEditRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[6]
+	mi := &file_api_v1_archive_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +812,7 @@ func (x *DiscardEditRequest) String() string {
 func (*DiscardEditRequest) ProtoMessage() {}
 
 func (x *DiscardEditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[6]
+	mi := &file_api_v1_archive_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +825,7 @@ func (x *DiscardEditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardEditRequest.ProtoReflect.Descriptor instead.
 func (*DiscardEditRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{6}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DiscardEditRequest) GetId() string {
@@ -701,7 +867,7 @@ type ResubmitArchiveRequest struct {
 
 func (x *ResubmitArchiveRequest) Reset() {
 	*x = ResubmitArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[7]
+	mi := &file_api_v1_archive_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -713,7 +879,7 @@ func (x *ResubmitArchiveRequest) String() string {
 func (*ResubmitArchiveRequest) ProtoMessage() {}
 
 func (x *ResubmitArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[7]
+	mi := &file_api_v1_archive_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -726,7 +892,7 @@ func (x *ResubmitArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResubmitArchiveRequest.ProtoReflect.Descriptor instead.
 func (*ResubmitArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{7}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ResubmitArchiveRequest) GetId() string {
@@ -761,7 +927,7 @@ type DeleteArchiveRequest struct {
 
 func (x *DeleteArchiveRequest) Reset() {
 	*x = DeleteArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[8]
+	mi := &file_api_v1_archive_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +939,7 @@ func (x *DeleteArchiveRequest) String() string {
 func (*DeleteArchiveRequest) ProtoMessage() {}
 
 func (x *DeleteArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[8]
+	mi := &file_api_v1_archive_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +952,7 @@ func (x *DeleteArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteArchiveRequest.ProtoReflect.Descriptor instead.
 func (*DeleteArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{8}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeleteArchiveRequest) GetId() string {
@@ -821,7 +987,7 @@ type RestoreArchiveRequest struct {
 
 func (x *RestoreArchiveRequest) Reset() {
 	*x = RestoreArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	mi := &file_api_v1_archive_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +999,7 @@ func (x *RestoreArchiveRequest) String() string {
 func (*RestoreArchiveRequest) ProtoMessage() {}
 
 func (x *RestoreArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[9]
+	mi := &file_api_v1_archive_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1012,7 @@ func (x *RestoreArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreArchiveRequest.ProtoReflect.Descriptor instead.
 func (*RestoreArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RestoreArchiveRequest) GetId() string {
@@ -881,7 +1047,7 @@ type PurgeArchiveRequest struct {
 
 func (x *PurgeArchiveRequest) Reset() {
 	*x = PurgeArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[10]
+	mi := &file_api_v1_archive_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +1059,7 @@ func (x *PurgeArchiveRequest) String() string {
 func (*PurgeArchiveRequest) ProtoMessage() {}
 
 func (x *PurgeArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[10]
+	mi := &file_api_v1_archive_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +1072,7 @@ func (x *PurgeArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeArchiveRequest.ProtoReflect.Descriptor instead.
 func (*PurgeArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{10}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PurgeArchiveRequest) GetId() string {
@@ -946,7 +1112,7 @@ type ReviewArchiveRequest struct {
 
 func (x *ReviewArchiveRequest) Reset() {
 	*x = ReviewArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[11]
+	mi := &file_api_v1_archive_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1124,7 @@ func (x *ReviewArchiveRequest) String() string {
 func (*ReviewArchiveRequest) ProtoMessage() {}
 
 func (x *ReviewArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[11]
+	mi := &file_api_v1_archive_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1137,7 @@ func (x *ReviewArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewArchiveRequest.ProtoReflect.Descriptor instead.
 func (*ReviewArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{11}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReviewArchiveRequest) GetId() string {
@@ -1029,7 +1195,7 @@ type LockArchiveRequest struct {
 
 func (x *LockArchiveRequest) Reset() {
 	*x = LockArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[12]
+	mi := &file_api_v1_archive_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1207,7 @@ func (x *LockArchiveRequest) String() string {
 func (*LockArchiveRequest) ProtoMessage() {}
 
 func (x *LockArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[12]
+	mi := &file_api_v1_archive_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1220,7 @@ func (x *LockArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockArchiveRequest.ProtoReflect.Descriptor instead.
 func (*LockArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{12}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LockArchiveRequest) GetId() string {
@@ -1098,7 +1264,7 @@ type UnlockArchiveRequest struct {
 
 func (x *UnlockArchiveRequest) Reset() {
 	*x = UnlockArchiveRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[13]
+	mi := &file_api_v1_archive_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1276,7 @@ func (x *UnlockArchiveRequest) String() string {
 func (*UnlockArchiveRequest) ProtoMessage() {}
 
 func (x *UnlockArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[13]
+	mi := &file_api_v1_archive_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1289,7 @@ func (x *UnlockArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnlockArchiveRequest.ProtoReflect.Descriptor instead.
 func (*UnlockArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{13}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UnlockArchiveRequest) GetId() string {
@@ -1170,7 +1336,7 @@ type ListHistoryRequest struct {
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[14]
+	mi := &file_api_v1_archive_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +1348,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[14]
+	mi := &file_api_v1_archive_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +1361,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{14}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListHistoryRequest) GetId() string {
@@ -1246,7 +1412,7 @@ type ListHistoryResponse struct {
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[15]
+	mi := &file_api_v1_archive_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1424,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[15]
+	mi := &file_api_v1_archive_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1437,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{15}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListHistoryResponse) GetEvents() []*HistoryEvent {
@@ -1300,9 +1466,9 @@ type HistoryEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version that it made.
 	Version int64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	// One of submitted, imported, edited, edit_discarded, approved, rejected,
+	// One of drafted, submitted, imported, edited, edit_discarded, approved, rejected,
 	// released, rescheduled, visibility_changed, locked, unlocked, deleted, restored,
-	// and progressed: production steps changed the state.
+	// produced: a worker's results were stored, and progressed: production steps changed the state.
 	Type string                 `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// Who did it, such as "creator:1001 via gateway:web". A creator is told only
@@ -1320,7 +1486,7 @@ type HistoryEvent struct {
 
 func (x *HistoryEvent) Reset() {
 	*x = HistoryEvent{}
-	mi := &file_api_v1_archive_service_proto_msgTypes[16]
+	mi := &file_api_v1_archive_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1498,7 @@ func (x *HistoryEvent) String() string {
 func (*HistoryEvent) ProtoMessage() {}
 
 func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_archive_service_proto_msgTypes[16]
+	mi := &file_api_v1_archive_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1511,7 @@ func (x *HistoryEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEvent.ProtoReflect.Descriptor instead.
 func (*HistoryEvent) Descriptor() ([]byte, []int) {
-	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{16}
+	return file_api_v1_archive_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *HistoryEvent) GetVersion() int64 {
@@ -1419,7 +1585,7 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\x05title\x18\x03 \x01(\tH\x00R\x05title\x88\x01\x01\x12.\n" +
 	"\x10duration_seconds\x18\x04 \x01(\x05H\x01R\x0fdurationSeconds\x88\x01\x01B\b\n" +
 	"\x06_titleB\x13\n" +
-	"\x11_duration_seconds\"\xc8\x03\n" +
+	"\x11_duration_seconds\"\xde\x03\n" +
 	"\x14SubmitArchiveRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -1438,7 +1604,19 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"visibility\x129\n" +
 	"\n" +
 	"publish_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tpublishAt\x12\x1a\n" +
-	"\blanguage\x18\f \x01(\tR\blanguage\"Q\n" +
+	"\blanguage\x18\f \x01(\tR\blanguage\x12\x14\n" +
+	"\x05draft\x18\r \x01(\bR\x05draft\"\x88\x01\n" +
+	"\x12SubmitDraftRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
+	"\x10expected_version\x18\x03 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"7\n" +
+	"\x13ResolvePartsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03cid\x18\x02 \x01(\x03R\x03cid\">\n" +
+	"\x14ResolvePartsResponse\x12&\n" +
+	"\x05parts\x18\x01 \x03(\v2\x10.gaojian.v1.PartR\x05parts\"Q\n" +
 	"\x11GetArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12\x12\n" +
@@ -1553,10 +1731,10 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fVERDICT_APPROVE\x10\x01\x12\x12\n" +
-	"\x0eVERDICT_REJECT\x10\x022\xc4\n" +
-	"\n" +
+	"\x0eVERDICT_REJECT\x10\x022\xa7\f\n" +
 	"\x0eArchiveService\x12e\n" +
-	"\rSubmitArchive\x12 .gaojian.v1.SubmitArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/archives\x12[\n" +
+	"\rSubmitArchive\x12 .gaojian.v1.SubmitArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/archives\x12m\n" +
+	"\vSubmitDraft\x12\x1e.gaojian.v1.SubmitDraftRequest\x1a\x19.gaojian.v1.ArchiveChange\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/archives/{id}:submit\x12[\n" +
 	"\n" +
 	"GetArchive\x12\x1d.gaojian.v1.GetArchiveRequest\x1a\x13.gaojian.v1.Archive\"\x19\x82\xd3\xe4\x93\x02\x13\x12\x11/v1/archives/{id}\x12l\n" +
 	"\vEditArchive\x12\x1e.gaojian.v1.EditArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\achanges2\x11/v1/archives/{id}\x12r\n" +
@@ -1567,7 +1745,8 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"\fPurgeArchive\x12\x1f.gaojian.v1.PurgeArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/archives/{id}:purge\x12q\n" +
 	"\rReviewArchive\x12 .gaojian.v1.ReviewArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/archives/{id}:review\x12k\n" +
 	"\vLockArchive\x12\x1e.gaojian.v1.LockArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/archives/{id}:lock\x12q\n" +
-	"\rUnlockArchive\x12 .gaojian.v1.UnlockArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/archives/{id}:unlock\x12q\n" +
+	"\rUnlockArchive\x12 .gaojian.v1.UnlockArchiveRequest\x1a\x19.gaojian.v1.ArchiveChange\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/archives/{id}:unlock\x12r\n" +
+	"\fResolveParts\x12\x1f.gaojian.v1.ResolvePartsRequest\x1a .gaojian.v1.ResolvePartsResponse\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/archives/{id}/parts\x12q\n" +
 	"\vListHistory\x12\x1e.gaojian.v1.ListHistoryRequest\x1a\x1f.gaojian.v1.ListHistoryResponse\"!\x82\xd3\xe4\x93\x02\x1b\x12\x19/v1/archives/{id}/historyB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
 
 var (
@@ -1583,78 +1762,87 @@ func file_api_v1_archive_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_archive_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_api_v1_archive_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_api_v1_archive_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_api_v1_archive_service_proto_goTypes = []any{
 	(Verdict)(0),                   // 0: gaojian.v1.Verdict
 	(*ArchiveChange)(nil),          // 1: gaojian.v1.ArchiveChange
 	(*PartInput)(nil),              // 2: gaojian.v1.PartInput
 	(*SubmitArchiveRequest)(nil),   // 3: gaojian.v1.SubmitArchiveRequest
-	(*GetArchiveRequest)(nil),      // 4: gaojian.v1.GetArchiveRequest
-	(*ArchiveChanges)(nil),         // 5: gaojian.v1.ArchiveChanges
-	(*EditArchiveRequest)(nil),     // 6: gaojian.v1.EditArchiveRequest
-	(*DiscardEditRequest)(nil),     // 7: gaojian.v1.DiscardEditRequest
-	(*ResubmitArchiveRequest)(nil), // 8: gaojian.v1.ResubmitArchiveRequest
-	(*DeleteArchiveRequest)(nil),   // 9: gaojian.v1.DeleteArchiveRequest
-	(*RestoreArchiveRequest)(nil),  // 10: gaojian.v1.RestoreArchiveRequest
-	(*PurgeArchiveRequest)(nil),    // 11: gaojian.v1.PurgeArchiveRequest
-	(*ReviewArchiveRequest)(nil),   // 12: gaojian.v1.ReviewArchiveRequest
-	(*LockArchiveRequest)(nil),     // 13: gaojian.v1.LockArchiveRequest
-	(*UnlockArchiveRequest)(nil),   // 14: gaojian.v1.UnlockArchiveRequest
-	(*ListHistoryRequest)(nil),     // 15: gaojian.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),    // 16: gaojian.v1.ListHistoryResponse
-	(*HistoryEvent)(nil),           // 17: gaojian.v1.HistoryEvent
-	(*Archive)(nil),                // 18: gaojian.v1.Archive
-	(Copyright)(0),                 // 19: gaojian.v1.Copyright
-	(Visibility)(0),                // 20: gaojian.v1.Visibility
-	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
-	(*fieldmaskpb.FieldMask)(nil),  // 22: google.protobuf.FieldMask
-	(State)(0),                     // 23: gaojian.v1.State
+	(*SubmitDraftRequest)(nil),     // 4: gaojian.v1.SubmitDraftRequest
+	(*ResolvePartsRequest)(nil),    // 5: gaojian.v1.ResolvePartsRequest
+	(*ResolvePartsResponse)(nil),   // 6: gaojian.v1.ResolvePartsResponse
+	(*GetArchiveRequest)(nil),      // 7: gaojian.v1.GetArchiveRequest
+	(*ArchiveChanges)(nil),         // 8: gaojian.v1.ArchiveChanges
+	(*EditArchiveRequest)(nil),     // 9: gaojian.v1.EditArchiveRequest
+	(*DiscardEditRequest)(nil),     // 10: gaojian.v1.DiscardEditRequest
+	(*ResubmitArchiveRequest)(nil), // 11: gaojian.v1.ResubmitArchiveRequest
+	(*DeleteArchiveRequest)(nil),   // 12: gaojian.v1.DeleteArchiveRequest
+	(*RestoreArchiveRequest)(nil),  // 13: gaojian.v1.RestoreArchiveRequest
+	(*PurgeArchiveRequest)(nil),    // 14: gaojian.v1.PurgeArchiveRequest
+	(*ReviewArchiveRequest)(nil),   // 15: gaojian.v1.ReviewArchiveRequest
+	(*LockArchiveRequest)(nil),     // 16: gaojian.v1.LockArchiveRequest
+	(*UnlockArchiveRequest)(nil),   // 17: gaojian.v1.UnlockArchiveRequest
+	(*ListHistoryRequest)(nil),     // 18: gaojian.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),    // 19: gaojian.v1.ListHistoryResponse
+	(*HistoryEvent)(nil),           // 20: gaojian.v1.HistoryEvent
+	(*Archive)(nil),                // 21: gaojian.v1.Archive
+	(Copyright)(0),                 // 22: gaojian.v1.Copyright
+	(Visibility)(0),                // 23: gaojian.v1.Visibility
+	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
+	(*Part)(nil),                   // 25: gaojian.v1.Part
+	(*fieldmaskpb.FieldMask)(nil),  // 26: google.protobuf.FieldMask
+	(State)(0),                     // 27: gaojian.v1.State
 }
 var file_api_v1_archive_service_proto_depIdxs = []int32{
-	18, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
-	19, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
+	21, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
+	22, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
 	2,  // 2: gaojian.v1.SubmitArchiveRequest.parts:type_name -> gaojian.v1.PartInput
-	20, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
-	21, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
-	19, // 5: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
-	2,  // 6: gaojian.v1.ArchiveChanges.parts:type_name -> gaojian.v1.PartInput
-	20, // 7: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
-	21, // 8: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
-	5,  // 9: gaojian.v1.EditArchiveRequest.changes:type_name -> gaojian.v1.ArchiveChanges
-	22, // 10: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 11: gaojian.v1.ReviewArchiveRequest.verdict:type_name -> gaojian.v1.Verdict
-	17, // 12: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
-	21, // 13: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
-	23, // 14: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
-	3,  // 15: gaojian.v1.ArchiveService.SubmitArchive:input_type -> gaojian.v1.SubmitArchiveRequest
-	4,  // 16: gaojian.v1.ArchiveService.GetArchive:input_type -> gaojian.v1.GetArchiveRequest
-	6,  // 17: gaojian.v1.ArchiveService.EditArchive:input_type -> gaojian.v1.EditArchiveRequest
-	7,  // 18: gaojian.v1.ArchiveService.DiscardEdit:input_type -> gaojian.v1.DiscardEditRequest
-	8,  // 19: gaojian.v1.ArchiveService.ResubmitArchive:input_type -> gaojian.v1.ResubmitArchiveRequest
-	9,  // 20: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
-	10, // 21: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
-	11, // 22: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
-	12, // 23: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
-	13, // 24: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
-	14, // 25: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
-	15, // 26: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
-	1,  // 27: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
-	18, // 28: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
-	1,  // 29: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 30: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
-	1,  // 31: gaojian.v1.ArchiveService.ResubmitArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 32: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 33: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 34: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 35: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 36: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 37: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
-	16, // 38: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
-	27, // [27:39] is the sub-list for method output_type
-	15, // [15:27] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	23, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
+	24, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
+	25, // 5: gaojian.v1.ResolvePartsResponse.parts:type_name -> gaojian.v1.Part
+	22, // 6: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
+	2,  // 7: gaojian.v1.ArchiveChanges.parts:type_name -> gaojian.v1.PartInput
+	23, // 8: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
+	24, // 9: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
+	8,  // 10: gaojian.v1.EditArchiveRequest.changes:type_name -> gaojian.v1.ArchiveChanges
+	26, // 11: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 12: gaojian.v1.ReviewArchiveRequest.verdict:type_name -> gaojian.v1.Verdict
+	20, // 13: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
+	24, // 14: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
+	27, // 15: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
+	3,  // 16: gaojian.v1.ArchiveService.SubmitArchive:input_type -> gaojian.v1.SubmitArchiveRequest
+	4,  // 17: gaojian.v1.ArchiveService.SubmitDraft:input_type -> gaojian.v1.SubmitDraftRequest
+	7,  // 18: gaojian.v1.ArchiveService.GetArchive:input_type -> gaojian.v1.GetArchiveRequest
+	9,  // 19: gaojian.v1.ArchiveService.EditArchive:input_type -> gaojian.v1.EditArchiveRequest
+	10, // 20: gaojian.v1.ArchiveService.DiscardEdit:input_type -> gaojian.v1.DiscardEditRequest
+	11, // 21: gaojian.v1.ArchiveService.ResubmitArchive:input_type -> gaojian.v1.ResubmitArchiveRequest
+	12, // 22: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
+	13, // 23: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
+	14, // 24: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
+	15, // 25: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
+	16, // 26: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
+	17, // 27: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
+	5,  // 28: gaojian.v1.ArchiveService.ResolveParts:input_type -> gaojian.v1.ResolvePartsRequest
+	18, // 29: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
+	1,  // 30: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 31: gaojian.v1.ArchiveService.SubmitDraft:output_type -> gaojian.v1.ArchiveChange
+	21, // 32: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
+	1,  // 33: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 34: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
+	1,  // 35: gaojian.v1.ArchiveService.ResubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 36: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 37: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 38: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 39: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 40: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 41: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
+	6,  // 42: gaojian.v1.ArchiveService.ResolveParts:output_type -> gaojian.v1.ResolvePartsResponse
+	19, // 43: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
+	30, // [30:44] is the sub-list for method output_type
+	16, // [16:30] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_archive_service_proto_init() }
@@ -1664,22 +1852,23 @@ func file_api_v1_archive_service_proto_init() {
 	}
 	file_api_v1_archive_proto_init()
 	file_api_v1_archive_service_proto_msgTypes[1].OneofWrappers = []any{}
-	file_api_v1_archive_service_proto_msgTypes[5].OneofWrappers = []any{}
-	file_api_v1_archive_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_api_v1_archive_service_proto_msgTypes[7].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[8].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[9].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[10].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[11].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[12].OneofWrappers = []any{}
 	file_api_v1_archive_service_proto_msgTypes[13].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[14].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[15].OneofWrappers = []any{}
+	file_api_v1_archive_service_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_archive_service_proto_rawDesc), len(file_api_v1_archive_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	ArchiveService_SubmitArchive_FullMethodName   = "/gaojian.v1.ArchiveService/SubmitArchive"
+	ArchiveService_SubmitDraft_FullMethodName     = "/gaojian.v1.ArchiveService/SubmitDraft"
 	ArchiveService_GetArchive_FullMethodName      = "/gaojian.v1.ArchiveService/GetArchive"
 	ArchiveService_EditArchive_FullMethodName     = "/gaojian.v1.ArchiveService/EditArchive"
 	ArchiveService_DiscardEdit_FullMethodName     = "/gaojian.v1.ArchiveService/DiscardEdit"
@@ -30,6 +31,7 @@ const (
 	ArchiveService_ReviewArchive_FullMethodName   = "/gaojian.v1.ArchiveService/ReviewArchive"
 	ArchiveService_LockArchive_FullMethodName     = "/gaojian.v1.ArchiveService/LockArchive"
 	ArchiveService_UnlockArchive_FullMethodName   = "/gaojian.v1.ArchiveService/UnlockArchive"
+	ArchiveService_ResolveParts_FullMethodName    = "/gaojian.v1.ArchiveService/ResolveParts"
 	ArchiveService_ListHistory_FullMethodName     = "/gaojian.v1.ArchiveService/ListHistory"
 )
 
@@ -44,8 +46,10 @@ const (
 // the first reply, and the same id with another body is refused.
 // A mutation with an `expected_version` is refused unless that is the archive's version.
 type ArchiveServiceClient interface {
-	// Creates an archive and sends it to review. For creators.
+	// Creates an archive and sends it to review, or keeps it as a draft. For creators.
 	SubmitArchive(ctx context.Context, in *SubmitArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
+	// Sends a draft to production. It must have all that a submit needs. For its owner.
+	SubmitDraft(ctx context.Context, in *SubmitDraftRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Reads an archive, now or as it was at a version. For its owner and staff.
 	GetArchive(ctx context.Context, in *GetArchiveRequest, opts ...grpc.CallOption) (*Archive, error)
 	// Changes some fields. New content makes a revision that goes to review;
@@ -68,6 +72,8 @@ type ArchiveServiceClient interface {
 	LockArchive(ctx context.Context, in *LockArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
 	// Lifts a lock. For staff.
 	UnlockArchive(ctx context.Context, in *UnlockArchiveRequest, opts ...grpc.CallOption) (*ArchiveChange, error)
+	// Gives the files of a public archive's live revision. For a player's backend, and staff.
+	ResolveParts(ctx context.Context, in *ResolvePartsRequest, opts ...grpc.CallOption) (*ResolvePartsResponse, error)
 	// Lists what happened to an archive, oldest first. For its owner and staff.
 	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error)
 }
@@ -84,6 +90,16 @@ func (c *archiveServiceClient) SubmitArchive(ctx context.Context, in *SubmitArch
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ArchiveChange)
 	err := c.cc.Invoke(ctx, ArchiveService_SubmitArchive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *archiveServiceClient) SubmitDraft(ctx context.Context, in *SubmitDraftRequest, opts ...grpc.CallOption) (*ArchiveChange, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ArchiveChange)
+	err := c.cc.Invoke(ctx, ArchiveService_SubmitDraft_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -190,6 +206,16 @@ func (c *archiveServiceClient) UnlockArchive(ctx context.Context, in *UnlockArch
 	return out, nil
 }
 
+func (c *archiveServiceClient) ResolveParts(ctx context.Context, in *ResolvePartsRequest, opts ...grpc.CallOption) (*ResolvePartsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResolvePartsResponse)
+	err := c.cc.Invoke(ctx, ArchiveService_ResolveParts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *archiveServiceClient) ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListHistoryResponse)
@@ -211,8 +237,10 @@ func (c *archiveServiceClient) ListHistory(ctx context.Context, in *ListHistoryR
 // the first reply, and the same id with another body is refused.
 // A mutation with an `expected_version` is refused unless that is the archive's version.
 type ArchiveServiceServer interface {
-	// Creates an archive and sends it to review. For creators.
+	// Creates an archive and sends it to review, or keeps it as a draft. For creators.
 	SubmitArchive(context.Context, *SubmitArchiveRequest) (*ArchiveChange, error)
+	// Sends a draft to production. It must have all that a submit needs. For its owner.
+	SubmitDraft(context.Context, *SubmitDraftRequest) (*ArchiveChange, error)
 	// Reads an archive, now or as it was at a version. For its owner and staff.
 	GetArchive(context.Context, *GetArchiveRequest) (*Archive, error)
 	// Changes some fields. New content makes a revision that goes to review;
@@ -235,6 +263,8 @@ type ArchiveServiceServer interface {
 	LockArchive(context.Context, *LockArchiveRequest) (*ArchiveChange, error)
 	// Lifts a lock. For staff.
 	UnlockArchive(context.Context, *UnlockArchiveRequest) (*ArchiveChange, error)
+	// Gives the files of a public archive's live revision. For a player's backend, and staff.
+	ResolveParts(context.Context, *ResolvePartsRequest) (*ResolvePartsResponse, error)
 	// Lists what happened to an archive, oldest first. For its owner and staff.
 	ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error)
 	mustEmbedUnimplementedArchiveServiceServer()
@@ -249,6 +279,9 @@ type UnimplementedArchiveServiceServer struct{}
 
 func (UnimplementedArchiveServiceServer) SubmitArchive(context.Context, *SubmitArchiveRequest) (*ArchiveChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method SubmitArchive not implemented")
+}
+func (UnimplementedArchiveServiceServer) SubmitDraft(context.Context, *SubmitDraftRequest) (*ArchiveChange, error) {
+	return nil, status.Error(codes.Unimplemented, "method SubmitDraft not implemented")
 }
 func (UnimplementedArchiveServiceServer) GetArchive(context.Context, *GetArchiveRequest) (*Archive, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetArchive not implemented")
@@ -279,6 +312,9 @@ func (UnimplementedArchiveServiceServer) LockArchive(context.Context, *LockArchi
 }
 func (UnimplementedArchiveServiceServer) UnlockArchive(context.Context, *UnlockArchiveRequest) (*ArchiveChange, error) {
 	return nil, status.Error(codes.Unimplemented, "method UnlockArchive not implemented")
+}
+func (UnimplementedArchiveServiceServer) ResolveParts(context.Context, *ResolvePartsRequest) (*ResolvePartsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResolveParts not implemented")
 }
 func (UnimplementedArchiveServiceServer) ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListHistory not implemented")
@@ -318,6 +354,24 @@ func _ArchiveService_SubmitArchive_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ArchiveServiceServer).SubmitArchive(ctx, req.(*SubmitArchiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ArchiveService_SubmitDraft_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SubmitDraftRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ArchiveServiceServer).SubmitDraft(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ArchiveService_SubmitDraft_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ArchiveServiceServer).SubmitDraft(ctx, req.(*SubmitDraftRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -502,6 +556,24 @@ func _ArchiveService_UnlockArchive_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ArchiveService_ResolveParts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResolvePartsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ArchiveServiceServer).ResolveParts(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ArchiveService_ResolveParts_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ArchiveServiceServer).ResolveParts(ctx, req.(*ResolvePartsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ArchiveService_ListHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListHistoryRequest)
 	if err := dec(in); err != nil {
@@ -530,6 +602,10 @@ var ArchiveService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SubmitArchive",
 			Handler:    _ArchiveService_SubmitArchive_Handler,
+		},
+		{
+			MethodName: "SubmitDraft",
+			Handler:    _ArchiveService_SubmitDraft_Handler,
 		},
 		{
 			MethodName: "GetArchive",
@@ -570,6 +646,10 @@ var ArchiveService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UnlockArchive",
 			Handler:    _ArchiveService_UnlockArchive_Handler,
+		},
+		{
+			MethodName: "ResolveParts",
+			Handler:    _ArchiveService_ResolveParts_Handler,
 		},
 		{
 			MethodName: "ListHistory",

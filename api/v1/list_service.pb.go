@@ -29,12 +29,13 @@ type Tab int32
 const (
 	// Means TAB_ALL.
 	Tab_TAB_UNSPECIFIED Tab = 0
-	// Everything but the trash.
+	// Everything but drafts and the trash.
 	Tab_TAB_ALL         Tab = 1
 	Tab_TAB_IN_PROGRESS Tab = 2
 	Tab_TAB_PUBLISHED   Tab = 3
 	Tab_TAB_FAILED      Tab = 4
 	Tab_TAB_TRASH       Tab = 5
+	Tab_TAB_DRAFT       Tab = 6
 )
 
 // Enum value maps for Tab.
@@ -46,6 +47,7 @@ var (
 		3: "TAB_PUBLISHED",
 		4: "TAB_FAILED",
 		5: "TAB_TRASH",
+		6: "TAB_DRAFT",
 	}
 	Tab_value = map[string]int32{
 		"TAB_UNSPECIFIED": 0,
@@ -54,6 +56,7 @@ var (
 		"TAB_PUBLISHED":   3,
 		"TAB_FAILED":      4,
 		"TAB_TRASH":       5,
+		"TAB_DRAFT":       6,
 	}
 )
 
@@ -305,6 +308,7 @@ type TabCounts struct {
 	Published     int32                  `protobuf:"varint,3,opt,name=published,proto3" json:"published,omitempty"`
 	Failed        int32                  `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	Trash         int32                  `protobuf:"varint,5,opt,name=trash,proto3" json:"trash,omitempty"`
+	Draft         int32                  `protobuf:"varint,6,opt,name=draft,proto3" json:"draft,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +378,13 @@ func (x *TabCounts) GetTrash() int32 {
 	return 0
 }
 
+func (x *TabCounts) GetDraft() int32 {
+	if x != nil {
+		return x.Draft
+	}
+	return 0
+}
+
 var File_api_v1_list_service_proto protoreflect.FileDescriptor
 
 const file_api_v1_list_service_proto_rawDesc = "" +
@@ -404,14 +415,15 @@ const file_api_v1_list_service_proto_rawDesc = "" +
 	"total_size\x18\x02 \x01(\x05R\ttotalSize\x124\n" +
 	"\n" +
 	"tab_counts\x18\x03 \x01(\v2\x15.gaojian.v1.TabCountsR\ttabCounts\x12&\n" +
-	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken\"\x8a\x01\n" +
+	"\x0fnext_page_token\x18\x04 \x01(\tR\rnextPageToken\"\xa0\x01\n" +
 	"\tTabCounts\x12\x10\n" +
 	"\x03all\x18\x01 \x01(\x05R\x03all\x12\x1f\n" +
 	"\vin_progress\x18\x02 \x01(\x05R\n" +
 	"inProgress\x12\x1c\n" +
 	"\tpublished\x18\x03 \x01(\x05R\tpublished\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\x05R\x06failed\x12\x14\n" +
-	"\x05trash\x18\x05 \x01(\x05R\x05trash*n\n" +
+	"\x05trash\x18\x05 \x01(\x05R\x05trash\x12\x14\n" +
+	"\x05draft\x18\x06 \x01(\x05R\x05draft*}\n" +
 	"\x03Tab\x12\x13\n" +
 	"\x0fTAB_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aTAB_ALL\x10\x01\x12\x13\n" +
@@ -419,7 +431,8 @@ const file_api_v1_list_service_proto_rawDesc = "" +
 	"\rTAB_PUBLISHED\x10\x03\x12\x0e\n" +
 	"\n" +
 	"TAB_FAILED\x10\x04\x12\r\n" +
-	"\tTAB_TRASH\x10\x052\x85\x01\n" +
+	"\tTAB_TRASH\x10\x05\x12\r\n" +
+	"\tTAB_DRAFT\x10\x062\x85\x01\n" +
 	"\vListService\x12v\n" +
 	"\fListArchives\x12\x1f.gaojian.v1.ListArchivesRequest\x1a .gaojian.v1.ListArchivesResponse\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/creators/{mid}/archivesB/Z-github.com/gaojian/gaojian/api/v1;apiv1b\x06proto3"
 

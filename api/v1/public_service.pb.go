@@ -187,8 +187,10 @@ type PublicPart struct {
 	Cid             int64                  `protobuf:"varint,1,opt,name=cid,proto3" json:"cid,omitempty"`
 	Title           string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
 	DurationSeconds int32                  `protobuf:"varint,3,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Empty if the file is in a store of your own and has no renditions.
+	Media         []*Media `protobuf:"bytes,4,rep,name=media,proto3" json:"media,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PublicPart) Reset() {
@@ -240,6 +242,13 @@ func (x *PublicPart) GetDurationSeconds() int32 {
 		return x.DurationSeconds
 	}
 	return 0
+}
+
+func (x *PublicPart) GetMedia() []*Media {
+	if x != nil {
+		return x.Media
+	}
+	return nil
 }
 
 type GetPublicArchiveRequest struct {
@@ -418,12 +427,13 @@ const file_api_v1_public_service_proto_rawDesc = "" +
 	"\fpublished_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\vpublishedAt\x12,\n" +
 	"\x05parts\x18\r \x03(\v2\x16.gaojian.v1.PublicPartR\x05parts\x12*\n" +
 	"\x06counts\x18\x0e \x01(\v2\x12.gaojian.v1.CountsR\x06counts\x12\x1a\n" +
-	"\blanguage\x18\x0f \x01(\tR\blanguage\"_\n" +
+	"\blanguage\x18\x0f \x01(\tR\blanguage\"\x88\x01\n" +
 	"\n" +
 	"PublicPart\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x03 \x01(\x05R\x0fdurationSeconds\")\n" +
+	"\x10duration_seconds\x18\x03 \x01(\x05R\x0fdurationSeconds\x12'\n" +
+	"\x05media\x18\x04 \x03(\v2\x11.gaojian.v1.MediaR\x05media\")\n" +
 	"\x17GetPublicArchiveRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"1\n" +
 	"\x1dBatchGetPublicArchivesRequest\x12\x10\n" +
@@ -459,22 +469,24 @@ var file_api_v1_public_service_proto_goTypes = []any{
 	(Copyright)(0),                         // 5: gaojian.v1.Copyright
 	(*timestamppb.Timestamp)(nil),          // 6: google.protobuf.Timestamp
 	(*Counts)(nil),                         // 7: gaojian.v1.Counts
+	(*Media)(nil),                          // 8: gaojian.v1.Media
 }
 var file_api_v1_public_service_proto_depIdxs = []int32{
 	5, // 0: gaojian.v1.PublicArchive.copyright:type_name -> gaojian.v1.Copyright
 	6, // 1: gaojian.v1.PublicArchive.published_at:type_name -> google.protobuf.Timestamp
 	1, // 2: gaojian.v1.PublicArchive.parts:type_name -> gaojian.v1.PublicPart
 	7, // 3: gaojian.v1.PublicArchive.counts:type_name -> gaojian.v1.Counts
-	0, // 4: gaojian.v1.BatchGetPublicArchivesResponse.archives:type_name -> gaojian.v1.PublicArchive
-	2, // 5: gaojian.v1.PublicService.GetPublicArchive:input_type -> gaojian.v1.GetPublicArchiveRequest
-	3, // 6: gaojian.v1.PublicService.BatchGetPublicArchives:input_type -> gaojian.v1.BatchGetPublicArchivesRequest
-	0, // 7: gaojian.v1.PublicService.GetPublicArchive:output_type -> gaojian.v1.PublicArchive
-	4, // 8: gaojian.v1.PublicService.BatchGetPublicArchives:output_type -> gaojian.v1.BatchGetPublicArchivesResponse
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	8, // 4: gaojian.v1.PublicPart.media:type_name -> gaojian.v1.Media
+	0, // 5: gaojian.v1.BatchGetPublicArchivesResponse.archives:type_name -> gaojian.v1.PublicArchive
+	2, // 6: gaojian.v1.PublicService.GetPublicArchive:input_type -> gaojian.v1.GetPublicArchiveRequest
+	3, // 7: gaojian.v1.PublicService.BatchGetPublicArchives:input_type -> gaojian.v1.BatchGetPublicArchivesRequest
+	0, // 8: gaojian.v1.PublicService.GetPublicArchive:output_type -> gaojian.v1.PublicArchive
+	4, // 9: gaojian.v1.PublicService.BatchGetPublicArchives:output_type -> gaojian.v1.BatchGetPublicArchivesResponse
+	8, // [8:10] is the sub-list for method output_type
+	6, // [6:8] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_public_service_proto_init() }

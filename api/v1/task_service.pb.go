@@ -48,7 +48,12 @@ type Task struct {
 	// The attempt times out then, however often it is extended.
 	Deadline *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	// The W3C trace context of the call that made the revision, if it had one.
-	Traceparent   string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,15,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Where to GET the part's file with the worker's token, as a path on the server's HTTP address. It is empty
+	// unless the file is an upload. A step on the whole archive gets the first part's.
+	InputUrl string `protobuf:"bytes,16,opt,name=input_url,json=inputUrl,proto3" json:"input_url,omitempty"`
+	// Where to create a tus upload for each file that the task makes, likewise.
+	OutputUrl     string `protobuf:"bytes,17,opt,name=output_url,json=outputUrl,proto3" json:"output_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +189,20 @@ func (x *Task) GetDeadline() *timestamppb.Timestamp {
 func (x *Task) GetTraceparent() string {
 	if x != nil {
 		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *Task) GetInputUrl() string {
+	if x != nil {
+		return x.InputUrl
+	}
+	return ""
+}
+
+func (x *Task) GetOutputUrl() string {
+	if x != nil {
+		return x.OutputUrl
 	}
 	return ""
 }
@@ -523,6 +542,7 @@ type CompleteTaskRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	RequestId     string                 `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	Output        *TaskOutput            `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -571,6 +591,79 @@ func (x *CompleteTaskRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *CompleteTaskRequest) GetOutput() *TaskOutput {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+// What a task found out about its part's file, or made of it. What is left out stays as it was.
+// A step on the whole archive speaks for the first part, and if there are more it may give only a cover.
+type TaskOutput struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It is rounded, and replaces what the creator said.
+	DurationSeconds float64 `protobuf:"fixed64,1,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	// An http or https URL, or the name of an uploaded image.
+	CoverUrl string `protobuf:"bytes,2,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
+	// Up to 16, which replace those that the same step gave before. Each url is an http or https URL
+	// and needs a mime_type, or is the name of an upload.
+	Renditions    []*Media `protobuf:"bytes,3,rep,name=renditions,proto3" json:"renditions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskOutput) Reset() {
+	*x = TaskOutput{}
+	mi := &file_api_v1_task_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskOutput) ProtoMessage() {}
+
+func (x *TaskOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_task_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskOutput.ProtoReflect.Descriptor instead.
+func (*TaskOutput) Descriptor() ([]byte, []int) {
+	return file_api_v1_task_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TaskOutput) GetDurationSeconds() float64 {
+	if x != nil {
+		return x.DurationSeconds
+	}
+	return 0
+}
+
+func (x *TaskOutput) GetCoverUrl() string {
+	if x != nil {
+		return x.CoverUrl
+	}
+	return ""
+}
+
+func (x *TaskOutput) GetRenditions() []*Media {
+	if x != nil {
+		return x.Renditions
+	}
+	return nil
+}
+
 type CompleteTaskResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -579,7 +672,7 @@ type CompleteTaskResponse struct {
 
 func (x *CompleteTaskResponse) Reset() {
 	*x = CompleteTaskResponse{}
-	mi := &file_api_v1_task_service_proto_msgTypes[7]
+	mi := &file_api_v1_task_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +684,7 @@ func (x *CompleteTaskResponse) String() string {
 func (*CompleteTaskResponse) ProtoMessage() {}
 
 func (x *CompleteTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_task_service_proto_msgTypes[7]
+	mi := &file_api_v1_task_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +697,7 @@ func (x *CompleteTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteTaskResponse.ProtoReflect.Descriptor instead.
 func (*CompleteTaskResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_task_service_proto_rawDescGZIP(), []int{7}
+	return file_api_v1_task_service_proto_rawDescGZIP(), []int{8}
 }
 
 type FailTaskRequest struct {
@@ -621,7 +714,7 @@ type FailTaskRequest struct {
 
 func (x *FailTaskRequest) Reset() {
 	*x = FailTaskRequest{}
-	mi := &file_api_v1_task_service_proto_msgTypes[8]
+	mi := &file_api_v1_task_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +726,7 @@ func (x *FailTaskRequest) String() string {
 func (*FailTaskRequest) ProtoMessage() {}
 
 func (x *FailTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_task_service_proto_msgTypes[8]
+	mi := &file_api_v1_task_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +739,7 @@ func (x *FailTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailTaskRequest.ProtoReflect.Descriptor instead.
 func (*FailTaskRequest) Descriptor() ([]byte, []int) {
-	return file_api_v1_task_service_proto_rawDescGZIP(), []int{8}
+	return file_api_v1_task_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FailTaskRequest) GetId() string {
@@ -685,7 +778,7 @@ type FailTaskResponse struct {
 
 func (x *FailTaskResponse) Reset() {
 	*x = FailTaskResponse{}
-	mi := &file_api_v1_task_service_proto_msgTypes[9]
+	mi := &file_api_v1_task_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +790,7 @@ func (x *FailTaskResponse) String() string {
 func (*FailTaskResponse) ProtoMessage() {}
 
 func (x *FailTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_task_service_proto_msgTypes[9]
+	mi := &file_api_v1_task_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +803,7 @@ func (x *FailTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailTaskResponse.ProtoReflect.Descriptor instead.
 func (*FailTaskResponse) Descriptor() ([]byte, []int) {
-	return file_api_v1_task_service_proto_rawDescGZIP(), []int{9}
+	return file_api_v1_task_service_proto_rawDescGZIP(), []int{10}
 }
 
 var File_api_v1_task_service_proto protoreflect.FileDescriptor
@@ -718,7 +811,7 @@ var File_api_v1_task_service_proto protoreflect.FileDescriptor
 const file_api_v1_task_service_proto_rawDesc = "" +
 	"\n" +
 	"\x19api/v1/task_service.proto\x12\n" +
-	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xec\x03\n" +
+	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa8\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\tR\x04step\x12\x12\n" +
@@ -735,7 +828,10 @@ const file_api_v1_task_service_proto_rawDesc = "" +
 	"\x05lease\x18\f \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12D\n" +
 	"\x10lease_expires_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x0eleaseExpiresAt\x126\n" +
 	"\bdeadline\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12 \n" +
-	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\"\xa4\x02\n" +
+	"\vtraceparent\x18\x0f \x01(\tR\vtraceparent\x12\x1b\n" +
+	"\tinput_url\x18\x10 \x01(\tR\binputUrl\x12\x1d\n" +
+	"\n" +
+	"output_url\x18\x11 \x01(\tR\toutputUrl\"\xa4\x02\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -761,11 +857,19 @@ const file_api_v1_task_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\"Z\n" +
 	"\x12ExtendTaskResponse\x12D\n" +
-	"\x10lease_expires_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x0eleaseExpiresAt\"D\n" +
+	"\x10lease_expires_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x0eleaseExpiresAt\"t\n" +
 	"\x13CompleteTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\tR\trequestId\"\x16\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12.\n" +
+	"\x06output\x18\x03 \x01(\v2\x16.gaojian.v1.TaskOutputR\x06output\"\x87\x01\n" +
+	"\n" +
+	"TaskOutput\x12)\n" +
+	"\x10duration_seconds\x18\x01 \x01(\x01R\x0fdurationSeconds\x12\x1b\n" +
+	"\tcover_url\x18\x02 \x01(\tR\bcoverUrl\x121\n" +
+	"\n" +
+	"renditions\x18\x03 \x03(\v2\x11.gaojian.v1.MediaR\n" +
+	"renditions\"\x16\n" +
 	"\x14CompleteTaskResponse\"v\n" +
 	"\x0fFailTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
@@ -794,7 +898,7 @@ func file_api_v1_task_service_proto_rawDescGZIP() []byte {
 	return file_api_v1_task_service_proto_rawDescData
 }
 
-var file_api_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_api_v1_task_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_api_v1_task_service_proto_goTypes = []any{
 	(*Task)(nil),                  // 0: gaojian.v1.Task
 	(*Content)(nil),               // 1: gaojian.v1.Content
@@ -803,38 +907,42 @@ var file_api_v1_task_service_proto_goTypes = []any{
 	(*ExtendTaskRequest)(nil),     // 4: gaojian.v1.ExtendTaskRequest
 	(*ExtendTaskResponse)(nil),    // 5: gaojian.v1.ExtendTaskResponse
 	(*CompleteTaskRequest)(nil),   // 6: gaojian.v1.CompleteTaskRequest
-	(*CompleteTaskResponse)(nil),  // 7: gaojian.v1.CompleteTaskResponse
-	(*FailTaskRequest)(nil),       // 8: gaojian.v1.FailTaskRequest
-	(*FailTaskResponse)(nil),      // 9: gaojian.v1.FailTaskResponse
-	(*Part)(nil),                  // 10: gaojian.v1.Part
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
-	(Copyright)(0),                // 13: gaojian.v1.Copyright
+	(*TaskOutput)(nil),            // 7: gaojian.v1.TaskOutput
+	(*CompleteTaskResponse)(nil),  // 8: gaojian.v1.CompleteTaskResponse
+	(*FailTaskRequest)(nil),       // 9: gaojian.v1.FailTaskRequest
+	(*FailTaskResponse)(nil),      // 10: gaojian.v1.FailTaskResponse
+	(*Part)(nil),                  // 11: gaojian.v1.Part
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(Copyright)(0),                // 14: gaojian.v1.Copyright
+	(*Media)(nil),                 // 15: gaojian.v1.Media
 }
 var file_api_v1_task_service_proto_depIdxs = []int32{
-	10, // 0: gaojian.v1.Task.part:type_name -> gaojian.v1.Part
+	11, // 0: gaojian.v1.Task.part:type_name -> gaojian.v1.Part
 	1,  // 1: gaojian.v1.Task.content:type_name -> gaojian.v1.Content
-	11, // 2: gaojian.v1.Task.lease:type_name -> google.protobuf.Duration
-	12, // 3: gaojian.v1.Task.lease_expires_at:type_name -> google.protobuf.Timestamp
-	12, // 4: gaojian.v1.Task.deadline:type_name -> google.protobuf.Timestamp
-	13, // 5: gaojian.v1.Content.copyright:type_name -> gaojian.v1.Copyright
-	10, // 6: gaojian.v1.Content.parts:type_name -> gaojian.v1.Part
-	11, // 7: gaojian.v1.ClaimTasksRequest.wait:type_name -> google.protobuf.Duration
+	12, // 2: gaojian.v1.Task.lease:type_name -> google.protobuf.Duration
+	13, // 3: gaojian.v1.Task.lease_expires_at:type_name -> google.protobuf.Timestamp
+	13, // 4: gaojian.v1.Task.deadline:type_name -> google.protobuf.Timestamp
+	14, // 5: gaojian.v1.Content.copyright:type_name -> gaojian.v1.Copyright
+	11, // 6: gaojian.v1.Content.parts:type_name -> gaojian.v1.Part
+	12, // 7: gaojian.v1.ClaimTasksRequest.wait:type_name -> google.protobuf.Duration
 	0,  // 8: gaojian.v1.ClaimTasksResponse.tasks:type_name -> gaojian.v1.Task
-	12, // 9: gaojian.v1.ExtendTaskResponse.lease_expires_at:type_name -> google.protobuf.Timestamp
-	2,  // 10: gaojian.v1.TaskService.ClaimTasks:input_type -> gaojian.v1.ClaimTasksRequest
-	4,  // 11: gaojian.v1.TaskService.ExtendTask:input_type -> gaojian.v1.ExtendTaskRequest
-	6,  // 12: gaojian.v1.TaskService.CompleteTask:input_type -> gaojian.v1.CompleteTaskRequest
-	8,  // 13: gaojian.v1.TaskService.FailTask:input_type -> gaojian.v1.FailTaskRequest
-	3,  // 14: gaojian.v1.TaskService.ClaimTasks:output_type -> gaojian.v1.ClaimTasksResponse
-	5,  // 15: gaojian.v1.TaskService.ExtendTask:output_type -> gaojian.v1.ExtendTaskResponse
-	7,  // 16: gaojian.v1.TaskService.CompleteTask:output_type -> gaojian.v1.CompleteTaskResponse
-	9,  // 17: gaojian.v1.TaskService.FailTask:output_type -> gaojian.v1.FailTaskResponse
-	14, // [14:18] is the sub-list for method output_type
-	10, // [10:14] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	13, // 9: gaojian.v1.ExtendTaskResponse.lease_expires_at:type_name -> google.protobuf.Timestamp
+	7,  // 10: gaojian.v1.CompleteTaskRequest.output:type_name -> gaojian.v1.TaskOutput
+	15, // 11: gaojian.v1.TaskOutput.renditions:type_name -> gaojian.v1.Media
+	2,  // 12: gaojian.v1.TaskService.ClaimTasks:input_type -> gaojian.v1.ClaimTasksRequest
+	4,  // 13: gaojian.v1.TaskService.ExtendTask:input_type -> gaojian.v1.ExtendTaskRequest
+	6,  // 14: gaojian.v1.TaskService.CompleteTask:input_type -> gaojian.v1.CompleteTaskRequest
+	9,  // 15: gaojian.v1.TaskService.FailTask:input_type -> gaojian.v1.FailTaskRequest
+	3,  // 16: gaojian.v1.TaskService.ClaimTasks:output_type -> gaojian.v1.ClaimTasksResponse
+	5,  // 17: gaojian.v1.TaskService.ExtendTask:output_type -> gaojian.v1.ExtendTaskResponse
+	8,  // 18: gaojian.v1.TaskService.CompleteTask:output_type -> gaojian.v1.CompleteTaskResponse
+	10, // 19: gaojian.v1.TaskService.FailTask:output_type -> gaojian.v1.FailTaskResponse
+	16, // [16:20] is the sub-list for method output_type
+	12, // [12:16] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_task_service_proto_init() }
@@ -849,7 +957,7 @@ func file_api_v1_task_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_task_service_proto_rawDesc), len(file_api_v1_task_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -144,6 +144,8 @@ type VerifyResponse struct {
 	InFlux        int32      `protobuf:"varint,3,opt,name=in_flux,json=inFlux,proto3" json:"in_flux,omitempty"`
 	Findings      []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
 	NextPageToken string     `protobuf:"bytes,5,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// How many uploaded files this page checked.
+	Files         int32 `protobuf:"varint,6,opt,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,13 +215,20 @@ func (x *VerifyResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *VerifyResponse) GetFiles() int32 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
 // One disagreement.
 type Finding struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Shard int32                  `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
 	// 0 if it concerns the whole shard.
 	Aid int64 `protobuf:"varint,2,opt,name=aid,proto3" json:"aid,omitempty"`
-	// What is wrong: log, snapshot, list or public.
+	// What is wrong: log, snapshot, list, public or media.
 	Subject string  `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
 	Problem Problem `protobuf:"varint,4,opt,name=problem,proto3,enum=gaojian.v1.Problem" json:"problem,omitempty"`
 	// The fields that differ.
@@ -318,13 +327,14 @@ const file_api_v1_verify_service_proto_rawDesc = "" +
 	"\rVerifyRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x16\n" +
-	"\x06repair\x18\x02 \x01(\bR\x06repair\"\xb8\x01\n" +
+	"\x06repair\x18\x02 \x01(\bR\x06repair\"\xce\x01\n" +
 	"\x0eVerifyResponse\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x05R\aentries\x12\x1a\n" +
 	"\barchives\x18\x02 \x01(\x05R\barchives\x12\x17\n" +
 	"\ain_flux\x18\x03 \x01(\x05R\x06inFlux\x12/\n" +
 	"\bfindings\x18\x04 \x03(\v2\x13.gaojian.v1.FindingR\bfindings\x12&\n" +
-	"\x0fnext_page_token\x18\x05 \x01(\tR\rnextPageToken\"\xc6\x01\n" +
+	"\x0fnext_page_token\x18\x05 \x01(\tR\rnextPageToken\x12\x14\n" +
+	"\x05files\x18\x06 \x01(\x05R\x05files\"\xc6\x01\n" +
 	"\aFinding\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\x05R\x05shard\x12\x10\n" +
 	"\x03aid\x18\x02 \x01(\x03R\x03aid\x12\x18\n" +

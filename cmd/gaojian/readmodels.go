@@ -71,6 +71,7 @@ type verifyReport struct {
 	OK       bool       `json:"ok"`
 	Entries  int64      `json:"entries"`
 	Archives int64      `json:"archives"`
+	Files    int64      `json:"files"`
 	InFlux   int64      `json:"in_flux"`
 	Found    int64      `json:"found"`
 	Repaired int64      `json:"repaired"`
@@ -92,6 +93,9 @@ func (c *verifyCmd) Run(e *env, conn *grpc.ClientConn) error {
 	report.OK = report.Found == report.Repaired && len(report.StoppedJobs) == 0
 	return c.reportHealth(e, report, report.OK, func(p *printer) {
 		p.line("Checked %d log entries and %d archives: %d findings, %d repaired.", report.Entries, report.Archives, report.Found, report.Repaired)
+		if report.Files > 0 {
+			p.line("That includes %d files in the media store.", report.Files)
+		}
 		if report.InFlux > 0 {
 			p.line("%d documents were changing too often to be compared.", report.InFlux)
 		}
@@ -107,6 +111,7 @@ func (c *verifyCmd) walk(e *env, conn *grpc.ClientConn) (*verifyReport, error) {
 	return report, rpc.EachPage(e, rpc.Retrying(apiv1.NewVerifyServiceClient(conn).Verify), req, &req.PageToken, func(page *apiv1.VerifyResponse) error {
 		report.Entries += int64(page.GetEntries())
 		report.Archives += int64(page.GetArchives())
+		report.Files += int64(page.GetFiles())
 		report.InFlux += int64(page.GetInFlux())
 		for _, finding := range page.GetFindings() {
 			report.Found++

@@ -13,7 +13,7 @@ import (
 func (c *cli) ProvideKeyring() (*auth.Keyring, error) { return auth.OpenKeyring(c.Data) }
 
 type tokenCmd struct {
-	Role    auth.Role     `required:"" enum:"creator,gateway,reviewer,worker,service,subscriber,admin" help:"One of ${enum}."`
+	Role    auth.Role     `required:"" enum:"creator,gateway,reviewer,worker,service,subscriber,player,admin" help:"One of ${enum}."`
 	MID     idgen.MID     `name:"mid" help:"A creator's mid."`
 	Subject string        `placeholder:"NAME" help:"Who holds the token, as history will name them."`
 	Channel string        `placeholder:"NAME" help:"The channel of the holder's submits."`

@@ -3,6 +3,7 @@ package archive
 import (
 	"fmt"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gaojian/gaojian/command/storedpb"
@@ -42,6 +43,9 @@ func Load(aid idgen.AID, s State, texts eventlog.Texts) (Archive, error) {
 	if s.Pending().Exists() && err == nil {
 		a.Content, err = DecodeContent(texts[s.Pending().Text])
 	}
+	if err == nil {
+		a.Content, err = s.loadProducedParts(a.Content, texts)
+	}
 	if err != nil {
 		return Archive{}, fmt.Errorf("archive %d: %w", aid, err)
 	}
@@ -64,6 +68,16 @@ func DecodeContent(text []byte) (*storedpb.Content, error) {
 		return nil, fmt.Errorf("decode the content: %w", err)
 	}
 	return content, nil
+}
+
+// encodeContent returns the text of a revision. A store cannot tell an empty text from an absent one, so an empty draft's spells out its empty title.
+func encodeContent(revision *storedpb.Content) ([]byte, error) {
+	text, err := proto.Marshal(revision)
+	if len(text) == 0 {
+		const title = 1
+		text = protowire.AppendString(protowire.AppendTag(nil, title, protowire.BytesType), "")
+	}
+	return text, err
 }
 
 // DecodeState reads a stored snapshot.

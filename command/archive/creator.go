@@ -15,6 +15,8 @@ type Submit struct {
 	MID     idgen.MID
 	Channel string
 	Draft
+	// AsDraft keeps it from production until SubmitDraft.
+	AsDraft bool
 }
 
 // Validate implements Command.
@@ -22,6 +24,9 @@ func (c Submit) Validate() error {
 	var bad fault.Fields
 	checkOwner(&bad, c.MID, c.Channel)
 	c.check(&bad, Editable, submitting)
+	if !c.AsDraft {
+		c.checkComplete(&bad, Editable)
+	}
 	return bad.Err()
 }
 
@@ -31,13 +36,48 @@ func (c Submit) decide(d *Decision) error {
 	}
 	content := c.over(nil, Editable)
 	content.Parts = numberParts(c.Parts, nil, d.given.CIDs)
-	plan := d.plan(c.Channel, content)
-	d.emitWith(&storedpb.Event_Submitted{Submitted: &storedpb.Submitted{
-		Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt),
-		CategoryId: content.GetCategoryId(), Processing: reviewWaits(plan), Shared: d.given.Sharing,
-	}}, content, "")
-	d.emitStep(plan, "")
+	if err := d.attachOwn(content); err != nil {
+		return err
+	}
+	if c.AsDraft {
+		d.emitWith(&storedpb.Event_Drafted{Drafted: &storedpb.Drafted{
+			Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt), Shareable: d.given.Sharing,
+		}}, content, "")
+		return nil
+	}
+	d.submit(&storedpb.Submitted{Mid: int64(c.MID), Channel: c.Channel, Private: c.private(), PublishAt: int64(c.PublishAt), Shared: d.given.Sharing}, content)
 	return nil
+}
+
+// submit starts the production of an archive's first revision.
+func (d *Decision) submit(submitted *storedpb.Submitted, content *storedpb.Content) {
+	plan := d.plan(submitted.GetChannel(), content)
+	submitted.CategoryId, submitted.Processing = content.GetCategoryId(), reviewWaits(plan)
+	d.emitWith(&storedpb.Event_Submitted{Submitted: submitted}, content, "")
+	d.emitStep(plan, "")
+}
+
+// SubmitDraft starts a draft's production. From then on the archive is as if it had been submitted at that moment.
+type SubmitDraft struct{}
+
+// Validate implements Command.
+func (SubmitDraft) Validate() error { return nil }
+
+func (SubmitDraft) decide(d *Decision) error {
+	switch {
+	case d.Trashed():
+		return ErrTrashed
+	case !d.IsDraft():
+		return fault.New(fault.Precondition, "NOT_A_DRAFT", "the archive has been submitted already")
+	}
+	var bad fault.Fields
+	Draft{Content: d.Content, Parts: make([]PartInput, len(d.Content.GetParts()))}.checkComplete(&bad, Editable)
+	if len(bad) == 0 {
+		d.submit(&storedpb.Submitted{
+			Mid: int64(d.MID()), Channel: d.Channel(), Private: d.Private(), PublishAt: int64(d.PublishAt()), Shared: d.given.Sharing && d.facts.GetShareable(),
+		}, d.Content)
+	}
+	return bad.Err()
 }
 
 // Edit changes the masked fields. New content becomes the pending revision and
@@ -60,6 +100,10 @@ func (c Edit) Validate() error {
 		}
 	}
 	c.check(&bad, c.Mask, editing)
+	// Only deciding shows whether the archive is a draft, which may be incomplete. An edit that is refused anyway hears of that too.
+	if len(bad) > 0 {
+		c.checkComplete(&bad, c.Mask)
+	}
 	return bad.Err()
 }
 
@@ -71,12 +115,20 @@ func (c Edit) decide(d *Decision) error {
 		return err
 	}
 
+	var lacking fault.Fields
+	c.checkComplete(&lacking, c.Mask)
+	if len(lacking) > 0 && !d.IsDraft() {
+		return lacking.Err()
+	}
 	content := c.over(d.Content, c.Mask)
 	if slices.Contains(c.Mask, FieldParts) {
 		var err error
 		if content.Parts, err = editParts(c.Parts, d.Content.GetParts(), d.given.CIDs); err != nil {
 			return err
 		}
+	}
+	if err := d.attachOwn(content); err != nil {
+		return err
 	}
 	if fields := Diff(d.Content, content); len(fields) > 0 {
 		d.revise(content, fields)
@@ -110,9 +162,12 @@ func (c Edit) schedulesFirstOpening(d *Decision) bool {
 	return makesPublic && schedules && d.Live().Exists() && d.PublishedAt() == 0
 }
 
-// revise makes content the pending revision, and starts its production.
+// revise makes content the pending revision, and starts its production unless the archive is a draft.
 func (d *Decision) revise(content *storedpb.Content, changed []string) {
-	plan := d.plan(d.Channel(), content)
+	var plan *storedpb.StepEvent
+	if !d.IsDraft() {
+		plan = d.plan(d.Channel(), content)
+	}
 	d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: changed, Processing: reviewWaits(plan)}}, content, "")
 	d.emitStep(plan, "")
 }

@@ -19,10 +19,11 @@ type Command interface {
 
 // Given is what a decision takes from the world.
 type Given struct {
-	Era  eventlog.Era
-	Next eventlog.Position // where the first event will stand
-	Now  eventlog.Time
-	CIDs []idgen.CID // CIDsWanted unused ones
+	Era    eventlog.Era
+	Next   eventlog.Position // where the first event will stand
+	Now    eventlog.Time
+	CIDs   []idgen.CID // CIDsWanted unused ones
+	Claims Claims      // on UploadsWanted
 	// TrashLife is how long the trash keeps an archive. Zero means for ever.
 	TrashLife time.Duration
 	Flows     flow.Set
@@ -50,6 +51,7 @@ type Step struct {
 	Event      *storedpb.Event     // if the entry is of eventlog.TypeChange
 	Production *storedpb.StepEvent // if it is of eventlog.TypeStep
 	Content    *storedpb.Content
+	Part       *storedpb.Part // if not nil, the only piece of Content that is stored
 	Reason     string
 }
 
@@ -126,14 +128,20 @@ func (d *Decision) emit(change storedpb.Change) { d.emitWith(change, nil, "") }
 
 // emitWith applies a change whose text is the content or the reason.
 func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, reason string) {
+	_, produces := change.(*storedpb.Event_Produced)
+	if !produces {
+		d.foldProducedParts()
+	}
 	entry, before := d.nextEntry(), d.Archive
 	d.State = Evolve(d.State, entry, change)
-	d.Steps = append(d.Steps, Step{
-		Entry:   entry,
-		Event:   &storedpb.Event{After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt() == 0 && d.Shown() != 0, Change: change},
-		Content: content,
-		Reason:  reason,
-	})
+	event := &storedpb.Event{
+		After: d.Facts(), ShownBefore: int64(before.Shown()), FirstOpen: before.PublishedAt() == 0 && d.Shown() != 0, Uploads: before.newUploads(content), Change: change,
+	}
+	d.Steps = append(d.Steps, Step{Entry: entry, Event: event, Content: content, Reason: reason})
+	if produces {
+		d.Content = content
+		return
+	}
 
 	// Every text that the new state names is this step's or one that the old state named.
 	contents := func(text eventlog.Position) *storedpb.Content {
@@ -159,6 +167,9 @@ func (d *Decision) emitWith(change storedpb.Change, content *storedpb.Content, r
 		}
 	}
 	d.Content, d.LiveContent = contents(d.Working().Text), contents(d.Live().Text)
+	if event.GetFirstOpen() {
+		event.Seconds = secondsOf(d.LiveContent, 0)
+	}
 	d.Reasons.Reject, d.Reasons.Lock = reasons(d.RejectReason(), d.Reasons.Reject), reasons(d.LockReason(), d.Reasons.Lock)
 	if d.FailureReason() != before.FailureReason() {
 		d.Reasons.Failure = "" // The message is the text of a step's entry, which the caller must read from the shard.

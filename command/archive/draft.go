@@ -21,6 +21,7 @@ const (
 	FieldTitle       Field = "title"
 	FieldDescription Field = "description"
 	FieldTags        Field = "tags"
+	FieldCover       Field = "cover_url"
 	FieldParts       Field = "parts"
 	FieldVisibility  Field = "visibility"
 	FieldPublishAt   Field = "publish_at"

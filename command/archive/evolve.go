@@ -30,7 +30,21 @@ func Evolve(s State, at eventlog.Entry, change storedpb.Change) State {
 
 func apply(f *storedpb.Facts, at eventlog.Entry, change storedpb.Change) {
 	switch c := change.(type) {
+	case *storedpb.Event_Drafted:
+		f.Mid, f.Channel, f.CreatedAt = c.Drafted.GetMid(), c.Drafted.GetChannel(), int64(at.Time)
+		f.Private, f.PublishAt = c.Drafted.GetPrivate(), c.Drafted.GetPublishAt()
+		f.Draft, f.Shareable = true, c.Drafted.GetShareable()
+		revise(f, at, false)
+	case *storedpb.Event_Produced:
+		if c.Produced.GetOnePart() {
+			f.ProducedParts = append(f.ProducedParts, int64(at.Position))
+		} else {
+			f.PendingText, f.ProducedParts = int64(at.Position), nil
+		}
 	case *storedpb.Event_Submitted:
+		if f.Draft { // Its content is unchanged, and so keeps its number.
+			f.LastRevision, f.Draft, f.Shareable = f.LastRevision-1, false, false
+		}
 		f.Mid, f.Channel, f.CreatedAt = c.Submitted.GetMid(), c.Submitted.GetChannel(), int64(at.Time)
 		f.Private, f.PublishAt = c.Submitted.GetPrivate(), c.Submitted.GetPublishAt()
 		f.FirstCategoryId, f.Shared = c.Submitted.GetCategoryId(), c.Submitted.GetShared()
@@ -92,7 +106,9 @@ func revise(f *storedpb.Facts, at eventlog.Entry, processing bool) {
 	f.LastRevision++
 	f.PendingRevision, f.PendingText, f.RevisedAt = f.LastRevision, int64(at.Position), int64(at.Time)
 	f.Progress, f.RejectReason, f.Failure = storedpb.Progress_PROGRESS_IN_REVIEW, 0, nil
-	if processing {
+	if f.Draft {
+		f.Progress = storedpb.Progress_PROGRESS_DRAFT
+	} else if processing {
 		f.Progress = storedpb.Progress_PROGRESS_PROCESSING
 	}
 }
@@ -145,6 +161,7 @@ func adopt(f *storedpb.Facts, at eventlog.Entry, row *storedpb.Imported) {
 		revise(f, at, false)
 	}
 	if !row.GetKeepRevisions() {
+		f.Draft = row.GetProgress() == storedpb.Progress_PROGRESS_DRAFT
 		working := StateOf(f).Working()
 		f.PendingRevision, f.PendingText = working.Number, int64(working.Text)
 		f.Progress, f.PublishAt, f.Failure = row.GetProgress(), row.GetPublishAt(), nil

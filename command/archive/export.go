@@ -10,9 +10,9 @@ import (
 
 // Row returns the archive as a row, from which an import makes one that is no more public.
 func (a Archive) Row(counts Counts) *apiv1.ImportRow {
-	row := rowOfView(a.OwnerView(counts))
+	row := rowOfView(a.StatedView(counts))
 	if a.Live().Exists() && a.Status() != apiv1.State_STATE_OPEN {
-		row.LiveContent = ContentView(a.LiveContent)
+		row.LiveContent = statedContent(a.LiveContent)
 	}
 	if a.Trashed() {
 		// Format 1 did not record who deleted an archive, and it may have been staff.

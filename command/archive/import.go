@@ -54,6 +54,9 @@ type Standing struct {
 // FieldChannel is set by an import or by the submitter's token, and so is not Editable.
 const FieldChannel = "channel"
 
+// allContent is the fields of content, without the parts, which a row need not have.
+var allContent = contentFields(func(*content.Field) bool { return true })
+
 // Clearable is the fields that an import can empty.
 var Clearable = append(contentFields(func(f *content.Field) bool { return !f.Required }), FieldChannel, FieldParts, FieldPublishAt)
 
@@ -71,6 +74,9 @@ func (c Import) Validate() error {
 	var bad fault.Fields
 	checkOwner(&bad, c.MID, c.Channel)
 	c.check(&bad, Editable, importing)
+	if !c.says(apiv1.State_STATE_DRAFT) {
+		c.checkComplete(&bad, allContent)
+	}
 	if _, known := apiv1.State_name[int32(c.State)]; !known {
 		bad.Add("state", "is not a known state")
 	}
@@ -104,6 +110,7 @@ func (c Import) checkStanding(bad *fault.Fields) {
 	}
 	var own fault.Fields
 	c.Live.check(&own, Editable, importing)
+	c.Live.checkComplete(&own, allContent)
 	if slices.ContainsFunc(c.Live.Parts, func(part PartInput) bool { return part.CID == 0 }) {
 		own.Add("parts", "must each have a cid")
 	}
@@ -118,16 +125,17 @@ func (c Import) decide(d *Decision) error {
 		return ErrAIDTaken
 	case d.Exists() && !d.Pristine() && (!c.Master || !d.Shared() || d.Purged()):
 		return ErrChangedHere
+	case c.says(apiv1.State_STATE_DRAFT) && (c.Master || c.Live != nil || d.Exists() && !d.IsDraft()):
+		return fault.New(fault.Precondition, "NOT_A_DRAFT", "the row says draft, and the archive has been submitted; the row was left out")
 	case c.Master:
-		c.followMaster(d)
-		return nil
+		return c.followMaster(d)
 	default:
 		return c.merge(d)
 	}
 }
 
 // followMaster replaces all that the row can express.
-func (c Import) followMaster(d *Decision) {
+func (c Import) followMaster(d *Decision) error {
 	// A legacy row stands for the live revision, if there is one, so that is the one that it changes.
 	base := cmp.Or(d.LiveContent, d.Content)
 	revision := c.over(base, Editable)
@@ -140,6 +148,9 @@ func (c Import) followMaster(d *Decision) {
 	if c.KeepRevisions {
 		revision = d.Content
 	} else {
+		if _, err := d.attach(revision); err != nil {
+			return err
+		}
 		d.emitStep(flow.End(d.Run), "")
 	}
 	row := &storedpb.Imported{
@@ -174,6 +185,7 @@ func (c Import) followMaster(d *Decision) {
 		}
 	}
 	d.emitImported(row, revision)
+	return nil
 }
 
 func (c Import) masterProgress(now eventlog.Time) storedpb.Progress {
@@ -200,6 +212,9 @@ func (d *Decision) emitImported(row *storedpb.Imported, revision *storedpb.Conte
 		// The two differ only in fields that a newer program knows. An event that names no field makes no new revision,
 		// and would approve the pending one in this one's place. So the event names the parts, a name that every consumer knows.
 		row.Fields = []string{string(FieldParts)}
+	}
+	if len(row.GetFields()) == 0 && !d.Exists() { // Even an empty draft needs a first revision.
+		row.Fields = []string{string(FieldTitle)}
 	}
 	change := &storedpb.Event_Imported{Imported: row}
 	if d.revisedBy(row) {

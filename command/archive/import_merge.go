@@ -43,6 +43,14 @@ func (c Import) merge(d *Decision) error {
 		return ErrUndoesRemoval
 	}
 	to.live, to.progress = c.revisions(d, to)
+	// A row may come from another store, so a name that is none of this creator's uploads stays a mere name.
+	for _, revision := range [...]*storedpb.Content{to.content, to.live} {
+		if revision != nil && revision != d.LiveContent {
+			if _, err := d.attach(revision); err != nil {
+				return err
+			}
+		}
+	}
 	if c.DeletedByStaff != nil {
 		to.byStaff = *c.DeletedByStaff
 	} else {
@@ -135,6 +143,8 @@ func (c Import) revisions(d *Decision, to merged) (live *storedpb.Content, progr
 	unchanged := d.Exists() && sameContent(d.Content, to.content)
 	notOpen := func(state apiv1.State) bool { return state != apiv1.State_STATE_OPEN }
 	switch {
+	case c.says(apiv1.State_STATE_DRAFT), d.IsDraft() && c.closed() && len(c.OtherStates) == 0:
+		return nil, storedpb.Progress_PROGRESS_DRAFT
 	case c.State == apiv1.State_STATE_UNSPECIFIED && d.Pending().Exists() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED:
 		return d.LiveContent, d.Progress()
 	case c.State == apiv1.State_STATE_UNSPECIFIED && (d.Locked() || d.Trashed()) && !unchanged:
@@ -234,7 +244,7 @@ func (c Import) event(d *Decision, to merged) *storedpb.Imported {
 		Trashed:     to.trashed,
 		CreatedAt:   int64(cmp.Or(c.CreatedAt, d.CreatedAt(), c.PublishedAt)),
 		PublishedAt: int64(c.PublishedAt),
-		Shared:      d.Shared() || d.given.Sharing && !d.Exists(),
+		Shared:      d.Shared() || d.given.Sharing && !d.Exists() && to.progress != storedpb.Progress_PROGRESS_DRAFT,
 	}
 	if to.live != nil && !to.private && !to.locked && !to.trashed {
 		// An old video must not look as if it came out on the day of the import.

@@ -95,13 +95,20 @@ func (d *Decision) Stored() (decider.Decision[*Archive], error) {
 		if step.Production != nil {
 			event.Payload = step.Production
 		}
-		if step.Content != nil {
-			var err error
-			if event.Text, err = proto.Marshal(step.Content); err != nil {
-				return stored, err
-			}
-		} else if step.Reason != "" {
+		var err error
+		switch {
+		case step.Part != nil:
+			event.Text, err = proto.Marshal(step.Part)
+		case step.Content != nil:
+			event.Text, err = encodeContent(step.Content)
+		case step.Reason != "":
 			event.Text = []byte(step.Reason)
+		}
+		if err != nil {
+			return stored, err
+		}
+		if step.Event.GetAfter().GetDraft() || step.Event.GetProduced() != nil || len(step.Event.GetUploads()) > 0 {
+			stored.MinVersion = withMedia
 		}
 		stored.Events[i] = event
 	}

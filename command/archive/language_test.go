@@ -19,7 +19,7 @@ func TestLanguage(t *testing.T) {
 
 	l := given(t, submit("one"), approve(1), speak("ZH_hans"))
 	same(t, "the creator's", l.OwnerView(archive.Counts{}).GetLanguage(), "zh-Hans")
-	same(t, "the workers'", archive.ContentView(l.Content).GetLanguage(), "zh-Hans")
+	same(t, "the workers'", archive.Archive{}.ContentView(l.Content).GetLanguage(), "zh-Hans")
 	same(t, "the export's", l.Row(archive.Counts{}).GetLanguage(), "zh-Hans")
 	same(t, "the viewers', before review", l.PublicView().GetLanguage(), "")
 	events, err := l.when(speak("zh-HANS"))

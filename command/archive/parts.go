@@ -23,6 +23,9 @@ type PartInput struct {
 func (p PartInput) over(base *storedpb.Part, cid idgen.CID) *storedpb.Part {
 	part := storedpb.Clone(base)
 	part.Cid, part.Filename = int64(cid), cmp.Or(p.Filename, base.GetFilename())
+	if part.GetFilename() != base.GetFilename() && base.GetResults().GetDurationSeconds() != 0 {
+		part.DurationSeconds = 0 // It was measured on the old file.
+	}
 	if p.Title != nil {
 		part.Title = *p.Title
 	}

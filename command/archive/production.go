@@ -33,9 +33,12 @@ func (a Archive) Queues() []eventlog.Queue {
 // pending revision, or nil under the default flow. An archive in flight keeps its flow.
 func (d *Decision) plan(channel string, content *storedpb.Content) *storedpb.StepEvent {
 	revision := flow.Revision{Number: d.facts.GetLastRevision() + 1, Content: content, Trace: d.given.Trace, Live: d.LiveContent}
+	if d.IsDraft() {
+		revision.Number = d.Pending().Number
+	}
 	chosen := d.given.Flows.Choose(channel, content.GetCategoryId())
 	// With no run, a pending revision is on the default flow. But an imported one began on none, and a scheduled one may have left another.
-	onDefaultFlow := d.Pending().Exists() && !d.facts.GetImported() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED
+	onDefaultFlow := d.Pending().Exists() && !d.IsDraft() && !d.facts.GetImported() && d.Progress() != storedpb.Progress_PROGRESS_SCHEDULED
 	if d.Run != nil || onDefaultFlow {
 		chosen, revision.Replaced, revision.Run = d.Run.GetFlow(), d.Content, d.Run
 	}

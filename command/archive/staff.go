@@ -38,6 +38,8 @@ func (c Review) decide(d *Decision) error {
 	reject := c.Verdict == apiv1.Verdict_VERDICT_REJECT
 	task := flow.ReviewOf(d.Run) // nil under the default flow
 	switch {
+	case d.IsDraft():
+		return fault.New(fault.Precondition, "NOT_READY_FOR_REVIEW", "the archive is a draft; its creator has not submitted it")
 	case task.GetStatus() == flow.Blocked:
 		return fault.New(fault.Precondition, "NOT_READY_FOR_REVIEW", "the steps before the review of revision %d are not done; its timeline shows them", c.Revision)
 	case d.Progress() != storedpb.Progress_PROGRESS_IN_REVIEW && task.GetStatus() != flow.Waiting:

@@ -74,6 +74,9 @@ func (s State) Remover() storedpb.Remover { return s.facts.GetRemover() }
 // Purged reports whether the archive was erased. It keeps its aid, names no texts and is absent to everyone.
 func (s State) Purged() bool { return s.facts.GetPurged() }
 
+// IsDraft reports whether the archive was never submitted.
+func (s State) IsDraft() bool { return s.facts.GetDraft() }
+
 // Pristine reports whether nothing but imports and their schedules has touched the archive.
 func (s State) Pristine() bool { return s.facts.GetPristine() }
 
@@ -154,6 +157,9 @@ func (s State) Texts() []eventlog.Position {
 			texts = append(texts, text)
 		}
 	}
+	for _, text := range s.facts.GetProducedParts() {
+		texts = append(texts, eventlog.Position(text))
+	}
 	return texts
 }
 
@@ -164,6 +170,8 @@ func (s State) Status() apiv1.State {
 		return apiv1.State_STATE_DELETED
 	case s.Locked():
 		return apiv1.State_STATE_LOCKED
+	case s.IsDraft():
+		return apiv1.State_STATE_DRAFT
 	case s.Progress() == storedpb.Progress_PROGRESS_REJECTED:
 		return apiv1.State_STATE_REJECTED
 	case s.Progress() == storedpb.Progress_PROGRESS_FAILED:
@@ -186,6 +194,8 @@ func TabOf(state apiv1.State) apiv1.Tab {
 		return apiv1.Tab_TAB_TRASH
 	case apiv1.State_STATE_LOCKED, apiv1.State_STATE_REJECTED, apiv1.State_STATE_FAILED:
 		return apiv1.Tab_TAB_FAILED
+	case apiv1.State_STATE_DRAFT:
+		return apiv1.Tab_TAB_DRAFT
 	case apiv1.State_STATE_OPEN:
 		return apiv1.Tab_TAB_PUBLISHED
 	default:

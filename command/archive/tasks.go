@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
@@ -58,7 +61,8 @@ func (c Claim) decide(d *Decision) error { //nolint:unparam // Command asks for 
 type Answer struct {
 	Lease   eventlog.Version
 	Outcome Outcome
-	Message string // why it failed
+	Message string            // why it failed
+	Output  *apiv1.TaskOutput // if it has passed; may be nil
 }
 
 // Outcome is how a worker's attempt stands.
@@ -76,6 +80,7 @@ const (
 func (c Answer) Validate() error {
 	var bad fault.Fields
 	checkText(&bad, "reason", c.Message, MaxReason)
+	checkOutput(&bad, c.Output)
 	if c.Outcome >= FailedThisTime && strings.TrimSpace(c.Message) == "" {
 		bad.Add("reason", "is required: the creator is shown it")
 	}
@@ -92,7 +97,12 @@ func (c Answer) decide(d *Decision) error {
 		d.emitStep(flow.Extend(d.Run, task, d.given.Now), "")
 		d.Leases = append(d.Leases, c.Lease)
 	case Completed:
-		d.emitStep(flow.Pass(task), "")
+		if err := d.produce(task, c.Output); err != nil {
+			return err
+		}
+		measured := proto.CloneOf(task) // The statistics count the video that a step got through.
+		measured.Seconds = secondsOf(d.Content, task.GetCid())
+		d.emitStep(flow.Pass(measured), "")
 	case FailedThisTime, FailedForGood:
 		d.emitStep(flow.Fail(d.Run, task, c.Outcome == FailedForGood, d.given.Now), c.Message)
 	}

@@ -55,15 +55,26 @@ func (f Draft) check(bad *fault.Fields, mask []Field, on occasion) {
 	}
 }
 
+// checkComplete names what a draft may lack, and an archive in production may not.
+func (f Draft) checkComplete(bad *fault.Fields, mask []Field) {
+	var lacking fault.Fields
+	values := content.Of(f.Content)
+	for _, field := range content.Fields {
+		if field.Required && slices.Contains(mask, Field(field.Name)) && strings.TrimSpace(values.Text(field)) == "" {
+			lacking.Add(string(field.Name), "must not be empty")
+		}
+	}
+	*bad = append(lacking, *bad...) // Fields are named in the order in which they are shown.
+	if slices.Contains(mask, FieldParts) && len(f.Parts) == 0 {
+		bad.Add("parts", "must have at least one part")
+	}
+}
+
 func checkField(bad *fault.Fields, field *content.Field, values content.Values) {
 	switch name := string(field.Name); field.Kind {
 	case content.Line, content.Paragraphs:
 		text, before := values.Text(field), len(*bad)
-		if field.Required {
-			checkRequired(bad, name, text, field.Limit)
-		} else {
-			checkText(bad, name, text, field.Limit)
-		}
+		checkText(bad, name, text, field.Limit)
 		if field.Check != nil && text != "" && len(*bad) == before {
 			if err := field.Check(text); err != nil {
 				bad.Add(name, "%v", err)
@@ -138,12 +149,9 @@ func textProblem(text string, limit int) string {
 }
 
 func checkParts(bad *fault.Fields, parts []PartInput, on occasion) {
-	switch {
-	case len(parts) > MaxParts:
+	if len(parts) > MaxParts {
 		bad.Add("parts", "has %d parts; the most is %d", len(parts), MaxParts)
 		return
-	case len(parts) == 0 && on != importing:
-		bad.Add("parts", "must have at least one part")
 	}
 	seen := map[idgen.CID]bool{}
 	for i, part := range parts {

@@ -9,6 +9,15 @@ import (
 
 // OwnerView returns the archive as its creator and staff see it.
 func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
+	view := a.StatedView(counts)
+	view.CoverUrl = a.coverURL(a.Content)
+	view.CoverProduced = view.GetCoverUrl() != "" && a.Content.GetCoverUrl() == ""
+	a.addMedia(view.GetParts(), a.Content)
+	return view
+}
+
+// StatedView is OwnerView for another store, in which our addresses would mean nothing. An upload appears only by its name.
+func (a Archive) StatedView(counts Counts) *apiv1.Archive {
 	c := a.Content
 	view := content.Copy(&apiv1.Archive{
 		Aid:          int64(a.AID),
@@ -42,8 +51,15 @@ func (a Archive) OwnerView(counts Counts) *apiv1.Archive {
 	return view
 }
 
-// ContentView returns a revision as workers and reviewers see it.
-func ContentView(c *storedpb.Content) *apiv1.Content {
+// ContentView returns one of the archive's revisions as workers and reviewers see it.
+func (a Archive) ContentView(c *storedpb.Content) *apiv1.Content {
+	view := statedContent(c)
+	view.CoverUrl = a.coverURL(c)
+	a.addMedia(view.GetParts(), c)
+	return view
+}
+
+func statedContent(c *storedpb.Content) *apiv1.Content {
 	return content.Copy(&apiv1.Content{Parts: partsView(c)}, c)
 }
 
@@ -69,8 +85,9 @@ func (a Archive) PublicView() *apiv1.PublicArchive {
 		PublishedAt: a.PublishedAt().Proto(),
 		Parts:       make([]*apiv1.PublicPart, len(c.GetParts())),
 	}, c)
+	view.CoverUrl = a.coverURL(c)
 	for i, p := range c.GetParts() {
-		view.Parts[i] = &apiv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()}
+		view.Parts[i] = &apiv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds(), Media: a.mediaOf(p)}
 	}
 	return view
 }

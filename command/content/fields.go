@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/media"
 )
 
 // The limits. Those of text count characters.
@@ -33,7 +34,7 @@ var Fields = numbered([]*Field{
 	{Name: "description", Kind: Paragraphs, Label: "Description", Limit: MaxDescription, Aliases: "desc 简介 视频简介 稿件简介 描述 视频描述 簡介"},
 	{Name: "tags", Kind: Tags, Label: "Tags", Limit: MaxTag, Aliases: "tag 标签 视频标签 標籤"},
 	{Name: "category_id", Kind: Number, Label: "Category", Aliases: "tid typeid 分区id 分类id"},
-	{Name: "cover_url", Kind: Line, Label: "Cover", Limit: MaxURL, Check: checkURL, Aliases: "cover pic 封面 封面链接 封面地址 封面url 视频封面"},
+	{Name: "cover_url", Kind: Line, Label: "Cover", Limit: MaxURL, Check: CheckMediaURL, Canonical: canonicalMediaURL, Aliases: "cover pic 封面 封面链接 封面地址 封面url 视频封面"},
 	{Name: "copyright", Kind: Choice, Label: "Copyright", Choices: apiv1.Copyright(0).Descriptor().Values(), Aliases: "版权"},
 	{Name: "source", Kind: Line, Label: "Source", Limit: MaxURL, Aliases: "转载来源"},
 	{Name: "language", Kind: Line, Label: "Language", Limit: MaxLanguage, Check: checkLanguage, Canonical: canonicalLanguage, Added: true},
@@ -109,11 +110,22 @@ func (f *Field) Parse(text string) (string, error) {
 	return f.Canonical(text), nil
 }
 
-func checkURL(text string) error {
+// CheckMediaURL accepts an address on the web, or anything that names an upload.
+func CheckMediaURL(text string) error {
+	if _, isUpload := media.Find(text); isUpload {
+		return nil
+	}
 	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return errors.New("must be an http or https URL")
+		return errors.New("must be an http or https URL, or the name of an upload")
 	}
 	return nil
+}
+
+func canonicalMediaURL(text string) string {
+	if id, isUpload := media.Find(text); isUpload {
+		return id.String()
+	}
+	return text
 }
 
 // checkLanguage also checks the form that would be stored, since an import or a legacy row validates that again.

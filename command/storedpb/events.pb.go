@@ -86,6 +86,7 @@ const (
 	Progress_PROGRESS_REJECTED   Progress = 3
 	Progress_PROGRESS_PROCESSING Progress = 4
 	Progress_PROGRESS_FAILED     Progress = 5
+	Progress_PROGRESS_DRAFT      Progress = 6
 )
 
 // Enum value maps for Progress.
@@ -97,6 +98,7 @@ var (
 		3: "PROGRESS_REJECTED",
 		4: "PROGRESS_PROCESSING",
 		5: "PROGRESS_FAILED",
+		6: "PROGRESS_DRAFT",
 	}
 	Progress_value = map[string]int32{
 		"PROGRESS_NONE":       0,
@@ -105,6 +107,7 @@ var (
 		"PROGRESS_REJECTED":   3,
 		"PROGRESS_PROCESSING": 4,
 		"PROGRESS_FAILED":     5,
+		"PROGRESS_DRAFT":      6,
 	}
 )
 
@@ -145,6 +148,10 @@ type Event struct {
 	ShownBefore int64 `protobuf:"varint,2,opt,name=shown_before,json=shownBefore,proto3" json:"shown_before,omitempty"`
 	// Viewers see the archive now, and never did before.
 	FirstOpen bool `protobuf:"varint,18,opt,name=first_open,json=firstOpen,proto3" json:"first_open,omitempty"`
+	// With first_open, the length of all its parts in seconds; 0 if that is not known.
+	Seconds int64 `protobuf:"varint,19,opt,name=seconds,proto3" json:"seconds,omitempty"`
+	// The uploads that the change brings into the archive. A purge erases the texts that name them, and finds them here.
+	Uploads []int64 `protobuf:"varint,20,rep,packed,name=uploads,proto3" json:"uploads,omitempty"`
 	// Types that are valid to be assigned to Change:
 	//
 	//	*Event_Submitted
@@ -162,6 +169,8 @@ type Event struct {
 	//	*Event_Restored
 	//	*Event_Purged
 	//	*Event_Progressed
+	//	*Event_Drafted
+	//	*Event_Produced
 	Change        isEvent_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -216,6 +225,20 @@ func (x *Event) GetFirstOpen() bool {
 		return x.FirstOpen
 	}
 	return false
+}
+
+func (x *Event) GetSeconds() int64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+func (x *Event) GetUploads() []int64 {
+	if x != nil {
+		return x.Uploads
+	}
+	return nil
 }
 
 func (x *Event) GetChange() isEvent_Change {
@@ -360,6 +383,24 @@ func (x *Event) GetProgressed() *Progressed {
 	return nil
 }
 
+func (x *Event) GetDrafted() *Drafted {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Drafted); ok {
+			return x.Drafted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetProduced() *Produced {
+	if x != nil {
+		if x, ok := x.Change.(*Event_Produced); ok {
+			return x.Produced
+		}
+	}
+	return nil
+}
+
 type isEvent_Change interface {
 	isEvent_Change()
 }
@@ -424,6 +465,14 @@ type Event_Progressed struct {
 	Progressed *Progressed `protobuf:"bytes,17,opt,name=progressed,proto3,oneof"`
 }
 
+type Event_Drafted struct {
+	Drafted *Drafted `protobuf:"bytes,21,opt,name=drafted,proto3,oneof"`
+}
+
+type Event_Produced struct {
+	Produced *Produced `protobuf:"bytes,22,opt,name=produced,proto3,oneof"`
+}
+
 func (*Event_Submitted) isEvent_Change() {}
 
 func (*Event_Imported) isEvent_Change() {}
@@ -454,7 +503,135 @@ func (*Event_Purged) isEvent_Change() {}
 
 func (*Event_Progressed) isEvent_Change() {}
 
-// The entry's text is the first revision.
+func (*Event_Drafted) isEvent_Change() {}
+
+func (*Event_Produced) isEvent_Change() {}
+
+// The archive begins as a draft, which a Submitted later sends to production. The entry's text is the first revision.
+type Drafted struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Mid       int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
+	Channel   string                 `protobuf:"bytes,2,opt,name=channel,proto3" json:"channel,omitempty"`
+	Private   bool                   `protobuf:"varint,3,opt,name=private,proto3" json:"private,omitempty"`
+	PublishAt int64                  `protobuf:"varint,4,opt,name=publish_at,json=publishAt,proto3" json:"publish_at,omitempty"`
+	// Its ids suit a legacy database, which is to hold it too once it is submitted.
+	Shareable     bool `protobuf:"varint,5,opt,name=shareable,proto3" json:"shareable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Drafted) Reset() {
+	*x = Drafted{}
+	mi := &file_command_storedpb_events_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drafted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drafted) ProtoMessage() {}
+
+func (x *Drafted) ProtoReflect() protoreflect.Message {
+	mi := &file_command_storedpb_events_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drafted.ProtoReflect.Descriptor instead.
+func (*Drafted) Descriptor() ([]byte, []int) {
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Drafted) GetMid() int64 {
+	if x != nil {
+		return x.Mid
+	}
+	return 0
+}
+
+func (x *Drafted) GetChannel() string {
+	if x != nil {
+		return x.Channel
+	}
+	return ""
+}
+
+func (x *Drafted) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
+func (x *Drafted) GetPublishAt() int64 {
+	if x != nil {
+		return x.PublishAt
+	}
+	return 0
+}
+
+func (x *Drafted) GetShareable() bool {
+	if x != nil {
+		return x.Shareable
+	}
+	return false
+}
+
+// A worker's results were added to the pending revision, which keeps its number and its verdict.
+type Produced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entry's text is one Part, and not the whole revision.
+	OnePart       bool `protobuf:"varint,1,opt,name=one_part,json=onePart,proto3" json:"one_part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Produced) Reset() {
+	*x = Produced{}
+	mi := &file_command_storedpb_events_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Produced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Produced) ProtoMessage() {}
+
+func (x *Produced) ProtoReflect() protoreflect.Message {
+	mi := &file_command_storedpb_events_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Produced.ProtoReflect.Descriptor instead.
+func (*Produced) Descriptor() ([]byte, []int) {
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Produced) GetOnePart() bool {
+	if x != nil {
+		return x.OnePart
+	}
+	return false
+}
+
+// The entry's text is the first revision to enter production.
 type Submitted struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Mid        int64                  `protobuf:"varint,1,opt,name=mid,proto3" json:"mid,omitempty"`
@@ -472,7 +649,7 @@ type Submitted struct {
 
 func (x *Submitted) Reset() {
 	*x = Submitted{}
-	mi := &file_command_storedpb_events_proto_msgTypes[1]
+	mi := &file_command_storedpb_events_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +661,7 @@ func (x *Submitted) String() string {
 func (*Submitted) ProtoMessage() {}
 
 func (x *Submitted) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[1]
+	mi := &file_command_storedpb_events_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +674,7 @@ func (x *Submitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submitted.ProtoReflect.Descriptor instead.
 func (*Submitted) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{1}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Submitted) GetMid() int64 {
@@ -586,7 +763,7 @@ type Imported struct {
 
 func (x *Imported) Reset() {
 	*x = Imported{}
-	mi := &file_command_storedpb_events_proto_msgTypes[2]
+	mi := &file_command_storedpb_events_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +775,7 @@ func (x *Imported) String() string {
 func (*Imported) ProtoMessage() {}
 
 func (x *Imported) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[2]
+	mi := &file_command_storedpb_events_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +788,7 @@ func (x *Imported) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Imported.ProtoReflect.Descriptor instead.
 func (*Imported) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{2}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Imported) GetMid() int64 {
@@ -753,7 +930,7 @@ type Edited struct {
 
 func (x *Edited) Reset() {
 	*x = Edited{}
-	mi := &file_command_storedpb_events_proto_msgTypes[3]
+	mi := &file_command_storedpb_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +942,7 @@ func (x *Edited) String() string {
 func (*Edited) ProtoMessage() {}
 
 func (x *Edited) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[3]
+	mi := &file_command_storedpb_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +955,7 @@ func (x *Edited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edited.ProtoReflect.Descriptor instead.
 func (*Edited) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{3}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Edited) GetFields() []string {
@@ -803,7 +980,7 @@ type EditDiscarded struct {
 
 func (x *EditDiscarded) Reset() {
 	*x = EditDiscarded{}
-	mi := &file_command_storedpb_events_proto_msgTypes[4]
+	mi := &file_command_storedpb_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +992,7 @@ func (x *EditDiscarded) String() string {
 func (*EditDiscarded) ProtoMessage() {}
 
 func (x *EditDiscarded) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[4]
+	mi := &file_command_storedpb_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +1005,7 @@ func (x *EditDiscarded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditDiscarded.ProtoReflect.Descriptor instead.
 func (*EditDiscarded) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{4}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{6}
 }
 
 // The pending revision passed review. The entry's text, if any, is the reason.
@@ -842,7 +1019,7 @@ type Approved struct {
 
 func (x *Approved) Reset() {
 	*x = Approved{}
-	mi := &file_command_storedpb_events_proto_msgTypes[5]
+	mi := &file_command_storedpb_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +1031,7 @@ func (x *Approved) String() string {
 func (*Approved) ProtoMessage() {}
 
 func (x *Approved) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[5]
+	mi := &file_command_storedpb_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +1044,7 @@ func (x *Approved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Approved.ProtoReflect.Descriptor instead.
 func (*Approved) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{5}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Approved) GetProcessing() bool {
@@ -889,7 +1066,7 @@ type Progressed struct {
 
 func (x *Progressed) Reset() {
 	*x = Progressed{}
-	mi := &file_command_storedpb_events_proto_msgTypes[6]
+	mi := &file_command_storedpb_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +1078,7 @@ func (x *Progressed) String() string {
 func (*Progressed) ProtoMessage() {}
 
 func (x *Progressed) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[6]
+	mi := &file_command_storedpb_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1091,7 @@ func (x *Progressed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progressed.ProtoReflect.Descriptor instead.
 func (*Progressed) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{6}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Progressed) GetProgress() Progress {
@@ -944,7 +1121,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_command_storedpb_events_proto_msgTypes[7]
+	mi := &file_command_storedpb_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1133,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[7]
+	mi := &file_command_storedpb_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1146,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{7}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetStep() string {
@@ -1004,7 +1181,7 @@ type Rejected struct {
 
 func (x *Rejected) Reset() {
 	*x = Rejected{}
-	mi := &file_command_storedpb_events_proto_msgTypes[8]
+	mi := &file_command_storedpb_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1193,7 @@ func (x *Rejected) String() string {
 func (*Rejected) ProtoMessage() {}
 
 func (x *Rejected) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[8]
+	mi := &file_command_storedpb_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1206,7 @@ func (x *Rejected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rejected.ProtoReflect.Descriptor instead.
 func (*Rejected) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{8}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Rejected) GetExplained() bool {
@@ -1048,7 +1225,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_command_storedpb_events_proto_msgTypes[9]
+	mi := &file_command_storedpb_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1237,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[9]
+	mi := &file_command_storedpb_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1250,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{9}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{11}
 }
 
 type Rescheduled struct {
@@ -1087,7 +1264,7 @@ type Rescheduled struct {
 
 func (x *Rescheduled) Reset() {
 	*x = Rescheduled{}
-	mi := &file_command_storedpb_events_proto_msgTypes[10]
+	mi := &file_command_storedpb_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1276,7 @@ func (x *Rescheduled) String() string {
 func (*Rescheduled) ProtoMessage() {}
 
 func (x *Rescheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[10]
+	mi := &file_command_storedpb_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1289,7 @@ func (x *Rescheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rescheduled.ProtoReflect.Descriptor instead.
 func (*Rescheduled) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{10}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Rescheduled) GetPublishAt() int64 {
@@ -1138,7 +1315,7 @@ type VisibilityChanged struct {
 
 func (x *VisibilityChanged) Reset() {
 	*x = VisibilityChanged{}
-	mi := &file_command_storedpb_events_proto_msgTypes[11]
+	mi := &file_command_storedpb_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1327,7 @@ func (x *VisibilityChanged) String() string {
 func (*VisibilityChanged) ProtoMessage() {}
 
 func (x *VisibilityChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[11]
+	mi := &file_command_storedpb_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1340,7 @@ func (x *VisibilityChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VisibilityChanged.ProtoReflect.Descriptor instead.
 func (*VisibilityChanged) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{11}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *VisibilityChanged) GetPrivate() bool {
@@ -1183,7 +1360,7 @@ type Locked struct {
 
 func (x *Locked) Reset() {
 	*x = Locked{}
-	mi := &file_command_storedpb_events_proto_msgTypes[12]
+	mi := &file_command_storedpb_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1372,7 @@ func (x *Locked) String() string {
 func (*Locked) ProtoMessage() {}
 
 func (x *Locked) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[12]
+	mi := &file_command_storedpb_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1385,7 @@ func (x *Locked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Locked.ProtoReflect.Descriptor instead.
 func (*Locked) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{12}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Locked) GetExplained() bool {
@@ -1227,7 +1404,7 @@ type Unlocked struct {
 
 func (x *Unlocked) Reset() {
 	*x = Unlocked{}
-	mi := &file_command_storedpb_events_proto_msgTypes[13]
+	mi := &file_command_storedpb_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1416,7 @@ func (x *Unlocked) String() string {
 func (*Unlocked) ProtoMessage() {}
 
 func (x *Unlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[13]
+	mi := &file_command_storedpb_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1429,7 @@ func (x *Unlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unlocked.ProtoReflect.Descriptor instead.
 func (*Unlocked) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{13}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{15}
 }
 
 // The archive goes to the trash. If it is there already, staff take its removal over from the creator.
@@ -1266,7 +1443,7 @@ type Deleted struct {
 
 func (x *Deleted) Reset() {
 	*x = Deleted{}
-	mi := &file_command_storedpb_events_proto_msgTypes[14]
+	mi := &file_command_storedpb_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1455,7 @@ func (x *Deleted) String() string {
 func (*Deleted) ProtoMessage() {}
 
 func (x *Deleted) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[14]
+	mi := &file_command_storedpb_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1468,7 @@ func (x *Deleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deleted.ProtoReflect.Descriptor instead.
 func (*Deleted) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{14}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Deleted) GetPurgeAt() int64 {
@@ -1316,7 +1493,7 @@ type Restored struct {
 
 func (x *Restored) Reset() {
 	*x = Restored{}
-	mi := &file_command_storedpb_events_proto_msgTypes[15]
+	mi := &file_command_storedpb_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1505,7 @@ func (x *Restored) String() string {
 func (*Restored) ProtoMessage() {}
 
 func (x *Restored) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[15]
+	mi := &file_command_storedpb_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1518,7 @@ func (x *Restored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restored.ProtoReflect.Descriptor instead.
 func (*Restored) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{15}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{17}
 }
 
 // Every text of the archive was erased. An entry of the purge kind follows.
@@ -1353,7 +1530,7 @@ type Purged struct {
 
 func (x *Purged) Reset() {
 	*x = Purged{}
-	mi := &file_command_storedpb_events_proto_msgTypes[16]
+	mi := &file_command_storedpb_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1542,7 @@ func (x *Purged) String() string {
 func (*Purged) ProtoMessage() {}
 
 func (x *Purged) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[16]
+	mi := &file_command_storedpb_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1555,7 @@ func (x *Purged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Purged.ProtoReflect.Descriptor instead.
 func (*Purged) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{16}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{18}
 }
 
 // Facts is an archive without its texts, which it names by log position.
@@ -1413,13 +1590,18 @@ type Facts struct {
 	Scheduled       bool                   `protobuf:"varint,27,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
 	Shared          bool                   `protobuf:"varint,30,opt,name=shared,proto3" json:"shared,omitempty"`
 	Remover         Remover                `protobuf:"varint,31,opt,name=remover,proto3,enum=gaojian.events.Remover" json:"remover,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It was never submitted. Unlike its progress, this outlasts a purge.
+	Draft     bool `protobuf:"varint,32,opt,name=draft,proto3" json:"draft,omitempty"`
+	Shareable bool `protobuf:"varint,33,opt,name=shareable,proto3" json:"shareable,omitempty"`
+	// Texts that each hold a Part, which replaces the one with its cid in pending_text.
+	ProducedParts []int64 `protobuf:"varint,34,rep,packed,name=produced_parts,json=producedParts,proto3" json:"produced_parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_command_storedpb_events_proto_msgTypes[17]
+	mi := &file_command_storedpb_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1613,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[17]
+	mi := &file_command_storedpb_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1626,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{17}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Facts) GetMid() int64 {
@@ -1650,6 +1832,27 @@ func (x *Facts) GetRemover() Remover {
 	return Remover_REMOVER_UNSPECIFIED
 }
 
+func (x *Facts) GetDraft() bool {
+	if x != nil {
+		return x.Draft
+	}
+	return false
+}
+
+func (x *Facts) GetShareable() bool {
+	if x != nil {
+		return x.Shareable
+	}
+	return false
+}
+
+func (x *Facts) GetProducedParts() []int64 {
+	if x != nil {
+		return x.ProducedParts
+	}
+	return nil
+}
+
 // Content is the text of one revision.
 type Content struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1663,14 +1866,16 @@ type Content struct {
 	Source    string  `protobuf:"bytes,7,opt,name=source,proto3" json:"source,omitempty"`
 	Parts     []*Part `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
 	// A canonical BCP 47 tag, such as zh-Hans, or empty if it is not stated.
-	Language      string `protobuf:"bytes,9,opt,name=language,proto3" json:"language,omitempty"`
+	Language string `protobuf:"bytes,9,opt,name=language,proto3" json:"language,omitempty"`
+	// Set if cover_url is the name of an upload of ours.
+	Cover         *File `protobuf:"bytes,10,opt,name=cover,proto3" json:"cover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_command_storedpb_events_proto_msgTypes[18]
+	mi := &file_command_storedpb_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1887,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[18]
+	mi := &file_command_storedpb_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1900,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{18}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Content) GetTitle() string {
@@ -1761,19 +1966,30 @@ func (x *Content) GetLanguage() string {
 	return ""
 }
 
+func (x *Content) GetCover() *File {
+	if x != nil {
+		return x.Cover
+	}
+	return nil
+}
+
 type Part struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Cid             int64                  `protobuf:"varint,1,opt,name=cid,proto3" json:"cid,omitempty"`
 	Filename        string                 `protobuf:"bytes,2,opt,name=filename,proto3" json:"filename,omitempty"`
 	Title           string                 `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
 	DurationSeconds int32                  `protobuf:"varint,4,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set if filename is the name of an upload of ours.
+	File *File `protobuf:"bytes,5,opt,name=file,proto3" json:"file,omitempty"`
+	// What workers made of that filename.
+	Results       *Results `protobuf:"bytes,6,opt,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_command_storedpb_events_proto_msgTypes[19]
+	mi := &file_command_storedpb_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +2001,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[19]
+	mi := &file_command_storedpb_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +2014,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{19}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Part) GetCid() int64 {
@@ -1829,6 +2045,235 @@ func (x *Part) GetDurationSeconds() int32 {
 	return 0
 }
 
+func (x *Part) GetFile() *File {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *Part) GetResults() *Results {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// File is a finished upload that the archive has claimed.
+type File struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Upload        int64                  `protobuf:"varint,1,opt,name=upload,proto3" json:"upload,omitempty"`
+	MimeType      string                 `protobuf:"bytes,2,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	StartedAt     int64                  `protobuf:"varint,3,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	FinishedAt    int64                  `protobuf:"varint,4,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *File) Reset() {
+	*x = File{}
+	mi := &file_command_storedpb_events_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *File) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*File) ProtoMessage() {}
+
+func (x *File) ProtoReflect() protoreflect.Message {
+	mi := &file_command_storedpb_events_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use File.ProtoReflect.Descriptor instead.
+func (*File) Descriptor() ([]byte, []int) {
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *File) GetUpload() int64 {
+	if x != nil {
+		return x.Upload
+	}
+	return 0
+}
+
+func (x *File) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+func (x *File) GetStartedAt() int64 {
+	if x != nil {
+		return x.StartedAt
+	}
+	return 0
+}
+
+func (x *File) GetFinishedAt() int64 {
+	if x != nil {
+		return x.FinishedAt
+	}
+	return 0
+}
+
+type Results struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 if no worker has measured it.
+	DurationSeconds int32     `protobuf:"varint,1,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	Cover           *Output   `protobuf:"bytes,2,opt,name=cover,proto3" json:"cover,omitempty"`
+	Renditions      []*Output `protobuf:"bytes,3,rep,name=renditions,proto3" json:"renditions,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Results) Reset() {
+	*x = Results{}
+	mi := &file_command_storedpb_events_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Results) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Results) ProtoMessage() {}
+
+func (x *Results) ProtoReflect() protoreflect.Message {
+	mi := &file_command_storedpb_events_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Results.ProtoReflect.Descriptor instead.
+func (*Results) Descriptor() ([]byte, []int) {
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Results) GetDurationSeconds() int32 {
+	if x != nil {
+		return x.DurationSeconds
+	}
+	return 0
+}
+
+func (x *Results) GetCover() *Output {
+	if x != nil {
+		return x.Cover
+	}
+	return nil
+}
+
+func (x *Results) GetRenditions() []*Output {
+	if x != nil {
+		return x.Renditions
+	}
+	return nil
+}
+
+// Output is one thing that a worker made: an upload of ours, or else something at a URL.
+type Output struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Step          string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	File          *File                  `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	Url           string                 `protobuf:"bytes,3,opt,name=url,proto3" json:"url,omitempty"`
+	MimeType      string                 `protobuf:"bytes,4,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	Width         int32                  `protobuf:"varint,5,opt,name=width,proto3" json:"width,omitempty"`
+	Height        int32                  `protobuf:"varint,6,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Output) Reset() {
+	*x = Output{}
+	mi := &file_command_storedpb_events_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Output) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Output) ProtoMessage() {}
+
+func (x *Output) ProtoReflect() protoreflect.Message {
+	mi := &file_command_storedpb_events_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Output.ProtoReflect.Descriptor instead.
+func (*Output) Descriptor() ([]byte, []int) {
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Output) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Output) GetFile() *File {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *Output) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Output) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+func (x *Output) GetWidth() int32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Output) GetHeight() int32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
 // Receipt is what a command's retry is answered from.
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1846,7 +2291,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_command_storedpb_events_proto_msgTypes[20]
+	mi := &file_command_storedpb_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +2303,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_command_storedpb_events_proto_msgTypes[20]
+	mi := &file_command_storedpb_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +2316,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_command_storedpb_events_proto_rawDescGZIP(), []int{20}
+	return file_command_storedpb_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Receipt) GetId() int64 {
@@ -1913,12 +2358,14 @@ var File_command_storedpb_events_proto protoreflect.FileDescriptor
 
 const file_command_storedpb_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1dcommand/storedpb/events.proto\x12\x0egaojian.events\"\xf1\a\n" +
+	"\x1dcommand/storedpb/events.proto\x12\x0egaojian.events\"\x92\t\n" +
 	"\x05Event\x12+\n" +
 	"\x05after\x18\x01 \x01(\v2\x15.gaojian.events.FactsR\x05after\x12!\n" +
 	"\fshown_before\x18\x02 \x01(\x03R\vshownBefore\x12\x1d\n" +
 	"\n" +
-	"first_open\x18\x12 \x01(\bR\tfirstOpen\x129\n" +
+	"first_open\x18\x12 \x01(\bR\tfirstOpen\x12\x18\n" +
+	"\aseconds\x18\x13 \x01(\x03R\aseconds\x12\x18\n" +
+	"\auploads\x18\x14 \x03(\x03R\auploads\x129\n" +
 	"\tsubmitted\x18\x03 \x01(\v2\x19.gaojian.events.SubmittedH\x00R\tsubmitted\x126\n" +
 	"\bimported\x18\x04 \x01(\v2\x18.gaojian.events.ImportedH\x00R\bimported\x120\n" +
 	"\x06edited\x18\x05 \x01(\v2\x16.gaojian.events.EditedH\x00R\x06edited\x12F\n" +
@@ -1936,8 +2383,19 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\x06purged\x18\x10 \x01(\v2\x16.gaojian.events.PurgedH\x00R\x06purged\x12<\n" +
 	"\n" +
 	"progressed\x18\x11 \x01(\v2\x1a.gaojian.events.ProgressedH\x00R\n" +
-	"progressedB\b\n" +
-	"\x06change\"\xc9\x01\n" +
+	"progressed\x123\n" +
+	"\adrafted\x18\x15 \x01(\v2\x17.gaojian.events.DraftedH\x00R\adrafted\x126\n" +
+	"\bproduced\x18\x16 \x01(\v2\x18.gaojian.events.ProducedH\x00R\bproducedB\b\n" +
+	"\x06change\"\x8c\x01\n" +
+	"\aDrafted\x12\x10\n" +
+	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
+	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
+	"\aprivate\x18\x03 \x01(\bR\aprivate\x12\x1d\n" +
+	"\n" +
+	"publish_at\x18\x04 \x01(\x03R\tpublishAt\x12\x1c\n" +
+	"\tshareable\x18\x05 \x01(\bR\tshareable\"%\n" +
+	"\bProduced\x12\x19\n" +
+	"\bone_part\x18\x01 \x01(\bR\aonePart\"\xc9\x01\n" +
 	"\tSubmitted\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -2009,7 +2467,7 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\aremover\x18\x02 \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"\n" +
 	"\n" +
 	"\bRestored\"\b\n" +
-	"\x06Purged\"\xc6\a\n" +
+	"\x06Purged\"\xa1\b\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03mid\x18\x01 \x01(\x03R\x03mid\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x18\n" +
@@ -2046,7 +2504,10 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\bimported\x18\x1a \x01(\bR\bimported\x12\x1c\n" +
 	"\tscheduled\x18\x1b \x01(\bR\tscheduled\x12\x16\n" +
 	"\x06shared\x18\x1e \x01(\bR\x06shared\x121\n" +
-	"\aremover\x18\x1f \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\"\x91\x02\n" +
+	"\aremover\x18\x1f \x01(\x0e2\x17.gaojian.events.RemoverR\aremover\x12\x14\n" +
+	"\x05draft\x18  \x01(\bR\x05draft\x12\x1c\n" +
+	"\tshareable\x18! \x01(\bR\tshareable\x12%\n" +
+	"\x0eproduced_parts\x18\" \x03(\x03R\rproducedParts\"\xbd\x02\n" +
 	"\aContent\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x12\n" +
@@ -2057,12 +2518,36 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\tcopyright\x18\x06 \x01(\x05R\tcopyright\x12\x16\n" +
 	"\x06source\x18\a \x01(\tR\x06source\x12*\n" +
 	"\x05parts\x18\b \x03(\v2\x14.gaojian.events.PartR\x05parts\x12\x1a\n" +
-	"\blanguage\x18\t \x01(\tR\blanguage\"u\n" +
+	"\blanguage\x18\t \x01(\tR\blanguage\x12*\n" +
+	"\x05cover\x18\n" +
+	" \x01(\v2\x14.gaojian.events.FileR\x05cover\"\xd2\x01\n" +
 	"\x04Part\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
 	"\x05title\x18\x03 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"u\n" +
+	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\x12(\n" +
+	"\x04file\x18\x05 \x01(\v2\x14.gaojian.events.FileR\x04file\x121\n" +
+	"\aresults\x18\x06 \x01(\v2\x17.gaojian.events.ResultsR\aresults\"{\n" +
+	"\x04File\x12\x16\n" +
+	"\x06upload\x18\x01 \x01(\x03R\x06upload\x12\x1b\n" +
+	"\tmime_type\x18\x02 \x01(\tR\bmimeType\x12\x1d\n" +
+	"\n" +
+	"started_at\x18\x03 \x01(\x03R\tstartedAt\x12\x1f\n" +
+	"\vfinished_at\x18\x04 \x01(\x03R\n" +
+	"finishedAt\"\x9a\x01\n" +
+	"\aResults\x12)\n" +
+	"\x10duration_seconds\x18\x01 \x01(\x05R\x0fdurationSeconds\x12,\n" +
+	"\x05cover\x18\x02 \x01(\v2\x16.gaojian.events.OutputR\x05cover\x126\n" +
+	"\n" +
+	"renditions\x18\x03 \x03(\v2\x16.gaojian.events.OutputR\n" +
+	"renditions\"\xa3\x01\n" +
+	"\x06Output\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\tR\x04step\x12(\n" +
+	"\x04file\x18\x02 \x01(\v2\x14.gaojian.events.FileR\x04file\x12\x10\n" +
+	"\x03url\x18\x03 \x01(\tR\x03url\x12\x1b\n" +
+	"\tmime_type\x18\x04 \x01(\tR\bmimeType\x12\x14\n" +
+	"\x05width\x18\x05 \x01(\x05R\x05width\x12\x16\n" +
+	"\x06height\x18\x06 \x01(\x05R\x06height\"u\n" +
 	"\aReceipt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x10\n" +
 	"\x03era\x18\x02 \x01(\x03R\x03era\x12\x1a\n" +
@@ -2072,14 +2557,15 @@ const file_command_storedpb_events_proto_rawDesc = "" +
 	"\aRemover\x12\x17\n" +
 	"\x13REMOVER_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fREMOVER_CREATOR\x10\x01\x12\x11\n" +
-	"\rREMOVER_STAFF\x10\x02*\x92\x01\n" +
+	"\rREMOVER_STAFF\x10\x02*\xa6\x01\n" +
 	"\bProgress\x12\x11\n" +
 	"\rPROGRESS_NONE\x10\x00\x12\x16\n" +
 	"\x12PROGRESS_IN_REVIEW\x10\x01\x12\x16\n" +
 	"\x12PROGRESS_SCHEDULED\x10\x02\x12\x15\n" +
 	"\x11PROGRESS_REJECTED\x10\x03\x12\x17\n" +
 	"\x13PROGRESS_PROCESSING\x10\x04\x12\x13\n" +
-	"\x0fPROGRESS_FAILED\x10\x05B3Z1github.com/gaojian/gaojian/command/storedpbb\x06proto3"
+	"\x0fPROGRESS_FAILED\x10\x05\x12\x12\n" +
+	"\x0ePROGRESS_DRAFT\x10\x06B3Z1github.com/gaojian/gaojian/command/storedpbb\x06proto3"
 
 var (
 	file_command_storedpb_events_proto_rawDescOnce sync.Once
@@ -2094,63 +2580,76 @@ func file_command_storedpb_events_proto_rawDescGZIP() []byte {
 }
 
 var file_command_storedpb_events_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_command_storedpb_events_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_command_storedpb_events_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_command_storedpb_events_proto_goTypes = []any{
 	(Remover)(0),              // 0: gaojian.events.Remover
 	(Progress)(0),             // 1: gaojian.events.Progress
 	(*Event)(nil),             // 2: gaojian.events.Event
-	(*Submitted)(nil),         // 3: gaojian.events.Submitted
-	(*Imported)(nil),          // 4: gaojian.events.Imported
-	(*Edited)(nil),            // 5: gaojian.events.Edited
-	(*EditDiscarded)(nil),     // 6: gaojian.events.EditDiscarded
-	(*Approved)(nil),          // 7: gaojian.events.Approved
-	(*Progressed)(nil),        // 8: gaojian.events.Progressed
-	(*Failure)(nil),           // 9: gaojian.events.Failure
-	(*Rejected)(nil),          // 10: gaojian.events.Rejected
-	(*Released)(nil),          // 11: gaojian.events.Released
-	(*Rescheduled)(nil),       // 12: gaojian.events.Rescheduled
-	(*VisibilityChanged)(nil), // 13: gaojian.events.VisibilityChanged
-	(*Locked)(nil),            // 14: gaojian.events.Locked
-	(*Unlocked)(nil),          // 15: gaojian.events.Unlocked
-	(*Deleted)(nil),           // 16: gaojian.events.Deleted
-	(*Restored)(nil),          // 17: gaojian.events.Restored
-	(*Purged)(nil),            // 18: gaojian.events.Purged
-	(*Facts)(nil),             // 19: gaojian.events.Facts
-	(*Content)(nil),           // 20: gaojian.events.Content
-	(*Part)(nil),              // 21: gaojian.events.Part
-	(*Receipt)(nil),           // 22: gaojian.events.Receipt
+	(*Drafted)(nil),           // 3: gaojian.events.Drafted
+	(*Produced)(nil),          // 4: gaojian.events.Produced
+	(*Submitted)(nil),         // 5: gaojian.events.Submitted
+	(*Imported)(nil),          // 6: gaojian.events.Imported
+	(*Edited)(nil),            // 7: gaojian.events.Edited
+	(*EditDiscarded)(nil),     // 8: gaojian.events.EditDiscarded
+	(*Approved)(nil),          // 9: gaojian.events.Approved
+	(*Progressed)(nil),        // 10: gaojian.events.Progressed
+	(*Failure)(nil),           // 11: gaojian.events.Failure
+	(*Rejected)(nil),          // 12: gaojian.events.Rejected
+	(*Released)(nil),          // 13: gaojian.events.Released
+	(*Rescheduled)(nil),       // 14: gaojian.events.Rescheduled
+	(*VisibilityChanged)(nil), // 15: gaojian.events.VisibilityChanged
+	(*Locked)(nil),            // 16: gaojian.events.Locked
+	(*Unlocked)(nil),          // 17: gaojian.events.Unlocked
+	(*Deleted)(nil),           // 18: gaojian.events.Deleted
+	(*Restored)(nil),          // 19: gaojian.events.Restored
+	(*Purged)(nil),            // 20: gaojian.events.Purged
+	(*Facts)(nil),             // 21: gaojian.events.Facts
+	(*Content)(nil),           // 22: gaojian.events.Content
+	(*Part)(nil),              // 23: gaojian.events.Part
+	(*File)(nil),              // 24: gaojian.events.File
+	(*Results)(nil),           // 25: gaojian.events.Results
+	(*Output)(nil),            // 26: gaojian.events.Output
+	(*Receipt)(nil),           // 27: gaojian.events.Receipt
 }
 var file_command_storedpb_events_proto_depIdxs = []int32{
-	19, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
-	3,  // 1: gaojian.events.Event.submitted:type_name -> gaojian.events.Submitted
-	4,  // 2: gaojian.events.Event.imported:type_name -> gaojian.events.Imported
-	5,  // 3: gaojian.events.Event.edited:type_name -> gaojian.events.Edited
-	6,  // 4: gaojian.events.Event.edit_discarded:type_name -> gaojian.events.EditDiscarded
-	7,  // 5: gaojian.events.Event.approved:type_name -> gaojian.events.Approved
-	10, // 6: gaojian.events.Event.rejected:type_name -> gaojian.events.Rejected
-	11, // 7: gaojian.events.Event.released:type_name -> gaojian.events.Released
-	12, // 8: gaojian.events.Event.rescheduled:type_name -> gaojian.events.Rescheduled
-	13, // 9: gaojian.events.Event.visibility_changed:type_name -> gaojian.events.VisibilityChanged
-	14, // 10: gaojian.events.Event.locked:type_name -> gaojian.events.Locked
-	15, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
-	16, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
-	17, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
-	18, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
-	8,  // 15: gaojian.events.Event.progressed:type_name -> gaojian.events.Progressed
-	1,  // 16: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
-	0,  // 17: gaojian.events.Imported.remover:type_name -> gaojian.events.Remover
-	1,  // 18: gaojian.events.Progressed.progress:type_name -> gaojian.events.Progress
-	9,  // 19: gaojian.events.Progressed.failure:type_name -> gaojian.events.Failure
-	0,  // 20: gaojian.events.Deleted.remover:type_name -> gaojian.events.Remover
-	1,  // 21: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
-	9,  // 22: gaojian.events.Facts.failure:type_name -> gaojian.events.Failure
-	0,  // 23: gaojian.events.Facts.remover:type_name -> gaojian.events.Remover
-	21, // 24: gaojian.events.Content.parts:type_name -> gaojian.events.Part
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	21, // 0: gaojian.events.Event.after:type_name -> gaojian.events.Facts
+	5,  // 1: gaojian.events.Event.submitted:type_name -> gaojian.events.Submitted
+	6,  // 2: gaojian.events.Event.imported:type_name -> gaojian.events.Imported
+	7,  // 3: gaojian.events.Event.edited:type_name -> gaojian.events.Edited
+	8,  // 4: gaojian.events.Event.edit_discarded:type_name -> gaojian.events.EditDiscarded
+	9,  // 5: gaojian.events.Event.approved:type_name -> gaojian.events.Approved
+	12, // 6: gaojian.events.Event.rejected:type_name -> gaojian.events.Rejected
+	13, // 7: gaojian.events.Event.released:type_name -> gaojian.events.Released
+	14, // 8: gaojian.events.Event.rescheduled:type_name -> gaojian.events.Rescheduled
+	15, // 9: gaojian.events.Event.visibility_changed:type_name -> gaojian.events.VisibilityChanged
+	16, // 10: gaojian.events.Event.locked:type_name -> gaojian.events.Locked
+	17, // 11: gaojian.events.Event.unlocked:type_name -> gaojian.events.Unlocked
+	18, // 12: gaojian.events.Event.deleted:type_name -> gaojian.events.Deleted
+	19, // 13: gaojian.events.Event.restored:type_name -> gaojian.events.Restored
+	20, // 14: gaojian.events.Event.purged:type_name -> gaojian.events.Purged
+	10, // 15: gaojian.events.Event.progressed:type_name -> gaojian.events.Progressed
+	3,  // 16: gaojian.events.Event.drafted:type_name -> gaojian.events.Drafted
+	4,  // 17: gaojian.events.Event.produced:type_name -> gaojian.events.Produced
+	1,  // 18: gaojian.events.Imported.progress:type_name -> gaojian.events.Progress
+	0,  // 19: gaojian.events.Imported.remover:type_name -> gaojian.events.Remover
+	1,  // 20: gaojian.events.Progressed.progress:type_name -> gaojian.events.Progress
+	11, // 21: gaojian.events.Progressed.failure:type_name -> gaojian.events.Failure
+	0,  // 22: gaojian.events.Deleted.remover:type_name -> gaojian.events.Remover
+	1,  // 23: gaojian.events.Facts.progress:type_name -> gaojian.events.Progress
+	11, // 24: gaojian.events.Facts.failure:type_name -> gaojian.events.Failure
+	0,  // 25: gaojian.events.Facts.remover:type_name -> gaojian.events.Remover
+	23, // 26: gaojian.events.Content.parts:type_name -> gaojian.events.Part
+	24, // 27: gaojian.events.Content.cover:type_name -> gaojian.events.File
+	24, // 28: gaojian.events.Part.file:type_name -> gaojian.events.File
+	25, // 29: gaojian.events.Part.results:type_name -> gaojian.events.Results
+	26, // 30: gaojian.events.Results.cover:type_name -> gaojian.events.Output
+	26, // 31: gaojian.events.Results.renditions:type_name -> gaojian.events.Output
+	24, // 32: gaojian.events.Output.file:type_name -> gaojian.events.File
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_command_storedpb_events_proto_init() }
@@ -2174,6 +2673,8 @@ func file_command_storedpb_events_proto_init() {
 		(*Event_Restored)(nil),
 		(*Event_Purged)(nil),
 		(*Event_Progressed)(nil),
+		(*Event_Drafted)(nil),
+		(*Event_Produced)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2181,7 +2682,7 @@ func file_command_storedpb_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_storedpb_events_proto_rawDesc), len(file_command_storedpb_events_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,6 +12,7 @@ type setting string
 
 const (
 	flowsSetting       setting = "flows"        // the text of the production flows
+	mediaSetting       setting = "media"        // absent until the first upload
 	lineageSetting     setting = "lineage"      // absent unless the store was restored from another
 	predecessorSetting setting = "predecessor"  // likewise
 	passesEndedSetting setting = "passes-ended" // microseconds since the Unix epoch, in decimal

@@ -96,4 +96,4 @@ type ProgramVersion int32
 
 // ThisProgram is this program's version. Raise it when you add a fact that hides a stream or routes it,
 // and have the change that first stores that fact ask for the new version. Older programs then stop using the shard.
-const ThisProgram ProgramVersion = 1
+const ThisProgram ProgramVersion = 2

@@ -30,7 +30,7 @@ func (c Change) production(texts eventlog.Texts) (kind topicv1.Type, _ proto.Mes
 	}, v)
 	for _, p := range v.GetParts() {
 		data.Parts = append(data.Parts, &topicv1.ProductionPart{
-			Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds(),
+			Cid: p.GetCid(), Filename: p.GetFilename(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds(), Media: mediaOf(p.GetMedia()),
 		})
 	}
 	return productionType(data.GetCause()), data, nil

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command/archive"
 	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
@@ -39,16 +40,28 @@ func (c Change) public(texts eventlog.Texts) (topicv1.Type, proto.Message, error
 	if err != nil {
 		return "", nil, err
 	}
-	data.ChangedFields = archive.Diff(shownOf(before), shownOf(shown))
+	data.ChangedFields = archive.Diff(c.shownOf(before), c.shownOf(shown))
 	return topicv1.TypeUpdated, data, nil
 }
 
-// shownOf blanks the filenames, so that a change to them alone is not named.
-func shownOf(revision *storedpb.Content) *storedpb.Content {
-	for _, part := range revision.GetParts() {
+// shownOf puts what viewers get of the files in place of the names, so that only a change that they can see is named.
+func (c Change) shownOf(revision *storedpb.Content) *storedpb.Content {
+	view := archive.Archive{AID: c.AID}.ContentView(revision)
+	revision.CoverUrl = view.GetCoverUrl()
+	for i, part := range revision.GetParts() {
 		part.Filename = ""
+		for _, playable := range view.GetParts()[i].GetMedia() {
+			part.Filename += playable.GetUrl() + " "
+		}
 	}
 	return revision
+}
+
+func mediaOf(views []*apiv1.Media) (playable []*topicv1.Media) {
+	for _, m := range views {
+		playable = append(playable, &topicv1.Media{Url: m.GetUrl(), MimeType: m.GetMimeType(), Width: m.GetWidth(), Height: m.GetHeight()})
+	}
+	return playable
 }
 
 // Snapshot returns the event that stands for an open archive in a snapshot.
@@ -67,7 +80,7 @@ func publicArchive(a archive.Archive, cause topicv1.Cause) *topicv1.PublicArchiv
 		PublishedAt: v.GetPublishedAt(), Cause: cause,
 	}, v)
 	for _, p := range v.GetParts() {
-		data.Parts = append(data.Parts, &topicv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()})
+		data.Parts = append(data.Parts, &topicv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds(), Media: mediaOf(p.GetMedia())})
 	}
 	return data
 }

@@ -63,6 +63,10 @@ func (c Change) On(topic topicv1.Topic) bool {
 		return topic == topicv1.ProductionTopic && c.step != nil &&
 			c.step.GetChange() != storedpb.StepChange_STEP_CHANGE_EXTENDED && c.step.GetChange() != storedpb.StepChange_STEP_CHANGE_ENDED
 	}
+	// One part's results are told with the next change, which stores the revision whole.
+	if c.after.IsDraft() || c.event.GetProduced().GetOnePart() {
+		return false
+	}
 	// A purge is news to everyone who may hold a copy.
 	return topic == topicv1.ProductionTopic || c.after.ShownVersion() == c.Version || c.Purges() && c.after.ShownVersion() != 0
 }
@@ -201,7 +205,7 @@ func causeOf(event *storedpb.Event) topicv1.Cause {
 		return topicv1.Cause_CAUSE_DELETE
 	case *storedpb.Event_Restored:
 		return topicv1.Cause_CAUSE_RESTORE
-	case *storedpb.Event_Progressed:
+	case *storedpb.Event_Progressed, *storedpb.Event_Produced:
 		return topicv1.Cause_CAUSE_PRODUCTION
 	case *storedpb.Event_Purged:
 		return topicv1.Cause_CAUSE_PURGE

@@ -503,8 +503,10 @@ type PublicPart struct {
 	Cid             int64                  `protobuf:"varint,1,opt,name=cid,proto3" json:"cid,omitempty"`
 	Title           string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
 	DurationSeconds int32                  `protobuf:"varint,3,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// What a player can play: the workers' renditions, or else the uploaded file.
+	Media         []*Media `protobuf:"bytes,4,rep,name=media,proto3" json:"media,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PublicPart) Reset() {
@@ -558,6 +560,84 @@ func (x *PublicPart) GetDurationSeconds() int32 {
 	return 0
 }
 
+func (x *PublicPart) GetMedia() []*Media {
+	if x != nil {
+		return x.Media
+	}
+	return nil
+}
+
+// One playable form of a part.
+type Media struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute URL, or a path on the server's HTTP address.
+	Url      string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	MimeType string `protobuf:"bytes,2,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
+	// In pixels, or 0 if not known.
+	Width         int32 `protobuf:"varint,3,opt,name=width,proto3" json:"width,omitempty"`
+	Height        int32 `protobuf:"varint,4,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Media) Reset() {
+	*x = Media{}
+	mi := &file_events_topicv1_topic_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Media) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Media) ProtoMessage() {}
+
+func (x *Media) ProtoReflect() protoreflect.Message {
+	mi := &file_events_topicv1_topic_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Media.ProtoReflect.Descriptor instead.
+func (*Media) Descriptor() ([]byte, []int) {
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Media) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Media) GetMimeType() string {
+	if x != nil {
+		return x.MimeType
+	}
+	return ""
+}
+
+func (x *Media) GetWidth() int32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Media) GetHeight() int32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
 // An archive that viewers no longer see.
 type ClosedArchive struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -572,7 +652,7 @@ type ClosedArchive struct {
 
 func (x *ClosedArchive) Reset() {
 	*x = ClosedArchive{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[2]
+	mi := &file_events_topicv1_topic_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +664,7 @@ func (x *ClosedArchive) String() string {
 func (*ClosedArchive) ProtoMessage() {}
 
 func (x *ClosedArchive) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[2]
+	mi := &file_events_topicv1_topic_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +677,7 @@ func (x *ClosedArchive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClosedArchive.ProtoReflect.Descriptor instead.
 func (*ClosedArchive) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{2}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ClosedArchive) GetAid() int64 {
@@ -684,7 +764,7 @@ type ProductionArchive struct {
 
 func (x *ProductionArchive) Reset() {
 	*x = ProductionArchive{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[3]
+	mi := &file_events_topicv1_topic_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +776,7 @@ func (x *ProductionArchive) String() string {
 func (*ProductionArchive) ProtoMessage() {}
 
 func (x *ProductionArchive) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[3]
+	mi := &file_events_topicv1_topic_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +789,7 @@ func (x *ProductionArchive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProductionArchive.ProtoReflect.Descriptor instead.
 func (*ProductionArchive) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{3}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ProductionArchive) GetAid() int64 {
@@ -932,7 +1012,7 @@ type StepChange struct {
 
 func (x *StepChange) Reset() {
 	*x = StepChange{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[4]
+	mi := &file_events_topicv1_topic_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1024,7 @@ func (x *StepChange) String() string {
 func (*StepChange) ProtoMessage() {}
 
 func (x *StepChange) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[4]
+	mi := &file_events_topicv1_topic_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1037,7 @@ func (x *StepChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepChange.ProtoReflect.Descriptor instead.
 func (*StepChange) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{4}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StepChange) GetAid() int64 {
@@ -1023,7 +1103,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[5]
+	mi := &file_events_topicv1_topic_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1115,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[5]
+	mi := &file_events_topicv1_topic_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1128,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{5}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Task) GetStep() string {
@@ -1083,17 +1163,18 @@ func (x *Task) GetAttempts() int32 {
 type ProductionPart struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Cid   int64                  `protobuf:"varint,1,opt,name=cid,proto3" json:"cid,omitempty"`
-	// The file's name in the object store.
-	Filename        string `protobuf:"bytes,2,opt,name=filename,proto3" json:"filename,omitempty"`
-	Title           string `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
-	DurationSeconds int32  `protobuf:"varint,4,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	// The name of an upload, or any name in another store.
+	Filename        string   `protobuf:"bytes,2,opt,name=filename,proto3" json:"filename,omitempty"`
+	Title           string   `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
+	DurationSeconds int32    `protobuf:"varint,4,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	Media           []*Media `protobuf:"bytes,5,rep,name=media,proto3" json:"media,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ProductionPart) Reset() {
 	*x = ProductionPart{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[6]
+	mi := &file_events_topicv1_topic_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1186,7 @@ func (x *ProductionPart) String() string {
 func (*ProductionPart) ProtoMessage() {}
 
 func (x *ProductionPart) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[6]
+	mi := &file_events_topicv1_topic_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1199,7 @@ func (x *ProductionPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProductionPart.ProtoReflect.Descriptor instead.
 func (*ProductionPart) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{6}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ProductionPart) GetCid() int64 {
@@ -1149,6 +1230,13 @@ func (x *ProductionPart) GetDurationSeconds() int32 {
 	return 0
 }
 
+func (x *ProductionPart) GetMedia() []*Media {
+	if x != nil {
+		return x.Media
+	}
+	return nil
+}
+
 // The merged interaction totals of a public archive.
 type Counts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1172,7 +1260,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[7]
+	mi := &file_events_topicv1_topic_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1272,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[7]
+	mi := &file_events_topicv1_topic_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1285,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{7}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Counts) GetAid() int64 {
@@ -1297,7 +1385,7 @@ type Resync struct {
 
 func (x *Resync) Reset() {
 	*x = Resync{}
-	mi := &file_events_topicv1_topic_proto_msgTypes[8]
+	mi := &file_events_topicv1_topic_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1397,7 @@ func (x *Resync) String() string {
 func (*Resync) ProtoMessage() {}
 
 func (x *Resync) ProtoReflect() protoreflect.Message {
-	mi := &file_events_topicv1_topic_proto_msgTypes[8]
+	mi := &file_events_topicv1_topic_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1410,7 @@ func (x *Resync) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resync.ProtoReflect.Descriptor instead.
 func (*Resync) Descriptor() ([]byte, []int) {
-	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{8}
+	return file_events_topicv1_topic_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Resync) GetPartition() int32 {
@@ -1364,12 +1452,18 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\n" +
 	"first_open\x18\x0f \x01(\bR\tfirstOpen\x12%\n" +
 	"\x0echanged_fields\x18\x10 \x03(\tR\rchangedFields\x12\x1a\n" +
-	"\blanguage\x18\x11 \x01(\tR\blanguage\"_\n" +
+	"\blanguage\x18\x11 \x01(\tR\blanguage\"\x8e\x01\n" +
 	"\n" +
 	"PublicPart\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x03 \x01(\x05R\x0fdurationSeconds\"\x90\x01\n" +
+	"\x10duration_seconds\x18\x03 \x01(\x05R\x0fdurationSeconds\x12-\n" +
+	"\x05media\x18\x04 \x03(\v2\x17.gaojian.topic.v1.MediaR\x05media\"d\n" +
+	"\x05Media\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1b\n" +
+	"\tmime_type\x18\x02 \x01(\tR\bmimeType\x12\x14\n" +
+	"\x05width\x18\x03 \x01(\x05R\x05width\x12\x16\n" +
+	"\x06height\x18\x04 \x01(\x05R\x06height\"\x90\x01\n" +
 	"\rClosedArchive\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -1425,12 +1519,13 @@ const file_events_topicv1_topic_proto_rawDesc = "" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03cid\x18\x02 \x01(\x03R\x03cid\x124\n" +
 	"\x06status\x18\x03 \x01(\x0e2\x1c.gaojian.topic.v1.StepStatusR\x06status\x12\x1a\n" +
-	"\battempts\x18\x04 \x01(\x05R\battempts\"\x7f\n" +
+	"\battempts\x18\x04 \x01(\x05R\battempts\"\xae\x01\n" +
 	"\x0eProductionPart\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x14\n" +
 	"\x05title\x18\x03 \x01(\tR\x05title\x12)\n" +
-	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\"\x9f\x02\n" +
+	"\x10duration_seconds\x18\x04 \x01(\x05R\x0fdurationSeconds\x12-\n" +
+	"\x05media\x18\x05 \x03(\v2\x17.gaojian.topic.v1.MediaR\x05media\"\x9f\x02\n" +
 	"\x06Counts\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x12\n" +
 	"\x04bvid\x18\x02 \x01(\tR\x04bvid\x12\x10\n" +
@@ -1512,7 +1607,7 @@ func file_events_topicv1_topic_proto_rawDescGZIP() []byte {
 }
 
 var file_events_topicv1_topic_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_events_topicv1_topic_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_events_topicv1_topic_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_events_topicv1_topic_proto_goTypes = []any{
 	(Cause)(0),                    // 0: gaojian.topic.v1.Cause
 	(State)(0),                    // 1: gaojian.topic.v1.State
@@ -1520,35 +1615,38 @@ var file_events_topicv1_topic_proto_goTypes = []any{
 	(Copyright)(0),                // 3: gaojian.topic.v1.Copyright
 	(*PublicArchive)(nil),         // 4: gaojian.topic.v1.PublicArchive
 	(*PublicPart)(nil),            // 5: gaojian.topic.v1.PublicPart
-	(*ClosedArchive)(nil),         // 6: gaojian.topic.v1.ClosedArchive
-	(*ProductionArchive)(nil),     // 7: gaojian.topic.v1.ProductionArchive
-	(*StepChange)(nil),            // 8: gaojian.topic.v1.StepChange
-	(*Task)(nil),                  // 9: gaojian.topic.v1.Task
-	(*ProductionPart)(nil),        // 10: gaojian.topic.v1.ProductionPart
-	(*Counts)(nil),                // 11: gaojian.topic.v1.Counts
-	(*Resync)(nil),                // 12: gaojian.topic.v1.Resync
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Media)(nil),                 // 6: gaojian.topic.v1.Media
+	(*ClosedArchive)(nil),         // 7: gaojian.topic.v1.ClosedArchive
+	(*ProductionArchive)(nil),     // 8: gaojian.topic.v1.ProductionArchive
+	(*StepChange)(nil),            // 9: gaojian.topic.v1.StepChange
+	(*Task)(nil),                  // 10: gaojian.topic.v1.Task
+	(*ProductionPart)(nil),        // 11: gaojian.topic.v1.ProductionPart
+	(*Counts)(nil),                // 12: gaojian.topic.v1.Counts
+	(*Resync)(nil),                // 13: gaojian.topic.v1.Resync
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_events_topicv1_topic_proto_depIdxs = []int32{
 	3,  // 0: gaojian.topic.v1.PublicArchive.copyright:type_name -> gaojian.topic.v1.Copyright
-	13, // 1: gaojian.topic.v1.PublicArchive.published_at:type_name -> google.protobuf.Timestamp
+	14, // 1: gaojian.topic.v1.PublicArchive.published_at:type_name -> google.protobuf.Timestamp
 	5,  // 2: gaojian.topic.v1.PublicArchive.parts:type_name -> gaojian.topic.v1.PublicPart
 	0,  // 3: gaojian.topic.v1.PublicArchive.cause:type_name -> gaojian.topic.v1.Cause
-	0,  // 4: gaojian.topic.v1.ClosedArchive.cause:type_name -> gaojian.topic.v1.Cause
-	1,  // 5: gaojian.topic.v1.ProductionArchive.state:type_name -> gaojian.topic.v1.State
-	3,  // 6: gaojian.topic.v1.ProductionArchive.copyright:type_name -> gaojian.topic.v1.Copyright
-	10, // 7: gaojian.topic.v1.ProductionArchive.parts:type_name -> gaojian.topic.v1.ProductionPart
-	13, // 8: gaojian.topic.v1.ProductionArchive.publish_at:type_name -> google.protobuf.Timestamp
-	13, // 9: gaojian.topic.v1.ProductionArchive.created_at:type_name -> google.protobuf.Timestamp
-	13, // 10: gaojian.topic.v1.ProductionArchive.published_at:type_name -> google.protobuf.Timestamp
-	0,  // 11: gaojian.topic.v1.ProductionArchive.cause:type_name -> gaojian.topic.v1.Cause
-	9,  // 12: gaojian.topic.v1.StepChange.tasks:type_name -> gaojian.topic.v1.Task
-	2,  // 13: gaojian.topic.v1.Task.status:type_name -> gaojian.topic.v1.StepStatus
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 4: gaojian.topic.v1.PublicPart.media:type_name -> gaojian.topic.v1.Media
+	0,  // 5: gaojian.topic.v1.ClosedArchive.cause:type_name -> gaojian.topic.v1.Cause
+	1,  // 6: gaojian.topic.v1.ProductionArchive.state:type_name -> gaojian.topic.v1.State
+	3,  // 7: gaojian.topic.v1.ProductionArchive.copyright:type_name -> gaojian.topic.v1.Copyright
+	11, // 8: gaojian.topic.v1.ProductionArchive.parts:type_name -> gaojian.topic.v1.ProductionPart
+	14, // 9: gaojian.topic.v1.ProductionArchive.publish_at:type_name -> google.protobuf.Timestamp
+	14, // 10: gaojian.topic.v1.ProductionArchive.created_at:type_name -> google.protobuf.Timestamp
+	14, // 11: gaojian.topic.v1.ProductionArchive.published_at:type_name -> google.protobuf.Timestamp
+	0,  // 12: gaojian.topic.v1.ProductionArchive.cause:type_name -> gaojian.topic.v1.Cause
+	10, // 13: gaojian.topic.v1.StepChange.tasks:type_name -> gaojian.topic.v1.Task
+	2,  // 14: gaojian.topic.v1.Task.status:type_name -> gaojian.topic.v1.StepStatus
+	6,  // 15: gaojian.topic.v1.ProductionPart.media:type_name -> gaojian.topic.v1.Media
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_events_topicv1_topic_proto_init() }
@@ -1562,7 +1660,7 @@ func file_events_topicv1_topic_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_events_topicv1_topic_proto_rawDesc), len(file_events_topicv1_topic_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

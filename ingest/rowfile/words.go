@@ -28,6 +28,7 @@ var (
 			apiv1.State_STATE_FAILED:     "failed 转码失败 处理失败",
 			apiv1.State_STATE_LOCKED:     "locked 已锁定 锁定",
 			apiv1.State_STATE_DELETED:    "deleted 已删除 删除",
+			apiv1.State_STATE_DRAFT:      "draft 草稿",
 		}),
 	}
 	visibilities = vocabulary[apiv1.Visibility]{

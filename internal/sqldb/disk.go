@@ -16,6 +16,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/gaojian/gaojian/internal/diskspace"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -129,8 +130,8 @@ func (db *DB) longestCommit(ctx context.Context) (longest time.Duration, err err
 
 // CheckDirectory returns ErrDiskFull while a directory's disk is full.
 func CheckDirectory(directory string) error {
-	if room, known := roomIn(directory); known && room < leastRoom {
-		return ErrDiskFull.Because(fmt.Errorf("%s has %d KiB free", directory, room>>10))
+	if space, known := diskspace.Of(directory); known && space.Free < leastRoom {
+		return ErrDiskFull.Because(fmt.Errorf("%s has %d KiB free", directory, space.Free>>10))
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ const (
 	MySQLVar  = "GAOJIAN_TEST_MYSQL"
 	MySQL2Var = "GAOJIAN_TEST_MYSQL2"
 	SearchVar = "GAOJIAN_TEST_SEARCH"
+	S3Var     = "GAOJIAN_TEST_S3" // its keys are in the usual AWS_ variables
 )
 
 // VitessVar names a sharded keyspace behind vtgate, whose rows the tests destroy.

@@ -23,6 +23,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/fault"
+	"github.com/gaojian/gaojian/media"
 	"github.com/gaojian/gaojian/projections"
 )
 
@@ -44,6 +45,7 @@ type Verifier struct {
 	store      *dbproxy.Store
 	kinds      []decider.Untyped
 	models     []projections.Model
+	media      *media.Place // may be nil
 	onlyModels bool
 }
 
@@ -64,6 +66,7 @@ const (
 	alongLog phase = iota
 	alongStreams
 	alongCreators // belongs to no shard, and is done with the last
+	alongFiles    // likewise
 )
 
 // place is where a page starts.
@@ -93,7 +96,7 @@ func (v *Verifier) parseToken(token string) (at place, err error) {
 	if err == nil && hasKind {
 		at.kind, err = strconv.Atoi(kind)
 	}
-	if err != nil || at.shard < 0 || v.done(at) || at.phase < alongLog || at.phase > alongCreators || at.kind < 0 || at.kind >= len(v.kinds) || at.after < 0 {
+	if err != nil || at.shard < 0 || v.done(at) || at.phase < alongLog || at.phase > alongFiles || at.kind < 0 || at.kind >= len(v.kinds) || at.after < 0 {
 		return at, fault.BadField("page_token", "is damaged; start again without it")
 	}
 	return at, nil
@@ -175,10 +178,20 @@ func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.Ver
 			at = following
 		}
 		return c.VerifyResponse, at, err
-	default:
+	case alongCreators:
 		last, err := c.sizes(ctx, v.models, idgen.MID(at.after))
 		at.after = int64(last)
 		if last == 0 {
+			at.phase = alongFiles
+		}
+		return c.VerifyResponse, at, err
+	default:
+		if v.media == nil {
+			return c.VerifyResponse, following, nil
+		}
+		last, err := c.files(ctx, v.store, v.media, media.ID(at.after))
+		at.after = int64(last)
+		if last == media.MaxID {
 			at = following
 		}
 		return c.VerifyResponse, at, err

@@ -165,7 +165,7 @@ func search[Hit any](ctx context.Context, client *es.Client, index string, param
 func sourceOf(q list.Query) *es.SearchSource {
 	var tab es.Query = es.NewTermQuery("tab", q.Tab)
 	if q.Tab == apiv1.Tab_TAB_ALL {
-		tab = es.NewBoolQuery().MustNot(es.NewTermQuery("tab", apiv1.Tab_TAB_TRASH))
+		tab = es.NewBoolQuery().MustNot(es.NewTermQuery("tab", apiv1.Tab_TAB_TRASH), es.NewTermQuery("tab", apiv1.Tab_TAB_DRAFT))
 	}
 	source := es.NewSearchSource().Query(filterOf(q.Filter)).PostFilter(tab).
 		Aggregation("tabs", es.NewTermsAggregation().Field("tab").ExecutionHint("map")).

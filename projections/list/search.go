@@ -82,7 +82,7 @@ func (e *Embedded) fetch(ctx context.Context, q Query, largest int) (page Hits, 
 	return page, err
 }
 
-var tabs = [...]apiv1.Tab{apiv1.Tab_TAB_IN_PROGRESS, apiv1.Tab_TAB_PUBLISHED, apiv1.Tab_TAB_FAILED, apiv1.Tab_TAB_TRASH}
+var tabs = [...]apiv1.Tab{apiv1.Tab_TAB_IN_PROGRESS, apiv1.Tab_TAB_PUBLISHED, apiv1.Tab_TAB_FAILED, apiv1.Tab_TAB_TRASH, apiv1.Tab_TAB_DRAFT}
 
 // tabSizes is how many archives a filter picks in each of tabs and, if it counted them, when the first and the last were created.
 type tabSizes struct {
@@ -92,7 +92,7 @@ type tabSizes struct {
 
 func (s *tabSizes) query(f Filter, build projections.Build) sqldb.Query {
 	statement, args := f.sizesSQL(build)
-	return sqldb.Select(sqldb.Into(&s.of[0], &s.of[1], &s.of[2], &s.of[3], &s.first, &s.last), statement, args...)
+	return sqldb.Select(sqldb.Into(&s.of[0], &s.of[1], &s.of[2], &s.of[3], &s.of[4], &s.first, &s.last), statement, args...)
 }
 
 // byTab returns SQL columns with an aggregate for each of tabs. GROUP BY is avoided, since it would sort the rows.
@@ -142,7 +142,7 @@ func (q Query) pageSQL(build projections.Build, largest int) (string, []any) {
 		direction, beyond = "DESC", "<"
 	}
 	if q.Tab == apiv1.Tab_TAB_ALL {
-		where.add("tab != ?", apiv1.Tab_TAB_TRASH)
+		where.add("tab != ? AND tab != ?", apiv1.Tab_TAB_TRASH, apiv1.Tab_TAB_DRAFT)
 	} else {
 		where.add("tab = ?", q.Tab)
 	}

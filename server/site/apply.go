@@ -55,7 +55,11 @@ func viewOf(d *topicv1.PublicArchive) *apiv1.PublicArchive {
 		PublishedAt: d.GetPublishedAt(),
 	}, d)
 	for _, p := range d.GetParts() {
-		view.Parts = append(view.Parts, &apiv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()})
+		part := &apiv1.PublicPart{Cid: p.GetCid(), Title: p.GetTitle(), DurationSeconds: p.GetDurationSeconds()}
+		for _, m := range p.GetMedia() {
+			part.Media = append(part.Media, &apiv1.Media{Url: m.GetUrl(), MimeType: m.GetMimeType(), Width: m.GetWidth(), Height: m.GetHeight()})
+		}
+		view.Parts = append(view.Parts, part)
 	}
 	return view
 }

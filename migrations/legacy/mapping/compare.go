@@ -70,7 +70,7 @@ func (p Pair) ours() rowValues {
 			f.PendingRevision, f.Progress, f.PublishAt = 0, storedpb.Progress_PROGRESS_NONE, 0
 		}
 	})
-	v := a.OwnerView(p.Counts)
+	v := a.StatedView(p.Counts)
 	return rowValues{deleted: a.Trashed(), ImportRow: content.Copy(&apiv1.ImportRow{
 		Aid: int64(p.AID), Mid: v.GetMid(), Channel: v.GetChannel(),
 		Parts: v.GetParts(),

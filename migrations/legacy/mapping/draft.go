@@ -222,6 +222,9 @@ func words(field Field) map[int32]string {
 			words[n] = strings.TrimPrefix(strings.ToLower(name), string(field)+"_")
 		}
 	}
+	if field == State {
+		delete(words, int32(apiv1.State_STATE_DRAFT)) // A draft is never shared with a legacy database.
+	}
 	return words
 }
 
@@ -232,5 +235,5 @@ func wordValue(field Field, text string) (int32, bool) {
 	}
 	row, err := rowfile.ParseCell(field, text, time.UTC)
 	n := int32(row.GetState()) + int32(row.GetVisibility()) + int32(row.GetCopyright()) // Only one is set.
-	return n, err == nil && (n != 0 || field == Copyright)
+	return n, err == nil && row.GetState() != apiv1.State_STATE_DRAFT && (n != 0 || field == Copyright)
 }
