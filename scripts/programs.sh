@@ -7,7 +7,7 @@ as_root=(env DEBIAN_FRONTEND=noninteractive)
 ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
 
 missing=()
-for program in chromium curl jq; do
+for program in chromium curl ffmpeg jq; do
 	command -v "$program" >/dev/null || missing+=("$program")
 done
 # conda-forge's Firefox uses the system's libraries, even when it is headless.
@@ -34,15 +34,17 @@ from_conda_forge firefox firefox
 # The package's own launcher is a shell that stays Firefox's parent, so killing it would leave Firefox running.
 ln -sf FirefoxApp/firefox "$prefix/bin/firefox"
 
-# node-with-oidc-provider is a Node.js whose scripts can require that package. Debian's is too old for it.
-from_conda_forge node nodejs=24
-provider=oidc-provider@9.16.1
-modules=$prefix/lib/$provider/node_modules
-if ! grep -qsF "$modules" "$prefix/bin/node-with-oidc-provider"; then
-	PATH=$prefix/bin:$PATH npm install --loglevel error --ignore-scripts --no-audit --no-fund --prefix "$prefix/lib/$provider" "$provider" >&2
-	printf '#!/bin/sh\nNODE_PATH="%s" exec "%s" "$@"\n' "$modules" "$prefix/bin/node" >"$prefix/bin/node-with-oidc-provider"
-	chmod +x "$prefix/bin/node-with-oidc-provider"
-fi
+# node_with PACKAGE VERSION makes node-with-PACKAGE, a Node.js whose scripts can require that package.
+node_with() {
+	local home=$prefix/lib/$1@$2 launcher=$prefix/bin/node-with-$1
+	! grep -qsF "$home/node_modules" "$launcher" || return 0
+	PATH=$prefix/bin:$PATH npm install --loglevel error --ignore-scripts --no-audit --no-fund --prefix "$home" "$1@$2" >&2
+	printf '#!/bin/sh\nNODE_PATH="%s" exec "%s" "$@"\n' "$home/node_modules" "$prefix/bin/node" >"$launcher"
+	chmod +x "$launcher"
+}
+from_conda_forge node nodejs=24 # Debian's is too old for oidc-provider.
+node_with oidc-provider 9.16.1
+node_with tus-js-client 4.3.1
 
 # Only Debian's package has it, and installing that would start a server.
 if [[ ! -x $prefix/bin/promtool ]]; then

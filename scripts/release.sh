@@ -15,7 +15,7 @@ for platform in "$@"; do
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w -X main.release=$version" -o "$binary" ./cmd/gaojian
 	# Git writes both formats alike on every system, with no trace of the builder's account.
 	git -c tar.umask=022 archive --output "dist/$name.$format" --prefix "$name/" --add-file "$binary" HEAD \
-		README.md CHANGELOG.md LICENSE docs deploy/{alerts.yml,dashboard.json,flows.yaml,prometheus.yml}
+		README.md CHANGELOG.md LICENSE docs deploy/{alerts.yml,dashboard.json,ffmpeg.sh,ffmpeg.yaml,flows.yaml,prometheus.yml}
 	echo "dist/$name.$format"
 done
 cd dist

@@ -1,21 +1,30 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"os"
+	"path"
+	"strconv"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/peer"
 
 	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/api/client"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/media/transfer"
 	"github.com/gaojian/gaojian/server"
 )
 
@@ -45,45 +54,80 @@ func (r remote) dial(e *env, role auth.Role) (*grpc.ClientConn, error) {
 	return r.dialAs(e, auth.Principal{Role: role})
 }
 
-func (r remote) dialAs(e *env, caller auth.Principal) (conn *grpc.ClientConn, err error) {
-	address, options := r.Server, client.Options{Token: r.Token}
+func (r remote) dialAs(e *env, caller auth.Principal) (*grpc.ClientConn, error) {
+	c, err := r.connect(e, caller)
+	return c.ClientConn, err
+}
+
+// connection is a gRPC connection, and what is needed to reach the same server by plain HTTP.
+type connection struct {
+	*grpc.ClientConn
+	options client.Options
+	root    *url.URL
+}
+
+func (r remote) connect(e *env, caller auth.Principal) (c connection, err error) {
+	address, options, httpHost := r.Server, client.Options{Token: r.Token}, ""
 	switch {
 	case address == "":
 		local, err := server.FindServer(e.dataDir)
 		if err != nil {
-			return nil, err
+			return c, err
 		}
-		address = local.GRPC
+		address, httpHost = local.GRPC, local.HTTP
 		if local.Certificate != "" {
 			if options.TLS, err = trustLocal(local.Certificate); err != nil {
-				return nil, err
+				return c, err
 			}
 		}
 		if options.Token == "" {
 			if options.Token, err = e.localToken(caller); err != nil {
-				return nil, err
+				return c, err
 			}
 		}
 	case r.Token == "":
 		// A token made here must not go to a server that the flag merely names.
-		return nil, errors.New("--server needs --token; `gaojian token` makes one")
+		return c, errors.New("--server needs --token; `gaojian token` makes one")
 	case r.CA != "":
 		if options.TLS, _, err = trust(r.CA); err != nil {
-			return nil, err
+			return c, err
 		}
 	}
 
-	if conn, err = client.Dial(address, options); err != nil {
-		return nil, err
+	conn, err := client.Dial(address, options)
+	if err != nil {
+		return c, err
 	}
 	e.opened = append(e.opened, conn)
 	// Later calls are retried through an outage, so a wrong address must fail here.
 	ctx, cancel := context.WithTimeout(e, connectTimeout)
 	defer cancel()
-	if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest)); err != nil {
-		return nil, fmt.Errorf("no server answers at %s: %w", address, err)
+	var reached peer.Peer
+	if _, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest), grpc.Peer(&reached)); err != nil {
+		return c, fmt.Errorf("no server answers at %s: %w", address, err)
 	}
-	return conn, nil
+	// Dial has settled the port, and whether to use TLS.
+	_, secure := reached.AuthInfo.(credentials.TLSInfo)
+	root := &url.URL{Scheme: either(secure, "https", "http"), Host: cmp.Or(httpHost, path.Base(conn.Target()))}
+	return connection{ClientConn: conn, options: options, root: root}, nil
+}
+
+// files returns a client that sends and fetches files. If mid is not zero, it does so as a gateway for that creator.
+func (c connection) files(e *env, mid int64) (*transfer.Client, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = c.options.TLS.Clone()
+	files := &transfer.Client{HTTP: &http.Client{Transport: transport}, Server: c.root, Header: http.Header{}}
+	files.Header.Set("Authorization", "Bearer "+c.options.Token)
+	if mid != 0 {
+		files.Header.Set(apiv1.MIDHeader, strconv.FormatInt(mid, 10))
+	}
+	ctx, cancel := context.WithTimeout(e, connectTimeout)
+	defer cancel()
+	err := files.Check(ctx)
+	if errors.Is(err, transfer.ErrNoUploads) {
+		err = fmt.Errorf("files need the server's HTTP address (its --listen), and %s answers only gRPC: %w", c.root.Host, err)
+	}
+	return files, err
 }
 
 func (e *env) localToken(caller auth.Principal) (string, error) {

@@ -54,6 +54,27 @@ func IsGone(err error) bool {
 	return ok && refused.Status == http.StatusNotFound
 }
 
+// ErrNoUploads means that whatever is at the address does not speak tus.
+var ErrNoUploads = errors.New("it takes no uploads")
+
+// Check asks once whether the server takes this caller's uploads. Transfers are tried
+// for minutes, so this is how a wrong address or token is found at once.
+func (c *Client) Check(ctx context.Context) error {
+	reply, err := c.tus(ctx, http.MethodOptions, media.UploadsPath, http.Header{}, nil)
+	refused, answered := errors.AsType[*RefusedError](err)
+	switch {
+	case err == nil && reply.Get("Tus-Version") != "":
+		return nil
+	case err == nil:
+		return ErrNoUploads
+	case answered && mayPass(err):
+		return nil
+	case answered && refused.Status < http.StatusNotFound:
+		return err
+	}
+	return fmt.Errorf("%w (%w)", ErrNoUploads, err)
+}
+
 // Upload is Create and then Send.
 func (c *Client) Upload(ctx context.Context, endpoint string, file *io.SectionReader) (media.ID, error) {
 	id, err := c.Create(ctx, endpoint, file.Size())

@@ -1,26 +1,18 @@
 // Package worker runs an operator's program for each task of a production step, and keeps the task's lease meanwhile.
+// It fetches the part's upload for the program, and stores what the program leaves in its output directory.
 //
 // A creator chooses the filename and the content that the program reads. So the filename is checked before it becomes
 // an argument, the program gets no token, and the creator is told only what the program marks for them.
 package worker
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,12 +25,12 @@ import (
 	"github.com/gaojian/gaojian/api/rpc"
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/retry"
+	"github.com/gaojian/gaojian/media/transfer"
 )
 
 const (
-	claimWait    = 20 * time.Second
-	killPatience = 5 * time.Second // between SIGTERM and SIGKILL
-	exitBadInput = 65              // EX_DATAERR of sysexits.h
+	claimWait  = 20 * time.Second
+	leaseEnded = "LEASE_ENDED"
 
 	// genericReason is what a creator is told unless the program marks a line for them.
 	genericReason = "the step could not be done; try it again, or ask the staff"
@@ -50,9 +42,18 @@ type Config struct {
 	Parallel  int
 	UntilIdle bool     // whether to end once no task is waiting
 	Program   string   // its path
-	Args      []string // in which {filename}, {aid} and {cid} are filled in
+	Args      []string // in which {input}, {output}, {filename}, {aid} and {cid} are filled in
+	// Files fetches inputs and stores outputs. It may be nil unless MovesFiles.
+	Files *transfer.Client
 	// These take the program's output. The worker's own log goes to Stderr too.
 	Stdout, Stderr io.Writer
+}
+
+// MovesFiles reports whether the program takes an input or leaves an output.
+func (c Config) MovesFiles() bool { return c.uses(inputPlaceholder) || c.uses(outputPlaceholder) }
+
+func (c Config) uses(placeholder string) bool {
+	return slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, placeholder) })
 }
 
 type worker struct {
@@ -67,6 +68,9 @@ func Run(ctx context.Context, tasks apiv1.TaskServiceClient, config Config) erro
 	var output sync.Mutex
 	config.Stdout, config.Stderr = lockedWriter{&output, config.Stdout}, lockedWriter{&output, config.Stderr}
 	w := &worker{Config: config, tasks: tasks, log: slog.New(slog.NewTextHandler(config.Stderr, nil)).With("step", config.Step)}
+	if config.MovesFiles() {
+		removeAbandonedWorkspaces(w.log)
+	}
 	working, ctx := errgroup.WithContext(ctx)
 	for range config.Parallel {
 		working.Go(func() error { return w.work(ctx) })
@@ -111,23 +115,29 @@ func (w *worker) do(ctx context.Context, task *apiv1.Task) {
 		defer end()
 		w.keep(leased, task)
 	})
-	failure := w.execute(leased, task)
-	lost := leased.Err() != nil
-	end()
-	keeping.Wait()
+	defer keeping.Wait()
+	defer end()
 
-	var err error
-	switch {
-	case lost && failure != nil:
-		log.Warn("stopped, because the lease has ended")
-	case failure != nil:
-		reason := cmp.Or(failure.forCreator, genericReason)
-		log.Warn("failed", "error", failure.cause, "stderr", failure.lastLine, "reason", reason)
-		_, err = rpc.Retrying(w.tasks.FailTask)(ctx, &apiv1.FailTaskRequest{Id: task.GetId(), RequestId: task.GetId(), Reason: reason, Permanent: failure.permanent})
-	default:
-		log.Info("passed")
-		_, err = rpc.Retrying(w.tasks.CompleteTask)(ctx, &apiv1.CompleteTaskRequest{Id: task.GetId(), RequestId: task.GetId()})
+	output, failure := w.attempt(leased, task)
+	if failure == nil {
+		_, err := rpc.Retrying(w.tasks.CompleteTask)(ctx, &apiv1.CompleteTaskRequest{Id: task.GetId(), RequestId: task.GetId(), Output: output})
+		switch {
+		case err == nil:
+			log.Info("passed")
+			return
+		case output == nil, client.Reason(err) == leaseEnded, status.Code(err) == codes.Unavailable:
+			log.Warn("the result was not accepted", "error", rpc.Explain(err))
+			return
+		}
+		failure = refusedOutput(rpc.Explain(err), err)
 	}
+	if leased.Err() != nil {
+		log.Warn("stopped, because the lease has ended")
+		return
+	}
+	reason := cmp.Or(failure.forCreator, genericReason)
+	log.Warn("failed", "error", failure.cause, "stderr", failure.lastLine, "reason", reason)
+	_, err := rpc.Retrying(w.tasks.FailTask)(ctx, &apiv1.FailTaskRequest{Id: task.GetId(), RequestId: task.GetId(), Reason: reason, Permanent: failure.permanent})
 	if err != nil {
 		log.Warn("the result was not accepted", "error", rpc.Explain(err))
 	}
@@ -145,75 +155,10 @@ func (w *worker) keep(ctx context.Context, task *apiv1.Task) {
 		cancel()
 		if err == nil {
 			renewed = time.Now()
-		} else if client.Reason(err) == "LEASE_ENDED" {
+		} else if client.Reason(err) == leaseEnded {
 			return
 		}
 	}
-}
-
-// attemptFailure is why an attempt failed. The cause and the last line of standard
-// error may hold credentials, so they stay in the worker's log.
-type attemptFailure struct {
-	cause      error
-	lastLine   string
-	forCreator string // may be empty
-	permanent  bool
-}
-
-// execute runs the program for a task, and returns nil if it passed.
-func (w *worker) execute(ctx context.Context, task *apiv1.Task) *attemptFailure {
-	args, err := fillIn(w.Args, task)
-	if errors.Is(err, errNoPart) {
-		return &attemptFailure{cause: err}
-	} else if err != nil {
-		return &attemptFailure{cause: err, forCreator: err.Error(), permanent: true}
-	}
-	var input bytes.Buffer
-	encoder := json.NewEncoder(&input)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(rpc.JSON{Message: task}); err != nil {
-		return &attemptFailure{cause: err}
-	}
-	stderr := newStderrLines()
-	cmd := exec.CommandContext(ctx, w.Program, args...) //nolint:gosec // The operator names the program, and fillIn checks the rest.
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = &input, w.Stdout, io.MultiWriter(stderr, w.Stderr)
-	// The program reads strangers' files, and has no need of our token.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GAOJIAN_") })
-	cmd.Env = append(cmd.Env, "TRACEPARENT="+task.GetTraceparent(), "CREATOR_MARK="+stderr.mark)
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, killPatience
-	if err = cmd.Run(); err == nil || errors.Is(err, exec.ErrWaitDelay) {
-		return nil
-	}
-	stderr.endLine()
-	reason := stderr.marked
-	for i, template := range w.Args {
-		if strings.Contains(template, "{filename}") { // Where the files are kept is not the creator's business.
-			reason = strings.ReplaceAll(reason, args[i], task.GetPart().GetFilename())
-		}
-	}
-	return &attemptFailure{cause: err, lastLine: stderr.last, forCreator: reason, permanent: cmd.ProcessState.ExitCode() == exitBadInput}
-}
-
-var errNoPart = errors.New("the worker wants a part's filename, and this step is on the whole archive")
-
-// fillIn replaces the placeholders. A creator chose the filename, so it may not
-// leave the directory that it is put in, or read as an option or a URL.
-func fillIn(templates []string, task *apiv1.Task) ([]string, error) {
-	filename := task.GetPart().GetFilename()
-	values := strings.NewReplacer(
-		"{filename}", filename, "{aid}", strconv.FormatInt(task.GetAid(), 10), "{cid}", strconv.FormatInt(task.GetPart().GetCid(), 10))
-	args := make([]string, len(templates))
-	for i, template := range templates {
-		switch before, _, named := strings.Cut(template, "{filename}"); {
-		case !named:
-		case task.GetPart() == nil:
-			return nil, errNoPart
-		case !filepath.IsLocal(filename), !strings.Contains(before, "/") && (strings.ContainsAny(filename[:1], "-@") || strings.Contains(filename, ":")):
-			return nil, fmt.Errorf("the filename %.200q is not a plain relative path", filename)
-		}
-		args[i] = values.Replace(template)
-	}
-	return args, nil
 }
 
 type lockedWriter struct {
