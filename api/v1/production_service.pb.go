@@ -1973,8 +1973,10 @@ type Statistics struct {
 	Groups []*Openings `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The work of each step but review in the whole period, and on each day that it had any.
 	// The period's channel and category do not narrow these.
-	Steps         []*StepWork `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
-	StepDays      []*StepWork `protobuf:"bytes,5,rep,name=step_days,json=stepDays,proto3" json:"step_days,omitempty"`
+	Steps    []*StepWork `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
+	StepDays []*StepWork `protobuf:"bytes,5,rep,name=step_days,json=stepDays,proto3" json:"step_days,omitempty"`
+	// The whole period's first openings by the video's length. Every band is there: the unknown length, and then the shortest first.
+	Lengths       []*LengthBand `protobuf:"bytes,6,rep,name=lengths,proto3" json:"lengths,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2044,6 +2046,13 @@ func (x *Statistics) GetStepDays() []*StepWork {
 	return nil
 }
 
+func (x *Statistics) GetLengths() []*LengthBand {
+	if x != nil {
+		return x.Lengths
+	}
+	return nil
+}
+
 type Openings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty in the total.
@@ -2057,10 +2066,12 @@ type Openings struct {
 	// Those of them that were not scheduled, of which the percentiles are.
 	Measured int64 `protobuf:"varint,6,opt,name=measured,proto3" json:"measured,omitempty"`
 	// Time from submit to first open, exact and by nearest rank.
-	P50           *durationpb.Duration `protobuf:"bytes,7,opt,name=p50,proto3" json:"p50,omitempty"`
-	P90           *durationpb.Duration `protobuf:"bytes,8,opt,name=p90,proto3" json:"p90,omitempty"`
-	P95           *durationpb.Duration `protobuf:"bytes,9,opt,name=p95,proto3" json:"p95,omitempty"`
-	P99           *durationpb.Duration `protobuf:"bytes,10,opt,name=p99,proto3" json:"p99,omitempty"`
+	P50 *durationpb.Duration `protobuf:"bytes,7,opt,name=p50,proto3" json:"p50,omitempty"`
+	P90 *durationpb.Duration `protobuf:"bytes,8,opt,name=p90,proto3" json:"p90,omitempty"`
+	P95 *durationpb.Duration `protobuf:"bytes,9,opt,name=p95,proto3" json:"p95,omitempty"`
+	P99 *durationpb.Duration `protobuf:"bytes,10,opt,name=p99,proto3" json:"p99,omitempty"`
+	// The distinct creators who made the submits.
+	Creators      int64 `protobuf:"varint,11,opt,name=creators,proto3" json:"creators,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2165,6 +2176,116 @@ func (x *Openings) GetP99() *durationpb.Duration {
 	return nil
 }
 
+func (x *Openings) GetCreators() int64 {
+	if x != nil {
+		return x.Creators
+	}
+	return 0
+}
+
+// The first openings of videos whose parts were, at that moment, this long together.
+type LengthBand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Both bounds are in the band. Both are 0 for an unknown length, and the last band has no max_seconds.
+	MinSeconds int64  `protobuf:"varint,1,opt,name=min_seconds,json=minSeconds,proto3" json:"min_seconds,omitempty"`
+	MaxSeconds *int64 `protobuf:"varint,2,opt,name=max_seconds,json=maxSeconds,proto3,oneof" json:"max_seconds,omitempty"`
+	// These are as in Openings.
+	Opens         int64                `protobuf:"varint,3,opt,name=opens,proto3" json:"opens,omitempty"`
+	Measured      int64                `protobuf:"varint,4,opt,name=measured,proto3" json:"measured,omitempty"`
+	P50           *durationpb.Duration `protobuf:"bytes,5,opt,name=p50,proto3" json:"p50,omitempty"`
+	P90           *durationpb.Duration `protobuf:"bytes,6,opt,name=p90,proto3" json:"p90,omitempty"`
+	P95           *durationpb.Duration `protobuf:"bytes,7,opt,name=p95,proto3" json:"p95,omitempty"`
+	P99           *durationpb.Duration `protobuf:"bytes,8,opt,name=p99,proto3" json:"p99,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LengthBand) Reset() {
+	*x = LengthBand{}
+	mi := &file_api_v1_production_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LengthBand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LengthBand) ProtoMessage() {}
+
+func (x *LengthBand) ProtoReflect() protoreflect.Message {
+	mi := &file_api_v1_production_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LengthBand.ProtoReflect.Descriptor instead.
+func (*LengthBand) Descriptor() ([]byte, []int) {
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *LengthBand) GetMinSeconds() int64 {
+	if x != nil {
+		return x.MinSeconds
+	}
+	return 0
+}
+
+func (x *LengthBand) GetMaxSeconds() int64 {
+	if x != nil && x.MaxSeconds != nil {
+		return *x.MaxSeconds
+	}
+	return 0
+}
+
+func (x *LengthBand) GetOpens() int64 {
+	if x != nil {
+		return x.Opens
+	}
+	return 0
+}
+
+func (x *LengthBand) GetMeasured() int64 {
+	if x != nil {
+		return x.Measured
+	}
+	return 0
+}
+
+func (x *LengthBand) GetP50() *durationpb.Duration {
+	if x != nil {
+		return x.P50
+	}
+	return nil
+}
+
+func (x *LengthBand) GetP90() *durationpb.Duration {
+	if x != nil {
+		return x.P90
+	}
+	return nil
+}
+
+func (x *LengthBand) GetP95() *durationpb.Duration {
+	if x != nil {
+		return x.P95
+	}
+	return nil
+}
+
+func (x *LengthBand) GetP99() *durationpb.Duration {
+	if x != nil {
+		return x.P99
+	}
+	return nil
+}
+
 type StepWork struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
@@ -2187,7 +2308,7 @@ type StepWork struct {
 
 func (x *StepWork) Reset() {
 	*x = StepWork{}
-	mi := &file_api_v1_production_service_proto_msgTypes[25]
+	mi := &file_api_v1_production_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2320,7 @@ func (x *StepWork) String() string {
 func (*StepWork) ProtoMessage() {}
 
 func (x *StepWork) ProtoReflect() protoreflect.Message {
-	mi := &file_api_v1_production_service_proto_msgTypes[25]
+	mi := &file_api_v1_production_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2333,7 @@ func (x *StepWork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepWork.ProtoReflect.Descriptor instead.
 func (*StepWork) Descriptor() ([]byte, []int) {
-	return file_api_v1_production_service_proto_rawDescGZIP(), []int{25}
+	return file_api_v1_production_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StepWork) GetStep() string {
@@ -2439,14 +2560,15 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\x05tasks\x18\x04 \x01(\x03R\x05tasks\x12D\n" +
 	"\x10oldest_queued_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0eoldestQueuedAt\"B\n" +
 	"\x14GetStatisticsRequest\x12*\n" +
-	"\x06period\x18\x01 \x01(\v2\x12.gaojian.v1.PeriodR\x06period\"\xef\x01\n" +
+	"\x06period\x18\x01 \x01(\v2\x12.gaojian.v1.PeriodR\x06period\"\xa1\x02\n" +
 	"\n" +
 	"Statistics\x12*\n" +
 	"\x05total\x18\x01 \x01(\v2\x14.gaojian.v1.OpeningsR\x05total\x12(\n" +
 	"\x04days\x18\x02 \x03(\v2\x14.gaojian.v1.OpeningsR\x04days\x12,\n" +
 	"\x06groups\x18\x03 \x03(\v2\x14.gaojian.v1.OpeningsR\x06groups\x12*\n" +
 	"\x05steps\x18\x04 \x03(\v2\x14.gaojian.v1.StepWorkR\x05steps\x121\n" +
-	"\tstep_days\x18\x05 \x03(\v2\x14.gaojian.v1.StepWorkR\bstepDays\"\xd7\x02\n" +
+	"\tstep_days\x18\x05 \x03(\v2\x14.gaojian.v1.StepWorkR\bstepDays\x120\n" +
+	"\alengths\x18\x06 \x03(\v2\x16.gaojian.v1.LengthBandR\alengths\"\xf3\x02\n" +
 	"\bOpenings\x12\x10\n" +
 	"\x03day\x18\x01 \x01(\tR\x03day\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x1f\n" +
@@ -2459,7 +2581,21 @@ const file_api_v1_production_service_proto_rawDesc = "" +
 	"\x03p90\x18\b \x01(\v2\x19.google.protobuf.DurationR\x03p90\x12+\n" +
 	"\x03p95\x18\t \x01(\v2\x19.google.protobuf.DurationR\x03p95\x12+\n" +
 	"\x03p99\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x03p99\"\xaf\x02\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x03p99\x12\x1a\n" +
+	"\bcreators\x18\v \x01(\x03R\bcreators\"\xc9\x02\n" +
+	"\n" +
+	"LengthBand\x12\x1f\n" +
+	"\vmin_seconds\x18\x01 \x01(\x03R\n" +
+	"minSeconds\x12$\n" +
+	"\vmax_seconds\x18\x02 \x01(\x03H\x00R\n" +
+	"maxSeconds\x88\x01\x01\x12\x14\n" +
+	"\x05opens\x18\x03 \x01(\x03R\x05opens\x12\x1a\n" +
+	"\bmeasured\x18\x04 \x01(\x03R\bmeasured\x12+\n" +
+	"\x03p50\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03p50\x12+\n" +
+	"\x03p90\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x03p90\x12+\n" +
+	"\x03p95\x18\a \x01(\v2\x19.google.protobuf.DurationR\x03p95\x12+\n" +
+	"\x03p99\x18\b \x01(\v2\x19.google.protobuf.DurationR\x03p99B\x0e\n" +
+	"\f_max_seconds\"\xaf\x02\n" +
 	"\bStepWork\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x10\n" +
 	"\x03day\x18\x02 \x01(\tR\x03day\x12\x16\n" +
@@ -2518,7 +2654,7 @@ func file_api_v1_production_service_proto_rawDescGZIP() []byte {
 }
 
 var file_api_v1_production_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_api_v1_production_service_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_api_v1_production_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_api_v1_production_service_proto_goTypes = []any{
 	(StepStatus)(0),               // 0: gaojian.v1.StepStatus
 	(AttemptOutcome)(0),           // 1: gaojian.v1.AttemptOutcome
@@ -2547,81 +2683,87 @@ var file_api_v1_production_service_proto_goTypes = []any{
 	(*GetStatisticsRequest)(nil),  // 24: gaojian.v1.GetStatisticsRequest
 	(*Statistics)(nil),            // 25: gaojian.v1.Statistics
 	(*Openings)(nil),              // 26: gaojian.v1.Openings
-	(*StepWork)(nil),              // 27: gaojian.v1.StepWork
-	(State)(0),                    // 28: gaojian.v1.State
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*Archive)(nil),               // 31: gaojian.v1.Archive
-	(*Content)(nil),               // 32: gaojian.v1.Content
-	(*ArchiveChange)(nil),         // 33: gaojian.v1.ArchiveChange
+	(*LengthBand)(nil),            // 27: gaojian.v1.LengthBand
+	(*StepWork)(nil),              // 28: gaojian.v1.StepWork
+	(State)(0),                    // 29: gaojian.v1.State
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*Archive)(nil),               // 32: gaojian.v1.Archive
+	(*Content)(nil),               // 33: gaojian.v1.Content
+	(*ArchiveChange)(nil),         // 34: gaojian.v1.ArchiveChange
 }
 var file_api_v1_production_service_proto_depIdxs = []int32{
 	4,  // 0: gaojian.v1.Timeline.steps:type_name -> gaojian.v1.TimelineStep
-	28, // 1: gaojian.v1.Timeline.state:type_name -> gaojian.v1.State
-	29, // 2: gaojian.v1.Timeline.created_at:type_name -> google.protobuf.Timestamp
-	29, // 3: gaojian.v1.Timeline.published_at:type_name -> google.protobuf.Timestamp
+	29, // 1: gaojian.v1.Timeline.state:type_name -> gaojian.v1.State
+	30, // 2: gaojian.v1.Timeline.created_at:type_name -> google.protobuf.Timestamp
+	30, // 3: gaojian.v1.Timeline.published_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: gaojian.v1.TimelineStep.outcome:type_name -> gaojian.v1.StepStatus
-	29, // 5: gaojian.v1.TimelineStep.queued_at:type_name -> google.protobuf.Timestamp
-	29, // 6: gaojian.v1.TimelineStep.started_at:type_name -> google.protobuf.Timestamp
-	29, // 7: gaojian.v1.TimelineStep.finished_at:type_name -> google.protobuf.Timestamp
-	30, // 8: gaojian.v1.TimelineStep.wait:type_name -> google.protobuf.Duration
-	30, // 9: gaojian.v1.TimelineStep.work:type_name -> google.protobuf.Duration
+	30, // 5: gaojian.v1.TimelineStep.queued_at:type_name -> google.protobuf.Timestamp
+	30, // 6: gaojian.v1.TimelineStep.started_at:type_name -> google.protobuf.Timestamp
+	30, // 7: gaojian.v1.TimelineStep.finished_at:type_name -> google.protobuf.Timestamp
+	31, // 8: gaojian.v1.TimelineStep.wait:type_name -> google.protobuf.Duration
+	31, // 9: gaojian.v1.TimelineStep.work:type_name -> google.protobuf.Duration
 	5,  // 10: gaojian.v1.TimelineStep.attempts:type_name -> gaojian.v1.Attempt
 	1,  // 11: gaojian.v1.Attempt.outcome:type_name -> gaojian.v1.AttemptOutcome
-	29, // 12: gaojian.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	29, // 13: gaojian.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
+	30, // 12: gaojian.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	30, // 13: gaojian.v1.Attempt.finished_at:type_name -> google.protobuf.Timestamp
 	10, // 14: gaojian.v1.ListReviewsResponse.reviews:type_name -> gaojian.v1.PendingReview
-	31, // 15: gaojian.v1.PendingReview.archive:type_name -> gaojian.v1.Archive
-	32, // 16: gaojian.v1.PendingReview.live:type_name -> gaojian.v1.Content
-	29, // 17: gaojian.v1.PendingReview.queued_at:type_name -> google.protobuf.Timestamp
-	30, // 18: gaojian.v1.ListStuckRequest.older_than:type_name -> google.protobuf.Duration
+	32, // 15: gaojian.v1.PendingReview.archive:type_name -> gaojian.v1.Archive
+	33, // 16: gaojian.v1.PendingReview.live:type_name -> gaojian.v1.Content
+	30, // 17: gaojian.v1.PendingReview.queued_at:type_name -> google.protobuf.Timestamp
+	31, // 18: gaojian.v1.ListStuckRequest.older_than:type_name -> google.protobuf.Duration
 	16, // 19: gaojian.v1.ListHoldupsResponse.holdups:type_name -> gaojian.v1.Holdup
-	31, // 20: gaojian.v1.Holdup.archive:type_name -> gaojian.v1.Archive
+	32, // 20: gaojian.v1.Holdup.archive:type_name -> gaojian.v1.Archive
 	0,  // 21: gaojian.v1.Holdup.status:type_name -> gaojian.v1.StepStatus
-	29, // 22: gaojian.v1.Holdup.queued_at:type_name -> google.protobuf.Timestamp
+	30, // 22: gaojian.v1.Holdup.queued_at:type_name -> google.protobuf.Timestamp
 	17, // 23: gaojian.v1.ListSlowestRequest.period:type_name -> gaojian.v1.Period
 	20, // 24: gaojian.v1.ListSlowestResponse.archives:type_name -> gaojian.v1.SlowArchive
-	31, // 25: gaojian.v1.SlowArchive.archive:type_name -> gaojian.v1.Archive
-	30, // 26: gaojian.v1.SlowArchive.time_to_first_open:type_name -> google.protobuf.Duration
+	32, // 25: gaojian.v1.SlowArchive.archive:type_name -> gaojian.v1.Archive
+	31, // 26: gaojian.v1.SlowArchive.time_to_first_open:type_name -> google.protobuf.Duration
 	23, // 27: gaojian.v1.Backlog.steps:type_name -> gaojian.v1.StepBacklog
 	0,  // 28: gaojian.v1.StepBacklog.status:type_name -> gaojian.v1.StepStatus
-	29, // 29: gaojian.v1.StepBacklog.oldest_queued_at:type_name -> google.protobuf.Timestamp
+	30, // 29: gaojian.v1.StepBacklog.oldest_queued_at:type_name -> google.protobuf.Timestamp
 	17, // 30: gaojian.v1.GetStatisticsRequest.period:type_name -> gaojian.v1.Period
 	26, // 31: gaojian.v1.Statistics.total:type_name -> gaojian.v1.Openings
 	26, // 32: gaojian.v1.Statistics.days:type_name -> gaojian.v1.Openings
 	26, // 33: gaojian.v1.Statistics.groups:type_name -> gaojian.v1.Openings
-	27, // 34: gaojian.v1.Statistics.steps:type_name -> gaojian.v1.StepWork
-	27, // 35: gaojian.v1.Statistics.step_days:type_name -> gaojian.v1.StepWork
-	30, // 36: gaojian.v1.Openings.p50:type_name -> google.protobuf.Duration
-	30, // 37: gaojian.v1.Openings.p90:type_name -> google.protobuf.Duration
-	30, // 38: gaojian.v1.Openings.p95:type_name -> google.protobuf.Duration
-	30, // 39: gaojian.v1.Openings.p99:type_name -> google.protobuf.Duration
-	30, // 40: gaojian.v1.StepWork.work:type_name -> google.protobuf.Duration
-	2,  // 41: gaojian.v1.ProductionService.GetTimeline:input_type -> gaojian.v1.GetTimelineRequest
-	6,  // 42: gaojian.v1.ProductionService.RetryStep:input_type -> gaojian.v1.RetryStepRequest
-	7,  // 43: gaojian.v1.ProductionService.SkipStep:input_type -> gaojian.v1.SkipStepRequest
-	8,  // 44: gaojian.v1.ProductionService.ListReviews:input_type -> gaojian.v1.ListReviewsRequest
-	11, // 45: gaojian.v1.ProductionService.ClaimReview:input_type -> gaojian.v1.ClaimReviewRequest
-	13, // 46: gaojian.v1.ProductionService.ListStuck:input_type -> gaojian.v1.ListStuckRequest
-	14, // 47: gaojian.v1.ProductionService.ListFailed:input_type -> gaojian.v1.ListFailedRequest
-	18, // 48: gaojian.v1.ProductionService.ListSlowest:input_type -> gaojian.v1.ListSlowestRequest
-	21, // 49: gaojian.v1.ProductionService.GetBacklog:input_type -> gaojian.v1.GetBacklogRequest
-	24, // 50: gaojian.v1.ProductionService.GetStatistics:input_type -> gaojian.v1.GetStatisticsRequest
-	3,  // 51: gaojian.v1.ProductionService.GetTimeline:output_type -> gaojian.v1.Timeline
-	33, // 52: gaojian.v1.ProductionService.RetryStep:output_type -> gaojian.v1.ArchiveChange
-	33, // 53: gaojian.v1.ProductionService.SkipStep:output_type -> gaojian.v1.ArchiveChange
-	9,  // 54: gaojian.v1.ProductionService.ListReviews:output_type -> gaojian.v1.ListReviewsResponse
-	12, // 55: gaojian.v1.ProductionService.ClaimReview:output_type -> gaojian.v1.ReviewClaim
-	15, // 56: gaojian.v1.ProductionService.ListStuck:output_type -> gaojian.v1.ListHoldupsResponse
-	15, // 57: gaojian.v1.ProductionService.ListFailed:output_type -> gaojian.v1.ListHoldupsResponse
-	19, // 58: gaojian.v1.ProductionService.ListSlowest:output_type -> gaojian.v1.ListSlowestResponse
-	22, // 59: gaojian.v1.ProductionService.GetBacklog:output_type -> gaojian.v1.Backlog
-	25, // 60: gaojian.v1.ProductionService.GetStatistics:output_type -> gaojian.v1.Statistics
-	51, // [51:61] is the sub-list for method output_type
-	41, // [41:51] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	28, // 34: gaojian.v1.Statistics.steps:type_name -> gaojian.v1.StepWork
+	28, // 35: gaojian.v1.Statistics.step_days:type_name -> gaojian.v1.StepWork
+	27, // 36: gaojian.v1.Statistics.lengths:type_name -> gaojian.v1.LengthBand
+	31, // 37: gaojian.v1.Openings.p50:type_name -> google.protobuf.Duration
+	31, // 38: gaojian.v1.Openings.p90:type_name -> google.protobuf.Duration
+	31, // 39: gaojian.v1.Openings.p95:type_name -> google.protobuf.Duration
+	31, // 40: gaojian.v1.Openings.p99:type_name -> google.protobuf.Duration
+	31, // 41: gaojian.v1.LengthBand.p50:type_name -> google.protobuf.Duration
+	31, // 42: gaojian.v1.LengthBand.p90:type_name -> google.protobuf.Duration
+	31, // 43: gaojian.v1.LengthBand.p95:type_name -> google.protobuf.Duration
+	31, // 44: gaojian.v1.LengthBand.p99:type_name -> google.protobuf.Duration
+	31, // 45: gaojian.v1.StepWork.work:type_name -> google.protobuf.Duration
+	2,  // 46: gaojian.v1.ProductionService.GetTimeline:input_type -> gaojian.v1.GetTimelineRequest
+	6,  // 47: gaojian.v1.ProductionService.RetryStep:input_type -> gaojian.v1.RetryStepRequest
+	7,  // 48: gaojian.v1.ProductionService.SkipStep:input_type -> gaojian.v1.SkipStepRequest
+	8,  // 49: gaojian.v1.ProductionService.ListReviews:input_type -> gaojian.v1.ListReviewsRequest
+	11, // 50: gaojian.v1.ProductionService.ClaimReview:input_type -> gaojian.v1.ClaimReviewRequest
+	13, // 51: gaojian.v1.ProductionService.ListStuck:input_type -> gaojian.v1.ListStuckRequest
+	14, // 52: gaojian.v1.ProductionService.ListFailed:input_type -> gaojian.v1.ListFailedRequest
+	18, // 53: gaojian.v1.ProductionService.ListSlowest:input_type -> gaojian.v1.ListSlowestRequest
+	21, // 54: gaojian.v1.ProductionService.GetBacklog:input_type -> gaojian.v1.GetBacklogRequest
+	24, // 55: gaojian.v1.ProductionService.GetStatistics:input_type -> gaojian.v1.GetStatisticsRequest
+	3,  // 56: gaojian.v1.ProductionService.GetTimeline:output_type -> gaojian.v1.Timeline
+	34, // 57: gaojian.v1.ProductionService.RetryStep:output_type -> gaojian.v1.ArchiveChange
+	34, // 58: gaojian.v1.ProductionService.SkipStep:output_type -> gaojian.v1.ArchiveChange
+	9,  // 59: gaojian.v1.ProductionService.ListReviews:output_type -> gaojian.v1.ListReviewsResponse
+	12, // 60: gaojian.v1.ProductionService.ClaimReview:output_type -> gaojian.v1.ReviewClaim
+	15, // 61: gaojian.v1.ProductionService.ListStuck:output_type -> gaojian.v1.ListHoldupsResponse
+	15, // 62: gaojian.v1.ProductionService.ListFailed:output_type -> gaojian.v1.ListHoldupsResponse
+	19, // 63: gaojian.v1.ProductionService.ListSlowest:output_type -> gaojian.v1.ListSlowestResponse
+	22, // 64: gaojian.v1.ProductionService.GetBacklog:output_type -> gaojian.v1.Backlog
+	25, // 65: gaojian.v1.ProductionService.GetStatistics:output_type -> gaojian.v1.Statistics
+	56, // [56:66] is the sub-list for method output_type
+	46, // [46:56] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_production_service_proto_init() }
@@ -2640,13 +2782,14 @@ func file_api_v1_production_service_proto_init() {
 		(*ClaimReviewRequest_Before)(nil),
 	}
 	file_api_v1_production_service_proto_msgTypes[15].OneofWrappers = []any{}
+	file_api_v1_production_service_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_api_v1_production_service_proto_rawDesc), len(file_api_v1_production_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

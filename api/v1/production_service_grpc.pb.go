@@ -57,7 +57,7 @@ type ProductionServiceClient interface {
 	ListSlowest(ctx context.Context, in *ListSlowestRequest, opts ...grpc.CallOption) (*ListSlowestResponse, error)
 	// Counts what is at each step now. For staff.
 	GetBacklog(ctx context.Context, in *GetBacklogRequest, opts ...grpc.CallOption) (*Backlog, error)
-	// Gives each day's submits, first openings and work. For staff.
+	// Gives each day's submits, active creators, first openings and work. For staff.
 	GetStatistics(ctx context.Context, in *GetStatisticsRequest, opts ...grpc.CallOption) (*Statistics, error)
 }
 
@@ -195,7 +195,7 @@ type ProductionServiceServer interface {
 	ListSlowest(context.Context, *ListSlowestRequest) (*ListSlowestResponse, error)
 	// Counts what is at each step now. For staff.
 	GetBacklog(context.Context, *GetBacklogRequest) (*Backlog, error)
-	// Gives each day's submits, first openings and work. For staff.
+	// Gives each day's submits, active creators, first openings and work. For staff.
 	GetStatistics(context.Context, *GetStatisticsRequest) (*Statistics, error)
 	mustEmbedUnimplementedProductionServiceServer()
 }

@@ -18,7 +18,7 @@ type productionCmd struct {
 	Stuck    stuckCmd    `cmd:"" help:"List the archives that have been in a step for long."`
 	Failed   failedCmd   `cmd:"" help:"List the archives that a step has failed."`
 	Slowest  slowestCmd  `cmd:"" help:"List the archives that took longest to first open."`
-	Stats    statsCmd    `cmd:"" help:"Show the time to first open, and each step's work."`
+	Stats    statsCmd    `cmd:"" help:"Show submits, active creators, the time to first open, and each step's work."`
 	Retry    retryCmd    `cmd:"" help:"Give an archive's failed or stuck tasks fresh attempts."`
 	Skip     skipCmd     `cmd:"" help:"Let an archive go on without a step."`
 }
@@ -147,14 +147,16 @@ func (c *statsCmd) Run(e *env, conn *grpc.ClientConn) error {
 	req := &apiv1.GetStatisticsRequest{Period: c.period()}
 	return ask(e, c.output, apiv1.NewProductionServiceClient(conn).GetStatistics, req, func(p *printer, s *apiv1.Statistics) {
 		row := func(day, channel, category string, o *apiv1.Openings) {
-			p.row(day, channel, category, o.GetSubmits(), o.GetOpens(), o.GetMeasured(),
+			p.row(day, channel, category, o.GetSubmits(), o.GetCreators(), o.GetOpens(), o.GetMeasured(),
 				lengthOf(o.GetP50()), lengthOf(o.GetP90()), lengthOf(o.GetP95()), lengthOf(o.GetP99()))
 		}
-		p.row("DAY", "CHANNEL", "CATEGORY", "SUBMITS", "OPENS", "MEASURED", "P50", "P90", "P95", "P99")
+		p.row("DAY", "CHANNEL", "CATEGORY", "SUBMITS", "CREATORS", "OPENS", "MEASURED", "P50", "P90", "P95", "P99")
 		for _, o := range s.GetGroups() {
 			row(o.GetDay(), o.GetChannel(), fmt.Sprint(o.GetCategoryId()), o)
 		}
 		row("total", "", "", s.GetTotal())
+		printActiveCreators(p, s)
+		printLengths(p, s)
 		if len(s.GetStepDays()) > 0 {
 			p.row()
 			p.row("DAY", "STEP", "PASSED", "FAILED", "VIDEO", "VIDEO S/S", "VIDEO S/S OF WORK")
@@ -164,6 +166,44 @@ func (c *statsCmd) Run(e *env, conn *grpc.ClientConn) error {
 				fmt.Sprintf("%.3f", w.GetVideoSecondsPerSecond()), fmt.Sprintf("%.3f", w.GetVideoSecondsPerWorkSecond()))
 		}
 	})
+}
+
+// printActiveCreators shows whole days. One creator can be in several groups, so those do not add up to them.
+func printActiveCreators(p *printer, s *apiv1.Statistics) {
+	if s.GetTotal().GetCreators() == 0 {
+		return
+	}
+	p.row()
+	p.row("DAY", "ACTIVE CREATORS")
+	for _, day := range s.GetDays() {
+		if day.GetCreators() > 0 {
+			p.row(day.GetDay(), day.GetCreators())
+		}
+	}
+}
+
+func printLengths(p *printer, s *apiv1.Statistics) {
+	if s.GetTotal().GetOpens() == 0 {
+		return
+	}
+	p.row()
+	p.row("LENGTH", "OPENS", "MEASURED", "P50", "P90", "P95", "P99")
+	for _, b := range s.GetLengths() {
+		p.row(bandName(b), b.GetOpens(), b.GetMeasured(), lengthOf(b.GetP50()), lengthOf(b.GetP90()), lengthOf(b.GetP95()), lengthOf(b.GetP99()))
+	}
+}
+
+func bandName(b *apiv1.LengthBand) string {
+	from, below := b.GetMinSeconds()/60, (b.GetMaxSeconds()+1)/60
+	switch {
+	case b.GetMinSeconds() == 0:
+		return "unknown"
+	case b.MaxSeconds == nil:
+		return fmt.Sprintf("%d min or more", from)
+	case from == 0:
+		return fmt.Sprintf("under %d min", below)
+	}
+	return fmt.Sprintf("%d to %d min", from, below)
 }
 
 // steering is a mutation of some of an archive's tasks.

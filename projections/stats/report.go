@@ -105,23 +105,32 @@ func (m *Model) Report(ctx context.Context, p Period) (*apiv1.Statistics, error)
 type sample struct {
 	submits, opens int64
 	took           []eventlog.Time
+	creators       []idgen.MID // of the submits; figures drops the repeats
 }
 
 func (s *sample) merge(other *sample) {
 	s.submits, s.opens, s.took = s.submits+other.submits, s.opens+other.opens, append(s.took, other.took...)
+	s.creators = append(s.creators, other.creators...)
+}
+
+// percentile returns the nearest rank among sorted times, of which there must be some.
+func percentile(sorted []eventlog.Time, percent int) eventlog.Time {
+	return sorted[(len(sorted)*percent+99)/100-1]
 }
 
 func (s *sample) figures(day, channel string, category int32) *apiv1.Openings {
 	slices.Sort(s.took)
-	percentile := func(percent int) *durationpb.Duration {
+	slices.Sort(s.creators)
+	s.creators = slices.Compact(s.creators)
+	took := func(percent int) *durationpb.Duration {
 		if len(s.took) == 0 {
 			return nil
 		}
-		return durationOf(s.took[(len(s.took)*percent+99)/100-1])
+		return durationOf(percentile(s.took, percent))
 	}
 	return &apiv1.Openings{
 		Day: day, Channel: channel, CategoryId: category, Submits: s.submits, Opens: s.opens, Measured: int64(len(s.took)),
-		P50: percentile(50), P90: percentile(90), P95: percentile(95), P99: percentile(99),
+		P50: took(50), P90: took(90), P95: took(95), P99: took(99), Creators: int64(len(s.creators)),
 	}
 }
 
@@ -135,19 +144,26 @@ func (m *Model) openings(ctx context.Context, p Period, report *apiv1.Statistics
 		channel  string
 		category int32
 	}
-	groups := map[group]*sample{}
+	groups, lengths := map[group]*sample{}, new(bands)
 	add := func(rows *sql.Rows) error {
 		var (
 			g         group
 			at, took  eventlog.Time
 			row       sample
+			creator   idgen.MID
+			seconds   int64
 			scheduled bool
 		)
-		if err := rows.Scan((*int64)(&at), &g.channel, &g.category, &row.submits, &row.opens, (*int64)(&took), &scheduled); err != nil {
+		if err := rows.Scan((*int64)(&at), &g.channel, &g.category, &row.submits, (*int64)(&creator), &row.opens, (*int64)(&took), &seconds, &scheduled); err != nil {
 			return err
 		}
 		if row.opens > 0 && !scheduled {
 			row.took = []eventlog.Time{took}
+		}
+		if row.opens > 0 {
+			lengths.of(seconds).merge(&row)
+		} else {
+			row.creators = []idgen.MID{creator}
 		}
 		g.day = p.dayOf(at)
 		if groups[g] == nil {
@@ -157,8 +173,8 @@ func (m *Model) openings(ctx context.Context, p Period, report *apiv1.Statistics
 		return nil
 	}
 	err := m.db.Read(ctx,
-		p.submitted(add, "SELECT time, channel, category, archives, 0, 0, 0 FROM submits", ""),
-		p.submitted(add, "SELECT time, channel, category, 0, 1, took, scheduled FROM opens", ""))
+		p.submitted(add, "SELECT time, channel, category, archives, mid, 0, 0, 0, 0 FROM submits", ""),
+		p.submitted(add, "SELECT time, channel, category, 0, 0, 1, took, seconds, scheduled FROM opens", ""))
 	if err != nil {
 		return err
 	}
@@ -174,7 +190,7 @@ func (m *Model) openings(ctx context.Context, p Period, report *apiv1.Statistics
 		report.Days = append(report.Days, days[i].figures(p.days[i], "", 0))
 		total.merge(&days[i])
 	}
-	report.Total = total.figures("", "", 0)
+	report.Total, report.Lengths = total.figures("", "", 0), lengths.figures()
 	return nil
 }
 

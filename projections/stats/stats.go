@@ -1,4 +1,4 @@
-// Package stats counts submits, first openings and each step's work.
+// Package stats counts submits and their creators, first openings and each step's work.
 //
 // It reads only log entries, which hold no text, so a purge changes no figure
 // and a replay gives the same ones. Each data directory has a file of its own, whose
@@ -31,7 +31,7 @@ var pace = follow.Pace{Poll: time.Second, Linger: 500 * time.Millisecond}
 
 var (
 	marksTable = sqldb.NewTable("marks", "shard", "store, era, position, fingerprint")
-	opensTable = sqldb.NewTable("opens", "time, aid", "shard, channel, category, took, scheduled, purged")
+	opensTable = sqldb.NewTable("opens", "time, aid", "shard, channel, category, took, seconds, scheduled, withheld, purged")
 )
 
 // Model is the statistics.
@@ -133,6 +133,7 @@ type (
 		time     eventlog.Time
 		channel  string
 		category int32
+		mid      idgen.MID
 	}
 	workKey struct {
 		time eventlog.Time
@@ -145,6 +146,8 @@ type (
 	opening struct {
 		aid idgen.AID
 		*storedpb.Facts
+		seconds  int64 // of video
+		withheld bool  // it was private, locked or in the trash when its production ended
 	}
 )
 
@@ -163,11 +166,12 @@ func (t *tally) add(aid idgen.AID, entry eventlog.Entry) error {
 	switch after := event.GetAfter(); {
 	case after.GetImported():
 	case event.GetSubmitted() != nil:
-		t.submits[submitKey{entry.Time / quarter * quarter, after.GetChannel(), after.GetFirstCategoryId()}]++
+		t.submits[submitKey{entry.Time / quarter * quarter, after.GetChannel(), after.GetFirstCategoryId(), idgen.MID(after.GetMid())}]++
 	case event.GetFirstOpen():
-		t.opened = append(t.opened, opening{aid, after})
+		withheld := event.GetVisibilityChanged() != nil || event.GetUnlocked() != nil || event.GetRestored() != nil
+		t.opened = append(t.opened, opening{aid: aid, Facts: after, seconds: event.GetSeconds(), withheld: withheld})
 	case event.GetPurged() != nil:
-		t.purged = append(t.purged, opening{aid, after})
+		t.purged = append(t.purged, opening{aid: aid, Facts: after})
 	}
 	return err
 }
@@ -192,8 +196,8 @@ func (t *tally) addWork(at eventlog.Time, change storedpb.StepChange, task *stor
 
 func (t *tally) store(tx *sqldb.Tx, at eventlog.Mark) {
 	for k, archives := range t.submits {
-		tx.Queue("INSERT INTO submits VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET archives = archives + excluded.archives",
-			k.time, at.Shard, k.channel, k.category, archives)
+		tx.Queue("INSERT INTO submits VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET archives = archives + excluded.archives",
+			k.time, at.Shard, k.channel, k.category, k.mid, archives)
 	}
 	for k, w := range t.work {
 		tx.Queue("INSERT INTO work VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET passed = passed + excluded.passed,"+
@@ -201,7 +205,8 @@ func (t *tally) store(tx *sqldb.Tx, at eventlog.Mark) {
 			k.time, at.Shard, k.step, w.passed, w.failed, w.seconds, w.spent)
 	}
 	for _, o := range t.opened {
-		tx.Upsert(opensTable, o.GetPublishedAt(), o.aid, at.Shard, o.GetChannel(), o.GetFirstCategoryId(), o.GetPublishedAt()-o.GetCreatedAt(), o.GetScheduled(), false)
+		tx.Upsert(opensTable, o.GetPublishedAt(), o.aid, at.Shard, o.GetChannel(), o.GetFirstCategoryId(), o.GetPublishedAt()-o.GetCreatedAt(),
+			o.seconds, o.GetScheduled(), o.withheld, false)
 	}
 	for _, o := range t.purged {
 		tx.Queue("UPDATE opens SET purged = 1 WHERE time = ? AND aid = ?", o.GetPublishedAt(), o.aid)
