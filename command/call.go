@@ -39,7 +39,7 @@ type Call struct {
 	DryRun bool
 }
 
-func (c Call) validate(cmd archive.Command) error {
+func (c Call) validate(cmd interface{ Validate() error }) error {
 	err := cmd.Validate()
 	if len(c.RequestID) <= MaxRequestID {
 		return err

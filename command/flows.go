@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -14,7 +15,7 @@ import (
 	"github.com/gaojian/gaojian/internal/retry"
 )
 
-const flowsPoll = 500 * time.Millisecond
+const settingsPoll = 500 * time.Millisecond
 
 // currentFlows is the flows that new revisions take.
 type currentFlows struct {
@@ -85,12 +86,15 @@ func (s *Service) ExpectFlows(ctx context.Context, text control.Flows) error {
 	return nil
 }
 
-// FollowFlows takes up changes to the store's flows until ctx ends. It keeps the last ones through an outage.
-func (s *Service) FollowFlows(ctx context.Context, log *slog.Logger) error {
-	outage := retry.Outage{Log: log, Level: slog.LevelWarn, Began: "changes to the flows cannot be followed", Ended: "changes to the flows are followed again"}
-	for retry.Sleep(ctx, flowsPoll) == nil {
+// FollowSettings takes up changes to the store's flows and categories until ctx ends. It keeps the last ones through an outage.
+func (s *Service) FollowSettings(ctx context.Context, log *slog.Logger) error {
+	outage := retry.Outage{
+		Log: log, Level: slog.LevelWarn,
+		Began: "changes to the flows and categories cannot be followed", Ended: "changes to the flows and categories are followed again",
+	}
+	for retry.Sleep(ctx, settingsPoll) == nil {
 		_, err := s.StoredFlows(ctx)
-		outage.Note(ctx, err)
+		outage.Note(ctx, errors.Join(err, s.categories.Refresh(ctx)))
 	}
 	return nil
 }

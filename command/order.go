@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/category"
 	"github.com/gaojian/gaojian/command/decider"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/dbproxy"
@@ -24,10 +25,11 @@ type Order struct {
 	Counters []archive.Counter
 
 	// The service fills these in.
-	request dbproxy.Request
-	cids    []idgen.CID // unused ones, for the command's new parts
-	claims  archive.Claims
-	idTerm  idgen.Term // of the plan under which its ids were taken
+	request    dbproxy.Request
+	cids       []idgen.CID // unused ones, for the command's new parts
+	claims     archive.Claims
+	categories category.List
+	idTerm     idgen.Term // of the plan under which its ids were taken
 }
 
 // Result is how an order ended. If Err is set, nothing else is.
@@ -83,6 +85,7 @@ func (s *Service) given(o *Order, now dbproxy.Moment) archive.Given {
 	return archive.Given{
 		Era: now.Era, Next: now.Position + 1, Now: now.Now, CIDs: o.cids, Claims: o.claims, TrashLife: s.trashLife, Flows: *s.flows.Load(), Trace: o.Trace,
 		ExpectedVersion: o.ExpectedVersion, ByCreator: o.Owner != 0, PurgesOff: s.purgesOff(now.Head), Sharing: now.Admission.Mode == WeAreMaster,
+		Categories: o.categories,
 	}
 }
 

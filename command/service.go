@@ -34,6 +34,7 @@ type Service struct {
 
 	trashLife   time.Duration
 	flows       currentFlows
+	categories  *Categories
 	dispatchers dispatchers
 	passedOver  passedOver
 	// switchesReadIn is, by shard, the last era in which the timers have read the switches.
@@ -54,7 +55,7 @@ func WithFlows(flows flow.Set) Option { return func(s *Service) { s.flows.Store(
 // New returns a service that writes to store.
 func New(store *dbproxy.Store, options ...Option) *Service {
 	ctl := store.Control()
-	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs)), narrow: ctl.NarrowIDs()}
+	s := &Service{store: store, aids: idgen.NewPool(ctl.IDs(control.AIDs)), narrow: ctl.NarrowIDs(), categories: newCategories(ctl)}
 	s.flows.Store(new(flow.Set))
 	for range min(ctl.Shards(), cidGenerators) {
 		s.cids = append(s.cids, ctl.IDs(control.CIDs))
@@ -143,6 +144,7 @@ func (s *Service) executeOn(ctx context.Context, shard *dbproxy.Shard, orders ..
 		first.Trace, span = startSpan(first.Trace, first.Command)
 		defer func() { span.end(cmp.Or(results[0].AID, first.AID), results[0].Err) }()
 	}
+	s.categories.giveTo(ctx, orders)
 	writes := make([]Write[idgen.AID, *archive.Archive], len(orders))
 	for i := range orders {
 		var err error
@@ -155,7 +157,7 @@ func (s *Service) executeOn(ctx context.Context, shard *dbproxy.Shard, orders ..
 	}
 	outcomes := Run(ctx, shard, archive.Kind, writes...)
 	for i, order := range orders {
-		if s.idsOutdated(ctx, order.idTerm, outcomes[i].Err) {
+		if s.idsOutdated(ctx, order.idTerm, outcomes[i].Err) || s.categories.outdated(ctx, &orders[i], outcomes[i].Err) {
 			results[i] = s.executeOn(ctx, shard, order)[0]
 		} else {
 			results[i] = s.finish(ctx, shard, outcomes[i])

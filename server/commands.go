@@ -37,6 +37,11 @@ func (in *Instance) openCommands(ctx context.Context) (err error) {
 	if err := in.openFlows(ctx); err != nil {
 		return err
 	}
+	if err := in.Commands.Categories().Refresh(ctx); err != nil {
+		return err
+	}
+	in.addTask("settings", func(ctx context.Context) error { return in.Commands.FollowSettings(ctx, in.Log) })
+	in.addService(api.Categories(in.Commands.Categories(), in.Log))
 	in.addService(api.Tasks(in.Commands))
 	in.addService(api.Archives(in.Commands, archives))
 	in.addService(api.Imports(in.Commands, archives))
@@ -52,7 +57,6 @@ func (in *Instance) openCommands(ctx context.Context) (err error) {
 
 func (in *Instance) openFlows(ctx context.Context) error {
 	in.addService(api.Flows(in.Commands, in.Log))
-	in.addTask("flows", func(ctx context.Context) error { return in.Commands.FollowFlows(ctx, in.Log) })
 	if in.Config.Flows == "" {
 		_, err := in.Commands.StoredFlows(ctx)
 		return err

@@ -113,15 +113,15 @@ func (s *shadow) run(ctx context.Context) (err error) {
 
 	in := &Instance{Config: config, Log: s.host.Log.With("store", shadowName), Metrics: prometheus.NewRegistry(), isShadow: true}
 	in.Keyring, in.Verifier, in.Address = s.host.Keyring, s.host.Verifier, s.host.Address
-	copyFlows := func(ctx context.Context) error {
+	copySettings := func(ctx context.Context) error {
 		flows, err := s.host.Commands.StoredFlows(ctx)
 		if err != nil {
 			return err
 		}
-		return in.Commands.SetFlows(ctx, flows)
+		return errors.Join(in.Commands.SetFlows(ctx, flows), in.Commands.Categories().CopyFrom(ctx, s.host.Commands.Categories()))
 	}
 	// Moves, backups, SQL and adoption are left out, since their callers name real databases.
-	if err := in.open(ctx, in.openDataDir, in.openStore, in.openSwitches, in.openJobs, in.openCommands, copyFlows, in.openCounting, in.openReadSide, in.openTopics); err != nil {
+	if err := in.open(ctx, in.openDataDir, in.openStore, in.openSwitches, in.openJobs, in.openCommands, copySettings, in.openCounting, in.openReadSide, in.openTopics); err != nil {
 		return err
 	}
 	return in.runBeside(ctx, func(life context.Context) error {

@@ -20,13 +20,14 @@ import (
 type cli struct {
 	Data string `default:"gaojian-data" placeholder:"DIR" help:"The server's data directory (default: ${default})."`
 
-	Serve        serveCmd   `cmd:"" group:"Running" help:"Run the server."`
-	Token        tokenCmd   `cmd:"" group:"Running" help:"Print a bearer token."`
-	Keys         keysCmd    `cmd:"" group:"Running" help:"Manage the keys that sign tokens."`
-	Login        loginCmd   `cmd:"" group:"Running" help:"Print a link that signs one browser in to the pages."`
-	Archive      archiveCmd `cmd:"" group:"Archives" help:"Submit, edit, review and read archives."`
-	Import       importCmd  `cmd:"" group:"Archives" help:"Load archives from CSV, TSV, JSON, JSONL or xlsx."`
-	Bvid         bvidCmd    `cmd:"" group:"Archives" help:"Convert between aids and bvids."`
+	Serve        serveCmd      `cmd:"" group:"Running" help:"Run the server."`
+	Token        tokenCmd      `cmd:"" group:"Running" help:"Print a bearer token."`
+	Keys         keysCmd       `cmd:"" group:"Running" help:"Manage the keys that sign tokens."`
+	Login        loginCmd      `cmd:"" group:"Running" help:"Print a link that signs one browser in to the pages."`
+	Archive      archiveCmd    `cmd:"" group:"Archives" help:"Submit, edit, review and read archives."`
+	Import       importCmd     `cmd:"" group:"Archives" help:"Load archives from CSV, TSV, JSON, JSONL or xlsx."`
+	Categories   categoriesCmd `cmd:"" group:"Archives" help:"Show and change the list of categories."`
+	Bvid         bvidCmd       `cmd:"" group:"Archives" help:"Convert between aids and bvids."`
 	BulkCommands `embed:"" group:"Archives"`
 	Worker       workerCmd     `cmd:"" group:"Production" help:"Run a program for each task of a step."`
 	Production   productionCmd `cmd:"" group:"Production" help:"Watch and steer the way from submit to open."`

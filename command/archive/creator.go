@@ -35,6 +35,9 @@ func (c Submit) decide(d *Decision) error {
 		return ErrAIDTaken
 	}
 	content := c.over(nil, Editable)
+	if err := d.checkNewCategories(content, nil); err != nil {
+		return err
+	}
 	content.Parts = numberParts(c.Parts, nil, d.given.CIDs)
 	if err := d.attachOwn(content); err != nil {
 		return err
@@ -72,6 +75,7 @@ func (SubmitDraft) decide(d *Decision) error {
 	}
 	var bad fault.Fields
 	Draft{Content: d.Content, Parts: make([]PartInput, len(d.Content.GetParts()))}.checkComplete(&bad, Editable)
+	d.checkListed(&bad, categoryField, d.Content.GetCategoryId())
 	if len(bad) == 0 {
 		d.submit(&storedpb.Submitted{
 			Mid: int64(d.MID()), Channel: d.Channel(), Private: d.Private(), PublishAt: int64(d.PublishAt()), Shared: d.given.Sharing && d.facts.GetShareable(),
@@ -121,6 +125,9 @@ func (c Edit) decide(d *Decision) error {
 		return lacking.Err()
 	}
 	content := c.over(d.Content, c.Mask)
+	if err := d.checkNewCategories(content, nil); err != nil {
+		return err
+	}
 	if slices.Contains(c.Mask, FieldParts) {
 		var err error
 		if content.Parts, err = editParts(c.Parts, d.Content.GetParts(), d.given.CIDs); err != nil {

@@ -3,6 +3,7 @@ package archive
 import (
 	"time"
 
+	"github.com/gaojian/gaojian/command/category"
 	"github.com/gaojian/gaojian/command/flow"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
@@ -28,6 +29,8 @@ type Given struct {
 	TrashLife time.Duration
 	Flows     flow.Set
 	Trace     eventlog.Trace // of the call
+	// Categories are the only ones that an archive may be given, unless there are none.
+	Categories category.List
 	// ExpectedVersion, unless nil, is the only version at which the caller wants the command.
 	ExpectedVersion *eventlog.Version
 	// ByCreator means that the command is the archive's owner's, and not that of staff or of the system.

@@ -43,6 +43,9 @@ func (c Import) merge(d *Decision) error {
 		return ErrUndoesRemoval
 	}
 	to.live, to.progress = c.revisions(d, to)
+	if err := d.checkNewCategories(to.content, to.live); err != nil {
+		return err
+	}
 	// A row may come from another store, so a name that is none of this creator's uploads stays a mere name.
 	for _, revision := range [...]*storedpb.Content{to.content, to.live} {
 		if revision != nil && revision != d.LiveContent {

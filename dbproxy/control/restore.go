@@ -34,11 +34,12 @@ type Record struct {
 	Taken       time.Time  `json:"taken"`         // by the database's clock
 	IDHighWater idgen.Tick `json:"id_high_water"` // above every id issued until then
 	IDPlan      IDPlan     `json:"id_plan"`
-	// Format 1 has none of these four.
-	Lineage  Lineage    `json:"lineage,omitempty"`
-	Switches []Switch   `json:"switches,omitempty"` // those that were on
-	Flows    *Flows     `json:"flows,omitempty"`
-	Media    MediaLabel `json:"media,omitempty"`
+	// Format 1 has none of these five.
+	Lineage    Lineage    `json:"lineage,omitempty"`
+	Switches   []Switch   `json:"switches,omitempty"` // those that were on
+	Flows      *Flows     `json:"flows,omitempty"`
+	Categories Categories `json:"categories,omitempty"`
+	Media      MediaLabel `json:"media,omitempty"`
 	// Copies has each shard's active copy, and then its spares.
 	Copies [][]RecordedCopy `json:"copies"`
 }
@@ -65,13 +66,14 @@ func (c *Control) Record(ctx context.Context) (r Record, err error) {
 	var now eventlog.Time
 	r.IDPlan, err = readIDPlan(ctx, c.db.Read,
 		selectSetting(lineageSetting, &r.Lineage), selectSetting(flowsSetting, &r.Flows), selectSetting(mediaSetting, &r.Media),
+		selectSetting(categoriesSetting, &r.Categories),
 		sqldb.Select(sqldb.Append(&r.Switches), "SELECT name FROM switches WHERE name <> ? ORDER BY name", ShadowOpen),
 		sqldb.Select(sqldb.Into(&r.IDHighWater, &now), "SELECT MAX(high_water), "+c.db.Now()+" FROM id_nodes WHERE space <> ?", eras))
 	r.Taken = now.Std().UTC().Truncate(time.Second)
 	return r, err
 }
 
-// Succeed has this store take the place of a lost one. It gets that one's lineage, switches, flows and media, and ids above any
+// Succeed has this store take the place of a lost one. It gets that one's lineage, switches, flows, categories and media, and ids above any
 // that it can have issued since the record. Nobody knows what was done since, so every session ends and purges are off.
 func (c *Control) Succeed(ctx context.Context, lost Record) error {
 	if err := c.write(ctx, func(tx *sqldb.Tx) error { return c.succeed(ctx, tx, lost) }); err != nil {
@@ -90,6 +92,9 @@ func (c *Control) succeed(ctx context.Context, tx *sqldb.Tx, lost Record) error 
 	putSetting(tx, predecessorSetting, lost.Store)
 	if lost.Flows != nil {
 		putSetting(tx, flowsSetting, *lost.Flows)
+	}
+	if lost.Categories != "" {
+		putSetting(tx, categoriesSetting, lost.Categories)
 	}
 	if lost.Media != "" {
 		putSetting(tx, mediaSetting, lost.Media)

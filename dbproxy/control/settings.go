@@ -12,6 +12,7 @@ type setting string
 
 const (
 	flowsSetting       setting = "flows"        // the text of the production flows
+	categoriesSetting  setting = "categories"   // absent until the first is added
 	mediaSetting       setting = "media"        // absent until the first upload
 	lineageSetting     setting = "lineage"      // absent unless the store was restored from another
 	predecessorSetting setting = "predecessor"  // likewise
