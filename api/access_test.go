@@ -33,7 +33,7 @@ const (
 	stranger auth.Role = "stranger"
 )
 
-var callers = []auth.Role{nobody, stranger, auth.Creator, auth.Gateway, auth.Reviewer, auth.Worker, auth.Service, auth.Subscriber, auth.Admin}
+var callers = []auth.Role{nobody, stranger, auth.Creator, auth.Gateway, auth.Reviewer, auth.Worker, auth.Service, auth.Subscriber, auth.Player, auth.Admin}
 
 func allMethods() (methods []protoreflect.MethodDescriptor) {
 	protoregistry.GlobalFiles.RangeFilesByPackage("gaojian.v1", func(file protoreflect.FileDescriptor) bool {

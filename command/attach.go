@@ -8,6 +8,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
 )
 
 // claimUploads claims, for the order's archive, each upload that the order names.
@@ -46,4 +47,18 @@ func (s *Service) claimUploads(ctx context.Context, shard *dbproxy.Shard, o *Ord
 		claims[ids[i]] = claim
 	}
 	return claims, nil
+}
+
+// dropUnusedClaims lets go at once of what a submit claimed for an aid that it did not use, as when a receipt
+// answered it. No other write has that aid. Whatever else is claimed and not used, the sweeper finds minutes later.
+func (s *Service) dropUnusedClaims(ctx context.Context, o Order, result Result) {
+	refused := result.Err != nil && fault.From(result.Err).Code == fault.Invalid
+	if len(o.claims) == 0 || !o.submits() || !refused && (result.Err != nil || result.AID == o.AID) {
+		return
+	}
+	var orders []UploadOrder
+	for id := range o.claims {
+		orders = append(orders, UploadOrder{id, upload.Release{AID: o.AID, Unused: true}})
+	}
+	ExecuteOnUploads(ctx, s.store, Call{Actor: o.Actor, Origin: o.Origin}, 0, orders...)
 }

@@ -161,6 +161,7 @@ func (s *Service) executeOn(ctx context.Context, shard *dbproxy.Shard, orders ..
 			results[i] = s.executeOn(ctx, shard, order)[0]
 		} else {
 			results[i] = s.finish(ctx, shard, outcomes[i])
+			s.dropUnusedClaims(ctx, order, results[i])
 		}
 	}
 	if first.imports() {

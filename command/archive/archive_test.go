@@ -23,12 +23,13 @@ func TestRandomLives(t *testing.T) {
 		var (
 			a        Archive
 			replayed State
+			lease    eventlog.Version
 		)
 		given := Given{Next: 1, CIDs: []idgen.CID{1}}
 		if random.IntN(2) == 0 {
 			given.Flows = flows
 		}
-		for range 40 {
+		for range 60 {
 			given.Now++
 			draft := Draft{
 				Content: &storedpb.Content{Title: string('a' + random.Int32N(3))}, Parts: []PartInput{{Filename: "f"}},
@@ -36,7 +37,12 @@ func TestRandomLives(t *testing.T) {
 			}
 			commands := []Command{
 				Submit{MID: 1, Draft: draft},
+				Submit{MID: 1, Draft: draft, AsDraft: true},
+				SubmitDraft{},
 				Import{MID: 1, Draft: draft},
+				Import{MID: 1, Draft: draft, State: apiv1.State_STATE_DRAFT},
+				Claim{Step: "scan", Tasks: 1},
+				Answer{Lease: lease, Outcome: Completed, Output: &apiv1.TaskOutput{DurationSeconds: 3}},
 				Edit{Draft: draft, Mask: Editable},
 				Review{Revision: a.Working().Number, Verdict: apiv1.Verdict(1 + random.IntN(2))},
 				Discard{},
@@ -69,6 +75,12 @@ func TestRandomLives(t *testing.T) {
 			}
 			if _, edit := cmd.(Edit); edit && draft.PublishAt > given.Now && d.PublishedAt() != a.PublishedAt() {
 				t.Fatalf("an edit with a time to come first opened %+v", a.Facts())
+			}
+			if d.IsDraft() && (d.Live().Exists() || d.Run != nil || len(d.Queues()) > 0) {
+				t.Fatalf("%T left a draft in production: %+v", cmd, d.Facts())
+			}
+			if len(d.Leases) > 0 {
+				lease = d.Leases[0]
 			}
 			a = d.Archive
 		}

@@ -23,10 +23,10 @@ type Submit struct {
 func (c Submit) Validate() error {
 	var bad fault.Fields
 	checkOwner(&bad, c.MID, c.Channel)
-	c.check(&bad, Editable, submitting)
 	if !c.AsDraft {
 		c.checkComplete(&bad, Editable)
 	}
+	c.check(&bad, Editable, submitting)
 	return bad.Err()
 }
 

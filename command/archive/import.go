@@ -73,10 +73,10 @@ var (
 func (c Import) Validate() error {
 	var bad fault.Fields
 	checkOwner(&bad, c.MID, c.Channel)
-	c.check(&bad, Editable, importing)
 	if !c.says(apiv1.State_STATE_DRAFT) {
 		c.checkComplete(&bad, allContent)
 	}
+	c.check(&bad, Editable, importing)
 	if _, known := apiv1.State_name[int32(c.State)]; !known {
 		bad.Add("state", "is not a known state")
 	}

@@ -57,14 +57,12 @@ func (f Draft) check(bad *fault.Fields, mask []Field, on occasion) {
 
 // checkComplete names what a draft may lack, and an archive in production may not.
 func (f Draft) checkComplete(bad *fault.Fields, mask []Field) {
-	var lacking fault.Fields
 	values := content.Of(f.Content)
 	for _, field := range content.Fields {
 		if field.Required && slices.Contains(mask, Field(field.Name)) && strings.TrimSpace(values.Text(field)) == "" {
-			lacking.Add(string(field.Name), "must not be empty")
+			bad.Add(string(field.Name), "must not be empty")
 		}
 	}
-	*bad = append(lacking, *bad...) // Fields are named in the order in which they are shown.
 	if slices.Contains(mask, FieldParts) && len(f.Parts) == 0 {
 		bad.Add("parts", "must have at least one part")
 	}

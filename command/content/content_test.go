@@ -16,7 +16,7 @@ func TestTheTableHasEveryStoredField(t *testing.T) {
 	stored := new(storedpb.Content).ProtoReflect().Descriptor().Fields()
 	for i := range stored.Len() {
 		name := stored.Get(i).Name()
-		testenv.Equal(t, string(name)+" is in the table", content.Named(name) != nil, name != "parts")
+		testenv.Equal(t, string(name)+" is in the table", content.Named(name) != nil, name != "parts" && name != "cover") // The cover's file follows from cover_url.
 	}
 }
 

@@ -145,13 +145,21 @@ func (c Claim) decide(d *decision) error {
 }
 
 // Release drops the claim of an archive that has been purged. If no other is left, the upload expires at once.
-type Release struct{ AID idgen.AID }
+type Release struct {
+	AID idgen.AID
+	// Unused means that the archive was never made, so the upload keeps the time that it had.
+	Unused bool
+}
 
 func (c Release) decide(d *decision) error {
 	if d.claimOf(c.AID) == nil {
 		return nil
 	}
-	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_RELEASED, Aid: int64(c.AID), ExpiresAt: int64(d.given.Now)})
+	event := &storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_RELEASED, Aid: int64(c.AID)}
+	if !c.Unused {
+		event.ExpiresAt = int64(d.given.Now)
+	}
+	return d.emit(event)
 }
 
 // Settle applies what the sweeper has found out about an upload. If that has changed meanwhile, it does nothing.

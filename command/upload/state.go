@@ -103,11 +103,14 @@ func (s *State) claimOf(aid idgen.AID) *storedpb.UploadClaim {
 
 // ClaimedUntil returns the time by which an archive must have committed the change that names the upload.
 func (s *State) ClaimedUntil(aid idgen.AID) eventlog.Time {
-	claim := s.claimOf(aid)
-	if claim.GetConfirmed() {
+	switch claim := s.claimOf(aid); {
+	case claim == nil:
+		return 0
+	case claim.GetConfirmed():
 		return math.MaxInt64
+	default:
+		return eventlog.Time(claim.GetClaimedAt()).Add(claimLife)
 	}
-	return eventlog.Time(claim.GetClaimedAt()).Add(claimLife)
 }
 
 // Doubtful returns the archives whose claims are not confirmed, and can no longer be used.

@@ -19,7 +19,7 @@ func TestEveryStoredChangeHasACause(t *testing.T) {
 	for i := range changes.Len() {
 		event := new(storedpb.Event)
 		event.ProtoReflect().Mutable(changes.Get(i))
-		if causeOf(event) == topicv1.Cause_CAUSE_UNSPECIFIED {
+		if causeOf(event) == topicv1.Cause_CAUSE_UNSPECIFIED && event.GetDrafted() == nil { // No topic tells of a draft.
 			t.Errorf("%s has no cause", event.Type())
 		}
 	}
@@ -33,6 +33,9 @@ func TestThePayloadsEnumsMatchTheAPIs(t *testing.T) {
 		values := pair[0].Descriptor().Values()
 		for i := range values.Len() {
 			want := values.Get(i)
+			if want.Name() == "STATE_DRAFT" {
+				continue
+			}
 			if got := pair[1].Descriptor().Values().ByNumber(want.Number()); got == nil || got.Name() != want.Name() {
 				t.Errorf("topic.proto lacks %s = %d", want.Name(), want.Number())
 			}

@@ -166,7 +166,7 @@ func (d *draft) finish() error {
 		return fmt.Errorf("the aid %s %w, or give a bvid that agrees with it", excerpt(d.rounded), errRounded)
 	case row.Mid == 0:
 		return errors.New("the row has no mid; fill it in, or give --set mid=N")
-	case row.Title == "":
+	case row.Title == "" && row.GetState() != apiv1.State_STATE_DRAFT && !slices.Contains(row.GetOtherStates(), apiv1.State_STATE_DRAFT):
 		return errors.New("the row has no title; fill it in")
 	case d.duration == nil:
 	case len(row.Parts) == 0:

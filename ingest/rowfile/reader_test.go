@@ -178,7 +178,7 @@ func TestABadRowCostsOnlyItself(t *testing.T) {
 		"1,t,1.15317E+14,,open,":                "rounded by a spreadsheet",
 		"1,t,1.8E+05,BV17x411w7KC,open,":        "a bvid that agrees",
 		"1,t,5,BV17x411w7KC,open,":              "is aid 170001, but the row also gives aid 5",
-		"1,t,,,draft,":                          `"draft" is not a state`,
+		"1,t,,,limbo,":                          `"limbo" is not a state`,
 		"1,t,,,0,":                              "is not a state",
 		"1,t,,,NULL,":                           "is not a state",
 		"1,t,,, ,":                              "the state is blank",

@@ -96,7 +96,7 @@ func TestASetStateLeavesNoRevisionApproved(t *testing.T) {
 func TestNoMessageAdvisesPublishing(t *testing.T) {
 	advice := regexp.MustCompile(`--set|--map|\b(open|public)\b`)
 	for _, members := range []string{
-		`"privacy":{"id":3}`, `"status":{"a":1}`, `"publish_at":{"a":1}`, `"privacy":"unlisted"`, `"state":"draft"`, `"state":""`,
+		`"privacy":{"id":3}`, `"status":{"a":1}`, `"publish_at":{"a":1}`, `"privacy":"unlisted"`, `"state":"limbo"`, `"state":""`,
 		`"state":"approved","status":"locked"`, `"private":true,"rows":[{"mid":1,"title":"t","tags":[],"aid":1}]`,
 	} {
 		rows, err := readAll(`{"mid":1,"title":"t",`+members+"}", Options{})

@@ -18,9 +18,9 @@ func TestAReleasedPageTokenIsTakenAndADamagedOneRefused(t *testing.T) {
 
 	page, err := verifier.Page(t.Context(), &apiv1.VerifyRequest{PageToken: "0-1-500-true"})
 	testenv.OK(t, err)
-	testenv.Equal(t, "the next token", page.GetNextPageToken(), "1-0-0-false")
+	testenv.Equal(t, "the next token", page.GetNextPageToken(), "0-1-0-true.1")
 
-	for _, token := range []string{"0-1-500", "2-1-500-true", "0-3-500-true", "0-1-500-true.", "0-1-500-true.1", "0-1-500-true.-1"} {
+	for _, token := range []string{"0-1-500", "2-1-500-true", "0-4-500-true", "0-1-500-true.", "0-1-500-true.99", "0-1-500-true.-1"} {
 		_, err := verifier.Page(t.Context(), &apiv1.VerifyRequest{PageToken: token})
 		testenv.Equal(t, token+" is refused", err != nil && fault.From(err).Code == fault.Invalid, true)
 	}

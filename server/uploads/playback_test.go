@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -167,8 +168,12 @@ func TestTopicsAndASecondSiteCarryTheMedia(t *testing.T) {
 	testenv.Equal(t, "the site plays it", site.REST("", "GET "+address, "").Body == string(video), true)
 
 	// The site asks home for what it lacks, so its own copy is read here.
+	cache := public.NewCache(site.Public, mib, testenv.Logger(t))
+	var running sync.WaitGroup
+	running.Go(func() { _ = cache.Run(t.Context()) })
+	t.Cleanup(running.Wait)
 	testenv.Eventually(t, func() error {
-		copied, err := public.NewCache(site.Public, mib, testenv.Logger(t)).Get(t.Context(), idgen.AID(a.GetAid()))
+		copied, err := cache.Get(t.Context(), idgen.AID(a.GetAid()))
 		if err == nil && (copied[0] == nil || !proto.Equal(copied[0].GetParts()[0], home.GetParts()[0])) {
 			err = fmt.Errorf("the site has %v", copied[0])
 		}

@@ -1,0 +1,125 @@
+package sweep
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/storedpb"
+	"github.com/gaojian/gaojian/command/upload"
+	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/dbproxy/eventlog"
+	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/media"
+	"github.com/gaojian/gaojian/media/disk"
+)
+
+const creator = idgen.MID(7)
+
+type rig struct {
+	t        *testing.T
+	store    *dbproxy.Store
+	place    *media.Place
+	uploads  *command.Uploads
+	commands *command.Service
+}
+
+var byCreator = command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI, Owner: creator}
+
+// newRig has one shard, and uploads that expire at once.
+func newRig(t *testing.T) *rig {
+	t.Helper()
+	t.Parallel()
+	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1})
+	place := media.NewPlace(disk.New(t.TempDir()), store.Control())
+	limits := command.UploadLimits{Size: 100, Unattached: 1000, Life: time.Microsecond}
+	return &rig{t: t, store: store, place: place, uploads: command.NewUploads(store, place, limits), commands: command.New(store)}
+}
+
+func (r *rig) upload() media.ID {
+	r.t.Helper()
+	begun, err := r.uploads.Begin(r.t.Context(), byCreator, upload.Sender{MID: creator}, 1)
+	testenv.OK(r.t, err)
+	_, err = r.place.Append(r.t.Context(), begun.Object(), 0, strings.NewReader("x"))
+	testenv.OK(r.t, errors.Join(err, r.uploads.Finish(r.t.Context(), byCreator, command.Transfer{State: begun})))
+	return begun.ID
+}
+
+func (r *rig) submit(id media.ID) idgen.AID {
+	r.t.Helper()
+	draft := archive.Draft{Content: &storedpb.Content{Title: "t"}, Parts: []archive.PartInput{{Filename: id.String()}}}
+	result := r.commands.Submit(r.t.Context(), byCreator, archive.Submit{MID: creator, Draft: draft})
+	testenv.OK(r.t, result.Err)
+	return result.AID
+}
+
+func (r *rig) execute(id media.ID, cmd upload.Command) {
+	r.t.Helper()
+	testenv.OK(r.t, command.ExecuteOnUploads(r.t.Context(), r.store, call, 0, command.UploadOrder{ID: id, Command: cmd})[0].Err)
+}
+
+func (r *rig) sweeper() *sweeper {
+	return &sweeper{store: r.store, place: r.place, shard: r.store.Shards()[0]}
+}
+
+func (r *rig) sweep() {
+	r.t.Helper()
+	_, err := r.sweeper().step(r.t.Context())
+	testenv.OK(r.t, err)
+}
+
+func (r *rig) has(id media.ID) bool {
+	file, err := r.place.Open(r.t.Context(), id)
+	return err == nil && file.Close() == nil
+}
+
+func TestAClaimThatNoArchiveUsedIsDropped(t *testing.T) {
+	r := newRig(t)
+	used, unused := r.upload(), r.upload()
+	aid := r.submit(used)
+	r.execute(unused, upload.Claim{MID: creator, AID: aid}) // as by an edit that was then refused
+	r.sweep()
+	testenv.Equal(t, "it is kept while the edit may still commit", r.has(unused), true)
+
+	s := r.sweeper()
+	head, err := s.shard.Head(t.Context())
+	testenv.OK(t, err)
+	head.Now = head.Now.Add(time.Hour)
+	due, err := command.ReadUploads(t.Context(), s.shard, []media.ID{used, unused})
+	testenv.OK(t, err)
+	settled, err := s.settle(t.Context(), head, due, true)
+	testenv.OK(t, errors.Join(err, s.remove(t.Context(), settled)))
+	testenv.Equal(t, "the used file is there", r.has(used), true)
+	testenv.Equal(t, "the unused file is there", r.has(unused), false)
+}
+
+func TestAFileOutlivesAClaimThatItsShardLost(t *testing.T) {
+	r := newRig(t)
+	used, abandoned := r.upload(), r.upload()
+	r.execute(used, upload.Release{AID: r.submit(used)}) // It now stands as if the claim had never been stored.
+	testenv.OK(t, r.store.Shards()[0].ReportLoss(t.Context(), 0))
+	r.sweep()
+	testenv.Equal(t, "anything is deleted while purges are off", !r.has(used) || !r.has(abandoned), false)
+
+	testenv.OK(t, r.store.Control().Switches().Set(t.Context(), control.PurgesOff, false, "test"))
+	r.sweep()
+	testenv.Equal(t, "the used file is there", r.has(used), true)
+	testenv.Equal(t, "the abandoned file is there", r.has(abandoned), false)
+}
+
+func TestASweeperInTheWrongPlaceForgetsNoFile(t *testing.T) {
+	r := newRig(t)
+	abandoned, astray := r.upload(), r.sweeper()
+	astray.place = media.NewPlace(disk.New(t.TempDir()), r.store.Control())
+	_, err := astray.step(t.Context())
+	testenv.Is(t, err, media.ErrWrongPlace)
+	testenv.Equal(t, "the file is there", r.has(abandoned), true)
+	r.sweep()
+	testenv.Equal(t, "the file is there after the right sweeper", r.has(abandoned), false)
+}
