@@ -14,20 +14,21 @@ import (
 )
 
 type archiveCmd struct {
-	Submit   submitCmd   `cmd:"" help:"Submit an archive."`
-	Edit     editCmd     `cmd:"" help:"Change some of an archive's fields."`
-	Discard  discardCmd  `cmd:"" help:"Drop an edit that is not live yet."`
-	Resubmit resubmitCmd `cmd:"" help:"Send a rejected revision to review again, unchanged."`
-	Delete   deleteCmd   `cmd:"" help:"Move an archive to the trash. Unless --token is the creator's, only staff can restore it."`
-	Restore  untrashCmd  `cmd:"" help:"Take an archive out of the trash."`
-	Purge    purgeCmd    `cmd:"" help:"Erase an archive that is in the trash, for good."`
-	Approve  approveCmd  `cmd:"" help:"Approve a revision."`
-	Reject   rejectCmd   `cmd:"" help:"Turn a revision down."`
-	Lock     lockCmd     `cmd:"" help:"Take an archive away from viewers."`
-	Unlock   unlockCmd   `cmd:"" help:"Lift a lock."`
-	Get      getCmd      `cmd:"" help:"Show an archive."`
-	History  historyCmd  `cmd:"" help:"Show what happened to an archive."`
-	List     listCmd     `cmd:"" help:"List a creator's archives."`
+	Submit      submitCmd      `cmd:"" help:"Submit an archive, or keep it as a draft."`
+	Edit        editCmd        `cmd:"" help:"Change some of an archive's fields."`
+	SubmitDraft submitDraftCmd `cmd:"" help:"Submit an archive that was kept as a draft."`
+	Discard     discardCmd     `cmd:"" help:"Drop an edit that is not live yet."`
+	Resubmit    resubmitCmd    `cmd:"" help:"Send a rejected revision to review again, unchanged."`
+	Delete      deleteCmd      `cmd:"" help:"Move an archive to the trash. Unless --token is the creator's, only staff can restore it."`
+	Restore     untrashCmd     `cmd:"" help:"Take an archive out of the trash."`
+	Purge       purgeCmd       `cmd:"" help:"Erase an archive that is in the trash, for good."`
+	Approve     approveCmd     `cmd:"" help:"Approve a revision."`
+	Reject      rejectCmd      `cmd:"" help:"Turn a revision down."`
+	Lock        lockCmd        `cmd:"" help:"Take an archive away from viewers."`
+	Unlock      unlockCmd      `cmd:"" help:"Lift a lock."`
+	Get         getCmd         `cmd:"" help:"Show an archive."`
+	History     historyCmd     `cmd:"" help:"Show what happened to an archive."`
+	List        listCmd        `cmd:"" help:"List a creator's archives."`
 }
 
 // mutation is the flags of every command that changes an archive.
@@ -66,6 +67,32 @@ func mutate[Request any](e *env, m mutation, mid int64, call archiveCall[Request
 		return err
 	}
 	return m.report(e, change, func(p *printer) { printArchive(p, change.GetArchive()) })
+}
+
+// ownerOf returns the creator to act for in what only an archive's owner may do. Without --mid, the local key finds that out.
+func (t target) ownerOf(e *env, mid int64) (int64, error) {
+	if mid != 0 || t.Token != "" {
+		return mid, nil
+	}
+	conn, err := t.dial(e, auth.Admin)
+	if err != nil {
+		return 0, err
+	}
+	a, err := rpc.Retrying(apiv1.NewArchiveServiceClient(conn).GetArchive)(e, &apiv1.GetArchiveRequest{Id: t.ID})
+	return a.GetMid(), err
+}
+
+type submitDraftCmd struct {
+	target
+	MID int64 `name:"mid" help:"The creator, if --token is a gateway's."`
+}
+
+func (c *submitDraftCmd) Run(e *env) error {
+	mid, err := c.ownerOf(e, c.MID)
+	if err != nil {
+		return err
+	}
+	return mutate(e, c.mutation, mid, apiv1.ArchiveServiceClient.SubmitDraft, &apiv1.SubmitDraftRequest{Id: c.ID, RequestId: c.requestID()})
 }
 
 type discardCmd struct{ target }

@@ -16,7 +16,7 @@ import (
 // filter is the flags that pick some of a creator's archives.
 type filter struct {
 	MID        int64     `arg:"" name:"mid" help:"The creator."`
-	Tab        string    `default:"all" enum:"all,in-progress,published,failed,trash" help:"${enum}."`
+	Tab        string    `default:"all" enum:"all,in-progress,published,failed,draft,trash" help:"${enum}."`
 	Query      string    `help:"Words that must all occur in the title or a tag; or an aid or a bvid."`
 	InCategory int32     `placeholder:"ID" help:"Only this category."`
 	Only       string    `default:"" enum:",public,private" placeholder:"VISIBILITY" help:"Only public or only private archives."`
@@ -83,7 +83,7 @@ func (c *listCmd) Run(e *env, conn *grpc.ClientConn) error {
 			p.row(a.GetBvid(), word(a.GetState()), localTime(a.GetCreatedAt()), a.GetCounts().GetView(), a.GetCounts().GetLike(), a.GetTitle())
 		}
 		tabs := all.GetTabCounts()
-		p.line("%d of %d. In progress %d, published %d, failed %d, trash %d.",
-			len(all.GetArchives()), all.GetTotalSize(), tabs.GetInProgress(), tabs.GetPublished(), tabs.GetFailed(), tabs.GetTrash())
+		p.line("%d of %d. In progress %d, published %d, failed %d, draft %d, trash %d.",
+			len(all.GetArchives()), all.GetTotalSize(), tabs.GetInProgress(), tabs.GetPublished(), tabs.GetFailed(), tabs.GetDraft(), tabs.GetTrash())
 	})
 }

@@ -33,6 +33,9 @@ func printArchive(p *printer, a *apiv1.Archive) {
 	p.row("state", fmt.Sprintf("%s, %s", word(a.GetState()), word(a.GetVisibility())))
 	p.row("revision", fmt.Sprintf("%d (live: %d), version %d", a.GetRevision(), a.GetLiveRevision(), a.GetVersion()))
 	optional("rejected", a.GetRejectReason())
+	if failure := a.GetFailure(); failure != nil {
+		p.row("failed", failure.GetStep()+": "+failure.GetReason())
+	}
 	optional("locked", a.GetLockReason())
 	optional("description", a.GetDescription())
 	optional("tags", strings.Join(a.GetTags(), ", "))
@@ -41,9 +44,14 @@ func printArchive(p *printer, a *apiv1.Archive) {
 			optional(string(field.Name), content.Of(a).Text(field))
 		}
 	}
+	optional("cover", a.GetCoverUrl())
 	for i, part := range a.GetParts() {
 		p.row(fmt.Sprintf("part %d", i+1), fmt.Sprintf("cid %d  %s  %s  %s",
 			part.GetCid(), time.Duration(part.GetDurationSeconds())*time.Second, part.GetFilename(), part.GetTitle()))
+		for _, m := range part.GetMedia() {
+			size := either(m.GetWidth() > 0, fmt.Sprintf("  %dx%d", m.GetWidth(), m.GetHeight()), "")
+			p.row("  media", m.GetUrl()+"  "+m.GetMimeType()+size)
+		}
 	}
 	optional("created", localTime(a.GetCreatedAt()))
 	optional("scheduled", localTime(a.GetPublishAt()))

@@ -1,13 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -31,13 +33,8 @@ type fields struct {
 	PublishAt   *string  `placeholder:"TIME" help:"Open no sooner than this RFC 3339 time; empty for no schedule."`
 }
 
-// partFlags is apart from fields because only one archive can have those parts.
-type partFlags struct {
-	Parts []string `name:"part" sep:"none" placeholder:"FILENAME" help:"A part's file, in order. May repeat. In an edit, cid:N keeps a part and cid:N=FILENAME gives it another file."`
-}
-
 // changes returns the fields that were given, and their names.
-func (f fields) changes(parts partFlags) (*apiv1.ArchiveChanges, *fieldmaskpb.FieldMask, error) {
+func (f fields) changes(parts []*apiv1.PartInput) (*apiv1.ArchiveChanges, *fieldmaskpb.FieldMask, error) {
 	c, mask := new(apiv1.ArchiveChanges), new(fieldmaskpb.FieldMask)
 	given := func(name string, set bool) bool {
 		if set {
@@ -77,17 +74,8 @@ func (f fields) changes(parts partFlags) (*apiv1.ArchiveChanges, *fieldmaskpb.Fi
 		}
 		c.PublishAt = timestamppb.New(at)
 	}
-	given("parts", parts.Parts != nil)
-	for _, spec := range parts.Parts {
-		part := &apiv1.PartInput{Filename: spec}
-		if kept, ok := strings.CutPrefix(spec, "cid:"); ok {
-			var err error
-			kept, part.Filename, _ = strings.Cut(kept, "=")
-			if part.Cid, err = strconv.ParseInt(kept, 10, 64); err != nil {
-				return nil, nil, fmt.Errorf("--part %q does not name a cid", spec)
-			}
-		}
-		c.Parts = append(c.Parts, part)
+	if given("parts", parts != nil) {
+		c.Parts = parts
 	}
 	return c, mask, nil
 }
@@ -101,20 +89,32 @@ type submitCmd struct {
 	mutation
 	fields
 	partFlags
-	MID int64 `name:"mid" help:"The creator, unless --token is a creator's."`
+	MID   int64 `name:"mid" help:"The creator, unless --token is a creator's."`
+	Draft bool  `help:"Keep it as a draft, until archive submit-draft."`
 }
 
-func (c *submitCmd) Run(e *env) error {
+func (c *submitCmd) Run(e *env, line *kong.Context) error {
 	if c.MID == 0 && c.Token == "" {
 		return errors.New("say whose archive it is with --mid")
 	}
-	f, _, err := c.changes(c.partFlags)
+	if c.Title == nil && len(c.Files) > 0 {
+		c.Title = new(titleOf(c.Files[0]))
+	}
+	f, _, files, err := c.changesWithFiles(c.fields, line)
 	if err != nil {
 		return err
 	}
-	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.SubmitArchive, content.Copy(&apiv1.SubmitArchiveRequest{
-		RequestId: c.requestID(), Parts: f.GetParts(), Visibility: f.GetVisibility(), PublishAt: f.GetPublishAt(),
-	}, f))
+	return c.withUploads(e, c.MID, files, func() error {
+		return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.SubmitArchive, content.Copy(&apiv1.SubmitArchiveRequest{
+			RequestId: c.requestID(), Parts: f.GetParts(), Visibility: f.GetVisibility(), PublishAt: f.GetPublishAt(), Draft: c.Draft,
+		}, f))
+	})
+}
+
+// titleOf returns a file's name without its extension, cut to the length of a title.
+func titleOf(path string) string {
+	name := filepath.Base(path)
+	return fmt.Sprintf("%.*s", content.MaxTitle, cmp.Or(strings.TrimSpace(strings.TrimSuffix(name, filepath.Ext(name))), name))
 }
 
 type editCmd struct {
@@ -125,11 +125,17 @@ type editCmd struct {
 	ExpectedRevision *int32 `help:"Refuse the edit unless this is the archive's revision."`
 }
 
-func (c *editCmd) Run(e *env) error {
-	changes, mask, err := c.changes(c.partFlags)
+func (c *editCmd) Run(e *env, line *kong.Context) error {
+	changes, mask, files, err := c.changesWithFiles(c.fields, line)
+	owner := c.MID
+	if err == nil && len(files) > 0 {
+		owner, err = c.ownerOf(e, c.MID)
+	}
 	if err != nil {
 		return err
 	}
-	return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.EditArchive,
-		&apiv1.EditArchiveRequest{Id: c.ID, RequestId: c.requestID(), Changes: changes, UpdateMask: mask, ExpectedRevision: c.ExpectedRevision})
+	return c.withUploads(e, owner, files, func() error {
+		return mutate(e, c.mutation, c.MID, apiv1.ArchiveServiceClient.EditArchive,
+			&apiv1.EditArchiveRequest{Id: c.ID, RequestId: c.requestID(), Changes: changes, UpdateMask: mask, ExpectedRevision: c.ExpectedRevision})
+	})
 }

@@ -35,7 +35,7 @@ type bulkEditCmd struct {
 func (c *bulkEditCmd) Run(e *env) error { return c.edit(e, "Edit") }
 
 func (c *bulkEditCmd) edit(e *env, verb string) error {
-	changes, mask, err := c.changes(partFlags{})
+	changes, mask, err := c.changes(nil)
 	if err != nil {
 		return err
 	}

@@ -28,8 +28,12 @@ const (
 	chunkSize = 128 << 20
 	// defaultPatience is how long a transfer is tried while it gets nowhere.
 	defaultPatience = 2 * time.Minute
-	longestRefusal  = 4 << 10
+	// stallTimeout is how long a request may go with no byte moving, as when the network drops packets in silence.
+	stallTimeout   = 90 * time.Second
+	longestRefusal = 4 << 10
 )
+
+var errStalled = errors.New("the server has stopped answering")
 
 // Client transfers files to and from one server.
 type Client struct {
@@ -86,7 +90,7 @@ func (c *Client) Upload(ctx context.Context, endpoint string, file *io.SectionRe
 
 // Create begins an upload at media.UploadsPath, or at a task's output URL.
 func (c *Client) Create(ctx context.Context, endpoint string, size int64) (id media.ID, err error) {
-	err = c.persist(ctx, func() error {
+	err = c.persist(ctx, func(ctx context.Context, _ func()) error {
 		reply, err := c.tus(ctx, http.MethodPost, endpoint, http.Header{"Upload-Length": {strconv.FormatInt(size, 10)}}, nil)
 		if err != nil {
 			return err
@@ -108,14 +112,10 @@ func (c *Client) Send(ctx context.Context, id media.ID, file *io.SectionReader, 
 	address, reached := media.UploadsPath+"/"+id.String(), int64(-1)
 	for reached < file.Size() {
 		// Each round ends once it has got further, so the patience begins anew.
-		err := c.persist(ctx, func() error {
-			reply, err := c.tus(ctx, http.MethodHead, address, http.Header{}, nil)
+		err := c.persist(ctx, func(ctx context.Context, moved func()) error {
+			offset, err := c.offset(ctx, id, file.Size())
 			if err != nil {
 				return err
-			}
-			offset, err := strconv.ParseInt(reply.Get("Upload-Offset"), 10, 64)
-			if err != nil || reply.Get("Upload-Length") != strconv.FormatInt(file.Size(), 10) {
-				return &RefusedError{Message: fmt.Sprintf("the upload %v is not of this file's size", id)}
 			}
 			progress(offset)
 			if offset > reached && reached >= 0 || offset == file.Size() {
@@ -123,10 +123,14 @@ func (c *Client) Send(ctx context.Context, id media.ID, file *io.SectionReader, 
 				return nil
 			}
 			reached = offset
-			chunk := &progressReader{SectionReader: io.NewSectionReader(file, offset, min(chunkSize, file.Size()-offset)), offset: offset, progress: progress}
+			size := min(chunkSize, file.Size()-offset)
+			chunk := &countedReader{from: io.NewSectionReader(file, offset, size), size: size, report: func(read int64) {
+				moved()
+				progress(offset + read)
+			}}
 			header := http.Header{"Upload-Offset": {strconv.FormatInt(offset, 10)}, "Content-Type": {"application/offset+octet-stream"}}
 			if _, err = c.tus(ctx, http.MethodPatch, address, header, chunk); err == nil {
-				reached += chunk.Size()
+				reached += size
 			}
 			return err
 		})
@@ -137,23 +141,37 @@ func (c *Client) Send(ctx context.Context, id media.ID, file *io.SectionReader, 
 	return nil
 }
 
-type progressReader struct {
-	*io.SectionReader
-	offset   int64
-	progress func(int64)
+// offset returns how much of an upload the server has.
+func (c *Client) offset(ctx context.Context, id media.ID, size int64) (int64, error) {
+	reply, err := c.tus(ctx, http.MethodHead, media.UploadsPath+"/"+id.String(), http.Header{}, nil)
+	if err != nil {
+		return 0, err
+	}
+	offset, err := strconv.ParseInt(reply.Get("Upload-Offset"), 10, 64)
+	if err != nil || reply.Get("Upload-Length") != strconv.FormatInt(size, 10) {
+		return 0, &RefusedError{Message: fmt.Sprintf("the upload %v is not of this file's size", id)}
+	}
+	return offset, nil
 }
 
-func (r *progressReader) Read(p []byte) (int, error) {
-	n, err := r.SectionReader.Read(p)
-	r.offset += int64(n)
-	r.progress(r.offset)
+// countedReader is a body that reports how much of it has been read.
+type countedReader struct {
+	from       io.Reader
+	size, read int64
+	report     func(read int64)
+}
+
+func (r *countedReader) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	r.read += int64(n)
+	r.report(r.read)
 	return n, err
 }
 
 // Fetch writes the file at a path on the server.
 func (c *Client) Fetch(ctx context.Context, address string, into io.Writer) error {
 	for written, done := int64(0), false; !done; {
-		err := c.persist(ctx, func() error {
+		err := c.persist(ctx, func(ctx context.Context, moved func()) error {
 			req, err := c.newRequest(ctx, http.MethodGet, address, http.Header{"Range": {fmt.Sprintf("bytes=%d-", written)}})
 			if err != nil {
 				return err
@@ -166,7 +184,7 @@ func (c *Client) Fetch(ctx context.Context, address string, into io.Writer) erro
 			if written > 0 && reply.StatusCode != http.StatusPartialContent {
 				return &RefusedError{Status: reply.StatusCode, Message: "the download broke off, and the server cannot resume it"}
 			}
-			n, err := io.Copy(into, reply.Body)
+			n, err := io.Copy(into, &countedReader{from: reply.Body, report: func(int64) { moved() }})
 			if written, done = written+n, err == nil; n > 0 {
 				return nil
 			}
@@ -179,14 +197,14 @@ func (c *Client) Fetch(ctx context.Context, address string, into io.Writer) erro
 	return nil
 }
 
-func (c *Client) tus(ctx context.Context, method, address string, header http.Header, body *progressReader) (http.Header, error) {
+func (c *Client) tus(ctx context.Context, method, address string, header http.Header, body *countedReader) (http.Header, error) {
 	header.Set("Tus-Resumable", "1.0.0")
 	req, err := c.newRequest(ctx, method, address, header)
 	if err != nil {
 		return nil, err
 	}
 	if body != nil {
-		req.Body, req.ContentLength = io.NopCloser(body), body.Size()
+		req.Body, req.ContentLength = io.NopCloser(body), body.size
 	}
 	reply, err := c.do(req)
 	if err != nil {
@@ -223,11 +241,15 @@ func (c *Client) do(req *http.Request) (*http.Response, error) {
 	return nil, &RefusedError{Status: reply.StatusCode, Message: cmp.Or(status.Message, "the server answered "+reply.Status)}
 }
 
-// persist tries again after the failures that may pass.
-func (c *Client) persist(ctx context.Context, try func() error) error {
+// persist tries again after the failures that may pass. A try that does not call moved for stallTimeout is one of them.
+func (c *Client) persist(ctx context.Context, try func(ctx context.Context, moved func()) error) error {
 	var failingSince time.Time
 	return retry.Policy{First: 100 * time.Millisecond, Longest: 3 * time.Second}.Do(ctx, func() error {
-		err := try()
+		watched, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+		defer stall.Stop()
+		err := try(watched, func() { stall.Reset(stallTimeout) })
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
