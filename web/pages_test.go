@@ -330,7 +330,7 @@ func TestTheDemoFillsEveryPage(t *testing.T) {
 	t.Parallel()
 	target := testenv.SQLite(t) // made first, so that it outlasts the server
 	s := start(t)
-	samples, err := demo.Seed(t.Context(), s.Store, s.Commands)
+	samples, err := demo.Seed(t.Context(), s.Store, s.Commands, s.Uploads)
 	testenv.OK(t, err)
 	shows := func(v *visitor, address string, texts ...string) {
 		t.Helper()

@@ -76,13 +76,13 @@ func TestTheDemosCommandsWork(t *testing.T) {
 
 	script := exec.CommandContext(t.Context(), "sh", "-ec", `curl() { command curl --noproxy '*' -fsS "$@"; }`+"\n"+strings.Join(guide, "\n"))
 	binary := servertest.Command(t)
-	script.Env = binary.Env
-	script.Env = append(script.Env, "PATH="+filepath.Dir(binary.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	script.Dir, script.Env = t.TempDir(), binary.Env
+	script.Env = append(script.Env, "HOME="+script.Dir, "PATH="+filepath.Dir(binary.Path)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	out, err := script.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	for _, want := range []string{"next_page_token", "My first video", "STATE_OPEN", "猫", " 0 findings"} {
+	for _, want := range []string{"next_page_token", "My first video", "STATE_OPEN", "猫", " 0 findings", "Uploading gaojian-sample.mp4", ".mp4  video/mp4"} {
 		testenv.Equal(t, "the output has "+want, strings.Contains(string(out), want), true)
 	}
 

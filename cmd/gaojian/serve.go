@@ -82,6 +82,12 @@ In another terminal, try:
   # The command line finds this server by itself.
   {{.Command}} archive list {{.MID}} --query 猫
   {{.Command}} verify
+{{- if .Video}}
+
+  # It uploads a video: here a sample's, or else any of your own.
+  curl -o gaojian-sample.mp4 {{.URL}}{{.Video}}
+  {{.Command}} archive submit --mid {{.MID}} --file gaojian-sample.mp4
+{{- end}}
 
 `))
 
@@ -91,15 +97,15 @@ type demoLink struct {
 }
 
 func showDemo(e *env, instance *server.Instance) error {
-	samples, err := demo.Seed(e, instance.Store, instance.Commands)
+	samples, err := demo.Seed(e, instance.Store, instance.Commands, instance.Uploads)
 	if err != nil {
 		return err
 	}
 	guide := struct {
-		URL, Creator, Reviewer, Open, Waiting, Command string
-		MID                                            int64
-		Links                                          []demoLink
-	}{URL: instance.Address.URL(), Open: samples.Open.BVID(), Waiting: samples.Waiting.BVID(), MID: int64(samples.MID), Command: "gaojian"}
+		URL, Creator, Reviewer, Open, Waiting, Video, Command string
+		MID                                                   int64
+		Links                                                 []demoLink
+	}{URL: instance.Address.URL(), Open: samples.Open.BVID(), Waiting: samples.Waiting.BVID(), Video: samples.Video, MID: int64(samples.MID), Command: "gaojian"}
 
 	if strings.Contains(os.Args[0], "go-build") {
 		guide.Command = "go run ./cmd/gaojian"

@@ -1,4 +1,4 @@
-// Package demo fills an empty store with sample archives, for `gaojian serve --demo`.
+// Package demo fills an empty store with sample archives, whose videos play, for `gaojian serve --demo`.
 package demo
 
 import (
@@ -13,6 +13,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/category"
 	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
@@ -24,6 +25,7 @@ import (
 type Samples struct {
 	MID           idgen.MID
 	Open, Waiting idgen.AID
+	Video         string // the path at which Open plays, or empty if it does not
 }
 
 const (
@@ -38,6 +40,10 @@ var (
 	titleForms = []string{"%s的一天", "十分钟学会%s", "%s：从入门到放弃", "【4K】%s", "%s, explained", "关于%s的七个误会", "%s · 幕后花絮"}
 	tags       = []string{"日常", "教程", "vlog", "美食", "科技", "音乐", "旅行", "手作"}
 
+	categories = category.List{{ID: 1, Name: "生活"}, {ID: 2, Name: "美食"}, {ID: 3, Name: "科技"}, {ID: 4, Name: "音乐"}, {ID: 5, Name: "手作"}}
+	// categoryOf has the subjects that are not in the first category.
+	categoryOf = map[string]int32{"手冲咖啡": 2, "川菜": 2, "ラーメン": 2, "Go 并发": 3, "Lo-fi piano": 4, "木工": 5, "水彩": 5}
+
 	descriptions = []string{
 		"拍了三天，剪了一周，希望你喜欢。", "Everything I wish I had known when I started.", "材料和步骤都在置顶评论里。", "Shot in one take. Headphones recommended.",
 	}
@@ -49,61 +55,79 @@ var (
 
 // Seed fills an empty store with sample archives. It leaves a store that
 // has them as it is, and refuses one that holds anything else.
-func Seed(ctx context.Context, store *dbproxy.Store, commands *command.Service) (Samples, error) {
-	samples := Samples{MID: 1, Open: firstAID, Waiting: firstAID + creators}
-	first, _, err := query.NewArchives(store).Get(ctx, 0, samples.Open)
-	if err != nil && !errors.Is(err, archive.ErrNotFound) || first.Channel() == channel {
-		return samples, err
+func Seed(ctx context.Context, store *dbproxy.Store, commands *command.Service, uploads *command.Uploads) (Samples, error) {
+	samples, stored := Samples{MID: 1, Open: firstAID, Waiting: firstAID + creators}, query.NewArchives(store)
+	first, _, err := stored.Get(ctx, 0, samples.Open)
+	if errors.Is(err, archive.ErrNotFound) || err == nil && first.Channel() != channel {
+		if err = fill(ctx, store, commands, uploads, samples.MID); err == nil {
+			first, _, err = stored.Get(ctx, 0, samples.Open)
+		}
 	}
+	if parts := first.LiveContent.GetParts(); len(parts) > 0 {
+		samples.Video = first.URLOf(parts[0].GetFile())
+	}
+	return samples, err
+}
+
+func fill(ctx context.Context, store *dbproxy.Store, commands *command.Service, uploads *command.Uploads, mid idgen.MID) error {
 	for _, shard := range store.Shards() {
 		if head, err := shard.Head(ctx); err != nil {
-			return samples, err
+			return err
 		} else if head.Position > 0 {
-			return samples, errors.New("--demo would mix samples into a store that holds real archives; give it a new --data directory")
+			return errors.New("--demo would mix samples into a store that holds real archives; give it a new --data directory")
 		}
+	}
+	call := command.Call{Actor: channel, Origin: eventlog.OriginImport}
+	for _, c := range categories {
+		if err := commands.Categories().Change(ctx, call, category.Add{Category: c}); err != nil {
+			return err
+		}
+	}
+	videos, err := uploadClips(ctx, uploads)
+	if err != nil {
+		return err
 	}
 
 	random := rand.New(rand.NewPCG(1, 1))
 	rows := make([]*apiv1.ImportRow, archives)
 	for i := range rows {
-		rows[i] = sampleRow(random, i)
+		rows[i] = sampleRow(random, videos, i)
 	}
-	call := command.Call{Actor: channel, Origin: eventlog.OriginImport}
 	if _, _, err := ingest.Load(ctx, commands, call, rows); err != nil {
-		return samples, err
+		return err
 	}
-	if err := playStories(ctx, store, samples.MID); err != nil {
-		return samples, err
+	if err := playStories(ctx, store, videos, mid); err != nil {
+		return err
 	}
 	// The newest archive is a published one, so that the creator's list does not begin with a failure.
-	newest := sampleRow(random, archives)
+	newest := sampleRow(random, videos, archives)
 	newest.CreatedAt, newest.PublishedAt = timestamppb.Now(), timestamppb.Now()
 	_, _, err = ingest.Load(ctx, commands, call, []*apiv1.ImportRow{newest})
-	return samples, err
+	return err
 }
 
-func sampleRow(random *rand.Rand, i int) *apiv1.ImportRow {
-	subject, nth := subjects[random.IntN(len(subjects))], i/creators
+func sampleRow(random *rand.Rand, videos library, i int) *apiv1.ImportRow {
+	subject, mid, nth := subjects[random.IntN(len(subjects))], idgen.MID(i%creators+1), i/creators
 	if i == 0 {
 		subject = "手冲咖啡" // playStories edits this one.
 	}
 	created := timestamppb.New(time.Now().Add(-time.Duration(nth*50+random.IntN(40)+1) * time.Hour))
 	row := &apiv1.ImportRow{
 		Aid:         firstAID + int64(i),
-		Mid:         int64(i%creators + 1),
+		Mid:         int64(mid),
 		Channel:     channel,
 		Title:       fmt.Sprintf(titleForms[random.IntN(len(titleForms))], subject),
 		Description: descriptions[random.IntN(len(descriptions))],
 		Tags:        []string{subject, tags[random.IntN(len(tags))]},
-		CategoryId:  random.Int32N(5) + 1,
+		CategoryId:  max(categoryOf[subject], 1),
+		CoverUrl:    videos.nth(mid, nth).cover,
 		Copyright:   apiv1.Copyright_COPYRIGHT_ORIGINAL,
 		State:       states[nth%30],
 		CreatedAt:   created,
 	}
 	for part := range random.IntN(3) + 1 {
-		row.Parts = append(row.Parts, &apiv1.Part{
-			Filename: fmt.Sprintf("demo/%d-%d.mp4", i, part+1), Title: fmt.Sprintf("P%d", part+1), DurationSeconds: random.Int32N(1200) + 30,
-		})
+		v := videos.nth(mid, nth+part)
+		row.Parts = append(row.Parts, &apiv1.Part{Filename: v.file, Title: fmt.Sprintf("P%d", part+1), DurationSeconds: v.seconds})
 	}
 	if row.GetState() == apiv1.State_STATE_UNSPECIFIED {
 		views := int64(random.ExpFloat64() * 40_000)

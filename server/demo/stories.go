@@ -29,18 +29,23 @@ flows:
 type story struct {
 	ctx      context.Context //nolint:containedctx // It lasts for one call of playStories.
 	commands *command.Service
+	videos   library
+	created  int // how many archives
 	last     command.Result
 }
 
 // playStories gives a creator an archive in every state, each with a history and a timeline.
-func playStories(ctx context.Context, store *dbproxy.Store, mid idgen.MID) error {
+func playStories(ctx context.Context, store *dbproxy.Store, videos library, mid idgen.MID) error {
 	flows, err := flow.Parse([]byte(sampleFlow))
 	if err != nil {
 		return err
 	}
-	s := &story{ctx: ctx, commands: command.New(store, command.WithFlows(flows))}
+	s := &story{ctx: ctx, videos: videos, commands: command.New(store, command.WithFlows(flows))}
 	const approve, reject = apiv1.Verdict_VERDICT_APPROVE, apiv1.Verdict_VERDICT_REJECT
 
+	draft := s.sample(mid, "周末的菜市场（还没剪完）", 1)
+	draft.AsDraft = true
+	s.create(draft)
 	s.submit(mid, "老电影配乐精选", 1, 0).transcode(1).review(approve, "").
 		do("reviewer:demo", archive.Lock{Reason: "A rights holder has made a claim."})
 	s.submit(mid, "城市骑行：雨后的外滩", 2, 0).transcode(1).
@@ -67,20 +72,30 @@ func creatorOf(mid idgen.MID) eventlog.Actor {
 	return eventlog.Actor(fmt.Sprint("creator:", int64(mid)))
 }
 
-func (s *story) submit(mid idgen.MID, title string, parts int, later time.Duration) *story {
+func (s *story) sample(mid idgen.MID, title string, parts int) archive.Submit {
 	draft := archive.Draft{Content: &storedpb.Content{
-		Title: title, Description: descriptions[parts%len(descriptions)], Tags: tags[:2], CategoryId: 1, Copyright: int32(apiv1.Copyright_COPYRIGHT_ORIGINAL),
+		Title: title, Description: descriptions[parts%len(descriptions)], Tags: tags[:2], CategoryId: 1,
+		Copyright: int32(apiv1.Copyright_COPYRIGHT_ORIGINAL), CoverUrl: s.videos.nth(mid, s.created).cover,
 	}}
 	for i := range parts {
-		draft.Parts = append(draft.Parts, archive.PartInput{
-			Filename: fmt.Sprintf("demo/take-%d.mp4", i+1), Title: new(fmt.Sprint("P", i+1)), Duration: new(int32(17*len(title) + 41*i)),
-		})
+		v := s.videos.nth(mid, s.created+i)
+		draft.Parts = append(draft.Parts, archive.PartInput{Filename: v.file, Title: new(fmt.Sprint("P", i+1)), Duration: &v.seconds})
 	}
+	return archive.Submit{MID: mid, Channel: channel, Draft: draft}
+}
+
+func (s *story) submit(mid idgen.MID, title string, parts int, later time.Duration) *story {
+	submit := s.sample(mid, title, parts)
 	if later > 0 {
-		draft.PublishAt = eventlog.TimeOf(time.Now().Add(later).Truncate(time.Hour))
+		submit.PublishAt = eventlog.TimeOf(time.Now().Add(later).Truncate(time.Hour))
 	}
+	return s.create(submit)
+}
+
+func (s *story) create(submit archive.Submit) *story {
 	if s.last.Err == nil {
-		s.last = s.commands.Submit(s.ctx, command.Call{Actor: creatorOf(mid), Origin: eventlog.OriginAPI}, archive.Submit{MID: mid, Channel: channel, Draft: draft})
+		s.last = s.commands.Submit(s.ctx, command.Call{Actor: creatorOf(submit.MID), Origin: eventlog.OriginAPI}, submit)
+		s.created++
 	}
 	return s
 }
