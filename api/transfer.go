@@ -43,6 +43,11 @@ func (s *Server) addTransfer(t Transfer, metrics metrics) {
 			if caller(ctx).Shadow {
 				return errNotInShadow
 			}
+			if mid := caller(ctx).MID; mid != 0 && r.Method == http.MethodPost { // Beginning an upload is a write.
+				if err := s.writes.take(party{mid: mid}, 1, time.Now()); err != nil {
+					return err
+				}
+			}
 			return t.serve(w, r.WithContext(ctx))
 		})
 		if err != nil {

@@ -59,10 +59,13 @@ func (in *Instance) openMedia(context.Context) error {
 	route, err := api.Uploads(in.Uploads, query.NewArchives(in.Store), in.Log)
 	in.transfers = append(in.transfers, route)
 
-	sweeper := sweep.NewFollower(in.Store, in.Media, in.Leases, in.Log)
-	in.addTaskFor(Scheduler, "media sweeper", in.unless(sweeper.Run, control.ReadOnly))
-	in.Alarms.Add("media sweeper", sweeper.Alarm.Probe)
+	// By default the files are in the data directory of an instance that takes uploads, so those sweep too.
 	if in.has(API, Writer, Scheduler) {
+		sweeper := sweep.New(in.Store, in.Media, in.Leases, in.Log)
+		in.addTask("media sweeper", in.unless(sweeper.Run, control.ReadOnly))
+		in.Alarms.Add("media sweeper", sweeper.Stopped)
+	}
+	if in.has(API, Writer) || in.Config.Media != "" {
 		in.Alarms.Add("media", in.checkMedia)
 	}
 	return err

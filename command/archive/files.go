@@ -125,7 +125,7 @@ func (d *Decision) attach(revision *storedpb.Content) (bad fault.Fields, err err
 		}
 	}
 	revision.Parts = parts
-	return bad, nil
+	return bad, checkResultBytes(string(FieldParts), parts) // Many parts may name one file.
 }
 
 // attachOwn is attach for a creator's revision, in which every upload must be theirs, and a measured duration beats theirs.

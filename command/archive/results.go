@@ -22,6 +22,8 @@ import (
 const (
 	maxRenditions = 16
 	maxMIMEType   = 200
+	// maxResultBytes bounds the results of all parts together, so that the largest archive still fits in a reply and in an event.
+	maxResultBytes = 768 << 10
 	// partsPerLayer spaces out the copies of a large revision. Were all of it stored anew
 	// with each part's results, the texts would grow with the square of the number of parts.
 	partsPerLayer = 8
@@ -92,10 +94,25 @@ func (d *Decision) produce(task *storedpb.Task, output *apiv1.TaskOutput) error 
 		return err
 	}
 	part.DurationSeconds = cmp.Or(part.GetResults().GetDurationSeconds(), part.GetDurationSeconds())
+	revision := withParts(d.Content, part)
+	if err := checkResultBytes("output", revision.GetParts()); err != nil {
+		return err
+	}
 	onePart := len(d.facts.GetProducedParts()) < len(parts)/partsPerLayer
-	d.emitWith(&storedpb.Event_Produced{Produced: &storedpb.Produced{OnePart: onePart}}, withParts(d.Content, part), "")
+	d.emitWith(&storedpb.Event_Produced{Produced: &storedpb.Produced{OnePart: onePart}}, revision, "")
 	if onePart {
 		d.Steps[len(d.Steps)-1].Part = part
+	}
+	return nil
+}
+
+func checkResultBytes(field string, parts []*storedpb.Part) error {
+	size := 0
+	for _, part := range parts {
+		size += proto.Size(part.GetResults())
+	}
+	if size > maxResultBytes {
+		return fault.BadField(field, "would give the archive more than %d KiB of workers' results", maxResultBytes>>10)
 	}
 	return nil
 }

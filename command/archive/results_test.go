@@ -2,6 +2,8 @@ package archive
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -11,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
+	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/media"
 )
@@ -85,6 +88,18 @@ func TestTheResultsOfManyPartsAreStoredWithoutCopyingThemAllEachTime(t *testing.
 	if stored > 2*partsPerLayer*len(live) {
 		t.Errorf("the texts take %d bytes for a revision of %d", stored, len(live))
 	}
+}
+
+func TestResultsCannotOutgrowAReply(t *testing.T) {
+	s, draft := newShard(t, 100), Draft{Content: &storedpb.Content{Title: "t"}, Parts: []PartInput{{Filename: "f"}}}
+	s.do(Submit{MID: 1, Draft: draft})
+	long := &apiv1.Media{Url: "https://cdn.example/" + strings.Repeat("a", 1900), MimeType: "video/mp4"}
+	output := &apiv1.TaskOutput{Renditions: slices.Repeat([]*apiv1.Media{long}, maxRenditions)}
+	s.do(Answer{Lease: s.do(Claim{Step: "probe", Tasks: 1}).Leases[0], Outcome: Completed, Output: output})
+
+	draft.Parts = slices.Repeat(draft.Parts, 100)
+	_, err := Decide(*s.load(), Edit{Draft: draft, Mask: []Field{FieldParts}}, s.given)
+	testenv.Equal(t, "the refusal", fault.From(err).Message, "parts would give the archive more than 768 KiB of workers' results")
 }
 
 func TestAClaimThatHasLapsedAttachesNothing(t *testing.T) {

@@ -14,7 +14,7 @@ const logPage = 10_000
 
 // releasePurged drops the claims of the archives that the next page of the log purges. Releasing twice
 // does no harm, so the mark is recorded only now and then, and after a loss the search starts over.
-func (s *sweeper) releasePurged(ctx context.Context) (more bool, err error) {
+func (s *shardSweeper) releasePurged(ctx context.Context) (more bool, err error) {
 	if s.swept == nil {
 		stored, err := s.store.Control().Swept(ctx, s.shard.Number())
 		if err != nil {
@@ -56,7 +56,7 @@ func (s *sweeper) releasePurged(ctx context.Context) (more bool, err error) {
 	return next.Position < head.Position, nil
 }
 
-func (s *sweeper) release(ctx context.Context, aid idgen.AID) error {
+func (s *shardSweeper) release(ctx context.Context, aid idgen.AID) error {
 	used, err := usageOf(ctx, s.store, aid)
 	if err != nil || !used.purged { // The shard may have lost the purge since.
 		return err

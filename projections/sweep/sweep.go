@@ -18,6 +18,7 @@ import (
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/alarm"
+	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/media"
 	"github.com/gaojian/gaojian/projections/follow"
 )
@@ -29,19 +30,39 @@ var pace = follow.Pace{Poll: time.Second, Linger: time.Second, MaxRetry: 10 * ti
 
 var call = command.Call{Actor: "sweeper", Origin: eventlog.OriginTimer}
 
-// NewFollower returns the follower that sweeps a store's media.
-func NewFollower(store *dbproxy.Store, place *media.Place, leases *control.Leases, log *slog.Logger) *follow.Follower {
-	return &follow.Follower{
-		Name: "media", Doing: "deleting the unused files", Store: store, Pace: pace, Log: log,
-		Lease: follow.Lease{Leases: leases, Name: "media"}, Alarm: new(alarm.Failures),
-		Start: func(shard *dbproxy.Shard) follow.Handler {
-			return (&sweeper{store: store, place: place, shard: shard}).step
-		},
-	}
+// Sweeper sweeps a store's media.
+type Sweeper struct {
+	place    *media.Place
+	follower *follow.Follower
 }
 
-// sweeper works on one shard: on the purges in its log, and on the timers of its uploads.
-type sweeper struct {
+// New returns a sweeper, which works while Run runs.
+func New(store *dbproxy.Store, place *media.Place, leases *control.Leases, log *slog.Logger) *Sweeper {
+	return &Sweeper{place: place, follower: &follow.Follower{
+		Doing: "deleting the unused files", Store: store, Pace: pace, Log: log,
+		Lease: follow.Lease{Leases: leases, Name: "media"}, Alarm: new(alarm.Failures),
+		Start: func(shard *dbproxy.Shard) follow.Handler {
+			return (&shardSweeper{store: store, place: place, shard: shard}).step
+		},
+	}}
+}
+
+// Run sweeps until ctx ends. It asks for no lease until there are uploads and this
+// instance can reach them, so one without the store's media leaves the work to the others.
+func (s *Sweeper) Run(ctx context.Context) error {
+	for retry.Sleep(ctx, pace.Poll) == nil {
+		if used, _ := s.place.Used(ctx); used && s.place.Check(ctx) == nil { // Other alarms tell of any failure.
+			return s.follower.Run(ctx)
+		}
+	}
+	return nil
+}
+
+// Stopped is an alarm.Probe.
+func (s *Sweeper) Stopped(ctx context.Context) error { return s.follower.Alarm.Probe(ctx) }
+
+// shardSweeper works on one shard: on the purges in its log, and on the timers of its uploads.
+type shardSweeper struct {
 	store *dbproxy.Store
 	place *media.Place
 	shard *dbproxy.Shard
@@ -50,17 +71,14 @@ type sweeper struct {
 	after           dbproxy.Timer[media.ID]
 }
 
-func (s *sweeper) step(ctx context.Context) (more bool, err error) {
-	if used, err := s.place.Used(ctx); err != nil || !used {
-		return false, err
-	}
+func (s *shardSweeper) step(ctx context.Context) (more bool, err error) {
 	morePurges, unreleased := s.releasePurged(ctx)
 	moreTimers, unswept := s.fireTimers(ctx)
 	return morePurges || moreTimers, errors.Join(unreleased, unswept)
 }
 
 // fireTimers works on one page of the uploads that are due. Some stay due, as while purges are off, so it goes on past them.
-func (s *sweeper) fireTimers(ctx context.Context) (more bool, err error) {
+func (s *shardSweeper) fireTimers(ctx context.Context) (more bool, err error) {
 	timers, head, err := command.UploadsOn(s.shard).Timers(ctx, s.after, timerPage)
 	if err != nil {
 		return false, err
@@ -95,7 +113,7 @@ func (s *sweeper) fireTimers(ctx context.Context) (more bool, err error) {
 }
 
 // settle confirms or drops the claims that are due, and ends the uploads that have expired. It returns them as they are afterwards.
-func (s *sweeper) settle(ctx context.Context, head dbproxy.Head, due []*upload.State, mayEnd bool) (settled []*upload.State, err error) {
+func (s *shardSweeper) settle(ctx context.Context, head dbproxy.Head, due []*upload.State, mayEnd bool) (settled []*upload.State, err error) {
 	var orders []command.UploadOrder
 	users := newUsers(s.store)
 	for _, u := range due {
@@ -117,7 +135,7 @@ func (s *sweeper) settle(ctx context.Context, head dbproxy.Head, due []*upload.S
 }
 
 // remove deletes the bytes of those of the uploads that have ended.
-func (s *sweeper) remove(ctx context.Context, uploads []*upload.State) (err error) {
+func (s *shardSweeper) remove(ctx context.Context, uploads []*upload.State) (err error) {
 	uploads = slices.DeleteFunc(uploads, func(u *upload.State) bool { return !u.Ended() })
 	if len(uploads) == 0 {
 		return nil
@@ -137,7 +155,7 @@ func (s *sweeper) remove(ctx context.Context, uploads []*upload.State) (err erro
 	return cmp.Or(err, s.execute(ctx, orders))
 }
 
-func (s *sweeper) execute(ctx context.Context, orders []command.UploadOrder) (err error) {
+func (s *shardSweeper) execute(ctx context.Context, orders []command.UploadOrder) (err error) {
 	for some := range slices.Chunk(orders, timerPage) {
 		for _, outcome := range command.ExecuteOnUploads(ctx, s.store, call, 0, some...) {
 			err = cmp.Or(err, outcome.Err)

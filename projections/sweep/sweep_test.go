@@ -64,8 +64,8 @@ func (r *rig) execute(id media.ID, cmd upload.Command) {
 	testenv.OK(r.t, command.ExecuteOnUploads(r.t.Context(), r.store, call, 0, command.UploadOrder{ID: id, Command: cmd})[0].Err)
 }
 
-func (r *rig) sweeper() *sweeper {
-	return &sweeper{store: r.store, place: r.place, shard: r.store.Shards()[0]}
+func (r *rig) sweeper() *shardSweeper {
+	return &shardSweeper{store: r.store, place: r.place, shard: r.store.Shards()[0]}
 }
 
 func (r *rig) sweep() {

@@ -121,6 +121,18 @@ func TestAnInstanceWithOtherMediaTakesNoUploads(t *testing.T) {
 	stranger.refused(http.StatusServiceUnavailable, "--media", stranger.ann, "POST /v1/uploads", "", tus, length(1))
 }
 
+func TestFilesInOneInstancesDataDirectoryAreSweptThere(t *testing.T) {
+	t.Parallel()
+	store := testenv.SQLite(t)
+	background := start(t, store, func(c *server.Config) { c.Roles = []server.Role{server.Scheduler} })
+	w := start(t, store, func(c *server.Config) { c.Roles = []server.Role{server.API} })
+	w.purge(w.submit(w.Upload(ann, []byte("1"))))
+	w.awaitStored()
+	for _, reading := range background.Alarms.Read(t.Context()) {
+		testenv.Equal(t, string(reading.Name)+" has stopped", strings.HasPrefix(string(reading.Name), "media") && reading.Cause != nil, false)
+	}
+}
+
 func TestADeadObjectStoreFailsUploadsAndNothingElse(t *testing.T) {
 	t.Parallel()
 	place := s3test.New(t)

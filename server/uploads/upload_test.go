@@ -129,6 +129,14 @@ func TestLimitsRefuseAnUploadBeforeItsBody(t *testing.T) {
 	})
 }
 
+func TestBeginningAnUploadCountsAsAWriteAndSendingItDoesNot(t *testing.T) {
+	t.Parallel()
+	w := start(t, testenv.SQLite(t), func(c *server.Config) { c.CreatorRate, c.CreatorBurst = 0.001, 1 })
+	upload := w.create(w.ann, 2)
+	w.refused(http.StatusTooManyRequests, "RATE_LIMITED", w.ann, "POST /v1/uploads", "", tus, length(1))
+	w.want(http.StatusNoContent, w.ann, "PATCH "+upload, "ab", patching(0)...)
+}
+
 func TestUploadsThatStallHoldUpNoOtherCall(t *testing.T) {
 	t.Parallel()
 	w := start(t, testenv.SQLite(t), func(c *server.Config) { c.MaxCalls, c.BodyTimeout = 4, 100*time.Millisecond })
