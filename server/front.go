@@ -137,7 +137,7 @@ func (in *Instance) openWeb(context.Context) (err error) {
 		return err
 	}
 	pages, err := web.New(web.Config{
-		Conn: in.Server.Conn(), Keyring: in.Keyring, Verifier: in.Verifier, Ledger: in.Store.Control(), Log: in.Log, URL: in.PublicURL,
+		Conn: in.Server.Conn(), Transfers: in.Server.Transfers(), Keyring: in.Keyring, Verifier: in.Verifier, Ledger: in.Store.Control(), Log: in.Log, URL: in.PublicURL,
 		OIDC: web.OIDC{
 			Issuer: c.OIDCIssuer, ClientID: c.OIDCClientID, ClientSecret: c.OIDCClientSecret, Scopes: c.OIDCScopes,
 			RoleClaim: c.OIDCRoleClaim, MIDClaim: c.OIDCMIDClaim,
@@ -145,6 +145,7 @@ func (in *Instance) openWeb(context.Context) (err error) {
 	})
 	if err == nil {
 		in.Server.Handle("/", pages)
+		in.Server.Unmeter(web.UploadsPath)
 	}
 	return err
 }

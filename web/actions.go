@@ -24,6 +24,8 @@ func (s *site) act(v *visit) error {
 	switch {
 	case err == nil && v.r.PathValue("action") == "purge":
 		return v.finish("/studio?tab=trash", done)
+	case err == nil && v.value("intent") == intentDelete:
+		return v.finish("/studio?tab=draft", done)
 	case err == nil:
 		return v.finish(cmp.Or(v.value("back"), overview), done)
 	case refusalOf(err) == errWrongRole:
@@ -71,6 +73,9 @@ func (s *site) buttonFor(v *visit) (b button, done string) {
 		}
 	case "revert":
 		done = v.t("The earlier revision was saved as a new edit, which goes to review.")
+		if v.value("intent") == intentDraft {
+			done = v.t("Draft saved.")
+		}
 		b.send = func(version *int64) (*apiv1.ArchiveChange, error) { return s.revert(v, version) }
 	case "retry":
 		done = v.t("The work will be tried again.")

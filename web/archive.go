@@ -31,6 +31,7 @@ type overviewPage struct {
 	Archive  *apiv1.Archive
 	Live     bool
 	Pending  []change // from the live revision
+	Player   player
 	Timeline *apiv1.Timeline
 	Steps    page[*apiv1.TimelineStep]
 }
@@ -48,7 +49,7 @@ func (s *site) showOverview(v *visit, status int) error {
 		return err
 	}
 	p := overviewPage{Archive: a, Live: underWay(a)}
-	if p.Pending, err = s.pendingChanges(v, a); err != nil {
+	if p.Pending, p.Player, err = s.pending(v, a); err != nil {
 		return err
 	}
 	p.Steps, err = readPage(v, longPage, func(ask pageAsk) (pageReply[*apiv1.TimelineStep], error) {
@@ -83,6 +84,12 @@ func (s *site) lookup(v *visit) error {
 	return v.render(http.StatusNotFound, "lookup", typed)
 }
 
+type videoPage struct {
+	*apiv1.PublicArchive
+	Player player
+	Image  string // the cover's whole address, for other sites' previews
+}
+
 // video is the public page. It reads no session, so it shows only what anyone may see.
 func (s *site) video(v *visit) error {
 	_, badID := idgen.Parse(v.r.PathValue("id"))
@@ -93,5 +100,9 @@ func (s *site) video(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.render(http.StatusOK, "video", a)
+	p := videoPage{PublicArchive: a, Player: v.publicPlayer(a)}
+	if image, err := s.URL.Parse(a.GetCoverUrl()); err == nil && a.GetCoverUrl() != "" {
+		p.Image = image.String()
+	}
+	return v.render(http.StatusOK, "video", p)
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -75,7 +76,7 @@ func (s *site) applyToSelected(v *visit, action bulkAction) (outcome bulkOutcome
 	}
 	for sent := 0; sent < len(ids); {
 		end := min(sent+api.MaxBulk, len(ids))
-		results, err := action.send(ids[sent:end], seen[sent:end])
+		results, err := action.send(ids[sent:end], seen[sent:end], false)
 		if client.Reason(err) == "RATE_LIMITED" && retry.Sleep(v.ctx, client.RetryAfter(err)) == nil {
 			continue
 		}
@@ -87,8 +88,9 @@ func (s *site) applyToSelected(v *visit, action bulkAction) (outcome bulkOutcome
 		}
 		sent = end
 		v.remember(results.GetConsistencyToken())
+		settled := action.alreadyMade(v, results)
 		for _, result := range results.GetResults() {
-			outcome.add(v, result)
+			outcome.add(v, cmp.Or(settled[result.GetId()], result))
 		}
 	}
 	return outcome, nil
@@ -111,16 +113,41 @@ func (o *bulkOutcome) add(v *visit, result *apiv1.BatchResult) {
 // bulkAction is a change to many videos. Each sets a value, and so needs no request id: it is harmless if it is made twice.
 type bulkAction struct {
 	// send refuses a video that is not at its version, unless the action can undo nobody's work.
-	send func(ids []string, seen []int64) (*apiv1.BatchResults, error)
+	send func(ids []string, seen []int64, dryRun bool) (*apiv1.BatchResults, error)
 	done func(changed int) string
+}
+
+// alreadyMade finds, among the videos that were refused as stale, those that are as the action would leave them.
+// An earlier sending of the same form may be what changed them. If that cannot be found out, they stay refused.
+func (a bulkAction) alreadyMade(v *visit, results *apiv1.BatchResults) map[string]*apiv1.BatchResult {
+	var stale []string
+	for _, result := range results.GetResults() {
+		if client.Reason(status.ErrorProto(result.GetError())) == "STALE_VERSION" {
+			stale = append(stale, result.GetId())
+		}
+	}
+	if len(stale) == 0 {
+		return nil
+	}
+	tried, err := a.send(stale, nil, true)
+	for client.Reason(err) == "RATE_LIMITED" && retry.Sleep(v.ctx, client.RetryAfter(err)) == nil {
+		tried, err = a.send(stale, nil, true)
+	}
+	made := map[string]*apiv1.BatchResult{}
+	for _, result := range tried.GetResults() {
+		if result.GetError() == nil && !result.GetChanged() {
+			made[result.GetId()] = result
+		}
+	}
+	return made
 }
 
 func (s *site) bulkActionFor(v *visit, typed selection) (bulkAction, error) {
 	edit := new(apiv1.BatchEditArchivesRequest)
 	action := bulkAction{
-		send: func(ids []string, seen []int64) (*apiv1.BatchResults, error) {
+		send: func(ids []string, seen []int64, dryRun bool) (*apiv1.BatchResults, error) {
 			req := proto.CloneOf(edit)
-			req.Ids = ids
+			req.Ids, req.DryRun = ids, dryRun
 			// Tags are merged with those that a video has, and hiding it is safe whatever has happened.
 			if edit.GetChanges() != nil && edit.GetChanges().GetVisibility() != apiv1.Visibility_VISIBILITY_PRIVATE {
 				req.ExpectedVersions = seen
@@ -129,16 +156,19 @@ func (s *site) bulkActionFor(v *visit, typed selection) (bulkAction, error) {
 		},
 		done: func(n int) string { return v.t("Updated, and sent to review: %d.", n) },
 	}
+	if v.setting("tab") == "draft" {
+		action.done = func(n int) string { return v.t("Updated: %d.", n) }
+	}
 	switch name := v.r.PostForm.Get("action"); name {
 	case "delete":
 		action.done = func(n int) string { return v.t("Moved to the trash: %d.", n) }
-		action.send = func(ids []string, seen []int64) (*apiv1.BatchResults, error) {
-			return s.bulk.BatchDeleteArchives(v.ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids, ExpectedVersions: seen})
+		action.send = func(ids []string, seen []int64, dryRun bool) (*apiv1.BatchResults, error) {
+			return s.bulk.BatchDeleteArchives(v.ctx, &apiv1.BatchDeleteArchivesRequest{Ids: ids, ExpectedVersions: seen, DryRun: dryRun})
 		}
 	case "restore":
 		action.done = func(n int) string { return v.t("Restored: %d.", n) }
-		action.send = func(ids []string, seen []int64) (*apiv1.BatchResults, error) {
-			return s.bulk.BatchRestoreArchives(v.ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids, ExpectedVersions: seen})
+		action.send = func(ids []string, seen []int64, dryRun bool) (*apiv1.BatchResults, error) {
+			return s.bulk.BatchRestoreArchives(v.ctx, &apiv1.BatchRestoreArchivesRequest{Ids: ids, ExpectedVersions: seen, DryRun: dryRun})
 		}
 	case "public":
 		action.done = func(n int) string {

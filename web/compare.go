@@ -53,7 +53,7 @@ func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
 			changes = append(changes, change{Field: field, Before: markMissing(a, b, separator), After: markMissing(b, a, separator)})
 		}
 	}
-	a, b := content.Of(before), content.Of(after)
+	a, b := content.Of(asGiven(before)), content.Of(asGiven(after))
 	for _, f := range content.Fields {
 		switch name := string(f.Name); {
 		case a.Same(f, b):

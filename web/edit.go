@@ -3,8 +3,10 @@ package web
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
@@ -23,6 +25,31 @@ type editPage struct {
 	// Touched is "true" if a choice of publishing was made, if only that which the form had. It is "false" if the
 	// page's script put a newer choice in an older form, and empty otherwise. A refused form must keep all three apart.
 	Touched string
+	Saved   bool // The form is a draft as it is stored, although it was refused.
+
+	cancelsSchedule bool // Private was chosen on a form that showed a schedule.
+}
+
+// Drafting reports whether the form is saved as a draft.
+func (p editPage) Drafting() bool { return p.Archive == nil || isDraft(p.Archive) }
+
+// Rows returns the inputs of each part. A draft with none has an empty row.
+func (p editPage) Rows() (rows []partInputs) {
+	measured := measuredLengths(p.Archive)
+	for i, part := range p.Form.Parts {
+		rows = append(rows, p.Form.PartInputs(i))
+		rows[i].Measured = measured[part.Filename] != ""
+	}
+	if len(rows) == 0 && p.Drafting() {
+		rows = append(rows, p.Form.PartInputs(0))
+	}
+	return rows
+}
+
+// Measured returns measuredLengths in JSON, for the rows that the page's script makes.
+func (p editPage) Measured() (string, error) {
+	text, err := json.Marshal(measuredLengths(p.Archive))
+	return string(text), err
 }
 
 var (
@@ -35,30 +62,54 @@ func (s *site) submitForm(v *visit) error {
 	if v.User.Role != auth.Creator {
 		return errWrongRole
 	}
-	f := formOf(&apiv1.Archive{Copyright: apiv1.Copyright_COPYRIGHT_ORIGINAL}, v.Zone)
-	f.Parts = []partForm{{}}
-	return v.render(http.StatusOK, "edit", editPage{Form: f, RequestID: rand.Text()})
+	return v.render(http.StatusOK, "edit", editPage{Form: v.blankForm(), RequestID: rand.Text()})
 }
 
+func (v *visit) blankForm() form {
+	return formOf(&apiv1.Archive{Copyright: apiv1.Copyright_COPYRIGHT_ORIGINAL}, v.Zone)
+}
+
+// submit takes the form of a new video that has no draft yet.
 func (s *site) submit(v *visit) error {
 	f, err := v.typed()
 	if err != nil {
 		return err
 	}
 	f.Publishing = f.Publishing.meant(publishing{})
+	asDraft := v.value("intent") == intentDraft
+	if asDraft {
+		if f = f.withoutBlankPart(); f.same(v.blankForm()) {
+			return v.finish("/studio/new", v.t("There was nothing to save."))
+		}
+	}
 	page := editPage{Form: f, RequestID: v.value("request_id"), Touched: "true"}
+	saved, err := s.create(v, f, asDraft)
+	if errors.Is(err, errSentBefore) {
+		page.RequestID = rand.Text()
+	}
+	switch {
+	case err != nil:
+		return v.showAgain(page, err)
+	case asDraft:
+		return v.finish(pathOf(saved)+"/edit", v.t("Draft saved."))
+	default:
+		return v.finish("/studio", v.t("Your video was submitted."))
+	}
+}
+
+// create makes an archive of a form. The form's request id sees to it that there is only one, draft or not.
+func (s *site) create(v *visit, f form, asDraft bool) (*apiv1.Archive, error) {
 	c, _ := v.parse(f, nil)
 	saved, err := s.archives.SubmitArchive(v.ctx, content.Copy(&apiv1.SubmitArchiveRequest{
-		RequestId: page.RequestID, Parts: c.GetParts(), Visibility: c.GetVisibility(), PublishAt: c.GetPublishAt(),
+		RequestId: v.value("request_id"), Parts: c.GetParts(), Visibility: c.GetVisibility(), PublishAt: c.GetPublishAt(), Draft: asDraft,
 	}, c))
 	if client.Reason(err) == "REQUEST_ID_REUSED" {
-		page.RequestID, err = rand.Text(), errSentBefore
-	}
-	if err != nil {
-		return v.showAgain(page, err)
+		return nil, errSentBefore
+	} else if err != nil {
+		return nil, err
 	}
 	v.remember(saved.GetConsistencyToken())
-	return v.finish("/studio", v.t("Your video was submitted."))
+	return saved.GetArchive(), nil
 }
 
 func (s *site) editForm(v *visit) error {
@@ -73,38 +124,28 @@ func (s *site) editForm(v *visit) error {
 
 // edit merges what was typed with whatever has been saved since the form was shown, and saves the result.
 func (s *site) edit(v *visit) error {
-	typed, err := v.typed()
-	if err != nil || v.shownVersion() == 0 {
-		return errBadAddress
+	page, err := v.sentEdit()
+	if err != nil {
+		return err
 	}
-	page := editPage{
-		Form: typed, RequestID: v.value("request_id"), Version: v.shownVersion(), Touched: v.value("publishing_touched"),
-		Archive: &apiv1.Archive{Bvid: v.r.PathValue("id"), Title: typed.Fields["title"]}, // in case it cannot be read
-	}
-	shown, err := s.archive(v, page.Version)
+	e, err := s.beginEdit(v, page)
 	if err != nil {
 		return v.showAgain(page, err)
 	}
-	base := formOf(shown, v.Zone)
-	typed.Publishing = typed.Publishing.meant(base.Publishing)
-	switch {
-	case page.Touched == "false": // The choice is the script's, and not the person's.
-		typed.Publishing = base.Publishing
-	case page.Touched == "true" && typed.Publishing == base.Publishing: // It was chosen anew, and so counts as a change.
-		base.Publishing = publishing{}
-	}
+	page.cancelsSchedule = e.typed.Publishing.Choice == keepPrivate && publishingOf(e.shown, v.Zone).Choice == publishLater
+	wasDraft := v.value("intent") != ""
 
 	var saved *apiv1.Archive
 	err = s.onLatest(v, func(now *apiv1.Archive) (err error) {
-		theirs := formOf(now, v.Zone)
-		merged, conflicts := merge(base, typed, theirs)
-		page.Form, page.Archive, page.Version, page.Meanwhile = merged, now, now.GetVersion(), v.compareAll(shown, now)
-		v.markConflicts(merged, theirs, conflicts)
-		if merged.Publishing.Choice == publishLater && v.Watchable(now) && !v.Watchable(shown) {
-			merged.Errors["publish_at"] = v.t("The video has been published meanwhile, so a schedule would hold back only your edit. Choose Private to hide it.")
-		}
-		if len(merged.Errors) > 0 {
+		page.Form, page.Archive, page.Version, page.Meanwhile = v.mergeWith(e, now), now, now.GetVersion(), v.compareAll(e.shown, now)
+		switch {
+		case len(page.Form.Errors) > 0:
 			return errConflict
+		case wasDraft && now.GetDeletedAt() != nil:
+			return refuse(http.StatusConflict, reasons["ARCHIVE_DELETED"])
+		case wasDraft && !isDraft(now) && !page.Form.looksLike(formOf(now, v.Zone)):
+			page.RequestID = rand.Text()
+			return errSubmittedMeanwhile
 		}
 		saved, err = s.save(v, page)
 		return err
@@ -120,13 +161,20 @@ func (s *site) edit(v *visit) error {
 	if err != nil {
 		return v.showAgain(page, err)
 	}
-	to, outcome := v.outcomeOfEdit(page, saved, !typed.same(base))
+	if wasDraft || isDraft(saved) {
+		return s.finishDraft(v, page, e.typed, saved)
+	}
+	to, outcome := v.outcomeOfEdit(page, saved, !e.typed.same(e.base))
 	return v.finish(to, outcome...)
 }
 
 // save stores a form over the version that it has been merged with, and returns the archive afterwards.
 func (s *site) save(v *visit, page editPage) (*apiv1.Archive, error) {
 	changes, mask := v.parse(page.Form, page.Archive)
+	// A video that was made private elsewhere looks like the form's choice, but may still have its schedule.
+	if page.cancelsSchedule && page.Archive.GetPublishAt() != nil && !slices.Contains(mask, "publish_at") {
+		mask = append(mask, "publish_at")
+	}
 	if len(mask) == 0 {
 		return page.Archive, nil
 	}
@@ -167,40 +215,25 @@ func (v *visit) outcomeOfEdit(page editPage, after *apiv1.Archive, touched bool)
 	return to, sentences
 }
 
-// markConflicts tells, beside each box of a merged form, what the other side did to it.
-func (v *visit) markConflicts(merged, theirs form, conflicts []conflict) {
-	for _, c := range conflicts {
-		var note string
-		switch {
-		case c.clash == bothReordered:
-			note = v.t("The order was also changed elsewhere. This is yours.")
-		case c.clash == changedAndRemoved:
-			note = v.t("This part was removed elsewhere. Saving adds it again.")
-		case c.clash == removedAndChanged:
-			note = v.t("You removed this part, but it was changed elsewhere. Remove it again if you still mean to.")
-		case c.box == "publish_at":
-			note = v.t("Saved elsewhere: %s", v.spellPublishing(theirs.Publishing))
-		case c.box == "copyright":
-			note = v.t("Saved elsewhere: %s", v.label(c.theirs))
-		default:
-			note = v.t("Saved elsewhere: %s", cmp.Or(c.theirs, v.t("Empty")))
-		}
-		merged.Errors[c.box] = note
-	}
-}
-
 // showAgain keeps what was typed, whatever went wrong. It keeps the request id
 // too, since a save that seemed to fail may have been made.
 func (v *visit) showAgain(page editPage, err error) error {
 	if client.Reason(err) == "NOTHING_TO_SCHEDULE" {
 		page.Form.Errors["publish_at"], err = v.explain(err), errBadFields
 	}
-	for _, bad := range violations(err) {
-		page.Form.Errors[fieldOf(bad)] = cmp.Or(page.Form.Errors[fieldOf(bad)], v.fieldProblem(bad))
-	}
-	if len(violations(err)) > 0 {
+	if marked := v.markViolations(page.Form, err); marked && page.Saved {
+		err = errIncomplete
+	} else if marked {
 		err = errBadFields
 	}
 	v.Notice = notice{Text: v.explain(err), Failed: true}
 	return v.render(refusalOf(err).status, "edit", page)
+}
+
+// markViolations notes in a form the fields that the API refused, and reports whether there are any.
+func (v *visit) markViolations(f form, err error) bool {
+	for _, bad := range violations(err) {
+		f.Errors[fieldOf(bad)] = cmp.Or(f.Errors[fieldOf(bad)], v.fieldProblem(bad))
+	}
+	return len(violations(err)) > 0
 }

@@ -194,3 +194,28 @@ func testHistory(_ *testing.T, s site) {
 	last.is(http.StatusOK, "101–102 of 102", fmt.Sprintf("/versions/%d?from=%d", first+100, first+99))
 	v.get(last.links("previous")[0]).is(http.StatusOK, "1–100 of 102")
 }
+
+func TestPrivateOnAnOlderFormCancelsTheSchedule(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	v, id := s.signIn(creator(1)), s.scheduled(1)
+	form := v.get(editPath(id)).is(http.StatusOK, "cancels the schedule").fields("publishing", "private")
+	s.edit(1, id, &apiv1.ArchiveChanges{Visibility: private})
+	v.post(editPath(id), form).is(http.StatusOK, "were saved")
+	a := s.archive(id)
+	testenv.Equal(t, "cancelled", fmt.Sprint(a.GetVisibility(), a.GetPublishAt(), a.GetPublishedAt()), "VISIBILITY_PRIVATE <nil> <nil>")
+}
+
+func TestABulkFormThatIsSentTwiceFindsItsOwnChanges(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	v, ids := s.signIn(creator(1)), s.submitMany(1, 3)
+	for _, action := range []string{"category", "delete", "restore"} {
+		form := v.get("/studio").fields("action", action, "category", "7")
+		for _, id := range ids {
+			form.Add("id", fmt.Sprint(id, "@", s.archive(id).GetVersion()))
+		}
+		v.post("/studio", form).is(http.StatusOK, ": 3.")
+		v.post("/studio", form).is(http.StatusOK, "Already that way: 3.").lacks("meanwhile")
+	}
+}

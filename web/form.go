@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -48,6 +49,7 @@ func (f form) Field(name, label string) field {
 type partInputs struct {
 	CID                       string
 	Filename, Title, Duration field
+	Measured                  bool
 }
 
 // PartInputs returns the inputs for a part. Past the last, they are those of a new one.
@@ -67,7 +69,7 @@ func partField(i int, name string) string { return fmt.Sprintf("parts[%d].%s", i
 // formOf returns what a browser would send back for an archive that nobody touched.
 func formOf(a *apiv1.Archive, zone *time.Location) form {
 	f := form{Fields: map[string]string{}, Publishing: publishingOf(a, zone), Errors: map[string]string{}}
-	values := content.Of(a)
+	values := content.Of(asGiven(a))
 	for _, c := range content.Fields {
 		f.Fields[string(c.Name)] = inputText(c, values)
 	}
@@ -161,4 +163,39 @@ func (f form) same(other form) bool {
 		}
 	}
 	return f.Publishing == other.Publishing && slices.Equal(f.Parts, other.Parts)
+}
+
+// looksLike is same for what a person can see, which a part's CID is not.
+func (f form) looksLike(other form) bool {
+	withoutCIDs := func(f form) form {
+		f.Parts = slices.Clone(f.Parts)
+		for i := range f.Parts {
+			f.Parts[i].CID = ""
+		}
+		return f
+	}
+	return withoutCIDs(f).same(withoutCIDs(other))
+}
+
+// withoutBlankPart drops the empty row that typed keeps, since a draft needs no part.
+func (f form) withoutBlankPart() form {
+	if slices.Equal(f.Parts, []partForm{{}}) {
+		f.Parts = nil
+	}
+	return f
+}
+
+// values is the inverse of typed.
+func (f form) values() url.Values {
+	values := url.Values{"publishing": {string(f.Publishing.Choice)}, "publish_at": {f.Publishing.At}}
+	for name, text := range f.Fields {
+		values.Set(name, text)
+	}
+	for _, part := range f.Parts {
+		values.Add("part_cid", part.CID)
+		for name, text := range part.boxes() {
+			values.Add("part_"+name, *text)
+		}
+	}
+	return values
 }

@@ -34,7 +34,7 @@ func (e historyEvent) Name() string {
 	case e.GetState() == apiv1.State_STATE_IN_REVIEW:
 		return "ready_for_review"
 	case e.GetState() == apiv1.State_STATE_OPEN || e.GetState() == apiv1.State_STATE_SCHEDULED:
-		return "produced"
+		return "production_finished"
 	default:
 		return e.GetType()
 	}
@@ -112,7 +112,7 @@ func (s *site) revert(v *visit, expected *int64) (*apiv1.ArchiveChange, error) {
 	if err := cmp.Or(errNow, errThen); err != nil {
 		return nil, err
 	}
-	changes := content.Copy(new(apiv1.ArchiveChanges), then)
+	changes := content.Copy(new(apiv1.ArchiveChanges), asGiven(then))
 	var mask []string
 	for _, field := range content.Fields {
 		mask = append(mask, string(field.Name))
@@ -134,14 +134,14 @@ func (s *site) revert(v *visit, expected *int64) (*apiv1.ArchiveChange, error) {
 	})
 }
 
-// pendingChanges compares a pending revision with the live one, if there are both.
-func (s *site) pendingChanges(v *visit, a *apiv1.Archive) ([]change, error) {
+// pending compares an archive with its live revision, if that is an earlier one, and makes its player.
+func (s *site) pending(v *visit, a *apiv1.Archive) ([]change, player, error) {
 	if a.GetLiveRevision() == 0 || a.GetLiveRevision() == a.GetRevision() {
-		return nil, nil
+		return nil, v.ownPlayer(a, nil), nil
 	}
 	live, err := s.archives.GetArchive(v.ctx, &apiv1.GetArchiveRequest{Id: a.GetBvid(), Version: a.GetVersion(), Live: true})
 	if err != nil {
-		return nil, err
+		return nil, player{}, err
 	}
-	return v.compare(live, a), nil
+	return v.compare(live, a), v.ownPlayer(a, live), nil
 }

@@ -9,9 +9,10 @@ import (
 // labels puts the API's names in the words of the pages.
 var labels = withContentLabels(map[string]phrase{
 	"STATE_OPEN": "Published", "STATE_PROCESSING": "Processing", "STATE_IN_REVIEW": "In review", "STATE_SCHEDULED": "Scheduled",
-	"STATE_REJECTED": "Rejected", "STATE_FAILED": "Failed", "STATE_LOCKED": "Locked", "STATE_DELETED": "In the trash",
+	"STATE_REJECTED": "Rejected", "STATE_FAILED": "Failed", "STATE_LOCKED": "Locked", "STATE_DELETED": "In the trash", "STATE_DRAFT": "Draft",
 
 	"TAB_ALL": "All", "TAB_IN_PROGRESS": "In progress", "TAB_PUBLISHED": "Published", "TAB_FAILED": "Needs attention", "TAB_TRASH": "Trash",
+	"TAB_DRAFT": "Drafts",
 
 	"VISIBILITY_PUBLIC": "Public", "VISIBILITY_PRIVATE": "Private",
 	"COPYRIGHT_UNSPECIFIED": "Not stated", "COPYRIGHT_ORIGINAL": "Original", "COPYRIGHT_REPOST": "Repost",
@@ -30,11 +31,12 @@ var labels = withContentLabels(map[string]phrase{
 	"submitted": "Submitted", "imported": "Imported", "edited": "Edited", "edit_discarded": "Edit discarded", "approved": "Approved",
 	"rejected": "Rejected", "released": "Schedule ended", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",
 	"locked": "Locked", "unlocked": "Unlocked", "deleted": "Moved to the trash", "restored": "Restored", "progressed": "Production moved on",
-	"resubmitted": "Resubmitted", "step_failed": "A step failed", "ready_for_review": "Ready for review", "produced": "Production finished",
+	"resubmitted": "Resubmitted", "step_failed": "A step failed", "ready_for_review": "Ready for review", "production_finished": "Production finished",
+	"drafted": "Draft begun", "produced": "Results stored",
 	"counts.view": "Views", "counts.like": "Likes", "counts.coin": "Coins", "counts.favorite": "Favorites", "counts.share": "Shares",
 	"counts.reply": "Comments", "counts.danmaku": "Danmaku",
 
-	"creator": "Creator", "reviewer": "Reviewer", "admin": "Admin", "staff": "Staff", "worker": "Worker", "review": "Review",
+	"creator": "Creator", "reviewer": "Reviewer", "admin": "Admin", "staff": "Staff", "worker": "Worker", "review": "Review", "upload": "Upload",
 
 	"created_at desc": "Newest first", "created_at asc": "Oldest first", "published_at desc": "Latest published", "view desc": "Most viewed",
 	"like desc": "Most liked", "coin desc": "Most coins", "favorite desc": "Most favorited", "share desc": "Most shared",

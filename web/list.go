@@ -22,6 +22,7 @@ type listPage struct {
 	Tabs     []tab
 	Counters []archive.Counter // of the columns
 	Trash    bool
+	Drafts   bool
 	Filtered bool // by more than the search
 	Behind   bool
 	Bulk     selection
@@ -82,7 +83,7 @@ func (s *site) showList(v *visit, status int, bulk selection) error {
 	}
 	p := listPage{
 		MID: req.GetMid(), Query: url.Values{}, Orders: orders, Counters: countersFor(order), Bulk: bulk, Made: time.Now(), Trash: req.GetTab() == apiv1.Tab_TAB_TRASH,
-		Filtered: v.setting("category")+v.setting("visibility")+v.setting("from")+v.setting("to") != "",
+		Drafts: req.GetTab() == apiv1.Tab_TAB_DRAFT, Filtered: v.setting("category")+v.setting("visibility")+v.setting("from")+v.setting("to") != "",
 	}
 	for _, name := range listSettings {
 		if value := v.setting(name); value != "" {
@@ -115,10 +116,15 @@ func (s *site) rowsOf(v *visit, archives []*apiv1.Archive) (rows []row) {
 }
 
 func tabsOf(sizes *apiv1.TabCounts, current apiv1.Tab) (tabs []tab) {
-	for i, size := range []int32{sizes.GetAll(), sizes.GetInProgress(), sizes.GetPublished(), sizes.GetFailed(), sizes.GetTrash()} {
-		t := apiv1.Tab_TAB_ALL + apiv1.Tab(i)
+	add := func(t apiv1.Tab, size int32) {
 		tabs = append(tabs, tab{Tab: t, Name: strings.ToLower(strings.TrimPrefix(t.String(), "TAB_")), Size: int64(size), Current: t == current})
 	}
+	add(apiv1.Tab_TAB_ALL, sizes.GetAll())
+	add(apiv1.Tab_TAB_IN_PROGRESS, sizes.GetInProgress())
+	add(apiv1.Tab_TAB_PUBLISHED, sizes.GetPublished())
+	add(apiv1.Tab_TAB_FAILED, sizes.GetFailed())
+	add(apiv1.Tab_TAB_DRAFT, sizes.GetDraft())
+	add(apiv1.Tab_TAB_TRASH, sizes.GetTrash())
 	return tabs
 }
 

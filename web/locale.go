@@ -50,6 +50,7 @@ func (l *locale) parsePages(assets string) error {
 	layout, err := template.New("layout.html").Funcs(template.FuncMap{
 		"t": l.t, "label": l.label, "count": l.count, "span": l.span, "who": l.who,
 		"number": humanize.Comma, "clock": clock, "length": length, "initial": initial, "hue": hue, "tone": tone, "added": addedTexts,
+		"cover": coverOf, "given": asGiven,
 		"bytes":     func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"asset":     func(name string) string { return "/static/" + name + "?v=" + assets },
 		"join":      strings.Join,

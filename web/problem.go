@@ -50,6 +50,7 @@ var reasons = map[string]phrase{
 	"NOTHING_TO_SKIP":      "There is no such work to skip. It has moved on.",
 	"NO_SUCH_STEP":         "This video has no such step.",
 	"REVISION_REJECTED":    "This revision was rejected, so no work is done on it.",
+	"NOT_A_DRAFT":          "This draft has been submitted already.",
 	"NOT_REJECTED":         "Only a rejected video can be resubmitted.",
 	"STORE_UNAVAILABLE":    "A database is not available. Try again in a moment.",
 	"SEARCH_UNAVAILABLE":   "The search cluster, which keeps the lists, is not available. Try again in a moment.",
@@ -67,7 +68,11 @@ var fieldProblems = map[string]phrase{
 	"has # tags; the most is #":       "There are %s tags. The most is %s.",
 	"has # parts; the most is #":      "There are %s parts. The most is %s.",
 	"must have at least one part":     "Add at least one part.",
-	"must be an http or https URL":    "Enter an address that starts with https:// or http://.",
+
+	"must be an http or https URL, or the name of an upload":           "Upload an image, or enter an address that starts with https:// or http://.",
+	"names an upload that is not finished":                             "This upload is not finished.",
+	"names no upload of this creator's; it may have expired":           "This upload has expired, or is not yours. Upload the file again.",
+	"names an upload that is not a JPEG, PNG, GIF, WebP or AVIF image": "A cover must be a JPEG, PNG, GIF, WebP or AVIF image.",
 }
 
 func refusalOf(err error) refusal {

@@ -58,6 +58,7 @@ func reviewAddress(id, place string) string {
 type reviewPage struct {
 	Archive *apiv1.Archive
 	Changes []change // since the approved revision
+	Player  player
 	Claim   *apiv1.ReviewClaim
 	Place   string
 	Reason  field
@@ -85,12 +86,12 @@ func (s *site) showReview(v *visit, status int, reasonError string) error {
 	if p.Claim, err = s.claim(v); err != nil {
 		return err
 	}
-	if p.Changes, err = s.pendingChanges(v, a); err != nil {
-		return err
-	}
 	// An edit sends a video to the end of the queue, and its reviewer must not follow it there.
 	p.Place = cmp.Or(v.setting("at"), p.Claim.GetPlace())
 	v.showAs(reviewAddress(a.GetBvid(), p.Place))
+	if p.Changes, p.Player, err = s.pending(v, a); err != nil {
+		return err
+	}
 	if p.Waiting() {
 		v.Notice.Unsaved = "" // It is back in its box.
 	}

@@ -19,7 +19,7 @@ const maxSelected = 5000
 var (
 	errNoneSelected = refuse(http.StatusBadRequest, "Select at least one video first.")
 	errTooMany      = refuse(http.StatusBadRequest, "At most 5,000 videos can be changed at once. Narrow the search or the filters.")
-	errOtherMatches = refuse(http.StatusConflict, "Nothing was done, because the videos that match have changed meanwhile. Select them again.")
+	errOtherMatches = refuse(http.StatusConflict, "Nothing was done now, because the videos that match have changed meanwhile, perhaps by this same form if it was sent twice. Check the list, and select them again.")
 )
 
 // selection is a bulk action as it was typed.

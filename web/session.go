@@ -70,24 +70,31 @@ func (s *site) check(v *visit, purpose auth.Purpose, text string) (auth.Pass, er
 // signedIn has a page's calls made as the person whose session the browser holds.
 func (s *site) signedIn(page handler) handler {
 	return func(v *visit) error {
-		session, err := s.check(v, auth.Session, v.cookie(sessionCookie))
+		_, err := s.useSession(v)
 		switch {
-		case errors.Is(err, errBadPass) && v.r.Method == http.MethodPost:
+		case errors.Is(err, errSessionOver) && v.r.Method == http.MethodPost:
 			return errSignedOut
-		case errors.Is(err, errBadPass) && v.refreshing():
-			return errSessionOver
-		case errors.Is(err, errBadPass):
+		case errors.Is(err, errSessionOver) && !v.refreshing():
 			return v.redirect("/signin?next=" + url.QueryEscape(v.Here()))
 		case err != nil:
 			return err
 		}
-		token, err := s.Keyring.Issue(session.Principal, tokenLife)
-		if err != nil {
-			return err
-		}
-		v.User, v.ctx = &session, client.WithToken(v.ctx, token)
 		return page(v)
 	}
+}
+
+// useSession gives a visit its user, and returns the token that stands for them.
+func (s *site) useSession(v *visit) (token string, err error) {
+	session, err := s.check(v, auth.Session, v.cookie(sessionCookie))
+	if errors.Is(err, errBadPass) {
+		return "", errSessionOver
+	} else if err != nil {
+		return "", err
+	}
+	if token, err = s.Keyring.Issue(session.Principal, tokenLife); err == nil {
+		v.User, v.ctx = &session, client.WithToken(v.ctx, token)
+	}
+	return token, err
 }
 
 func (s *site) startSession(v *visit, person auth.Principal, next string) error {

@@ -60,10 +60,11 @@ func testTwoTabs(browser context.Context, t *testing.T, s site) {
 func testBackAfterSave(browser context.Context, t *testing.T, s site) {
 	owner := s.tabOf(browser, creator(2))
 	owner.open("/studio/new")
-	owner.follow(write("#title", "Once"), write(part(1, "filename"), "a.mp4"), click("#save"))
-	id := owner.firstID()
+	owner.do(write("#title", "Once"), write(part(1, "filename"), "a.mp4"))
+	id := owner.draftSaved()
+	owner.follow(click("#save"))
 	owner.follow(back())
-	owner.holds("#title", "")
+	owner.sees("#standing", "In review") // It is the editor of the video, so it cannot make a second one.
 
 	owner.open(editPath(id))
 	owner.follow(replace("#title", "Older"), click("#save"))
@@ -235,8 +236,10 @@ func TestBackAndReloadInFirefox(t *testing.T) {
 	owner.open("/studio/new")
 	owner.write("#title", "Once")
 	owner.write(part(1, "filename"), "a.mp4")
+	owner.await("#autosave[data-state=saved]")
 	owner.click("#save")
 	owner.await("#notice.good")
 	owner.back()
-	testenv.Equal(t, "the form after a submit", boxes("#title"), "")
+	owner.await("#standing")
+	testenv.Equal(t, "the form after a submit", boxes("#title, #save-draft"), "Once")
 }

@@ -59,17 +59,7 @@ type handler func(*visit) error
 
 func (s *site) serve(page handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", contentPolicy)
-		w.Header().Set("Referrer-Policy", "same-origin")
-		w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
-		w.Header().Set("Cache-Control", "no-store")
-
-		v := &visit{Zone: time.UTC, ctx: r.Context(), w: w, r: r, address: r.URL, secure: r.TLS != nil || s.URL.Scheme == "https"}
-		v.locale = s.localeFor(v.cookie(languageCookie), r.Header.Get("Accept-Language"))
-		v.Theme, v.formToken, v.written = v.cookie(themeCookie), v.cookie(formCookie), strings.Fields(v.cookie(writtenCookie))
-		if zone, err := r.Cookie(zoneCookie); err == nil {
-			v.useZone(zone.Value)
-		}
+		v := s.newVisit(w, r)
 		err := v.readForm()
 		if err == nil {
 			err = page(v)
@@ -78,6 +68,22 @@ func (s *site) serve(page handler) http.HandlerFunc {
 			s.fail(v, err)
 		}
 	}
+}
+
+// newVisit leaves the request's body unread.
+func (s *site) newVisit(w http.ResponseWriter, r *http.Request) *visit {
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	w.Header().Set("Referrer-Policy", "same-origin")
+	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
+	w.Header().Set("Cache-Control", "no-store")
+
+	v := &visit{Zone: time.UTC, ctx: r.Context(), w: w, r: r, address: r.URL, secure: r.TLS != nil || s.URL.Scheme == "https"}
+	v.locale = s.localeFor(v.cookie(languageCookie), r.Header.Get("Accept-Language"))
+	v.Theme, v.formToken, v.written = v.cookie(themeCookie), v.cookie(formCookie), strings.Fields(v.cookie(writtenCookie))
+	if zone, err := r.Cookie(zoneCookie); err == nil {
+		v.useZone(zone.Value)
+	}
+	return v
 }
 
 func (v *visit) readForm() error {

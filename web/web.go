@@ -30,9 +30,9 @@ import (
 //go:embed static templates zh.json
 var files embed.FS
 
-// Covers are the one thing that may come from elsewhere.
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' https: http:; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+// Only covers and renditions may come from elsewhere. A blob is a cover that has just been picked.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' https: http: blob:; " +
+	"media-src 'self' https: http:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 // Ledger records, for every instance, the links that were used and the sessions that were ended.
 type Ledger interface {
@@ -42,13 +42,14 @@ type Ledger interface {
 
 // Config is what the pages need.
 type Config struct {
-	Conn     grpc.ClientConnInterface
-	Keyring  *auth.Keyring
-	Verifier *auth.Verifier
-	Ledger   Ledger
-	Log      *slog.Logger
-	URL      *url.URL // where browsers reach the server
-	OIDC     OIDC
+	Conn      grpc.ClientConnInterface
+	Transfers http.Handler // the API's routes for uploads and files
+	Keyring   *auth.Keyring
+	Verifier  *auth.Verifier
+	Ledger    Ledger
+	Log       *slog.Logger
+	URL       *url.URL // where browsers reach the server
+	OIDC      OIDC
 }
 
 type site struct {
@@ -86,6 +87,9 @@ func New(config Config) (_ http.Handler, err error) {
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{name}", serveAsset(assets))
+	mux.HandleFunc(UploadsPath, s.upload)
+	mux.HandleFunc(UploadsPath+"/", s.upload)
+	mux.HandleFunc("GET "+filesPath+"/{id}/{file}", s.file)
 	for pattern, page := range map[string]handler{ // for anyone
 		"/":                    func(*visit) error { return errNoPage },
 		"GET /video/{id}":      s.video,
@@ -106,6 +110,8 @@ func New(config Config) (_ http.Handler, err error) {
 		"POST /studio":                                 s.changeMany,
 		"GET /studio/new":                              s.submitForm,
 		"POST /studio/new":                             s.submit,
+		"POST /studio/drafts":                          s.autosaveNew,
+		"POST /studio/drafts/{id}":                     s.autosave,
 		"GET /studio/archives/{id}":                    s.overview,
 		"GET /studio/archives/{id}/edit":               s.editForm,
 		"POST /studio/archives/{id}/edit":              s.edit,
@@ -128,7 +134,7 @@ func New(config Config) (_ http.Handler, err error) {
 	}
 
 	protection := http.NewCrossOriginProtection()
-	protection.SetDenyHandler(s.serve(func(*visit) error { return errForged }))
+	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.fail(s.newVisit(w, r), errForged) }))
 	// A proxy may pass on a Host other than the one that the browser asked for.
 	if err := protection.AddTrustedOrigin(config.URL.Scheme + "://" + config.URL.Host); err != nil {
 		return nil, err

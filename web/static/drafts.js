@@ -9,7 +9,7 @@ const formKey = (form) => keyOf(form.elements.draft.value);
 const keptForms = () => [...document.forms].filter((form) => form.elements.draft);
 
 const controlsOf = (form) => [...form.querySelectorAll("input, select, textarea")]
-  .filter(({ type, dataset }) => type !== "checkbox" && (type !== "hidden" || "kept" in dataset));
+  .filter(({ type, dataset }) => type !== "checkbox" && type !== "file" && (type !== "hidden" || "kept" in dataset));
 
 const guarded = document.querySelector("[data-guard]");
 let unsaved = false, leaving = false;
@@ -30,7 +30,7 @@ let notes = [...guarded?.querySelectorAll(".error") ?? []].map((note) => {
   return label ? `${label} — ${note.textContent}` : note.textContent;
 });
 
-function keep(form) {
+export function keep(form) {
   const values = {};
   for (const { name, value, type, checked } of controlsOf(form)) {
     if (type !== "radio" || checked) (values[name] ??= []).push(value);
@@ -39,18 +39,32 @@ function keep(form) {
   store(form, { values, notes });
 }
 
-function refill(form) {
-  const draft = draftAt(formKey(form));
-  if (!draft) return;
+// forget drops the copy of a form that the server has, or that is about to take another name.
+export function forget(form) {
+  sessionStorage.removeItem(formKey(form));
+  if (form !== guarded) return;
+  [unsaved, notes] = [false, []];
+  document.getElementById("restored").hidden = true;
+}
+
+// fill puts values in a form's boxes, by their names. Rows are reused, so the focus stays in its box.
+export function fill(form, values) {
   for (const list of form.querySelectorAll("[data-rows]")) {
-    const row = document.getElementById(list.dataset.row).content;
-    list.replaceChildren(...(draft.values[list.dataset.rows] ?? []).map(() => row.cloneNode(true)));
+    const count = values[list.dataset.rows]?.length ?? 0;
+    while (list.children.length > count) list.lastElementChild.remove();
+    while (list.children.length < count) list.append(document.getElementById(list.dataset.row).content.cloneNode(true));
   }
   for (const control of controlsOf(form)) {
-    const kept = draft.values[control.name];
+    const kept = values[control.name];
     if (kept && control.type === "radio") control.checked = control.value === kept[0];
     else if (kept?.length) control.value = kept.shift();
   }
+}
+
+function refill(form) {
+  const draft = draftAt(formKey(form));
+  if (!draft) return;
+  fill(form, draft.values);
   if (form === guarded) {
     [unsaved, notes] = [true, draft.notes];
     document.getElementById("restored").hidden = false;
@@ -65,6 +79,7 @@ if (saved && draftAt(keyOf(saved))?.sent) sessionStorage.removeItem(keyOf(saved)
 // until the next keystroke, so that a reload, which has no marks, meets those conflicts again.
 const refused = guarded && "posted" in document.body.dataset ? guarded : null;
 unsaved = Boolean(refused);
+if (refused && "stored" in refused.dataset) forget(refused);
 keptForms().filter((form) => form !== refused).forEach(refill);
 
 const seen = new WeakSet(keptForms());
@@ -77,7 +92,7 @@ addEventListener("redrawn", () => {
 
 addEventListener("input", ({ target }) => {
   const form = target.closest("form");
-  if (form?.elements.draft) keep(form);
+  if (form?.elements.draft && target.type !== "file") keep(form);
 });
 
 addEventListener("click", (event) => {

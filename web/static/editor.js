@@ -29,6 +29,19 @@ form.addEventListener("click", ({ target }) => {
   form.dispatchEvent(new Event("input", { bubbles: true }));
 });
 
+// A length that a worker has measured cannot be typed over. It goes with its file.
+const measured = new Map(Object.entries(JSON.parse(list.dataset.measured)));
+function showMeasured() {
+  for (const row of list.children) {
+    const box = row.querySelector("[name=part_duration_seconds]"), length = measured.get(row.querySelector("[name=part_filename]").value);
+    if (length || (box.readOnly && [...measured.values()].includes(box.value))) box.value = length ?? "";
+    box.readOnly = Boolean(length);
+  }
+}
+for (const box of list.querySelectorAll("[readonly]")) box.readOnly = false; // drafts.js may have put another part in the row.
+showMeasured();
+form.addEventListener("input", showMeasured);
+
 // Typing a time chooses a schedule, and another choice sets the time aside. Clearing the time chooses nothing.
 let setAside = "";
 form.addEventListener("input", ({ target }) => {

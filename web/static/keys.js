@@ -57,7 +57,9 @@ function pressShortcut(event) {
 }
 
 addEventListener("keydown", (event) => {
-  const { target, key } = event, typing = target.matches("textarea, select, input:not([type=checkbox])");
+  // People press J, K and other letters at a player, and mean it for the player.
+  const { target, key } = event, playing = document.fullscreenElement ?? target.closest("[data-own-keys]");
+  const typing = playing || target.matches("textarea, select, input:not([type=checkbox])");
   if (event.isComposing) return;
   // Enter would press the form's first button, and does so again and again while it is held down.
   if (key === "Enter" && target.matches("[data-no-enter]")) return event.preventDefault();
@@ -67,7 +69,7 @@ addEventListener("keydown", (event) => {
     if (paused) paused.hidden = true;
     clearTimeout(held?.timer);
     held = null;
-    if (target.dataset.send) target.blur();
+    if (target.dataset.send || playing) target.blur();
   } else if (key === "Enter" && (event.ctrlKey || event.metaKey)) {
     document.getElementById(target.dataset.send)?.click();
   } else if (!typing && !event.ctrlKey && !event.metaKey && !event.altKey) {

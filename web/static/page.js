@@ -11,7 +11,7 @@ all(".cover img").filter((img) => img.complete && !img.naturalWidth).forEach((im
 
 (document.querySelector("[aria-invalid]") ?? document.getElementById("notice"))?.focus();
 
-if (document.querySelector("#notice[data-saved=signed-out]")) sessionStorage.clear();
+if (document.querySelector("#notice[data-saved=signed-out]")) [sessionStorage, localStorage].forEach((storage) => storage.clear());
 
 // The answer to a form takes an address of its own, so that reloading it sends nothing again.
 if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address + location.hash);
@@ -30,7 +30,7 @@ addEventListener("submit", (event) => {
   // The request id makes a second click harmless. This only spares the request.
   if (form.ariaBusy || (question && !confirm(question))) return event.preventDefault();
   Object.assign(form, { ariaBusy: "true", inert: form.matches("[data-guard]") }); // What is typed now would not be sent.
-  setTimeout(() => Object.assign(form, { ariaBusy: null, inert: false }), 5000);
+  setTimeout(() => Object.assign(form, { ariaBusy: null, inert: false }), form.dataset.patience * 1000 || 5000);
   if (form.matches("#preferences")) {
     form.elements.back.value = location.pathname + location.search; // A search changes the address.
     dispatchEvent(new Event("returning"));

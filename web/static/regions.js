@@ -41,7 +41,7 @@ async function load() {
 
 function redraw(fresh) {
   const old = byId(fresh.id);
-  if (!old || stamps.get(fresh.id) === stampOf(fresh)) return;
+  if (!old || stamps.get(fresh.id) === stampOf(fresh) || old.querySelector("video")?.played.length) return;
   stamps.set(fresh.id, stampOf(fresh));
   const focused = old.contains(document.activeElement) && document.activeElement.id;
   const opened = all("details:not(.menu)", old).map((details) => details.open);
@@ -57,10 +57,10 @@ function inUse() {
     (inRegion && (focused.matches("input:not([type=checkbox])") || (!focused.id && focused.matches(":focus-visible"))));
 }
 
-// A reviewer who has walked away must not keep a claim.
+// A reviewer who has walked away must not keep a claim, but one who is watching the video must.
 const IDLE_AFTER_MS = 60_000;
 let lastActive = Date.now();
-for (const type of ["keydown", "pointermove", "scroll"]) addEventListener(type, () => { lastActive = Date.now(); }, { passive: true });
+for (const type of ["keydown", "pointermove", "scroll", "timeupdate"]) addEventListener(type, () => { lastActive = Date.now(); }, { passive: true, capture: true });
 
 function keepFresh() {
   const region = document.querySelector("[data-refresh]");
