@@ -24,7 +24,10 @@ const (
 	maxNamedFailures = 3
 )
 
-var errNoTags = refuse(http.StatusBadRequest, "Enter at least one tag.")
+var (
+	errNoTags     = refuse(http.StatusBadRequest, "Enter at least one tag.")
+	errNoCategory = refuse(http.StatusBadRequest, "Choose a category from the list.")
+)
 
 // changeMany takes a form that was sent to its list's own address.
 func (s *site) changeMany(v *visit) error {
@@ -190,7 +193,9 @@ func (s *site) bulkActionFor(v *visit, typed selection) (bulkAction, error) {
 		}
 	case "category":
 		category, ok := parseCategory(typed.Category)
-		if !ok || narrow(typed.Category) == "" {
+		if typed.Category == "" && len(v.categories()) > 0 {
+			return action, errNoCategory
+		} else if !ok || narrow(typed.Category) == "" {
 			return action, errBadCategory
 		}
 		edit.Changes, edit.UpdateMask = &apiv1.ArchiveChanges{CategoryId: category}, &fieldmaskpb.FieldMask{Paths: []string{"category_id"}}

@@ -47,7 +47,7 @@ func (v *visit) compareAll(before, after *apiv1.Archive) []change {
 }
 
 // compare returns how the contents of two archives differ.
-func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
+func (v *visit) compare(before, after *apiv1.Archive) (changes []change) {
 	items := func(field, separator string, a, b []string) {
 		if !slices.Equal(a, b) {
 			changes = append(changes, change{Field: field, Before: markMissing(a, b, separator), After: markMissing(b, a, separator)})
@@ -62,7 +62,9 @@ func (l *locale) compare(before, after *apiv1.Archive) (changes []change) {
 		case f.Kind == content.Tags:
 			items(name, " · ", a.Tags(f), b.Tags(f))
 		case f.Kind == content.Choice:
-			items(name, "", []string{l.label(a.Word(f))}, []string{l.label(b.Word(f))})
+			items(name, "", []string{v.label(a.Word(f))}, []string{v.label(b.Word(f))})
+		case name == "category_id":
+			items(name, "", []string{v.spellCategory(a.Word(f))}, []string{v.spellCategory(b.Word(f))})
 		default:
 			items(name, "", []string{a.Word(f)}, []string{b.Word(f)})
 		}

@@ -55,7 +55,8 @@ func withSavedCIDs(typed, saved []partForm) []partForm {
 	for i, part := range typed {
 		at := slices.IndexFunc(unnamed, func(other partForm) bool { return other.Filename == strings.TrimSpace(part.Filename) })
 		if part.CID == "" && at >= 0 {
-			typed[i].CID, unnamed = unnamed[at].CID, slices.Delete(unnamed, at, at+1)
+			typed[i].CID = unnamed[at].CID
+			unnamed = slices.Delete(unnamed, at, at+1)
 		}
 	}
 	return typed
@@ -108,6 +109,8 @@ func (v *visit) markConflicts(merged, theirs form, conflicts []conflict) {
 			note = v.t("Saved elsewhere: %s", v.spellPublishing(theirs.Publishing))
 		case c.box == "copyright":
 			note = v.t("Saved elsewhere: %s", v.label(c.theirs))
+		case c.box == "category_id" && c.theirs != "":
+			note = v.t("Saved elsewhere: %s", v.spellCategory(c.theirs))
 		default:
 			note = v.t("Saved elsewhere: %s", cmp.Or(c.theirs, v.t("Empty")))
 		}

@@ -26,7 +26,7 @@ var labels = withContentLabels(map[string]phrase{
 
 	"SHARD_HEALTH_OK": "Healthy", "SHARD_HEALTH_FENCED": "Cutting over", "SHARD_HEALTH_DOWN": "Down",
 
-	"parts": "Parts", "visibility": "Visibility", "publish_at": "Schedule", "reason": "Reason", "query": "Search",
+	"parts": "Parts", "visibility": "Visibility", "publish_at": "Schedule", "reason": "Reason", "query": "Search", "name": "Name",
 
 	"submitted": "Submitted", "imported": "Imported", "edited": "Edited", "edit_discarded": "Edit discarded", "approved": "Approved",
 	"rejected": "Rejected", "released": "Schedule ended", "rescheduled": "Rescheduled", "visibility_changed": "Visibility changed",

@@ -87,10 +87,12 @@ func (l *locale) charts(days []*apiv1.Openings) []chart {
 	}
 	var names []string
 	submits, opens := series{name: l.t("Submits")}, series{name: l.t("First opens")}
+	creators := series{name: l.t("Creators who submitted")}
 	median, slow := series{name: l.t("Median")}, series{name: l.t("95th percentile")}
 	for _, day := range days {
 		names = append(names, day.GetDay())
 		submits.values, opens.values = append(submits.values, float64(day.GetSubmits())), append(opens.values, float64(day.GetOpens()))
+		creators.values = append(creators.values, float64(day.GetCreators()))
 		p50, p95 := float64(day.GetP50().AsDuration()), float64(day.GetP95().AsDuration())
 		if day.GetMeasured() == 0 {
 			p50, p95 = noData, noData
@@ -108,6 +110,7 @@ func (l *locale) charts(days []*apiv1.Openings) []chart {
 	return []chart{
 		newChart(l.t("Submits and opens"), names, counts, submits, opens),
 		newChart(l.t("Time to first open"), names, scale{unit: float64(unit), brief: span, exact: span}, median, slow),
+		newChart(l.t("Active creators"), names, counts, creators),
 	}
 }
 
@@ -131,6 +134,23 @@ func gauges[T any](rows []T, size func(T) int64) (all []gauge[T]) {
 // Steps returns what waits at each step.
 func (p *operationsPage) Steps() []gauge[*apiv1.StepBacklog] {
 	return gauges(p.Backlog.Reply.GetSteps(), (*apiv1.StepBacklog).GetTasks)
+}
+
+// Lengths returns the first openings by the video's length.
+func (p *operationsPage) Lengths() []gauge[*apiv1.LengthBand] {
+	return gauges(p.Statistics.Reply.GetLengths(), (*apiv1.LengthBand).GetOpens)
+}
+
+// Band spells a range of lengths.
+func (l *locale) Band(b *apiv1.LengthBand) string {
+	switch {
+	case b.GetMinSeconds() == 0:
+		return l.t("Unknown")
+	case b.MaxSeconds == nil:
+		return l.t("%s or more", clock(int32(b.GetMinSeconds())))
+	default:
+		return clock(int32(b.GetMinSeconds())) + "–" + clock(int32(b.GetMaxSeconds()))
+	}
 }
 
 // Subscribers returns each group's lag.

@@ -49,7 +49,7 @@ func TestOperationsDuringAnOutage(t *testing.T) {
 	s.submit(1, "Waiting")
 
 	healthy := panels{
-		"panels":      `Submits 1 First opens 0`,
+		"panels":      `Submits 1 Active creators 1 First opens 0`,
 		"steps":       `Review Waiting 1 `,
 		"projectors":  `stats 0 – list 0 – public 0 – archive.public.v1 0 – archive.production.v1 0 –`,
 		"subscribers": `interactions.v1 0 0`,

@@ -162,7 +162,7 @@ func testFieldErrors(_ *testing.T, s site) {
 	v.header.Set("Accept-Language", "zh-CN,zh;q=0.9,en;q=0.8")
 	form := v.get("/studio/new").fields("title", strings.Repeat("长", 201), "description", "Kept", "cover_url", "javascript:x", "tags", strings.Join(numbers(101), ","))
 	v.post("/studio/new", form).is(http.StatusBadRequest, "Kept</textarea>",
-		`id="title-error">现有 201 个字符，最多 200 个。`, `id="cover_url-error">请输入以`, `id="tags-error">现有 101 个标签`, `id="part-0-filename-error">请填写此项。`)
+		`id="title-error">现有 201 个字符，最多 200 个。`, `id="cover_url-error">请上传图片`, `id="tags-error">现有 101 个标签`, `id="part-0-filename-error">请填写此项。`)
 
 	form = v.get("/studio/new").fields("title", "A", "part_filename", "a", "zone", "America/New_York")
 	edit := "/studio/archives/" + s.submit(4, "A") + "/edit"

@@ -50,6 +50,11 @@ var reasons = map[string]phrase{
 	"NOTHING_TO_SKIP":      "There is no such work to skip. It has moved on.",
 	"NO_SUCH_STEP":         "This video has no such step.",
 	"REVISION_REJECTED":    "This revision was rejected, so no work is done on it.",
+	"CATEGORY_EXISTS":      "Another category has that number.",
+	"CATEGORY_NAME_TAKEN":  "Another category has that name.",
+	"CATEGORY_NOT_FOUND":   "That category is no longer on the list.",
+	"STALE_NAME":           "Nothing was done, because a colleague has renamed that category meanwhile.",
+	"TOO_MANY_CATEGORIES":  "The list is full. Remove a category first.",
 	"NOT_A_DRAFT":          "This draft has been submitted already.",
 	"NOT_REJECTED":         "Only a rejected video can be resubmitted.",
 	"STORE_UNAVAILABLE":    "A database is not available. Try again in a moment.",
@@ -135,7 +140,9 @@ func fieldOf(bad *errdetails.BadRequest_FieldViolation) string {
 
 func (v *visit) fieldProblem(bad *errdetails.BadRequest_FieldViolation) string {
 	text, known := fieldProblems[digits.ReplaceAllString(bad.GetDescription(), "#")]
-	if !known {
+	if !known && bad.GetField() == "category_id" {
+		return v.t(errNoCategory.text)
+	} else if !known {
 		return v.t("This value cannot be used.")
 	}
 	var numbers []any

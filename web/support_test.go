@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"fmt"
 	"html"
 	"io"
 	"net/http"
@@ -171,4 +172,16 @@ func (p page) links(prefix string) (addresses []string) {
 		addresses = append(addresses, html.UnescapeString(match[1]))
 	}
 	return addresses
+}
+
+// awaitPage waits until a page has a status and a text, as one that a read model fills soon does.
+func (v *visitor) awaitPage(address string, status int, text string) (p page) {
+	v.t.Helper()
+	testenv.Eventually(v.t, func() error {
+		if p = v.get(address); p.status != status || !strings.Contains(p.body, text) {
+			return fmt.Errorf("%s has the status %d, want %d with %q", address, p.status, status, text)
+		}
+		return nil
+	})
+	return p
 }

@@ -8,11 +8,13 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 	_ "time/tzdata" // A creator's zone must not depend on the machine's files.
 	"unicode"
 
 	"github.com/gaojian/gaojian/api/auth"
+	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/fault"
 )
 
@@ -39,6 +41,8 @@ type visit struct {
 	secure    bool
 	formToken string
 	written   []string // the consistency tokens of this browser's last writes
+
+	categories func() []*apiv1.Category // read at most once, and only if the page wants them
 }
 
 // notice says how the last action went.
@@ -83,6 +87,10 @@ func (s *site) newVisit(w http.ResponseWriter, r *http.Request) *visit {
 	if zone, err := r.Cookie(zoneCookie); err == nil {
 		v.useZone(zone.Value)
 	}
+	v.categories = sync.OnceValue(func() []*apiv1.Category {
+		list, _ := s.listCategories(v) // Without it, the page shows numbers.
+		return list
+	})
 	return v
 }
 

@@ -62,6 +62,7 @@ type site struct {
 	bulk       apiv1.BulkServiceClient
 	viewers    apiv1.PublicServiceClient
 	production apiv1.ProductionServiceClient
+	categories apiv1.CategoryServiceClient
 }
 
 // New returns the handler of every page.
@@ -72,6 +73,7 @@ func New(config Config) (_ http.Handler, err error) {
 		lists:      apiv1.NewListServiceClient(config.Conn),
 		bulk:       apiv1.NewBulkServiceClient(config.Conn),
 		viewers:    apiv1.NewPublicServiceClient(config.Conn),
+		categories: apiv1.NewCategoryServiceClient(config.Conn),
 		production: apiv1.NewProductionServiceClient(config.Conn),
 	}
 	assets, err := assetsVersion()
@@ -125,6 +127,8 @@ func New(config Config) (_ http.Handler, err error) {
 		"GET /operations":                              s.operations,
 		"GET /operations/failed":                       s.failed,
 		"GET /operations/stuck":                        s.stuck,
+		"GET /categories":                              s.categoryList,
+		"POST /categories":                             s.changeCategory,
 		"GET /lookup":                                  s.lookup,
 	} {
 		if strings.HasPrefix(pattern, http.MethodPost) {

@@ -56,6 +56,8 @@ export function fill(form, values) {
   }
   for (const control of controlsOf(form)) {
     const kept = values[control.name];
+    // A list that lacks the value, such as a category that is newer than the page, would drop it.
+    if (kept && control.options && ![...control.options].some(({ value }) => value === kept[0])) control.add(new Option(kept[0], kept[0]));
     if (kept && control.type === "radio") control.checked = control.value === kept[0];
     else if (kept?.length) control.value = kept.shift();
   }
