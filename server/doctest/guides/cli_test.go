@@ -18,6 +18,15 @@ func TestCLI(t *testing.T) {
 	g.Through("archive list").Want("橘猫的一天")
 	g.Through("archive approve").Want("open")
 	g.Sh(`gaojian verify; curl localhost:8080/v1/public/archives/BVID | jq -r .title`).Want("^橘猫的一天\n$")
+
+	g.Write("橘猫的一天.mp4", string(servertest.Video(100, 1)))
+	g.Write("花絮.mp4", string(servertest.Video(100, 2)))
+	g.Write("cover.png", string(servertest.Image()))
+	g.Replace("DRAFT", g.Through("--draft").Want(`BV\w{10}`))
+	g.Through("archive edit").Want(`part 2 .*\n +media .* video/mp4`)
+	g.Sh("gaojian verify")
+	g.Through("--tab draft").Want("draft .* 橘猫的一天")
+	g.Through("submit-draft").Want("in review")
 }
 
 func TestBashCompletes(t *testing.T) {
