@@ -96,6 +96,7 @@ func useEveryPath(t *testing.T, shard *Shard) {
 	ok(streams.Next(ctx, "review", 2, planPage))
 	ok(streams.Oldest(ctx, QueueFilter[eventlog.StreamID]{Step: "review", From: 2, To: 2, After: Queued[eventlog.StreamID]{Queue: eventlog.Queue{Since: planMiddle}}}, planPage))
 	ok(streams.Oldest(ctx, QueueFilter[eventlog.StreamID]{From: 2, To: 5}, planPage))
+	ok(streams.BacklogsUpTo(ctx, 2, planPage))
 	ok(streams.QueuesOf(ctx, some))
 	ok(shard.TrimReceipts(ctx, time.Hour))
 }

@@ -171,3 +171,33 @@ func (s Streams[ID]) Backlogs(ctx context.Context) ([]Backlog, error) {
 		"SELECT step, status, COUNT(*), SUM(tasks), MIN(since) FROM queues WHERE shard = ? AND kind = ? GROUP BY status, step", s.shard.number, s.kind.Number)
 	return backlogs, err
 }
+
+// BacklogsUpTo is Backlogs for one status, at a cost that does not grow with the queues. It gives a Backlog
+// for each step and priority, and counts only the oldest streams of each, up to limit. It also returns the database's time.
+func (s Streams[ID]) BacklogsUpTo(ctx context.Context, status eventlog.QueueStatus, limit int) (backlogs []Backlog, now eventlog.Time, err error) {
+	const count = "SELECT COUNT(*), COALESCE(SUM(tasks), 0) FROM (SELECT tasks FROM queues" +
+		" WHERE shard = ? AND kind = ? AND status = ? AND step = ? AND urgency = ? ORDER BY since, aid LIMIT ?) AS oldest"
+	const first = " ORDER BY status, step, urgency, since, aid LIMIT 1"
+	head, err := s.shard.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
+		backlogs = nil
+		var next []Queued[ID] // its first row is the oldest of the next step or priority
+		if err := db.Read(ctx, s.selectQueued(&next, "status = ?"+first, status), head); err != nil {
+			return err
+		}
+		for len(next) > 0 {
+			oldest := next[0]
+			next = nil
+			b := Backlog{Step: oldest.Step, Status: status, Oldest: oldest.Since}
+			err := db.Read(ctx,
+				sqldb.Select(sqldb.Into(&b.Streams, &b.Tasks), count, s.shard.number, s.kind.Number, status, b.Step, -oldest.Priority, limit),
+				s.selectQueued(&next, "status = ? AND step = ? AND urgency > ?"+first, status, b.Step, -oldest.Priority),
+				s.selectQueued(&next, "status = ? AND step > ?"+first, status, b.Step), head)
+			if err != nil {
+				return err
+			}
+			backlogs = append(backlogs, b)
+		}
+		return nil
+	})
+	return backlogs, head.Now, err
+}

@@ -51,6 +51,12 @@ func (in *Instance) openCommands(ctx context.Context) (err error) {
 		return err
 	}
 	in.onClose(in.Stats.Close)
+	if in.has(API) { // Only those instances fill the statistics.
+		in.Metrics.MustRegister(in.Stats.Metrics())
+	}
+	if in.has(Scheduler) { // Every store has one, and a large fleet then does not repeat the reads on each instance.
+		in.Metrics.MustRegister(stats.BacklogMetrics(in.Store))
+	}
 	in.addService(api.Production(in.Commands, archives, in.Stats, in.Store.Control()))
 	return nil
 }

@@ -3,6 +3,8 @@
 // It reads only log entries, which hold no text, so a purge changes no figure
 // and a replay gives the same ones. Each data directory has a file of its own, whose
 // sums commit together with the mark that they have reached in the log.
+//
+// It also has the metrics for alerts on production.
 package stats
 
 import (
