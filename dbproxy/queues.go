@@ -176,7 +176,7 @@ func (s Streams[ID]) Backlogs(ctx context.Context) ([]Backlog, error) {
 // for each step and priority, and counts only the oldest streams of each, up to limit. It also returns the database's time.
 func (s Streams[ID]) BacklogsUpTo(ctx context.Context, status eventlog.QueueStatus, limit int) (backlogs []Backlog, now eventlog.Time, err error) {
 	const count = "SELECT COUNT(*), COALESCE(SUM(tasks), 0) FROM (SELECT tasks FROM queues" +
-		" WHERE shard = ? AND kind = ? AND status = ? AND step = ? AND urgency = ? ORDER BY since, aid LIMIT ?) AS oldest"
+		" WHERE shard = ? AND kind = ? AND status = ? AND step = ? AND urgency = ? ORDER BY since, aid LIMIT ?) AS limited"
 	const first = " ORDER BY status, step, urgency, since, aid LIMIT 1"
 	head, err := s.shard.view(ctx, func(db *sqldb.DB, head sqldb.Query) error {
 		backlogs = nil

@@ -19,12 +19,23 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Commits fail on shard {{ $labels.shard }}. Look for a full disk or a read-only database."
+      # Transfers are left out. A player's many requests would hide other calls' failures, and a media store that is down would pass for them.
       - alert: GaojianCallsFailing
-        expr: sum(rate(gaojian_api_calls_total{code=~"Internal|Unavailable"}[5m])) / sum(rate(gaojian_api_calls_total[5m])) > 0.02
+        expr: >-
+          sum(rate(gaojian_api_calls_total{method!~"Upload|GetFile", code=~"Internal|Unavailable"}[5m]))
+          / sum(rate(gaojian_api_calls_total{method!~"Upload|GetFile"}[5m])) > 0.02
         for: 5m
         labels: {severity: page}
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls fail."
+      - alert: GaojianPlaybackFailing
+        expr: >-
+          sum(rate(gaojian_api_calls_total{method="GetFile", code=~"Internal|Unavailable"}[5m]))
+          / sum(rate(gaojian_api_calls_total{method="GetFile"}[5m])) > 0.02
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests for files fail."
       - alert: GaojianShedding
         expr: sum by (instance, lane) (rate(gaojian_api_shed_total[2m])) > 1
         for: 5m
@@ -90,3 +101,22 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.switch }} has been on for two hours."
+      # Each instance that has these gauges reports the whole store, so the rules take the max and never the sum.
+      - alert: GaojianProductionBacklog
+        expr: max by (step) (gaojian_production_oldest_wait_seconds{step!="review"}) > 30 * 60
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A task of {{ $labels.step }} has waited {{ $value | humanizeDuration }} for a worker; see `gaojian production backlog`."
+      - alert: GaojianReviewBacklog
+        expr: max(gaojian_production_oldest_wait_seconds{step="review"}) > 24 * 3600
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "A revision has waited {{ $value | humanizeDuration }} for a verdict; see `gaojian production reviews`."
+      - alert: GaojianFirstOpenSlow
+        expr: max(gaojian_production_first_open_seconds{percentile="90"} and on (instance) gaojian_production_recent_opens >= 20) > 4 * 3600
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A tenth of the last hour's new archives took {{ $value | humanizeDuration }} or more to open; see `gaojian production slowest`."

@@ -55,7 +55,7 @@ func SteadyCosts(t *testing.T, db *sqldb.DB, narrow *regexp.Regexp, use func()) 
 
 var (
 	scans       = regexp.MustCompile(`^SCAN \w+( USING .*)?$|TEMP B-TREE`)
-	smallTable  = regexp.MustCompile(`^SCAN (builds|checkpoints)$`)
+	smallTable  = regexp.MustCompile(`^SCAN (builds|checkpoints|limited)$`) // limited is a subquery with a LIMIT
 	walksAShard = regexp.MustCompile(`\((shard=\?|build=\?|build=\? AND shard=\?)\)`)
 )
 

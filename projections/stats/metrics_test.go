@@ -15,6 +15,7 @@ import (
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
@@ -40,12 +41,13 @@ func scrape(t *testing.T, collector prometheus.Collector) map[string]float64 {
 }
 
 func TestTheBacklogIsMeasuredByStep(t *testing.T) {
-	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) {
+	measure := func(t *testing.T, u sqldb.URL, servers ...sqldb.URL) {
+		t.Helper()
 		flows, err := flow.Parse([]byte(`flows:
   - {name: urgent, channels: [news], priority: 5, steps: [{name: scan, per: part}, {name: review, after: [scan]}]}
   - {name: usual, channels: [web], steps: [{name: scan, per: part}, {name: review, after: [scan]}]}`))
 		testenv.OK(t, err)
-		store := dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1})
+		store := dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1, Servers: servers})
 		testenv.Equal(t, "an empty store's gauges", fmt.Sprint(scrape(t, BacklogMetrics(store))), "map[oldest_wait_seconds review:0 tasks_waiting review:0]")
 
 		commands := command.New(store, command.WithFlows(flows))
@@ -68,7 +70,9 @@ func TestTheBacklogIsMeasuredByStep(t *testing.T) {
 			t.Errorf("the oldest have waited %v s at scan and %v s at review, and the test has run for %v", scan, review, time.Since(began))
 		}
 		testenv.Equal(t, "the tasks of one archive of each priority", waitingByStep(t.Context(), store, 1)["scan"].tasks, 4)
-	})
+	}
+	testenv.EachEngine(t, func(t *testing.T, u sqldb.URL) { measure(t, u) })
+	t.Run("vitess", func(t *testing.T) { measure(t, testenv.MySQL(t), ddltest.Vitess(t)) })
 }
 
 func TestOnlyRecentOpeningsThatWaitedForProductionAreInTheGauges(t *testing.T) {

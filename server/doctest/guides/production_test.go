@@ -23,4 +23,5 @@ func TestProduction(t *testing.T) {
 	g.Through("production timeline").Want(`transcode +\d+ +passed`)
 	g.Through("production backlog").Want(`review +\w+ +1 `)
 	g.Through("flows set").Want(`Changed the flows`)
+	g.Through("categories remove").Want(`Removed category 1`)
 }
