@@ -76,6 +76,8 @@ func Load(ctx context.Context, commands *command.Service, call command.Call, row
 			owners[i].Outcome = apiv1.ImportOutcome_IMPORT_OUTCOME_KEPT
 		case errors.Is(result.Err, archive.ErrAIDTaken), errors.Is(result.Err, archive.ErrLiftsLock), errors.Is(result.Err, archive.ErrUndoesRemoval):
 			refuse(owners[i], result.Err)
+		case result.Err != nil && fault.From(result.Err).Code == fault.Invalid: // such as a category that is not on the list
+			refuse(owners[i], result.Err)
 		case result.Err != nil:
 			return nil, nil, result.Err
 		case result.Created:

@@ -1,6 +1,7 @@
 package ingest_test
 
 import (
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -8,6 +9,7 @@ import (
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
+	"github.com/gaojian/gaojian/command/category"
 	"github.com/gaojian/gaojian/dbproxy/dbproxytest"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/ingest"
@@ -51,6 +53,17 @@ func TestLoad(t *testing.T) {
 		load(unnamed, "CREATED")
 		load(unnamed, "UNCHANGED")
 	})
+}
+
+func TestAnUnlistedCategoryRefusesOnlyItsRow(t *testing.T) {
+	t.Parallel()
+	s := command.New(dbproxytest.Open(t, testenv.SQLite(t)))
+	testenv.OK(t, s.Categories().Change(t.Context(), call, category.Add{Category: category.Category{ID: 1, Name: "Music"}}))
+	results, _, err := ingest.Load(t.Context(), s, call, []*apiv1.ImportRow{{Mid: 7, Title: "a", CategoryId: 2}, {Mid: 7, Title: "b", CategoryId: 1}})
+	testenv.OK(t, err)
+	testenv.Equal(t, "the first row", results[0].GetOutcome(), apiv1.ImportOutcome_IMPORT_OUTCOME_REFUSED)
+	testenv.Equal(t, "its cause names the field", strings.HasPrefix(results[0].GetCause(), "category_id is 2"), true)
+	testenv.Equal(t, "the second row", results[1].GetOutcome(), apiv1.ImportOutcome_IMPORT_OUTCOME_CREATED)
 }
 
 func TestDerivedAIDIsFrozen(t *testing.T) {
