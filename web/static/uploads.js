@@ -192,6 +192,7 @@ picker.addEventListener("change", () => {
   const files = [...picker.files];
   picker.value = "";
   if (files.length) onPicked(files);
+  onPicked = takeParts;
 });
 
 form.addEventListener("click", (event) => {
