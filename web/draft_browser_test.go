@@ -62,6 +62,9 @@ func testOneDraft(browser context.Context, t *testing.T, s site) {
 	owner.follow(back())
 	owner.holds("#title", "One! two!")
 
+	owner.follow(write("#title", kb.Enter))
+	testenv.Equal(t, "the state after Enter", s.archive(id).GetState(), draft)
+
 	owner.follow(write("#description", "Last words"), click("#save"))
 	owner.sees("#tab-draft", "Drafts 0")
 	owner.sees("#tab-all", "All 1")

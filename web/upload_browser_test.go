@@ -204,7 +204,7 @@ func TestUploadsInChromium(t *testing.T) {
 	other := servertest.Video(2000, 3)
 	owner.openForm(editPath(id))
 	owner.choose("#parts li:nth-child(2) [data-pick]", fileWith(t, "other.mp4", other))
-	owner.sees("#announcer", "other.mp4 is uploaded.")
+	owner.sees("#uploaded", "other.mp4 is uploaded.")
 	owner.follow(click("#save"))
 	replaced := s.archive(id).GetParts()[1]
 	testenv.Equal(t, "the part", fmt.Sprint(replaced.GetCid(), replaced.GetTitle()), fmt.Sprint(a.GetParts()[1].GetCid(), "<b>second"))

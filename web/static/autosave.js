@@ -106,7 +106,7 @@ function goOnFrom(reply) {
 form.addEventListener("input", ({ target }) => {
   if (target.type === "file") return;
   remark = "";
-  document.querySelector("#notice.good")?.remove(); // It may say that the draft is saved.
+  document.querySelector("#notice.good")?.classList.add("outdated"); // It may say that the draft is saved.
   firstUnsaved ??= Date.now();
   if (status.dataset.state !== "unsaved") say("saving");
   saveIn(Date.now() - firstUnsaved > LONGEST_PAUSE_MS ? 0 : PAUSE_MS);

@@ -2,7 +2,9 @@
 
 function showFailure() {
   const video = document.getElementById("video");
-  if (video) document.getElementById("unplayable").hidden = !video.error && video.networkState !== video.NETWORK_NO_SOURCE;
+  if (!video) return;
+  video.hidden = Boolean(video.error) || video.networkState === video.NETWORK_NO_SOURCE;
+  document.getElementById("unplayable").hidden = !video.hidden;
 }
 
 // A source's error comes just before the browser tries the next one or gives up.

@@ -2,8 +2,6 @@
 //
 // An unfinished upload is noted in localStorage, so that its form offers it again after a reload, or in a later tab.
 
-const tus = await import(`./tus.js${new URL(import.meta.url).search}`);
-
 const byId = (id) => document.getElementById(id);
 const parts = byId("parts"), picker = byId("picker"), { form } = picker;
 const boxOf = (row, name) => row.querySelector(`[name=part_${name}]`);
@@ -32,10 +30,14 @@ function store(upload) {
 }
 
 form.addEventListener("drafted", () => {
+  const notes = localStorage.getItem(key);
   localStorage.removeItem(key);
   key = storageKey();
-  uploads.forEach(store);
+  if (notes) localStorage.setItem(key, notes);
 });
+
+// The draft may be made while this loads, so the listener above comes first.
+const tus = await import(`./tus.js${new URL(import.meta.url).search}`);
 
 function inBytes(count) {
   const power = Math.min(Math.floor(Math.log2(Math.max(count, 1)) / 10), 4);
@@ -118,7 +120,7 @@ function finish(upload) {
   else placePart(upload.note);
   changed();
   remove(upload);
-  byId("announcer").textContent = byId("files").dataset.finished.replace("NAME", () => upload.note.file);
+  byId("uploaded").textContent = byId("uploaded").dataset.text.replace("NAME", () => upload.note.file);
 }
 
 function placePart({ name, file, replaces }) {
