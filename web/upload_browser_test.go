@@ -152,7 +152,8 @@ func TestFromADroppedFileToAViewerInChromium(t *testing.T) {
 	viewer := s.tab(browser)
 	viewer.open("/video/" + id)
 	viewer.sees("article", "Typed while it was cut")
-	viewer.plays() // Chromium cannot decode the MPEG-4 that was dropped, so this is the rendition.
+	viewer.plays()
+	viewer.await(fmt.Sprintf(`video.currentSrc.endsWith(%q) && !video.currentSrc.includes(%q)`, a.GetParts()[0].GetMedia()[0].GetUrl(), name))
 	s.Verify()
 }
 
