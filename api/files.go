@@ -25,7 +25,8 @@ const recheckEvery = time.Second
 // Files returns the route that serves archives' files: a public one's to anybody, and any other's to those who may read the archive.
 func Files(place *media.Place, viewers *query.Viewers, stored *query.Archives) Transfer {
 	f := &files{place: place, viewers: viewers, stored: stored}
-	return Transfer{name: "GetFile", lane: playing, access: anyone, patterns: []string{"GET " + media.FilesPath + "/{id}/{file}"}, serve: f.serve}
+	serve := func(w http.ResponseWriter, r *http.Request) (bool, error) { return false, f.serve(w, r) }
+	return Transfer{name: "GetFile", lane: playing, access: anyone, patterns: []string{"GET " + media.FilesPath + "/{id}/{file}"}, serve: serve}
 }
 
 type files struct {
@@ -34,6 +35,7 @@ type files struct {
 	stored  *query.Archives
 }
 
+// serve returns an error only if it has written nothing.
 func (f *files) serve(w http.ResponseWriter, r *http.Request) error {
 	ctx, name := r.Context(), r.PathValue("file")
 	aid, err := idgen.Parse(r.PathValue("id"))

@@ -20,8 +20,8 @@ type Transfer struct {
 	patterns []string
 	access   Access
 	lane     laneName
-	// serve returns an error only if it has written nothing.
-	serve func(http.ResponseWriter, *http.Request) error
+	// serve returns why it failed, for the metrics and the log, and whether it has told the caller so itself.
+	serve func(http.ResponseWriter, *http.Request) (answered bool, err error)
 }
 
 // stallTimeout is how long a transfer's client may send or take nothing.
@@ -39,7 +39,8 @@ func (s *Server) addTransfer(t Transfer, metrics metrics) {
 		if t.lane == uploading { // A client resumes elsewhere, so a shutdown need not wait for it.
 			defer context.AfterFunc(s.draining, func() { cancel(tusd.ErrServerShutdown) })()
 		}
-		err := s.call(ctx, fullMethod, nil, func(ctx context.Context) error {
+		var answered bool
+		err := s.call(ctx, fullMethod, nil, func(ctx context.Context) (err error) {
 			if caller(ctx).Shadow {
 				return errNotInShadow
 			}
@@ -48,9 +49,10 @@ func (s *Server) addTransfer(t Transfer, metrics metrics) {
 					return err
 				}
 			}
-			return t.serve(w, r.WithContext(ctx))
+			answered, err = t.serve(w, r.WithContext(ctx))
+			return err
 		})
-		if err != nil {
+		if err != nil && !answered {
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(stallTimeout)) // Only a connection that has been taken over has none.
 			writeStatus(w, err)
 		}

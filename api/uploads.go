@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"math"
 	"net/http"
 	"strconv"
-	"time"
 
 	gateway "github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	tusd "github.com/tus/tusd/v2/pkg/handler"
 	tuslog "golang.org/x/exp/slog"
-	"golang.org/x/time/rate"
 
 	"github.com/gaojian/gaojian/api/auth"
 	"github.com/gaojian/gaojian/command"
@@ -27,9 +24,8 @@ import (
 const taskParameter = "task"
 
 // Uploads returns the route that takes files by the tus protocol.
-func Uploads(uploads *command.Uploads, stored *query.Archives, log *slog.Logger) (Transfer, error) {
-	store := &tusStore{uploads: uploads, stored: stored, log: log}
-	store.outages.Interval = 5 * time.Second
+func Uploads(uploads *command.Uploads, stored *query.Archives) (Transfer, error) {
+	store := &tusStore{uploads: uploads, stored: stored}
 	parts := tusd.NewStoreComposer()
 	parts.UseCore(store)
 	parts.UseTerminater(store)
@@ -44,47 +40,53 @@ func Uploads(uploads *command.Uploads, stored *query.Archives, log *slog.Logger)
 	return Transfer{
 		name: "Upload", lane: uploading, access: only(auth.Creator, auth.Gateway, auth.Worker),
 		patterns: []string{media.UploadsPath, media.UploadsPath + "/"},
-		serve: func(w http.ResponseWriter, r *http.Request) error {
+		serve: func(w http.ResponseWriter, r *http.Request) (bool, error) {
 			if r.Method == http.MethodOptions {
 				w.Header().Set("Tus-Max-Size", strconv.FormatInt(uploads.Limits().Size, 10))
 			}
-			handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), taskKey{}, r.URL.Query().Get(taskParameter))))
-			return nil
+			call := &tusCall{task: r.URL.Query().Get(taskParameter)}
+			handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tusCallKey{}, call)))
+			return true, call.failure
 		},
 	}, err
 }
 
-type taskKey struct{}
+// tusCall is what passes through tusd, in the context, between a request and the store.
+type tusCall struct {
+	task    string
+	failure error
+}
+
+type tusCallKey struct{}
+
+func tusCallOf(ctx context.Context) *tusCall { return ctx.Value(tusCallKey{}).(*tusCall) }
 
 // tusStore is command.Uploads as tusd wants it. tusd is given no locker, since a media.Store needs none.
 type tusStore struct {
 	uploads *command.Uploads
 	stored  *query.Archives
-	log     *slog.Logger
-	outages rate.Sometimes
 }
 
 func (s *tusStore) NewUpload(ctx context.Context, info tusd.FileInfo) (tusd.Upload, error) {
 	sender := upload.Sender{MID: caller(ctx).MID}
 	if caller(ctx).Role == auth.Worker {
-		task, _ := ctx.Value(taskKey{}).(string)
-		aid, lease, err := parseTaskID(taskParameter, task)
+		aid, lease, err := parseTaskID(taskParameter, tusCallOf(ctx).task)
 		if err == nil {
 			sender.OutputOf = aid
 			sender.MID, err = s.stored.CreatorOfTask(ctx, aid, lease)
 		}
 		if err != nil {
-			return nil, s.refuse(err)
+			return nil, tusError(ctx, err)
 		}
 	}
 	begun, err := s.uploads.Begin(ctx, callOf(ctx, "", nil), sender, info.Size)
-	return &tusUpload{store: s, transfer: command.Transfer{State: begun}}, s.refuse(err)
+	return &tusUpload{store: s, transfer: command.Transfer{State: begun}}, tusError(ctx, err)
 }
 
 func (s *tusStore) GetUpload(ctx context.Context, name string) (tusd.Upload, error) {
 	id, ours := media.ParseName(name)
 	if !ours {
-		return nil, s.refuse(upload.ErrNotFound)
+		return nil, tusError(ctx, upload.ErrNotFound)
 	}
 	transfer, err := s.uploads.Find(ctx, callOf(ctx, "", nil), id, func(sender upload.Sender) bool {
 		if caller(ctx).Role == auth.Worker {
@@ -92,16 +94,17 @@ func (s *tusStore) GetUpload(ctx context.Context, name string) (tusd.Upload, err
 		}
 		return sender == upload.Sender{MID: caller(ctx).MID}
 	})
-	return &tusUpload{store: s, transfer: transfer}, s.refuse(err)
+	return &tusUpload{store: s, transfer: transfer}, tusError(ctx, err)
 }
 
 func (*tusStore) AsTerminatableUpload(u tusd.Upload) tusd.TerminatableUpload { return u.(*tusUpload) }
 
-// refuse returns an error as tusd sends it. Of any other, tusd would show the text.
-func (s *tusStore) refuse(err error) error {
+// tusError returns an error as tusd sends it. Of any other, tusd would show the text.
+func tusError(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
+	tusCallOf(ctx).failure = err
 	f := faultOf(err)
 	code := gateway.HTTPStatusFromCode(statusCodes[f.Code])
 	switch {
@@ -109,9 +112,6 @@ func (s *tusStore) refuse(err error) error {
 		code = http.StatusInsufficientStorage
 	case f.Code == fault.TooLarge:
 		code = http.StatusRequestEntityTooLarge
-	}
-	if code >= http.StatusInternalServerError {
-		s.outages.Do(func() { s.log.Warn("uploads are failing", "reason", f.Reason, "error", err) })
 	}
 	refusal := tusd.NewError(string(f.Reason), f.Message, code)
 	if f.RetryAfter > 0 {
@@ -132,15 +132,15 @@ func (u *tusUpload) GetInfo(context.Context) (tusd.FileInfo, error) {
 // WriteChunk is given the offset that GetInfo returned.
 func (u *tusUpload) WriteChunk(ctx context.Context, _ int64, from io.Reader) (int64, error) {
 	written, err := u.store.uploads.Append(ctx, callOf(ctx, "", nil), u.transfer, from)
-	return written, u.store.refuse(err)
+	return written, tusError(ctx, err)
 }
 
 func (u *tusUpload) FinishUpload(ctx context.Context) error {
-	return u.store.refuse(u.store.uploads.Finish(ctx, callOf(ctx, "", nil), u.transfer))
+	return tusError(ctx, u.store.uploads.Finish(ctx, callOf(ctx, "", nil), u.transfer))
 }
 
 func (u *tusUpload) Terminate(ctx context.Context) error {
-	return u.store.refuse(u.store.uploads.Cancel(ctx, callOf(ctx, "", nil), u.transfer.ID))
+	return tusError(ctx, u.store.uploads.Cancel(ctx, callOf(ctx, "", nil), u.transfer.ID))
 }
 
 // GetReader is never called, since downloads are off. A file is read through its archive.

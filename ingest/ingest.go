@@ -74,7 +74,8 @@ func Load(ctx context.Context, commands *command.Service, call command.Call, row
 		switch {
 		case errors.Is(result.Err, archive.ErrChangedHere):
 			owners[i].Outcome = apiv1.ImportOutcome_IMPORT_OUTCOME_KEPT
-		case errors.Is(result.Err, archive.ErrAIDTaken), errors.Is(result.Err, archive.ErrLiftsLock), errors.Is(result.Err, archive.ErrUndoesRemoval):
+		case errors.Is(result.Err, archive.ErrAIDTaken), errors.Is(result.Err, archive.ErrLiftsLock), errors.Is(result.Err, archive.ErrUndoesRemoval),
+			errors.Is(result.Err, archive.ErrNotADraft):
 			refuse(owners[i], result.Err)
 		case result.Err != nil && fault.From(result.Err).Code == fault.Invalid: // such as a category that is not on the list
 			refuse(owners[i], result.Err)

@@ -56,7 +56,7 @@ func (in *Instance) openMedia(context.Context) error {
 	}
 	in.Media = media.NewPlace(files, in.Store.Control())
 	in.Uploads = command.NewUploads(in.Store, in.Media, limits)
-	route, err := api.Uploads(in.Uploads, query.NewArchives(in.Store), in.Log)
+	route, err := api.Uploads(in.Uploads, query.NewArchives(in.Store))
 	in.transfers = append(in.transfers, route)
 
 	// By default the files are in the data directory of an instance that takes uploads, so those sweep too.

@@ -65,6 +65,7 @@ var (
 	ErrChangedHere = fault.New(fault.Conflict, "CHANGED_HERE", "the archive was made or changed here, so the row was left out")
 	ErrLiftsLock   = fault.New(fault.Precondition, "ARCHIVE_LOCKED",
 		"the archive is locked, and the row's state would lift the lock; it stays locked, and the row was left out")
+	ErrNotADraft     = fault.New(fault.Precondition, "NOT_A_DRAFT", "the row says draft, and the archive has been submitted; the row was left out")
 	ErrUndoesRemoval = fault.New(fault.Precondition, "DELETED_BY_STAFF",
 		"staff deleted the archive, and the row's state would restore it; it stays in the trash, and the row was left out")
 )
@@ -126,7 +127,7 @@ func (c Import) decide(d *Decision) error {
 	case d.Exists() && !d.Pristine() && (!c.Master || !d.Shared() || d.Purged()):
 		return ErrChangedHere
 	case c.says(apiv1.State_STATE_DRAFT) && (c.Master || c.Live != nil || d.Exists() && !d.IsDraft()):
-		return fault.New(fault.Precondition, "NOT_A_DRAFT", "the row says draft, and the archive has been submitted; the row was left out")
+		return ErrNotADraft
 	case c.Master:
 		return c.followMaster(d)
 	default:

@@ -45,7 +45,7 @@ func checkWorkerStep(bad *fault.Fields, step string) {
 	}
 }
 
-func (c Claim) decide(d *Decision) error { //nolint:unparam // Command asks for the error.
+func (c Claim) decide(d *Decision) error {
 	for len(d.Leases) < c.Tasks && !d.halted() {
 		claimed := flow.Claim(d.Run, c.Step, d.given.Now)
 		if claimed == nil {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gaojian/gaojian/api/auth"
@@ -112,5 +113,12 @@ func TestAnExportedDraftIsImportedAsADraft(t *testing.T) {
 	testenv.Equal(t, "the empty one", to.get(empty).GetState(), apiv1.State_STATE_DRAFT)
 	testenv.Equal(t, "the trashed one", to.change(to.ann, "POST "+at(trashed)+":restore", "{}").GetState(), apiv1.State_STATE_DRAFT)
 	testenv.Equal(t, "the events", len(to.events(topicv1.ProductionTopic)), 0)
+
+	file := filepath.Join(t.TempDir(), "rows.csv")
+	testenv.OK(t, os.WriteFile(file, []byte("aid,mid,title,state\n1,1001,Public,open\n"), 0o600))
+	to.CLI("import", file)
+	testenv.OK(t, os.WriteFile(file, []byte("aid,mid,title,state\n1,1001,Public,draft\n2,1001,New,草稿\n"), 0o600))
+	outcome := to.TryCLI("import", file)
+	testenv.Equal(t, "only the submitted one is refused in "+outcome.Stdout, strings.Contains(outcome.Stdout, "1 created, 0 updated, 0 unchanged, 0 kept as changed here, 1 refused"), true)
 	to.Verify()
 }

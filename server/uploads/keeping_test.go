@@ -147,7 +147,9 @@ func TestADeadObjectStoreFailsUploadsAndNothingElse(t *testing.T) {
 	a := w.approve(w.submit(finished))
 	w.refused(http.StatusServiceUnavailable, "MEDIA_UNAVAILABLE", "", "GET "+w.public(a).GetParts()[0].GetMedia()[0].GetUrl(), "")
 	w.want(http.StatusOK, "", "GET /readyz", "")
-	testenv.Equal(t, "the alarm", strings.Contains(w.REST("", "GET /metrics", "").Body, `gaojian_stopped{what="media"} 1`), true)
+	for _, line := range []string{`gaojian_stopped{what="media"} 1`, `gaojian_api_calls_total{code="Unavailable",method="Upload"} 2`} {
+		testenv.Equal(t, line, strings.Contains(w.REST("", "GET /metrics", "").Body, line), true)
+	}
 	findings := w.Findings(false)
 	testenv.Equal(t, "verify says only that the files went unchecked", len(findings) == 1 && findings[0].GetProblem() == apiv1.Problem_PROBLEM_STALLED, true)
 	w.purge(a)
