@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gaojian/gaojian/api/auth"
@@ -63,6 +64,9 @@ func (f *files) serve(w http.ResponseWriter, r *http.Request) error {
 	header.Set("ETag", strconv.Quote(name))
 	if kind == media.Unknown {
 		header.Set("Content-Disposition", "attachment")
+	}
+	if strings.Contains(r.Header.Get("Range"), ",") { // No player asks for several, and each would be a request to S3.
+		r.Header.Del("Range")
 	}
 	reply := &checkedReply{ResponseWriter: w, check: check, checked: time.Now()}
 	reply.extendDeadline()

@@ -22,7 +22,7 @@ func (scope Scope) covers(service string, lane laneName) bool {
 	case Everything:
 		return true
 	case StoreOnly:
-		return lane != viewing && lane != reading && lane != playing || service == apiv1.ArchiveService_ServiceDesc.ServiceName
+		return lane != viewing && lane != reading || service == apiv1.ArchiveService_ServiceDesc.ServiceName
 	default:
 		return lane == operating
 	}

@@ -113,7 +113,7 @@ func unknownMember(name string) string {
 func validateReadable(req proto.Message) error {
 	switch req := req.(type) {
 	case *apiv1.SubmitArchiveRequest:
-		return archive.Submit{MID: 1, Draft: archive.DraftOf(req, req.GetParts()...)}.Validate()
+		return archive.Submit{MID: 1, Draft: archive.DraftOf(req, req.GetParts()...), AsDraft: req.GetDraft()}.Validate()
 	case *apiv1.EditArchiveRequest:
 		edit := archive.Edit{Draft: archive.DraftOf(req.GetChanges(), req.GetChanges().GetParts()...)}
 		for _, field := range archive.Editable {

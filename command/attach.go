@@ -58,7 +58,7 @@ func (s *Service) dropUnusedClaims(ctx context.Context, o Order, result Result) 
 	}
 	var orders []UploadOrder
 	for id := range o.claims {
-		orders = append(orders, UploadOrder{id, upload.Release{AID: o.AID, Unused: true}})
+		orders = append(orders, UploadOrder{id, upload.Release{AID: o.AID, NeverMade: true}})
 	}
 	ExecuteOnUploads(ctx, s.store, Call{Actor: o.Actor, Origin: o.Origin}, 0, orders...)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gaojian/gaojian/command/decider"
 	"github.com/gaojian/gaojian/command/upload"
 	"github.com/gaojian/gaojian/dbproxy"
+	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/fault"
 	"github.com/gaojian/gaojian/internal/retry"
 	"github.com/gaojian/gaojian/media"
@@ -208,7 +209,40 @@ func (u *Uploads) Append(ctx context.Context, call Call, t Transfer, from io.Rea
 			_, _ = u.execute(sending, call, t.ID, upload.Resume{}) // If it expires all the same, Finish says so.
 		}
 	})
-	return u.place.Append(ctx, t.Object(), t.Offset, from)
+	body := &unlessReadOnly{from: from, switches: u.store.Control().Switches()}
+	written, err := u.place.Append(ctx, t.Object(), t.Offset, body)
+	if body.refused {
+		err = dbproxy.ErrReadOnly
+	}
+	if t.Offset+written < t.Object().Size {
+		u.tidyAfterLateRequest(ctx, t)
+	}
+	return written, err
+}
+
+// unlessReadOnly ends a body while the store is read-only, so that the files can be copied.
+type unlessReadOnly struct {
+	from     io.Reader
+	switches *control.Switches
+	refused  bool
+}
+
+func (r *unlessReadOnly) Read(p []byte) (int, error) {
+	if r.refused = r.switches.On(control.ReadOnly); r.refused {
+		return 0, io.EOF
+	}
+	return r.from.Read(p)
+}
+
+// tidyAfterLateRequest removes what a request has stored after its upload was finished or deleted, as one on a dead connection can.
+func (u *Uploads) tidyAfterLateRequest(ctx context.Context, t Transfer) {
+	switch now, _ := ReadUploads(ctx, u.store.ShardOf(upload.Kind.Stream(t.ID)), []media.ID{t.ID}); {
+	case len(now) == 0: // The shard is down, and no caller could do better.
+	case now[0].Ended():
+		_ = u.place.Remove(ctx, t.Object())
+	case now[0].Finished():
+		_ = u.place.Seal(ctx, t.Object())
+	}
 }
 
 // Finish makes an upload whose bytes are all stored ready to be claimed.

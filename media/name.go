@@ -68,7 +68,7 @@ func Find(text string) (ID, bool) {
 		return ParseName(text)
 	case directory == UploadsPath+"/":
 		return ParseName(file)
-	case u.Host == "" && strings.HasPrefix(directory, FilesPath+"/"):
+	case strings.HasPrefix(directory, FilesPath+"/"):
 		return ParseName(strings.TrimSuffix(file, path.Ext(file)))
 	default:
 		return 0, false

@@ -17,7 +17,7 @@ func TestWhatNamesAnUpload(t *testing.T) {
 		name: true, "/v1/uploads/" + name: true, "https://example.com/v1/uploads/" + name: true, media.URL(7, 255, "image/png"): true,
 		"": false, "up_ff": false, "up_00000000000000FF": false, "up_+0000000000000ff": false, "up_0000000000000000": false, "up_80000000000000ff": false,
 		name + ".mp4": false, name + "?x": false, "./" + name: false,
-		"https://example.com/" + name: false, "https://example.com" + media.URL(7, 255, "image/png"): false,
+		"https://example.com/" + name: false, "https://example.com" + media.URL(7, 255, "image/png"): true,
 	} {
 		id, found := media.Find(text)
 		testenv.Equal(t, text+" names an upload", found && id == 255, want)

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/gaojian/gaojian/dbproxy/control"
 	"github.com/gaojian/gaojian/internal/fault"
@@ -21,6 +24,7 @@ type Place struct {
 	Store
 	control *control.Control
 	label   atomic.Pointer[Label] // the control database's, which never changes once it is set
+	reading singleflight.Group
 }
 
 // NewPlace returns the place of a store's media.
@@ -52,7 +56,7 @@ func (p *Place) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found, err := p.Label(ctx, "")
+	found, err := p.readLabel(ctx, wanted)
 	switch {
 	case err != nil || found == wanted:
 		return err
@@ -61,6 +65,27 @@ func (p *Place) Check(ctx context.Context) error {
 	default:
 		return ErrWrongPlace.Because(fmt.Errorf("every instance needs the same --media, and the store's files are not in this one; "+
 			"if they are lost for good, write %s into the file %s there", wanted, LabelFile))
+	}
+}
+
+// labelPatience is how long a place may take to answer before it counts as down.
+const labelPatience = 5 * time.Second
+
+// readLabel gives up on a place that hangs. Nothing can end a read of a dead mount, so callers
+// share one read, and only that is left behind. A read from before the store had its label is not shared with later callers.
+func (p *Place) readLabel(ctx context.Context, wanted Label) (Label, error) {
+	read := p.reading.DoChan(string(wanted), func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), labelPatience)
+		defer cancel()
+		return p.Label(ctx, "")
+	})
+	ctx, cancel := context.WithTimeout(ctx, labelPatience)
+	defer cancel()
+	select {
+	case result := <-read:
+		return result.Val.(Label), result.Err
+	case <-ctx.Done():
+		return "", ErrUnavailable.Because(ctx.Err())
 	}
 }
 
@@ -76,8 +101,8 @@ func (p *Place) checkLineage(ctx context.Context, found Label) error {
 // Take is Check that first makes this the store's place, if it has none yet.
 func (p *Place) Take(ctx context.Context) error {
 	used, err := p.Used(ctx)
-	if err != nil || used {
-		return cmp.Or(err, p.Check(ctx))
+	if err = cmp.Or(err, p.Check(ctx)); err != nil || used {
+		return err
 	}
 	lineage, err := p.control.Lineage(ctx)
 	if err != nil {

@@ -99,9 +99,10 @@ func (in *Instance) checkMedia(ctx context.Context) error {
 	if err != nil || !used && in.Config.Media == "" {
 		return nil //nolint:nilerr // Other alarms tell of the control database.
 	}
-	if directory, onDisk := in.Media.Store.(*disk.Store); onDisk {
+	err = in.Media.Check(ctx)
+	if directory, onDisk := in.Media.Store.(*disk.Store); onDisk && err == nil {
 		const aSmallVideo = 1 << 20
-		err = directory.CheckRoom(aSmallVideo)
+		return directory.CheckRoom(aSmallVideo)
 	}
-	return errors.Join(in.Media.Check(ctx), err)
+	return err
 }

@@ -137,8 +137,13 @@ type PartInput struct {
 	Filename        string  `protobuf:"bytes,2,opt,name=filename,proto3" json:"filename,omitempty"`
 	Title           *string `protobuf:"bytes,3,opt,name=title,proto3,oneof" json:"title,omitempty"`
 	DurationSeconds *int32  `protobuf:"varint,4,opt,name=duration_seconds,json=durationSeconds,proto3,oneof" json:"duration_seconds,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// This and what follows are ignored, so that a part can be sent back as it was read.
+	Media            []*Media `protobuf:"bytes,5,rep,name=media,proto3" json:"media,omitempty"`
+	FileUrl          string   `protobuf:"bytes,6,opt,name=file_url,json=fileUrl,proto3" json:"file_url,omitempty"`
+	CoverUrl         string   `protobuf:"bytes,7,opt,name=cover_url,json=coverUrl,proto3" json:"cover_url,omitempty"`
+	DurationMeasured bool     `protobuf:"varint,8,opt,name=duration_measured,json=durationMeasured,proto3" json:"duration_measured,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *PartInput) Reset() {
@@ -197,6 +202,34 @@ func (x *PartInput) GetDurationSeconds() int32 {
 		return *x.DurationSeconds
 	}
 	return 0
+}
+
+func (x *PartInput) GetMedia() []*Media {
+	if x != nil {
+		return x.Media
+	}
+	return nil
+}
+
+func (x *PartInput) GetFileUrl() string {
+	if x != nil {
+		return x.FileUrl
+	}
+	return ""
+}
+
+func (x *PartInput) GetCoverUrl() string {
+	if x != nil {
+		return x.CoverUrl
+	}
+	return ""
+}
+
+func (x *PartInput) GetDurationMeasured() bool {
+	if x != nil {
+		return x.DurationMeasured
+	}
+	return false
 }
 
 type SubmitArchiveRequest struct {
@@ -1578,12 +1611,16 @@ const file_api_v1_archive_service_proto_rawDesc = "" +
 	"gaojian.v1\x1a\x14api/v1/archive.proto\x1a\x1cgoogle/api/annotations.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"k\n" +
 	"\rArchiveChange\x12-\n" +
 	"\aarchive\x18\x01 \x01(\v2\x13.gaojian.v1.ArchiveR\aarchive\x12+\n" +
-	"\x11consistency_token\x18\x02 \x01(\tR\x10consistencyToken\"\xa3\x01\n" +
+	"\x11consistency_token\x18\x02 \x01(\tR\x10consistencyToken\"\xb1\x02\n" +
 	"\tPartInput\x12\x10\n" +
 	"\x03cid\x18\x01 \x01(\x03R\x03cid\x12\x1a\n" +
 	"\bfilename\x18\x02 \x01(\tR\bfilename\x12\x19\n" +
 	"\x05title\x18\x03 \x01(\tH\x00R\x05title\x88\x01\x01\x12.\n" +
-	"\x10duration_seconds\x18\x04 \x01(\x05H\x01R\x0fdurationSeconds\x88\x01\x01B\b\n" +
+	"\x10duration_seconds\x18\x04 \x01(\x05H\x01R\x0fdurationSeconds\x88\x01\x01\x12'\n" +
+	"\x05media\x18\x05 \x03(\v2\x11.gaojian.v1.MediaR\x05media\x12\x19\n" +
+	"\bfile_url\x18\x06 \x01(\tR\afileUrl\x12\x1b\n" +
+	"\tcover_url\x18\a \x01(\tR\bcoverUrl\x12+\n" +
+	"\x11duration_measured\x18\b \x01(\bR\x10durationMeasuredB\b\n" +
 	"\x06_titleB\x13\n" +
 	"\x11_duration_seconds\"\xde\x03\n" +
 	"\x14SubmitArchiveRequest\x12\x1d\n" +
@@ -1786,63 +1823,65 @@ var file_api_v1_archive_service_proto_goTypes = []any{
 	(*ListHistoryResponse)(nil),    // 19: gaojian.v1.ListHistoryResponse
 	(*HistoryEvent)(nil),           // 20: gaojian.v1.HistoryEvent
 	(*Archive)(nil),                // 21: gaojian.v1.Archive
-	(Copyright)(0),                 // 22: gaojian.v1.Copyright
-	(Visibility)(0),                // 23: gaojian.v1.Visibility
-	(*timestamppb.Timestamp)(nil),  // 24: google.protobuf.Timestamp
-	(*Part)(nil),                   // 25: gaojian.v1.Part
-	(*fieldmaskpb.FieldMask)(nil),  // 26: google.protobuf.FieldMask
-	(State)(0),                     // 27: gaojian.v1.State
+	(*Media)(nil),                  // 22: gaojian.v1.Media
+	(Copyright)(0),                 // 23: gaojian.v1.Copyright
+	(Visibility)(0),                // 24: gaojian.v1.Visibility
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*Part)(nil),                   // 26: gaojian.v1.Part
+	(*fieldmaskpb.FieldMask)(nil),  // 27: google.protobuf.FieldMask
+	(State)(0),                     // 28: gaojian.v1.State
 }
 var file_api_v1_archive_service_proto_depIdxs = []int32{
 	21, // 0: gaojian.v1.ArchiveChange.archive:type_name -> gaojian.v1.Archive
-	22, // 1: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
-	2,  // 2: gaojian.v1.SubmitArchiveRequest.parts:type_name -> gaojian.v1.PartInput
-	23, // 3: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
-	24, // 4: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
-	25, // 5: gaojian.v1.ResolvePartsResponse.parts:type_name -> gaojian.v1.Part
-	22, // 6: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
-	2,  // 7: gaojian.v1.ArchiveChanges.parts:type_name -> gaojian.v1.PartInput
-	23, // 8: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
-	24, // 9: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
-	8,  // 10: gaojian.v1.EditArchiveRequest.changes:type_name -> gaojian.v1.ArchiveChanges
-	26, // 11: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
-	0,  // 12: gaojian.v1.ReviewArchiveRequest.verdict:type_name -> gaojian.v1.Verdict
-	20, // 13: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
-	24, // 14: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
-	27, // 15: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
-	3,  // 16: gaojian.v1.ArchiveService.SubmitArchive:input_type -> gaojian.v1.SubmitArchiveRequest
-	4,  // 17: gaojian.v1.ArchiveService.SubmitDraft:input_type -> gaojian.v1.SubmitDraftRequest
-	7,  // 18: gaojian.v1.ArchiveService.GetArchive:input_type -> gaojian.v1.GetArchiveRequest
-	9,  // 19: gaojian.v1.ArchiveService.EditArchive:input_type -> gaojian.v1.EditArchiveRequest
-	10, // 20: gaojian.v1.ArchiveService.DiscardEdit:input_type -> gaojian.v1.DiscardEditRequest
-	11, // 21: gaojian.v1.ArchiveService.ResubmitArchive:input_type -> gaojian.v1.ResubmitArchiveRequest
-	12, // 22: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
-	13, // 23: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
-	14, // 24: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
-	15, // 25: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
-	16, // 26: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
-	17, // 27: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
-	5,  // 28: gaojian.v1.ArchiveService.ResolveParts:input_type -> gaojian.v1.ResolvePartsRequest
-	18, // 29: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
-	1,  // 30: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 31: gaojian.v1.ArchiveService.SubmitDraft:output_type -> gaojian.v1.ArchiveChange
-	21, // 32: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
-	1,  // 33: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 34: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
-	1,  // 35: gaojian.v1.ArchiveService.ResubmitArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 36: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 37: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 38: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 39: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 40: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
-	1,  // 41: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
-	6,  // 42: gaojian.v1.ArchiveService.ResolveParts:output_type -> gaojian.v1.ResolvePartsResponse
-	19, // 43: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
-	30, // [30:44] is the sub-list for method output_type
-	16, // [16:30] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	22, // 1: gaojian.v1.PartInput.media:type_name -> gaojian.v1.Media
+	23, // 2: gaojian.v1.SubmitArchiveRequest.copyright:type_name -> gaojian.v1.Copyright
+	2,  // 3: gaojian.v1.SubmitArchiveRequest.parts:type_name -> gaojian.v1.PartInput
+	24, // 4: gaojian.v1.SubmitArchiveRequest.visibility:type_name -> gaojian.v1.Visibility
+	25, // 5: gaojian.v1.SubmitArchiveRequest.publish_at:type_name -> google.protobuf.Timestamp
+	26, // 6: gaojian.v1.ResolvePartsResponse.parts:type_name -> gaojian.v1.Part
+	23, // 7: gaojian.v1.ArchiveChanges.copyright:type_name -> gaojian.v1.Copyright
+	2,  // 8: gaojian.v1.ArchiveChanges.parts:type_name -> gaojian.v1.PartInput
+	24, // 9: gaojian.v1.ArchiveChanges.visibility:type_name -> gaojian.v1.Visibility
+	25, // 10: gaojian.v1.ArchiveChanges.publish_at:type_name -> google.protobuf.Timestamp
+	8,  // 11: gaojian.v1.EditArchiveRequest.changes:type_name -> gaojian.v1.ArchiveChanges
+	27, // 12: gaojian.v1.EditArchiveRequest.update_mask:type_name -> google.protobuf.FieldMask
+	0,  // 13: gaojian.v1.ReviewArchiveRequest.verdict:type_name -> gaojian.v1.Verdict
+	20, // 14: gaojian.v1.ListHistoryResponse.events:type_name -> gaojian.v1.HistoryEvent
+	25, // 15: gaojian.v1.HistoryEvent.time:type_name -> google.protobuf.Timestamp
+	28, // 16: gaojian.v1.HistoryEvent.state:type_name -> gaojian.v1.State
+	3,  // 17: gaojian.v1.ArchiveService.SubmitArchive:input_type -> gaojian.v1.SubmitArchiveRequest
+	4,  // 18: gaojian.v1.ArchiveService.SubmitDraft:input_type -> gaojian.v1.SubmitDraftRequest
+	7,  // 19: gaojian.v1.ArchiveService.GetArchive:input_type -> gaojian.v1.GetArchiveRequest
+	9,  // 20: gaojian.v1.ArchiveService.EditArchive:input_type -> gaojian.v1.EditArchiveRequest
+	10, // 21: gaojian.v1.ArchiveService.DiscardEdit:input_type -> gaojian.v1.DiscardEditRequest
+	11, // 22: gaojian.v1.ArchiveService.ResubmitArchive:input_type -> gaojian.v1.ResubmitArchiveRequest
+	12, // 23: gaojian.v1.ArchiveService.DeleteArchive:input_type -> gaojian.v1.DeleteArchiveRequest
+	13, // 24: gaojian.v1.ArchiveService.RestoreArchive:input_type -> gaojian.v1.RestoreArchiveRequest
+	14, // 25: gaojian.v1.ArchiveService.PurgeArchive:input_type -> gaojian.v1.PurgeArchiveRequest
+	15, // 26: gaojian.v1.ArchiveService.ReviewArchive:input_type -> gaojian.v1.ReviewArchiveRequest
+	16, // 27: gaojian.v1.ArchiveService.LockArchive:input_type -> gaojian.v1.LockArchiveRequest
+	17, // 28: gaojian.v1.ArchiveService.UnlockArchive:input_type -> gaojian.v1.UnlockArchiveRequest
+	5,  // 29: gaojian.v1.ArchiveService.ResolveParts:input_type -> gaojian.v1.ResolvePartsRequest
+	18, // 30: gaojian.v1.ArchiveService.ListHistory:input_type -> gaojian.v1.ListHistoryRequest
+	1,  // 31: gaojian.v1.ArchiveService.SubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 32: gaojian.v1.ArchiveService.SubmitDraft:output_type -> gaojian.v1.ArchiveChange
+	21, // 33: gaojian.v1.ArchiveService.GetArchive:output_type -> gaojian.v1.Archive
+	1,  // 34: gaojian.v1.ArchiveService.EditArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 35: gaojian.v1.ArchiveService.DiscardEdit:output_type -> gaojian.v1.ArchiveChange
+	1,  // 36: gaojian.v1.ArchiveService.ResubmitArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 37: gaojian.v1.ArchiveService.DeleteArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 38: gaojian.v1.ArchiveService.RestoreArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 39: gaojian.v1.ArchiveService.PurgeArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 40: gaojian.v1.ArchiveService.ReviewArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 41: gaojian.v1.ArchiveService.LockArchive:output_type -> gaojian.v1.ArchiveChange
+	1,  // 42: gaojian.v1.ArchiveService.UnlockArchive:output_type -> gaojian.v1.ArchiveChange
+	6,  // 43: gaojian.v1.ArchiveService.ResolveParts:output_type -> gaojian.v1.ResolvePartsResponse
+	19, // 44: gaojian.v1.ArchiveService.ListHistory:output_type -> gaojian.v1.ListHistoryResponse
+	31, // [31:45] is the sub-list for method output_type
+	17, // [17:31] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_api_v1_archive_service_proto_init() }

@@ -25,10 +25,8 @@ func (c BulkEdit) Validate() error {
 	}
 	var bad fault.Fields
 	if len(c.Mask) > 0 || !c.retags() {
-		if err := c.Edit.Validate(); err != nil {
+		if err := c.ValidateSubmitted(); err != nil {
 			bad = fault.From(err).Fields
-		} else {
-			c.checkComplete(&bad, c.Mask)
 		}
 	}
 	if c.retags() && slices.Contains(c.Mask, FieldTags) {

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"slices"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
@@ -39,7 +40,7 @@ func (c Submit) decide(d *Decision) error {
 		return err
 	}
 	content.Parts = numberParts(c.Parts, nil, d.given.CIDs)
-	if err := d.attachOwn(content); err != nil {
+	if err := d.attachOwn(content, nil); err != nil {
 		return err
 	}
 	if c.AsDraft {
@@ -90,6 +91,8 @@ type Edit struct {
 	Draft
 	Mask             []Field
 	ExpectedRevision *int32
+	// BringsBack, if not nil, is an earlier revision of this archive, whose files and results the edit may name again.
+	BringsBack *storedpb.Content
 }
 
 // Validate implements Command.
@@ -109,6 +112,13 @@ func (c Edit) Validate() error {
 		c.checkComplete(&bad, c.Mask)
 	}
 	return bad.Err()
+}
+
+// ValidateSubmitted is Validate for an archive that is not a draft.
+func (c Edit) ValidateSubmitted() error {
+	var lacking fault.Fields
+	c.checkComplete(&lacking, c.Mask)
+	return cmp.Or(c.Validate(), lacking.Err())
 }
 
 func (c Edit) decide(d *Decision) error {
@@ -134,7 +144,10 @@ func (c Edit) decide(d *Decision) error {
 			return err
 		}
 	}
-	if err := d.attachOwn(content); err != nil {
+	if d.showsProducedCover(content.GetCoverUrl()) { // The caller has sent back what they read.
+		content.CoverUrl = ""
+	}
+	if err := d.attachOwn(content, c.BringsBack); err != nil {
 		return err
 	}
 	if fields := Diff(d.Content, content); len(fields) > 0 {
@@ -175,6 +188,7 @@ func (d *Decision) revise(content *storedpb.Content, changed []string) {
 	if !d.IsDraft() {
 		plan = d.plan(d.Channel(), content)
 	}
+	content = d.withoutOutdatedResults(content, plan.GetPlan())
 	d.emitWith(&storedpb.Event_Edited{Edited: &storedpb.Edited{Fields: changed, Processing: reviewWaits(plan)}}, content, "")
 	d.emitStep(plan, "")
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/gaojian/gaojian/command/content"
 	"github.com/gaojian/gaojian/command/storedpb"
 	"github.com/gaojian/gaojian/command/upload"
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
@@ -88,31 +89,26 @@ func (d *Decision) claimedImage(bad *fault.Fields, field string, id media.ID) (*
 	return file, err
 }
 
-// attach gives a new revision the files that its names stand for. A name that the archive has already keeps its file
-// and its results, whichever part has it now. It returns the fields whose uploads are not the creator's; those stay mere names.
-func (d *Decision) attach(revision *storedpb.Content) (bad fault.Fields, err error) {
+// attach gives a new revision the files that its names stand for. A name that the archive has already, or had in the
+// earlier revision, keeps its file and its results. It returns the fields whose uploads are not the creator's; those stay mere names.
+func (d *Decision) attach(revision, earlier *storedpb.Content) (bad fault.Fields, err error) {
+	known := []*storedpb.Content{d.Content, d.LiveContent, earlier}
+	sameCover := slices.IndexFunc(known, func(c *storedpb.Content) bool { return c.GetCoverUrl() == revision.GetCoverUrl() })
 	switch id, isUpload := media.ParseName(revision.GetCoverUrl()); {
 	case !isUpload:
 		revision.Cover = nil
-	case revision.GetCoverUrl() == d.Content.GetCoverUrl():
-		revision.Cover = d.Content.GetCover()
-	case revision.GetCoverUrl() == d.LiveContent.GetCoverUrl():
-		revision.Cover = d.LiveContent.GetCover()
+	case sameCover >= 0:
+		revision.Cover = known[sameCover].GetCover()
 	default:
 		if revision.Cover, err = d.claimedImage(&bad, string(FieldCover), id); err != nil {
 			return nil, err
 		}
 	}
 
-	stored := map[string]*storedpb.Part{}
-	for _, part := range slices.Concat(d.LiveContent.GetParts(), d.Content.GetParts()) {
-		if _, isUpload := media.ParseName(part.GetFilename()); part.GetResults() != nil || isUpload && stored[part.GetFilename()].GetResults() == nil {
-			stored[part.GetFilename()] = part
-		}
-	}
+	stored := partsWithMedia(known)
 	parts := slices.Clone(revision.GetParts()) // The list and its parts may be those of a stored revision.
 	for i, part := range parts {
-		old := stored[part.GetFilename()]
+		old := stored.like(part)
 		file := old.GetFile()
 		if id, isUpload := media.ParseName(part.GetFilename()); isUpload && old == nil {
 			if file, err = d.claimed(&bad, fmt.Sprintf("parts[%d].filename", i), id); err != nil {
@@ -128,9 +124,48 @@ func (d *Decision) attach(revision *storedpb.Content) (bad fault.Fields, err err
 	return bad, checkResultBytes(string(FieldParts), parts) // Many parts may name one file.
 }
 
+// partIndex finds stored parts by their filenames, with and without their cids.
+type partIndex map[partKey]*storedpb.Part
+
+type partKey struct {
+	filename string
+	cid      int64
+}
+
+// partsWithMedia indexes the parts that name an upload or have results. Of two with one key, the earlier counts.
+func partsWithMedia(revisions []*storedpb.Content) partIndex {
+	index := partIndex{}
+	for _, revision := range revisions {
+		for _, part := range revision.GetParts() {
+			if _, isUpload := media.ParseName(part.GetFilename()); isUpload || part.GetResults() != nil {
+				for _, key := range [...]partKey{{part.GetFilename(), part.GetCid()}, {filename: part.GetFilename()}} {
+					index[key] = cmp.Or(index[key], part)
+				}
+			}
+		}
+	}
+	return index
+}
+
+// like returns the stored part that has the same file: the part itself if it does, and else another. Imported parts may have no filename to tell by.
+func (index partIndex) like(part *storedpb.Part) *storedpb.Part {
+	if same := index[partKey{part.GetFilename(), part.GetCid()}]; same != nil || part.GetFilename() == "" {
+		return same
+	}
+	return index[partKey{filename: part.GetFilename()}]
+}
+
+// showsProducedCover reports whether the archive's view has that cover only because a worker made it.
+func (a Archive) showsProducedCover(cover string) bool {
+	if cover == "" || a.Content.GetCoverUrl() != "" {
+		return false
+	}
+	return cover == content.Named(FieldCover).Canonical(a.coverURL(a.Content))
+}
+
 // attachOwn is attach for a creator's revision, in which every upload must be theirs, and a measured duration beats theirs.
-func (d *Decision) attachOwn(revision *storedpb.Content) error {
-	bad, err := d.attach(revision)
+func (d *Decision) attachOwn(revision, earlier *storedpb.Content) error {
+	bad, err := d.attach(revision, earlier)
 	for i, part := range revision.GetParts() {
 		if measured := part.GetResults().GetDurationSeconds(); measured != 0 && measured != part.GetDurationSeconds() {
 			revision.Parts[i] = storedpb.ShallowClone(part)

@@ -149,7 +149,7 @@ func (c Import) followMaster(d *Decision) error {
 	if c.KeepRevisions {
 		revision = d.Content
 	} else {
-		if _, err := d.attach(revision); err != nil {
+		if _, err := d.attach(revision, nil); err != nil {
 			return err
 		}
 		d.emitStep(flow.End(d.Run), "")

@@ -49,7 +49,7 @@ func (c Import) merge(d *Decision) error {
 	// A row may come from another store, so a name that is none of this creator's uploads stays a mere name.
 	for _, revision := range [...]*storedpb.Content{to.content, to.live} {
 		if revision != nil && revision != d.LiveContent {
-			if _, err := d.attach(revision); err != nil {
+			if _, err := d.attach(revision, nil); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"mime"
 	"slices"
@@ -144,6 +145,41 @@ func (d *Decision) withOutput(old *storedpb.Results, step string, output *apiv1.
 		results.Renditions = append(results.Renditions, rendition)
 	}
 	return results, bad.Err()
+}
+
+// withoutOutdatedResults takes from a new revision what steps made of inputs that it does not have, such as
+// a cover with a rejected title on it. A task that the run does not carry over starts from what the live revision has.
+func (d *Decision) withoutOutdatedResults(revision *storedpb.Content, run *storedpb.Run) *storedpb.Content {
+	if run == nil || len(revision.GetParts()) == 0 {
+		return revision
+	}
+	parts, live := partsByCID(revision.GetParts()), partsWithMedia([]*storedpb.Content{d.LiveContent})
+	for _, task := range run.GetTasks() {
+		cid := idgen.CID(cmp.Or(task.GetCid(), revision.GetParts()[0].GetCid()))
+		if part := parts[cid]; task.GetRevision() == run.GetRevision() && part.GetResults() != nil {
+			parts[cid] = storedpb.ShallowClone(part)
+			parts[cid].Results = withStepOf(part.GetResults(), task.GetStep(), live.like(part).GetResults())
+		}
+	}
+	return withParts(revision, slices.Collect(maps.Values(parts))...)
+}
+
+// withStepOf returns results in which one step's outputs are those that other results have.
+func withStepOf(results *storedpb.Results, step string, other *storedpb.Results) *storedpb.Results {
+	ofStep := func(output *storedpb.Output) bool { return output.GetStep() == step }
+	own, theirs := renditionsWhere(results, ofStep), renditionsWhere(other, ofStep)
+	changed := storedpb.ShallowClone(results)
+	if ofStep(results.GetCover()) {
+		changed.Cover = other.GetCover()
+	}
+	if !slices.EqualFunc(own, theirs, func(a, b *storedpb.Output) bool { return proto.Equal(a, b) }) {
+		changed.Renditions = append(renditionsWhere(results, func(output *storedpb.Output) bool { return !ofStep(output) }), theirs...)
+	}
+	return changed
+}
+
+func renditionsWhere(results *storedpb.Results, kept func(*storedpb.Output) bool) []*storedpb.Output {
+	return slices.DeleteFunc(slices.Clone(results.GetRenditions()), func(output *storedpb.Output) bool { return !kept(output) })
 }
 
 // withParts returns a clone of a revision in which each of the parts replaces the one with its cid. Of two with one cid, the later counts.

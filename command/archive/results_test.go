@@ -108,3 +108,17 @@ func TestAClaimThatHasLapsedAttachesNothing(t *testing.T) {
 	_, err := Decide(Archive{}, Submit{MID: 1, Draft: Draft{Content: &storedpb.Content{Title: "t"}, Parts: []PartInput{{Filename: id.String()}}}}, s.given)
 	testenv.Is(t, err, errClaimLapsed)
 }
+
+func TestPartsWithOneFilenameOrNoneKeepTheirOwnResults(t *testing.T) {
+	for _, filename := range []string{"", "twice.mp4"} {
+		a := Archive{Content: &storedpb.Content{Parts: []*storedpb.Part{
+			{Cid: 1, Filename: filename, Results: &storedpb.Results{DurationSeconds: 10}},
+			{Cid: 2, Filename: filename, Results: &storedpb.Results{DurationSeconds: 20}},
+		}}}
+		revision := &storedpb.Content{Parts: []*storedpb.Part{{Cid: 2, Filename: filename}, {Cid: 1, Filename: filename}, {Cid: 3}}}
+		testenv.OK(t, (&Decision{Archive: a}).attachOwn(revision, nil))
+		for i, want := range []int32{20, 10, 0} {
+			testenv.Equal(t, "the duration", revision.GetParts()[i].GetDurationSeconds(), want)
+		}
+	}
+}

@@ -39,8 +39,11 @@ func Plan(flow *storedpb.Flow, r Revision, now eventlog.Time) *storedpb.StepEven
 		for _, task := range tasksOf(step, r.Content) {
 			k, blocked := keyOf(task), unfinished.before(flow, step, task.GetCid())
 			task.Revision = r.Number
-			switch old := earlier[k]; {
-			case k.step != Review && old != nil && !sinceReplaced.has(k) && (!blocked || Done(old.GetStatus())):
+			// A worker on the whole archive was given the first part's file, and its output would go to the one that is first now.
+			old := earlier[k]
+			hasOldFile := old.GetStatus() == Running && k.cid == 0 && firstFile(r.Replaced) != firstFile(r.Content)
+			switch {
+			case k.step != Review && old != nil && !hasOldFile && !sinceReplaced.has(k) && (!blocked || Done(old.GetStatus())):
 				seconds := task.GetSeconds()
 				task = proto.CloneOf(old)
 				task.Seconds = seconds
@@ -58,6 +61,13 @@ func Plan(flow *storedpb.Flow, r Revision, now eventlog.Time) *storedpb.StepEven
 		}
 	}
 	return &storedpb.StepEvent{Change: storedpb.StepChange_STEP_CHANGE_PLANNED, Plan: run}
+}
+
+func firstFile(content *storedpb.Content) string {
+	if parts := content.GetParts(); len(parts) > 0 {
+		return parts[0].GetFilename()
+	}
+	return ""
 }
 
 func tasksOf(step *storedpb.FlowStep, content *storedpb.Content) (tasks []*storedpb.Task) {

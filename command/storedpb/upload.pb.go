@@ -28,9 +28,9 @@ type UploadChange int32
 const (
 	UploadChange_UPLOAD_CHANGE_UNSPECIFIED UploadChange = 0
 	UploadChange_UPLOAD_CHANGE_BEGUN       UploadChange = 1
-	// More bytes are coming, so it expires later.
-	UploadChange_UPLOAD_CHANGE_RESUMED  UploadChange = 2
-	UploadChange_UPLOAD_CHANGE_FINISHED UploadChange = 3
+	// It expires at another time, as when more bytes are coming.
+	UploadChange_UPLOAD_CHANGE_EXPIRY_MOVED UploadChange = 2
+	UploadChange_UPLOAD_CHANGE_FINISHED     UploadChange = 3
 	// An archive is about to name it.
 	UploadChange_UPLOAD_CHANGE_CLAIMED UploadChange = 4
 	// That archive's log does name it.
@@ -47,7 +47,7 @@ var (
 	UploadChange_name = map[int32]string{
 		0: "UPLOAD_CHANGE_UNSPECIFIED",
 		1: "UPLOAD_CHANGE_BEGUN",
-		2: "UPLOAD_CHANGE_RESUMED",
+		2: "UPLOAD_CHANGE_EXPIRY_MOVED",
 		3: "UPLOAD_CHANGE_FINISHED",
 		4: "UPLOAD_CHANGE_CLAIMED",
 		5: "UPLOAD_CHANGE_CONFIRMED",
@@ -56,15 +56,15 @@ var (
 		8: "UPLOAD_CHANGE_REMOVED",
 	}
 	UploadChange_value = map[string]int32{
-		"UPLOAD_CHANGE_UNSPECIFIED": 0,
-		"UPLOAD_CHANGE_BEGUN":       1,
-		"UPLOAD_CHANGE_RESUMED":     2,
-		"UPLOAD_CHANGE_FINISHED":    3,
-		"UPLOAD_CHANGE_CLAIMED":     4,
-		"UPLOAD_CHANGE_CONFIRMED":   5,
-		"UPLOAD_CHANGE_RELEASED":    6,
-		"UPLOAD_CHANGE_ENDED":       7,
-		"UPLOAD_CHANGE_REMOVED":     8,
+		"UPLOAD_CHANGE_UNSPECIFIED":  0,
+		"UPLOAD_CHANGE_BEGUN":        1,
+		"UPLOAD_CHANGE_EXPIRY_MOVED": 2,
+		"UPLOAD_CHANGE_FINISHED":     3,
+		"UPLOAD_CHANGE_CLAIMED":      4,
+		"UPLOAD_CHANGE_CONFIRMED":    5,
+		"UPLOAD_CHANGE_RELEASED":     6,
+		"UPLOAD_CHANGE_ENDED":        7,
+		"UPLOAD_CHANGE_REMOVED":      8,
 	}
 )
 
@@ -415,11 +415,11 @@ const file_command_storedpb_upload_proto_rawDesc = "" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x1d\n" +
 	"\n" +
 	"claimed_at\x18\x02 \x01(\x03R\tclaimedAt\x12\x1c\n" +
-	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed*\x85\x02\n" +
+	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed*\x8a\x02\n" +
 	"\fUploadChange\x12\x1d\n" +
 	"\x19UPLOAD_CHANGE_UNSPECIFIED\x10\x00\x12\x17\n" +
-	"\x13UPLOAD_CHANGE_BEGUN\x10\x01\x12\x19\n" +
-	"\x15UPLOAD_CHANGE_RESUMED\x10\x02\x12\x1a\n" +
+	"\x13UPLOAD_CHANGE_BEGUN\x10\x01\x12\x1e\n" +
+	"\x1aUPLOAD_CHANGE_EXPIRY_MOVED\x10\x02\x12\x1a\n" +
 	"\x16UPLOAD_CHANGE_FINISHED\x10\x03\x12\x19\n" +
 	"\x15UPLOAD_CHANGE_CLAIMED\x10\x04\x12\x1b\n" +
 	"\x17UPLOAD_CHANGE_CONFIRMED\x10\x05\x12\x1a\n" +

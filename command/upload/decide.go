@@ -97,7 +97,7 @@ func (Resume) decide(d *decision) error {
 	case d.Finished() || !d.NeedsResume(d.given):
 		return nil
 	}
-	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_RESUMED, ExpiresAt: d.newExpiry()})
+	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_EXPIRY_MOVED, ExpiresAt: d.newExpiry()})
 }
 
 // Finish records that the file is sealed.
@@ -122,6 +122,8 @@ func (Cancel) decide(d *decision) error {
 		return ErrNotFound
 	case len(d.stored.GetClaims()) > 0:
 		return errAttached
+	case d.Era() != d.given.Era: // Its shard may have lost a claim. The sweeper looks for that before it ends what has expired.
+		return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_EXPIRY_MOVED, ExpiresAt: int64(d.given.Now)})
 	}
 	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_ENDED})
 }
@@ -147,8 +149,8 @@ func (c Claim) decide(d *decision) error {
 // Release drops the claim of an archive that has been purged. If no other is left, the upload expires at once.
 type Release struct {
 	AID idgen.AID
-	// Unused means that the archive was never made, so the upload keeps the time that it had.
-	Unused bool
+	// NeverMade is for an aid that a submit took and did not use. The upload then keeps the time that it had.
+	NeverMade bool
 }
 
 func (c Release) decide(d *decision) error {
@@ -156,7 +158,7 @@ func (c Release) decide(d *decision) error {
 		return nil
 	}
 	event := &storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_RELEASED, Aid: int64(c.AID)}
-	if !c.Unused {
+	if !c.NeverMade {
 		event.ExpiresAt = int64(d.given.Now)
 	}
 	return d.emit(event)
@@ -187,10 +189,21 @@ func (c Settle) decide(d *decision) (err error) {
 	return err
 }
 
-// Forget records that the bytes of an upload that has ended are deleted.
-type Forget struct{}
+// Doubt takes back the confirmation of a claim that the archive's log no longer bears out, as after a restore.
+// It is not dropped at once, since an edit that relies on it may be on its way.
+type Doubt struct{ AID idgen.AID }
 
-func (Forget) decide(d *decision) error {
+func (c Doubt) decide(d *decision) error {
+	if !d.claimOf(c.AID).GetConfirmed() {
+		return nil
+	}
+	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_CLAIMED, Aid: int64(c.AID)})
+}
+
+// NoteRemoval records that the bytes of an upload that has ended are deleted.
+type NoteRemoval struct{}
+
+func (NoteRemoval) decide(d *decision) error {
 	if !d.Ended() || d.Removed() {
 		return nil
 	}

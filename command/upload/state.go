@@ -84,12 +84,12 @@ func (s *State) Expired(now eventlog.Time) bool {
 	return s.Present() && len(s.stored.GetClaims()) == 0 && eventlog.Time(s.stored.GetExpiresAt()) <= now
 }
 
-// FirstUser returns one of the archives that claim it, or zero if none does.
-func (s *State) FirstUser() idgen.AID {
-	if claims := s.stored.GetClaims(); len(claims) > 0 {
-		return idgen.AID(claims[0].GetAid())
+// Claimants returns the archives that claim it.
+func (s *State) Claimants() (aids []idgen.AID) {
+	for _, claim := range s.stored.GetClaims() {
+		aids = append(aids, idgen.AID(claim.GetAid()))
 	}
-	return 0
+	return aids
 }
 
 func (s *State) claimOf(aid idgen.AID) *storedpb.UploadClaim {
@@ -193,7 +193,7 @@ func (s *State) evolve(version eventlog.Version, at eventlog.Time, event *stored
 		u.EndedAt = int64(at)
 	case storedpb.UploadChange_UPLOAD_CHANGE_REMOVED:
 		u.Removed, u.Handle = true, ""
-	case storedpb.UploadChange_UPLOAD_CHANGE_RESUMED, storedpb.UploadChange_UPLOAD_CHANGE_RELEASED: // The lines above did it all.
+	case storedpb.UploadChange_UPLOAD_CHANGE_EXPIRY_MOVED, storedpb.UploadChange_UPLOAD_CHANGE_RELEASED: // The lines above did it all.
 	default:
 		return fmt.Errorf("an event of %v is of an unknown type; a newer version may have written it", s.ID)
 	}

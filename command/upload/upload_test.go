@@ -90,7 +90,9 @@ func (w *world) act(random *rand.Rand) {
 	case 7:
 		w.given.Now = w.given.Now.Add(time.Duration(random.IntN(8)) * time.Minute)
 	default:
-		if random.IntN(10) == 0 {
+		if w.named[aid] && random.IntN(4) == 0 {
+			testenv.OK(w.t, w.do(Doubt{AID: aid}))
+		} else if random.IntN(10) == 0 {
 			_ = w.do(Cancel{})
 		}
 	}

@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/gaojian/gaojian/dbproxy/eventlog"
 	"github.com/gaojian/gaojian/idgen"
@@ -40,4 +41,19 @@ func (c *Control) Swept(ctx context.Context, shard idgen.Shard) (eventlog.Mark, 
 // SetSwept records what Swept returns.
 func (c *Control) SetSwept(ctx context.Context, mark eventlog.Mark) error {
 	return c.set(ctx, sweptSetting(mark.Shard), eventlog.Cursor{mark}.String())
+}
+
+func auditedSetting(shard idgen.Shard) setting {
+	return setting(fmt.Sprint("media-audited/", int(shard)))
+}
+
+// Audited returns the last era, of any shard, since whose beginning a shard's uploads have been compared with their archives.
+func (c *Control) Audited(ctx context.Context, shard idgen.Shard) (era eventlog.Era, err error) {
+	err = c.db.Read(ctx, selectSetting(auditedSetting(shard), &era))
+	return era, err
+}
+
+// SetAudited records what Audited returns.
+func (c *Control) SetAudited(ctx context.Context, shard idgen.Shard, era eventlog.Era) error {
+	return c.set(ctx, auditedSetting(shard), strconv.FormatInt(int64(era), 10))
 }

@@ -79,6 +79,9 @@ func (d *draft) setParts(text string) error {
 		d.row.Parts = append(d.row.Parts, part)
 		var given partMembers
 		for m := range members(object) {
+			if among(repliedMembers, normalize(m.name)) {
+				continue
+			}
 			known, err := setPartMember(part, m)
 			if err != nil {
 				return fmt.Errorf("has a part %d whose %s, %s, %w", len(d.row.Parts), excerpt(m.name), excerpt(scalar(m.value)), err)
@@ -93,6 +96,9 @@ func (d *draft) setParts(text string) error {
 	}
 	return nil
 }
+
+// repliedMembers are those of a part in the API's replies that say where this server plays it. An import has no use for them.
+const repliedMembers = "media fileurl coverurl durationmeasured"
 
 // partMembers is a set of a part's members.
 type partMembers uint8

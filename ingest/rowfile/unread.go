@@ -18,7 +18,7 @@ type shape struct {
 var shapes = []shape{
 	{ // This product's API, as `gaojian archive list --json` prints it.
 		marks:    "state revision liverevision",
-		harmless: "version revision liverevision updatedat deletedat purgeat failure failurestep failurecid failurereason",
+		harmless: "version revision liverevision updatedat deletedat purgeat failure failurestep failurecid failurereason coverproduced",
 	},
 	{ // Bilibili's list of one creator's videos.
 		marks:        "typeid videoreview hideclick",
@@ -29,7 +29,7 @@ var shapes = []shape{
 
 // envelope is the members that wrap a JSON array of rows to page it, or to say that a call went well.
 const envelope = "code message msg ttl success kind etag total totalsize totalcount count page pages pagesize pn ps nextpagetoken " +
-	"all inprogress published failed trash"
+	"all inprogress published failed trash draft"
 
 func among(words, key string) bool { return slices.Contains(strings.Fields(words), key) }
 

@@ -2,6 +2,7 @@ package s3
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -19,8 +20,9 @@ import (
 const (
 	defaultEndpoint = "https://s3.amazonaws.com"
 	dialTimeout     = 5 * time.Second
-	replyTimeout    = 20 * time.Second
-	attempts        = 3
+	// stallTimeout is how long the server may take nothing and send nothing.
+	stallTimeout = 15 * time.Second
+	attempts     = 2
 )
 
 // Open returns the store at a URL such as s3://bucket/prefix?endpoint=https://host&region=name. It makes no request.
@@ -49,7 +51,7 @@ func Open(u *url.URL, spool string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport.DialContext, transport.ResponseHeaderTimeout = (&net.Dialer{Timeout: dialTimeout}).DialContext, replyTimeout
+	transport.DialContext, transport.IdleConnTimeout = dial, stallTimeout/2
 	client, err := minio.NewCore(endpoint.Host, &minio.Options{
 		Creds: keys, Secure: secure, Transport: transport, MaxRetries: attempts,
 		Region: cmp.Or(options.Get("region"), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
@@ -58,6 +60,28 @@ func Open(u *url.URL, spool string) (*Store, error) {
 		return nil, err
 	}
 	return &Store{client: client, transport: transport, bucket: u.Host, prefix: strings.TrimLeft(path.Clean("/"+u.Path)+"/", "/"), spool: spool}, nil
+}
+
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return stallConn{conn}, nil
+}
+
+// stallConn fails once nothing has moved for stallTimeout. net/http has no such limit for a body, in either direction.
+type stallConn struct{ net.Conn }
+
+func (c stallConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(stallTimeout)) // It fails only if the read will.
+	return c.Conn.Read(p)
+}
+
+// Write moves the deadline of reads too, since one waits for the reply all the while.
+func (c stallConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(stallTimeout)) // It fails only if the write will.
+	return c.Conn.Write(p)
 }
 
 // credentialsFor asks the machine's metadata service only if the operator says so.

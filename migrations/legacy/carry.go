@@ -125,7 +125,8 @@ func (r *run) importOf(p mapping.Pair, differences []mapping.Field) ([]command.O
 	cmd := order.Command.(archive.Import)
 	cmd.Master, cmd.KeepRevisions = true, adopted.KeepRevisions
 	order.Command, order.Counters = cmd, adopted.Counters
-	if edit := adopted.Unreviewed; edit != nil && edit.Validate() == nil {
+	if edit := adopted.Unreviewed; edit != nil && edit.ValidateSubmitted() == nil {
+		edit.BringsBack = p.Ours.Content
 		return []command.Order{order, {Call: call, AID: p.AID, Command: *edit}}, nil
 	}
 	return []command.Order{order}, nil

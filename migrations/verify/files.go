@@ -3,21 +3,27 @@ package verify
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
+	"time"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/upload"
-	"github.com/gaojian/gaojian/dbproxy"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/diff"
 	"github.com/gaojian/gaojian/media"
+	"github.com/gaojian/gaojian/projections"
 )
 
 const (
 	filePage     = 1000
 	subjectMedia = "media"
+	// listPatience is well within a call's, so that a store which hangs is a finding.
+	listPatience = 30 * time.Second
 )
 
 // WithMedia returns a verifier that also compares the uploads with the files in a place.
@@ -29,14 +35,16 @@ func (v *Verifier) WithMedia(place *media.Place) *Verifier {
 
 // files compares a page of the uploads that follow an id with the media store, and returns the last id that the page covers.
 // It repairs nothing: a file that no upload accounts for may be the only copy of one whose stream was lost.
-func (c *check) files(ctx context.Context, store *dbproxy.Store, place *media.Place, after media.ID) (media.ID, error) {
-	if used, err := place.Used(ctx); err != nil || !used {
+func (c *check) files(ctx context.Context, after media.ID) (media.ID, error) {
+	if used, err := c.media.Used(ctx); err != nil || !used {
 		return media.MaxID, err
 	}
 	var files []media.Object
-	err := place.Check(ctx)
+	err := c.media.Check(ctx)
 	if err == nil {
-		files, err = place.List(ctx, after, filePage)
+		listing, cancel := context.WithTimeout(ctx, listPatience)
+		defer cancel()
+		files, err = c.media.List(listing, after, filePage)
 	}
 	if err != nil {
 		c.report(subjectMedia, 0, apiv1.Problem_PROBLEM_STALLED, "the files were not checked: "+err.Error())
@@ -48,7 +56,7 @@ func (c *check) files(ctx context.Context, store *dbproxy.Store, place *media.Pl
 	}
 
 	var uploads []*upload.State
-	for _, shard := range store.Shards() {
+	for _, shard := range c.store.Shards() {
 		page, err := command.UploadsOn(shard).PageAfter(ctx, after, filePage)
 		if err != nil {
 			return 0, err
@@ -76,7 +84,7 @@ func (c *check) files(ctx context.Context, store *dbproxy.Store, place *media.Pl
 			c.Files++
 		}
 		if problem, _ := pair.problem(); problem != apiv1.Problem_PROBLEM_UNSPECIFIED {
-			if err := c.recheckFile(ctx, store, place, pair); err != nil {
+			if err := c.recheckFile(ctx, pair); err != nil {
 				return 0, err
 			}
 		}
@@ -107,26 +115,75 @@ func (p filePair) problem() (apiv1.Problem, string) {
 }
 
 // recheckFile reports a problem unless it comes of an upload's changing between the two reads. The file is read again, and then the upload.
-func (c *check) recheckFile(ctx context.Context, store *dbproxy.Store, place *media.Place, pair filePair) error {
-	files, err := place.List(ctx, pair.id-1, 1)
-	if err != nil {
+func (c *check) recheckFile(ctx context.Context, pair filePair) error {
+	var err error
+	if pair.file, err = c.fileOf(ctx, pair.id); err != nil {
 		return err
 	}
-	pair.file = nil
-	if len(files) > 0 && files[0].ID == pair.id {
-		pair.file = &files[0]
-	}
-	shard := store.ShardOf(upload.Kind.Stream(pair.id))
+	shard := c.store.ShardOf(upload.Kind.Stream(pair.id))
 	now, err := command.ReadUploads(ctx, shard, []media.ID{pair.id})
 	if err != nil || len(now) > 0 && (pair.upload == nil || now[0].Version() != pair.upload.Version()) {
 		return err
 	}
 	if problem, detail := pair.problem(); problem != apiv1.Problem_PROBLEM_UNSPECIFIED {
 		var aid idgen.AID
-		if pair.upload != nil {
-			aid = pair.upload.FirstUser()
+		if pair.upload != nil && len(pair.upload.Claimants()) > 0 {
+			aid = pair.upload.Claimants()[0]
 		}
 		c.report(subjectMedia, aid, problem, pair.id.String()+": "+detail).Shard = int32(shard.Number())
+	}
+	return nil
+}
+
+// fileOf returns the media store's file, or nil if it has none.
+func (c *check) fileOf(ctx context.Context, id media.ID) (*media.Object, error) {
+	file, err := c.media.Open(ctx, id)
+	if errors.Is(err, media.ErrMissing) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	return &media.Object{ID: id, Size: size}, err
+}
+
+// namedFiles finds the files that archives name, and that no upload stands for any more, as after a restore. The walk along the uploads does not meet those.
+func (c *check) namedFiles(ctx context.Context, items []projections.Item) error {
+	users := map[media.ID]idgen.AID{}
+	for _, item := range items {
+		for file := range item.Files() {
+			users[media.ID(file.GetUpload())] = item.AID
+		}
+	}
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(users)), filePage) {
+		for _, shard := range c.store.Shards() {
+			uploads, err := command.ReadUploads(ctx, shard, command.UploadsOn(shard).OnShard(ids))
+			if err != nil {
+				return err
+			}
+			for _, u := range uploads {
+				if u.Present() {
+					delete(users, u.ID)
+				}
+			}
+		}
+	}
+	if len(users) == 0 || c.media.Check(ctx) != nil { // The walk along the uploads reports a store that does not answer.
+		return nil
+	}
+	for _, id := range slices.Sorted(maps.Keys(users)) {
+		file, err := c.fileOf(ctx, id)
+		if err != nil {
+			return err
+		}
+		now, err := projections.ReadItems(ctx, c.shard, []idgen.AID{users[id]})
+		if err != nil {
+			return err
+		}
+		if file == nil && len(now) > 0 && !now[0].Purged() {
+			c.report(subjectMedia, users[id], apiv1.Problem_PROBLEM_MISSING, id.String()+": the archive names a file that is gone; copy it back, or give the archive another")
+		}
 	}
 	return nil
 }

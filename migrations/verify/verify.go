@@ -114,6 +114,8 @@ func (v *Verifier) done(at place) bool { return int(at.shard) >= len(v.store.Sha
 // check is the work on one page.
 type check struct {
 	*apiv1.VerifyResponse
+	store      *dbproxy.Store
+	media      *media.Place // may be nil
 	shard      *dbproxy.Shard
 	began      dbproxy.Head // as it was before anything else was read
 	repair     bool
@@ -150,7 +152,10 @@ func (v *Verifier) Page(ctx context.Context, req *apiv1.VerifyRequest) (*apiv1.V
 
 // check checks one page, and returns where the next starts.
 func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.VerifyResponse, place, error) {
-	c := &check{VerifyResponse: new(apiv1.VerifyResponse), shard: v.store.Shards()[at.shard], repair: repair, onlyModels: v.onlyModels, logHasGap: at.logHasGap}
+	c := &check{
+		VerifyResponse: new(apiv1.VerifyResponse), store: v.store, media: v.media, shard: v.store.Shards()[at.shard],
+		repair: repair, onlyModels: v.onlyModels, logHasGap: at.logHasGap,
+	}
 	var err error
 	if c.began, err = c.shard.Head(ctx); err != nil {
 		return nil, at, err
@@ -189,7 +194,7 @@ func (v *Verifier) check(ctx context.Context, at place, repair bool) (*apiv1.Ver
 		if v.media == nil {
 			return c.VerifyResponse, following, nil
 		}
-		last, err := c.files(ctx, v.store, v.media, media.ID(at.after))
+		last, err := c.files(ctx, media.ID(at.after))
 		at.after = int64(last)
 		if last == media.MaxID {
 			at = following
@@ -264,5 +269,8 @@ func (c *check) compare(ctx context.Context, kind decider.Untyped, models []proj
 			return 0, err
 		}
 	}
-	return eventlog.StreamID(last), nil
+	if c.media != nil {
+		err = c.namedFiles(ctx, items)
+	}
+	return eventlog.StreamID(last), err
 }

@@ -69,12 +69,14 @@ type shardSweeper struct {
 
 	swept, recorded *eventlog.Mark // nil until it has been read
 	after           dbproxy.Timer[media.ID]
+	auditing        audit
 }
 
 func (s *shardSweeper) step(ctx context.Context) (more bool, err error) {
 	morePurges, unreleased := s.releasePurged(ctx)
+	moreToAudit, unaudited := s.audit(ctx)
 	moreTimers, unswept := s.fireTimers(ctx)
-	return morePurges || moreTimers, errors.Join(unreleased, unswept)
+	return morePurges || moreToAudit || moreTimers, errors.Join(unreleased, unaudited, unswept)
 }
 
 // fireTimers works on one page of the uploads that are due. Some stay due, as while purges are off, so it goes on past them.
@@ -149,7 +151,7 @@ func (s *shardSweeper) remove(ctx context.Context, uploads []*upload.State) (err
 		if failed := s.place.Remove(ctx, u.Object()); failed != nil {
 			err = cmp.Or(err, failed)
 		} else {
-			orders = append(orders, command.UploadOrder{ID: u.ID, Command: upload.Forget{}})
+			orders = append(orders, command.UploadOrder{ID: u.ID, Command: upload.NoteRemoval{}})
 		}
 	}
 	return cmp.Or(err, s.execute(ctx, orders))

@@ -74,6 +74,13 @@ func (r *rig) sweep() {
 	testenv.OK(r.t, err)
 }
 
+func (r *rig) state(id media.ID) *upload.State {
+	r.t.Helper()
+	states, err := command.ReadUploads(r.t.Context(), r.store.Shards()[0], []media.ID{id})
+	testenv.OK(r.t, err)
+	return states[0]
+}
+
 func (r *rig) has(id media.ID) bool {
 	file, err := r.place.Open(r.t.Context(), id)
 	return err == nil && file.Close() == nil
@@ -104,6 +111,7 @@ func TestAFileOutlivesAClaimThatItsShardLost(t *testing.T) {
 	used, abandoned := r.upload(), r.upload()
 	r.execute(used, upload.Release{AID: r.submit(used)}) // It now stands as if the claim had never been stored.
 	testenv.OK(t, r.store.Shards()[0].ReportLoss(t.Context(), 0))
+	testenv.OK(t, r.uploads.Cancel(t.Context(), byCreator, used))
 	r.sweep()
 	testenv.Equal(t, "anything is deleted while purges are off", !r.has(used) || !r.has(abandoned), false)
 
@@ -111,6 +119,31 @@ func TestAFileOutlivesAClaimThatItsShardLost(t *testing.T) {
 	r.sweep()
 	testenv.Equal(t, "the used file is there", r.has(used), true)
 	testenv.Equal(t, "the abandoned file is there", r.has(abandoned), false)
+}
+
+func TestALossHasEveryClaimCheckedAgain(t *testing.T) {
+	r := newRig(t)
+	used, ofLostEdit, ofLostRelease := r.upload(), r.upload(), r.upload()
+	aid, purged := r.submit(used), r.submit(ofLostRelease)
+	for _, cmd := range []archive.Command{archive.Delete{}, archive.Purge{}} {
+		testenv.OK(t, r.commands.Execute(t.Context(), command.Order{Call: byCreator, AID: purged, Command: cmd}).Err)
+	}
+	r.execute(ofLostEdit, upload.Claim{MID: creator, AID: aid})
+	for _, id := range []media.ID{used, ofLostEdit} {
+		r.execute(id, upload.Settle{Version: r.state(id).Version(), Used: []idgen.AID{aid}})
+	}
+
+	s := r.sweeper()
+	testenv.OK(t, s.shard.ReportLoss(t.Context(), 0))
+	_, err := s.audit(t.Context())
+	testenv.OK(t, err)
+	later := eventlog.TimeOf(time.Now().Add(time.Hour))
+	testenv.Equal(t, "doubts of the claim that is right", len(r.state(used).Doubtful(later)), 0)
+	testenv.Equal(t, "doubts of the lost edit's claim", len(r.state(ofLostEdit).Doubtful(later)), 1)
+	testenv.Equal(t, "claims of the purged archive", len(r.state(ofLostRelease).Claimants()), 0)
+	audited, err := r.store.Control().Audited(t.Context(), 0)
+	testenv.OK(t, err)
+	testenv.Equal(t, "the era that was audited", audited, s.shard.Era())
 }
 
 func TestASweeperInTheWrongPlaceForgetsNoFile(t *testing.T) {

@@ -44,7 +44,7 @@ func usageOf(ctx context.Context, store *dbproxy.Store, aid idgen.AID) (usage, e
 	return used, nil
 }
 
-// users finds the archives that use uploads. It remembers what it has read, for one page of timers.
+// users finds the archives that use uploads. It remembers what it has read, for one page of uploads.
 type users struct {
 	store     *dbproxy.Store
 	byArchive map[idgen.AID]usage
@@ -55,17 +55,24 @@ func newUsers(store *dbproxy.Store) *users {
 	return &users{store: store, byArchive: map[idgen.AID]usage{}, byCreator: map[idgen.MID]map[media.ID][]idgen.AID{}}
 }
 
+func (f *users) usageOf(ctx context.Context, aid idgen.AID) (used usage, err error) {
+	used, known := f.byArchive[aid]
+	if !known {
+		if used, err = usageOf(ctx, f.store, aid); err == nil {
+			f.byArchive[aid] = used
+		}
+	}
+	return used, err
+}
+
 // settlementOf returns what the archives say of an upload that is due, as of a head of its shard.
 func (f *users) settlementOf(ctx context.Context, head dbproxy.Head, u *upload.State, mayEnd bool) (order upload.Settle, err error) {
 	order = upload.Settle{Version: u.Version(), MayEnd: mayEnd}
 	doubtful := u.Doubtful(head.Now)
 	for _, aid := range doubtful {
-		used, known := f.byArchive[aid]
-		if !known {
-			if used, err = usageOf(ctx, f.store, aid); err != nil {
-				return order, err
-			}
-			f.byArchive[aid] = used
+		used, err := f.usageOf(ctx, aid)
+		if err != nil {
+			return order, err
 		}
 		if used.uploads[u.ID] && !used.purged {
 			order.Used = append(order.Used, aid)

@@ -4,16 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/command"
+	"github.com/gaojian/gaojian/command/upload"
+	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/diskspace"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/media"
@@ -125,8 +132,10 @@ func TestFilesInOneInstancesDataDirectoryAreSweptThere(t *testing.T) {
 	t.Parallel()
 	store := testenv.SQLite(t)
 	background := start(t, store, func(c *server.Config) { c.Roles = []server.Role{server.Scheduler} })
-	w := start(t, store, func(c *server.Config) { c.Roles = []server.Role{server.API} })
-	w.purge(w.submit(w.Upload(ann, []byte("1"))))
+	w := start(t, store, func(c *server.Config) { c.Roles = []server.Role{server.Writer} })
+	a := w.submit(w.Upload(ann, []byte("1")))
+	w.want(http.StatusOK, w.ann, "GET "+a.GetParts()[0].GetFileUrl(), "")
+	w.purge(a)
 	w.awaitStored()
 	for _, reading := range background.Alarms.Read(t.Context()) {
 		testenv.Equal(t, string(reading.Name)+" has stopped", strings.HasPrefix(string(reading.Name), "media") && reading.Cause != nil, false)
@@ -169,4 +178,67 @@ func TestAnUploadThatWouldFillTheDiskIsRefused(t *testing.T) {
 	}
 	w.refused(http.StatusInsufficientStorage, "MEDIA_FULL", w.ann, "POST /v1/uploads", "", tus, length(int(space.Free)))
 	w.submit(w.Upload(ann, []byte("1")))
+}
+
+func TestARequestThatOutlivesItsUploadLeavesNothing(t *testing.T) {
+	t.Parallel()
+	place := s3test.New(t)
+	w := start(t, testenv.SQLite(t), func(c *server.Config) { c.Media = place.URL() })
+	address := w.create(w.ann, 6)
+	id, _ := media.ParseName(path.Base(address))
+	late, err := w.Uploads.Find(t.Context(), command.Call{}, id, func(upload.Sender) bool { return true })
+	testenv.OK(t, err)
+
+	w.want(http.StatusNoContent, w.ann, "PATCH "+address, "abcdef", patching(0)...)
+	_, _ = w.Uploads.Append(t.Context(), command.Call{}, late, strings.NewReader("abc"))
+	testenv.Equal(t, "the objects of a finished upload, with the label", len(place.Keys(t)), 2)
+	w.purge(w.submit(id.String()))
+	w.awaitStored()
+	_, _ = w.Uploads.Append(t.Context(), command.Call{}, late, strings.NewReader("abc"))
+	testenv.Equal(t, "the objects of a deleted one, with the label", len(place.Keys(t)), 1)
+}
+
+func TestAnObjectStoreThatHangsFailsUploadsInSeconds(t *testing.T) {
+	t.Parallel()
+	place := s3test.New(t)
+	var hangs atomic.Bool
+	pass := httputil.NewSingleHostReverseProxy(place.Client.EndpointURL())
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if hangs.Load() {
+			<-t.Context().Done()
+			return
+		}
+		pass.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	w := start(t, testenv.SQLite(t), func(c *server.Config) { c.Media = place.URLThrough(front.Listener.Addr().String()) })
+	w.Upload(ann, []byte("1"))
+	hangs.Store(true)
+	w.refused(http.StatusServiceUnavailable, "MEDIA_UNAVAILABLE", w.ann, "POST /v1/uploads", "", tus, length(1))
+	testenv.Equal(t, "what verify finds", w.Findings(false)[0].GetProblem(), apiv1.Problem_PROBLEM_STALLED)
+}
+
+func TestReadOnlyStopsTheBytesOfUploads(t *testing.T) {
+	eachPlace(t, func(t *testing.T, w *world) {
+		upload := w.create(w.ann, 6)
+		testenv.OK(t, w.Switches.Set(t.Context(), control.ReadOnly, true, "test"))
+		w.refused(http.StatusServiceUnavailable, "READ_ONLY", w.ann, "PATCH "+upload, "abc", patching(0)...)
+		testenv.OK(t, w.Switches.Set(t.Context(), control.ReadOnly, false, "test"))
+		w.want(http.StatusNoContent, w.ann, "PATCH "+upload, "abcdef", patching(0)...)
+	})
+}
+
+func TestVerifyFindsAFileThatAnArchiveNamesAndNoUploadHas(t *testing.T) {
+	t.Parallel()
+	w := start(t, testenv.SQLite(t))
+	name := w.Upload(ann, []byte("1"))
+	a := w.submit(name)
+	// As after a restore of the archive's shard to before its purge.
+	id, _ := media.ParseName(name)
+	release := command.UploadOrder{ID: id, Command: upload.Release{AID: idgen.AID(a.GetAid())}}
+	testenv.OK(t, command.ExecuteOnUploads(t.Context(), w.Store, command.Call{}, 0, release)[0].Err)
+	w.awaitStored()
+	findings := w.Findings(false)
+	testenv.Equal(t, "the findings", len(findings), 1)
+	testenv.Equal(t, "its archive is named", findings[0].GetAid() == a.GetAid() && findings[0].GetProblem() == apiv1.Problem_PROBLEM_MISSING, true)
 }

@@ -55,6 +55,7 @@ func TestAnUploadPlaysOnlyWhileItsArchiveIsPublic(t *testing.T) {
 		testenv.Equal(t, "the bytes are the same", whole.Body == string(video), true)
 		testenv.Equal(t, "a range", w.want(http.StatusPartialContent, "", play, "", "Range: bytes=1000000-1300000").Body == string(video[1000000:1300001]), true)
 		w.want(http.StatusRequestedRangeNotSatisfiable, "", play, "", "Range: bytes=99000000-")
+		w.want(http.StatusOK, "", play, "", "Range: bytes=0-1,5-6")
 		cached := "If-None-Match: " + whole.Header.Get("ETag")
 		w.want(http.StatusNotModified, "", play, "", cached)
 

@@ -1,8 +1,12 @@
 package uploads
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -99,4 +103,56 @@ func TestBadOutputIsRefusedAndTheTaskGoesOn(t *testing.T) {
 	testenv.Equal(t, "the produced cover", a.GetCoverUrl() == "https://cdn.example/poster.jpg" && a.GetCoverProduced(), true)
 	a = w.change(w.ann, "PATCH "+at(a), `{"cover_url": "https://example.com/mine.jpg"}`)
 	testenv.Equal(t, "the creator's cover wins", a.GetCoverUrl() == "https://example.com/mine.jpg" && !a.GetCoverProduced(), true)
+}
+
+func TestWhatWasReadCanBeSentBack(t *testing.T) {
+	t.Parallel()
+	w := start(t, testenv.SQLite(t), withFlows(t, transcodeFirst))
+	a := w.submit(w.Upload(ann, servertest.Video(100, 1)))
+	task := w.claim("transcode")[0]
+	w.complete(task, `{"duration_seconds": 3, "cover_url": "`+w.put(task, servertest.Image())+`"}`)
+	a = w.approve(a)
+
+	var read struct{ Parts json.RawMessage }
+	printed := w.want(http.StatusOK, w.ann, "GET "+at(a), "").Body
+	testenv.OK(t, json.Unmarshal([]byte(printed), &read))
+	for _, cover := range []string{a.GetCoverUrl(), w.Address.URL() + a.GetCoverUrl()} {
+		echoed := w.change(w.ann, "PATCH "+at(a), fmt.Sprintf(`{"cover_url": %q, "parts": %s}`, cover, read.Parts))
+		testenv.Equal(t, "the version", echoed.GetVersion(), a.GetVersion())
+	}
+
+	w.awaitTab(apiv1.Tab_TAB_PUBLISHED, 1)
+	for _, text := range []string{printed, w.CLI("archive", "list", "1001", "--json")} {
+		file := filepath.Join(t.TempDir(), "read.json")
+		testenv.OK(t, os.WriteFile(file, []byte(text), 0o600))
+		start(t, testenv.SQLite(t)).CLI("import", file)
+	}
+}
+
+func TestAWorkerOnTheWholeArchiveCannotGiveANewFileAnOldRendition(t *testing.T) {
+	t.Parallel()
+	w := start(t, testenv.SQLite(t), withFlows(t, "flows: [{name: f, steps: [{name: burn, inputs: [title]}, {name: review}]}]"))
+	a := w.submit("old.mp4")
+	task := w.claim("burn")[0]
+	w.change(w.ann, "PATCH "+at(a), withFiles("new.mp4"))
+	w.refused(http.StatusConflict, "LEASE_ENDED", w.working, "POST /v1/tasks/"+task.GetId()+":complete", `{"output": {"duration_seconds": 5}}`)
+	testenv.Equal(t, "the file of the next attempt", w.claim("burn")[0].GetContent().GetParts()[0].GetFilename(), "new.mp4")
+}
+
+func TestResultsOfARejectedTitleDoNotOutliveIt(t *testing.T) {
+	t.Parallel()
+	w := start(t, testenv.SQLite(t), withFlows(t, "flows: [{name: f, steps: [{name: burn, per: part, inputs: [title]}, {name: review, after: [burn]}]}]"))
+	burn := func(title string) {
+		t.Helper()
+		w.complete(w.claim("burn")[0], strings.ReplaceAll(`{"cover_url": "https://c/T", "renditions": [{"url": "https://v/T", "mime_type": "video/mp4"}]}`, "T", title))
+	}
+	a := w.submit("one.mp4")
+	burn("good")
+	w.approve(a)
+	w.change(w.ann, "PATCH "+at(a), `{"title": "Bad"}`)
+	burn("bad")
+	a = w.change(w.ann, "PATCH "+at(a), `{"title": "A video"}`)
+	testenv.Equal(t, "the tasks", len(w.claim("burn")), 0)
+	testenv.Equal(t, "the results", a.GetCoverUrl()+" "+a.GetParts()[0].GetMedia()[0].GetUrl(), "https://c/good https://v/good")
+	testenv.Equal(t, "the renditions", len(a.GetParts()[0].GetMedia()), 1)
 }
