@@ -53,7 +53,7 @@ type archives struct {
 
 func (a *archives) SubmitArchive(ctx context.Context, req *apiv1.SubmitArchiveRequest) (*apiv1.ArchiveChange, error) {
 	creator := caller(ctx)
-	submit := archive.Submit{MID: creator.MID, Channel: creator.Channel, Draft: archive.DraftOf(req, req.GetParts()...), AsDraft: req.GetDraft()}
+	submit := archive.Submit{MID: creator.MID, Channel: creator.Channel, Input: archive.InputOf(req, req.GetParts()...), AsDraft: req.GetDraft()}
 	return changeOf(a.commands.Submit(ctx, callOf(ctx, req.GetRequestId(), req), submit))
 }
 
@@ -68,7 +68,7 @@ func (a *archives) EditArchive(ctx context.Context, req *apiv1.EditArchiveReques
 	}
 	req.RequestId, changes.RequestId = cmp.Or(req.GetRequestId(), changes.GetRequestId()), ""
 
-	edit := archive.Edit{Draft: archive.DraftOf(changes, changes.GetParts()...), ExpectedRevision: req.ExpectedRevision}
+	edit := archive.Edit{Input: archive.InputOf(changes, changes.GetParts()...), ExpectedRevision: req.ExpectedRevision}
 	req.UpdateMask = maskOf(req.GetUpdateMask().GetPaths(), changes)
 	edit.Mask = archive.MaskOf(req.GetUpdateMask().GetPaths())
 	return execute(ctx, a.commands, &req.Id, req, edit)

@@ -55,7 +55,7 @@ func (b *bulk) BatchEditArchives(ctx context.Context, req *apiv1.BatchEditArchiv
 	}
 	req.Changes, req.UpdateMask = changes, maskOf(paths, changes)
 
-	edit := archive.BulkEdit{Edit: archive.Edit{Draft: archive.DraftOf(changes)}, AddTags: req.GetAddTags(), RemoveTags: req.GetRemoveTags()}
+	edit := archive.BulkEdit{Edit: archive.Edit{Input: archive.InputOf(changes)}, AddTags: req.GetAddTags(), RemoveTags: req.GetRemoveTags()}
 	edit.Mask = archive.MaskOf(req.GetUpdateMask().GetPaths())
 	return b.executeAll(ctx, &req.Ids, &req.ExpectedVersions, req, edit)
 }

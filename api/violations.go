@@ -113,9 +113,9 @@ func unknownMember(name string) string {
 func validateReadable(req proto.Message) error {
 	switch req := req.(type) {
 	case *apiv1.SubmitArchiveRequest:
-		return archive.Submit{MID: 1, Draft: archive.DraftOf(req, req.GetParts()...), AsDraft: req.GetDraft()}.Validate()
+		return archive.Submit{MID: 1, Input: archive.InputOf(req, req.GetParts()...), AsDraft: req.GetDraft()}.Validate()
 	case *apiv1.EditArchiveRequest:
-		edit := archive.Edit{Draft: archive.DraftOf(req.GetChanges(), req.GetChanges().GetParts()...)}
+		edit := archive.Edit{Input: archive.InputOf(req.GetChanges(), req.GetChanges().GetParts()...)}
 		for _, field := range archive.Editable {
 			if changes := req.GetChanges().ProtoReflect(); changes.Has(fieldNamed(changes.Descriptor(), string(field))) {
 				edit.Mask = append(edit.Mask, field)

@@ -44,13 +44,13 @@ func (b baselineArchives) SubmitArchive(ctx context.Context, req *apiv1.SubmitAr
 	if err != nil {
 		return nil, err
 	}
-	submit := archive.Submit{MID: caller.MID, Channel: caller.Channel, Draft: archive.DraftOf(req, req.GetParts()...)}
+	submit := archive.Submit{MID: caller.MID, Channel: caller.Channel, Input: archive.InputOf(req, req.GetParts()...)}
 	request := command.NewRequest(eventlog.Actor(caller.Actor()), int64(-caller.MID), req.GetRequestId(), req)
 	return replyOf(b.store.execute(ctx, request, caller, idgen.AID(aid), submit))
 }
 
 func (b baselineArchives) EditArchive(ctx context.Context, req *apiv1.EditArchiveRequest) (*apiv1.ArchiveChange, error) {
-	edit := archive.Edit{Draft: archive.DraftOf(req.GetChanges(), req.GetChanges().GetParts()...), ExpectedRevision: req.ExpectedRevision}
+	edit := archive.Edit{Input: archive.InputOf(req.GetChanges(), req.GetChanges().GetParts()...), ExpectedRevision: req.ExpectedRevision}
 	for _, path := range req.GetUpdateMask().GetPaths() {
 		edit.Mask = append(edit.Mask, archive.Field(path))
 	}

@@ -39,12 +39,12 @@ func changeCategories(t *testing.T, s *command.Service, changes ...category.Chan
 	}
 }
 
-func filedUnder(id int32) archive.Draft {
-	return archive.Draft{Content: &storedpb.Content{Title: "title", CategoryId: id}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
+func filedUnder(id int32) archive.Input {
+	return archive.Input{Content: &storedpb.Content{Title: "title", CategoryId: id}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
 }
 
 func refile(id int32) archive.Edit {
-	return archive.Edit{Draft: filedUnder(id), Mask: []archive.Field{archive.FieldTitle, "category_id"}}
+	return archive.Edit{Input: filedUnder(id), Mask: []archive.Field{archive.FieldTitle, "category_id"}}
 }
 
 // twoInstances share a store. Neither follows the settings, so each has a stale list until something makes it read.
@@ -74,28 +74,28 @@ func TestOnlyAListedCategoryIsGiven(t *testing.T) {
 	// While the list is empty, any id will do.
 	once := creator
 	once.RequestID, once.Body = "once", wrapperspb.String("body")
-	old := s.Submit(ctx, once, archive.Submit{MID: 7, Draft: filedUnder(9)})
+	old := s.Submit(ctx, once, archive.Submit{MID: 7, Input: filedUnder(9)})
 	testenv.OK(t, old.Err)
-	saved := submit(t, s, archive.Submit{MID: 7, Draft: filedUnder(9), AsDraft: true})
-	testenv.OK(t, try(100, archive.Import{MID: 7, Draft: filedUnder(9)}))
+	saved := submit(t, s, archive.Submit{MID: 7, Input: filedUnder(9), AsDraft: true})
+	testenv.OK(t, try(100, archive.Import{MID: 7, Input: filedUnder(9)}))
 	changeCategories(t, s, addCategory(1), addCategory(9), category.Remove{ID: 9})
 
-	refused("category_id", s.Submit(ctx, creator, archive.Submit{MID: 7, Draft: filedUnder(9)}).Err)
-	refused("category_id", s.Submit(ctx, creator, archive.Submit{MID: 7, Draft: filedUnder(9), AsDraft: true}).Err)
+	refused("category_id", s.Submit(ctx, creator, archive.Submit{MID: 7, Input: filedUnder(9)}).Err)
+	refused("category_id", s.Submit(ctx, creator, archive.Submit{MID: 7, Input: filedUnder(9), AsDraft: true}).Err)
 	refused("category_id", try(saved, archive.SubmitDraft{}))
 	refused("category_id", try(old.AID, refile(2)))
 	refused("category_id", try(old.AID, archive.BulkEdit{Edit: refile(2)}))
-	refused("category_id", try(100, archive.Import{MID: 7, Draft: filedUnder(2)}))
-	refused("category_id", try(101, archive.Import{MID: 7, Draft: filedUnder(9)}))
-	live := &archive.Draft{Content: filedUnder(2).Content}
-	refused("live_content.category_id", try(101, archive.Import{MID: 7, Draft: filedUnder(1), State: apiv1.State_STATE_IN_REVIEW, Standing: archive.Standing{Live: live}}))
+	refused("category_id", try(100, archive.Import{MID: 7, Input: filedUnder(2)}))
+	refused("category_id", try(101, archive.Import{MID: 7, Input: filedUnder(9)}))
+	live := &archive.Input{Content: filedUnder(2).Content}
+	refused("live_content.category_id", try(101, archive.Import{MID: 7, Input: filedUnder(1), State: apiv1.State_STATE_IN_REVIEW, Standing: archive.Standing{Live: live}}))
 
-	retried := s.Submit(ctx, once, archive.Submit{MID: 7, Draft: filedUnder(9)})
+	retried := s.Submit(ctx, once, archive.Submit{MID: 7, Input: filedUnder(9)})
 	testenv.OK(t, retried.Err)
 	testenv.Equal(t, "the retry's archive", retried.AID, old.AID)
 	testenv.Equal(t, "the category after another edit", do(t, s, old.AID, retitle("later", nil)).Content.GetCategoryId(), 9)
 	testenv.OK(t, try(old.AID, refile(9)))
-	testenv.OK(t, try(100, archive.Import{MID: 7, Draft: filedUnder(9), Channel: "again"}))
+	testenv.OK(t, try(100, archive.Import{MID: 7, Input: filedUnder(9), Channel: "again"}))
 	testenv.OK(t, try(100, refile(1)))
 	testenv.OK(t, try(100, refile(9))) // Its live revision still has that one.
 	testenv.OK(t, try(saved, refile(0)))
@@ -108,15 +108,15 @@ func TestACategoryJustAddedElsewhereIsNotRefused(t *testing.T) {
 		changeCategories(t, here, addCategory(1))
 
 		changeCategories(t, elsewhere, addCategory(2))
-		aid := submit(t, here, archive.Submit{MID: 7, Draft: filedUnder(2)})
+		aid := submit(t, here, archive.Submit{MID: 7, Input: filedUnder(2)})
 		changeCategories(t, elsewhere, addCategory(3))
 		do(t, here, aid, refile(3))
 		changeCategories(t, elsewhere, addCategory(4))
 		do(t, here, aid, archive.BulkEdit{Edit: refile(4)})
 		changeCategories(t, elsewhere, addCategory(5))
-		testenv.OK(t, here.Execute(t.Context(), command.Order{Call: importCall, AID: 100, Command: archive.Import{MID: 7, Draft: filedUnder(5)}}).Err)
+		testenv.OK(t, here.Execute(t.Context(), command.Order{Call: importCall, AID: 100, Command: archive.Import{MID: 7, Input: filedUnder(5)}}).Err)
 		changeCategories(t, elsewhere, addCategory(6))
-		do(t, here, submit(t, elsewhere, archive.Submit{MID: 7, Draft: filedUnder(6), AsDraft: true}), archive.SubmitDraft{})
+		do(t, here, submit(t, elsewhere, archive.Submit{MID: 7, Input: filedUnder(6), AsDraft: true}), archive.SubmitDraft{})
 	})
 }
 
@@ -158,12 +158,12 @@ func TestWritesGoByTheLastListWhileTheControlDatabaseIsDown(t *testing.T) {
 	t.Parallel()
 	u, link := testenv.ProxiedMySQL(t)
 	s := command.New(dbproxytest.OpenConfig(t, control.Config{URL: u, Shards: 1, Servers: []sqldb.URL{testenv.SQLite(t)}}))
-	aid := submit(t, s, archive.Submit{MID: 7, Draft: filedUnder(9)})
+	aid := submit(t, s, archive.Submit{MID: 7, Input: filedUnder(9)})
 	changeCategories(t, s, addCategory(1))
 
 	link.Cut()
 	defer link.Mend()
-	submit(t, s, archive.Submit{MID: 7, Draft: filedUnder(1)})
+	submit(t, s, archive.Submit{MID: 7, Input: filedUnder(1)})
 	do(t, s, aid, refile(9))
-	testenv.Equal(t, "an unknown one is refused", archive.RefusesCategory(s.Submit(t.Context(), creator, archive.Submit{MID: 7, Draft: filedUnder(2)}).Err), true)
+	testenv.Equal(t, "an unknown one is refused", archive.RefusesCategory(s.Submit(t.Context(), creator, archive.Submit{MID: 7, Input: filedUnder(2)}).Err), true)
 }

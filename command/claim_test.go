@@ -63,7 +63,7 @@ func testQueues(t *testing.T, config control.Config) {
 
 	plain := a.Submit(t.Context(), creator, draft())
 	testenv.Equal(t, "entries of a submit under the default flow", plain.Mark.Position, 1)
-	row := command.Order{AID: 5, Command: archive.Import{MID: 7, Draft: draft().Draft, State: apiv1.State_STATE_IN_REVIEW}}
+	row := command.Order{AID: 5, Command: archive.Import{MID: 7, Input: draft().Input, State: apiv1.State_STATE_IN_REVIEW}}
 	testenv.OK(t, a.Execute(t.Context(), row).Err)
 	old, trashed, young, urgent := submit(t, a, through("web", 1)), submit(t, a, through("tv", 1)), submit(t, b, through("web", 1)), submit(t, a, through("tv", 1))
 	do(t, a, trashed, archive.Delete{})

@@ -37,7 +37,7 @@ func TestWhatLegacyHoldsBackStarvesNothing(t *testing.T) {
 	var overdue []command.Order
 	for aid := idgen.AID(1); len(overdue) < 300; aid++ {
 		if store.ShardOf(archive.Kind.Stream(aid)) == store.ShardOf(archive.Kind.Stream(own)) {
-			row := archive.Import{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "due"}, PublishAt: 1}, State: apiv1.State_STATE_SCHEDULED, Master: true}
+			row := archive.Import{MID: 7, Input: archive.Input{Content: &storedpb.Content{Title: "due"}, PublishAt: 1}, State: apiv1.State_STATE_SCHEDULED, Master: true}
 			overdue = append(overdue, command.Order{Call: command.Call{Actor: "legacy", Origin: eventlog.OriginLegacy}, AID: aid, Command: row})
 		}
 	}
@@ -72,7 +72,7 @@ func TestLegacySetsOnlyTheCountersThatItNames(t *testing.T) {
 	testenv.OK(t, store.ShardOf(archive.Kind.Stream(1)).SetAdmission(t.Context(), dbproxy.Admission{Mode: command.LegacyMaster}))
 	order := command.Order{
 		Call: command.Call{Actor: "legacy", Origin: eventlog.OriginLegacy}, AID: 1,
-		Command: archive.Import{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "old"}}, Master: true}, Counts: &archive.Counts{archive.View: 1, archive.Like: 2},
+		Command: archive.Import{MID: 7, Input: archive.Input{Content: &storedpb.Content{Title: "old"}}, Master: true}, Counts: &archive.Counts{archive.View: 1, archive.Like: 2},
 	}
 	testenv.OK(t, s.Execute(t.Context(), order).Err)
 	order.Counts, order.Counters = &archive.Counts{archive.View: 9}, []archive.Counter{archive.View}

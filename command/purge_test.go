@@ -70,8 +70,8 @@ func TestPurge(t *testing.T) {
 		testenv.Is(t, err, archive.ErrNotFound)
 		for want, cmd := range map[error]archive.Command{
 			archive.ErrNotFound:    archive.Restore{},
-			archive.ErrChangedHere: archive.Import{MID: 7, Draft: draft().Draft},
-			archive.ErrAIDTaken:    archive.Import{MID: 8, Draft: draft().Draft},
+			archive.ErrChangedHere: archive.Import{MID: 7, Input: draft().Input},
+			archive.ErrAIDTaken:    archive.Import{MID: 8, Input: draft().Input},
 		} {
 			testenv.Is(t, s.Execute(t.Context(), command.Order{AID: aid, Command: cmd}).Err, want)
 		}

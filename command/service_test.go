@@ -26,11 +26,11 @@ import (
 var creator = command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI, Owner: 7}
 
 func draft() archive.Submit {
-	return archive.Submit{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "第一稿"}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}}
+	return archive.Submit{MID: 7, Input: archive.Input{Content: &storedpb.Content{Title: "第一稿"}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}}
 }
 
 func retitle(title string, revision *int32) archive.Edit {
-	return archive.Edit{Draft: archive.Draft{Content: &storedpb.Content{Title: title}}, Mask: []archive.Field{archive.FieldTitle}, ExpectedRevision: revision}
+	return archive.Edit{Input: archive.Input{Content: &storedpb.Content{Title: title}}, Mask: []archive.Field{archive.FieldTitle}, ExpectedRevision: revision}
 }
 
 func submit(t *testing.T, s *command.Service, cmd archive.Submit) idgen.AID {

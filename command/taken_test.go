@@ -17,7 +17,7 @@ func TestASubmitSkipsAidsThatImportsTook(t *testing.T) {
 	t.Parallel()
 	store := dbproxytest.Open(t, testenv.SQLite(t))
 	s := New(store)
-	draft := archive.Draft{Content: &storedpb.Content{Title: "title"}, Parts: []archive.PartInput{{Filename: "file"}}}
+	draft := archive.Input{Content: &storedpb.Content{Title: "title"}, Parts: []archive.PartInput{{Filename: "file"}}}
 
 	// Blocks of one tick each, so that the first holds exactly these 256 ids.
 	tick := idgen.TickAt(time.Now())
@@ -25,7 +25,7 @@ func TestASubmitSkipsAidsThatImportsTook(t *testing.T) {
 	var imports []Order
 	for sequence := range 256 {
 		aid := idgen.AID(tick)<<14 | idgen.AID(sequence)<<6
-		taken[aid], imports = true, append(imports, Order{Call: Call{Origin: eventlog.OriginImport}, AID: aid, Command: archive.Import{MID: 1, Draft: draft}})
+		taken[aid], imports = true, append(imports, Order{Call: Call{Origin: eventlog.OriginImport}, AID: aid, Command: archive.Import{MID: 1, Input: draft}})
 	}
 	for _, result := range s.ExecuteAll(t.Context(), imports) {
 		testenv.OK(t, result.Err)
@@ -36,7 +36,7 @@ func TestASubmitSkipsAidsThatImportsTook(t *testing.T) {
 	}))
 
 	for range 20 {
-		result := s.Submit(t.Context(), Call{Origin: eventlog.OriginAPI}, archive.Submit{MID: 1, Draft: draft})
+		result := s.Submit(t.Context(), Call{Origin: eventlog.OriginAPI}, archive.Submit{MID: 1, Input: draft})
 		testenv.OK(t, result.Err)
 		if taken[result.AID] || !result.Created {
 			t.Fatalf("a submit took the imported aid %d", result.AID)

@@ -34,7 +34,7 @@ func TestHeldPurgesWaitAndHoldUpNothing(t *testing.T) {
 		var trash []command.Order
 		for aid := idgen.AID(1); len(trash) < 300; aid++ {
 			if store.ShardOf(archive.Kind.Stream(aid)) == store.ShardOf(archive.Kind.Stream(opens)) {
-				row := archive.Import{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "old"}}, State: apiv1.State_STATE_DELETED}
+				row := archive.Import{MID: 7, Input: archive.Input{Content: &storedpb.Content{Title: "old"}}, State: apiv1.State_STATE_DELETED}
 				trash = append(trash, command.Order{Call: command.Call{Actor: "admin:ann", Origin: eventlog.OriginImport}, AID: aid, Command: row})
 			}
 		}

@@ -33,7 +33,7 @@ func Order(call command.Call, row *apiv1.ImportRow) (command.Order, error) {
 		State:       row.GetState(),
 		CreatedAt:   eventlog.TimeOfProto(row.GetCreatedAt()),
 		PublishedAt: eventlog.TimeOfProto(row.GetPublishedAt()),
-		Draft:       archive.DraftOf(row),
+		Input:       archive.InputOf(row),
 		Standing:    standingOf(row),
 		Reopen:      row.GetReopen(),
 	}
@@ -94,7 +94,7 @@ func standingOf(row *apiv1.ImportRow) archive.Standing {
 		if row.GetLiveSharesParts() {
 			parts = row.GetParts()
 		}
-		standing.Live = &archive.Draft{Content: content.Copy(new(storedpb.Content), live), Parts: partInputs(parts)}
+		standing.Live = &archive.Input{Content: content.Copy(new(storedpb.Content), live), Parts: partInputs(parts)}
 	}
 	return standing
 }

@@ -31,19 +31,19 @@ func TestRandomLives(t *testing.T) {
 		}
 		for range 60 {
 			given.Now++
-			draft := Draft{
+			draft := Input{
 				Content: &storedpb.Content{Title: string('a' + random.Int32N(3))}, Parts: []PartInput{{Filename: "f"}},
 				Visibility: apiv1.Visibility(1 + random.IntN(2)), PublishAt: given.Now + eventlog.Time(random.IntN(4)),
 			}
 			commands := []Command{
-				Submit{MID: 1, Draft: draft},
-				Submit{MID: 1, Draft: draft, AsDraft: true},
+				Submit{MID: 1, Input: draft},
+				Submit{MID: 1, Input: draft, AsDraft: true},
 				SubmitDraft{},
-				Import{MID: 1, Draft: draft},
-				Import{MID: 1, Draft: draft, State: apiv1.State_STATE_DRAFT},
+				Import{MID: 1, Input: draft},
+				Import{MID: 1, Input: draft, State: apiv1.State_STATE_DRAFT},
 				Claim{Step: "scan", Tasks: 1},
 				Answer{Lease: lease, Outcome: Completed, Output: &apiv1.TaskOutput{DurationSeconds: 3}},
-				Edit{Draft: draft, Mask: Editable},
+				Edit{Input: draft, Mask: Editable},
 				Review{Revision: a.Working().Number, Verdict: apiv1.Verdict(1 + random.IntN(2))},
 				Discard{},
 				Resubmit{},

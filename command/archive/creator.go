@@ -15,7 +15,7 @@ import (
 type Submit struct {
 	MID     idgen.MID
 	Channel string
-	Draft
+	Input
 	// AsDraft keeps it from production until SubmitDraft.
 	AsDraft bool
 }
@@ -75,7 +75,7 @@ func (SubmitDraft) decide(d *Decision) error {
 		return fault.New(fault.Precondition, "NOT_A_DRAFT", "the archive has been submitted already")
 	}
 	var bad fault.Fields
-	Draft{Content: d.Content, Parts: make([]PartInput, len(d.Content.GetParts()))}.checkComplete(&bad, Editable)
+	Input{Content: d.Content, Parts: make([]PartInput, len(d.Content.GetParts()))}.checkComplete(&bad, Editable)
 	d.checkListed(&bad, categoryField, d.Content.GetCategoryId())
 	if len(bad) == 0 {
 		d.submit(&storedpb.Submitted{
@@ -88,7 +88,7 @@ func (SubmitDraft) decide(d *Decision) error {
 // Edit changes the masked fields. New content becomes the pending revision and
 // goes through production; visibility and schedule act at once.
 type Edit struct {
-	Draft
+	Input
 	Mask             []Field
 	ExpectedRevision *int32
 	// BringsBack, if not nil, is an earlier revision of this archive, whose files and results the edit may name again.
@@ -193,7 +193,7 @@ func (d *Decision) revise(content *storedpb.Content, changed []string) {
 	d.emitStep(plan, "")
 }
 
-func (f Draft) private() bool { return f.Visibility == apiv1.Visibility_VISIBILITY_PRIVATE }
+func (f Input) private() bool { return f.Visibility == apiv1.Visibility_VISIBILITY_PRIVATE }
 
 // Resubmit sends a rejected revision through production again. A verdict is final, so the content becomes a new revision.
 type Resubmit struct{}

@@ -29,9 +29,9 @@ func TestCommandsThatSucceed(t *testing.T) {
 	waiting := story{submit("one"), schedule(5), approve(1)}
 	unseen := story{submit("one"), show(private), approve(1)}
 	openAt := func(at eventlog.Time) archive.Edit {
-		return archive.Edit{Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC, PublishAt: at}, Mask: []archive.Field{archive.FieldVisibility, archive.FieldPublishAt}}
+		return archive.Edit{Input: archive.Input{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC, PublishAt: at}, Mask: []archive.Field{archive.FieldVisibility, archive.FieldPublishAt}}
 	}
-	hideAndRetitle := archive.Edit{Draft: archive.Draft{Content: &storedpb.Content{Title: "two"}, Visibility: private}, Mask: []archive.Field{archive.FieldTitle, archive.FieldVisibility}}
+	hideAndRetitle := archive.Edit{Input: archive.Input{Content: &storedpb.Content{Title: "two"}, Visibility: private}, Mask: []archive.Field{archive.FieldTitle, archive.FieldVisibility}}
 
 	for name, tt := range map[string]struct {
 		given        story
@@ -140,7 +140,7 @@ func TestPartsKeepTheirCIDs(t *testing.T) {
 		CID             int64
 		Filename, Title string
 	}
-	first := archive.Submit{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: "one"}, Parts: []archive.PartInput{{Filename: "a", Title: new("A")}, {Filename: "b", Title: new("B")}}}}
+	first := archive.Submit{MID: 7, Input: archive.Input{Content: &storedpb.Content{Title: "one"}, Parts: []archive.PartInput{{Filename: "a", Title: new("A")}, {Filename: "b", Title: new("B")}}}}
 	for name, tt := range map[string]struct {
 		parts []archive.PartInput
 		want  []part
@@ -152,12 +152,12 @@ func TestPartsKeepTheirCIDs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []part
-			for _, p := range given(t, first, edit(archive.FieldParts, archive.Draft{Parts: tt.parts})).Content.GetParts() {
+			for _, p := range given(t, first, edit(archive.FieldParts, archive.Input{Parts: tt.parts})).Content.GetParts() {
 				got = append(got, part{p.GetCid(), p.GetFilename(), p.GetTitle()})
 			}
 			same(t, "parts", got, tt.want)
 		})
 	}
-	_, err := given(t, first).when(edit(archive.FieldParts, archive.Draft{Parts: []archive.PartInput{{CID: 999}}}))
+	_, err := given(t, first).when(edit(archive.FieldParts, archive.Input{Parts: []archive.PartInput{{CID: 999}}}))
 	same(t, "bad fields", badFields(err), []string{"parts[0].cid"})
 }

@@ -50,7 +50,7 @@ func UploadsWanted(cmd Command) (ids []media.ID) {
 	return slices.Compact(ids)
 }
 
-func (f Draft) uploads(mask []Field) (ids []media.ID) {
+func (f Input) uploads(mask []Field) (ids []media.ID) {
 	if id, isUpload := media.Find(f.Content.GetCoverUrl()); isUpload && slices.Contains(mask, FieldCover) {
 		ids = append(ids, id)
 	}

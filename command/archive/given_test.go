@@ -86,24 +86,24 @@ func reasonOf(err error) fault.Reason {
 	return fault.From(err).Reason
 }
 
-func titled(title string) archive.Draft {
-	return archive.Draft{Content: &storedpb.Content{Title: title}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
+func titled(title string) archive.Input {
+	return archive.Input{Content: &storedpb.Content{Title: title}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
 }
 
-func submit(title string) archive.Submit { return archive.Submit{MID: 7, Draft: titled(title)} }
+func submit(title string) archive.Submit { return archive.Submit{MID: 7, Input: titled(title)} }
 
-func edit(field archive.Field, draft archive.Draft) archive.Edit {
-	return archive.Edit{Draft: draft, Mask: []archive.Field{field}}
+func edit(field archive.Field, draft archive.Input) archive.Edit {
+	return archive.Edit{Input: draft, Mask: []archive.Field{field}}
 }
 
 func retitle(title string) archive.Edit { return edit(archive.FieldTitle, titled(title)) }
 
 func schedule(at eventlog.Time) archive.Edit {
-	return edit(archive.FieldPublishAt, archive.Draft{PublishAt: at})
+	return edit(archive.FieldPublishAt, archive.Input{PublishAt: at})
 }
 
 func show(visibility apiv1.Visibility) archive.Edit {
-	return edit(archive.FieldVisibility, archive.Draft{Visibility: visibility})
+	return edit(archive.FieldVisibility, archive.Input{Visibility: visibility})
 }
 
 func approve(revision int32) archive.Review {
@@ -115,5 +115,5 @@ func reject(revision int32) archive.Review {
 }
 
 func imported(title string, state apiv1.State) archive.Import {
-	return archive.Import{MID: 7, Draft: titled(title), State: state}
+	return archive.Import{MID: 7, Input: titled(title), State: state}
 }

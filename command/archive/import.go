@@ -24,7 +24,7 @@ import (
 type Import struct {
 	MID     idgen.MID
 	Channel string
-	Draft
+	Input
 	State       apiv1.State // a new archive is open if it is unspecified
 	CreatedAt   eventlog.Time
 	PublishedAt eventlog.Time
@@ -46,7 +46,7 @@ type Import struct {
 type Standing struct {
 	// OtherStates are those that the trash and the lock hide, such as locked and rejected for a deleted archive.
 	OtherStates    []apiv1.State
-	Live           *Draft // the approved revision
+	Live           *Input // the approved revision
 	Reasons        Reasons
 	DeletedByStaff *bool
 }

@@ -51,7 +51,7 @@ func TestARowWhoseScheduleHasPassedCameOutThen(t *testing.T) {
 
 // fullRow gives every field.
 func fullRow(state apiv1.State) archive.Import {
-	return archive.Import{MID: 7, Channel: "app", State: state, CreatedAt: 3, PublishedAt: 1, Draft: archive.Draft{
+	return archive.Import{MID: 7, Channel: "app", State: state, CreatedAt: 3, PublishedAt: 1, Input: archive.Input{
 		Content: &storedpb.Content{Title: "one", Description: "about", Tags: []string{"a"}, CategoryId: 21, CoverUrl: "https://example.com/a.jpg", Copyright: int32(apiv1.Copyright_COPYRIGHT_REPOST), Source: "there"},
 		Parts: []archive.PartInput{
 			{CID: 1, Filename: "a.mp4", Title: new("A"), Duration: new(int32(10))},
@@ -61,13 +61,13 @@ func fullRow(state apiv1.State) archive.Import {
 }
 
 func titleOnly(title string) archive.Import {
-	return archive.Import{MID: 7, Draft: archive.Draft{Content: &storedpb.Content{Title: title}}}
+	return archive.Import{MID: 7, Input: archive.Input{Content: &storedpb.Content{Title: title}}}
 }
 
 // exportedRow is a locked or deleted archive whose content is approved.
 func exportedRow(state apiv1.State) archive.Import {
 	row := fullRow(state)
-	row.Live, row.OtherStates = new(row.Draft), []apiv1.State{open}
+	row.Live, row.OtherStates = new(row.Input), []apiv1.State{open}
 	return row
 }
 

@@ -13,7 +13,7 @@ import (
 
 func TestLanguage(t *testing.T) {
 	speak := func(tag string) archive.Edit {
-		return edit("language", archive.Draft{Content: &storedpb.Content{Language: tag}})
+		return edit("language", archive.Input{Content: &storedpb.Content{Language: tag}})
 	}
 	same(t, "bad fields", badFields(speak("简体中文").Validate()), []string{"language"})
 
@@ -41,7 +41,7 @@ func TestALanguageIsRefusedIfItsStoredFormWouldBe(t *testing.T) {
 		"it is malformed": "de-1996-1901-en",
 		"it is too long":  "sh-x" + strings.Repeat("-abcdefg", 12), // sh becomes sr-Latn
 	} {
-		cmd := edit("language", archive.Draft{Content: &storedpb.Content{Language: tag}})
+		cmd := edit("language", archive.Input{Content: &storedpb.Content{Language: tag}})
 		same(t, name, badFields(cmd.Validate()), []string{"language"})
 	}
 }
@@ -54,7 +54,7 @@ func TestAnExportWithoutTheLanguageLeavesBothRevisionsAlone(t *testing.T) {
 	export := imported("one", apiv1.State_STATE_LOCKED)
 	export.Parts[0].CID = idgen.CID(l.Content.GetParts()[0].GetCid())
 	export.OtherStates = []apiv1.State{open}
-	export.Live = &archive.Draft{Content: storedpb.Clone(export.Content), Parts: export.Parts}
+	export.Live = &archive.Input{Content: storedpb.Clone(export.Content), Parts: export.Parts}
 	_, err := l.when(export)
 	testenv.OK(t, err)
 	same(t, "the live language", l.LiveContent.GetLanguage(), "en")

@@ -47,7 +47,7 @@ func anyCommand(random *rand.Rand, l *life) archive.Command {
 	draft := titled(fmt.Sprint(random.IntN(3)))
 	draft.Parts = append(draft.Parts, archive.PartInput{Filename: fmt.Sprint(random.IntN(2))})
 	draft.Visibility, draft.PublishAt = apiv1.Visibility(1+random.IntN(2)), l.now+eventlog.Time(random.IntN(4))
-	row := archive.Import{MID: 7, Draft: draft, State: apiv1.State(random.IntN(len(apiv1.State_name))), Reopen: true}
+	row := archive.Import{MID: 7, Input: draft, State: apiv1.State(random.IntN(len(apiv1.State_name))), Reopen: true}
 	legacyRow := row
 	legacyRow.Master = true
 	var lease eventlog.Version
@@ -55,9 +55,9 @@ func anyCommand(random *rand.Rand, l *life) archive.Command {
 		lease = max(lease, eventlog.Version(task.GetLease()))
 	}
 	commands := []archive.Command{
-		archive.Submit{MID: 7, Draft: draft},
+		archive.Submit{MID: 7, Input: draft},
 		row, legacyRow,
-		archive.Edit{Draft: draft, Mask: archive.Editable},
+		archive.Edit{Input: draft, Mask: archive.Editable},
 		edit(archive.FieldTitle, draft),
 		archive.BulkEdit{AddTags: []string{draft.Content.GetTitle()}},
 		approve(l.Working().Number), reject(l.Working().Number),

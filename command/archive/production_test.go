@@ -27,8 +27,8 @@ flows:
       - {name: review}
       - {name: ship, after: [thumb, review], inputs: [cover_url], retries: 0}`
 
-func files(names ...string) archive.Draft {
-	draft := archive.Draft{Content: &storedpb.Content{Title: "t"}}
+func files(names ...string) archive.Input {
+	draft := archive.Input{Content: &storedpb.Content{Title: "t"}}
 	for _, name := range names {
 		draft.Parts = append(draft.Parts, archive.PartInput{Filename: name})
 	}
@@ -39,7 +39,7 @@ func producing(t *testing.T, text string, names ...string) *life {
 	t.Helper()
 	l := given(t)
 	l.use(text)
-	l.must(archive.Submit{MID: 7, Draft: files(names...)})
+	l.must(archive.Submit{MID: 7, Input: files(names...)})
 	return l
 }
 
@@ -154,7 +154,7 @@ func TestAnEditRedoesOnlyWhatChanged(t *testing.T) {
 	l.use("flows: [{name: other, steps: [{name: review}]}]")
 	l.must(approve(1), retitle("new"))
 	l.stands("in_review e:passed e:running t:passed t:blocked r:waiting s:blocked")
-	l.must(edit(archive.FieldParts, archive.Draft{Parts: []archive.PartInput{{CID: 102, Filename: "c"}, {CID: 101}}}))
+	l.must(edit(archive.FieldParts, archive.Input{Parts: []archive.PartInput{{CID: 102, Filename: "c"}, {CID: 101}}}))
 	l.stands("in_review e:waiting e:passed t:blocked t:passed r:waiting s:blocked")
 	l.refuses(completed(running), "LEASE_ENDED")
 	l.must(approve(3))
@@ -307,7 +307,7 @@ func TestAnEditOfAWithdrawnRevisionGoesThroughItsFlow(t *testing.T) {
 	l.must(show(apiv1.Visibility_VISIBILITY_PRIVATE), approve(1))
 	l.pass("encode", "thumb", "ship")
 	l.must(archive.Edit{
-		Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC, PublishAt: l.now.Add(time.Hour)},
+		Input: archive.Input{Visibility: apiv1.Visibility_VISIBILITY_PUBLIC, PublishAt: l.now.Add(time.Hour)},
 		Mask:  []archive.Field{archive.FieldVisibility, archive.FieldPublishAt},
 	})
 	l.stands("scheduled")

@@ -63,11 +63,11 @@ func (s *shard) do(cmd Command) Decision {
 
 func TestTheResultsOfManyPartsAreStoredWithoutCopyingThemAllEachTime(t *testing.T) {
 	const parts = 200
-	s, draft := newShard(t, parts), Draft{Content: &storedpb.Content{Title: "A course"}}
+	s, draft := newShard(t, parts), Input{Content: &storedpb.Content{Title: "A course"}}
 	for i := range parts {
 		draft.Parts = append(draft.Parts, PartInput{Filename: fmt.Sprint("lesson-", i)})
 	}
-	s.do(Submit{MID: 1, Draft: draft})
+	s.do(Submit{MID: 1, Input: draft})
 	for i := range parts {
 		lease := s.do(Claim{Step: "probe", Tasks: 1}).Leases[0]
 		s.do(Answer{Lease: lease, Outcome: Completed, Output: &apiv1.TaskOutput{DurationSeconds: float64(i + 1)}})
@@ -91,21 +91,21 @@ func TestTheResultsOfManyPartsAreStoredWithoutCopyingThemAllEachTime(t *testing.
 }
 
 func TestResultsCannotOutgrowAReply(t *testing.T) {
-	s, draft := newShard(t, 100), Draft{Content: &storedpb.Content{Title: "t"}, Parts: []PartInput{{Filename: "f"}}}
-	s.do(Submit{MID: 1, Draft: draft})
+	s, draft := newShard(t, 100), Input{Content: &storedpb.Content{Title: "t"}, Parts: []PartInput{{Filename: "f"}}}
+	s.do(Submit{MID: 1, Input: draft})
 	long := &apiv1.Media{Url: "https://cdn.example/" + strings.Repeat("a", 1900), MimeType: "video/mp4"}
 	output := &apiv1.TaskOutput{Renditions: slices.Repeat([]*apiv1.Media{long}, maxRenditions)}
 	s.do(Answer{Lease: s.do(Claim{Step: "probe", Tasks: 1}).Leases[0], Outcome: Completed, Output: output})
 
 	draft.Parts = slices.Repeat(draft.Parts, 100)
-	_, err := Decide(*s.load(), Edit{Draft: draft, Mask: []Field{FieldParts}}, s.given)
+	_, err := Decide(*s.load(), Edit{Input: draft, Mask: []Field{FieldParts}}, s.given)
 	testenv.Equal(t, "the refusal", fault.From(err).Message, "parts would give the archive more than 768 KiB of workers' results")
 }
 
 func TestAClaimThatHasLapsedAttachesNothing(t *testing.T) {
 	s, id := newShard(t, 1), media.ID(5)
 	s.given.Now, s.given.Claims = 100, Claims{id: {File: &storedpb.File{Upload: 5}, Until: 99}}
-	_, err := Decide(Archive{}, Submit{MID: 1, Draft: Draft{Content: &storedpb.Content{Title: "t"}, Parts: []PartInput{{Filename: id.String()}}}}, s.given)
+	_, err := Decide(Archive{}, Submit{MID: 1, Input: Input{Content: &storedpb.Content{Title: "t"}, Parts: []PartInput{{Filename: id.String()}}}}, s.given)
 	testenv.Is(t, err, errClaimLapsed)
 }
 

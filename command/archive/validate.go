@@ -35,7 +35,7 @@ const (
 	importing                  // nothing: other systems rarely export filenames
 )
 
-func (f Draft) check(bad *fault.Fields, mask []Field, on occasion) {
+func (f Input) check(bad *fault.Fields, mask []Field, on occasion) {
 	values := content.Of(f.Content)
 	for _, field := range content.Fields {
 		if slices.Contains(mask, Field(field.Name)) {
@@ -56,7 +56,7 @@ func (f Draft) check(bad *fault.Fields, mask []Field, on occasion) {
 }
 
 // checkComplete names what a draft may lack, and an archive in production may not.
-func (f Draft) checkComplete(bad *fault.Fields, mask []Field) {
+func (f Input) checkComplete(bad *fault.Fields, mask []Field) {
 	values := content.Of(f.Content)
 	for _, field := range content.Fields {
 		if field.Required && slices.Contains(mask, Field(field.Name)) && strings.TrimSpace(values.Text(field)) == "" {

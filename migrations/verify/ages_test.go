@@ -65,8 +65,8 @@ func TestProgramsOfDifferentAgesKeepWhatTheOtherWrote(t *testing.T) {
 			pt.Settle(t, older.Store, older.List, older.Public)
 			older.Verify()
 		}
-		draft := archive.Draft{Content: &storedpb.Content{Title: "first"}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
-		writeAsNewer(t, older.Store, 1, archive.Submit{MID: 7, Draft: draft})
+		draft := archive.Input{Content: &storedpb.Content{Title: "first"}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
+		writeAsNewer(t, older.Store, 1, archive.Submit{MID: 7, Input: draft})
 		check("the newer program's submit", "first", "")
 
 		admin := older.As(auth.Admin)
@@ -80,7 +80,7 @@ func TestProgramsOfDifferentAgesKeepWhatTheOtherWrote(t *testing.T) {
 		check("the older program's edit and lock", "older", "")
 
 		draft.Content.Description = "newer"
-		writeAsNewer(t, older.Store, 1, archive.Edit{Draft: draft, Mask: []archive.Field{archive.FieldDescription}})
+		writeAsNewer(t, older.Store, 1, archive.Edit{Input: draft, Mask: []archive.Field{archive.FieldDescription}})
 		check("the newer program's edit", "older", "newer")
 
 		pt.Exec(t, u.Sibling("shard_0"), "UPDATE snapshots SET state = x'ff'")

@@ -132,7 +132,7 @@ func TestAnotherKindIsWrittenVerifiedRepairedAndPurged(t *testing.T) {
 				return db.Write(ctx, func(tx *sqldb.Tx) error { tx.Queue(statement, args...); return nil })
 			}))
 		}
-		row := archive.Import{MID: id, Draft: archive.Draft{Content: &storedpb.Content{Title: "kept"}}}
+		row := archive.Import{MID: id, Input: archive.Input{Content: &storedpb.Content{Title: "kept"}}}
 		testenv.OK(t, command.New(store).Execute(ctx, command.Order{Call: call("1"), AID: id, Command: row}).Err)
 
 		first := writeNote(ctx, shard, call("1"), id, "first")

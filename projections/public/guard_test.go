@@ -66,7 +66,7 @@ const survivors = "old 7, old 8"
 func (w *world) takeDown() {
 	w.t.Helper()
 	pt.Do(w.t, w.store, 1, archive.Lock{})
-	pt.Do(w.t, w.store, 2, archive.Edit{Draft: archive.Draft{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}, Mask: []archive.Field{archive.FieldVisibility}})
+	pt.Do(w.t, w.store, 2, archive.Edit{Input: archive.Input{Visibility: apiv1.Visibility_VISIBILITY_PRIVATE}, Mask: []archive.Field{archive.FieldVisibility}})
 	pt.Do(w.t, w.store, 3, archive.Delete{})
 	pt.Do(w.t, w.store, 4, archive.Delete{}, archive.Purge{})
 	pt.Load(w.t, w.store, &apiv1.ImportRow{Aid: 5, Mid: pt.MID, Title: "old 5", State: apiv1.State_STATE_REJECTED},

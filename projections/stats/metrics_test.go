@@ -52,7 +52,7 @@ func TestTheBacklogIsMeasuredByStep(t *testing.T) {
 
 		commands := command.New(store, command.WithFlows(flows))
 		submit := func(channel string, asDraft bool) {
-			testenv.OK(t, commands.Submit(t.Context(), creator, archive.Submit{MID: 7, Channel: channel, Draft: video(30, 40), AsDraft: asDraft}).Err)
+			testenv.OK(t, commands.Submit(t.Context(), creator, archive.Submit{MID: 7, Channel: channel, Input: video(30, 40), AsDraft: asDraft}).Err)
 		}
 		began := time.Now()
 		submit("web", false)
@@ -107,7 +107,7 @@ func TestAScheduledArchiveIsNoBacklog(t *testing.T) {
 	store := newLedger(t).store
 	commands, later := command.New(store), video(30)
 	later.PublishAt = eventlog.TimeOf(time.Now().Add(time.Hour))
-	submitted := commands.Submit(t.Context(), creator, archive.Submit{MID: 7, Draft: later})
+	submitted := commands.Submit(t.Context(), creator, archive.Submit{MID: 7, Input: later})
 	testenv.OK(t, submitted.Err)
 	testenv.Equal(t, "reviews before the verdict", scrape(t, BacklogMetrics(store))["tasks_waiting review"], 1)
 	do(t, commands, submitted.AID, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})

@@ -25,8 +25,8 @@ func TestTwoServersOnOneFileCountOnce(t *testing.T) {
 	t.Parallel()
 	ctx, file := t.Context(), testenv.SQLite(t)
 	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1})
-	draft := archive.Draft{Content: &storedpb.Content{Title: "title", Tags: []string{"tag"}}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
-	testenv.OK(t, command.New(store).Submit(ctx, command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI}, archive.Submit{MID: 7, Draft: draft}).Err)
+	draft := archive.Input{Content: &storedpb.Content{Title: "title", Tags: []string{"tag"}}, Parts: []archive.PartInput{{Filename: "a.mp4"}}}
+	testenv.OK(t, command.New(store).Submit(ctx, command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI}, archive.Submit{MID: 7, Input: draft}).Err)
 	open := func() *Model {
 		model, err := Open(ctx, file)
 		testenv.OK(t, err)
@@ -62,8 +62,8 @@ func TestTwoServersOnOneFileCountOnce(t *testing.T) {
 var creator = command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI}
 
 // video has a part of each length.
-func video(seconds ...int32) archive.Draft {
-	draft := archive.Draft{Content: &storedpb.Content{Title: "title"}}
+func video(seconds ...int32) archive.Input {
+	draft := archive.Input{Content: &storedpb.Content{Title: "title"}}
 	for i, length := range seconds {
 		draft.Parts = append(draft.Parts, archive.PartInput{Filename: fmt.Sprint(i, ".mp4"), Duration: &length})
 	}
@@ -90,9 +90,9 @@ func TestADraftIsInNoFigureUntilItIsSubmitted(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)
 	commands, empty := command.New(l.store), l.lately()
-	saved := commands.Submit(t.Context(), creator, archive.Submit{MID: 7, Draft: video(30, 40), AsDraft: true})
+	saved := commands.Submit(t.Context(), creator, archive.Submit{MID: 7, Input: video(30, 40), AsDraft: true})
 	testenv.OK(t, saved.Err)
-	do(t, commands, saved.AID, archive.Edit{Draft: archive.Draft{Content: &storedpb.Content{CategoryId: 3}}, Mask: []archive.Field{"category_id"}})
+	do(t, commands, saved.AID, archive.Edit{Input: archive.Input{Content: &storedpb.Content{CategoryId: 3}}, Mask: []archive.Field{"category_id"}})
 	testenv.Equal(t, "the figures are those of an empty store", proto.Equal(l.lately(), empty), true)
 
 	time.Sleep(10 * time.Millisecond) // so that the two times differ
@@ -109,7 +109,7 @@ func TestAFileOfTheFirstVersionIsCountedAnew(t *testing.T) {
 	t.Parallel()
 	ctx, l, file := t.Context(), newLedger(t), testenv.SQLite(t)
 	commands := command.New(l.store)
-	submitted := commands.Submit(ctx, creator, archive.Submit{MID: 7, Draft: video(30)})
+	submitted := commands.Submit(ctx, creator, archive.Submit{MID: 7, Input: video(30)})
 	do(t, commands, submitted.AID, archive.Review{Revision: 1, Verdict: apiv1.Verdict_VERDICT_APPROVE})
 	want := l.lately()
 	at, store, err := l.model.mark(ctx, 0)

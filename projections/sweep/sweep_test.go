@@ -53,8 +53,8 @@ func (r *rig) upload() media.ID {
 
 func (r *rig) submit(id media.ID) idgen.AID {
 	r.t.Helper()
-	draft := archive.Draft{Content: &storedpb.Content{Title: "t"}, Parts: []archive.PartInput{{Filename: id.String()}}}
-	result := r.commands.Submit(r.t.Context(), byCreator, archive.Submit{MID: creator, Draft: draft})
+	draft := archive.Input{Content: &storedpb.Content{Title: "t"}, Parts: []archive.PartInput{{Filename: id.String()}}}
+	result := r.commands.Submit(r.t.Context(), byCreator, archive.Submit{MID: creator, Input: draft})
 	testenv.OK(r.t, result.Err)
 	return result.AID
 }

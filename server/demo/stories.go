@@ -58,7 +58,7 @@ func playStories(ctx context.Context, store *dbproxy.Store, videos library, mid 
 		s.last.AID = firstAID
 	}
 	s.do(creatorOf(mid), archive.Edit{
-		Draft: archive.Draft{Content: &storedpb.Content{Title: "手冲咖啡：从磨豆到注水（字幕版）", Description: "补上了中英字幕，并更正了水温。", Tags: []string{"手冲咖啡", "教程", "字幕"}}},
+		Input: archive.Input{Content: &storedpb.Content{Title: "手冲咖啡：从磨豆到注水（字幕版）", Description: "补上了中英字幕，并更正了水温。", Tags: []string{"手冲咖啡", "教程", "字幕"}}},
 		Mask:  []archive.Field{archive.FieldTitle, archive.FieldDescription, archive.FieldTags},
 	})
 	s.submit(mid, "Building a walnut desk, start to finish", 4, 0).transcode(3)
@@ -73,7 +73,7 @@ func creatorOf(mid idgen.MID) eventlog.Actor {
 }
 
 func (s *story) sample(mid idgen.MID, title string, parts int) archive.Submit {
-	draft := archive.Draft{Content: &storedpb.Content{
+	draft := archive.Input{Content: &storedpb.Content{
 		Title: title, Description: descriptions[parts%len(descriptions)], Tags: tags[:2], CategoryId: 1,
 		Copyright: int32(apiv1.Copyright_COPYRIGHT_ORIGINAL), CoverUrl: s.videos.nth(mid, s.created).cover,
 	}}
@@ -81,7 +81,7 @@ func (s *story) sample(mid idgen.MID, title string, parts int) archive.Submit {
 		v := s.videos.nth(mid, s.created+i)
 		draft.Parts = append(draft.Parts, archive.PartInput{Filename: v.file, Title: new(fmt.Sprint("P", i+1)), Duration: &v.seconds})
 	}
-	return archive.Submit{MID: mid, Channel: channel, Draft: draft}
+	return archive.Submit{MID: mid, Channel: channel, Input: draft}
 }
 
 func (s *story) submit(mid idgen.MID, title string, parts int, later time.Duration) *story {

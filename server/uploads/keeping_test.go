@@ -57,7 +57,7 @@ func TestAbandonedUploadsExpire(t *testing.T) {
 }
 
 func TestAPurgeDeletesTheFilesThatNothingElseUses(t *testing.T) {
-	eachPlace(t, func(t *testing.T, w *world) {
+	eachPlace(t, func(_ *testing.T, w *world) {
 		shared, replaced, own, cover := w.Upload(ann, []byte("1")), w.Upload(ann, []byte("2")), w.Upload(ann, []byte("3")), w.Upload(ann, servertest.Image())
 		first, second := w.submit(shared, replaced), w.submit(shared)
 		w.change(w.ann, "PATCH "+at(first), withFiles(shared, own))

@@ -126,7 +126,7 @@ func (l *Layout) withhold(row *apiv1.ImportRow, seen *Row) archive.Edit {
 		}
 		parts = append(parts, input)
 	}
-	edit := archive.Edit{Draft: archive.DraftOf(row, parts...)}
+	edit := archive.Edit{Input: archive.InputOf(row, parts...)}
 	for _, field := range archive.Editable {
 		name, before := Field(field), proto.CloneOf(row)
 		switch {

@@ -48,43 +48,43 @@ func MaskOf(paths []string) []Field {
 	return mask
 }
 
-// Draft holds a value for each Field.
-type Draft struct {
+// Input holds a value for each Field.
+type Input struct {
 	Content    *storedpb.Content // without parts, which have no cids yet; nil is empty
 	Parts      []PartInput
 	Visibility apiv1.Visibility
 	PublishAt  eventlog.Time
 }
 
-// DraftMessage is any API message that carries a draft's fields.
-type DraftMessage interface {
+// InputMessage is any API message that carries the fields of an Input.
+type InputMessage interface {
 	proto.Message
 	GetVisibility() apiv1.Visibility
 	GetPublishAt() *timestamppb.Timestamp
 }
 
-// DraftOf returns the draft that m and its parts spell.
-func DraftOf(m DraftMessage, parts ...*apiv1.PartInput) Draft {
-	draft := Draft{
+// InputOf returns the input that m and its parts spell.
+func InputOf(m InputMessage, parts ...*apiv1.PartInput) Input {
+	input := Input{
 		Content:    content.Copy(new(storedpb.Content), m),
 		Parts:      make([]PartInput, len(parts)),
 		Visibility: m.GetVisibility(),
 		PublishAt:  eventlog.TimeOfProto(m.GetPublishAt()),
 	}
 	for i, p := range parts {
-		draft.Parts[i] = PartInput{CID: idgen.CID(p.GetCid()), Filename: p.GetFilename(), Title: p.Title, Duration: p.DurationSeconds}
+		input.Parts[i] = PartInput{CID: idgen.CID(p.GetCid()), Filename: p.GetFilename(), Title: p.Title, Duration: p.DurationSeconds}
 	}
-	return draft
+	return input
 }
 
-// over returns a clone of base, which may be nil, with the masked fields taken from the draft.
+// over returns a clone of base, which may be nil, with the masked fields taken from the input.
 // Parts need cids, so the clone shares those of base.
-func (f Draft) over(base *storedpb.Content, mask []Field) *storedpb.Content {
+func (f Input) over(base *storedpb.Content, mask []Field) *storedpb.Content {
 	return f.overWhere(base, func(field *content.Field) bool { return slices.Contains(mask, Field(field.Name)) })
 }
 
-// overWhere is like over, and takes from the draft the fields for which taken is true.
-func (f Draft) overWhere(base *storedpb.Content, taken func(*content.Field) bool) *storedpb.Content {
+// overWhere is like over, and takes from the input the fields for which taken is true.
+func (f Input) overWhere(base *storedpb.Content, taken func(*content.Field) bool) *storedpb.Content {
 	clone := storedpb.ShallowClone(base)
 	to, from := content.Of(clone), content.Of(f.Content)
 	for _, field := range content.Fields {
