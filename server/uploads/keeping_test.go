@@ -20,8 +20,10 @@ import (
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/upload"
 	"github.com/gaojian/gaojian/dbproxy/control"
+	"github.com/gaojian/gaojian/dbproxy/ddl/ddltest"
 	"github.com/gaojian/gaojian/idgen"
 	"github.com/gaojian/gaojian/internal/diskspace"
+	"github.com/gaojian/gaojian/internal/sqldb"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/media"
 	"github.com/gaojian/gaojian/media/s3/s3test"
@@ -42,7 +44,7 @@ func eachPlace(t *testing.T, test func(*testing.T, *world), changes ...func(*ser
 }
 
 func TestAbandonedUploadsExpire(t *testing.T) {
-	eachPlace(t, func(t *testing.T, w *world) {
+	eachPlace(t, func(_ *testing.T, w *world) {
 		attached := w.Upload(ann, servertest.Video(100, 1))
 		w.change(w.ann, "POST /v1/archives", `{"draft": true, "parts": [{"filename": "`+attached+`"}]}`)
 		finished, unfinished := w.Upload(ann, servertest.Video(100, 2)), w.create(w.ann, 10)
@@ -241,4 +243,15 @@ func TestVerifyFindsAFileThatAnArchiveNamesAndNoUploadHas(t *testing.T) {
 	findings := w.Findings(false)
 	testenv.Equal(t, "the findings", len(findings), 1)
 	testenv.Equal(t, "its archive is named", findings[0].GetAid() == a.GetAid() && findings[0].GetProblem() == apiv1.Problem_PROBLEM_MISSING, true)
+}
+
+func TestAnUploadsLifeOnVitess(t *testing.T) {
+	t.Parallel()
+	keyspace := ddltest.Vitess(t)
+	w := start(t, testenv.MySQL(t), func(c *server.Config) { c.ShardServers, c.Shards = []sqldb.URL{keyspace}, 2 })
+	kept, purged := w.Upload(ann, []byte("1")), w.Upload(ann, []byte("2"))
+	w.want(http.StatusOK, "", "GET "+w.public(w.approve(w.submit(kept))).GetParts()[0].GetMedia()[0].GetUrl(), "")
+	w.purge(w.submit(purged))
+	w.awaitStored(kept)
+	w.Verify()
 }
