@@ -62,7 +62,7 @@ func ExecuteOnUploads(ctx context.Context, store *dbproxy.Store, call Call, life
 		writes := make([]Write[media.ID, *upload.State], len(indexes))
 		for n, i := range indexes {
 			decide := func(before *upload.State, now dbproxy.Moment, _ dbproxy.Totals) (decider.Decision[*upload.State], error) {
-				return upload.Decide(before, orders[i].Command, upload.Given{Era: now.Era, Now: now.Now, Life: life})
+				return upload.Decide(before, orders[i].Command, upload.Given{Era: now.Era, LatestEra: store.LatestEra(), Now: now.Now, Life: life})
 			}
 			writes[n] = Write[media.ID, *upload.State]{Call: call, ID: orders[i].ID, Decide: decide}
 			if _, begins := orders[i].Command.(upload.Begin); begins { // The others are safe to repeat.

@@ -40,6 +40,14 @@ var errBehind = sqldb.ErrUnavailable.Because(errors.New("the database lacks writ
 // Era returns the latest era that this instance has seen the shard in.
 func (s *Shard) Era() eventlog.Era { return s.furthest.load().Era }
 
+// LatestEra returns the latest of all the shards' eras. It rises with a loss of history on any of them.
+func (s *Store) LatestEra() (latest eventlog.Era) {
+	for _, shard := range s.Shards() {
+		latest = max(latest, shard.Era())
+	}
+	return latest
+}
+
 // Losses returns how many eras this instance has begun on finding that the shard lost history.
 func (s *Shard) Losses() int64 { return s.losses.Load() }
 

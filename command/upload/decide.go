@@ -35,8 +35,9 @@ type Sender struct {
 
 // Given is what a decision takes from the world.
 type Given struct {
-	Era eventlog.Era
-	Now eventlog.Time
+	Era       eventlog.Era
+	LatestEra eventlog.Era // of any shard
+	Now       eventlog.Time
 	// Life is how long an upload is kept while nothing is added to it and no archive uses it.
 	Life time.Duration
 }
@@ -122,7 +123,7 @@ func (Cancel) decide(d *decision) error {
 		return ErrNotFound
 	case len(d.stored.GetClaims()) > 0:
 		return errAttached
-	case d.Era() != d.given.Era: // Its shard may have lost a claim. The sweeper looks for that before it ends what has expired.
+	case d.MayLackClaim(d.given.Era, d.given.LatestEra): // The sweeper looks for that before it ends what has expired.
 		return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_EXPIRY_MOVED, ExpiresAt: int64(d.given.Now)})
 	}
 	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_ENDED})

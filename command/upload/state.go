@@ -61,8 +61,13 @@ func (s *State) Sender() Sender {
 	return Sender{MID: idgen.MID(s.stored.GetMid()), OutputOf: idgen.AID(s.stored.GetOutputOf())}
 }
 
-// Era returns that of its shard when it began.
-func (s *State) Era() eventlog.Era { return eventlog.Era(s.stored.GetEra()) }
+// MayLackClaim reports whether any shard has lost history since the upload began, given its own shard's era and the latest of all.
+// Its own may have lost a claim, and another may have brought back an archive whose claim was dropped.
+func (s *State) MayLackClaim(own, latest eventlog.Era) bool {
+	// An era is above the tick at which it began.
+	began := idgen.TickAt(eventlog.Time(s.stored.GetStartedAt()).Std().Add(-clockMargin))
+	return own != eventlog.Era(s.stored.GetEra()) || latest > eventlog.Era(began)
+}
 
 // Object returns it as the media store knows it.
 func (s *State) Object() media.Object {

@@ -12,10 +12,7 @@ import (
 // audit holds the next page of the shard's uploads to their archives, once after each loss of history on any shard.
 // This shard may have lost the release by a purge, and another the change that named an upload.
 func (s *shardSweeper) audit(ctx context.Context) (more bool, err error) {
-	var latest eventlog.Era
-	for _, shard := range s.store.Shards() {
-		latest = max(latest, shard.Era())
-	}
+	latest := s.store.LatestEra()
 	if latest > s.auditing.era {
 		done, err := s.store.Control().Audited(ctx, s.shard.Number())
 		if err != nil {

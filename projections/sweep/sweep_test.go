@@ -35,8 +35,13 @@ var byCreator = command.Call{Actor: "creator:7", Origin: eventlog.OriginAPI, Own
 // newRig has one shard, and uploads that expire at once.
 func newRig(t *testing.T) *rig {
 	t.Helper()
+	return newRigOfShards(t, 1)
+}
+
+func newRigOfShards(t *testing.T, shards int) *rig {
+	t.Helper()
 	t.Parallel()
-	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: 1})
+	store := dbproxytest.OpenConfig(t, control.Config{URL: testenv.SQLite(t), Shards: shards})
 	place := media.NewPlace(disk.New(t.TempDir()), store.Control())
 	limits := command.UploadLimits{Size: 100, Unattached: 1000, Life: time.Microsecond}
 	return &rig{t: t, store: store, place: place, uploads: command.NewUploads(store, place, limits), commands: command.New(store)}
@@ -59,13 +64,20 @@ func (r *rig) submit(id media.ID) idgen.AID {
 	return result.AID
 }
 
+func (r *rig) purge(aid idgen.AID) {
+	r.t.Helper()
+	for _, cmd := range []archive.Command{archive.Delete{}, archive.Purge{}} {
+		testenv.OK(r.t, r.commands.Execute(r.t.Context(), command.Order{Call: byCreator, AID: aid, Command: cmd}).Err)
+	}
+}
+
 func (r *rig) execute(id media.ID, cmd upload.Command) {
 	r.t.Helper()
 	testenv.OK(r.t, command.ExecuteOnUploads(r.t.Context(), r.store, call, 0, command.UploadOrder{ID: id, Command: cmd})[0].Err)
 }
 
 func (r *rig) sweeper() *shardSweeper {
-	return &shardSweeper{store: r.store, place: r.place, shard: r.store.Shards()[0]}
+	return &shardSweeper{store: r.store, place: r.place, shard: r.store.ShardOf(upload.Kind.Stream(media.ID(creator)))}
 }
 
 func (r *rig) sweep() {
@@ -76,7 +88,7 @@ func (r *rig) sweep() {
 
 func (r *rig) state(id media.ID) *upload.State {
 	r.t.Helper()
-	states, err := command.ReadUploads(r.t.Context(), r.store.Shards()[0], []media.ID{id})
+	states, err := command.ReadUploads(r.t.Context(), r.sweeper().shard, []media.ID{id})
 	testenv.OK(r.t, err)
 	return states[0]
 }
@@ -121,13 +133,34 @@ func TestAFileOutlivesAClaimThatItsShardLost(t *testing.T) {
 	testenv.Equal(t, "the abandoned file is there", r.has(abandoned), false)
 }
 
+// A restore of the archive's shard can bring back an archive whose claim was dropped: one
+// that was purged, or that an earlier restore from the wrong backup had lost.
+func TestAFileOutlivesALossOnItsArchivesShard(t *testing.T) {
+	r := newRigOfShards(t, 2)
+	used, abandoned := r.upload(), r.upload()
+	var restored *dbproxy.Shard
+	var aid idgen.AID
+	for restored == nil || restored == r.sweeper().shard {
+		if aid != 0 {
+			r.purge(aid)
+		}
+		aid = r.submit(used)
+		restored = r.store.ShardOf(archive.Kind.Stream(aid))
+		r.execute(used, upload.Release{AID: aid})
+	}
+	testenv.OK(t, restored.ReportLoss(t.Context(), 0))
+	testenv.OK(t, r.uploads.Cancel(t.Context(), byCreator, used))
+	testenv.OK(t, r.store.Control().Switches().Set(t.Context(), control.PurgesOff, false, "test"))
+	r.sweep()
+	testenv.Equal(t, "the used file is there", r.has(used), true)
+	testenv.Equal(t, "the abandoned file is there", r.has(abandoned), false)
+}
+
 func TestALossHasEveryClaimCheckedAgain(t *testing.T) {
 	r := newRig(t)
 	used, ofLostEdit, ofLostRelease := r.upload(), r.upload(), r.upload()
 	aid, purged := r.submit(used), r.submit(ofLostRelease)
-	for _, cmd := range []archive.Command{archive.Delete{}, archive.Purge{}} {
-		testenv.OK(t, r.commands.Execute(t.Context(), command.Order{Call: byCreator, AID: purged, Command: cmd}).Err)
-	}
+	r.purge(purged)
 	r.execute(ofLostEdit, upload.Claim{MID: creator, AID: aid})
 	for _, id := range []media.ID{used, ofLostEdit} {
 		r.execute(id, upload.Settle{Version: r.state(id).Version(), Used: []idgen.AID{aid}})

@@ -80,11 +80,10 @@ func (f *users) settlementOf(ctx context.Context, head dbproxy.Head, u *upload.S
 			order.Unused = append(order.Unused, aid)
 		}
 	}
-	if !mayEnd || u.Era() == head.Era {
+	if !mayEnd || !u.MayLackClaim(head.Era, f.store.LatestEra()) {
 		return order, nil
 	}
 
-	// The shard has lost history since the upload began, and perhaps a claim with it.
 	if len(doubtful) > 0 {
 		order.MayEnd = false // The next round looks, if no claim is left.
 		return order, nil
