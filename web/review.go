@@ -92,6 +92,14 @@ func (s *site) showReview(v *visit, status int, reasonError string) error {
 	if p.Changes, p.Player, err = s.pending(v, a); err != nil {
 		return err
 	}
+	// Going to another part loads the newest revision, whose earlier parts may not be those that were watched.
+	revision := strconv.Itoa(int(a.GetRevision()))
+	for i := range p.Player.Parts {
+		p.Player.Parts[i].Link += "&watched=" + revision
+	}
+	if watched := v.value("watched"); watched != "" && watched != revision && !v.Posted() {
+		v.Notice = notice{Text: v.t("The creator has changed this video since you opened it. Look at all of it again."), Failed: true}
+	}
 	if p.Waiting() {
 		v.Notice.Unsaved = "" // It is back in its box.
 	}

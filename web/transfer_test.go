@@ -98,3 +98,15 @@ func TestNoFormIsReadUnderTheUploadsPath(t *testing.T) {
 		testenv.Equal(t, path, post(path), http.StatusNotFound)
 	}
 }
+
+func TestAReviewerWhoChangesPartHearsOfANewRevision(t *testing.T) {
+	t.Parallel()
+	const warning = "has changed this video since you opened it"
+	s := start(t)
+	id, staff := s.submitParts(1, "a.mp4", "b.mp4"), s.signIn(reviewer)
+	second := staff.get("/review/" + id).links("play-2")[0]
+	staff.get(second).is(http.StatusOK).lacks(warning)
+	s.edit(1, id, &apiv1.ArchiveChanges{Parts: []*apiv1.PartInput{{Filename: "unseen.mp4"}, {Filename: "b.mp4"}}})
+	warned := staff.get(second).is(http.StatusOK, warning)
+	staff.get(warned.links("play-1")[0]).is(http.StatusOK).lacks(warning)
+}
