@@ -96,6 +96,9 @@ func (s *site) changeCategory(v *visit) error {
 		}
 	case "rename":
 		done, unsaved = v.t("The category was renamed."), name
+		if name == v.value("shown_name") {
+			done = v.t("There was nothing to save.")
+		}
 		_, err = s.categories.RenameCategory(v.ctx, &apiv1.RenameCategoryRequest{Id: id, Name: name, ExpectedName: v.value("shown_name"), RequestId: request})
 	case "remove":
 		done = v.t("The category was taken off the list.")

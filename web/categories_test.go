@@ -38,6 +38,7 @@ func TestCategories(t *testing.T) {
 	owner.post("/studio", bulk).is(http.StatusOK, "sent to review: 1.")
 	staff.get("/review/"+id).is(http.StatusOK, "<del>99</del>", "<ins><Music></ins>", "<dd><Music></dd>")
 
+	staff.open("/categories").press("id", "rename-7").is(http.StatusOK, "nothing to save").lacks("was renamed")
 	stale := staff.open("/categories")
 	staff.open("/categories").fill("name", "Songs").press("id", "rename-7").is(http.StatusOK, "was renamed")
 	stale.fill("name", "Tunes").press("id", "rename-7").is(http.StatusConflict, "a colleague has renamed", "You had typed: Tunes")
