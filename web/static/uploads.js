@@ -209,8 +209,6 @@ form.addEventListener("click", (event) => {
       take(files, purpose, replaces);
       byId("files").scrollIntoView({ block: "nearest" });
     });
-  } else if (button?.id === "delete-draft") {
-    uploads.forEach(actions.cancel);
   } else if (button?.type === "submit" && uploads.size) { // Enter in a box clicks a button too.
     event.preventDefault();
     byId("unfinished").hidden = false;

@@ -1,0 +1,48 @@
+package web_test
+
+import (
+	"context"
+	"testing"
+
+	"golang.org/x/time/rate"
+
+	apiv1 "github.com/gaojian/gaojian/api/v1"
+	"github.com/gaojian/gaojian/internal/testenv"
+	"github.com/gaojian/gaojian/server/servertest"
+)
+
+func TestUploadMishapsInChromium(t *testing.T) {
+	t.Parallel()
+	browser, server := startBrowser(t), start(t).Server
+	for name, test := range map[string]func(context.Context, *testing.T, site){
+		"a refused move to the trash": testRefusedTrashKeepsUpload,
+	} {
+		t.Run(name, func(t *testing.T) { test(browser, t, site{server, t}) })
+	}
+}
+
+// slowSize is small enough for the system's buffers to take a whole file at once, and slowLink delivers it in half a minute.
+const slowSize, slowLink = 2 << 20, 64 << 10
+
+// beginSlowUpload drops a file on a creator's form, and returns once the server has a part of it.
+func (s site) beginSlowUpload(browser context.Context, path string) (owner tab, link *testenv.Proxy, name string) {
+	s.t.Helper()
+	owner, link = s.proxied(s.tabOf(browser, creator(1)))
+	owner.openForm(path)
+	link.Narrow(slowLink)
+	owner.do(drop(fileWith(s.t, "slow.mp4", servertest.Video(slowSize, 1))))
+	return owner, link, s.awaitPartOf(owner, slowSize)
+}
+
+func testRefusedTrashKeepsUpload(browser context.Context, t *testing.T, s site) {
+	id := s.draft(1, "First")
+	owner, link, name := s.beginSlowUpload(browser, editPath(id))
+	owner.draftSaved()
+	s.edit(1, id, &apiv1.ArchiveChanges{Title: "Changed elsewhere"})
+	owner.do(click("#delete-draft"))
+	owner.await(`!unfinished.hidden`)
+	link.Narrow(rate.Inf)
+	owner.holds("[name=part_filename]", "a.mp4,"+name)
+	owner.draftSaved()
+	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
+}
