@@ -16,6 +16,7 @@ func TestUploadMishapsInChromium(t *testing.T) {
 	browser, server := startBrowser(t), start(t).Server
 	for name, test := range map[string]func(context.Context, *testing.T, site){
 		"a refused move to the trash": testRefusedTrashKeepsUpload,
+		"finished in another tab":     testUploadFinishedElsewhere,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t, site{server, t}) })
 	}
@@ -44,5 +45,18 @@ func testRefusedTrashKeepsUpload(browser context.Context, t *testing.T, s site) 
 	link.Narrow(rate.Inf)
 	owner.holds("[name=part_filename]", "a.mp4,"+name)
 	owner.draftSaved()
+	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
+}
+
+func testUploadFinishedElsewhere(browser context.Context, t *testing.T, s site) {
+	id := s.submit(1, "First")
+	owner, link, name := s.beginSlowUpload(browser, editPath(id))
+	other := owner.beside()
+	other.openForm(editPath(id))
+	other.uploadsAre("fileless")
+	link.Narrow(rate.Inf)
+	owner.holds("[name=part_filename]", "a.mp4,"+name)
+	other.uploadsAre("") // Its Cancel would delete the file that the first tab has yet to save.
+	owner.follow(click("#save"))
 	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
 }

@@ -234,6 +234,16 @@ addEventListener("drop", (event) => {
   if (files.some(isImage)) take([files.find(isImage)], "cover");
 });
 
+// A row that waits for its file may be another tab's upload. Once that has ended, cancelling it here would delete a whole file.
+addEventListener("storage", (event) => {
+  if (event.key !== key) return;
+  const notes = storedNotes();
+  for (const upload of [...uploads].filter(({ file }) => !file)) {
+    if (notes[upload.id]) Object.assign(upload.note, notes[upload.id]);
+    else remove(upload);
+  }
+});
+
 addEventListener("beforeunload", (event) => [...uploads].some((upload) => upload.file) && event.preventDefault());
 
 const earlier = Object.entries(storedNotes()).map(([id, note]) => add(note, id));
