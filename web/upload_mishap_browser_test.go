@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"golang.org/x/time/rate"
@@ -15,8 +16,9 @@ func TestUploadMishapsInChromium(t *testing.T) {
 	t.Parallel()
 	browser, server := startBrowser(t), start(t).Server
 	for name, test := range map[string]func(context.Context, *testing.T, site){
-		"a refused move to the trash": testRefusedTrashKeepsUpload,
-		"finished in another tab":     testUploadFinishedElsewhere,
+		"a refused move to the trash":  testRefusedTrashKeepsUpload,
+		"finished in another tab":      testUploadFinishedElsewhere,
+		"progress when it has stopped": testProgressOfStoppedUpload,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t, site{server, t}) })
 	}
@@ -59,4 +61,16 @@ func testUploadFinishedElsewhere(browser context.Context, t *testing.T, s site) 
 	other.uploadsAre("") // Its Cancel would delete the file that the first tab has yet to save.
 	owner.follow(click("#save"))
 	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
+}
+
+func testProgressOfStoppedUpload(browser context.Context, _ *testing.T, s site) {
+	const shown = `document.querySelector("#uploads progress").value`
+	owner, link, _ := s.beginSlowUpload(browser, "/studio/new")
+	owner.do(click("[data-upload=pause]"))
+	owner.await(fmt.Sprintf("%s > 0 && %[1]s < %d", shown, slowSize/2))
+	owner.do(click("[data-upload=resume]"))
+	owner.await(fmt.Sprintf("%s > %d", shown, slowSize/2))
+	link.Cut()
+	owner.uploadsAre("retrying")
+	owner.await(fmt.Sprintf("%s < %d", shown, slowSize/2))
 }

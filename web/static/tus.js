@@ -53,7 +53,8 @@ export const storedOf = async (name, signal) => offsetIn(await request("HEAD", n
 export const terminate = (name) => request("DELETE", name);
 
 // send uploads a file, or the rest of it if the upload has a name already. It tries until it is done, refused or aborted.
-export async function send(file, name, { signal, onName, onProgress, onRetry }) {
+// onProgress is given how many bytes have left the browser, and onStored how many the server says that it has.
+export async function send(file, name, { signal, onName, onProgress, onStored, onRetry }) {
   for (let wait = 500; ; wait = Math.min(2 * wait, LONGEST_WAIT_MS)) {
     try {
       if (!name) {
@@ -65,6 +66,7 @@ export async function send(file, name, { signal, onName, onProgress, onRetry }) 
       let offset = await storedOf(name, signal);
       while (offset < file.size) {
         const from = offset, body = file.slice(from, from + CHUNK_BYTES);
+        onStored(from);
         await body.slice(0, 1).arrayBuffer(); // A file that has changed or gone would otherwise look like a cut connection.
         onProgress(from);
         offset = offsetIn(await request("PATCH", name, {

@@ -8,7 +8,12 @@ const boxOf = (row, name) => row.querySelector(`[name=part_${name}]`);
 const changed = () => form.dispatchEvent(new Event("input", { bubbles: true }));
 const withoutExtension = (file) => [...file.replace(/(?<=.)\.[^.]*$/, "")].slice(0, 200).join("");
 
-// An upload has its note, which is what is stored, and its row, its state, and its file while the page has that.
+// An upload has:
+//   note     what localStorage keeps: the file's name (file), size and time, its purpose, and the server's name for it (name)
+//   row      its item in the list, which shows its state: queued, sending, retrying, paused, failed, fileless or mismatched
+//   file     the File, which a reload loses
+//   stored   how many bytes the server last said that it has
+//   running  the AbortController of the sending that is under way
 const uploads = new Set();
 const isActive = ({ state }) => state === "sending" || state === "retrying";
 const isSame = (file, note) => file.name === note.file && file.size === note.size && file.lastModified === note.modified;
@@ -49,8 +54,15 @@ function showProgress({ row, note }, sent) {
   row.querySelector("[data-sent]").textContent = `${inBytes(sent)} / ${inBytes(note.size)}`;
 }
 
+// askStored learns how much of a stopped upload the server has.
+async function askStored(upload) {
+  upload.stored = await tus.storedOf(upload.note.name);
+  if (upload.state !== "sending") showProgress(upload, upload.stored);
+}
+
 function enter(upload, state, reason) {
   const { row } = upload, hadFocus = row.contains(document.activeElement);
+  if (state !== "sending") showProgress(upload, upload.stored); // Bytes that were on their way may not have arrived.
   upload.state = row.dataset.state = state;
   for (const piece of row.querySelectorAll("[data-in]")) piece.hidden = !piece.dataset.in.split(" ").includes(state);
   const reasons = [...row.querySelectorAll("[data-reason]")], shown = reasons.find((text) => text.dataset.reason === reason) ?? reasons.at(-1);
@@ -59,13 +71,12 @@ function enter(upload, state, reason) {
 }
 
 function add(note, id = `${Date.now()}-${Math.random()}`) {
-  const upload = { id, note, row: byId("new-upload").content.firstElementChild.cloneNode(true) };
+  const upload = { id, note, stored: 0, row: byId("new-upload").content.firstElementChild.cloneNode(true) };
   upload.row.querySelector("[data-name]").textContent = note.file;
   upload.row.querySelector("[data-for]").hidden = note.purpose !== "replacement";
   upload.row.addEventListener("click", ({ target }) => actions[target.dataset.upload]?.(upload));
   byId(note.purpose === "cover" ? "cover-uploads" : "uploads").append(upload.row);
   uploads.add(upload);
-  showProgress(upload, 0);
   return upload;
 }
 
@@ -99,11 +110,12 @@ async function run(upload) {
         if (upload.state === "retrying") enter(upload, "sending");
         showProgress(upload, sent);
       },
+      onStored(count) { upload.stored = count; },
       onRetry: () => enter(upload, "retrying"),
     });
     finish(upload);
   } catch (error) {
-    if (error.reason === "UPLOAD_NOT_FOUND") note.name = "";
+    if (error.reason === "UPLOAD_NOT_FOUND") [note.name, upload.stored] = ["", 0];
     if (!signal.aborted) enter(upload, error instanceof tus.Refusal ? "failed" : "fileless", error.reason);
   }
   if (signal.aborted && !uploads.has(upload)) discard(note);
@@ -148,6 +160,7 @@ const actions = {
   pause(upload) {
     upload.running?.abort();
     enter(upload, "paused");
+    if (upload.note.name) askStored(upload).catch(() => {}); // The row then shows the server's last answer.
     advance();
   },
   resume(upload) {
@@ -251,10 +264,8 @@ earlier.forEach((upload) => enter(upload, "fileless"));
 byId("files").dataset.ready = "";
 for (const upload of earlier.filter(({ note }) => note.name)) {
   try {
-    const stored = await tus.storedOf(upload.note.name);
-    if (upload.file) continue;
-    showProgress(upload, stored);
-    if (stored === upload.note.size) finish(upload);
+    await askStored(upload);
+    if (!upload.file && upload.stored === upload.note.size) finish(upload);
   } catch (error) {
     if (error.reason === "UPLOAD_NOT_FOUND" && !upload.file) upload.note.name = "";
   }
