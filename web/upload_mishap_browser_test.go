@@ -19,6 +19,7 @@ func TestUploadMishapsInChromium(t *testing.T) {
 		"a refused move to the trash":  testRefusedTrashKeepsUpload,
 		"finished in another tab":      testUploadFinishedElsewhere,
 		"progress when it has stopped": testProgressOfStoppedUpload,
+		"resumed between two tries":    testResumeBetweenTries,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser, t, site{server, t}) })
 	}
@@ -73,4 +74,16 @@ func testProgressOfStoppedUpload(browser context.Context, _ *testing.T, s site) 
 	link.Cut()
 	owner.uploadsAre("retrying")
 	owner.await(fmt.Sprintf("%s < %d", shown, slowSize/2))
+}
+
+func testResumeBetweenTries(browser context.Context, _ *testing.T, s site) {
+	owner, link, name := s.beginSlowUpload(browser, "/studio/new")
+	// From here on no wait ends by itself.
+	owner.do(run(`window.setTimeout = () => 0`))
+	link.Cut()
+	owner.uploadsAre("retrying")
+	link.Narrow(rate.Inf)
+	link.Mend()
+	owner.do(click("[data-upload=pause]"), click("[data-upload=resume]"))
+	owner.holds("[name=part_filename]", name)
 }

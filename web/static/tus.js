@@ -45,6 +45,13 @@ function request(method, name, { headers, body, signal, onProgress } = {}) {
   });
 }
 
+function sleep(ms, signal) {
+  return new Promise((resolve) => {
+    setTimeout(resolve, ms);
+    signal.addEventListener("abort", resolve, { once: true });
+  });
+}
+
 const offsetIn = (reply) => Number(reply.getResponseHeader("Upload-Offset"));
 
 // storedOf returns how many bytes of an upload the server has.
@@ -80,7 +87,7 @@ export async function send(file, name, { signal, onName, onProgress, onStored, o
       if (signal.aborted || error instanceof Refusal || error instanceof DOMException) throw error;
     }
     onRetry();
-    await new Promise((resolve) => { setTimeout(resolve, wait); });
+    await sleep(wait, signal);
     signal.throwIfAborted();
   }
 }
