@@ -248,7 +248,7 @@ func TestAShardThatFailsIsAnErrorOnlyOnceTheOthersHaveNoNews(t *testing.T) {
 		w.keepWaiting(public)
 		r := w.open(public, "")
 		pt.Import(w.t, w.store, 1, 10, "title")
-		pt.Exec(w.t, w.url.Sibling("shard_0"), "UPDATE head SET min_version = 2")
+		pt.Exec(w.t, w.url.Sibling("shard_0"), "UPDATE head SET min_version = 99")
 		events, err := w.feed.Next(w.t.Context(), r, 100, time.Second)
 		testenv.OK(w.t, err)
 		testenv.Equal(w.t, "some event is the failing shard's", slices.ContainsFunc(events, func(e topicv1.Event) bool { return e.Partition == 0 }), false)
@@ -260,7 +260,7 @@ func TestAShardThatFailsIsAnErrorOnlyOnceTheOthersHaveNoNews(t *testing.T) {
 func TestAShardThatNeedsANewerProgramIsReportedBeforeOtherFailures(t *testing.T) {
 	inWorld(t, 2, func(w *world) {
 		r := w.open(public, "")
-		pt.Exec(w.t, w.url.Sibling("shard_0"), "UPDATE head SET min_version = 2")
+		pt.Exec(w.t, w.url.Sibling("shard_0"), "UPDATE head SET min_version = 99")
 		pt.Exec(w.t, w.url.Sibling("shard_1"), "DROP TABLE log")
 		_, err := w.feed.Next(w.t.Context(), r, 100, 0)
 		testenv.Is(w.t, err, dbproxy.ErrProgramTooOld)

@@ -74,7 +74,7 @@ func TestAShardThatNeedsANewerProgramStopsItsFollowersAndItsViewers(t *testing.T
 	}
 	testenv.Eventually(t, func() error { return caughtUp(t.Context(), s) })
 
-	pt.Exec(t, u.Sibling("shard_0"), "UPDATE head SET min_version = 2")
+	pt.Exec(t, u.Sibling("shard_0"), "UPDATE head SET min_version = 99")
 	testenv.Eventually(t, func() error { return answers(s, paths[0], http.StatusServiceUnavailable, "PROGRAM_TOO_OLD") })
 	testenv.OK(t, answers(s, paths[1], http.StatusOK, "title"))
 	testenv.Eventually(t, func() error { return answers(s, "/readyz", http.StatusServiceUnavailable, "PROGRAM_TOO_OLD") })

@@ -256,7 +256,7 @@ func TestAShardThatNeedsANewerProgramIsNotServed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	guard := w.guard()
-	pt.Exec(t, w.shard, "UPDATE head SET min_version = 2")
+	pt.Exec(t, w.shard, "UPDATE head SET min_version = 99")
 	// Before the guard has read the head, it asks the shard.
 	testenv.Is(t, serves(t.Context(), guard, ""), dbproxy.ErrProgramTooOld)
 

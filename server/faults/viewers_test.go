@@ -40,6 +40,7 @@ func TestATakedownReachesViewersWithoutTheProjector(t *testing.T) {
 	projecting.Stop()
 	lock(t, viewed.Client, first)
 	awaitShown(t, viewed.Client, first, "", 0)
+	awaitStale(t, viewed.Client, kept) // The cache may have dropped its first read, on learning of the opening.
 
 	link.Cut()
 	defer link.Mend()

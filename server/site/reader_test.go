@@ -153,7 +153,7 @@ func TestASiteRefusesAShardThatItsHomeIsTooOldFor(t *testing.T) {
 	served(reader, aids[0])
 	served(cutOff, aids[0])
 
-	pt.Exec(t, store.Sibling("shard_0"), "UPDATE head SET min_version = 2")
+	pt.Exec(t, store.Sibling("shard_0"), "UPDATE head SET min_version = 99")
 	refused(reader, aids[0])
 	served(reader, aids[1])
 	refused(cutOff, aids[0])
