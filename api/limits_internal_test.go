@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"testing"
@@ -118,4 +120,11 @@ func TestASweepEndsOverdueCallsAndForgetsEndedOnes(t *testing.T) {
 	testenv.Equal(t, "bytes in use", s.memory.used.Load() <= callOverhead && s.memory.used.Load() > 0, true)
 	patient.forget()
 	testenv.Equal(t, "bytes in use afterwards", s.memory.used.Load(), 0)
+}
+
+func TestOnlyPathsThatRouteToUploadsAreUnmetered(t *testing.T) {
+	s := &Server{unmetered: []string{"/v1/uploads"}}
+	for path, want := range map[string]bool{"/v1/uploads": true, "/v1/uploads/x": true, "/v1/uploadsx": false, "/v1%2Fuploads": false, "/v1/uploads%2Fx": false} {
+		testenv.Equal(t, path, s.isUnmetered(httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, nil)), want)
+	}
 }

@@ -79,5 +79,6 @@ func (s *Server) Transfers() http.Handler { return s.transfers }
 func (s *Server) Unmeter(prefix string) { s.unmetered = append(s.unmetered, prefix) }
 
 func (s *Server) isUnmetered(r *http.Request) bool {
-	return slices.ContainsFunc(s.unmetered, func(prefix string) bool { return r.URL.Path == prefix || strings.HasPrefix(r.URL.Path, prefix+"/") })
+	path := r.URL.EscapedPath() // as the routes see it
+	return slices.ContainsFunc(s.unmetered, func(prefix string) bool { return path == prefix || strings.HasPrefix(path, prefix+"/") })
 }

@@ -86,19 +86,6 @@ func TestResultsThatComeDuringAReview(t *testing.T) {
 	testenv.Equal(t, "the video", fmt.Sprint(a.GetTitle(), " ", a.GetCoverProduced(), a.GetParts()[0].GetDurationSeconds()), "First true 61")
 }
 
-// The server does not count the memory of bodies under the uploads' path, which it knows by its unescaped spelling.
-func TestNoFormIsReadUnderTheUploadsPath(t *testing.T) {
-	t.Parallel()
-	s := start(t)
-	post := func(path string) int {
-		return s.REST("", "POST "+path, "unreadable=%zz", "Content-Type: application/x-www-form-urlencoded").Status
-	}
-	testenv.Equal(t, "a page that reads the form", post("/studio/new"), http.StatusBadRequest)
-	for _, path := range []string{"/studio%2Fuploads", "/studio/uploads%2Fx", "/v1%2Fuploads"} {
-		testenv.Equal(t, path, post(path), http.StatusNotFound)
-	}
-}
-
 func TestAReviewerWhoChangesPartHearsOfANewRevision(t *testing.T) {
 	t.Parallel()
 	const warning = "has changed this video since you opened it"

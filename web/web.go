@@ -89,12 +89,11 @@ func New(config Config) (_ http.Handler, err error) {
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/{name}", serveAsset(assets))
-	// This reads no form. Escaped spellings of UploadsPath end here, and the server does not limit their bodies.
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { s.fail(s.newVisit(w, r), errNoPage) })
 	mux.HandleFunc(UploadsPath, s.upload)
 	mux.HandleFunc(UploadsPath+"/", s.upload)
 	mux.HandleFunc("GET "+filesPath+"/{id}/{file}", s.file)
 	for pattern, page := range map[string]handler{ // for anyone
+		"/":                    func(*visit) error { return errNoPage },
 		"GET /video/{id}":      s.video,
 		"POST /preferences":    withFormToken(s.prefer),
 		"GET /signin":          s.signInPage,
