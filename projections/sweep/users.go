@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"context"
-	"slices"
 
 	"github.com/gaojian/gaojian/command"
 	"github.com/gaojian/gaojian/command/archive"
@@ -98,7 +97,7 @@ func (f *users) settlementOf(ctx context.Context, head dbproxy.Head, u *upload.S
 	return order, nil
 }
 
-// filesOf reads all of a creator's archives, and returns those that use each upload.
+// filesOf reads the logs of all of a creator's archives, and returns those that keep each upload.
 func (f *users) filesOf(ctx context.Context, mid idgen.MID) (map[media.ID][]idgen.AID, error) {
 	files := map[media.ID][]idgen.AID{}
 	for _, shard := range f.store.Shards() {
@@ -109,21 +108,18 @@ func (f *users) filesOf(ctx context.Context, mid idgen.MID) (map[media.ID][]idge
 			} else if len(aids) == 0 {
 				break
 			}
-			page, err := command.Archives(shard).PageOf(ctx, aids)
-			if err != nil {
-				return nil, err
-			}
-			for _, record := range page.Records {
-				a, err := archive.Decode(record.ID, record.State, record.Texts)
+			for _, aid := range aids {
+				used, err := usageOf(ctx, f.store, aid)
 				if err != nil {
 					return nil, err
+				} else if used.purged {
+					continue
 				}
-				for file := range a.Files() {
-					id := media.ID(file.GetUpload())
-					files[id] = slices.Compact(append(files[id], a.AID))
+				for id := range used.uploads {
+					files[id] = append(files[id], aid)
 				}
 			}
-			after = min(page.Through, aids[len(aids)-1])
+			after = aids[len(aids)-1]
 		}
 	}
 	return files, nil
