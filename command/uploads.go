@@ -178,7 +178,7 @@ func (u *Uploads) Find(ctx context.Context, call Call, id media.ID, mayUse func(
 		return t, err
 	}
 	switch {
-	case !t.Present() || !mayUse(t.Sender()):
+	case !t.Wanted() || !mayUse(t.Sender()):
 		return t, upload.ErrNotFound
 	case t.Finished():
 		t.Offset = t.Object().Size

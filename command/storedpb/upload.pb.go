@@ -40,6 +40,8 @@ const (
 	// Nothing can claim it any more, and its bytes are to be removed.
 	UploadChange_UPLOAD_CHANGE_ENDED   UploadChange = 7
 	UploadChange_UPLOAD_CHANGE_REMOVED UploadChange = 8
+	// Its sender gave it up after a loss of history. It ends once the sweeper finds that no archive names it.
+	UploadChange_UPLOAD_CHANGE_CANCELLED UploadChange = 9
 )
 
 // Enum value maps for UploadChange.
@@ -54,6 +56,7 @@ var (
 		6: "UPLOAD_CHANGE_RELEASED",
 		7: "UPLOAD_CHANGE_ENDED",
 		8: "UPLOAD_CHANGE_REMOVED",
+		9: "UPLOAD_CHANGE_CANCELLED",
 	}
 	UploadChange_value = map[string]int32{
 		"UPLOAD_CHANGE_UNSPECIFIED":  0,
@@ -65,6 +68,7 @@ var (
 		"UPLOAD_CHANGE_RELEASED":     6,
 		"UPLOAD_CHANGE_ENDED":        7,
 		"UPLOAD_CHANGE_REMOVED":      8,
+		"UPLOAD_CHANGE_CANCELLED":    9,
 	}
 )
 
@@ -192,10 +196,12 @@ type Upload struct {
 	FinishedAt int64  `protobuf:"varint,8,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
 	MimeType   string `protobuf:"bytes,9,opt,name=mime_type,json=mimeType,proto3" json:"mime_type,omitempty"`
 	// When it ends, unless it has a claim then.
-	ExpiresAt     int64          `protobuf:"varint,10,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	Claims        []*UploadClaim `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
-	EndedAt       int64          `protobuf:"varint,12,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
-	Removed       bool           `protobuf:"varint,13,opt,name=removed,proto3" json:"removed,omitempty"`
+	ExpiresAt int64          `protobuf:"varint,10,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Claims    []*UploadClaim `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
+	EndedAt   int64          `protobuf:"varint,12,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Removed   bool           `protobuf:"varint,13,opt,name=removed,proto3" json:"removed,omitempty"`
+	// Its sender gave it up, and no archive has claimed it since.
+	Cancelled     bool `protobuf:"varint,14,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +327,13 @@ func (x *Upload) GetRemoved() bool {
 	return false
 }
 
+func (x *Upload) GetCancelled() bool {
+	if x != nil {
+		return x.Cancelled
+	}
+	return false
+}
+
 type UploadClaim struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Aid           int64                  `protobuf:"varint,1,opt,name=aid,proto3" json:"aid,omitempty"`
@@ -392,7 +405,7 @@ const file_command_storedpb_upload_proto_rawDesc = "" +
 	"\tmime_type\x18\x03 \x01(\tR\bmimeType\x12\x10\n" +
 	"\x03aid\x18\x04 \x01(\x03R\x03aid\x12\x1d\n" +
 	"\n" +
-	"expires_at\x18\x05 \x01(\x03R\texpiresAt\"\xf5\x02\n" +
+	"expires_at\x18\x05 \x01(\x03R\texpiresAt\"\x93\x03\n" +
 	"\x06Upload\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x10\n" +
 	"\x03mid\x18\x02 \x01(\x03R\x03mid\x12\x12\n" +
@@ -410,12 +423,13 @@ const file_command_storedpb_upload_proto_rawDesc = "" +
 	" \x01(\x03R\texpiresAt\x123\n" +
 	"\x06claims\x18\v \x03(\v2\x1b.gaojian.events.UploadClaimR\x06claims\x12\x19\n" +
 	"\bended_at\x18\f \x01(\x03R\aendedAt\x12\x18\n" +
-	"\aremoved\x18\r \x01(\bR\aremoved\"\\\n" +
+	"\aremoved\x18\r \x01(\bR\aremoved\x12\x1c\n" +
+	"\tcancelled\x18\x0e \x01(\bR\tcancelled\"\\\n" +
 	"\vUploadClaim\x12\x10\n" +
 	"\x03aid\x18\x01 \x01(\x03R\x03aid\x12\x1d\n" +
 	"\n" +
 	"claimed_at\x18\x02 \x01(\x03R\tclaimedAt\x12\x1c\n" +
-	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed*\x8a\x02\n" +
+	"\tconfirmed\x18\x03 \x01(\bR\tconfirmed*\xa7\x02\n" +
 	"\fUploadChange\x12\x1d\n" +
 	"\x19UPLOAD_CHANGE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UPLOAD_CHANGE_BEGUN\x10\x01\x12\x1e\n" +
@@ -425,7 +439,8 @@ const file_command_storedpb_upload_proto_rawDesc = "" +
 	"\x17UPLOAD_CHANGE_CONFIRMED\x10\x05\x12\x1a\n" +
 	"\x16UPLOAD_CHANGE_RELEASED\x10\x06\x12\x17\n" +
 	"\x13UPLOAD_CHANGE_ENDED\x10\a\x12\x19\n" +
-	"\x15UPLOAD_CHANGE_REMOVED\x10\bB3Z1github.com/gaojian/gaojian/command/storedpbb\x06proto3"
+	"\x15UPLOAD_CHANGE_REMOVED\x10\b\x12\x1b\n" +
+	"\x17UPLOAD_CHANGE_CANCELLED\x10\tB3Z1github.com/gaojian/gaojian/command/storedpbb\x06proto3"
 
 var (
 	file_command_storedpb_upload_proto_rawDescOnce sync.Once

@@ -15,7 +15,7 @@ import (
 const (
 	// claimLife is how long an archive has to use a claim. It is longer than any call.
 	claimLife = 2 * time.Minute
-	// clockMargin allows for the two shards' clocks, before a claim is taken to be unused.
+	// clockMargin allows for two databases' clocks, wherever a time from one is compared with a time from another.
 	clockMargin = 3 * time.Minute
 )
 
@@ -93,7 +93,7 @@ func (s *State) NeedsResume(given Given) bool {
 
 func (Resume) decide(d *decision) error {
 	switch {
-	case !d.Present():
+	case !d.Wanted():
 		return ErrNotFound
 	case d.Finished() || !d.NeedsResume(d.given):
 		return nil
@@ -106,7 +106,7 @@ type Finish struct{ Type media.Type }
 
 func (c Finish) decide(d *decision) error {
 	switch {
-	case !d.Present():
+	case !d.Wanted():
 		return ErrNotFound
 	case d.Finished():
 		return nil
@@ -119,12 +119,12 @@ type Cancel struct{}
 
 func (Cancel) decide(d *decision) error {
 	switch {
-	case !d.Present():
+	case !d.Wanted():
 		return ErrNotFound
 	case len(d.stored.GetClaims()) > 0:
 		return errAttached
 	case d.MayLackClaim(d.given.Era, d.given.LatestEra): // The sweeper looks for that before it ends what has expired.
-		return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_EXPIRY_MOVED, ExpiresAt: int64(d.given.Now)})
+		return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_CANCELLED, ExpiresAt: int64(d.given.Now)})
 	}
 	return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_ENDED})
 }

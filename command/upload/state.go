@@ -47,6 +47,9 @@ func (s *State) Version() eventlog.Version { return eventlog.Version(s.stored.Ge
 // Present reports whether the upload has begun, and has not ended.
 func (s *State) Present() bool { return s.Version() != 0 && !s.Ended() }
 
+// Wanted reports whether it is present, and its sender has not cancelled it.
+func (s *State) Wanted() bool { return s.Present() && !s.stored.GetCancelled() }
+
 // Finished reports whether all of its bytes are stored.
 func (s *State) Finished() bool { return s.stored.GetFinishedAt() != 0 }
 
@@ -64,7 +67,7 @@ func (s *State) Sender() Sender {
 // MayLackClaim reports whether any shard has lost history since the upload began, given its own shard's era and the latest of all.
 // Its own may have lost a claim, and another may have brought back an archive whose claim was dropped.
 func (s *State) MayLackClaim(own, latest eventlog.Era) bool {
-	// An era is above the tick at which it began.
+	// An era's number is at least the time of its loss, in ticks, so it can be compared with the upload's start.
 	began := idgen.TickAt(eventlog.Time(s.stored.GetStartedAt()).Std().Add(-clockMargin))
 	return own != eventlog.Era(s.stored.GetEra()) || latest > eventlog.Era(began)
 }
@@ -81,7 +84,7 @@ func (s *State) File() *storedpb.File {
 
 // Unattached reports whether it counts against its creator's allowance.
 func (s *State) Unattached() bool {
-	return s.Present() && len(s.stored.GetClaims()) == 0 && s.stored.GetOutputOf() == 0
+	return s.Wanted() && len(s.stored.GetClaims()) == 0 && s.stored.GetOutputOf() == 0
 }
 
 // Expired reports whether its time is up, and nothing claims it.
@@ -194,6 +197,8 @@ func (s *State) evolve(version eventlog.Version, at eventlog.Time, event *stored
 		u.Claims = append(u.Claims, &storedpb.UploadClaim{Aid: event.GetAid(), ClaimedAt: int64(at)})
 	case storedpb.UploadChange_UPLOAD_CHANGE_CONFIRMED:
 		u.Claims = append(u.Claims, &storedpb.UploadClaim{Aid: event.GetAid(), Confirmed: true})
+	case storedpb.UploadChange_UPLOAD_CHANGE_CANCELLED:
+		u.Cancelled = true
 	case storedpb.UploadChange_UPLOAD_CHANGE_ENDED:
 		u.EndedAt = int64(at)
 	case storedpb.UploadChange_UPLOAD_CHANGE_REMOVED:
@@ -202,6 +207,7 @@ func (s *State) evolve(version eventlog.Version, at eventlog.Time, event *stored
 	default:
 		return fmt.Errorf("an event of %v is of an unknown type; a newer version may have written it", s.ID)
 	}
+	u.Cancelled = u.GetCancelled() && len(u.GetClaims()) == 0
 	s.stored = u
 	return nil
 }

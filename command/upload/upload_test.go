@@ -144,3 +144,15 @@ func TestOnlyTheOwnerClaimsAndOnlyWhatIsFinished(t *testing.T) {
 	testenv.OK(t, w.do(Claim{MID: owner, AID: 1}))
 	testenv.Is(t, w.do(Cancel{}), errAttached)
 }
+
+func TestOnlyAnUploadOlderThanALossWaitsForTheSweeper(t *testing.T) {
+	loss := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	for began, endsAtOnce := range map[time.Duration]bool{-time.Hour: false, clockMargin / 2: false, time.Hour: true} {
+		given := Given{Now: eventlog.TimeOf(loss.Add(began)), LatestEra: eventlog.Era(idgen.TickAt(loss)) + 1, Life: time.Hour}
+		w := &world{t: t, given: given, upload: &State{ID: 1}, replayed: &State{ID: 1}}
+		testenv.OK(t, errors.Join(w.do(Begin{Sender: Sender{MID: owner}, Size: 1}), w.do(Cancel{})))
+		testenv.Equal(t, "it has ended, begun at "+began.String(), w.upload.Ended(), endsAtOnce)
+		testenv.Equal(t, "it counts against the allowance", w.upload.Unattached(), false)
+		testenv.Is(t, w.do(Resume{}), ErrNotFound)
+	}
+}

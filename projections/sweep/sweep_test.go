@@ -156,6 +156,42 @@ func TestAFileOutlivesALossOnItsArchivesShard(t *testing.T) {
 	testenv.Equal(t, "the abandoned file is there", r.has(abandoned), false)
 }
 
+func TestTheFileOfAnEarlierRevisionOutlivesALostClaim(t *testing.T) {
+	r := newRig(t)
+	earlier, later := r.upload(), r.upload()
+	aid := r.submit(earlier)
+	edit := archive.Edit{Input: archive.Input{Parts: []archive.PartInput{{Filename: later.String()}}}, Mask: []archive.Field{archive.FieldParts}}
+	testenv.OK(t, r.commands.Execute(t.Context(), command.Order{Call: byCreator, AID: aid, Command: edit}).Err)
+	r.execute(earlier, upload.Release{AID: aid})
+	testenv.OK(t, r.store.Shards()[0].ReportLoss(t.Context(), 0))
+	testenv.OK(t, r.store.Control().Switches().Set(t.Context(), control.PurgesOff, false, "test"))
+	r.sweep()
+	testenv.Equal(t, "the earlier file is there", r.has(earlier), true)
+}
+
+func TestACancelAfterALossFreesTheAllowanceAtOnce(t *testing.T) {
+	r := newRig(t)
+	begin := func() (*upload.State, error) {
+		return r.uploads.Begin(t.Context(), byCreator, upload.Sender{MID: creator}, 100)
+	}
+	var last *upload.State
+	for range 10 {
+		var err error
+		last, err = begin()
+		testenv.OK(t, err)
+	}
+	_, err := begin()
+	testenv.Equal(t, "an upload past the allowance is refused", err != nil, true)
+
+	testenv.OK(t, r.store.Shards()[0].ReportLoss(t.Context(), 0))
+	testenv.OK(t, r.uploads.Cancel(t.Context(), byCreator, last.ID))
+	testenv.Equal(t, "it has ended before the sweeper has looked", r.state(last.ID).Ended(), false)
+	_, err = r.uploads.Find(t.Context(), byCreator, last.ID, func(upload.Sender) bool { return true })
+	testenv.Is(t, err, upload.ErrNotFound)
+	_, err = begin()
+	testenv.OK(t, err)
+}
+
 func TestALossHasEveryClaimCheckedAgain(t *testing.T) {
 	r := newRig(t)
 	used, ofLostEdit, ofLostRelease := r.upload(), r.upload(), r.upload()
