@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	apiv1 "github.com/gaojian/gaojian/api/v1"
 	"github.com/gaojian/gaojian/internal/testenv"
 	"github.com/gaojian/gaojian/server/servertest"
 )
@@ -16,7 +15,8 @@ func TestUploadMishapsInChromium(t *testing.T) {
 	t.Parallel()
 	browser, server := startBrowser(t), start(t).Server
 	for name, test := range map[string]func(context.Context, *testing.T, site){
-		"a refused move to the trash":  testRefusedTrashKeepsUpload,
+		"a move to the trash waits":    testTrashWaitsForUpload,
+		"cancelled in the first tab":   testCancelSparesFileFinishedElsewhere,
 		"finished in another tab":      testUploadFinishedElsewhere,
 		"progress when it has stopped": testProgressOfStoppedUpload,
 		"resumed between two tries":    testResumeBetweenTries,
@@ -38,11 +38,10 @@ func (s site) beginSlowUpload(browser context.Context, path string) (owner tab, 
 	return owner, link, s.awaitPartOf(owner, slowSize)
 }
 
-func testRefusedTrashKeepsUpload(browser context.Context, t *testing.T, s site) {
+func testTrashWaitsForUpload(browser context.Context, t *testing.T, s site) {
 	id := s.draft(1, "First")
 	owner, link, name := s.beginSlowUpload(browser, editPath(id))
 	owner.draftSaved()
-	s.edit(1, id, &apiv1.ArchiveChanges{Title: "Changed elsewhere"})
 	owner.do(click("#delete-draft"))
 	owner.await(`!unfinished.hidden`)
 	link.Narrow(rate.Inf)
@@ -61,6 +60,27 @@ func testUploadFinishedElsewhere(browser context.Context, t *testing.T, s site) 
 	owner.holds("[name=part_filename]", "a.mp4,"+name)
 	other.uploadsAre("") // Its Cancel would delete the file that the first tab has yet to save.
 	owner.follow(click("#save"))
+	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
+}
+
+func testCancelSparesFileFinishedElsewhere(browser context.Context, t *testing.T, s site) {
+	id, file := s.submit(1, "First"), fileWith(t, "slow.mp4", servertest.Video(slowSize, 1))
+	first, link := s.proxied(s.tabOf(browser, creator(1)))
+	first.openForm(editPath(id))
+	link.Narrow(slowLink)
+	first.do(drop(file))
+	name := s.awaitPartOf(first, slowSize)
+	first.do(click("[data-upload=pause]"))
+	link.Narrow(rate.Inf)
+
+	second := first.beside()
+	second.openForm(editPath(id))
+	second.do(drop(file))
+	second.holds("[name=part_filename]", "a.mp4,"+name)
+	first.do(run(`window.sent = []; XMLHttpRequest.prototype.open = (method) => sent.push(method)`), click("[data-upload=cancel]"))
+	first.uploadsAre("")
+	first.await(`!sent.includes("DELETE")`)
+	second.follow(click("#save"))
 	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
 }
 

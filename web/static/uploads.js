@@ -168,6 +168,7 @@ const actions = {
     advance();
   },
   cancel(upload) {
+    if (!storedNotes()[upload.id]) upload.note.name = ""; // Another tab may have finished it, so it is not ours to delete.
     remove(upload);
     if (upload.running) upload.running.abort();
     else discard(upload.note);
@@ -247,7 +248,7 @@ addEventListener("drop", (event) => {
   if (files.some(isImage)) take([files.find(isImage)], "cover");
 });
 
-// A row that waits for its file may be another tab's upload. Once that has ended, cancelling it here would delete a whole file.
+// A row that waits for its file may be another tab's upload. It goes when that has ended.
 addEventListener("storage", (event) => {
   if (event.key !== key) return;
   const notes = storedNotes();
