@@ -88,14 +88,11 @@ func (s *site) showReview(v *visit, status int, reasonError string) error {
 	}
 	// An edit sends a video to the end of the queue, and its reviewer must not follow it there.
 	p.Place = cmp.Or(v.setting("at"), p.Claim.GetPlace())
-	v.showAs(reviewAddress(a.GetBvid(), p.Place))
+	// Back, or going to another part, loads the newest revision, so the address tells which one was watched.
+	revision := strconv.Itoa(int(a.GetRevision()))
+	v.showAs(reviewAddress(a.GetBvid(), p.Place) + "&watched=" + revision)
 	if p.Changes, p.Player, err = s.pending(v, a); err != nil {
 		return err
-	}
-	// Going to another part loads the newest revision, whose earlier parts may not be those that were watched.
-	revision := strconv.Itoa(int(a.GetRevision()))
-	for i := range p.Player.Parts {
-		p.Player.Parts[i].Link += "&watched=" + revision
 	}
 	if watched := v.value("watched"); watched != "" && watched != revision && !v.Posted() {
 		v.Notice = notice{Text: v.t("The creator has changed this video since you opened it. Look at all of it again."), Failed: true}

@@ -174,6 +174,16 @@ func (p page) links(prefix string) (addresses []string) {
 	return addresses
 }
 
+// address returns what the page's script puts in the address bar.
+func (p page) address() string {
+	p.t.Helper()
+	match := regexp.MustCompile(`data-address="([^"]*)"`).FindStringSubmatch(p.body)
+	if match == nil {
+		p.t.Fatalf("%s gives itself no address", p.url)
+	}
+	return html.UnescapeString(match[1])
+}
+
 // awaitPage waits until a page has a status and a text, as one that a read model fills soon does.
 func (v *visitor) awaitPage(address string, status int, text string) (p page) {
 	v.t.Helper()

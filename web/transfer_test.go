@@ -86,14 +86,16 @@ func TestResultsThatComeDuringAReview(t *testing.T) {
 	testenv.Equal(t, "the video", fmt.Sprint(a.GetTitle(), " ", a.GetCoverProduced(), a.GetParts()[0].GetDurationSeconds()), "First true 61")
 }
 
-func TestAReviewerWhoChangesPartHearsOfANewRevision(t *testing.T) {
+func TestAReviewerWhoComesBackOrChangesPartHearsOfANewRevision(t *testing.T) {
 	t.Parallel()
 	const warning = "has changed this video since you opened it"
 	s := start(t)
 	id, staff := s.submitParts(1, "a.mp4", "b.mp4"), s.signIn(reviewer)
-	second := staff.get("/review/" + id).links("play-2")[0]
+	opened := staff.get("/review/" + id)
+	second := opened.links("play-2")[0]
 	staff.get(second).is(http.StatusOK).lacks(warning)
 	s.edit(1, id, &apiv1.ArchiveChanges{Parts: []*apiv1.PartInput{{Filename: "unseen.mp4"}, {Filename: "b.mp4"}}})
+	staff.get(opened.address()).is(http.StatusOK, warning) // as by Back
 	warned := staff.get(second).is(http.StatusOK, warning)
 	staff.get(warned.links("play-1")[0]).is(http.StatusOK).lacks(warning)
 }
