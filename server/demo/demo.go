@@ -74,7 +74,7 @@ func fill(ctx context.Context, store *dbproxy.Store, commands *command.Service, 
 		if head, err := shard.Head(ctx); err != nil {
 			return err
 		} else if head.Position > 0 {
-			return errors.New("--demo would mix samples into a store that holds real archives; give it a new --data directory")
+			return errors.New("--demo needs an empty store, and this one holds real data or unfinished samples; give it a new --data directory")
 		}
 	}
 	call := command.Call{Actor: channel, Origin: eventlog.OriginImport}

@@ -37,6 +37,11 @@ func TestFFmpegDecodesWhatWasDrawn(t *testing.T) {
 	}
 	for n := range c.Seconds * framesPerSecond {
 		drawn := c.Frame(n)
+		for channel := range 3 { // of the first pixel, which is plain sky
+			if off := int(drawn.Pix[channel]) - int(decoded[n*frameBytes+channel]); max(off, -off) > 16 {
+				t.Fatalf("channel %d of frame %d is off by %d", channel, n, off)
+			}
+		}
 		for i := range Width * Height {
 			// Four pixels share their colour, so those at an edge are a little off.
 			if off := brightness(drawn.Pix[4*i:]) - brightness(decoded[n*frameBytes+3*i:]); max(off, -off) > 32 {
