@@ -40,6 +40,7 @@ func (w *world) calls() (rows []row) {
 		{" search", creator, func() request { return &apiv1.ListArchivesRequest{Mid: mid, Query: text(1)} }},
 		{"", service, fixed(&apiv1.GetPublicArchiveRequest{Id: id})},
 		{"", service, func() request { return &apiv1.BatchGetPublicArchivesRequest{Ids: w.some()} }},
+		{"", auth.Principal{Role: auth.Player}, fixed(&apiv1.ResolvePartsRequest{Id: id})},
 		{"", auth.Principal{Role: auth.Subscriber}, fixed(&apiv1.ListEventsRequest{Topic: "archive.public.v1", PageSize: int32(10 * w.batch)})},
 		{"", admin, fixed(new(apiv1.ListReviewsRequest))},
 		{"", admin, fixed(new(apiv1.ListStuckRequest))},
@@ -47,10 +48,14 @@ func (w *world) calls() (rows []row) {
 		{"", admin, fixed(new(apiv1.ListSlowestRequest))},
 		{"", admin, fixed(new(apiv1.GetBacklogRequest))},
 		{"", admin, fixed(new(apiv1.GetStatisticsRequest))},
-		{"", creator, func() request { return w.draft() }},
+		{"", creator, func() request { return w.submission() }},
 		{"", creator, func() request {
 			return &apiv1.EditArchiveRequest{Id: id, Changes: &apiv1.ArchiveChanges{Title: text(6)}}
 		}},
+		{" of a draft", creator, func() request {
+			return &apiv1.EditArchiveRequest{Id: w.saveDraft().GetBvid(), Changes: &apiv1.ArchiveChanges{Title: text(6)}}
+		}},
+		{"", creator, func() request { return &apiv1.SubmitDraftRequest{Id: w.saveDraft().GetBvid()} }},
 		{"", creator, func() request { return &apiv1.DiscardEditRequest{Id: w.edit(w.long).GetBvid()} }},
 		{"", admin, func() request {
 			return &apiv1.ReviewArchiveRequest{Id: id, Revision: w.edit(w.long).GetRevision(), Verdict: apiv1.Verdict_VERDICT_APPROVE}

@@ -44,7 +44,7 @@ func (w *world) pages() (rows []row) {
 	get(admin, "/review", "/review/ID", "/operations", "/operations/stuck", "/lookup")
 
 	draft := func() url.Values {
-		req := w.draft()
+		req := w.submission()
 		form := url.Values{"title": {req.GetTitle()}, "description": {req.GetDescription()}, "tags": {strings.Join(req.GetTags(), ", ")}, "publishing": {"now"}}
 		for _, part := range req.GetParts() {
 			for name, value := range map[string]string{"cid": "", "filename": part.GetFilename(), "title": part.GetTitle(), "duration_seconds": "4:05"} {

@@ -16,10 +16,10 @@ import (
 )
 
 // size is the usual one times a scale.
-type size struct{ archives, history, parts, batch, waiting int }
+type size struct{ archives, history, parts, batch, waiting, fileMiB int }
 
 func sizeAt(scale int) size {
-	return size{archives: 1000 * scale, history: 100 * scale, parts: 20 * scale, batch: 10 * scale, waiting: 50 * scale}
+	return size{archives: 1000 * scale, history: 100 * scale, parts: 20 * scale, batch: 10 * scale, waiting: 50 * scale, fileMiB: 10 * scale}
 }
 
 // row is one thing to time. Its set-up is not timed, and returns what is.
@@ -46,7 +46,7 @@ func BenchmarkTable(b *testing.B) {
 	times := map[string][]float64{}
 	for _, scale := range []int{1, 10} {
 		w := newWorld(b, sizeAt(scale))
-		for _, rows := range []func() []row{w.pages, w.commands, w.calls} {
+		for _, rows := range []func() []row{w.pages, w.commands, w.calls, w.transfers} {
 			for _, r := range slices.DeleteFunc(rows(), func(r row) bool { return !strings.Contains(r.name, os.Getenv("GAOJIAN_TIMINGS")) }) {
 				times[r.name] = append(times[r.name], r.median().Seconds()*1000)
 				if scale == 1 {

@@ -80,7 +80,7 @@ func (w *world) rows(n int, mid int64) []*apiv1.ImportRow {
 	return rows
 }
 
-func (w *world) draft() *apiv1.SubmitArchiveRequest {
+func (w *world) submission() *apiv1.SubmitArchiveRequest {
 	req := &apiv1.SubmitArchiveRequest{RequestId: text(4), Title: text(6), Description: text(40), Tags: strings.Fields(text(5))}
 	for i := range w.parts {
 		req.Parts = append(req.Parts, &apiv1.PartInput{Filename: fmt.Sprint(text(1), i, ".mp4"), Title: new(text(3)), DurationSeconds: new(rand.Int32N(3000))})
@@ -95,7 +95,13 @@ func (w *world) changed(change *apiv1.ArchiveChange, err error) *apiv1.Archive {
 }
 
 func (w *world) submit() *apiv1.Archive {
-	return w.changed(w.Archives.SubmitArchive(w.owner, w.draft()))
+	return w.changed(w.Archives.SubmitArchive(w.owner, w.submission()))
+}
+
+func (w *world) saveDraft() *apiv1.Archive {
+	req := w.submission()
+	req.Draft = true
+	return w.changed(w.Archives.SubmitArchive(w.owner, req))
 }
 
 func (w *world) edit(a *apiv1.Archive) *apiv1.Archive {
