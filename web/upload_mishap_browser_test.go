@@ -71,11 +71,12 @@ func testCancelSparesFileFinishedElsewhere(browser context.Context, t *testing.T
 	first.do(drop(file))
 	name := s.awaitPartOf(first, slowSize)
 	first.do(click("[data-upload=pause]"))
-	link.Narrow(rate.Inf)
 
 	second := first.beside()
 	second.openForm(editPath(id))
+	second.uploadsAre("fileless")
 	second.do(drop(file))
+	link.Narrow(rate.Inf)
 	second.holds("[name=part_filename]", "a.mp4,"+name)
 	first.do(run(`window.sent = []; XMLHttpRequest.prototype.open = (method) => sent.push(method)`), click("[data-upload=cancel]"))
 	first.uploadsAre("")
