@@ -183,9 +183,9 @@ func TestSchedules(t *testing.T) {
 	}
 }
 
-func filesHolding(t *testing.T, dir, text string) (names []string) {
-	t.Helper()
-	testenv.OK(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
+// filesHolding fails if a file goes away under it, as a running broker's may.
+func filesHolding(dir, text string) (names []string, err error) {
+	err = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -194,8 +194,8 @@ func filesHolding(t *testing.T, dir, text string) (names []string) {
 			names = append(names, name)
 		}
 		return err
-	}))
-	return names
+	})
+	return names, err
 }
 
 func TestAPurgedTitleIsNowhere(t *testing.T) {
@@ -228,7 +228,10 @@ func TestAPurgedTitleIsNowhere(t *testing.T) {
 	}
 	testenv.Eventually(t, func() error { return showing(true) })
 	inBroker := func(want bool) error {
-		held := filesHolding(t, s.Config.DataDir, secret)
+		held, err := filesHolding(s.Config.DataDir, secret)
+		if err != nil {
+			return err
+		}
 		if found := strings.Contains(strings.Join(held, " "), ".blk"); found != want {
 			return fmt.Errorf("it is in %v", held)
 		}
@@ -244,7 +247,9 @@ func TestAPurgedTitleIsNowhere(t *testing.T) {
 	s.CLI("rebuild", "list")
 	s.Verify()
 	s.Stop()
-	testenv.Equal(t, "files that hold it", fmt.Sprint(filesHolding(t, s.Config.DataDir, secret)), "[]")
+	held, err := filesHolding(s.Config.DataDir, secret)
+	testenv.OK(t, err)
+	testenv.Equal(t, "files that hold it", fmt.Sprint(held), "[]")
 }
 
 func TestSpansJoinTheClientsTrace(t *testing.T) {
