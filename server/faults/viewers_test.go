@@ -25,6 +25,24 @@ func publicGet(c *servertest.Client, a *apiv1.Archive) servertest.Reply {
 	return c.REST("", "GET /v1/public/archives/"+a.GetBvid(), "")
 }
 
+// awaitCached leaves archives in an instance's cache. It may drop their first read, on learning of their opening, so they are read again after that.
+func awaitCached(t *testing.T, c *servertest.Client, archives ...*apiv1.Archive) {
+	t.Helper()
+	read := func() {
+		for _, a := range archives {
+			awaitShown(t, c, a, a.GetTitle(), 0)
+		}
+	}
+	read()
+	shown := time.Now()
+	testenv.Eventually(t, func() error {
+		since := time.Since(shown).Seconds()
+		age := metric(c, "gaojian_public_age_seconds")
+		return want("the cache has every opening", age > 0 && age < since, true)
+	})
+	read()
+}
+
 func TestATakedownReachesViewersWithoutTheProjector(t *testing.T) {
 	t.Parallel()
 	store := testenv.MySQL(t)
@@ -33,14 +51,12 @@ func TestATakedownReachesViewersWithoutTheProjector(t *testing.T) {
 	projecting := servertest.Start(t, store, small, cSide)
 	viewed := servertest.Start(t, store, small, cSide, func(c *server.Config) { c.Roles = []server.Role{server.API} })
 	first, second, kept := publish(t, viewed.Client, "first"), publish(t, viewed.Client, "second"), publish(t, viewed.Client, "kept")
-	for _, a := range []*apiv1.Archive{first, second, kept} {
-		awaitShown(t, viewed.Client, a, a.GetTitle(), 0)
-	}
+	awaitCached(t, viewed.Client, first, second, kept)
 
 	projecting.Stop()
 	lock(t, viewed.Client, first)
 	awaitShown(t, viewed.Client, first, "", 0)
-	awaitStale(t, viewed.Client, kept) // The cache may have dropped its first read, on learning of the opening.
+	awaitStale(t, viewed.Client, kept)
 
 	link.Cut()
 	defer link.Mend()
@@ -58,7 +74,7 @@ func TestTheAgeIsRightWhenClocksDisagree(t *testing.T) {
 			cSide, cSideLink := via(t, testenv.MySQLText(t, testenv.MySQLVar))
 			s := servertest.Start(t, database(address), small, func(c *server.Config) { c.PublicStore = database(cSide) })
 			a := publish(t, s.Client, "shown")
-			awaitShown(t, s.Client, a, "shown", 0)
+			awaitCached(t, s.Client, a)
 			testenv.Eventually(t, func() error { return want("the age", publicGet(s.Client, a).Header.Get(apiv1.StaleHeader), "") })
 
 			cSideLink.Cut()
