@@ -170,6 +170,8 @@ type Settle struct {
 	Version eventlog.Version
 	// The archives whose logs name the upload, and those that claimed it and never did.
 	Used, Unused []idgen.AID
+	// The archives that use it with no claim. Each gets one to be checked later, since a purge meanwhile would have had none to drop.
+	Found []idgen.AID
 	// MayEnd lets it end if it has expired.
 	MayEnd bool
 }
@@ -183,6 +185,9 @@ func (c Settle) decide(d *decision) (err error) {
 	}
 	for _, aid := range c.Unused {
 		err = errors.Join(err, d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_RELEASED, Aid: int64(aid)}))
+	}
+	for _, aid := range c.Found {
+		err = errors.Join(err, d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_CLAIMED, Aid: int64(aid)}))
 	}
 	if err == nil && c.MayEnd && d.Expired(d.given.Now) {
 		return d.emit(&storedpb.UploadEvent{Change: storedpb.UploadChange_UPLOAD_CHANGE_ENDED})

@@ -169,6 +169,30 @@ func TestTheFileOfAnEarlierRevisionOutlivesALostClaim(t *testing.T) {
 	testenv.Equal(t, "the earlier file is there", r.has(earlier), true)
 }
 
+func TestAPurgeWhileALostClaimIsRestoredStillDeletesTheFile(t *testing.T) {
+	r := newRig(t)
+	id, s := r.upload(), r.sweeper()
+	aid := r.submit(id)
+	r.execute(id, upload.Release{AID: aid})
+	testenv.OK(t, s.shard.ReportLoss(t.Context(), 0))
+	head, err := s.shard.Head(t.Context())
+	testenv.OK(t, err)
+	restore, err := newUsers(r.store).settlementOf(t.Context(), head, r.state(id), true)
+	testenv.OK(t, err)
+
+	r.purge(aid)
+	testenv.OK(t, s.release(t.Context(), aid)) // It finds no claim to drop.
+	r.execute(id, restore)
+	testenv.Equal(t, "claims restored", len(r.state(id).Claimants()), 1)
+
+	head.Now = head.Now.Add(time.Hour)
+	for range 2 { // One round drops the claim, and the next looks for other users.
+		settled, err := s.settle(t.Context(), head, []*upload.State{r.state(id)}, true)
+		testenv.OK(t, errors.Join(err, s.remove(t.Context(), settled)))
+	}
+	testenv.Equal(t, "the file is there", r.has(id), false)
+}
+
 func TestACancelAfterALossFreesTheAllowanceAtOnce(t *testing.T) {
 	r := newRig(t)
 	begin := func() (*upload.State, error) {

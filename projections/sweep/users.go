@@ -93,7 +93,7 @@ func (f *users) settlementOf(ctx context.Context, head dbproxy.Head, u *upload.S
 			return order, err
 		}
 	}
-	order.Used = f.byCreator[mid][u.ID]
+	order.Found = f.byCreator[mid][u.ID]
 	return order, nil
 }
 
