@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -94,8 +95,9 @@ func (s *site) showReview(v *visit, status int, reasonError string) error {
 	if p.Changes, p.Player, err = s.pending(v, a); err != nil {
 		return err
 	}
-	if watched := v.value("watched"); watched != "" && watched != revision && !v.Posted() {
-		v.Notice = notice{Text: v.t("The creator has changed this video since you opened it. Look at all of it again."), Failed: true}
+	if watched := v.value("watched"); watched != "" && watched != revision && v.Notice.Text != v.t(errWasEdited.text) {
+		warning := v.t("The creator has changed this video since you opened it. Look at all of it again.")
+		v.Notice.Text, v.Notice.Failed = strings.TrimSpace(v.Notice.Text+" "+warning), true
 	}
 	if p.Waiting() {
 		v.Notice.Unsaved = "" // It is back in its box.

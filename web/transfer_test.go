@@ -99,3 +99,15 @@ func TestAReviewerWhoComesBackOrChangesPartHearsOfANewRevision(t *testing.T) {
 	warned := staff.get(second).is(http.StatusOK, warning)
 	staff.get(warned.links("play-1")[0]).is(http.StatusOK).lacks(warning)
 }
+
+func TestAReviewerWhoseVerdictIsRefusedHearsOfANewRevision(t *testing.T) {
+	t.Parallel()
+	const warning = "has changed this video since you opened it"
+	s := start(t)
+	id, staff := s.submit(1, "Harmless"), s.signIn(reviewer)
+	opened := staff.get("/review/" + id)
+	staff.decide(opened, reject, "").is(http.StatusBadRequest, `id="reason-error"`).lacks(warning)
+	s.edit(1, id, &apiv1.ArchiveChanges{Title: "Swapped"})
+	staff.decide(opened, reject, "").is(http.StatusBadRequest, `id="reason-error"`, "Swapped", warning)
+	staff.decide(opened, approve, "").is(http.StatusConflict, "changed meanwhile").lacks(warning)
+}
