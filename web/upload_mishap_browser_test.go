@@ -17,6 +17,7 @@ func TestUploadMishapsInChromium(t *testing.T) {
 	for name, test := range map[string]func(context.Context, *testing.T, site){
 		"a move to the trash waits":    testTrashWaitsForUpload,
 		"cancelled in the first tab":   testCancelSparesFileFinishedElsewhere,
+		"cancelled with no room left":  testCancelWithFullStorage,
 		"finished in another tab":      testUploadFinishedElsewhere,
 		"progress when it has stopped": testProgressOfStoppedUpload,
 		"resumed between two tries":    testResumeBetweenTries,
@@ -83,6 +84,17 @@ func testCancelSparesFileFinishedElsewhere(browser context.Context, t *testing.T
 	first.await(`!sent.includes("DELETE")`)
 	second.follow(click("#save"))
 	testenv.Equal(t, "parts", partsOf(s.archive(id)), "a.mp4: "+name+":slow")
+}
+
+func testCancelWithFullStorage(browser context.Context, t *testing.T, s site) {
+	owner, link := s.proxied(s.tabOf(browser, creator(1)))
+	owner.openForm(editPath(s.submit(1, "First")))
+	link.Narrow(slowLink)
+	owner.do(run(`Storage.prototype.setItem = () => { throw new DOMException("full", "QuotaExceededError"); }`))
+	owner.do(drop(fileWith(t, "slow.mp4", servertest.Video(slowSize, 1))))
+	owner.await(`document.querySelector("#uploads progress")?.value > 0`)
+	owner.do(run(`window.sent = []; XMLHttpRequest.prototype.open = (method) => sent.push(method)`), click("[data-upload=cancel]"))
+	owner.await(`sent.includes("DELETE")`)
 }
 
 func testProgressOfStoppedUpload(browser context.Context, _ *testing.T, s site) {

@@ -10,6 +10,7 @@ const withoutExtension = (file) => [...file.replace(/(?<=.)\.[^.]*$/, "")].slice
 
 // An upload has:
 //   note     what localStorage keeps: the file's name (file), size and time, its purpose, and the server's name for it (name)
+//   noted    whether localStorage has ever had the note
 //   row      its item in the list, which shows its state: queued, sending, retrying, paused, failed, fileless or mismatched
 //   file     the File, which a reload loses
 //   stored   how many bytes the server last said that it has
@@ -29,6 +30,7 @@ function store(upload) {
   try {
     if (Object.values(notes).some(Boolean)) localStorage.setItem(key, JSON.stringify(notes));
     else localStorage.removeItem(key);
+    upload.noted = true;
   } catch {
     // There is no room. The upload goes on, and only cannot outlast the page.
   }
@@ -168,7 +170,7 @@ const actions = {
     advance();
   },
   cancel(upload) {
-    if (!storedNotes()[upload.id]) upload.note.name = ""; // Another tab may have finished it, so it is not ours to delete.
+    if (upload.noted && !storedNotes()[upload.id]) upload.note.name = ""; // Another tab may have finished it, so it is not ours to delete.
     remove(upload);
     if (upload.running) upload.running.abort();
     else discard(upload.note);
@@ -260,7 +262,7 @@ addEventListener("storage", (event) => {
 
 addEventListener("beforeunload", (event) => [...uploads].some((upload) => upload.file) && event.preventDefault());
 
-const earlier = Object.entries(storedNotes()).map(([id, note]) => add(note, id));
+const earlier = Object.entries(storedNotes()).map(([id, note]) => Object.assign(add(note, id), { noted: true }));
 earlier.forEach((upload) => enter(upload, "fileless"));
 byId("files").dataset.ready = "";
 for (const upload of earlier.filter(({ note }) => note.name)) {
